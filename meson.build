@@ -1,0 +1,36 @@
+project(
+  'kvmprof',
+  'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74',
+  '-DKP_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wvla',
+    # Callbacks rarely need every argument, and tables leave their tails zero on purpose.
+    '-Wno-unused-parameter',
+    '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+
+# Every include names its folder from the top, so that its direction can be seen and checked.
+top_inc = include_directories('.')
+
+glib_dep = dependency('glib-2.0', version: '>= 2.74')
+json_dep = dependency('json-glib-1.0')
+zstd_dep = dependency('libzstd')
+
+subdir('src')
+subdir('tests/unit')

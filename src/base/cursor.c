@@ -1,0 +1,130 @@
+#include "src/base/cursor.h"
+
+#include <string.h>
+
+gboolean
+kp_cursor_fail (const KpCursor *self, GError **error, const char *format, ...)
+{
+  g_autofree char *what = NULL;
+  va_list args;
+
+  if (error == NULL)
+    return FALSE;
+  va_start (args, format);
+  what = g_strdup_vprintf (format, args);
+  va_end (args);
+  return kp_fail (error, KP_ERROR_MALFORMED, "%s, at byte %zu", what, self->offset);
+}
+
+gboolean
+kp_cursor_seek (KpCursor *self, guint64 offset, GError **error)
+{
+  if (offset > self->size)
+    return kp_cursor_fail (self, error, "offset %" G_GUINT64_FORMAT " lies past the end", offset);
+  self->offset = offset;
+  return TRUE;
+}
+
+gboolean
+kp_cursor_skip (KpCursor *self, guint64 size, GError **error)
+{
+  if (size > kp_cursor_remaining (self)) {
+    kp_cursor_fail (self, error, "%" G_GUINT64_FORMAT " bytes are needed but %zu remain", size,
+                    kp_cursor_remaining (self));
+    return FALSE;
+  }
+  self->offset += size;
+  return TRUE;
+}
+
+gboolean
+kp_cursor_read_slice (KpCursor *self, guint64 size, KpCursor *slice, GError **error)
+{
+  const gsize start = self->offset;
+
+  if (!kp_cursor_skip (self, size, error))
+    return FALSE;
+  *slice = kp_cursor (size > 0 ? self->data + start : self->data, size);
+  return TRUE;
+}
+
+gboolean
+kp_cursor_read_copy (KpCursor *self, void *buffer, gsize size, GError **error)
+{
+  KpCursor slice;
+
+  if (!kp_cursor_read_slice (self, size, &slice, error))
+    return FALSE;
+  if (size > 0)
+    memcpy (buffer, slice.data, size);
+  return TRUE;
+}
+
+gboolean
+kp_cursor_read_u8 (KpCursor *self, guint8 *value, GError **error)
+{
+  return kp_cursor_read_copy (self, value, sizeof *value, error);
+}
+
+gboolean
+kp_cursor_read_u16 (KpCursor *self, guint16 *value, GError **error)
+{
+  if (!kp_cursor_read_copy (self, value, sizeof *value, error))
+    return FALSE;
+  *value = GUINT16_FROM_LE (*value);
+  return TRUE;
+}
+
+gboolean
+kp_cursor_read_u32 (KpCursor *self, guint32 *value, GError **error)
+{
+  if (!kp_cursor_read_copy (self, value, sizeof *value, error))
+    return FALSE;
+  *value = GUINT32_FROM_LE (*value);
+  return TRUE;
+}
+
+gboolean
+kp_cursor_read_u64 (KpCursor *self, guint64 *value, GError **error)
+{
+  if (!kp_cursor_read_copy (self, value, sizeof *value, error))
+    return FALSE;
+  *value = GUINT64_FROM_LE (*value);
+  return TRUE;
+}
+
+gboolean
+kp_cursor_read_varint (KpCursor *self, guint64 *value, GError **error)
+{
+  guint64 result = 0;
+  gsize offset = self->offset;
+
+  for (guint shift = 0; shift < 64 && offset < self->size; shift += 7) {
+    const guint8 byte = self->data[offset++];
+
+    result |= (guint64) (byte & 0x7f) << shift;
+    if (byte < 0x80) {
+      self->offset = offset;
+      *value = result;
+      return TRUE;
+    }
+  }
+  kp_cursor_fail (self, error, "a number has no end");
+  return FALSE;
+}
+
+gboolean
+kp_cursor_read_string (KpCursor *self, const char **text, GError **error)
+{
+  const gsize remaining = kp_cursor_remaining (self);
+  const char *start = remaining > 0 ? (const char *) self->data + self->offset : "";
+  const gsize length = strnlen (start, remaining);
+
+  if (length == remaining) {
+    kp_cursor_fail (self, error, "a string has no end");
+    return FALSE;
+  }
+  self->offset += length + 1;
+  *text = start;
+  return TRUE;
+}

@@ -1,0 +1,45 @@
+/* The bounds-checked reader for all bytes from a file, a guest or the kernel.
+ * Integers are little-endian. A failed read moves nothing, and its error gives the offset. */
+#pragma once
+
+#include "src/base/error.h"
+
+typedef struct {
+  const guint8 *data; /* Borrowed. */
+  gsize size;
+  gsize offset;
+} KpCursor;
+
+static inline KpCursor
+kp_cursor (const void *data, gsize size)
+{
+  return (KpCursor){ .data = data, .size = size };
+}
+
+static inline gsize
+kp_cursor_remaining (const KpCursor *self)
+{
+  return self->size - self->offset;
+}
+
+/* Sets KP_ERROR_MALFORMED, adding the offset. Returns: FALSE. */
+gboolean kp_cursor_fail (const KpCursor *self, GError **error, const char *format, ...)
+    G_GNUC_PRINTF (3, 4);
+
+gboolean kp_cursor_seek (KpCursor *self, guint64 offset, GError **error);
+gboolean kp_cursor_skip (KpCursor *self, guint64 size, GError **error);
+
+/* Splits off the next @size bytes as a cursor of their own. */
+gboolean kp_cursor_read_slice (KpCursor *self, guint64 size, KpCursor *slice, GError **error);
+gboolean kp_cursor_read_copy (KpCursor *self, void *buffer, gsize size, GError **error);
+
+gboolean kp_cursor_read_u8 (KpCursor *self, guint8 *value, GError **error);
+gboolean kp_cursor_read_u16 (KpCursor *self, guint16 *value, GError **error);
+gboolean kp_cursor_read_u32 (KpCursor *self, guint32 *value, GError **error);
+gboolean kp_cursor_read_u64 (KpCursor *self, guint64 *value, GError **error);
+
+/* Unsigned LEB128. */
+gboolean kp_cursor_read_varint (KpCursor *self, guint64 *value, GError **error);
+
+/* @text: (transfer none): a NUL-terminated string inside the cursor's data. */
+gboolean kp_cursor_read_string (KpCursor *self, const char **text, GError **error);

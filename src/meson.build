@@ -1,0 +1,9 @@
+core_sources = []
+core_deps = [glib_dep, json_dep, zstd_dep]
+
+subdir('base')
+
+subdir('unwind')
+
+core_lib = static_library('core', core_sources, include_directories: top_inc, dependencies: core_deps)
+core_dep = declare_dependency(link_with: core_lib, include_directories: top_inc, dependencies: core_deps)

@@ -1,0 +1,59 @@
+/* One element of a stack: a place in code, or a marker. The numbers here are part of the file
+ * format. Strings are borrowed, may be NULL where they don't apply, and may hold any bytes. */
+#pragma once
+
+#include <glib.h>
+
+typedef enum {
+  KP_LAYER_GUEST_USER = 0,
+  KP_LAYER_GUEST_KERNEL = 1,
+  KP_LAYER_HOST_KERNEL = 2,
+  KP_LAYER_HOST_USER = 3,
+  KP_N_LAYERS,
+} KpLayer;
+
+typedef enum {
+  KP_FRAME_CODE = 0,
+  KP_FRAME_GUEST = 1,     /* [guest] */
+  KP_FRAME_PROCESS = 2,   /* [process: NAME] */
+  KP_FRAME_EXIT = 3,      /* [exit: NAME] */
+  KP_FRAME_COROUTINE = 4, /* [coroutine] */
+  KP_FRAME_LINK = 5,      /* [inferred link] */
+  KP_FRAME_CUT = 6,       /* [stack cut: NAME], at the root of the segment that was cut */
+  KP_N_FRAME_KINDS,
+} KpFrameKind;
+
+/* What an offset is counted in.
+ *
+ *   user code    the file's path; offsets are the file's own (link-time) addresses
+ *   a kernel     "vmlinux"; offsets count from _text, so KASLR doesn't move them
+ *   a module     its name; offsets count from the start of @section
+ *   unplaced     no path; the offset is the run-time address */
+typedef struct {
+  const char *path;
+  const char *build_id; /* Lower-case hex. */
+  const char *section;
+  guint32 boot; /* How often the guest had rebooted since the recording began. */
+} KpMapping;
+
+typedef struct {
+  KpFrameKind kind;
+  KpLayer layer;
+  const char *name; /* The function, or the marker's argument. */
+  KpMapping mapping;
+  guint64 offset; /* For a caller, inside the call instruction: its return address - 1. */
+  guint64
+      function_offset; /* The function's start, which keeps a nameless one's samples together. */
+} KpFrame;
+
+static inline KpFrame
+kp_frame_marker (KpFrameKind kind, KpLayer layer, const char *argument)
+{
+  return (KpFrame){ .kind = kind, .layer = layer, .name = argument };
+}
+
+static inline gboolean
+kp_layer_is_guest (KpLayer layer)
+{
+  return layer == KP_LAYER_GUEST_USER || layer == KP_LAYER_GUEST_KERNEL;
+}

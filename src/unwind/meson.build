@@ -1,0 +1,3 @@
+core_sources += files(
+  'stack-end.c',
+)

@@ -1,0 +1,27 @@
+/* How a walk up a stack ended. Profiles and reports carry the id, never the number. */
+#pragma once
+
+#include <glib.h>
+
+typedef enum {
+  KP_STACK_WHOLE,
+  KP_STACK_COPY_ENDED,
+  KP_STACK_UNREADABLE,
+  KP_STACK_NO_UNWIND_INFO,
+  KP_STACK_BAD_ADDRESS,
+  KP_STACK_NO_REGISTERS,
+  KP_STACK_LOOPED,
+  KP_STACK_TOO_DEEP,
+  KP_STACK_AMBIGUOUS,
+  KP_STACK_NOT_UNWOUND,
+  KP_N_STACK_ENDS,
+} KpStackEnd;
+
+/* Returns: (transfer none): the REASON of "[stack cut: REASON]". */
+const char *kp_stack_end_id (KpStackEnd end);
+
+/* Returns: (transfer none) (nullable): what @id means, as a clause. */
+const char *kp_stack_end_explain (const char *id);
+
+/* Reads the word at @address of the stack being walked. Unwinders do no I/O of their own. */
+typedef gboolean (*KpReadWord) (gpointer memory, guint64 address, guint64 *word);
