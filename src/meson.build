@@ -3,6 +3,7 @@ core_deps = [glib_dep, json_dep, zstd_dep]
 
 subdir('base')
 
+subdir('symbols')
 subdir('unwind')
 
 core_lib = static_library('core', core_sources, include_directories: top_inc, dependencies: core_deps)

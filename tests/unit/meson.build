@@ -1,6 +1,7 @@
 # Each name is a GLib test program, built from test-NAME.c.
 core_tests = [
   'cursor',
+  'kallsyms',
   'text',
 ]
 

@@ -1,0 +1,37 @@
+#include "src/symbols/build-id.h"
+
+#include <elf.h>
+#include <string.h>
+
+#include "src/base/cursor.h"
+#include "src/base/text.h"
+
+#define MAX_BUILD_ID_SIZE 64
+#define NOTE_ALIGNMENT 4
+
+static gboolean
+read_padded (KpCursor *cursor, guint32 size, KpCursor *field)
+{
+  const gsize padding = -size % NOTE_ALIGNMENT;
+
+  return kp_cursor_read_slice (cursor, size, field, NULL) &&
+         kp_cursor_skip (cursor, MIN (padding, kp_cursor_remaining (cursor)), NULL);
+}
+
+char *
+kp_build_id_from_notes (const void *notes, gsize size)
+{
+  KpCursor cursor = kp_cursor (notes, size), name, id;
+  guint32 name_size, id_size, type;
+
+  while (kp_cursor_read_u32 (&cursor, &name_size, NULL) &&
+         kp_cursor_read_u32 (&cursor, &id_size, NULL) &&
+         kp_cursor_read_u32 (&cursor, &type, NULL) && read_padded (&cursor, name_size, &name) &&
+         read_padded (&cursor, id_size, &id)) {
+    if (type == NT_GNU_BUILD_ID && name.size == sizeof ELF_NOTE_GNU &&
+        memcmp (name.data, ELF_NOTE_GNU, name.size) == 0 && id.size > 0 &&
+        id.size <= MAX_BUILD_ID_SIZE)
+      return kp_text_hex (id.data, id.size);
+  }
+  return NULL;
+}

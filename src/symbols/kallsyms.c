@@ -1,0 +1,345 @@
+#include "src/symbols/kallsyms.h"
+
+#include <string.h>
+
+#include "src/symbols/kernel-names.h"
+
+/* The smallest units in which a kernel allocates modules, and code that it generates. */
+#define MODULE_GRANULE 4096
+#define GENERATED_GRANULE 64
+
+#define KERNEL_IMAGE 0
+
+typedef struct {
+  guint64 address;
+  guint32 name_offset;
+  guint16 image;
+  guint8 rank; /* From kp_kernel_name_rank(). */
+} Symbol;
+
+G_STATIC_ASSERT (sizeof (Symbol) == 16);
+G_STATIC_ASSERT (KP_KALLSYMS_MAX_MODULES < G_MAXUINT16);
+G_STATIC_ASSERT ((KP_KALLSYMS_MAX_NAME_LENGTH + 1ull) * KP_KALLSYMS_MAX_SYMBOLS < G_MAXUINT32);
+
+typedef struct {
+  guint64 start;
+  guint64 end;
+} Range;
+
+typedef struct {
+  guint64 start;
+  guint32 name_offset;
+} Section;
+
+/* The kernel, a module, or a pseudo-module of generated code. */
+typedef struct {
+  char *name;
+  char *build_id;
+  guint16 index;
+  gboolean is_generated;
+  Range extent;   /* Empty if unknown. */
+  guint64 origin; /* What offsets count from, outside any known section. */
+  GArray *sections;
+} Image;
+
+struct _KpKallsyms {
+  GArray *symbols; /* Sealing sorts them by address, the best of several aliases last. */
+  GString *names;
+  GPtrArray *images;
+  GHashTable *modules; /* Name -> Image, borrowed. */
+  Range text;
+  Range init_text;
+};
+
+static gboolean
+range_contains (Range range, guint64 address)
+{
+  return address >= range.start && address < range.end;
+}
+
+static void
+image_free (gpointer data)
+{
+  Image *image = data;
+
+  g_free (image->name);
+  g_free (image->build_id);
+  g_array_unref (image->sections);
+  g_free (image);
+}
+
+static Image *
+add_image (KpKallsyms *self, const char *name)
+{
+  Image *image = g_new0 (Image, 1);
+
+  image->name = g_strdup (name);
+  image->index = self->images->len;
+  image->is_generated = kp_kernel_name_is_pseudo_module (name);
+  image->sections = g_array_new (FALSE, FALSE, sizeof (Section));
+  g_ptr_array_add (self->images, image);
+  return image;
+}
+
+/* Returns: (nullable): NULL if a new one would pass a limit. */
+static Image *
+ensure_image (KpKallsyms *self, const char *module)
+{
+  Image *image;
+
+  if (module == NULL)
+    return self->images->pdata[KERNEL_IMAGE];
+
+  image = g_hash_table_lookup (self->modules, module);
+  if (image == NULL && self->images->len <= KP_KALLSYMS_MAX_MODULES &&
+      strlen (module) <= KP_KALLSYMS_MAX_NAME_LENGTH) {
+    image = add_image (self, module);
+    g_hash_table_insert (self->modules, image->name, image);
+  }
+  return image;
+}
+
+static gboolean
+add_symbol (KpKallsyms *self, const Image *image, guint64 address, const char *name, guint8 rank)
+{
+  const gsize length = strlen (name);
+  Symbol symbol = { .address = address, .name_offset = self->names->len, .rank = rank };
+
+  if (image == NULL || length > KP_KALLSYMS_MAX_NAME_LENGTH ||
+      self->symbols->len >= KP_KALLSYMS_MAX_SYMBOLS)
+    return FALSE;
+
+  symbol.image = image->index;
+  g_string_append_len (self->names, name, (gssize) length + 1);
+  g_array_append_val (self->symbols, symbol);
+  return TRUE;
+}
+
+KpKallsyms *
+kp_kallsyms_new (void)
+{
+  KpKallsyms *self = g_new0 (KpKallsyms, 1);
+
+  self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
+  self->names = g_string_new (NULL);
+  self->images = g_ptr_array_new_with_free_func (image_free);
+  self->modules = g_hash_table_new (g_str_hash, g_str_equal);
+  add_image (self, "vmlinux");
+  return self;
+}
+
+void
+kp_kallsyms_free (KpKallsyms *self)
+{
+  if (self == NULL)
+    return;
+  g_array_unref (self->symbols);
+  g_string_free (self->names, TRUE);
+  g_hash_table_unref (self->modules);
+  g_ptr_array_unref (self->images);
+  g_free (self);
+}
+
+gboolean
+kp_kallsyms_add (KpKallsyms *self, guint64 address, char type, const char *name, const char *module)
+{
+  if (kp_kernel_name_is_label (name))
+    return TRUE;
+  return add_symbol (self, ensure_image (self, module), address, name,
+                     kp_kernel_name_rank (type, name));
+}
+
+gboolean
+kp_kallsyms_add_module (KpKallsyms *self, const char *module, guint64 start, guint64 size)
+{
+  Image *image = ensure_image (self, module);
+
+  if (!add_symbol (self, image, start, "", KP_RANK_NO_FUNCTION))
+    return FALSE;
+  image->extent = (Range){ start, start + MIN (size, G_MAXUINT64 - start) };
+  image->origin = start;
+  return TRUE;
+}
+
+gboolean
+kp_kallsyms_add_section (KpKallsyms *self, const char *module, const char *section, guint64 start)
+{
+  Image *image = ensure_image (self, module);
+  const Section entry = { .start = start, .name_offset = self->names->len };
+
+  if (!add_symbol (self, image, start, section, KP_RANK_NO_FUNCTION) ||
+      image->sections->len >= KP_KALLSYMS_MAX_SECTIONS)
+    return FALSE;
+  g_array_append_val (image->sections, entry);
+  return TRUE;
+}
+
+void
+kp_kallsyms_set_build_id (KpKallsyms *self, const char *module, const char *build_id)
+{
+  Image *image = ensure_image (self, module);
+
+  if (image == NULL)
+    return;
+  g_free (image->build_id);
+  image->build_id = g_strdup (build_id);
+}
+
+gboolean
+kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address)
+{
+  for (guint i = 0; i < self->symbols->len; i++) {
+    const Symbol *symbol = &g_array_index (self->symbols, Symbol, i);
+
+    if (symbol->image == KERNEL_IMAGE &&
+        g_str_equal (self->names->str + symbol->name_offset, name)) {
+      *address = symbol->address;
+      return TRUE;
+    }
+  }
+  return FALSE;
+}
+
+static int
+compare_symbols (gconstpointer a, gconstpointer b)
+{
+  const Symbol *left = a, *right = b;
+
+  if (left->address != right->address)
+    return left->address < right->address ? -1 : 1;
+  if (left->rank != right->rank)
+    return left->rank - right->rank;
+  /* Of equals, the kernel's own backtraces show the one that it lists first. */
+  return (left->name_offset < right->name_offset) - (left->name_offset > right->name_offset);
+}
+
+/* Where nothing says where an image begins or its text ends, its functions must. */
+static void
+measure_images (KpKallsyms *self)
+{
+  for (guint i = self->symbols->len; i-- > 0;) {
+    const Symbol *symbol = &g_array_index (self->symbols, Symbol, i);
+    Image *image = self->images->pdata[symbol->image];
+
+    if (symbol->rank == KP_RANK_NO_FUNCTION || image->is_generated)
+      continue;
+    if (image->extent.end == 0)
+      image->origin = symbol->address;
+    if (symbol->image == KERNEL_IMAGE)
+      self->text = (Range){ symbol->address, MAX (self->text.end, symbol->address + 1) };
+  }
+}
+
+void
+kp_kallsyms_seal (KpKallsyms *self)
+{
+  Image *kernel = self->images->pdata[KERNEL_IMAGE];
+
+  g_array_sort (self->symbols, compare_symbols);
+  measure_images (self);
+
+  if (!kp_kallsyms_find (self, "_text", &self->text.start))
+    kp_kallsyms_find (self, "_stext", &self->text.start);
+  kp_kallsyms_find (self, "_etext", &self->text.end);
+  if (kp_kallsyms_find (self, "_sinittext", &self->init_text.start))
+    kp_kallsyms_find (self, "_einittext", &self->init_text.end);
+  kernel->origin = self->text.start;
+}
+
+/* Returns: (nullable): the last symbol at or below @address. */
+static const Symbol *
+find_preceding (const KpKallsyms *self, guint64 address)
+{
+  guint low = 0, high = self->symbols->len;
+
+  while (low < high) {
+    const guint middle = low + (high - low) / 2;
+
+    if (g_array_index (self->symbols, Symbol, middle).address <= address)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low > 0 ? &g_array_index (self->symbols, Symbol, low - 1) : NULL;
+}
+
+/* Returns: the distance to the next symbol if that is a function of the same image, or else 0. */
+static guint64
+distance_to_sibling (const KpKallsyms *self, const Symbol *symbol)
+{
+  const Symbol *next = symbol + 1;
+
+  if (next == &g_array_index (self->symbols, Symbol, self->symbols->len))
+    return 0;
+  next = find_preceding (self, next->address);
+  if (next->image != symbol->image || next->rank == KP_RANK_NO_FUNCTION)
+    return 0;
+  return next->address - symbol->address;
+}
+
+/* Whether @address, which lies between @symbol and the next, can be trusted to be part of it.
+ * Code that kallsyms doesn't list may lie in any gap: it was loaded later, or has no symbols. */
+static gboolean
+reaches (const KpKallsyms *self, const Symbol *symbol, guint64 address)
+{
+  const Image *image = self->images->pdata[symbol->image];
+  const guint64 granules_apart = address / MODULE_GRANULE - symbol->address / MODULE_GRANULE;
+  guint64 distance;
+
+  if (symbol->image == KERNEL_IMAGE)
+    return (range_contains (self->text, address) && symbol->address >= self->text.start) ||
+           (range_contains (self->init_text, address) && symbol->address >= self->init_text.start);
+
+  distance = distance_to_sibling (self, symbol);
+  if (image->is_generated)
+    return (distance > 0 && distance <= MODULE_GRANULE) ||
+           address - symbol->address < GENERATED_GRANULE;
+
+  if (!range_contains (image->extent, symbol->address))
+    return distance > 0 || granules_apart == 0;
+
+  /* From Linux 6.4 a module's size includes data that is allocated elsewhere, so its extent
+   * overshoots its text. The page after the text is still its own, or a guard page. */
+  return range_contains (image->extent, address) && (distance > 0 || granules_apart <= 1);
+}
+
+/* Returns: (nullable): the last section of @image that starts at or below @address. */
+static const Section *
+find_section (const Image *image, guint64 address)
+{
+  const Section *found = NULL;
+
+  for (guint i = 0; i < image->sections->len; i++) {
+    const Section *section = &g_array_index (image->sections, Section, i);
+
+    if (section->start <= address && (found == NULL || section->start > found->start))
+      found = section;
+  }
+  return found;
+}
+
+KpFrame
+kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 address)
+{
+  KpFrame frame = { .layer = layer, .offset = address, .function_offset = address };
+  const Symbol *symbol = find_preceding (self, address);
+  const Section *section;
+  const Image *image;
+  guint64 origin;
+
+  if (symbol == NULL || !reaches (self, symbol, address))
+    return frame;
+
+  image = self->images->pdata[symbol->image];
+  section = find_section (image, address);
+  origin = section != NULL ? section->start : image->origin;
+
+  if (symbol->rank != KP_RANK_NO_FUNCTION)
+    frame.name = self->names->str + symbol->name_offset;
+  frame.mapping.path = image->name;
+  frame.mapping.build_id = image->build_id;
+  frame.mapping.section = section != NULL ? self->names->str + section->name_offset : NULL;
+  frame.offset = address - origin;
+  frame.function_offset = symbol->address - origin;
+  return frame;
+}

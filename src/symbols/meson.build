@@ -1,0 +1,7 @@
+core_sources += files(
+  'build-id.c',
+  'file-kind.c',
+  'kallsyms-text.c',
+  'kallsyms.c',
+  'kernel-names.c',
+)
