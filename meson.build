@@ -33,4 +33,4 @@ json_dep = dependency('json-glib-1.0')
 zstd_dep = dependency('libzstd')
 
 subdir('src')
-subdir('tests/unit')
+subdir('tests')

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# The AMD host: QEMU emulates SVM and nested paging, and Linux runs kvm_amd on them.
+
+AMD_HOST_LINES=8
+
+# share_option TAG PATH [OPTION]
+share_option() {
+  echo "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3:+,$3}"
+}
+
+# boot_amd_host KERNEL CPUS MEMORY_MIB COMMAND_LINE
+boot_amd_host() {
+  local kernel=$1 cpus=$2 memory=$3 command_line=$4 host=$LAB_DIR/host qemu lines
+  # As the outer emulator, Debian 12's own QEMU 7.2 is prone to freeze under load.
+  qemu=$(cached emulator unpack_packages bookworm-backports qemu-system-{x86,common,data} seabios)
+
+  initramfs_begin "$host/initrd" "$LAB_SOURCE/host/amd-init"
+  initramfs_add_modules "$host/initrd" "$kernel" virtio_pci virtio_console virtio_blk \
+    9pnet_virtio 9p crc32c_generic ext4 kvm_amd vhost_net vhost_vsock
+  build_host_overlay "$host/initrd/overlay" "$kernel" '/dev/vport*'
+  cp "$host/initrd/overlay/etc/lab.env" "$host/initrd/etc"
+  initramfs_finish "$host/initrd"
+  truncate --size 16G "$host/disk.raw"
+  mkfs.ext4 -q -E lazy_journal_init=1 "$host/disk.raw"
+  make_lines "$host/lines" "$AMD_HOST_LINES"
+  mapfile -t lines < <(line_options "$host/lines" "$AMD_HOST_LINES")
+
+  QEMU_MODULE_DIR=$qemu/usr/lib/x86_64-linux-gnu/qemu "$qemu/usr/bin/qemu-system-x86_64" \
+    -L "$qemu/usr/share/qemu" -L "$qemu/usr/share/seabios" \
+    -nodefaults -no-user-config -display none -no-reboot -daemonize -pidfile "$host/pid" \
+    -accel tcg,thread=multi -cpu max -smp "$cpus" -m "$memory" \
+    -kernel "$kernel/vmlinuz" -initrd "$host/initrd.cpio" -append "$command_line" \
+    -serial "file:$host/console.log" "${lines[@]}" \
+    -drive "file=$host/disk.raw,format=raw,if=virtio,cache=unsafe" \
+    -virtfs "$(share_option usr /usr readonly=on)" \
+    -virtfs "$(share_option cache "$LAB_CACHE" readonly=on)" \
+    -virtfs "$(share_option top "$TOP")" \
+    -virtfs "$(share_option build "$BUILD_DIR")" \
+    -virtfs "$(share_option lab "$LAB_DIR")"
+}

@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Debian packages: installing tools, and unpacking what must not be installed.
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# install_packages LIST...: installs whatever is missing of tests/packages/LIST.txt.
+install_packages() {
+  local list package missing=()
+  for list; do
+    for package in $(read_list "$TOP/tests/packages/$list.txt"); do
+      [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+        missing+=("$package")
+    done
+  done
+  if ((${#missing[@]} > 0)); then
+    say "installing ${missing[*]}"
+    as_root "$LAB_SOURCE/install-quietly" "${missing[@]}"
+  fi
+}
+
+# archive_of SUITE: prints the address from which this machine's apt takes SUITE, if it does.
+archive_of() {
+  # shellcheck disable=SC2016 # apt expands this.
+  local query=(apt-get indextargets --format '$(REPO_URI)' "Release: $1" 'Component: main')
+  # Other people's archives use Debian's suite names too, but only a fetched index tells its origin.
+  { "${query[@]}" 'Origin: Debian' && "${query[@]}" --no-release-info; } | sed -n 1p
+}
+
+suite_sources() {
+  local suite=$1 archive security
+  archive=$(archive_of bookworm)
+  security=$(archive_of "$suite-security")
+  [[ -n $archive ]] || die "apt has no source for Debian 12 (bookworm)"
+  echo "deb [arch=amd64 target=Packages] $archive $suite main"
+  [[ -z $security ]] || echo "deb [arch=amd64 target=Packages] $security $suite-security main"
+}
+
+# suite_apt SUITE PROGRAM ARGUMENT...: runs an apt program on a private index of SUITE, which
+# lies in the working directory. The machine's own sources and indexes stay as they are.
+suite_apt() {
+  local suite=$1 program=$2 index=$PWD/apt
+  shift 2
+  local options=(-qq -o "Dir::Etc::SourceList=$index/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State::Lists=$index/lists" -o "Dir::Cache=$index" -o Dir::State::Status=/dev/null
+    -o Acquire::Languages=none -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
+  if [[ ! -d $index ]]; then
+    mkdir -p "$index/lists/partial"
+    suite_sources "$suite" >"$index/sources.list"
+    apt-get "${options[@]}" --error-on=any update >&2
+  fi
+  "$program" "${options[@]}" "$@"
+}
+
+# unpack_packages SUITE PACKAGE...: unpacks packages into the working directory.
+unpack_packages() {
+  local suite=$1 file
+  shift
+  say "fetching $* from $suite"
+  suite_apt "$suite" apt-get download "$@"
+  for file in ./*.deb; do
+    dpkg-deb --extract "$file" .
+  done
+  rm -r ./*.deb apt
+}

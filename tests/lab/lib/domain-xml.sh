@@ -1,0 +1,76 @@
+# shellcheck shell=bash disable=SC2154 # parse_guest_options fills `guest`.
+# Turns a guest's options into libvirt's XML.
+
+# --cpu is a list such as "-la57,+pcid", of changes to the host's own CPU.
+cpu_xml() {
+  local feature
+  echo "<cpu mode='host-passthrough'>"
+  for feature in ${guest[cpu]//,/ }; do
+    case $feature in
+      -*) echo "<feature policy='disable' name='${feature#-}'/>" ;;
+      *) echo "<feature policy='require' name='${feature#+}'/>" ;;
+    esac
+  done
+  echo "</cpu>"
+}
+
+channels_xml() {
+  local home=$1 line
+  [[ ! -v guest[agent] && ! -v guest[agent-channel] ]] ||
+    echo "<channel type='unix'><target type='virtio' name='org.kvmprof.agent.0'/></channel>"
+  [[ ! -v guest[qemu-ga] ]] ||
+    echo "<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>"
+  for ((line = 0; line < GUEST_LINES; line++)); do
+    echo "<channel type='pipe'><source path='$home/lines/$line'/>" \
+      "<target type='virtio' name='lab.$line'/></channel>"
+  done
+}
+
+network_xml() {
+  [[ ! -v guest[vsock] ]] || echo "<vsock model='virtio'><cid auto='yes'/></vsock>"
+  [[ ! -v guest[net] ]] || cat <<XML
+<interface type='ethernet'>
+  <source><ip address='${guest[subnet]}.1' prefix='24'/></source>
+  <model type='virtio'/>
+  <driver name='vhost'/>
+  <rom enabled='no'/>
+</interface>
+XML
+}
+
+# domain_xml NAME HOME: HOME is the folder on the host that holds the domain's files.
+domain_xml() {
+  local name=$1 home=$2 iothreads='<iothreads>1</iothreads>' iothread="iothread='1'"
+  [[ ! -v guest[no-iothread] ]] || iothreads='' iothread=''
+  cat <<XML
+<domain type='kvm'>
+  <name>$name</name>
+  <memory unit='MiB'>${guest[memory]}</memory>
+  <vcpu>${guest[vcpus]}</vcpu>
+  $iothreads
+  <os>
+    <type arch='x86_64' machine='${guest[machine]}'>hvm</type>
+    <kernel>$home/vmlinuz</kernel>
+    <initrd>$home/initrd.cpio</initrd>
+    <cmdline>$(guest_command_line)</cmdline>
+  </os>
+  <features><acpi/></features>
+  $(cpu_xml)
+  ${guest[domain-xml]}
+  <devices>
+    <disk type='file' device='disk'>
+      <driver name='qemu' type='${guest[disk-format]}' ${guest[disk-driver]} $iothread/>
+      <source file='$home/disk.${guest[disk-format]}'/>
+      <target dev='vda' bus='virtio'/>
+      ${guest[disk-xml]}
+    </disk>
+    <serial type='file'><source path='$home/console.log'/></serial>
+    <controller type='usb' model='none'/>
+    <memballoon model='none'/>
+    $(channels_xml "$home")
+    $(network_xml)
+    ${guest[device-xml]}
+  </devices>
+</domain>
+XML
+}

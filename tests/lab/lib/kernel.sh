@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Kernels for hosts and guests. Each is a cache folder that holds vmlinuz and lib/modules.
+
+# unpack_debian_kernel SUITE SERIES FLAVOUR. The package's name changes with every update.
+unpack_debian_kernel() {
+  local suite=$1 series=$2 flavour=$3 package
+  package=$(suite_apt "$suite" apt-cache pkgnames "linux-image-$series." |
+    grep -E "[0-9]-$flavour\$" | sort -V | tail -1) || die "$suite has no Linux $series"
+  unpack_packages "$suite" "$package"
+  [[ -d lib ]] || ln -s usr/lib lib
+  depmod --basedir . "${package#linux-image-}"
+  ln boot/vmlinuz-* vmlinuz
+}
+
+# Debian's x86 kernels all unwind with ORC, so one with frame pointers has to be built.
+build_frame_pointer_kernel() {
+  local config=$LAB_SOURCE/guest/frame-pointer.config dropped
+  local make=(nice -n 19 make -s -C source "-j$(nproc)")
+  install_packages kernel
+  unpack_packages bookworm linux-source-6.1
+  say "building a kernel with frame pointers, which takes some minutes"
+  mkdir source
+  tar -xf usr/src/linux-source-6.1.tar.xz -C source --strip-components=1
+  "${make[@]}" KCONFIG_ALLCONFIG="$config" allnoconfig
+  if dropped=$(grep ^CONFIG "$config" | grep -vxFf source/.config); then
+    die "the kernel's configuration did not take: $dropped"
+  fi
+  "${make[@]}" bzImage modules
+  "${make[@]}" INSTALL_MOD_PATH="$PWD" INSTALL_MOD_STRIP=1 modules_install
+  mv source/arch/x86/boot/bzImage vmlinuz
+  mv source/{vmlinux,System.map} .
+  rm -rf source usr
+}
+
+# host_kernel SERIES: prints the kernel's folder.
+host_kernel() {
+  case $1 in
+    6.1 | 6.12) cached "host-$1" unpack_debian_kernel bookworm "$1" amd64 ;;
+    *) die "no host kernel '$1': choose 6.1 or 6.12" ;;
+  esac
+}
+
+# guest_kernel FLAVOUR: prints the kernel's folder.
+guest_kernel() {
+  local digest
+  case $1 in
+    5.10) cached "guest-$1" unpack_debian_kernel bullseye "$1" cloud-amd64 ;;
+    6.1 | 6.12) cached "guest-$1" unpack_debian_kernel bookworm "$1" cloud-amd64 ;;
+    frame-pointer)
+      digest=$(read_list "$LAB_SOURCE/guest/frame-pointer.config" | sha256sum)
+      cached "guest-$1-${digest:0:8}" build_frame_pointer_kernel
+      ;;
+    *) die "no guest kernel '$1': choose 5.10, 6.1, 6.12 or frame-pointer" ;;
+  esac
+}

@@ -1,0 +1,6 @@
+# The lab's guests have no libraries, and the sanitizers' runtimes can't be linked statically.
+in_guest = {'link_args': '-static', 'override_options': ['b_sanitize=none']}
+
+subdir('lab/relay')
+subdir('unit')
+subdir('vm/workloads')

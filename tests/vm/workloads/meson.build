@@ -1,0 +1,8 @@
+# Each name is a static program, built from NAME.c, that every guest of the lab has in /bin.
+# So has any other executable that is built in this folder.
+workloads = [
+]
+
+foreach name : workloads
+  executable(name, name + '.c', dependencies: dependency('threads'), kwargs: in_guest)
+endforeach
