@@ -7,6 +7,7 @@ shopt -s inherit_errexit
 . "${BASH_SOURCE[0]%/*}/common.sh"
 . "$LAB_SOURCE/lib/amd.sh"
 . "$LAB_SOURCE/lib/apt.sh"
+. "$LAB_SOURCE/lib/bare.sh"
 . "$LAB_SOURCE/lib/domain-xml.sh"
 . "$LAB_SOURCE/lib/domain.sh"
 . "$LAB_SOURCE/lib/guest.sh"

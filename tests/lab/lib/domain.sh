@@ -2,7 +2,6 @@
 # libvirt domains on a lab's host. Each has a folder here, and a home on the host's ext4.
 
 IMAGES=/var/lib/libvirt/images
-GUEST_BOOT_SECONDS=180
 
 # in_domain NAME SECONDS PROGRAM ARGUMENT...
 in_domain() {

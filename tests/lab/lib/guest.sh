@@ -2,6 +2,7 @@
 # The small guest that the labs, the native tests and the demo all boot: its options and its image.
 
 GUEST_LINES=4
+GUEST_BOOT_SECONDS=180
 
 # parse_guest_options OPTION...: fills the table `guest` and the lists guest_modules and
 # guest_programs. `lab help` describes the options.

@@ -1,0 +1,119 @@
+# shellcheck shell=bash disable=SC2154,SC2034 # Variables are shared with the lab and the tests.
+# The machines that a test works on. Booting is slow, so a test takes over the host and the guest
+# that the one before it left, if they were started with the same options and are unharmed.
+
+NATIVE_DIR=$LAB_DIR/native
+DOMAIN=vm1
+
+lab() {
+  "$LAB_SOURCE/lab" "$@"
+}
+
+# use_host [OPTION...]: the lab's host, with the options of `lab up`.
+# shellcheck disable=SC2120
+use_host() {
+  touch "$VERDICTS/used-host"
+  bare_stop "$NATIVE_DIR"
+  lab up "$@" && return
+  [[ ${CI:-} != true ]] || die "the lab does not start"
+  skip "the lab does not start"
+}
+
+# Prints what must be the same for a guest to be shared: its options and the programs in it.
+guest_identity() {
+  echo "$@"
+  find "$BUILD_DIR"/{guest-agent,tests/vm/workloads} -maxdepth 1 -type f -executable \
+    -printf '%p %T@\n' 2>/dev/null || true
+}
+
+# claim_guest FOLDER IDENTITY: whether that guest can be taken over. It only can be again once
+# release_machines has run, that is after a test that passed.
+claim_guest() {
+  guest_folder=$1 claimed_identity=$2
+  [[ -e $1/identity && $(<"$1/identity") == "$2" ]] && rm "$1/identity" &&
+    LAB_TIMEOUT=20 guest true </dev/null
+}
+
+is_tainted() {
+  host grep -q 'is tainted' "/var/log/libvirt/qemu/$DOMAIN.log" </dev/null
+}
+
+# use_guest [OPTION...]: the domain vm1, with the options of `lab start`. Call use_host first if
+# the host needs options too.
+use_guest() {
+  [[ -e $VERDICTS/used-host ]] || use_host
+  end_background_jobs
+  if ! claim_guest "$LAB_DIR/domains/$DOMAIN" "$(guest_identity "$@")" || is_tainted; then
+    lab start "$DOMAIN" "$@"
+  fi
+}
+
+# use_native_guest [OPTION...]: the same guest under TCG on this machine. Sets QEMU_PID.
+use_native_guest() {
+  end_background_jobs
+  if ! claim_guest "$NATIVE_DIR" "$(guest_identity "$@")"; then
+    bare_prepare "$NATIVE_DIR" tcg "$@"
+    bare_start "$NATIVE_DIR"
+  fi
+  QEMU_PID=$(<"$NATIVE_DIR/pid")
+}
+
+# prepare_native_guest [OPTION...]: only fills the list `qemu_command`, for the test to run.
+prepare_native_guest() {
+  guest_folder=$NATIVE_DIR
+  spoil_guest
+  bare_prepare "$NATIVE_DIR" tcg "$@"
+}
+
+# Says that this test changes its guest, so the next must not take it over.
+spoil_guest() {
+  touch "$VERDICTS/spoiled"
+}
+
+# host [--background] COMMAND: as `lab host`, but in the test's working directory.
+host() {
+  parse_command "$@"
+  # shellcheck disable=SC2016 # The host's shell expands these.
+  run_and_track host "$1" lab host sh -c 'cd "$0" && exec "$@"' "$PWD" "${remote_command[@]}"
+}
+
+# guest [--background] COMMAND: as `lab guest`, in whichever guest the test uses.
+guest() {
+  if [[ $guest_folder == "$NATIVE_DIR" ]]; then
+    run_and_track guest "$1" in_bare_guest "$NATIVE_DIR" "${LAB_TIMEOUT:-300}" "$@"
+  else
+    run_and_track guest "$1" lab guest "$DOMAIN" "$@"
+  fi
+}
+
+# run_and_track MACHINE FIRST-WORD COMMAND...
+run_and_track() {
+  if [[ $2 == --background ]]; then
+    "${@:3}" | tee -a "$VERDICTS/$1.jobs"
+  else
+    "${@:3}"
+  fi
+}
+
+# Ends what `host --background` and `guest --background` have started. Every test ends with this.
+end_background_jobs() {
+  local machine groups
+  for machine in guest host; do
+    [[ -s $VERDICTS/$machine.jobs ]] || continue
+    groups=$(sed 's/^/-/' "$VERDICTS/$machine.jobs" | xargs)
+    rm "$VERDICTS/$machine.jobs"
+    LAB_TIMEOUT=20 "$machine" "kill -9 $groups; true" </dev/null 2>/dev/null || spoil_guest
+  done
+}
+
+# Prints the process id of vm1's QEMU, on the host.
+domain_pid() {
+  host cat "/run/libvirt/qemu/$DOMAIN.pid" </dev/null
+}
+
+release_machines() {
+  end_background_jobs
+  if [[ -d ${guest_folder:-} && ! -e $VERDICTS/spoiled ]]; then
+    echo "$claimed_identity" >"$guest_folder/identity"
+  fi
+}

@@ -1,0 +1,48 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# The lab is only worth testing in while it is like a real host.
+
+test_qemu_is_confined_as_on_a_real_host() {
+  local pid
+  use_guest
+  pid=$(domain_pid)
+  assert_equal "$(host stat -c %U "/proc/$pid")" libvirt-qemu "QEMU's user"
+  assert_equal "$(host "readlink /proc/1/ns/mnt /proc/$pid/ns/mnt | uniq | wc -l")" 2 \
+    "the number of mount namespaces"
+  assert_matches "$(host cat "/proc/$pid/cgroup")" '^0::/machine/qemu-[0-9]+-vm1\.libvirt-qemu/'
+  assert_matches "$(host 'cat /sys/fs/cgroup/machine/*vm1*/cgroup.controllers')" \
+    'cpuset cpu io memory'
+}
+
+test_host_has_tracefs_and_ext4_but_no_debugfs() {
+  use_host
+  assert_status 0 host test -d /sys/kernel/tracing/events/kvm/kvm_exit
+  assert_lacks "$(host cat /proc/mounts)" debugfs
+  assert_contains "$(host cat /proc/mounts)" '/var/lib/libvirt/images ext4'
+}
+
+test_guest_runs_on_real_kvm_and_stays_untainted() {
+  use_guest
+  assert_contains "$(guest dmesg)" 'Hypervisor detected: KVM'
+  assert_contains "$(host ls -l "/proc/$(domain_pid)/fd")" anon_inode:kvm-vcpu:0
+  assert_status 1 is_tainted
+}
+
+test_guest_writes_reach_the_image() {
+  use_guest
+  guest 'echo landed | dd of=/dev/vda conv=fsync'
+  assert_equal "$(host head -c 6 /var/lib/libvirt/images/vm1/disk.raw)" landed
+}
+
+test_host_sees_a_rebuilt_program_at_once() {
+  use_host
+  cp /bin/true program
+  assert_status 0 host ./program
+  cp /bin/false program
+  assert_status 1 host ./program
+}
+
+test_user_may_use_kvm_and_nothing_else() {
+  use_host
+  assert_status 0 host as-user test -w /dev/kvm
+  assert_status 1 host as-user test -r /sys/kernel/tracing/trace
+}
