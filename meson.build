@@ -31,6 +31,9 @@ top_inc = include_directories('.')
 glib_dep = dependency('glib-2.0', version: '>= 2.74')
 json_dep = dependency('json-glib-1.0')
 zstd_dep = dependency('libzstd')
+zlib_dep = dependency('zlib')
+elfutils_deps = [dependency('libelf'), dependency('libdw')]
+unwind_dep = dependency('libunwind-generic')
 
 subdir('src')
 subdir('tests')

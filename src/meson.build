@@ -1,8 +1,13 @@
 core_sources = []
-core_deps = [glib_dep, json_dep, zstd_dep]
+core_deps = [glib_dep, json_dep, zstd_dep, zlib_dep, elfutils_deps, unwind_dep]
 
 subdir('base')
 
+subdir('analysis')
+subdir('arch')
+subdir('perfdata')
+subdir('profile')
+subdir('report')
 subdir('symbols')
 subdir('unwind')
 

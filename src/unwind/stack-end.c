@@ -14,6 +14,7 @@ static const struct {
   [KP_STACK_TOO_DEEP] = { "too-deep", "the stack has more frames than the limit" },
   [KP_STACK_AMBIGUOUS] = { "ambiguous", "several callers fit, and none is shown" },
   [KP_STACK_NOT_UNWOUND] = { "not-unwound", "only the sampled address was taken" },
+  [KP_STACK_DAMAGED] = { "damaged", "its callers were in a damaged part of the file" },
 };
 
 const char *

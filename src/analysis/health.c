@@ -1,0 +1,73 @@
+#include "src/analysis/health.h"
+
+#include "src/base/compare.h"
+
+static gboolean
+is_on_side (const KpFrame *frame, KpSide side)
+{
+  if (side == KP_SIDE_BOTH)
+    return TRUE;
+  if (frame->kind != KP_FRAME_CODE && frame->kind != KP_FRAME_CUT)
+    return FALSE;
+  return side == KP_SIDE_HOST ? !kp_layer_is_guest (frame->layer)
+                              : frame->layer == KP_LAYER_GUEST_KERNEL;
+}
+
+static void
+count_cut (GArray *cuts, const char *reason, guint64 count)
+{
+  for (guint i = 0; i < cuts->len; i++) {
+    if (g_str_equal (g_array_index (cuts, KpCutCount, i).reason, reason)) {
+      g_array_index (cuts, KpCutCount, i).count += count;
+      return;
+    }
+  }
+  g_array_append_vals (cuts, &(KpCutCount){ reason, count }, 1);
+}
+
+static int
+compare_cuts (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (((const KpCutCount *) left)->count,
+                             ((const KpCutCount *) right)->count);
+}
+
+KpHealth
+kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
+{
+  const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+  KpHealth health = { .cuts = g_array_new (FALSE, FALSE, sizeof (KpCutCount)) };
+
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = g_ptr_array_index (totals, i);
+    const KpFunction *path[KP_STACK_MAX_DEPTH];
+    const guint depth =
+        kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
+    const KpFrame *cut = NULL;
+    gboolean has_side = side == KP_SIDE_BOTH;
+
+    for (guint j = 0; j < depth && cut == NULL; j++) {
+      if (!is_on_side (path[j]->frame, side))
+        continue;
+      has_side = TRUE;
+      if (path[j]->frame->kind == KP_FRAME_CUT)
+        cut = path[j]->frame;
+    }
+    if (!has_side)
+      continue;
+
+    health.n_stacks += total->count;
+    if (cut == NULL)
+      health.n_whole += total->count;
+    else
+      count_cut (health.cuts, cut->name != NULL ? cut->name : "", total->count);
+  }
+  g_array_sort (health.cuts, compare_cuts);
+  return health;
+}
+
+void
+kp_health_clear (KpHealth *self)
+{
+  g_clear_pointer (&self->cuts, g_array_unref);
+}

@@ -1,0 +1,28 @@
+/* How far a profile can be trusted: how many of its stacks are whole. */
+#pragma once
+
+#include "src/analysis/selection.h"
+
+/* Below this, one sample is over a percent of the profile. */
+#define KP_FEW_SAMPLES 100
+
+typedef enum {
+  KP_SIDE_BOTH,
+  KP_SIDE_HOST,  /* The host's part of every stack that has one. */
+  KP_SIDE_GUEST, /* Likewise the guest kernel's. */
+} KpSide;
+
+typedef struct {
+  const char *reason; /* A stack end's id. */
+  guint64 count;
+} KpCutCount;
+
+typedef struct {
+  guint64 n_stacks;
+  guint64 n_whole;
+  GArray *cuts; /* KpCutCount, commonest first. A stack counts under its outermost cut. */
+} KpHealth;
+
+KpHealth kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side);
+void kp_health_clear (KpHealth *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpHealth, kp_health_clear)

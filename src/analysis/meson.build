@@ -1,0 +1,8 @@
+core_sources += files(
+  'activity.c',
+  'call-tree.c',
+  'functions.c',
+  'health.c',
+  'hotspots.c',
+  'selection.c',
+)

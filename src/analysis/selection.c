@@ -1,0 +1,275 @@
+#include "src/analysis/selection.h"
+
+#include <fnmatch.h>
+
+#include "src/analysis/activity.h"
+#include "src/base/compare.h"
+#include "src/base/error.h"
+#include "src/base/hash.h"
+
+struct _KpSelection {
+  const KpProfile *profile;
+  KpFunctions *functions;
+  guint64 from_ns;
+  guint64 to_ns;
+  GPtrArray *threads;
+  GHashTable *threads_by_id;
+  GPtrArray *stacks[KP_N_EVENT_KINDS];
+};
+
+static gboolean
+thread_passes (const KpThread *thread, const KpFilter *filter)
+{
+  char tid[16];
+
+  g_snprintf (tid, sizeof tid, "%u", thread->tid);
+  return (filter->roles == 0 || (filter->roles >> thread->role & 1) != 0) &&
+         (filter->thread_glob == NULL || fnmatch (filter->thread_glob, thread->name, 0) == 0 ||
+          g_str_equal (filter->thread_glob, tid));
+}
+
+static void
+select_threads (KpSelection *self, const KpFilter *filter)
+{
+  const GArray *threads = kp_profile_get_threads (self->profile);
+
+  for (guint i = 0; i < threads->len; i++) {
+    KpThread *thread = &g_array_index (threads, KpThread, i);
+
+    if (thread_passes (thread, filter)) {
+      g_ptr_array_add (self->threads, thread);
+      g_hash_table_insert (self->threads_by_id, GUINT_TO_POINTER (thread->id), thread);
+    }
+  }
+}
+
+static const KpThread *
+find_thread (const KpSelection *self, guint32 id)
+{
+  return g_hash_table_lookup (self->threads_by_id, GUINT_TO_POINTER (id));
+}
+
+static guint
+hash_stack_total (gconstpointer key)
+{
+  const KpStackTotal *total = key;
+
+  return kp_hash_u64 ((guint64) total->thread->id << 32 | total->stack);
+}
+
+static gboolean
+stack_totals_equal (gconstpointer left, gconstpointer right)
+{
+  const KpStackTotal *a = left;
+  const KpStackTotal *b = right;
+
+  return a->thread == b->thread && a->stack == b->stack && a->is_idle == b->is_idle;
+}
+
+static int
+compare_stack_totals (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling ((*(KpStackTotal *const *) left)->weight_ns,
+                             (*(KpStackTotal *const *) right)->weight_ns);
+}
+
+static void
+detect_polling (gpointer data, gpointer functions)
+{
+  KpStackTotal *total = data;
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  const guint depth = kp_functions_unfold (functions, total->stack, path);
+
+  total->is_idle = kp_activity_is_polling (path, depth);
+}
+
+/* A tick is in or out; an event that lasts is clipped. Returns: FALSE if none of it is left. */
+static gboolean
+clip_event (const KpSelection *self, const KpEvent *event, guint64 *weight_ns)
+{
+  *weight_ns = event->weight_ns;
+  if (event->span_ns > 0) {
+    const guint64 from_ns = MAX (event->time_ns, self->from_ns);
+    const guint64 to_ns = MIN (event->time_ns + event->span_ns, self->to_ns);
+
+    if (from_ns >= to_ns)
+      return FALSE;
+    if (to_ns - from_ns < event->span_ns)
+      *weight_ns =
+          (guint64) ((double) *weight_ns * (double) (to_ns - from_ns) / (double) event->span_ns);
+    return TRUE;
+  }
+  return self->from_ns <= event->time_ns && event->time_ns < self->to_ns;
+}
+
+static GPtrArray *
+sum_events (const KpSelection *self, KpEventKind kind)
+{
+  const GArray *events = kp_profile_get_events (self->profile);
+  g_autoptr (GHashTable) known = g_hash_table_new (hash_stack_total, stack_totals_equal);
+  GPtrArray *totals = g_ptr_array_new_with_free_func (g_free);
+
+  for (guint i = 0; i < events->len; i++) {
+    const KpEvent *event = &g_array_index (events, KpEvent, i);
+    KpStackTotal key = { .stack = event->stack, .is_idle = event->flags & KP_EVENT_IDLE };
+    KpStackTotal *total;
+    guint64 weight_ns;
+
+    if (event->kind != kind || !clip_event (self, event, &weight_ns))
+      continue;
+    key.thread = find_thread (self, event->thread_id);
+    if (key.thread == NULL)
+      continue;
+
+    total = g_hash_table_lookup (known, &key);
+    if (total == NULL) {
+      total = g_memdup2 (&key, sizeof key);
+      g_hash_table_add (known, total);
+      g_ptr_array_add (totals, total);
+    }
+    total->count += event->count;
+    total->weight_ns += weight_ns;
+  }
+  if (kind == KP_EVENT_CPU)
+    g_ptr_array_foreach (totals, detect_polling, self->functions);
+  g_ptr_array_sort (totals, compare_stack_totals);
+  return totals;
+}
+
+KpSelection *
+kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **error)
+{
+  g_autoptr (KpSelection) self = g_new0 (KpSelection, 1);
+  const guint64 duration_ns = kp_profile_get_duration_ns (profile);
+
+  self->profile = profile;
+  self->from_ns = filter->from_ns;
+  self->to_ns = filter->to_ns > 0 ? filter->to_ns : G_MAXUINT64;
+  self->threads = g_ptr_array_new ();
+  self->threads_by_id = g_hash_table_new (NULL, NULL);
+  select_threads (self, filter);
+
+  if (self->from_ns > 0 && self->from_ns >= duration_ns) {
+    kp_fail (error, KP_ERROR_NOT_FOUND,
+             "The recording lasted %.1f s; give --time a range within it",
+             (double) duration_ns / 1e9);
+    return NULL;
+  }
+  if (self->threads->len == 0 && (filter->roles != 0 || filter->thread_glob != NULL)) {
+    kp_fail (error, KP_ERROR_NOT_FOUND,
+             "No thread matches the filter; a report without --thread and --role lists them");
+    return NULL;
+  }
+
+  self->functions = kp_functions_new (kp_profile_get_stacks (profile));
+  for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
+    self->stacks[kind] = sum_events (self, kind);
+  return g_steal_pointer (&self);
+}
+
+void
+kp_selection_free (KpSelection *self)
+{
+  if (self == NULL)
+    return;
+  for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
+    g_clear_pointer (&self->stacks[kind], g_ptr_array_unref);
+  g_hash_table_unref (self->threads_by_id);
+  g_ptr_array_unref (self->threads);
+  kp_functions_free (self->functions);
+  g_free (self);
+}
+
+const KpProfile *
+kp_selection_get_profile (const KpSelection *self)
+{
+  return self->profile;
+}
+
+const KpFunctions *
+kp_selection_get_functions (const KpSelection *self)
+{
+  return self->functions;
+}
+
+guint64
+kp_selection_get_duration_ns (const KpSelection *self)
+{
+  return MIN (self->to_ns, kp_profile_get_duration_ns (self->profile)) - self->from_ns;
+}
+
+const GPtrArray *
+kp_selection_get_threads (const KpSelection *self)
+{
+  return self->threads;
+}
+
+const GPtrArray *
+kp_selection_get_stacks (const KpSelection *self, KpEventKind kind)
+{
+  return self->stacks[kind];
+}
+
+guint64
+kp_selection_count_events (const KpSelection *self, KpEventKind kind)
+{
+  guint64 count = 0;
+
+  for (guint i = 0; i < self->stacks[kind]->len; i++)
+    count += ((const KpStackTotal *) g_ptr_array_index (self->stacks[kind], i))->count;
+  return count;
+}
+
+static guint
+hash_tally_key (gconstpointer data)
+{
+  const KpTallyKey *key = data;
+
+  return g_str_hash (key->subject) ^ kp_hash_u64 (key->code) ^
+         kp_hash_u64 ((guint64) key->thread_id << 32 | key->stack);
+}
+
+static gboolean
+tally_keys_equal (gconstpointer left, gconstpointer right)
+{
+  const KpTallyKey *a = left;
+  const KpTallyKey *b = right;
+
+  return a->code == b->code && a->thread_id == b->thread_id && a->stack == b->stack &&
+         g_str_equal (a->subject, b->subject);
+}
+
+GPtrArray *
+kp_selection_sum_tallies (const KpSelection *self, const char *name)
+{
+  const GArray *tallies = kp_profile_get_tallies (self->profile);
+  g_autoptr (GHashTable) known = g_hash_table_new (hash_tally_key, tally_keys_equal);
+  GPtrArray *totals = g_ptr_array_new_with_free_func (g_free);
+
+  for (guint i = 0; i < tallies->len; i++) {
+    const KpTally *tally = &g_array_index (tallies, KpTally, i);
+    const guint64 middle_ns = (tally->from_ns + tally->to_ns) / 2;
+    const KpThread *thread;
+    KpTallyTotal *sum;
+
+    if (middle_ns < self->from_ns || middle_ns >= self->to_ns ||
+        !g_str_equal (tally->key.name, name))
+      continue;
+    thread = find_thread (self, tally->key.thread_id);
+    if (thread == NULL && tally->key.thread_id != 0)
+      continue;
+
+    sum = g_hash_table_lookup (known, &tally->key);
+    if (sum == NULL) {
+      sum = g_new (KpTallyTotal, 1);
+      *sum = (KpTallyTotal){ tally->key, thread };
+      g_hash_table_add (known, sum);
+      g_ptr_array_add (totals, sum);
+    }
+    sum->total.count += tally->count;
+    sum->total.sum += tally->sum;
+    for (guint j = 0; j < tally->n_buckets; j++)
+      sum->total.buckets[tally->first_bucket + j] += tally->buckets[j];
+  }
+  return totals;
+}

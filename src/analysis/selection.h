@@ -1,0 +1,51 @@
+/* The part of a profile that passes a filter, summed up. Every analysis and report starts here. */
+#pragma once
+
+#include "src/analysis/functions.h"
+#include "src/profile/profile.h"
+
+typedef struct _KpSelection KpSelection;
+
+/* All zero lets everything pass. */
+typedef struct {
+  const char *thread_glob; /* Matches a name or a TID. */
+  guint roles;             /* One bit for each KpRole. */
+  guint64 from_ns;
+  guint64 to_ns;
+} KpFilter;
+
+/* The events of one kind that share a thread and a stack. */
+typedef struct {
+  const KpThread *thread;
+  KpStackId stack;
+  guint64 count;
+  guint64 weight_ns;
+  gboolean is_idle;
+} KpStackTotal;
+
+typedef struct {
+  KpTallyKey key;
+  const KpThread *thread; /* (nullable) */
+  KpHistogram total;
+} KpTallyTotal;
+
+/* Fails if @filter matches no thread or no time. @profile must outlive the result, unchanged. */
+KpSelection *kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **error);
+void kp_selection_free (KpSelection *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSelection, kp_selection_free)
+
+const KpProfile *kp_selection_get_profile (const KpSelection *self);
+const KpFunctions *kp_selection_get_functions (const KpSelection *self);
+guint64 kp_selection_get_duration_ns (const KpSelection *self);
+
+/* Returns: (transfer none): KpThread pointers. */
+const GPtrArray *kp_selection_get_threads (const KpSelection *self);
+
+/* Returns: (transfer none): KpStackTotal pointers, heaviest first. */
+const GPtrArray *kp_selection_get_stacks (const KpSelection *self, KpEventKind kind);
+
+guint64 kp_selection_count_events (const KpSelection *self, KpEventKind kind);
+
+/* Tallies are kept by the second, so a second counts if its middle passes the filter.
+ * Returns: (transfer full): a KpTallyTotal pointer for each key with @name. */
+GPtrArray *kp_selection_sum_tallies (const KpSelection *self, const char *name);

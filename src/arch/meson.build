@@ -1,0 +1,4 @@
+core_sources += files(
+  'arch.c',
+  'x86_64.c',
+)

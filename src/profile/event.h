@@ -1,0 +1,39 @@
+/* The two kinds of measurement in a profile. Times count from the start of the recording. */
+#pragma once
+
+#include "src/profile/histogram.h"
+#include "src/profile/stack-table.h"
+
+/* The numbers are part of the file format. */
+typedef enum {
+  KP_EVENT_CPU = 0,  /* A tick of the clock; its weight is the period. */
+  KP_EVENT_WAIT = 1, /* A thread was blocked from @time_ns on. */
+  KP_EVENT_IO = 2,   /* The host served a disk request from @time_ns on. */
+  KP_N_EVENT_KINDS,
+} KpEventKind;
+
+/* One moment, with its stack. */
+typedef struct {
+  guint64 time_ns;
+  guint64 span_ns;   /* How long it lasted; 0 for a tick. */
+  guint64 weight_ns; /* The time that it stands for, which lies within the span. */
+  guint32 count;     /* How many waits or requests it stands for; 1 for a tick. */
+  KpStackId stack;
+  guint32 thread_id;
+  guint16 cpu;
+  guint8 kind;  /* KpEventKind */
+  guint8 flags; /* KP_EVENT_* */
+} KpEvent;
+
+#define KP_EVENT_IDLE 0x1 /* The thread was waiting for work. */
+
+/* What a counter or histogram counts. docs/formats.md lists the names. */
+typedef struct {
+  const char *name;
+  const char *subject; /* Such as an exit reason or a disk. Never NULL. */
+  guint64 code;
+  guint32 thread_id; /* 0: the whole VM. */
+  KpStackId stack;
+} KpTallyKey;
+
+#define KP_TALLY_LOST "lost" /* The subject is the source. */

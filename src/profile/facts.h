@@ -1,0 +1,15 @@
+/* The keys of the facts that reports rely on. docs/formats.md lists all. */
+#pragma once
+
+#define KP_FACT_NAME "target.name"
+#define KP_FACT_UUID "target.uuid"
+#define KP_FACT_PID "target.pid"
+#define KP_FACT_PAUSED "target.paused" /* Why; absent if the VM was never seen paused. */
+#define KP_FACT_FREQUENCY "recording.frequency_hz"
+#define KP_FACT_ENDED_BY "recording.ended_by"
+#define KP_FACT_GUEST_KERNEL "guest.kernel"
+#define KP_FACT_GUEST_SYMBOLS "guest.symbols"
+
+#define KP_ENDED_BY_DURATION "duration"
+#define KP_ENDED_BY_SIGNAL "signal"
+#define KP_ENDED_BY_VM "vm-stopped"

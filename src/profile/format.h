@@ -1,0 +1,21 @@
+/* The numbers of the profile file, which docs/formats.md describes. */
+#pragma once
+
+#define KP_FORMAT_MAGIC "KVMPROF\n"
+#define KP_FORMAT_VERSION 1
+
+#define KP_CHUNK_RECORDS 1
+#define KP_CHUNK_REQUIRED 0x1 /* A reader that doesn't know the chunk's type must give up. */
+
+typedef enum {
+  KP_RECORD_SPAN = 1,
+  KP_RECORD_FACT = 2,
+  KP_RECORD_GAP = 3,
+  KP_RECORD_THREAD = 4,
+  KP_RECORD_FRAME = 5,
+  KP_RECORD_STACK = 6,
+  KP_RECORD_EVENT = 7,
+  KP_RECORD_TALLY = 8,
+  KP_RECORD_END = 9,
+  KP_N_RECORD_TYPES,
+} KpRecordType;

@@ -1,0 +1,9 @@
+core_sources += files(
+  'chunk.c',
+  'histogram.c',
+  'profile.c',
+  'reader.c',
+  'stack-table.c',
+  'thread.c',
+  'writer.c',
+)

@@ -1,0 +1,184 @@
+#include "src/profile/profile.h"
+
+#include <string.h>
+
+struct _KpProfile {
+  GStringChunk *strings;
+  KpStackTable *stacks;
+  guint64 duration_ns;
+  GTree *facts;
+  GArray *gaps;
+  GArray *threads;
+  GHashTable *gap_positions;    /* By id, counting from 1. */
+  GHashTable *thread_positions; /* Likewise. */
+  GArray *events;
+  GArray *tallies;
+};
+
+static void
+clear_tally (gpointer data)
+{
+  g_free ((gpointer) ((KpTally *) data)->buckets);
+}
+
+KpProfile *
+kp_profile_new (void)
+{
+  KpProfile *self = g_new0 (KpProfile, 1);
+
+  self->strings = g_string_chunk_new (4096);
+  self->stacks = kp_stack_table_new ();
+  self->facts = g_tree_new ((GCompareFunc) g_strcmp0);
+  self->gaps = g_array_new (FALSE, FALSE, sizeof (KpGap));
+  self->threads = g_array_new (FALSE, FALSE, sizeof (KpThread));
+  self->gap_positions = g_hash_table_new (NULL, NULL);
+  self->thread_positions = g_hash_table_new (NULL, NULL);
+  self->events = g_array_new (FALSE, FALSE, sizeof (KpEvent));
+  self->tallies = g_array_new (FALSE, FALSE, sizeof (KpTally));
+  g_array_set_clear_func (self->tallies, clear_tally);
+  return self;
+}
+
+void
+kp_profile_free (KpProfile *self)
+{
+  if (self == NULL)
+    return;
+  g_array_unref (self->tallies);
+  g_array_unref (self->events);
+  g_hash_table_unref (self->thread_positions);
+  g_hash_table_unref (self->gap_positions);
+  g_array_unref (self->threads);
+  g_array_unref (self->gaps);
+  g_tree_unref (self->facts);
+  kp_stack_table_free (self->stacks);
+  g_string_chunk_free (self->strings);
+  g_free (self);
+}
+
+/* Equal strings get one address. */
+static char *
+keep (KpProfile *self, const char *text)
+{
+  return g_string_chunk_insert_const (self->strings, text);
+}
+
+/* Returns: the index in @array that belongs to @id, appending an element if @id is new. */
+static guint
+claim_index (GArray *array, GHashTable *positions, gpointer id)
+{
+  const guint position = GPOINTER_TO_UINT (g_hash_table_lookup (positions, id));
+
+  if (position > 0)
+    return position - 1;
+  g_array_set_size (array, array->len + 1);
+  g_hash_table_insert (positions, id, GUINT_TO_POINTER (array->len));
+  return array->len - 1;
+}
+
+KpStackTable *
+kp_profile_get_stacks (const KpProfile *self)
+{
+  return self->stacks;
+}
+
+guint64
+kp_profile_get_duration_ns (const KpProfile *self)
+{
+  return self->duration_ns;
+}
+
+void
+kp_profile_extend_to (KpProfile *self, guint64 time_ns)
+{
+  self->duration_ns = MAX (self->duration_ns, time_ns);
+}
+
+void
+kp_profile_set_fact (KpProfile *self, const char *key, const char *value)
+{
+  g_tree_insert (self->facts, keep (self, key), keep (self, value));
+}
+
+void
+kp_profile_set_gap (KpProfile *self, const KpGap *gap)
+{
+  char *id = keep (self, gap->id);
+  const guint index = claim_index (self->gaps, self->gap_positions, id);
+
+  g_array_index (self->gaps, KpGap, index) =
+      (KpGap){ id, keep (self, gap->summary), keep (self, gap->remedy) };
+}
+
+void
+kp_profile_set_thread (KpProfile *self, const KpThread *thread)
+{
+  const guint index =
+      claim_index (self->threads, self->thread_positions, GUINT_TO_POINTER (thread->id));
+  KpThread *kept = &g_array_index (self->threads, KpThread, index);
+
+  *kept = *thread;
+  kept->name = keep (self, thread->name);
+}
+
+void
+kp_profile_add_event (KpProfile *self, const KpEvent *event)
+{
+  g_array_append_vals (self->events, event, 1);
+}
+
+void
+kp_profile_add_tally (KpProfile *self, const KpTally *tally)
+{
+  KpTally kept = *tally;
+
+  kept.key.name = keep (self, tally->key.name);
+  kept.key.subject = keep (self, tally->key.subject);
+  kept.buckets = g_memdup2 (tally->buckets, tally->n_buckets * sizeof *tally->buckets);
+  g_array_append_val (self->tallies, kept);
+}
+
+const char *
+kp_profile_get_fact (const KpProfile *self, const char *key)
+{
+  return g_tree_lookup (self->facts, key);
+}
+
+const KpThread *
+kp_profile_find_thread (const KpProfile *self, guint32 id)
+{
+  const guint position =
+      GPOINTER_TO_UINT (g_hash_table_lookup (self->thread_positions, GUINT_TO_POINTER (id)));
+
+  return position > 0 ? &g_array_index (self->threads, KpThread, position - 1) : NULL;
+}
+
+GTree *
+kp_profile_get_facts (const KpProfile *self)
+{
+  return self->facts;
+}
+
+const GArray *
+kp_profile_get_gaps (const KpProfile *self)
+{
+  return self->gaps;
+}
+
+const GArray *
+kp_profile_get_threads (const KpProfile *self)
+{
+  return self->threads;
+}
+
+const GArray *
+kp_profile_get_events (const KpProfile *self)
+{
+  return self->events;
+}
+
+const GArray *
+kp_profile_get_tallies (const KpProfile *self)
+{
+  return self->tallies;
+}

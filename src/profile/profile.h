@@ -1,0 +1,54 @@
+/* Everything that is known about one VM over one stretch of time, wherever it came from.
+ * The profile copies what it is given, and owns whatever it returns. */
+#pragma once
+
+#include "src/profile/event.h"
+#include "src/profile/gap.h"
+#include "src/profile/thread.h"
+
+typedef struct _KpProfile KpProfile;
+
+/* What one key gained between two times. Only its occupied buckets are kept. */
+typedef struct {
+  KpTallyKey key;
+  guint64 from_ns;
+  guint64 to_ns;
+  guint64 count;
+  guint64 sum;
+  guint first_bucket;
+  guint n_buckets;
+  const guint64 *buckets;
+} KpTally;
+
+KpProfile *kp_profile_new (void);
+void kp_profile_free (KpProfile *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpProfile, kp_profile_free)
+
+KpStackTable *kp_profile_get_stacks (const KpProfile *self);
+
+guint64 kp_profile_get_duration_ns (const KpProfile *self);
+void kp_profile_extend_to (KpProfile *self, guint64 time_ns);
+
+/* A later fact, gap or thread replaces an earlier one with the same key or id. */
+void kp_profile_set_fact (KpProfile *self, const char *key, const char *value);
+void kp_profile_set_gap (KpProfile *self, const KpGap *gap);
+void kp_profile_set_thread (KpProfile *self, const KpThread *thread);
+
+/* Their threads must have been set. */
+void kp_profile_add_event (KpProfile *self, const KpEvent *event);
+void kp_profile_add_tally (KpProfile *self, const KpTally *tally);
+
+/* Returns: (nullable) */
+const char *kp_profile_get_fact (const KpProfile *self, const char *key);
+
+/* Returns: (nullable) */
+const KpThread *kp_profile_find_thread (const KpProfile *self, guint32 id);
+
+/* Returns: key to value, both strings, sorted by key. */
+GTree *kp_profile_get_facts (const KpProfile *self);
+
+/* These return arrays in the order of arrival, of KpGap, KpThread, KpEvent and KpTally. */
+const GArray *kp_profile_get_gaps (const KpProfile *self);
+const GArray *kp_profile_get_threads (const KpProfile *self);
+const GArray *kp_profile_get_events (const KpProfile *self);
+const GArray *kp_profile_get_tallies (const KpProfile *self);

@@ -1,0 +1,44 @@
+#include "src/profile/thread.h"
+
+#include "src/base/error.h"
+
+static const char *const role_names[KP_N_ROLES] = {
+  [KP_ROLE_OTHER] = "other",       [KP_ROLE_VCPU] = "vcpu",     [KP_ROLE_MAIN] = "main",
+  [KP_ROLE_IOTHREAD] = "iothread", [KP_ROLE_WORKER] = "worker", [KP_ROLE_VHOST] = "vhost",
+};
+
+const char *
+kp_role_name (KpRole role)
+{
+  return role_names[role];
+}
+
+gboolean
+kp_role_parse (const char *name, KpRole *role, GError **error)
+{
+  for (KpRole candidate = 0; candidate < KP_N_ROLES; candidate++) {
+    if (g_ascii_strcasecmp (name, role_names[candidate]) == 0) {
+      *role = candidate;
+      return TRUE;
+    }
+  }
+  return kp_fail (error, KP_ERROR_USAGE,
+                  "There is no role '%s'; use vcpu, main, iothread, worker, vhost or other", name);
+}
+
+guint
+kp_thread_hash_namesake (gconstpointer thread)
+{
+  return g_str_hash (((const KpThread *) thread)->name);
+}
+
+gboolean
+kp_thread_is_namesake (gconstpointer thread, gconstpointer other)
+{
+  const KpThread *a = thread;
+  const KpThread *b = other;
+
+  /* Each vCPU matters by itself, even where QEMU gave them no names. */
+  return a == b ||
+         (a->role == b->role && a->role != KP_ROLE_VCPU && g_str_equal (a->name, b->name));
+}

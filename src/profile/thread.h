@@ -1,0 +1,28 @@
+/* A host thread that works for the VM. The numbers of the roles are part of the file format. */
+#pragma once
+
+#include <glib.h>
+
+typedef enum {
+  KP_ROLE_OTHER = 0,
+  KP_ROLE_VCPU = 1,
+  KP_ROLE_MAIN = 2,
+  KP_ROLE_IOTHREAD = 3,
+  KP_ROLE_WORKER = 4,
+  KP_ROLE_VHOST = 5,
+  KP_N_ROLES,
+} KpRole;
+
+typedef struct {
+  guint32 id; /* From 1, and never used twice in a recording, unlike @tid. */
+  guint32 tid;
+  KpRole role;
+  const char *name;
+} KpThread;
+
+const char *kp_role_name (KpRole role);
+gboolean kp_role_parse (const char *name, KpRole *role, GError **error);
+
+/* For hash tables in which threads that share a name and a role, as workers do, are one. */
+guint kp_thread_hash_namesake (gconstpointer thread);
+gboolean kp_thread_is_namesake (gconstpointer thread, gconstpointer other);

@@ -1,0 +1,305 @@
+#include "src/profile/writer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "src/base/encode.h"
+#include "src/base/time.h"
+#include "src/profile/chunk.h"
+#include "src/profile/format.h"
+
+#define RUN_NS (60 * KP_NS_PER_S)
+
+struct _KpWriter {
+  int fd;
+  gboolean wrote_header;
+  GByteArray *record;   /* The body of the record being built. */
+  GByteArray *standing; /* Facts and gaps, which every run repeats. */
+
+  guint64 run;
+  guint64 run_start_ns;
+  KpStackTable *stacks;
+  guint n_written_frames;
+  guint n_written_stacks;
+
+  guint64 chunk_start_ns;
+  guint64 last_event_ns;
+  GByteArray *records;
+  GHashTable *noted_threads; /* Id to the GBytes of its last record in this chunk. */
+};
+
+static void
+start_run (KpWriter *self)
+{
+  kp_stack_table_free (self->stacks);
+  self->stacks = kp_stack_table_new ();
+  self->n_written_frames = 0;
+  self->n_written_stacks = 1;
+  self->run++;
+  self->run_start_ns = self->chunk_start_ns;
+  g_byte_array_append (self->records, self->standing->data, self->standing->len);
+}
+
+KpWriter *
+kp_writer_new (int fd)
+{
+  KpWriter *self = g_new0 (KpWriter, 1);
+
+  self->fd = fd;
+  self->record = g_byte_array_new ();
+  self->standing = g_byte_array_new ();
+  self->records = g_byte_array_new ();
+  self->noted_threads = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_bytes_unref);
+  start_run (self);
+  return self;
+}
+
+void
+kp_writer_free (KpWriter *self)
+{
+  if (self == NULL)
+    return;
+  g_hash_table_unref (self->noted_threads);
+  g_byte_array_unref (self->records);
+  g_byte_array_unref (self->standing);
+  g_byte_array_unref (self->record);
+  kp_stack_table_free (self->stacks);
+  g_free (self);
+}
+
+static GByteArray *
+begin_record (KpWriter *self)
+{
+  return g_byte_array_set_size (self->record, 0);
+}
+
+static void
+end_record (const KpWriter *self, KpRecordType type, GByteArray *out)
+{
+  kp_encode_varint (out, type);
+  kp_encode_varint (out, self->record->len);
+  g_byte_array_append (out, self->record->data, self->record->len);
+}
+
+void
+kp_writer_set_fact (KpWriter *self, const char *key, const char *format, ...)
+{
+  GByteArray *record = begin_record (self);
+  g_autofree char *value = NULL;
+  va_list args;
+
+  va_start (args, format);
+  value = g_strdup_vprintf (format, args);
+  va_end (args);
+
+  kp_encode_string (record, key);
+  kp_encode_string (record, value);
+  end_record (self, KP_RECORD_FACT, self->records);
+  end_record (self, KP_RECORD_FACT, self->standing);
+}
+
+void
+kp_writer_set_gap (KpWriter *self, const KpGap *gap)
+{
+  GByteArray *record = begin_record (self);
+
+  kp_encode_string (record, gap->id);
+  kp_encode_string (record, gap->summary);
+  kp_encode_string (record, gap->remedy);
+  end_record (self, KP_RECORD_GAP, self->records);
+  end_record (self, KP_RECORD_GAP, self->standing);
+}
+
+void
+kp_writer_set_thread (KpWriter *self, const KpThread *thread)
+{
+  GByteArray *record = begin_record (self);
+  GBytes *noted = g_hash_table_lookup (self->noted_threads, GUINT_TO_POINTER (thread->id));
+
+  kp_encode_varint (record, thread->id);
+  kp_encode_varint (record, thread->tid);
+  kp_encode_varint (record, thread->role);
+  kp_encode_string (record, thread->name);
+  if (noted != NULL && g_bytes_get_size (noted) == record->len &&
+      memcmp (g_bytes_get_data (noted, NULL), record->data, record->len) == 0)
+    return;
+
+  end_record (self, KP_RECORD_THREAD, self->records);
+  g_hash_table_insert (self->noted_threads, GUINT_TO_POINTER (thread->id),
+                       g_bytes_new (record->data, record->len));
+}
+
+KpStackId
+kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_frames)
+{
+  return kp_stack_table_add (self->stacks, frames, n_frames);
+}
+
+/* Zigzag coding, since an event that waited for the guest reader may come after later ones. */
+static void
+encode_difference (GByteArray *out, guint64 from, guint64 to)
+{
+  kp_encode_varint (out, to >= from ? 2 * (to - from) : 2 * (from - to) - 1);
+}
+
+void
+kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *event)
+{
+  GByteArray *record;
+
+  kp_writer_set_thread (self, thread);
+  record = begin_record (self);
+  kp_encode_varint (record, event->kind);
+  kp_encode_varint (record, thread->id);
+  kp_encode_varint (record, event->cpu);
+  kp_encode_varint (record, event->flags);
+  kp_encode_varint (record, event->count);
+  kp_encode_varint (record, event->span_ns);
+  encode_difference (record, event->span_ns, event->weight_ns);
+  kp_encode_varint (record, event->stack);
+  encode_difference (record, self->last_event_ns, event->time_ns);
+  end_record (self, KP_RECORD_EVENT, self->records);
+  self->last_event_ns = event->time_ns;
+}
+
+void
+kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
+                     const KpHistogram *gain)
+{
+  guint first = 0;
+  guint end = KP_HISTOGRAM_BUCKETS;
+  GByteArray *record;
+
+  while (end > 0 && gain->buckets[end - 1] == 0)
+    end--;
+  while (first < end && gain->buckets[first] == 0)
+    first++;
+
+  if (thread != NULL)
+    kp_writer_set_thread (self, thread);
+  record = begin_record (self);
+  kp_encode_string (record, key->name);
+  kp_encode_string (record, key->subject);
+  kp_encode_varint (record, key->code);
+  kp_encode_varint (record, thread != NULL ? thread->id : 0);
+  kp_encode_varint (record, key->stack);
+  kp_encode_varint (record, gain->count);
+  kp_encode_varint (record, gain->sum);
+  kp_encode_varint (record, first);
+  kp_encode_varint (record, end - first);
+  for (guint i = first; i < end; i++)
+    kp_encode_varint (record, gain->buckets[i]);
+  end_record (self, KP_RECORD_TALLY, self->records);
+}
+
+void
+kp_writer_add_lost (KpWriter *self, const char *source, guint64 count)
+{
+  kp_writer_add_tally (self, NULL, &(KpTallyKey){ .name = KP_TALLY_LOST, .subject = source },
+                       &(KpHistogram){ .count = count });
+}
+
+gboolean
+kp_writer_is_full (const KpWriter *self)
+{
+  /* Names of 512 bytes in all the new frames still leave a chunk well inside its limit. */
+  return self->records->len > KP_CHUNK_MAX_SIZE / 8 ||
+         kp_stack_table_count_frames (self->stacks) - self->n_written_frames > 1 << 14 ||
+         kp_stack_table_count_stacks (self->stacks) - self->n_written_stacks > 1 << 20;
+}
+
+static void
+encode_span (KpWriter *self, guint64 end_ns, GByteArray *out)
+{
+  GByteArray *record = begin_record (self);
+
+  kp_encode_varint (record, self->run);
+  kp_encode_varint (record, self->chunk_start_ns);
+  kp_encode_varint (record, end_ns);
+  kp_encode_varint (record, self->n_written_frames);
+  kp_encode_varint (record, self->n_written_stacks);
+  end_record (self, KP_RECORD_SPAN, out);
+}
+
+static void
+encode_new_frames (KpWriter *self, GByteArray *out)
+{
+  while (self->n_written_frames < kp_stack_table_count_frames (self->stacks)) {
+    const KpFrame *frame = kp_stack_table_get_frame (self->stacks, self->n_written_frames++);
+    GByteArray *record = begin_record (self);
+
+    kp_encode_varint (record, frame->kind);
+    kp_encode_varint (record, frame->layer);
+    kp_encode_varint (record, frame->mapping.boot);
+    kp_encode_varint (record, frame->offset);
+    kp_encode_varint (record, frame->function_offset);
+    kp_encode_string (record, frame->mapping.path);
+    kp_encode_string (record, frame->mapping.build_id);
+    kp_encode_string (record, frame->mapping.section);
+    kp_encode_string (record, frame->name);
+    end_record (self, KP_RECORD_FRAME, out);
+  }
+}
+
+static void
+encode_new_stacks (KpWriter *self, GByteArray *out)
+{
+  while (self->n_written_stacks < kp_stack_table_count_stacks (self->stacks)) {
+    const KpStackId stack = self->n_written_stacks++;
+    GByteArray *record = begin_record (self);
+
+    kp_encode_varint (record, stack - kp_stack_table_get_caller (self->stacks, stack));
+    kp_encode_varint (record, kp_stack_table_get_leaf (self->stacks, stack));
+    end_record (self, KP_RECORD_STACK, out);
+  }
+}
+
+static gboolean
+write_all (int fd, const GByteArray *bytes, GError **error)
+{
+  for (gsize done = 0; done < bytes->len;) {
+    const gssize n_written = TEMP_FAILURE_RETRY (write (fd, bytes->data + done, bytes->len - done));
+
+    if (n_written < 0)
+      return kp_fail_errno (error, "Can't write the profile");
+    done += n_written;
+  }
+  return TRUE;
+}
+
+gboolean
+kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
+{
+  g_autoptr (GByteArray) payload = g_byte_array_new ();
+  g_autoptr (GByteArray) file = g_byte_array_new ();
+
+  if (!self->wrote_header) {
+    g_byte_array_append (file, (const guint8 *) KP_FORMAT_MAGIC, strlen (KP_FORMAT_MAGIC));
+    kp_encode_u32 (file, KP_FORMAT_VERSION);
+    self->wrote_header = TRUE;
+  }
+  time_ns = MAX (time_ns, self->chunk_start_ns);
+  encode_span (self, time_ns, payload);
+  encode_new_frames (self, payload);
+  encode_new_stacks (self, payload);
+  g_byte_array_append (payload, self->records->data, self->records->len);
+  kp_chunk_append (file, KP_CHUNK_RECORDS, KP_CHUNK_REQUIRED, payload);
+
+  g_byte_array_set_size (self->records, 0);
+  g_hash_table_remove_all (self->noted_threads);
+  self->chunk_start_ns = time_ns;
+  self->last_event_ns = time_ns;
+  /* The next chunk will last about a second, and must end within its run's minute. */
+  if (time_ns + KP_NS_PER_S >= self->run_start_ns + RUN_NS)
+    start_run (self);
+  return write_all (self->fd, file, error);
+}
+
+gboolean
+kp_writer_finish (KpWriter *self, guint64 time_ns, GError **error)
+{
+  begin_record (self);
+  end_record (self, KP_RECORD_END, self->records);
+  return kp_writer_flush (self, time_ns, error);
+}

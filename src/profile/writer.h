@@ -1,0 +1,39 @@
+/* Appends to a profile file as a recording goes, in flat memory. What was added reaches the file
+ * at the next flush, and is readable from then on whatever becomes of this process. */
+#pragma once
+
+#include "src/profile/event.h"
+#include "src/profile/gap.h"
+#include "src/profile/thread.h"
+
+typedef struct _KpWriter KpWriter;
+
+/* @fd: (transfer none): an empty file. */
+KpWriter *kp_writer_new (int fd);
+void kp_writer_free (KpWriter *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpWriter, kp_writer_free)
+
+void kp_writer_set_fact (KpWriter *self, const char *key, const char *format, ...)
+    G_GNUC_PRINTF (3, 4);
+void kp_writer_set_gap (KpWriter *self, const KpGap *gap);
+
+/* Notes a thread, or a change to it. Events and tallies note their own. */
+void kp_writer_set_thread (KpWriter *self, const KpThread *thread);
+
+/* @frames: root first. Returns: an id that holds until the next flush. */
+KpStackId kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_frames);
+
+/* The thread_id of @event and @key is taken from @thread, which a tally may lack. */
+void kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *event);
+void kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
+                          const KpHistogram *gain);
+void kp_writer_add_lost (KpWriter *self, const char *source, guint64 count);
+
+/* Returns: whether so much has been added that it is time to flush early. */
+gboolean kp_writer_is_full (const KpWriter *self);
+
+/* Writes one chunk, whose tallies cover the time from the last flush to @time_ns. */
+gboolean kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error);
+
+/* The last flush, which marks the profile as complete. */
+gboolean kp_writer_finish (KpWriter *self, guint64 time_ns, GError **error);

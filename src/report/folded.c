@@ -1,0 +1,36 @@
+#include "src/analysis/call-tree.h"
+#include "src/base/time.h"
+#include "src/report/report.h"
+
+static void
+fold (const KpCallNode *node, KpEventKind view, GString *path, GString *out)
+{
+  const gsize length = path->len;
+  const guint64 weight = view == KP_EVENT_CPU
+                             ? node->self.count
+                             : (node->self.weight_ns + KP_NS_PER_US / 2) / KP_NS_PER_US;
+
+  if (node->thread != NULL) {
+    g_autofree char *name = kp_label_escape (node->thread->name);
+
+    g_string_append (path, name);
+  } else if (node->function != NULL) {
+    g_string_append_c (path, ';');
+    g_string_append (path, node->function->label);
+  }
+
+  if (weight > 0)
+    g_string_append_printf (out, "%s %" G_GUINT64_FORMAT "\n", path->str, weight);
+  for (guint i = 0; i < node->children->len; i++)
+    fold (g_ptr_array_index (node->children, i), view, path, out);
+  g_string_truncate (path, length);
+}
+
+void
+kp_report_folded (const KpSelection *selection, KpEventKind view, GString *out)
+{
+  g_autoptr (KpCallNode) root = kp_call_tree_new (selection, view, TRUE);
+  g_autoptr (GString) path = g_string_new (NULL);
+
+  fold (root, view, path, out);
+}

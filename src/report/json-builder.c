@@ -1,0 +1,88 @@
+#include "src/report/json-builder.h"
+
+#include "src/base/text.h"
+
+static JsonBuilder *
+member (JsonBuilder *json, const char *key)
+{
+  g_autofree char *escaped = key != NULL ? kp_text_escape (key, NULL) : NULL;
+
+  return escaped != NULL ? json_builder_set_member_name (json, escaped) : json;
+}
+
+JsonBuilder *
+kp_json_new (void)
+{
+  JsonBuilder *json = json_builder_begin_object (json_builder_new ());
+
+  kp_json_add_number (json, "schema_version", KP_JSON_SCHEMA_VERSION);
+  return json;
+}
+
+void
+kp_json_finish (JsonBuilder *json, GString *out)
+{
+  g_autoptr (JsonNode) root = json_builder_get_root (json_builder_end_object (json));
+  g_autofree char *text = json_to_string (root, TRUE);
+
+  g_string_append (out, text);
+  g_string_append_c (out, '\n');
+}
+
+void
+kp_json_begin_object (JsonBuilder *json, const char *key)
+{
+  json_builder_begin_object (member (json, key));
+}
+
+void
+kp_json_begin_array (JsonBuilder *json, const char *key)
+{
+  json_builder_begin_array (member (json, key));
+}
+
+void
+kp_json_add_null (JsonBuilder *json, const char *key)
+{
+  json_builder_add_null_value (member (json, key));
+}
+
+void
+kp_json_add_number (JsonBuilder *json, const char *key, guint64 value)
+{
+  json_builder_add_int_value (member (json, key), (gint64) MIN (value, G_MAXINT64));
+}
+
+void
+kp_json_add_boolean (JsonBuilder *json, const char *key, gboolean value)
+{
+  json_builder_add_boolean_value (member (json, key), value);
+}
+
+void
+kp_json_add_address (JsonBuilder *json, const char *key, guint64 value)
+{
+  g_autofree char *text = g_strdup_printf ("0x%" G_GINT64_MODIFIER "x", value);
+
+  kp_json_add_text (json, key, text);
+}
+
+void
+kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measured, guint64 value)
+{
+  if (is_measured)
+    kp_json_add_number (json, key, value);
+  else
+    kp_json_add_null (json, key);
+}
+
+void
+kp_json_add_text (JsonBuilder *json, const char *key, const char *text)
+{
+  g_autofree char *escaped = text != NULL ? kp_text_escape (text, NULL) : NULL;
+
+  if (escaped != NULL)
+    json_builder_add_string_value (member (json, key), escaped);
+  else
+    kp_json_add_null (json, key);
+}

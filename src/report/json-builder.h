@@ -1,0 +1,24 @@
+/* Short forms of json-glib's builder. A NULL @key adds to the open array. */
+#pragma once
+
+#include <json-glib/json-glib.h>
+
+#define KP_JSON_SCHEMA_VERSION 1
+
+/* Returns: (transfer full): with its top object open, and schema_version in it. */
+JsonBuilder *kp_json_new (void);
+void kp_json_finish (JsonBuilder *json, GString *out);
+
+void kp_json_begin_object (JsonBuilder *json, const char *key);
+void kp_json_begin_array (JsonBuilder *json, const char *key);
+
+void kp_json_add_null (JsonBuilder *json, const char *key);
+void kp_json_add_number (JsonBuilder *json, const char *key, guint64 value);
+void kp_json_add_boolean (JsonBuilder *json, const char *key, gboolean value);
+void kp_json_add_address (JsonBuilder *json, const char *key, guint64 value);
+
+/* Adds null unless @is_measured. */
+void kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measured, guint64 value);
+
+/* @text: (nullable): any bytes; those that could harm a terminal are spelt out. */
+void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);

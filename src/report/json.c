@@ -1,0 +1,171 @@
+#include "src/analysis/health.h"
+#include "src/analysis/hotspots.h"
+#include "src/profile/facts.h"
+#include "src/report/json-builder.h"
+#include "src/report/report.h"
+
+static void
+add_target (JsonBuilder *json, const KpProfile *profile)
+{
+  const char *pid = kp_profile_get_fact (profile, KP_FACT_PID);
+
+  kp_json_begin_object (json, "target");
+  kp_json_add_text (json, "name", kp_profile_get_fact (profile, KP_FACT_NAME));
+  kp_json_add_text (json, "uuid", kp_profile_get_fact (profile, KP_FACT_UUID));
+  kp_json_add_measure (json, "pid", pid != NULL,
+                       pid != NULL ? g_ascii_strtoull (pid, NULL, 10) : 0);
+  kp_json_add_text (json, "paused", kp_profile_get_fact (profile, KP_FACT_PAUSED));
+  json_builder_end_object (json);
+}
+
+static gboolean
+add_fact (gpointer key, gpointer value, gpointer json)
+{
+  kp_json_add_text (json, key, value);
+  return FALSE;
+}
+
+static void
+add_lost (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+
+  kp_json_begin_object (json, "lost");
+  for (guint i = 0; i < sources->len; i++) {
+    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+
+    kp_json_add_number (json, source->key.subject, source->total.count);
+  }
+  json_builder_end_object (json);
+}
+
+static void
+add_layers (JsonBuilder *json, const KpThreadShare *share)
+{
+  kp_json_begin_object (json, "layers");
+  for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++)
+    kp_json_add_number (json, kp_layer_id (layer), share->layers[layer].count);
+  kp_json_add_number (json, "idle", share->idle.count);
+  json_builder_end_object (json);
+}
+
+static void
+add_threads (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_thread (selection, KP_EVENT_CPU, FALSE);
+
+  kp_json_begin_array (json, "threads");
+  for (guint i = 0; i < shares->len; i++) {
+    const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_number (json, "tid", share->thread->tid);
+    kp_json_add_text (json, "name", share->thread->name);
+    kp_json_add_text (json, "role", kp_role_name (share->thread->role));
+    kp_json_add_number (json, "samples", share->all.count);
+    add_layers (json, share);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+}
+
+static void
+add_health_members (JsonBuilder *json, const KpSelection *selection, KpEventKind view, KpSide side)
+{
+  g_auto (KpHealth) health = kp_health_measure (selection, view, side);
+
+  kp_json_add_number (json, "total", health.n_stacks);
+  kp_json_add_number (json, "complete", health.n_whole);
+  kp_json_begin_object (json, "cut");
+  for (guint i = 0; i < health.cuts->len; i++) {
+    const KpCutCount *cut = &g_array_index (health.cuts, KpCutCount, i);
+
+    kp_json_add_number (json, cut->reason, cut->count);
+  }
+  json_builder_end_object (json);
+}
+
+static void
+add_stacks (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  kp_json_begin_object (json, "stacks");
+  add_health_members (json, selection, view, KP_SIDE_BOTH);
+  kp_json_begin_object (json, "host");
+  add_health_members (json, selection, view, KP_SIDE_HOST);
+  json_builder_end_object (json);
+  kp_json_begin_object (json, "guest");
+  add_health_members (json, selection, view, KP_SIDE_GUEST);
+  json_builder_end_object (json);
+  json_builder_end_object (json);
+}
+
+static void
+add_functions (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_function (selection, view);
+
+  kp_json_begin_array (json, "functions");
+  for (guint i = 0; i < shares->len; i++) {
+    const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
+    const KpFrame *frame = share->function->frame;
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "name", share->function->name);
+    kp_json_add_boolean (json, "named", frame->name != NULL);
+    kp_json_add_text (json, "layer", kp_layer_id (frame->layer));
+    kp_json_add_text (json, "module", share->function->module);
+    kp_json_add_text (json, "build_id", frame->mapping.build_id);
+    kp_json_add_address (json, "offset", frame->function_offset);
+    kp_json_add_number (json, "self", share->self.count);
+    kp_json_add_number (json, "total", share->total.count);
+    kp_json_add_number (json, "self_ns", share->self.weight_ns);
+    kp_json_add_number (json, "total_ns", share->total.weight_ns);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+}
+
+static void
+add_gaps (JsonBuilder *json, const KpProfile *profile)
+{
+  const GArray *gaps = kp_profile_get_gaps (profile);
+
+  kp_json_begin_array (json, "gaps");
+  for (guint i = 0; i < gaps->len; i++) {
+    const KpGap *gap = &g_array_index (gaps, KpGap, i);
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "id", gap->id);
+    kp_json_add_text (json, "summary", gap->summary);
+    kp_json_add_text (json, "remedy", gap->remedy);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+}
+
+void
+kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
+{
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_CPU);
+  g_autoptr (JsonBuilder) json = kp_json_new ();
+
+  add_target (json, profile);
+  kp_json_begin_object (json, "facts");
+  g_tree_foreach (kp_profile_get_facts (profile), add_fact, json);
+  json_builder_end_object (json);
+
+  kp_json_add_number (json, "duration_ns", kp_selection_get_duration_ns (selection));
+  kp_json_add_number (json, "samples", overall.all.count);
+  add_lost (json, selection);
+  add_layers (json, &overall);
+  add_threads (json, selection);
+  kp_json_add_null (json, "exits");
+  kp_json_add_null (json, "findings");
+  add_gaps (json, profile);
+
+  kp_json_add_text (json, "view", kp_report_view_name (view));
+  add_stacks (json, selection, view);
+  add_functions (json, selection, view);
+  kp_json_finish (json, out);
+}

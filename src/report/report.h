@@ -1,0 +1,19 @@
+/* The output formats. Each is one function in a file of its own, and one row in report.c. */
+#pragma once
+
+#include "src/analysis/selection.h"
+
+typedef void (*KpReportFunc) (const KpSelection *selection, KpEventKind view, GString *out);
+
+void kp_report_text (const KpSelection *selection, KpEventKind view, GString *out);
+void kp_report_json (const KpSelection *selection, KpEventKind view, GString *out);
+void kp_report_folded (const KpSelection *selection, KpEventKind view, GString *out);
+
+/* What a recording ends with: the text report's headlines, on one screen. */
+void kp_report_summary (const KpSelection *selection, GString *out);
+
+/* Returns: (nullable) */
+KpReportFunc kp_report_find_format (const char *name, GError **error);
+
+const char *kp_report_view_name (KpEventKind view);
+gboolean kp_report_parse_view (const char *name, KpEventKind *view, GError **error);

@@ -1,0 +1,77 @@
+/* The tables of threads and functions. */
+#include "src/analysis/hotspots.h"
+#include "src/report/layout.h"
+#include "src/report/text-sections.h"
+
+char *
+kp_text_name_threads (const KpThread *first, guint n_threads)
+{
+  g_autofree char *name = kp_label_escape (first->name);
+
+  return n_threads > 1 ? g_strdup_printf ("%s (%u)", name, n_threads) : g_steal_pointer (&name);
+}
+
+static void
+append_thread_row (const char *name, const char *role, const KpThreadShare *share,
+                   guint64 duration_ns, GString *out)
+{
+  kp_layout_cell (out, name, 21);
+  g_string_append_printf (out, " %-8s %7s", role,
+                          kp_figure_share (share->all.weight_ns, duration_ns).text);
+  for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++)
+    g_string_append_printf (out, " %7s",
+                            kp_figure_share (share->layers[layer].weight_ns, duration_ns).text);
+  g_string_append_printf (out, " %7s\n", kp_figure_share (share->idle.weight_ns, duration_ns).text);
+}
+
+void
+kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_thread (selection, KP_EVENT_CPU, TRUE);
+  const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_CPU);
+  const guint64 duration_ns = kp_selection_get_duration_ns (selection);
+
+  if (overall.all.count == 0)
+    return;
+  g_string_append_printf (out, "\n%-30s %7s %15s %15s\n", "Share of one host CPU", "",
+                          "---- guest ----", "---- host -----");
+  g_string_append_printf (out, "%-21s %-8s %7s %7s %7s %7s %7s %7s\n", "Thread", "Role", "All",
+                          "User", "Kernel", "Kernel", "QEMU", "Idling");
+  for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
+    const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
+    g_autofree char *name = kp_text_name_threads (share->thread, share->n_threads);
+
+    append_thread_row (name, kp_role_name (share->thread->role), share, duration_ns, out);
+  }
+  append_thread_row ("All threads", "", &overall, duration_ns, out);
+}
+
+void
+kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_total,
+                   guint max_rows, GString *out)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_function (selection, view);
+  const KpThreadShare overall = kp_hotspots_overall (selection, view);
+  const guint64 whole_ns = overall.all.weight_ns - overall.idle.weight_ns;
+
+  if (shares->len == 0)
+    return;
+  if (by_total)
+    kp_hotspots_sort_by_total (shares);
+
+  g_string_append_printf (out, "\n%6s %6s  %-44s %s\n", "Self", "Total",
+                          by_total ? "Hottest functions, with callees" : "Hottest functions",
+                          "Module");
+  for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
+    const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
+
+    if (!by_total && share->self.count == 0)
+      break;
+    g_string_append_printf (out, "%6s %6s  ",
+                            kp_figure_share (share->self.weight_ns, whole_ns).text,
+                            kp_figure_share (share->total.weight_ns, whole_ns).text);
+    kp_layout_cell (out, share->function->label, 44);
+    g_string_append_printf (out, " %s\n",
+                            share->function->module != NULL ? share->function->module : "-");
+  }
+}

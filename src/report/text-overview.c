@@ -1,0 +1,119 @@
+/* What was recorded, and how far it can be trusted. */
+#include "src/analysis/health.h"
+#include "src/profile/facts.h"
+#include "src/report/layout.h"
+#include "src/report/text-sections.h"
+#include "src/unwind/stack-end.h"
+
+static const char *
+get_fact (const KpProfile *profile, const char *key, const char *fallback)
+{
+  const char *value = kp_profile_get_fact (profile, key);
+
+  return value != NULL ? value : fallback;
+}
+
+void
+kp_text_heading (const KpSelection *selection, GString *out)
+{
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const char *symbols = get_fact (profile, KP_FACT_GUEST_SYMBOLS, "none");
+  const char *release = kp_profile_get_fact (profile, KP_FACT_GUEST_KERNEL);
+  const char *paused = kp_profile_get_fact (profile, KP_FACT_PAUSED);
+
+  kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s Hz",
+                       get_fact (profile, KP_FACT_NAME, "VM"), get_fact (profile, KP_FACT_PID, "?"),
+                       kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
+                       kp_figure_time (kp_selection_get_duration_ns (selection)).text,
+                       get_fact (profile, KP_FACT_FREQUENCY, "?"));
+  if (!g_str_equal (symbols, "none"))
+    kp_layout_paragraph (out, "Guest kernel%s%s, with symbols from %s", release != NULL ? " " : "",
+                         release != NULL ? release : "", symbols);
+  if (paused != NULL)
+    kp_layout_paragraph (out, "The VM was paused: %s.", paused);
+  if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_VM))
+    kp_layout_paragraph (out, "The VM stopped, which ended the recording.");
+}
+
+void
+kp_text_gaps (const KpSelection *selection, GString *out)
+{
+  const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
+
+  for (guint i = 0; i < gaps->len; i++) {
+    const KpGap *gap = &g_array_index (gaps, KpGap, i);
+
+    kp_layout_paragraph (out, "Note: %s. %s", gap->summary, gap->remedy);
+  }
+}
+
+static void
+describe_side (const KpSelection *selection, KpEventKind view, KpSide side, GString *line)
+{
+  g_auto (KpHealth) health = kp_health_measure (selection, view, side);
+
+  if (health.n_stacks == 0)
+    return;
+  g_string_append_printf (line, "%s%s of %s %s", line->len > 0 ? ", " : "",
+                          kp_figure_share (health.n_whole, health.n_stacks).text,
+                          kp_figure_count (health.n_stacks).text,
+                          side == KP_SIDE_HOST ? "host" : "guest-kernel");
+}
+
+static void
+describe_stacks (const KpSelection *selection, KpEventKind view, gboolean explain, GString *out)
+{
+  g_auto (KpHealth) health = kp_health_measure (selection, view, KP_SIDE_BOTH);
+  g_autoptr (GString) line = g_string_new (NULL);
+
+  describe_side (selection, view, KP_SIDE_HOST, line);
+  describe_side (selection, view, KP_SIDE_GUEST, line);
+  if (line->len == 0)
+    return;
+
+  for (guint i = 0; i < health.cuts->len && !explain; i++) {
+    const KpCutCount *cut = &g_array_index (health.cuts, KpCutCount, i);
+
+    g_string_append_printf (line, "%s %s %s", i == 0 ? ". Cut:" : ",",
+                            kp_figure_count (cut->count).text, cut->reason);
+  }
+  kp_layout_paragraph (out, "Whole stacks: %s.", line->str);
+
+  for (guint i = 0; i < health.cuts->len && explain; i++) {
+    const KpCutCount *cut = &g_array_index (health.cuts, KpCutCount, i);
+    const char *why = kp_stack_end_explain (cut->reason);
+
+    kp_layout_paragraph (out, "  %s cut as %s%s%s", kp_figure_count (cut->count).text, cut->reason,
+                         why != NULL ? ": " : "", why != NULL ? why : "");
+  }
+}
+
+static void
+describe_losses (const KpSelection *selection, GString *out)
+{
+  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  g_autoptr (GString) lost = g_string_new (NULL);
+  const guint64 n_samples = kp_selection_count_events (selection, KP_EVENT_CPU);
+  const char *too_few = n_samples < KP_FEW_SAMPLES
+                            ? " There are too few to trust: record for longer, or raise -F."
+                            : "";
+
+  for (guint i = 0; i < sources->len; i++) {
+    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+
+    if (source->total.count > 0)
+      g_string_append_printf (lost, "%s%s %s", lost->len > 0 ? ", " : "",
+                              kp_figure_count (source->total.count).text, source->key.subject);
+  }
+  if (lost->len == 0)
+    kp_layout_paragraph (out, "Lost samples: none.%s", too_few);
+  else
+    kp_layout_paragraph (out, "Lost samples: %s, because buffers filled up; lower -F.", lost->str);
+}
+
+void
+kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain, GString *out)
+{
+  describe_stacks (selection, view, explain, out);
+  describe_losses (selection, out);
+}

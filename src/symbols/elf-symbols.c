@@ -1,0 +1,226 @@
+#include "src/symbols/elf-symbols.h"
+
+#include <gelf.h>
+#include <string.h>
+
+#include "src/arch/arch.h"
+#include "src/base/hash.h"
+
+#define VERSION_IS_HIDDEN 0x8000
+
+typedef struct {
+  guint64 start;
+  guint64 size;
+  const char *name;
+  guint obscurity; /* Among aliases, the least obscure is shown. */
+} Symbol;
+
+struct _KpElfSymbols {
+  GStringChunk *names;
+  GArray *symbols; /* By start, one for each. */
+};
+
+/* "pwrite" comes before "pwrite64", "__libc_pwrite" and any name kept only for old programs. */
+static guint
+rate_obscurity (const char *name, gboolean is_obsolete, gboolean is_local)
+{
+  return (is_obsolete ? 1 << 24 : 0) + (MIN (strspn (name, "_"), 3) << 20) +
+         (is_local ? 1 << 16 : 0) + MIN (strlen (name), 0xffff);
+}
+
+static void
+add_symbol (KpElfSymbols *self, const GElf_Sym *entry, const char *name, gboolean is_obsolete)
+{
+  /* .symtab spells a version as name@VERSION, or name@@VERSION if it is the current one. */
+  const char *version = strchrnul (name, '@');
+  Symbol symbol = { entry->st_value, entry->st_size,
+                    g_string_chunk_insert_len (self->names, name, version - name) };
+
+  is_obsolete = is_obsolete || (version[0] == '@' && version[1] != '@');
+  symbol.obscurity =
+      rate_obscurity (symbol.name, is_obsolete, GELF_ST_BIND (entry->st_info) == STB_LOCAL);
+  g_array_append_val (self->symbols, symbol);
+}
+
+static Elf_Scn *
+next_section (Elf *elf, Elf_Scn *section, guint type, GElf_Shdr *header)
+{
+  while ((section = elf_nextscn (elf, section)) != NULL)
+    if (gelf_getshdr (section, header) != NULL && header->sh_type == type)
+      break;
+  return section;
+}
+
+static void
+add_table (KpElfSymbols *self, Elf *elf, guint type)
+{
+  GElf_Shdr header, unused;
+  Elf_Data *table = elf_getdata (next_section (elf, NULL, type, &header), NULL);
+  Elf_Data *versions = NULL;
+  GElf_Sym entry;
+
+  if (type == SHT_DYNSYM)
+    versions = elf_getdata (next_section (elf, NULL, SHT_GNU_versym, &unused), NULL);
+
+  for (int i = 0; table != NULL && gelf_getsym (table, i, &entry) != NULL; i++) {
+    const char *name = elf_strptr (elf, header.sh_link, entry.st_name);
+    GElf_Versym version = 0;
+
+    if (GELF_ST_TYPE (entry.st_info) != STT_FUNC || entry.st_shndx == SHN_UNDEF ||
+        entry.st_size == 0 || name == NULL || name[0] == '\0')
+      continue;
+    gelf_getversym (versions, i, &version);
+    add_symbol (self, &entry, name, (version & VERSION_IS_HIDDEN) != 0);
+  }
+}
+
+/* Returns: (transfer full): the address of a GOT slot to the name of the import that fills it. */
+static GHashTable *
+find_imports (Elf *elf)
+{
+  GHashTable *imports = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL);
+  GElf_Shdr header;
+
+  for (Elf_Scn *section = NULL; (section = next_section (elf, section, SHT_RELA, &header));) {
+    Elf_Scn *table = elf_getscn (elf, header.sh_link);
+    Elf_Data *relocations = elf_getdata (section, NULL);
+    GElf_Shdr table_header;
+    GElf_Rela relocation;
+
+    if (gelf_getshdr (table, &table_header) == NULL || table_header.sh_type != SHT_DYNSYM)
+      continue;
+    for (int i = 0; gelf_getrela (relocations, i, &relocation) != NULL; i++) {
+      const int index = (int) GELF_R_SYM (relocation.r_info);
+      GElf_Sym entry;
+
+      if (index != 0 && gelf_getsym (elf_getdata (table, NULL), index, &entry) != NULL)
+        g_hash_table_insert (imports, g_memdup2 (&relocation.r_offset, sizeof (guint64)),
+                             elf_strptr (elf, table_header.sh_link, entry.st_name));
+    }
+  }
+  return imports;
+}
+
+static void
+add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header, KpCursor code,
+                 GHashTable *imports)
+{
+  const guint64 entry_size = header->sh_entsize > 0 ? header->sh_entsize : 16;
+  KpCursor entry;
+
+  while (code.offset < header->sh_size && kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
+    Symbol symbol = { header->sh_addr + code.offset - entry_size, entry_size };
+    g_autofree char *name = NULL;
+    const char *import = NULL;
+    guint64 slot;
+
+    if (arch->decode_plt_entry (entry.data, entry.size, symbol.start, &slot))
+      import = g_hash_table_lookup (imports, &slot);
+    if (import == NULL)
+      continue;
+    name = g_strconcat (import, "@plt", NULL);
+    symbol.name = g_string_chunk_insert (self->names, name);
+    g_array_append_val (self->symbols, symbol);
+  }
+}
+
+static void
+add_plt (KpElfSymbols *self, const KpElfFile *file)
+{
+  Elf *elf = kp_elf_file_get_elf (file);
+  g_autoptr (GHashTable) imports = NULL;
+  const KpArch *arch = NULL;
+  GElf_Ehdr elf_header;
+  GElf_Shdr header;
+  size_t names;
+
+  if (gelf_getehdr (elf, &elf_header) != NULL)
+    arch = kp_arch_for_machine (elf_header.e_machine);
+  if (arch == NULL || elf_getshdrstrndx (elf, &names) != 0)
+    return;
+
+  imports = find_imports (elf);
+  for (Elf_Scn *section = NULL; (section = next_section (elf, section, SHT_PROGBITS, &header));) {
+    const char *name = elf_strptr (elf, names, header.sh_name);
+
+    if (name != NULL && g_str_has_prefix (name, ".plt"))
+      add_plt_section (self, arch, &header, kp_elf_file_get_bytes (file, header.sh_addr), imports);
+  }
+}
+
+static int
+compare_symbols (gconstpointer left, gconstpointer right)
+{
+  const Symbol *a = left;
+  const Symbol *b = right;
+
+  if (a->start != b->start)
+    return a->start < b->start ? -1 : 1;
+  if (a->obscurity != b->obscurity)
+    return a->obscurity < b->obscurity ? -1 : 1;
+  return strcmp (a->name, b->name);
+}
+
+static void
+drop_aliases (GArray *symbols)
+{
+  guint n_kept = 0;
+
+  g_array_sort (symbols, compare_symbols);
+  for (guint i = 0; i < symbols->len; i++) {
+    const Symbol symbol = g_array_index (symbols, Symbol, i);
+
+    if (n_kept == 0 || g_array_index (symbols, Symbol, n_kept - 1).start != symbol.start)
+      g_array_index (symbols, Symbol, n_kept++) = symbol;
+  }
+  g_array_set_size (symbols, n_kept);
+}
+
+KpElfSymbols *
+kp_elf_symbols_load (const KpElfFile *file)
+{
+  KpElfSymbols *self = g_new0 (KpElfSymbols, 1);
+  g_autoptr (KpElfFile) debug = kp_elf_file_open_debug_file (file);
+
+  self->names = g_string_chunk_new (1 << 16);
+  self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
+  add_table (self, kp_elf_file_get_elf (file), SHT_DYNSYM);
+  add_table (self, kp_elf_file_get_elf (debug != NULL ? debug : file), SHT_SYMTAB);
+  add_plt (self, file);
+  drop_aliases (self->symbols);
+  return self;
+}
+
+void
+kp_elf_symbols_free (KpElfSymbols *self)
+{
+  if (self == NULL)
+    return;
+  g_array_unref (self->symbols);
+  g_string_chunk_free (self->names);
+  g_free (self);
+}
+
+const char *
+kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address, guint64 *start)
+{
+  const Symbol *symbol;
+  guint low = 0;
+
+  for (guint high = self->symbols->len; low < high;) {
+    const guint middle = low + (high - low) / 2;
+
+    if (g_array_index (self->symbols, Symbol, middle).start <= address)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  if (low == 0)
+    return NULL;
+
+  symbol = &g_array_index (self->symbols, Symbol, low - 1);
+  if (address - symbol->start >= symbol->size)
+    return NULL;
+  *start = symbol->start;
+  return symbol->name;
+}

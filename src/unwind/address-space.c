@@ -1,0 +1,172 @@
+#include "src/unwind/address-space.h"
+
+#include "src/base/hash.h"
+
+/* A JIT makes new addresses without end. */
+#define MAX_CACHED_SITES (1 << 17)
+
+typedef struct {
+  guint64 key;
+  KpCodeSite site;
+} CachedSite;
+
+struct _KpAddressSpace {
+  const KpArch *arch;
+  KpOpenRegion open_region;
+  gpointer data;
+  GStringChunk *paths;
+  GArray *regions;   /* Oldest first, so the last match wins. */
+  GHashTable *files; /* "INODE PATH" to KpCodeFile, or to NULL if it can't be opened. */
+  GHashTable *sites;
+  guint generation;
+};
+
+KpAddressSpace *
+kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer data)
+{
+  KpAddressSpace *self = g_new (KpAddressSpace, 1);
+
+  *self = (KpAddressSpace){
+    .arch = arch,
+    .open_region = open_region,
+    .data = data,
+    .paths = g_string_chunk_new (4096),
+    .regions = g_array_new (FALSE, FALSE, sizeof (KpRegion)),
+    .files =
+        g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) kp_code_file_free),
+    .sites = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL),
+  };
+  return self;
+}
+
+void
+kp_address_space_free (KpAddressSpace *self)
+{
+  if (self == NULL)
+    return;
+  g_hash_table_unref (self->sites);
+  g_hash_table_unref (self->files);
+  g_array_unref (self->regions);
+  g_string_chunk_free (self->paths);
+  g_free (self);
+}
+
+const KpArch *
+kp_address_space_get_arch (const KpAddressSpace *self)
+{
+  return self->arch;
+}
+
+static void
+forget_sites (KpAddressSpace *self)
+{
+  g_hash_table_remove_all (self->sites);
+  self->generation++;
+}
+
+void
+kp_address_space_map (KpAddressSpace *self, const KpRegion *region)
+{
+  KpRegion kept = *region;
+
+  for (guint i = self->regions->len; i-- > 0;) {
+    const KpRegion *old = &g_array_index (self->regions, KpRegion, i);
+
+    if (old->start < region->end && region->start < old->end)
+      forget_sites (self);
+    if (region->start <= old->start && old->end <= region->end)
+      g_array_remove_index (self->regions, i);
+  }
+  if (region->path != NULL)
+    kept.path = g_string_chunk_insert_const (self->paths, region->path);
+  g_array_append_val (self->regions, kept);
+}
+
+void
+kp_address_space_unmap_all (KpAddressSpace *self)
+{
+  g_array_set_size (self->regions, 0);
+  forget_sites (self);
+}
+
+guint
+kp_address_space_get_generation (const KpAddressSpace *self)
+{
+  return self->generation;
+}
+
+static const KpRegion *
+find_region (const KpAddressSpace *self, guint64 address)
+{
+  for (guint i = self->regions->len; i-- > 0;) {
+    const KpRegion *region = &g_array_index (self->regions, KpRegion, i);
+
+    if (region->start <= address && address < region->end)
+      return region;
+  }
+  return NULL;
+}
+
+static const KpCodeFile *
+get_file (KpAddressSpace *self, const KpRegion *region)
+{
+  g_autofree char *key = g_strdup_printf ("%" G_GUINT64_FORMAT " %s", region->inode, region->path);
+  gpointer file;
+
+  if (!g_hash_table_lookup_extended (self->files, key, NULL, &file)) {
+    KpElfFile *elf = self->open_region (self->data, region);
+
+    file = elf != NULL ? kp_code_file_new (elf, self->arch) : NULL;
+    g_hash_table_insert (self->files, g_steal_pointer (&key), file);
+  }
+  return file;
+}
+
+static KpCodeSite
+describe (KpAddressSpace *self, const KpRegion *region, guint64 address, gboolean is_caller)
+{
+  const guint64 file_offset = address - region->start + region->file_offset;
+  KpCodeSite site = { .frame = { .layer = KP_LAYER_HOST_USER, .mapping.path = region->path } };
+  guint64 file_address;
+
+  /* Without tables, the region is the only thing that keeps the samples together. */
+  if (region->path == NULL) {
+    site.frame.offset = site.frame.function_offset = region->start;
+    return site;
+  }
+
+  site.file = get_file (self, region);
+  if (site.file != NULL &&
+      kp_elf_file_place_code (kp_code_file_get_elf (site.file), file_offset, &file_address)) {
+    site.load_bias = address - file_address;
+    kp_code_file_describe (site.file, file_address, is_caller, &site);
+  } else {
+    site.frame.offset = site.frame.function_offset = file_offset;
+  }
+  return site;
+}
+
+const KpCodeSite *
+kp_address_space_lookup (KpAddressSpace *self, guint64 pc, gboolean is_caller)
+{
+  const guint64 address = is_caller ? pc - 1 : pc;
+  const guint64 key = pc << 1 | (is_caller ? 1 : 0);
+  const KpRegion *region;
+  CachedSite *cached;
+
+  if (pc >> 63 != 0)
+    return NULL;
+  cached = g_hash_table_lookup (self->sites, &key);
+  if (cached != NULL)
+    return &cached->site;
+
+  region = find_region (self, address);
+  if (region == NULL)
+    return NULL;
+  if (g_hash_table_size (self->sites) >= MAX_CACHED_SITES)
+    forget_sites (self);
+  cached = g_new (CachedSite, 1);
+  *cached = (CachedSite){ key, describe (self, region, address, is_caller) };
+  g_hash_table_add (self->sites, cached);
+  return &cached->site;
+}

@@ -1,0 +1,42 @@
+/* A file's unwind tables, boiled down through libdw to one small rule for each code address. */
+#pragma once
+
+#include "src/arch/arch.h"
+#include "src/symbols/elf-file.h"
+
+typedef enum {
+  KP_RULE_NONE,      /* No table covers the address. */
+  KP_RULE_FROM_SP,   /* The caller's stack pointer, the CFA, is ours plus @cfa_offset. */
+  KP_RULE_FROM_FP,   /* It is the frame pointer plus @cfa_offset. */
+  KP_RULE_OUTERMOST, /* There is no caller. */
+  KP_RULE_COMPLEX,   /* It takes a full DWARF interpreter: signal frames, the PLT, longjmp. */
+} KpRuleKind;
+
+typedef struct {
+  KpRuleKind kind;
+  gboolean is_signal_frame; /* The caller was interrupted, and has no return address. */
+  gint32 cfa_offset;
+  gint32 return_offset; /* From the CFA. */
+  gint32 fp_offset;     /* From the CFA; 0 if the frame pointer was left alone. */
+} KpUnwindRule;
+
+/* The sorted index in .eh_frame_hdr: pairs of 32-bit offsets from @base. */
+typedef struct {
+  guint64 base;
+  guint64 address;
+  guint32 n_entries;
+} KpCfiIndex;
+
+typedef struct _KpCfi KpCfi;
+
+/* @file must outlive the result. */
+KpCfi *kp_cfi_new (const KpElfFile *file, const KpArch *arch);
+void kp_cfi_free (KpCfi *self);
+
+KpUnwindRule kp_cfi_derive_rule (const KpCfi *self, guint64 address);
+
+/* Finds where the table entry for @address starts, which means something only if it has a rule. */
+gboolean kp_cfi_find_function (const KpCfi *self, guint64 address, guint64 *start);
+
+/* Returns: (transfer none): with no entries if the file has no index. */
+const KpCfiIndex *kp_cfi_get_index (const KpCfi *self);

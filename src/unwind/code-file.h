@@ -1,0 +1,26 @@
+/* What one mapped ELF file knows about an address in it: its name and how to reach its caller. */
+#pragma once
+
+#include "src/profile/frame.h"
+#include "src/unwind/cfi.h"
+
+typedef struct _KpCodeFile KpCodeFile;
+
+typedef struct {
+  KpUnwindRule rule;
+  KpFrame frame;          /* [coroutine], if a coroutine's stack starts here. */
+  const KpCodeFile *file; /* (nullable) */
+  guint64 load_bias;      /* Run-time address minus the file's. */
+} KpCodeSite;
+
+/* @elf: (transfer full) */
+KpCodeFile *kp_code_file_new (KpElfFile *elf, const KpArch *arch);
+void kp_code_file_free (KpCodeFile *self);
+
+const KpElfFile *kp_code_file_get_elf (const KpCodeFile *self);
+const KpCfiIndex *kp_code_file_get_index (const KpCodeFile *self);
+
+/* Fills in @site's rule and frame, all but the path. For a caller, @address is the byte before the
+ * return address, since a call that never returns may be its function's last instruction. */
+void kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_caller,
+                            KpCodeSite *site);

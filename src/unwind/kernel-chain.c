@@ -1,0 +1,68 @@
+#include "src/unwind/kernel-chain.h"
+
+#include <linux/perf_event.h>
+
+struct _KpKernelChains {
+  const KpArch *arch;
+  KpKallsyms *symbols;
+  guint64 entry_text_start;
+  guint64 entry_text_end;
+};
+
+KpKernelChains *
+kp_kernel_chains_new (const KpArch *arch, KpKallsyms *symbols)
+{
+  KpKernelChains *self = g_new (KpKernelChains, 1);
+
+  *self = (KpKernelChains){ arch, symbols };
+  if (symbols != NULL && kp_kallsyms_find (symbols, "__entry_text_start", &self->entry_text_start))
+    kp_kallsyms_find (symbols, "__entry_text_end", &self->entry_text_end);
+  return self;
+}
+
+void
+kp_kernel_chains_free (KpKernelChains *self)
+{
+  if (self == NULL)
+    return;
+  kp_kallsyms_free (self->symbols);
+  g_free (self);
+}
+
+static KpFrame
+locate (const KpKernelChains *self, guint64 address)
+{
+  if (self->symbols != NULL)
+    return kp_kallsyms_locate (self->symbols, KP_LAYER_HOST_KERNEL, address);
+  return (KpFrame){ .layer = KP_LAYER_HOST_KERNEL, .offset = address, .function_offset = address };
+}
+
+static gboolean
+is_root (const KpKernelChains *self, guint64 address, const KpFrame *frame)
+{
+  return (self->entry_text_start <= address && address < self->entry_text_end) ||
+         (frame->name != NULL && self->arch->is_kernel_root (frame->name));
+}
+
+KpStackEnd
+kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses, guint n_addresses,
+                       GArray *frames)
+{
+  gboolean is_caller = FALSE;
+  gboolean at_root = TRUE;
+
+  for (guint i = 0; i < n_addresses; i++) {
+    KpFrame frame;
+
+    /* A kernel thread has no user registers to end at, so its chain ends in a zero. */
+    if (addresses[i] == 0)
+      return at_root ? KP_STACK_WHOLE : KP_STACK_BAD_ADDRESS;
+    frame = locate (self, is_caller ? addresses[i] - 1 : addresses[i]);
+    g_array_append_val (frames, frame);
+    at_root = self->symbols == NULL || is_root (self, addresses[i], &frame);
+    is_caller = frame.name == NULL || !self->arch->is_kernel_interrupt_entry (frame.name);
+  }
+  if (n_addresses >= PERF_MAX_STACK_DEPTH)
+    return KP_STACK_TOO_DEEP;
+  return at_root ? KP_STACK_WHOLE : KP_STACK_NO_UNWIND_INFO;
+}

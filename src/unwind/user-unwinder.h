@@ -1,0 +1,32 @@
+/* Walks a host process's stacks by their DWARF tables. No frame is ever guessed. */
+#pragma once
+
+#include "src/unwind/address-space.h"
+#include "src/unwind/stack-end.h"
+
+#define KP_USER_MAX_FRAMES 512
+
+typedef struct _KpUserUnwinder KpUserUnwinder;
+
+typedef enum {
+  KP_UNWIND_CACHED_RULES, /* libunwind takes over a stack that these can't express. */
+  KP_UNWIND_LIBUNWIND,    /* Slow; the yardstick for the other. */
+} KpUnwindMethod;
+
+/* Bytes copied from the stack pointer upwards. */
+typedef struct {
+  guint64 sp;
+  KpCursor bytes;
+} KpStackCopy;
+
+/* A KpReadWord for a KpStackCopy. */
+gboolean kp_stack_copy_read_word (gpointer copy, guint64 address, guint64 *word);
+
+/* @space must outlive the result. */
+KpUserUnwinder *kp_user_unwinder_new (KpAddressSpace *space, KpUnwindMethod method);
+void kp_user_unwinder_free (KpUserUnwinder *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpUserUnwinder, kp_user_unwinder_free)
+
+/* Appends to @frames, of KpFrame, leaf first. Their strings live as long as the address space. */
+KpStackEnd kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read_word,
+                                  gpointer memory, GArray *frames);
