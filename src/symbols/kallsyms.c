@@ -28,7 +28,7 @@ typedef struct {
 
 typedef struct {
   guint64 start;
-  guint32 name_offset;
+  char *name;
 } Section;
 
 /* The kernel, a module, or a pseudo-module of generated code. */
@@ -64,6 +64,8 @@ image_free (gpointer data)
 
   g_free (image->name);
   g_free (image->build_id);
+  for (guint i = 0; i < image->sections->len; i++)
+    g_free (g_array_index (image->sections, Section, i).name);
   g_array_unref (image->sections);
   g_free (image);
 }
@@ -165,11 +167,14 @@ gboolean
 kp_kallsyms_add_section (KpKallsyms *self, const char *module, const char *section, guint64 start)
 {
   Image *image = ensure_image (self, module);
-  const Section entry = { .start = start, .name_offset = self->names->len };
+  Section entry = { .start = start };
 
-  if (!add_symbol (self, image, start, section, KP_RANK_NO_FUNCTION) ||
-      image->sections->len >= KP_KALLSYMS_MAX_SECTIONS)
+  if (image == NULL || image->sections->len >= KP_KALLSYMS_MAX_SECTIONS ||
+      strlen (section) > KP_KALLSYMS_MAX_NAME_LENGTH)
     return FALSE;
+
+  /* It is no symbol: a freed init section keeps its address, where another module may now lie. */
+  entry.name = g_strdup (section);
   g_array_append_val (image->sections, entry);
   return TRUE;
 }
@@ -334,12 +339,12 @@ kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 address)
   section = find_section (image, address);
   origin = section != NULL ? section->start : image->origin;
 
-  if (symbol->rank != KP_RANK_NO_FUNCTION)
+  if (symbol->rank != KP_RANK_NO_FUNCTION && symbol->address >= origin)
     frame.name = self->names->str + symbol->name_offset;
   frame.mapping.path = image->name;
   frame.mapping.build_id = image->build_id;
-  frame.mapping.section = section != NULL ? self->names->str + section->name_offset : NULL;
+  frame.mapping.section = section != NULL ? section->name : NULL;
   frame.offset = address - origin;
-  frame.function_offset = symbol->address - origin;
+  frame.function_offset = MAX (symbol->address, origin) - origin;
   return frame;
 }

@@ -192,6 +192,7 @@ test_sections (void)
   kp_kallsyms_add_section (symbols, "m", ".text.unlikely", 0xc0000800);
   kp_kallsyms_add_section (symbols, "m", ".altinstr_replacement", 0xc0000900);
   kp_kallsyms_add_section (symbols, "m", ".text", 0xc0000000);
+  kp_kallsyms_add_section (symbols, "earlier", ".init.text", 0xc0000814);
   kp_kallsyms_add (symbols, 0xc0000810, 't', "probe.cold", "m");
   kp_kallsyms_set_build_id (symbols, "m", "abcd");
   kp_kallsyms_seal (symbols);
