@@ -8,6 +8,7 @@ subdir('arch')
 subdir('perfdata')
 subdir('profile')
 subdir('report')
+subdir('protocol')
 subdir('symbols')
 subdir('unwind')
 

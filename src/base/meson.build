@@ -2,6 +2,7 @@ base_sources = files(
   'cursor.c',
   'encode.c',
   'error.c',
+  'io.c',
   'text.c',
 )
 core_sources += base_sources

@@ -1,0 +1,2 @@
+protocol_sources = files('wire.c')
+core_sources += protocol_sources
