@@ -36,4 +36,6 @@ elfutils_deps = [dependency('libelf'), dependency('libdw')]
 unwind_dep = dependency('libunwind-generic')
 
 subdir('src')
+subdir('kvm')
+subdir('guest-agent')
 subdir('tests')

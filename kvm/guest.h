@@ -4,7 +4,8 @@
  * come later. No call here waits for the guest, and no trouble in the guest is an error: it is
  * reported as a gap, and samples still come back with as much as is known.
  *
- * Use a KpGuest from one thread at a time. */
+ * Use a KpGuest from one thread at a time; the thread that made it must outlive it. The program's
+ * main() must hand over to the reader, as kvm/reader/reader.h shows. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,0 +1,96 @@
+/* kvmprof-agent: runs in a guest, and tells kvmprof on the host where the kernel's functions are.
+ */
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "guest-agent/serial.h"
+#include "guest-agent/vsock.h"
+#include "src/base/error.h"
+#include "src/protocol/protocol.h"
+
+#define EXIT_USAGE 2
+
+typedef struct {
+  gboolean use_serial;
+  gboolean use_vsock;
+  gboolean show_version;
+} Options;
+
+static gboolean
+parse_options (int argc, char **argv, Options *options, GError **error)
+{
+  g_autofree char *transport = NULL;
+  const GOptionEntry entries[] = {
+    { "transport", 't', 0, G_OPTION_ARG_STRING, &transport, "Use only virtio-serial, or only vsock",
+      "NAME" },
+    { "version", 'V', 0, G_OPTION_ARG_NONE, &options->show_version, "Print the version" },
+    { NULL },
+  };
+  g_autoptr (GOptionContext) context = g_option_context_new (NULL);
+
+  g_option_context_set_summary (
+      context,
+      "Run this as root in a guest. It gives the kernel's symbols to kvmprof on the host,\n"
+      "on virtio-serial port " KP_AGENT_PORT_NAME
+      " and vsock port " G_STRINGIFY (KP_AGENT_VSOCK_PORT) ".");
+  g_option_context_add_main_entries (context, entries, NULL);
+  if (!g_option_context_parse (context, &argc, &argv, error))
+    return FALSE;
+  if (argc > 1)
+    return kp_fail (error, KP_ERROR_USAGE, "Unexpected argument '%s'", argv[1]);
+
+  options->use_serial = transport == NULL || g_str_equal (transport, "virtio-serial");
+  options->use_vsock = transport == NULL || g_str_equal (transport, "vsock");
+  return options->use_serial || options->use_vsock ||
+         kp_fail (error, KP_ERROR_USAGE, "The transport is virtio-serial or vsock, not '%s'",
+                  transport);
+}
+
+static void
+complain (const char *message)
+{
+  g_printerr ("kvmprof-agent: %s\n", message);
+}
+
+/* Beside virtio-serial, a guest without vsock is nothing to remark on. */
+static gpointer
+serve_vsock_too (gpointer data)
+{
+  g_autoptr (GError) error = NULL;
+
+  kp_vsock_serve (&error);
+  if (error->code != KP_ERROR_UNSUPPORTED)
+    complain (error->message);
+  return NULL;
+}
+
+int
+main (int argc, char **argv)
+{
+  g_autoptr (GError) error = NULL;
+  Options options = { 0 };
+
+  if (!parse_options (argc, argv, &options, &error)) {
+    g_printerr ("kvmprof-agent: %s; see 'kvmprof-agent --help'\n", error->message);
+    return EXIT_USAGE;
+  }
+  if (options.show_version) {
+    g_print ("kvmprof-agent %s (protocol %d)\n", KP_VERSION, KP_PROTOCOL_VERSION);
+    return EXIT_SUCCESS;
+  }
+  if (geteuid () != 0) {
+    complain ("Only root may see the kernel's addresses; run it with sudo");
+    return EXIT_FAILURE;
+  }
+
+  (void) signal (SIGPIPE, SIG_IGN);
+  if (options.use_serial && options.use_vsock)
+    g_thread_unref (g_thread_new ("vsock", serve_vsock_too, NULL));
+  if (options.use_serial)
+    kp_serial_serve (&error);
+  else
+    kp_vsock_serve (&error);
+  complain (error->message);
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,18 @@
+agent_server_sources = files('content.c', 'reply.c', 'server.c')
+
+# GLib can look users up, which in a static program needs the shared libc it was built with. The
+# agent never does, so those calls are cut off, and the linker's warnings with them.
+agent_link_args = ['-static', '-Wl,--gc-sections']
+foreach function : ['getpwnam_r', 'getpwuid', 'getpwuid_r']
+  agent_link_args += '-Wl,--wrap=@0@,--defsym=__wrap_@0@=abort'.format(function)
+endforeach
+
+kvmprof_agent = executable(
+  'kvmprof-agent',
+  ['main.c', 'serial.c', 'vsock.c', agent_server_sources, base_sources, protocol_sources],
+  include_directories: top_inc,
+  dependencies: [dependency('glib-2.0', static: true), dependency('libzstd', static: true)],
+  link_args: agent_link_args,
+  override_options: ['b_sanitize=none'],
+  install: true,
+)

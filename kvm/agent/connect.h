@@ -1,0 +1,8 @@
+/* Connects to an agent's channel. Each returns a non-blocking socket, or -1. KP_ERROR_NOT_FOUND
+ * means that nobody is listening just now. */
+#pragma once
+
+#include <glib.h>
+
+int kp_connect_unix (const char *path, GError **error);
+int kp_connect_vsock (guint32 cid, guint32 port, int timeout_ms, GError **error);

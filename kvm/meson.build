@@ -1,0 +1,29 @@
+kvm_sources = files(
+  'agent/client.c',
+  'agent/connect.c',
+  'agent/qemu-ga.c',
+  'guest.c',
+  'reader/advice.c',
+  'reader/broker.c',
+  'reader/flat.c',
+  'reader/link.c',
+  'reader/messages.c',
+  'reader/namer.c',
+  'reader/process.c',
+  'reader/reader.c',
+  'reader/sandbox.c',
+  'reader/source-agent.c',
+  'reader/source-files.c',
+  'reader/source-qemu-ga.c',
+  'reader/source.c',
+  'reader/vmlinux.c',
+)
+kvm_deps = [core_dep, dependency('libelf'), dependency('libseccomp')]
+
+kvm_lib = static_library(
+  'kvm',
+  kvm_sources,
+  c_args: '-DKP_SANITIZED=@0@'.format(get_option('b_sanitize') == 'none' ? 0 : 1),
+  dependencies: kvm_deps,
+)
+kvm_dep = declare_dependency(link_with: kvm_lib, dependencies: kvm_deps)

@@ -1,0 +1,27 @@
+#include "kvm/reader/flat.h"
+
+#include "src/unwind/stack-end.h"
+
+static void
+append (GArray *frames, KpFrame frame)
+{
+  g_array_append_val (frames, frame);
+}
+
+void
+kp_flat_stack_append (GArray *frames, const KpKallsyms *symbols, guint64 ip_gva)
+{
+  const KpLayer layer = KP_LAYER_GUEST_KERNEL;
+
+  append (frames, kp_frame_marker (KP_FRAME_GUEST, layer, NULL));
+  if (!kp_gva_is_kernel (ip_gva)) {
+    append (frames, (KpFrame){ .layer = KP_LAYER_GUEST_USER });
+    return;
+  }
+
+  append (frames, kp_frame_marker (KP_FRAME_CUT, layer, kp_stack_end_id (KP_STACK_NOT_UNWOUND)));
+  if (symbols != NULL)
+    append (frames, kp_kallsyms_locate (symbols, layer, ip_gva));
+  else
+    append (frames, (KpFrame){ .layer = layer, .offset = ip_gva, .function_offset = ip_gva });
+}

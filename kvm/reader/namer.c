@@ -1,0 +1,165 @@
+#include "kvm/reader/namer.h"
+
+#include "kvm/reader/advice.h"
+#include "kvm/reader/broker.h"
+#include "kvm/reader/source.h"
+#include "kvm/reader/vmlinux.h"
+#include "src/base/fd.h"
+#include "src/base/io.h"
+
+/* Later tries are brief, because the end of a recording may have to wait for one. */
+#define FIRST_GREETING_MS 3000
+#define LATER_GREETING_MS 500
+#define RETRY_INTERVAL_MS 3000
+
+/* Symbols fit poorly if they miss over a fifth of at least this many samples. */
+#define MIN_SAMPLES_TO_JUDGE 20
+#define POOR_FIT_DIVISOR 5
+
+struct _KpNamer {
+  const KpReaderConfig *config;
+  KpLink *samples;
+  KpLink *broker;
+
+  KpVmlinux *vmlinux;
+  KpKernelInfo *files; /* Read, but not yet adopted. */
+  KpKernelInfo *kernel;
+  GError *failure; /* Of the latest try. */
+  gint64 next_try_us;
+
+  guint64 n_early_samples; /* From before there were symbols. */
+  guint64 n_samples;
+  guint64 n_unnamed;
+};
+
+static gboolean
+open_vmlinux (KpNamer *self, GError **error)
+{
+  kp_autofd int fd = kp_broker_open (self->broker, KP_RESOURCE_VMLINUX, 0, error);
+
+  self->vmlinux = fd >= 0 ? kp_vmlinux_new (fd, error) : NULL;
+  if (self->vmlinux == NULL)
+    g_prefix_error (error, "Cannot use --guestvmlinux '%s': ", self->config->vmlinux_path);
+  return self->vmlinux != NULL;
+}
+
+/* Takes @kernel. */
+static void
+adopt (KpNamer *self, KpKernelInfo *kernel)
+{
+  g_autoptr (GError) error = NULL;
+
+  if (self->vmlinux != NULL && !kp_vmlinux_add_to (self->vmlinux, kernel, &error))
+    kp_advise_unused_vmlinux (self->samples, self->config, error->message);
+  kp_kallsyms_set_build_id (kernel->symbols, NULL, kernel->build_id);
+  kp_kallsyms_seal (kernel->symbols);
+  self->kernel = kernel;
+  self->next_try_us = KP_NO_DEADLINE;
+
+  kp_message_queue_fact (self->samples, "guest.symbols", kernel->source);
+  if (kernel->release != NULL)
+    kp_message_queue_fact (self->samples, "guest.kernel", kernel->release);
+}
+
+KpNamer *
+kp_namer_new (const KpReaderConfig *config, KpLink *samples, KpLink *broker, GError **error)
+{
+  g_autoptr (KpNamer) self = g_new0 (KpNamer, 1);
+
+  self->config = config;
+  self->samples = samples;
+  self->broker = broker;
+  if (config->symbols == KP_GUEST_SYMBOLS_NONE && config->kallsyms_path == NULL)
+    self->next_try_us = KP_NO_DEADLINE;
+
+  if (config->vmlinux_path != NULL && !open_vmlinux (self, error))
+    return NULL;
+  if (config->kallsyms_path != NULL) {
+    self->files = kp_source_load_files (broker, config, error);
+    if (self->files == NULL)
+      return NULL;
+  }
+  return g_steal_pointer (&self);
+}
+
+void
+kp_namer_free (KpNamer *self)
+{
+  if (self == NULL)
+    return;
+  kp_vmlinux_free (self->vmlinux);
+  kp_kernel_info_free (self->files);
+  kp_kernel_info_free (self->kernel);
+  g_clear_error (&self->failure);
+  g_free (self);
+}
+
+static KpKernelInfo *
+load_kernel (KpNamer *self, int greeting_ms, GError **error)
+{
+  if (self->files != NULL)
+    return g_steal_pointer (&self->files);
+
+  switch (self->config->symbols) {
+  case KP_GUEST_SYMBOLS_QEMU_GA:
+    return kp_source_load_qemu_ga (self->broker, self->config, greeting_ms, error);
+  case KP_GUEST_SYMBOLS_MEMORY:
+    kp_fail (error, KP_ERROR_UNSUPPORTED, "it is needed, as the guest's memory cannot be read");
+    return NULL;
+  default:
+    return kp_source_load_agent (self->broker, self->config, greeting_ms, error);
+  }
+}
+
+const KpKallsyms *
+kp_namer_update (KpNamer *self)
+{
+  if (g_get_monotonic_time () >= self->next_try_us) {
+    const int greeting_ms = self->failure == NULL ? FIRST_GREETING_MS : LATER_GREETING_MS;
+    KpKernelInfo *kernel;
+
+    kp_link_queue (self->samples, KP_MESSAGE_LOADING, NULL);
+    kp_link_drain (self->samples, -1, NULL);
+    g_clear_error (&self->failure);
+    kernel = load_kernel (self, greeting_ms, &self->failure);
+
+    if (kernel != NULL)
+      adopt (self, kernel);
+    else if (self->failure->code == KP_ERROR_NOT_FOUND)
+      self->next_try_us = kp_deadline_after (RETRY_INTERVAL_MS);
+    else
+      self->next_try_us = KP_NO_DEADLINE;
+  }
+  return self->kernel != NULL ? self->kernel->symbols : NULL;
+}
+
+void
+kp_namer_count (KpNamer *self, const KpFrame *leaf)
+{
+  if (self->kernel == NULL) {
+    self->n_early_samples++;
+  } else {
+    self->n_samples++;
+    self->n_unnamed += leaf->name == NULL;
+  }
+}
+
+void
+kp_namer_finish (KpNamer *self)
+{
+  if (self->kernel == NULL) {
+    kp_message_queue_fact (self->samples, "guest.symbols", "none");
+    if (self->failure != NULL)
+      kp_advise_no_symbols (self->samples, self->config, self->failure);
+    if (self->vmlinux != NULL)
+      kp_advise_unused_vmlinux (self->samples, self->config,
+                                "nothing says where KASLR has put the guest's kernel");
+    return;
+  }
+
+  if (self->n_early_samples > 0)
+    kp_advise_late_symbols (self->samples, self->n_early_samples);
+  if (self->n_samples >= MIN_SAMPLES_TO_JUDGE &&
+      self->n_unnamed > self->n_samples / POOR_FIT_DIVISOR)
+    kp_advise_poor_fit (self->samples, self->config, self->n_unnamed, self->n_samples);
+}

@@ -1,0 +1,71 @@
+#include "kvm/reader/process.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "kvm/reader/messages.h"
+#include "kvm/reader/reader.h"
+#include "src/base/fd.h"
+
+/* Room for the snapshots that come between two dispatches. */
+#define SEND_BUFFER_SIZE (4 * 1024 * 1024)
+
+static KpLink *
+open_link (int *far_end, GError **error)
+{
+  const int size = SEND_BUFFER_SIZE;
+  int ends[2];
+
+  if (socketpair (AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+    kp_fail_errno (error, "cannot make its socket");
+    return NULL;
+  }
+  if (setsockopt (ends[0], SOL_SOCKET, SO_SNDBUFFORCE, &size, sizeof size) < 0)
+    setsockopt (ends[0], SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+  *far_end = ends[1];
+  return kp_link_new (ends[0]);
+}
+
+static void
+leave_terminal (gpointer data)
+{
+  setsid ();
+}
+
+GPid
+kp_reader_process_start (KpLink **sample_link, KpLink **broker_link, GError **error)
+{
+  static const char *const argv[] = { "/proc/self/exe", KP_READER_NAME, KP_READER_ARGUMENT, NULL };
+  static const char *const environment[] = { NULL };
+  static const int target_fds[] = { KP_READER_SAMPLE_FD, KP_READER_BROKER_FD };
+  const GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_FILE_AND_ARGV_ZERO |
+                            G_SPAWN_STDOUT_TO_DEV_NULL |
+                            (KP_SANITIZED ? 0 : G_SPAWN_STDERR_TO_DEV_NULL);
+  kp_autofd int sample_fd = -1;
+  kp_autofd int broker_fd = -1;
+  g_autoptr (KpLink) samples = open_link (&sample_fd, error);
+  g_autoptr (KpLink) broker = samples != NULL ? open_link (&broker_fd, error) : NULL;
+  const int source_fds[] = { sample_fd, broker_fd };
+  GPid pid;
+
+  if (broker == NULL ||
+      !g_spawn_async_with_pipes_and_fds (NULL, argv, environment, flags, leave_terminal, NULL, -1,
+                                         -1, -1, source_fds, target_fds, G_N_ELEMENTS (target_fds),
+                                         &pid, NULL, NULL, NULL, error))
+    return 0;
+
+  *sample_link = g_steal_pointer (&samples);
+  *broker_link = g_steal_pointer (&broker);
+  return pid;
+}
+
+int
+kp_reader_process_end (GPid pid)
+{
+  int status = 0;
+
+  kill (pid, SIGKILL);
+  TEMP_FAILURE_RETRY (waitpid (pid, &status, 0));
+  return WIFSIGNALED (status) && WTERMSIG (status) != SIGKILL ? WTERMSIG (status) : 0;
+}

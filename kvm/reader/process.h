@@ -1,0 +1,12 @@
+/* Starts and ends the guest reader's process. */
+#pragma once
+
+#include "kvm/reader/link.h"
+
+/* Runs this program again as the reader: with no environment, in a session of its own (so that
+ * Ctrl-C passes it by), and with no descriptors but the far ends of these two links.
+ * Returns: its pid, or 0. */
+GPid kp_reader_process_start (KpLink **sample_link, KpLink **broker_link, GError **error);
+
+/* Kills and reaps it. Returns: the signal that had already ended it, or 0. */
+int kp_reader_process_end (GPid pid);
