@@ -8,3 +8,14 @@ core_tests = [
 foreach name : core_tests
   test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: core_dep), protocol: 'tap')
 endforeach
+
+# Likewise, with what each needs beyond its own file.
+kvm_tests = {
+  'agent': ['fake-agent.c', agent_server_sources],
+  'guest': ['fake-agent.c'],
+}
+
+foreach name, sources : kvm_tests
+  program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: kvm_dep)
+  test(name, program, protocol: 'tap', timeout: 300)
+endforeach
