@@ -1,5 +1,8 @@
-# shellcheck shell=bash disable=SC2154,SC2016
+# shellcheck shell=bash
 # The lab is only worth testing in while it is like a real host.
+
+slow_tests=(test_guest_reboots_within_the_same_qemu test_options_reach_the_guest
+  test_user_runs_a_session_domain test_newer_host_can_swap)
 
 test_qemu_is_confined_as_on_a_real_host() {
   local pid
@@ -45,4 +48,40 @@ test_user_may_use_kvm_and_nothing_else() {
   use_host
   assert_status 0 host as-user test -w /dev/kvm
   assert_status 1 host as-user test -r /sys/kernel/tracing/trace
+}
+
+test_guest_reboots_within_the_same_qemu() {
+  local pid
+  use_guest
+  pid=$(domain_pid)
+  guest touch /tmp/before
+  lab reboot vm1
+  assert_status 1 guest test -e /tmp/before
+  assert_equal "$(domain_pid)" "$pid" "QEMU's process id"
+}
+
+test_options_reach_the_guest() {
+  use_guest --kernel 6.12 --vcpus 2 --memory 5000 --cpu -la57 --disk-format qcow2 --net --vsock
+  assert_matches "$(guest uname -r)" '^6\.12\.'
+  assert_equal "$(guest nproc)" 2 "the number of vCPUs"
+  assert_at_least "$(guest awk '/MemTotal/ { print $2 }' /proc/meminfo)" 4500000 "RAM in KiB"
+  assert_lacks "$(guest cat /proc/cpuinfo)" la57
+  assert_status 0 guest ping -c 1 -W 60 10.0.0.1
+  assert_contains "$(host ps -eLo comm)" "vhost-$(domain_pid)"
+  assert_status 0 guest 'mke2fs /dev/vda && modprobe ext4 && mkdir /mnt && mount -t ext4 /dev/vda /mnt'
+}
+
+test_user_runs_a_session_domain() {
+  use_guest --session
+  assert_contains "$(host as-user virsh -c qemu:///session list)" vm1
+  assert_contains "$(guest dmesg)" 'Hypervisor detected: KVM'
+}
+
+test_newer_host_can_swap() {
+  use_host --kernel 6.12
+  assert_matches "$(host uname -r)" '^6\.12\.'
+  host 'cd /var/lib/libvirt/images && fallocate -l 64M swap && mkswap -q swap && swapon swap'
+  assert_contains "$(host cat /proc/swaps)" images/swap
+  use_guest
+  assert_contains "$(guest dmesg)" 'Hypervisor detected: KVM'
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016
+# shellcheck shell=bash
 # The relay and the harness themselves, since every other test leans on them.
 
 test_commands_keep_their_streams_and_status() {

@@ -1,17 +1,19 @@
-# shellcheck shell=bash source-path=SCRIPTDIR
+# shellcheck shell=bash
 # Loads the lab's functions, and sets the shell options that they rely on.
 
 set -euo pipefail
 shopt -s inherit_errexit
 
+# shellcheck source=tests/lab/lib/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
-. "$LAB_SOURCE/lib/amd.sh"
-. "$LAB_SOURCE/lib/apt.sh"
-. "$LAB_SOURCE/lib/bare.sh"
-. "$LAB_SOURCE/lib/domain-xml.sh"
-. "$LAB_SOURCE/lib/domain.sh"
-. "$LAB_SOURCE/lib/guest.sh"
-. "$LAB_SOURCE/lib/host.sh"
-. "$LAB_SOURCE/lib/initramfs.sh"
-. "$LAB_SOURCE/lib/kernel.sh"
-. "$LAB_SOURCE/lib/line.sh"
+. "$TOP/tests/lab/lib/amd.sh"
+. "$TOP/tests/lab/lib/apt.sh"
+. "$TOP/tests/lab/lib/bare.sh"
+. "$TOP/tests/lab/lib/build.sh"
+. "$TOP/tests/lab/lib/domain-xml.sh"
+. "$TOP/tests/lab/lib/domain.sh"
+. "$TOP/tests/lab/lib/guest.sh"
+. "$TOP/tests/lab/lib/host.sh"
+. "$TOP/tests/lab/lib/initramfs.sh"
+. "$TOP/tests/lab/lib/kernel.sh"
+. "$TOP/tests/lab/lib/line.sh"

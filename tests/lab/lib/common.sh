@@ -10,6 +10,9 @@ RELAY=$BUILD_DIR/tests/lab/relay/lab-relay
 PATH=$PATH:/usr/sbin
 export TOP LAB_SOURCE BUILD_DIR LAB_DIR LAB_CACHE RELAY
 
+# Kernel arguments that skip the checks which are slow, or fail falsely, on an emulated CPU.
+export QUICK_BOOT='console=ttyS0 quiet panic=-1 no_timer_check tsc=nowatchdog cryptomgr.notests'
+
 say() {
   echo "${0##*/}: $*" >&2
 }
@@ -17,6 +20,12 @@ say() {
 die() {
   say "$@"
   exit 1
+}
+
+# Prints the comment at the head of the running script, and exits as for bad usage.
+show_usage() {
+  sed -n '1d; /^# shellcheck/q; s/^# \?//p' "$0" >&2
+  exit 2
 }
 
 # await SECONDS COMMAND...: repeats COMMAND until it succeeds; fails once SECONDS have passed.
@@ -46,7 +55,7 @@ cached() {
       [[ ! -d $folder ]] || exit 0
       rm -rf "$folder.part"
       mkdir "$folder.part"
-      cd "$folder.part"
+      cd "$folder.part" || exit
       "$@" >&2
       mv "$folder.part" "$folder"
     ) 9>"$folder.lock"

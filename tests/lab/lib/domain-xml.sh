@@ -39,6 +39,7 @@ XML
 }
 
 # domain_xml NAME HOME: HOME is the folder on the host that holds the domain's files.
+# qboot stands in for SeaBIOS, whose many exits would double the time before the kernel starts.
 domain_xml() {
   local name=$1 home=$2 iothreads='<iothreads>1</iothreads>' iothread="iothread='1'"
   [[ ! -v guest[no-iothread] ]] || iothreads='' iothread=''
@@ -50,6 +51,7 @@ domain_xml() {
   $iothreads
   <os>
     <type arch='x86_64' machine='${guest[machine]}'>hvm</type>
+    <loader type='rom'>/usr/share/qemu/qboot.rom</loader>
     <kernel>$home/vmlinuz</kernel>
     <initrd>$home/initrd.cpio</initrd>
     <cmdline>$(guest_command_line)</cmdline>

@@ -1,8 +1,7 @@
 # shellcheck shell=bash
 # The small guest that the labs, the native tests and the demo all boot: its options and its image.
 
-GUEST_LINES=4
-GUEST_BOOT_SECONDS=180
+export GUEST_LINES=4 GUEST_BOOT_SECONDS=180
 
 # parse_guest_options OPTION...: fills the table `guest` and the lists guest_modules and
 # guest_programs. `lab help` describes the options.
@@ -36,7 +35,7 @@ parse_guest_options() {
 }
 
 guest_command_line() {
-  echo "console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests ${guest[append]}"
+  echo "$QUICK_BOOT noreplace-smp ${guest[append]}"
 }
 
 # Prints the part of the guest's start-up that depends on its options.

@@ -55,7 +55,7 @@ host_up() {
   host_down
   mkdir -p "$LAB_DIR"/{domains,host}
   "boot_${vendor}_host" "$kernel" "$cpus" "$memory" \
-    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check cryptomgr.notests $append"
+    "$QUICK_BOOT mitigations=off $append"
   if ! host_answers 300; then
     tail -n 30 "$LAB_DIR/host/console.log" >&2
     end_process "$LAB_DIR/host/pid"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2034 # Variables are shared with the lab and the tests.
+# shellcheck shell=bash
 # The machines that a test works on. Booting is slow, so a test takes over the host and the guest
 # that the one before it left, if they were started with the same options and are unharmed.
 
@@ -73,7 +73,6 @@ spoil_guest() {
 # host [--background] COMMAND: as `lab host`, but in the test's working directory.
 host() {
   parse_command "$@"
-  # shellcheck disable=SC2016 # The host's shell expands these.
   run_and_track host "$1" lab host sh -c 'cd "$0" && exec "$@"' "$PWD" "${remote_command[@]}"
 }
 

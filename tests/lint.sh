@@ -1,0 +1,65 @@
+#!/bin/bash
+# Checks the code without running it, and prints TAP.
+#
+#   tests/lint.sh [format|shell|includes|clang|tidy]...
+#
+# With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match.
+# shellcheck source=tests/lab/lib/all.sh
+. "$(dirname "$(realpath "$0")")/lab/lib/all.sh"
+
+CLANG_BUILD=$BUILD_DIR-clang
+
+project_files() {
+  git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+check_format() {
+  project_files '*.[ch]' | xargs clang-format --dry-run --Werror
+}
+
+check_shell() {
+  project_files | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
+}
+
+# includes_only FOLDER REGEX: FOLDER includes no header of ours but those whose path starts so.
+# A header without a folder is one that the build generates.
+includes_only() {
+  ! project_files "$1/*.[ch]" | xargs -r grep -HnE '^ *# *include "[^"]*/' |
+    grep -vE "include \"($2)[^.]*(\.[a-z]+)+\""
+}
+
+check_includes() {
+  includes_only src 'src/' &&
+    includes_only kvm '(src|kvm)/' &&
+    includes_only host '(src|kvm|host)/' &&
+    includes_only guest-agent 'guest-agent/|src/(base|protocol)/|src/symbols/(build-id|elf)'
+}
+
+check_clang() {
+  CC=clang build_project "$CLANG_BUILD" -Dwerror=true
+}
+
+check_tidy() {
+  [[ -e $CLANG_BUILD/compile_commands.json ]] || check_clang || return
+  jq -r '.[].file | select(startswith("../")) | ltrimstr("../")' \
+    "$CLANG_BUILD/compile_commands.json" | sort -u | grep -E "${TIDY_FILES:-.}" |
+    xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$CLANG_BUILD" \
+      2> >(grep -v 'warnings\? generated' >&2)
+}
+
+cd "$TOP" || exit
+(($# > 0)) || set -- format shell includes clang tidy
+install_packages build lint
+status=0 number=0
+for check; do
+  number=$((number + 1))
+  if output=$("check_$check" 2>&1); then
+    echo "ok $number - lint: $check"
+  else
+    echo "not ok $number - lint: $check"
+    echo "#   ${output//$'\n'/$'\n'#   }"
+    status=1
+  fi
+done
+echo "1..$number"
+((status == 0))
