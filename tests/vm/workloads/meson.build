@@ -1,6 +1,7 @@
 # Each name is a static program, built from NAME.c, that every guest of the lab has in /bin.
 # So has any other executable that is built in this folder.
 workloads = [
+  'agent-peer',
 ]
 
 foreach name : workloads
