@@ -53,11 +53,16 @@ static gboolean
 filter_system_calls (GError **error)
 {
   static const int allowed[] = {
-    SCMP_SYS (brk),           SCMP_SYS (mmap),       SCMP_SYS (mremap),  SCMP_SYS (munmap),
-    SCMP_SYS (mprotect),      SCMP_SYS (madvise),    SCMP_SYS (read),    SCMP_SYS (write),
-    SCMP_SYS (lseek),         SCMP_SYS (close),      SCMP_SYS (recvmsg), SCMP_SYS (sendmsg),
-    SCMP_SYS (poll),          SCMP_SYS (ppoll),      SCMP_SYS (futex),   SCMP_SYS (restart_syscall),
+    SCMP_SYS (brk),           SCMP_SYS (mmap),
+    SCMP_SYS (mremap),        SCMP_SYS (munmap),
+    SCMP_SYS (mprotect),      SCMP_SYS (madvise),
+    SCMP_SYS (read),          SCMP_SYS (write),
+    SCMP_SYS (lseek),         SCMP_SYS (close),
+    SCMP_SYS (recvmsg),       SCMP_SYS (sendmsg),
+    SCMP_SYS (poll),          SCMP_SYS (ppoll),
+    SCMP_SYS (futex),         SCMP_SYS (restart_syscall),
     SCMP_SYS (clock_gettime), SCMP_SYS (exit_group),
+    SCMP_SYS (sigaltstack),
   };
 
   /* The rest fail rather than kill: libc and GLib look for optional files, such as translations. */

@@ -24,6 +24,7 @@ static const char kallsyms[] = "ffffffff9a000000 T _stext\n"
 static const char modules[] = "virtio_blk 16384 2 - Live 0xffffffffc0000000\n";
 
 typedef struct {
+  char *folder;
   KpGuest *guest;
   GString *log; /* A line for each callback. */
   guint n_submitted;
@@ -78,8 +79,8 @@ static const KpGuestCallbacks callbacks = { log_stack, log_gap, log_fact };
 static void
 set_up (Fixture *fixture, gconstpointer data)
 {
-  g_assert_no_errno (g_mkdir_with_parents (g_get_user_cache_dir (), 0700));
-  g_assert_no_errno (g_chdir (g_get_user_cache_dir ()));
+  fixture->folder = g_dir_make_tmp ("test-guest-XXXXXX", NULL);
+  g_assert_no_errno (g_chdir (fixture->folder));
   g_assert_true (g_file_set_contents ("kallsyms", kallsyms, -1, NULL));
   g_assert_true (g_file_set_contents ("modules", modules, -1, NULL));
   fixture->log = g_string_new (NULL);
@@ -95,6 +96,12 @@ tear_down (Fixture *fixture, gconstpointer data)
   g_clear_pointer (&fixture->agent, g_thread_join);
   kp_clear_fd (&fixture->listener);
   g_string_free (fixture->log, TRUE);
+
+  g_unlink ("channel");
+  g_unlink ("kallsyms");
+  g_unlink ("modules");
+  g_assert_no_errno (g_rmdir (fixture->folder));
+  g_free (fixture->folder);
 }
 
 static void
@@ -464,7 +471,7 @@ main (int argc, char **argv)
   if (kp_guest_reader_is_requested (argc, argv))
     return kp_guest_reader_main ();
 
-  g_test_init (&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+  g_test_init (&argc, &argv, NULL);
   (void) signal (SIGPIPE, SIG_IGN);
   add_test ("files/named", test_files, NULL);
   add_test ("files/of-another-boot", test_files_of_another_boot, NULL);
