@@ -37,5 +37,6 @@ unwind_dep = dependency('libunwind-generic')
 
 subdir('src')
 subdir('kvm')
+subdir('host')
 subdir('guest-agent')
 subdir('tests')

@@ -4,3 +4,4 @@ in_guest = {'link_args': '-static', 'override_options': ['b_sanitize=none']}
 subdir('lab/relay')
 subdir('unit')
 subdir('vm/workloads')
+subdir('vm/subjects')

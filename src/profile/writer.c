@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "src/base/encode.h"
+#include "src/base/file.h"
 #include "src/base/time.h"
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
@@ -255,19 +255,6 @@ encode_new_stacks (KpWriter *self, GByteArray *out)
   }
 }
 
-static gboolean
-write_all (int fd, const GByteArray *bytes, GError **error)
-{
-  for (gsize done = 0; done < bytes->len;) {
-    const gssize n_written = TEMP_FAILURE_RETRY (write (fd, bytes->data + done, bytes->len - done));
-
-    if (n_written < 0)
-      return kp_fail_errno (error, "Can't write the profile");
-    done += n_written;
-  }
-  return TRUE;
-}
-
 gboolean
 kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
 {
@@ -293,7 +280,11 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
   /* The next chunk will last about a second, and must end within its run's minute. */
   if (time_ns + KP_NS_PER_S >= self->run_start_ns + RUN_NS)
     start_run (self);
-  return write_all (self->fd, file, error);
+  return kp_file_write (self->fd, file->data, file->len) ||
+         kp_fail (
+             error, KP_ERROR_FAILED,
+             "Can't write the profile: %s; it keeps what came before. Free some space, or give another file with -o",
+             g_strerror (errno));
 }
 
 gboolean

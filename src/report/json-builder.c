@@ -86,3 +86,11 @@ kp_json_add_text (JsonBuilder *json, const char *key, const char *text)
   else
     kp_json_add_null (json, key);
 }
+
+void
+kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread)
+{
+  kp_json_add_number (json, "tid", thread->tid);
+  kp_json_add_text (json, "name", thread->name);
+  kp_json_add_text (json, "role", kp_role_name (thread->role));
+}

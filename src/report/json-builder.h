@@ -3,6 +3,8 @@
 
 #include <json-glib/json-glib.h>
 
+#include "src/profile/thread.h"
+
 #define KP_JSON_SCHEMA_VERSION 1
 
 /* Returns: (transfer full): with its top object open, and schema_version in it. */
@@ -22,3 +24,5 @@ void kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measur
 
 /* @text: (nullable): any bytes; those that could harm a terminal are spelt out. */
 void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);
+
+void kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread);

@@ -59,9 +59,7 @@ add_threads (JsonBuilder *json, const KpSelection *selection)
     const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
 
     kp_json_begin_object (json, NULL);
-    kp_json_add_number (json, "tid", share->thread->tid);
-    kp_json_add_text (json, "name", share->thread->name);
-    kp_json_add_text (json, "role", kp_role_name (share->thread->role));
+    kp_json_add_thread_members (json, share->thread);
     kp_json_add_number (json, "samples", share->all.count);
     add_layers (json, share);
     json_builder_end_object (json);

@@ -1,0 +1,143 @@
+#include "host/cli/commands.h"
+#include "host/cli/options.h"
+#include "host/cli/output.h"
+#include "host/cli/terminal.h"
+#include "host/sampler/role-probe.h"
+#include "host/target/vm.h"
+#include "src/base/error.h"
+#include "src/report/json-builder.h"
+#include "src/report/layout.h"
+
+typedef struct {
+  const KpVm *vm;
+  KpDomain *domain; /* (nullable) */
+  char *pause;      /* (nullable) */
+  KpHostStacks *host;
+  GPtrArray *threads;
+} Entry;
+
+static void
+entry_clear (Entry *self)
+{
+  g_ptr_array_unref (self->threads);
+  kp_host_stacks_free (self->host);
+  g_free (self->pause);
+  kp_domain_free (self->domain);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Entry, entry_clear)
+
+/* libvirt only adds to what /proc tells, so a VM is listed whether or not it answers. */
+static Entry
+inspect (const KpVm *vm, const char *uri)
+{
+  Entry entry = { vm };
+
+  if (kp_vm_get_uuid (vm) != NULL)
+    entry.domain = kp_domain_open (uri, kp_vm_get_uuid (vm), FALSE, NULL);
+  entry.pause =
+      entry.domain != NULL ? kp_domain_explain_pause (entry.domain) : kp_vm_explain_pause (vm);
+  entry.host = kp_role_probe (kp_vm_get_pid (vm), kp_arch_native ());
+  entry.threads = kp_threads_list (kp_host_stacks_get_threads (entry.host));
+  return entry;
+}
+
+static const char *
+get_name (const Entry *entry)
+{
+  return entry->domain != NULL ? kp_domain_get_name (entry->domain) : kp_vm_get_name (entry->vm);
+}
+
+static void
+append_text (const Entry *entry, GString *out)
+{
+  g_autofree char *domain = entry->domain != NULL
+                                ? g_strdup_printf (", domain %u", kp_domain_get_id (entry->domain))
+                                : NULL;
+
+  if (out->len > 0)
+    g_string_append_c (out, '\n');
+  kp_layout_paragraph (
+      out, "%s: pid %d%s, %s, %s%s", get_name (entry), kp_vm_get_pid (entry->vm),
+      domain != NULL ? domain : "", kp_vm_uses_kvm (entry->vm) ? "KVM" : "emulated",
+      entry->pause != NULL ? "paused: " : "running", entry->pause != NULL ? entry->pause : "");
+  g_string_append_printf (out, "%9s  %-8s  %s\n", "TID", "Role", "Thread");
+  for (guint i = 0; i < entry->threads->len; i++) {
+    const KpThread *thread = g_ptr_array_index (entry->threads, i);
+
+    kp_layout_paragraph (out, "%9u  %-8s  %s", thread->tid, kp_role_name (thread->role),
+                         thread->name);
+  }
+}
+
+static void
+add_json (const Entry *entry, JsonBuilder *json)
+{
+  kp_json_begin_object (json, NULL);
+  kp_json_add_text (json, "name", get_name (entry));
+  kp_json_add_text (json, "uuid", kp_vm_get_uuid (entry->vm));
+  kp_json_add_number (json, "pid", kp_vm_get_pid (entry->vm));
+  kp_json_add_measure (json, "domain_id", entry->domain != NULL,
+                       entry->domain != NULL ? kp_domain_get_id (entry->domain) : 0);
+  kp_json_add_boolean (json, "kvm", kp_vm_uses_kvm (entry->vm));
+  kp_json_add_text (json, "paused", entry->pause);
+  kp_json_begin_array (json, "threads");
+  for (guint i = 0; i < entry->threads->len; i++) {
+    kp_json_begin_object (json, NULL);
+    kp_json_add_thread_members (json, g_ptr_array_index (entry->threads, i));
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+  json_builder_end_object (json);
+}
+
+static void
+list_vms (const char *uri, gboolean as_json, GString *out)
+{
+  g_autoptr (GPtrArray) vms = kp_vm_find_all ();
+  g_autoptr (JsonBuilder) json = kp_json_new ();
+
+  kp_json_begin_array (json, "vms");
+  for (guint i = 0; i < vms->len; i++) {
+    g_auto (Entry) entry = inspect (g_ptr_array_index (vms, i), uri);
+
+    if (as_json)
+      add_json (&entry, json);
+    else
+      append_text (&entry, out);
+  }
+  json_builder_end_array (json);
+
+  if (as_json)
+    kp_json_finish (json, out);
+  else if (vms->len == 0)
+    kp_terminal_say ("No VM is running on this host");
+}
+
+gboolean
+kp_command_list (char **argv, GError **error)
+{
+  static const char *const formats[] = { "text", "json", NULL };
+  g_autofree char *format = NULL;
+  g_autofree char *uri = NULL;
+  const GOptionEntry entries[] = {
+    { "format", 0, 0, KP_OPTION_ARG_TEXT, &format, "text or json", "FORMAT" },
+    { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &uri, "The libvirt to ask for ids and states", "URI" },
+    { NULL },
+  };
+  g_auto (GStrv) strays =
+      kp_options_parse (argv, NULL, "Shows the running VMs and their threads.", entries, error);
+  g_autoptr (GString) text = g_string_new (NULL);
+  guint as_json;
+
+  if (strays == NULL || !kp_options_parse_choice ("--format", format, formats, &as_json, error))
+    return FALSE;
+  if (strays[0] != NULL)
+    return kp_fail (error, KP_ERROR_USAGE, "Unexpected '%s'; 'kvmprof list' shows every VM",
+                    strays[0]);
+  if (kp_arch_native () == NULL)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED, "kvmprof inspects VMs only on x86-64 hosts");
+
+  list_vms (uri, as_json > 0, text);
+  return kp_output_write (NULL, text, error);
+}

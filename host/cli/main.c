@@ -1,0 +1,85 @@
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host/cli/commands.h"
+#include "host/cli/terminal.h"
+#include "kvm/reader/reader.h"
+#include "src/base/error.h"
+
+#define EXIT_USAGE 2
+
+static const struct {
+  const char *name;
+  const char *usage;
+  const char *summary;
+  gboolean (*run) (char **argv, GError **error);
+} commands[] = {
+  { "record", "TARGET", "Record until Ctrl-C, or for --duration", kp_command_record },
+  { "report", "FILE", "Show a profile as text, JSON or folded stacks", kp_command_report },
+  { "list", "", "Show the running VMs and their threads", kp_command_list },
+};
+
+static void
+print_usage (FILE *stream)
+{
+  fprintf (stream,
+           "kvmprof profiles a QEMU/KVM virtual machine, guest and host together.\n\n"
+           "  kvmprof %-14s Record for 10 s and print a summary\n",
+           "TARGET");
+  for (gsize i = 0; i < G_N_ELEMENTS (commands); i++)
+    fprintf (stream, "  kvmprof %-6s %-7s %s\n", commands[i].name, commands[i].usage,
+             commands[i].summary);
+  fputs ("\nTARGET is --domain NAME, --pid PID, or -- and a QEMU command line.\n"
+         "Add --help to a subcommand for its options.\n",
+         stream);
+}
+
+static gboolean
+run (char **argv, GError **error)
+{
+  if (g_str_equal (argv[1], "--help") || g_str_equal (argv[1], "-h") ||
+      g_str_equal (argv[1], "help")) {
+    print_usage (stdout);
+    return TRUE;
+  }
+  if (g_str_equal (argv[1], "--version")) {
+    puts ("kvmprof " KP_VERSION);
+    return TRUE;
+  }
+  if (argv[1][0] == '-')
+    return kp_command_default (argv, error);
+
+  for (gsize i = 0; i < G_N_ELEMENTS (commands); i++) {
+    if (g_str_equal (argv[1], commands[i].name)) {
+      g_autofree char *program = g_strconcat ("kvmprof ", commands[i].name, NULL);
+
+      g_set_prgname (program);
+      return commands[i].run (argv + 1, error);
+    }
+  }
+  return kp_fail (error, KP_ERROR_USAGE,
+                  "There is no subcommand '%s'; for a VM of that name, use --domain, or see "
+                  "'kvmprof --help'",
+                  argv[1]);
+}
+
+int
+main (int argc, char **argv)
+{
+  g_autoptr (GError) error = NULL;
+
+  if (kp_guest_reader_is_requested (argc, argv))
+    return kp_guest_reader_main ();
+
+  /* Names may be in any script, but numbers and messages stay the same for scripts to read. */
+  setlocale (LC_CTYPE, "");
+  if (argc < 2) {
+    print_usage (stderr);
+    return EXIT_USAGE;
+  }
+  if (run (argv, &error))
+    return EXIT_SUCCESS;
+  kp_terminal_say ("%s", error->message);
+  return g_error_matches (error, KP_ERROR, KP_ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,291 @@
+#include <glib-unix.h>
+
+#include "host/cli/commands.h"
+#include "host/cli/options.h"
+#include "host/cli/output.h"
+#include "host/cli/terminal.h"
+#include "host/sampler/perf-event.h"
+#include "host/sampler/recorder.h"
+#include "src/arch/arch.h"
+#include "src/base/error.h"
+#include "src/base/time.h"
+#include "src/profile/facts.h"
+#include "src/profile/reader.h"
+#include "src/report/layout.h"
+#include "src/report/report.h"
+
+#define DEFAULT_FREQUENCY_HZ 99
+#define DEFAULT_DURATION_NS (10 * KP_NS_PER_S)
+#define MAX_FREQUENCY_HZ 100000
+
+typedef struct {
+  char *domain;
+  char *uri;
+  int pid;
+  GStrv command;
+  char *output_path;
+  guint64 duration_ns; /* 0: until stopped. */
+  KpRecordOptions options;
+} Request;
+
+static void
+request_clear (Request *self)
+{
+  g_free (self->domain);
+  g_free (self->uri);
+  g_strfreev (self->command);
+  g_free (self->output_path);
+  g_free ((char *) self->options.kallsyms_path);
+  g_free ((char *) self->options.guest.kallsyms_path);
+  g_free ((char *) self->options.guest.modules_path);
+  g_free ((char *) self->options.guest.vmlinux_path);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Request, request_clear)
+
+static gboolean
+check_target (const Request *self, char **strays, GError **error)
+{
+  const int n_targets = (self->domain != NULL) + (self->pid != 0) + (self->command != NULL);
+
+  if (strays[0] != NULL)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "Unexpected '%s'; put --domain before a domain, or -- before a command",
+                    strays[0]);
+  if (n_targets != 1 || (self->command != NULL && self->command[0] == NULL))
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "Name one VM, with --domain NAME, --pid PID or -- and a QEMU command line; "
+                    "'kvmprof list' shows those that run");
+  if (self->uri != NULL && self->domain == NULL)
+    return kp_fail (error, KP_ERROR_USAGE, "--connect is for --domain; leave it out");
+  return TRUE;
+}
+
+static gboolean
+parse_pace (Request *self, int frequency_hz, const char *duration, GError **error)
+{
+  const gint64 limit_hz =
+      MIN (kp_perf_read_setting ("max_sample_rate", G_MAXINT), MAX_FREQUENCY_HZ);
+
+  if (frequency_hz < 1 || frequency_hz > limit_hz)
+    return kp_fail (error, KP_ERROR_USAGE, "-F can't be %d; this host allows 1 to %d", frequency_hz,
+                    (int) limit_hz);
+  self->options.frequency_hz = frequency_hz;
+  return duration == NULL ||
+         (kp_options_parse_time ("--duration", duration, &self->duration_ns, error) &&
+          (self->duration_ns > 0 ||
+           kp_fail (error, KP_ERROR_USAGE, "--duration can't be 0; give a time such as 30s")));
+}
+
+static gboolean
+parse_guest_choices (KpGuestConfig *guest, const char *stacks, const char *symbols, GError **error)
+{
+  /* In the order of their enums. */
+  static const char *const stack_choices[] = { "auto", "registers", "search", "off", NULL };
+  static const char *const symbol_choices[] = {
+    "auto", "agent", "memory", "qemu-ga", "none", NULL
+  };
+
+  return kp_options_parse_choice ("--guest-stacks", stacks, stack_choices, &guest->stacks, error) &&
+         kp_options_parse_choice ("--guest-symbols", symbols, symbol_choices, &guest->symbols,
+                                  error);
+}
+
+static gboolean
+parse_request (Request *self, char **argv, GError **error)
+{
+  KpGuestConfig *guest = &self->options.guest;
+  int frequency_hz = DEFAULT_FREQUENCY_HZ;
+  g_autofree char *duration = NULL;
+  g_autofree char *stacks = NULL;
+  g_autofree char *symbols = NULL;
+  const GOptionEntry entries[] = {
+    { "domain", 0, 0, KP_OPTION_ARG_TEXT, &self->domain, "A libvirt domain", "NAME|UUID|ID" },
+    { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &self->uri, "The libvirt to ask for it", "URI" },
+    { "pid", 'p', 0, G_OPTION_ARG_INT, &self->pid, "A running QEMU, with or without libvirt",
+      "PID" },
+    { "duration", 0, 0, KP_OPTION_ARG_TEXT, &duration, "How long to record, such as 30s", "TIME" },
+    { "freq", 'F', 0, G_OPTION_ARG_INT, &frequency_hz, "Samples per second of CPU time (99)",
+      "HZ" },
+    { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path, "Where to save the profile",
+      "FILE" },
+    { "guest-stacks", 0, 0, KP_OPTION_ARG_TEXT, &stacks, "auto, registers, search or off", "HOW" },
+    { "guest-symbols", 0, 0, KP_OPTION_ARG_TEXT, &symbols, "auto, agent, memory, qemu-ga or none",
+      "FROM" },
+    { "kallsyms", 0, 0, KP_OPTION_ARG_TEXT, &self->options.kallsyms_path,
+      "A copy of the host's /proc/kallsyms", "FILE" },
+    { "guestkallsyms", 0, 0, KP_OPTION_ARG_TEXT, &guest->kallsyms_path,
+      "A copy of the guest's /proc/kallsyms", "FILE" },
+    { "guestmodules", 0, 0, KP_OPTION_ARG_TEXT, &guest->modules_path,
+      "A copy of the guest's /proc/modules", "FILE" },
+    { "guestvmlinux", 0, 0, KP_OPTION_ARG_TEXT, &guest->vmlinux_path,
+      "The guest's kernel, with symbols", "FILE" },
+    { NULL },
+  };
+  g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
+  g_auto (GStrv) ours = NULL;
+  g_auto (GStrv) strays = NULL;
+
+  for (; *argv != NULL && !g_str_equal (*argv, "--"); argv++)
+    g_strv_builder_add (builder, *argv);
+  if (*argv != NULL)
+    self->command = g_strdupv (argv + 1);
+  ours = g_strv_builder_end (builder);
+
+  strays =
+      kp_options_parse (ours, "[-- qemu-system-x86_64 ARGS...]",
+                        "Records a VM, saves the profile and prints a summary.", entries, error);
+  return strays != NULL && check_target (self, strays, error) &&
+         parse_pace (self, frequency_hz, duration, error) &&
+         parse_guest_choices (guest, stacks, symbols, error);
+}
+
+static KpVm *
+open_vm (const Request *request, GError **error)
+{
+  const gboolean uses_qemu_ga = request->options.guest.symbols == KP_GUEST_SYMBOLS_QEMU_GA;
+  KpDomain *domain;
+
+  if (request->command != NULL)
+    return kp_vm_launch (request->command, error);
+  if (request->domain == NULL)
+    return kp_vm_open_pid (request->pid, error);
+
+  domain = kp_domain_open (request->uri, request->domain, uses_qemu_ga, error);
+  if (domain == NULL)
+    return NULL;
+  if (uses_qemu_ga)
+    kp_terminal_say (
+        "Asking qemu-guest-agent taints domain '%s' (custom-ga-command) until it stops",
+        kp_domain_get_name (domain));
+  return kp_vm_open_domain (domain, error);
+}
+
+static gboolean
+note_signal (gpointer was_signalled)
+{
+  /* With the handler gone, a second Ctrl-C ends kvmprof at once. */
+  *(gboolean *) was_signalled = TRUE;
+  return G_SOURCE_REMOVE;
+}
+
+/* Returns: (nullable): a KP_ENDED_BY_* string. */
+static const char *
+step_until_end (KpRecorder *recorder, const KpVm *vm, guint64 duration_ns,
+                const gboolean *was_signalled, GError **error)
+{
+  while (kp_recorder_step (recorder, error)) {
+    const guint64 elapsed_ns = kp_recorder_get_elapsed_ns (recorder);
+    guint64 nap_ns = KP_RECORDER_STEP_MS * KP_NS_PER_MS;
+
+    g_main_context_iteration (NULL, FALSE);
+    if (*was_signalled)
+      return KP_ENDED_BY_SIGNAL;
+    if (kp_vm_has_exited (vm))
+      return KP_ENDED_BY_VM;
+    if (duration_ns > 0 && elapsed_ns + nap_ns >= duration_ns) {
+      g_usleep ((MAX (duration_ns, elapsed_ns) - elapsed_ns) / KP_NS_PER_US);
+      return KP_ENDED_BY_DURATION;
+    }
+    kp_terminal_show_progress (elapsed_ns, duration_ns);
+    g_usleep (nap_ns / KP_NS_PER_US);
+  }
+  return NULL;
+}
+
+static gboolean
+record (const Request *request, const KpVm *vm, KpOutput *output, GError **error)
+{
+  static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+  g_autoptr (KpRecorder) recorder =
+      kp_recorder_new (vm, &request->options, kp_output_get_fd (output), error);
+  gboolean was_signalled = FALSE;
+  const char *ended_by = NULL;
+  gboolean is_saved;
+
+  if (recorder == NULL)
+    return FALSE;
+  for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
+    g_unix_signal_add (signals[i], note_signal, &was_signalled);
+
+  if (kp_recorder_start (recorder, error) && kp_output_begin (output, error)) {
+    if (request->duration_ns > 0)
+      kp_terminal_say ("Recording %s for %s; Ctrl-C ends it early", kp_vm_get_name (vm),
+                       kp_figure_time (request->duration_ns).text);
+    else
+      kp_terminal_say ("Recording %s; Ctrl-C ends it", kp_vm_get_name (vm));
+    ended_by = step_until_end (recorder, vm, request->duration_ns, &was_signalled, error);
+    kp_terminal_clear_progress ();
+  }
+  is_saved = ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
+  while (g_source_remove_by_user_data (&was_signalled))
+    continue;
+  return is_saved;
+}
+
+static gboolean
+summarise (const KpOutput *output, GError **error)
+{
+  g_autoptr (GBytes) file = kp_output_read_back (output, error);
+  g_autoptr (KpProfile) profile = file != NULL ? kp_profile_read (file, error) : NULL;
+  g_autoptr (KpSelection) all =
+      profile != NULL ? kp_selection_new (profile, &(KpFilter){ 0 }, error) : NULL;
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  if (all == NULL)
+    return FALSE;
+  kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
+  kp_report_summary (all, text);
+  return kp_output_write (NULL, text, error);
+}
+
+/* A VM that is gone explains whatever else went wrong. */
+static gboolean
+check_vm (const KpVm *vm, gboolean was_recorded, GError **error)
+{
+  g_autofree char *failure = kp_vm_explain_failure (vm);
+
+  if (failure == NULL && (was_recorded || !kp_vm_has_exited (vm)))
+    return was_recorded;
+  g_clear_error (error);
+  if (failure != NULL)
+    return kp_fail (error, KP_ERROR_FAILED, "%s %s; check that its command line works by itself",
+                    kp_vm_get_name (vm), failure);
+  return kp_fail (error, KP_ERROR_FAILED, "%s ended before it could be recorded; start it again",
+                  kp_vm_get_name (vm));
+}
+
+static gboolean
+run (char **argv, guint64 default_duration_ns, GError **error)
+{
+  g_auto (Request) request = { .duration_ns = default_duration_ns };
+  g_autoptr (KpOutput) output = NULL;
+  g_autoptr (KpVm) vm = NULL;
+
+  if (!parse_request (&request, argv, error))
+    return FALSE;
+  if (kp_arch_native () == NULL)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED, "kvmprof records only on x86-64 hosts");
+
+  /* The file comes first where it can, so that no VM is launched in vain. */
+  if (request.output_path != NULL && (output = kp_output_open (request.output_path, error)) == NULL)
+    return FALSE;
+  vm = open_vm (&request, error);
+  if (vm != NULL && output == NULL)
+    output = kp_output_create_default (kp_vm_get_name (vm), "kvmprof", error);
+  if (vm == NULL || output == NULL)
+    return FALSE;
+  return check_vm (vm, record (&request, vm, output, error) && summarise (output, error), error);
+}
+
+gboolean
+kp_command_default (char **argv, GError **error)
+{
+  return run (argv, DEFAULT_DURATION_NS, error);
+}
+
+gboolean
+kp_command_record (char **argv, GError **error)
+{
+  return run (argv, 0, error);
+}

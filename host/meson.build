@@ -1,0 +1,16 @@
+host_sources = []
+host_deps = [
+  kvm_dep,
+  dependency('libvirt'),
+  dependency('libvirt-qemu'),
+  dependency('libxml-2.0', include_type: 'system'),
+]
+
+subdir('cli')
+subdir('sampler')
+subdir('target')
+
+host_lib = static_library('host', host_sources, dependencies: host_deps)
+host_dep = declare_dependency(link_with: host_lib, dependencies: host_deps)
+
+kvmprof = executable('kvmprof', 'cli/main.c', dependencies: host_dep, install: true)

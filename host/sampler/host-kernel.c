@@ -1,0 +1,44 @@
+#include "host/sampler/host-kernel.h"
+
+#include "src/base/file.h"
+#include "src/symbols/build-id.h"
+
+static void
+add_build_id (KpKallsyms *symbols, const char *module, const char *notes_path)
+{
+  g_autoptr (GBytes) notes = kp_file_load (notes_path, NULL);
+  g_autofree char *build_id = NULL;
+
+  if (notes != NULL)
+    build_id = kp_build_id_from_notes (g_bytes_get_data (notes, NULL), g_bytes_get_size (notes));
+  if (build_id != NULL)
+    kp_kallsyms_set_build_id (symbols, module, build_id);
+}
+
+KpKallsyms *
+kp_host_kernel_load_symbols (const char *path, GError **error)
+{
+  g_autoptr (GBytes) text = kp_file_load (path != NULL ? path : "/proc/kallsyms", error);
+  g_autoptr (GBytes) modules = kp_file_load ("/proc/modules", NULL);
+  g_autoptr (GDir) dir = NULL;
+  KpKallsyms *symbols;
+  const char *module;
+
+  if (text == NULL)
+    return NULL;
+  /* A user who needs the copy can't see where the modules are either. */
+  symbols = kp_kallsyms_parse (text, path == NULL ? modules : NULL, error);
+  if (symbols == NULL) {
+    g_prefix_error (error, "%s: ", path != NULL ? path : "/proc/kallsyms");
+    return NULL;
+  }
+
+  add_build_id (symbols, NULL, "/sys/kernel/notes");
+  dir = g_dir_open ("/sys/module", 0, NULL);
+  while (dir != NULL && (module = g_dir_read_name (dir)) != NULL) {
+    g_autofree char *notes = g_strdup_printf ("/sys/module/%s/notes/.note.gnu.build-id", module);
+
+    add_build_id (symbols, module, notes);
+  }
+  return symbols;
+}

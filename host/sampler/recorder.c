@@ -1,0 +1,260 @@
+#include "host/sampler/recorder.h"
+
+#include <sys/utsname.h>
+
+#include "host/sampler/host-kernel.h"
+#include "host/sampler/role-probe.h"
+#include "host/sampler/source.h"
+#include "src/base/time.h"
+#include "src/profile/facts.h"
+
+/* Sources count a thread's last moments a little after perf has told of its end. */
+#define KEEP_ENDED_THREADS_NS (5 * KP_NS_PER_S)
+
+static const KpSource *const sources[] = {
+  &kp_cpu_source,
+};
+
+struct _KpRecorder {
+  KpSession session;
+  gpointer states[G_N_ELEMENTS (sources)];
+  gboolean has_kernel_symbols;
+  guint64 last_tick_ns;
+};
+
+static void
+add_gap (KpRecorder *self, const char *id, const char *summary, const char *remedy)
+{
+  kp_writer_set_gap (self->session.writer, &(KpGap){ id, summary, remedy });
+}
+
+static gboolean
+attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **error)
+{
+  KpSession *session = &self->session;
+  g_auto (KpGuestLinks) links = kp_vm_get_guest_links (session->vm);
+  KpDomain *domain = kp_vm_get_domain (session->vm);
+  KpGuestConfig config = options->guest;
+
+  if (!kp_sampler_sees_kernel (session->sampler)) {
+    add_gap (self, "permission", "Only QEMU's own code was sampled, not the kernel or the guest",
+             "Run kvmprof with sudo.");
+    return TRUE;
+  }
+  if (!kp_vm_is_qemu (session->vm) && !kp_vm_uses_kvm (session->vm)) {
+    add_gap (self, "not-a-vm", "The process is not QEMU, and has no guest",
+             "'kvmprof list' shows the running VMs.");
+    return TRUE;
+  }
+
+  config.pid = kp_vm_get_pid (session->vm);
+  config.vm_name = kp_vm_get_name (session->vm);
+  config.is_libvirt_domain = domain != NULL;
+  config.is_encrypted = links.is_encrypted;
+  config.agent_socket_path = links.agent_socket_path;
+  config.vsock_cid = links.vsock_cid;
+  if (domain == NULL) {
+    config.qemu_ga_socket_path = links.qemu_ga_socket_path;
+  } else if (links.qemu_ga_socket_path != NULL) {
+    config.qemu_ga_command = kp_domain_run_agent_command;
+    config.qemu_ga_data = domain;
+  }
+  session->guest = kp_guest_new (&config, &kp_session_guest_callbacks, session, error);
+  return session->guest != NULL;
+}
+
+static gboolean
+load_kernel_symbols (KpRecorder *self, const char *path, GError **error)
+{
+  KpKallsyms *symbols = kp_host_kernel_load_symbols (path, error);
+
+  self->has_kernel_symbols = symbols != NULL;
+  if (symbols != NULL)
+    kp_host_stacks_set_kernel_symbols (self->session.host, symbols);
+  return self->has_kernel_symbols;
+}
+
+static void
+note_pause (KpRecorder *self)
+{
+  g_autofree char *reason = kp_vm_explain_pause (self->session.vm);
+
+  if (reason != NULL)
+    kp_writer_set_fact (self->session.writer, KP_FACT_PAUSED, "%s", reason);
+}
+
+static void
+note_facts (KpRecorder *self)
+{
+  const KpSession *session = &self->session;
+  g_autoptr (GDateTime) now = g_date_time_new_now_local ();
+  g_autofree char *started = g_date_time_format (now, "%FT%T%:z");
+  KpWriter *writer = session->writer;
+  struct utsname host;
+
+  kp_writer_set_fact (writer, KP_FACT_NAME, "%s", kp_vm_get_name (session->vm));
+  kp_writer_set_fact (writer, KP_FACT_PID, "%d", kp_vm_get_pid (session->vm));
+  if (kp_vm_get_uuid (session->vm) != NULL)
+    kp_writer_set_fact (writer, KP_FACT_UUID, "%s", kp_vm_get_uuid (session->vm));
+  kp_writer_set_fact (writer, KP_FACT_FREQUENCY, "%u", session->frequency_hz);
+  kp_writer_set_fact (writer, "recording.started", "%s", started);
+  kp_writer_set_fact (writer, "recording.scope", "%s",
+                      kp_sampler_follows_cgroup (session->sampler) ? "cgroup" : "threads");
+  kp_writer_set_fact (writer, "recording.kvmprof", "%s", KP_VERSION);
+  kp_writer_set_fact (writer, "host.arch", "%s", session->arch->name);
+  if (uname (&host) == 0)
+    kp_writer_set_fact (writer, "host.kernel", "%s", host.release);
+}
+
+KpRecorder *
+kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError **error)
+{
+  g_autoptr (KpRecorder) self = g_new0 (KpRecorder, 1);
+  KpSession *session = &self->session;
+  const pid_t pid = kp_vm_get_pid (vm);
+
+  *session = (KpSession){ vm, kp_arch_native (), options->frequency_hz, kp_writer_new (fd) };
+  session->sampler = kp_sampler_new (pid, session->arch, options->frequency_hz, error);
+  if (session->sampler == NULL)
+    return NULL;
+  session->host =
+      kp_host_stacks_new (pid, session->arch, kp_sampler_get_stack_size (session->sampler));
+  session->threads = kp_host_stacks_get_threads (session->host);
+  if (!kp_host_stacks_catch_up (session->host, error) ||
+      (options->kallsyms_path != NULL &&
+       !load_kernel_symbols (self, options->kallsyms_path, error)) ||
+      !attach_to_guest (self, options, error))
+    return NULL;
+
+  kp_sampler_add_side_band (session->sampler, kp_host_stacks_note_record, session->host);
+  for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
+    self->states[i] = sources[i]->open (session);
+  note_pause (self);
+  return g_steal_pointer (&self);
+}
+
+void
+kp_recorder_free (KpRecorder *self)
+{
+  if (self == NULL)
+    return;
+  kp_sampler_free (self->session.sampler);
+  for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
+    if (self->states[i] != NULL && sources[i]->close != NULL)
+      sources[i]->close (self->states[i]);
+  kp_guest_free (self->session.guest);
+  kp_host_stacks_free (self->session.host);
+  kp_writer_free (self->session.writer);
+  g_free (self);
+}
+
+static void
+name_the_kernel (KpRecorder *self)
+{
+  g_autoptr (GError) error = NULL;
+
+  if (self->has_kernel_symbols || !kp_sampler_sees_kernel (self->session.sampler) ||
+      load_kernel_symbols (self, NULL, &error))
+    return;
+  if (g_error_matches (error, KP_ERROR, KP_ERROR_PERMISSION))
+    add_gap (self, "host-symbols", "The host's kernel hides its addresses, so it has no names",
+             geteuid () == 0 ? "Run 'sysctl kernel.kptr_restrict=1' on the host."
+                             : "Run kvmprof with sudo.");
+  else
+    add_gap (self, "host-symbols", error->message, "Give the host's symbols with --kallsyms.");
+}
+
+gboolean
+kp_recorder_start (KpRecorder *self, GError **error)
+{
+  KpSession *session = &self->session;
+  g_autoptr (GPtrArray) threads = NULL;
+
+  if (!kp_sampler_start (session->sampler, error))
+    return FALSE;
+  session->start_ns = self->last_tick_ns = kp_now_ns ();
+  for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
+    if (self->states[i] != NULL && sources[i]->start != NULL)
+      sources[i]->start (self->states[i]);
+
+  /* Samples wait in the queue meanwhile, and the side band takes over from here. */
+  note_facts (self);
+  kp_host_stacks_catch_up (session->host, NULL);
+  kp_role_probe_sleepers (session->host);
+  name_the_kernel (self);
+
+  threads = kp_threads_list (session->threads);
+  for (guint i = 0; i < threads->len; i++)
+    kp_writer_set_thread (session->writer, g_ptr_array_index (threads, i));
+  return TRUE;
+}
+
+static void
+note_lost (gpointer data, const char *source, guint64 count)
+{
+  KpSession *session = data;
+
+  kp_writer_add_lost (session->writer, source, count);
+  if (count > 0 && g_str_equal (source, KP_SOURCE_SIDE_BAND))
+    kp_host_stacks_catch_up (session->host, NULL);
+}
+
+static void
+tick (KpRecorder *self, guint64 now_ns)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
+    if (self->states[i] != NULL && sources[i]->tick != NULL)
+      sources[i]->tick (self->states[i], now_ns);
+  kp_sampler_report_lost (self->session.sampler, note_lost, &self->session);
+  self->last_tick_ns = now_ns;
+}
+
+gboolean
+kp_recorder_step (KpRecorder *self, GError **error)
+{
+  KpSession *session = &self->session;
+  guint64 now_ns;
+
+  kp_sampler_deliver (session->sampler);
+  if (session->guest != NULL)
+    kp_guest_dispatch (session->guest);
+
+  /* Chunks end on the recording's whole seconds, which is where people cut it with --time. */
+  now_ns = kp_now_ns ();
+  if (kp_session_elapsed_ns (session, now_ns) / KP_NS_PER_S ==
+          kp_session_elapsed_ns (session, self->last_tick_ns) / KP_NS_PER_S &&
+      !kp_writer_is_full (session->writer))
+    return TRUE;
+
+  tick (self, now_ns);
+  kp_sampler_follow_helpers (session->sampler);
+  kp_threads_forget_ended (session->threads, now_ns - MIN (now_ns, KEEP_ENDED_THREADS_NS));
+  return kp_writer_flush (session->writer, kp_session_elapsed_ns (session, now_ns), error);
+}
+
+guint64
+kp_recorder_get_elapsed_ns (const KpRecorder *self)
+{
+  return kp_session_elapsed_ns (&self->session, kp_now_ns ());
+}
+
+gboolean
+kp_recorder_finish (KpRecorder *self, const char *ended_by, GError **error)
+{
+  KpSession *session = &self->session;
+
+  kp_sampler_stop (session->sampler);
+  tick (self, kp_now_ns ());
+  kp_sampler_deliver (session->sampler);
+  if (session->guest != NULL)
+    kp_guest_finish (session->guest);
+  for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
+    if (self->states[i] != NULL && sources[i]->finish != NULL)
+      sources[i]->finish (self->states[i]);
+
+  if (!kp_vm_has_exited (session->vm))
+    note_pause (self);
+  kp_writer_set_fact (session->writer, KP_FACT_ENDED_BY, "%s", ended_by);
+  return kp_writer_finish (session->writer, kp_session_elapsed_ns (session, self->last_tick_ns),
+                           error);
+}

@@ -1,0 +1,28 @@
+/* A running libvirt domain. Only kp_domain_run_agent_command() taints it. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct _KpDomain KpDomain;
+
+/* @uri: (nullable): libvirt's default. @key: a name, a UUID or an id, as for virsh.
+ * The connection is read-only unless it is @for_agent commands. */
+KpDomain *kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **error);
+void kp_domain_free (KpDomain *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDomain, kp_domain_free)
+
+const char *kp_domain_get_name (const KpDomain *self);
+const char *kp_domain_get_uuid (const KpDomain *self);
+guint kp_domain_get_id (const KpDomain *self);
+
+/* Returns: (transfer none): the live XML as it was at opening, without secrets. */
+const char *kp_domain_get_xml (const KpDomain *self);
+
+/* Returns: (transfer full): where libvirt would keep QEMU's pid. */
+char *kp_domain_get_pid_file (const KpDomain *self);
+
+/* Returns: (transfer full) (nullable): why the domain is paused, if it is now. */
+char *kp_domain_explain_pause (const KpDomain *self);
+
+/* A KpQemuGaCommand. */
+char *kp_domain_run_agent_command (gpointer domain, const char *request, GError **error);

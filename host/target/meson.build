@@ -1,0 +1,12 @@
+host_sources += files(
+  'cgroup.c',
+  'domain.c',
+  'guest-links.c',
+  'proc.c',
+  'process.c',
+  'qemu-args.c',
+  'roles.c',
+  'threads.c',
+  'vm.c',
+  'xml.c',
+)

@@ -1,0 +1,168 @@
+#include "host/target/process.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "host/target/proc.h"
+#include "src/base/fd.h"
+
+#define VDSO_PATH "vdso"
+#define DELETED_SUFFIX " (deleted)"
+#define SMALLEST_PAGE 4096
+#define MAX_TOUCHED_PAGES 32
+
+struct _KpProcess {
+  pid_t pid;
+  KpAddressSpace *space;
+};
+
+/* The process controls its paths, so the file is checked before it is really opened: a FIFO would
+ * block, and a device might act. */
+static KpElfFile *
+open_if_inode (const char *path, guint64 inode)
+{
+  kp_autofd int path_fd = open (path, O_PATH | O_CLOEXEC);
+  kp_autofd int fd = -1;
+  g_autofree char *reopened = NULL;
+  struct stat file;
+
+  /* overlayfs may put a layer's number into the inode's upper bits. */
+  if (path_fd < 0 || fstat (path_fd, &file) != 0 || !S_ISREG (file.st_mode) ||
+      (guint32) file.st_ino != (guint32) inode)
+    return NULL;
+  reopened = g_strdup_printf ("/proc/self/fd/%d", path_fd);
+  fd = open (reopened, O_RDONLY | O_CLOEXEC);
+  return fd >= 0 ? kp_elf_file_new_for_fd (fd) : NULL;
+}
+
+/* Every process gets the same vDSO, so ours will do even after the other has gone. */
+static KpElfFile *
+open_vdso (const KpRegion *region)
+{
+  const gsize size = MIN (region->end - region->start, 1 << 20);
+  g_autofree guint8 *image = g_malloc (size);
+  const KpProcess own = { getpid () };
+
+  return kp_elf_file_new_for_image (
+      image, kp_process_read (&own, getauxval (AT_SYSINFO_EHDR), image, size));
+}
+
+static KpElfFile *
+open_region (gpointer data, const KpRegion *region)
+{
+  const KpProcess *self = data;
+  g_autofree char *mapped = NULL;
+  g_autofree char *in_root = NULL;
+  KpElfFile *file;
+
+  if (g_str_equal (region->path, VDSO_PATH))
+    return open_vdso (region);
+
+  /* Only root may follow the first, which survives an upgrade; the last outlives the process. */
+  mapped = g_strdup_printf ("/proc/%d/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x",
+                            self->pid, region->start, region->end);
+  in_root = g_strdup_printf ("/proc/%d/root%s", self->pid, region->path);
+  file = open_if_inode (mapped, region->inode);
+  if (file == NULL)
+    file = open_if_inode (in_root, region->inode);
+  return file != NULL ? file : open_if_inode (region->path, region->inode);
+}
+
+KpProcess *
+kp_process_new (pid_t pid, const KpArch *arch)
+{
+  KpProcess *self = g_new (KpProcess, 1);
+
+  *self = (KpProcess){ pid, kp_address_space_new (arch, open_region, self) };
+  return self;
+}
+
+void
+kp_process_free (KpProcess *self)
+{
+  if (self == NULL)
+    return;
+  kp_address_space_free (self->space);
+  g_free (self);
+}
+
+KpAddressSpace *
+kp_process_get_space (const KpProcess *self)
+{
+  return self->space;
+}
+
+void
+kp_process_map (KpProcess *self, const KpRegion *region)
+{
+  g_autofree char *path = g_strdup (region->path);
+  KpRegion plain = *region;
+
+  if (g_str_has_suffix (path, DELETED_SUFFIX))
+    path[strlen (path) - strlen (DELETED_SUFFIX)] = '\0';
+  if (g_str_equal (path, "[vdso]"))
+    plain.path = VDSO_PATH;
+  else
+    plain.path = region->inode != 0 ? path : NULL;
+  kp_address_space_map (self->space, &plain);
+}
+
+/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
+static void
+map_line (KpProcess *self, const char *line)
+{
+  g_auto (GStrv) fields = g_strsplit (line, " ", 6);
+  KpRegion region;
+  char *dash;
+
+  if (g_strv_length (fields) < 6 || strchr (fields[1], 'x') == NULL)
+    return;
+  region.start = g_ascii_strtoull (fields[0], &dash, 16);
+  region.end = g_ascii_strtoull (dash + 1, NULL, 16);
+  region.file_offset = g_ascii_strtoull (fields[2], NULL, 16);
+  region.inode = g_ascii_strtoull (fields[4], NULL, 10);
+  region.path = g_strchug (fields[5]);
+  kp_process_map (self, &region);
+}
+
+gboolean
+kp_process_load_maps (KpProcess *self, GError **error)
+{
+  g_autofree char *maps = kp_proc_read (self->pid, "maps");
+  g_auto (GStrv) lines = NULL;
+
+  if (maps == NULL)
+    return kp_fail (error, KP_ERROR_PERMISSION,
+                    "No permission to look into process %d; run kvmprof with sudo", self->pid);
+  lines = g_strsplit (maps, "\n", -1);
+  for (char **line = lines; *line != NULL; line++)
+    map_line (self, *line);
+  return TRUE;
+}
+
+gsize
+kp_process_read (const KpProcess *self, guint64 address, void *buffer, gsize size)
+{
+  const struct iovec ours = { buffer, size };
+  const struct iovec theirs = { GSIZE_TO_POINTER (address), size };
+  const gssize n_read = process_vm_readv (self->pid, &ours, 1, &theirs, 1, 0);
+
+  return MAX (n_read, 0);
+}
+
+void
+kp_process_touch_stack (const KpProcess *self, guint64 sp, gint64 size)
+{
+  const gint64 step = size < 0 ? -SMALLEST_PAGE : SMALLEST_PAGE;
+  const gint64 n_pages = MIN (size / step + 1, MAX_TOUCHED_PAGES);
+  struct iovec pages[MAX_TOUCHED_PAGES];
+  guint8 bytes[MAX_TOUCHED_PAGES];
+
+  /* In this order, the read ends at the stack's guard page. */
+  for (gint64 i = 0; i < n_pages; i++)
+    pages[i] = (struct iovec){ GSIZE_TO_POINTER (sp + i * step), 1 };
+  process_vm_readv (self->pid, &(struct iovec){ bytes, n_pages }, 1, pages, n_pages, 0);
+}

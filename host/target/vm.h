@@ -1,0 +1,42 @@
+/* The VM to be profiled: one process, with whatever its manager knows about it. */
+#pragma once
+
+#include "host/target/domain.h"
+#include "host/target/guest-links.h"
+
+typedef struct _KpVm KpVm;
+
+/* Any process will do, though only QEMU has a guest. */
+KpVm *kp_vm_open_pid (pid_t pid, GError **error);
+
+/* @domain: (transfer full) */
+KpVm *kp_vm_open_domain (KpDomain *domain, GError **error);
+
+/* Starts @argv, which kp_vm_free() ends again. */
+KpVm *kp_vm_launch (char **argv, GError **error);
+
+/* Returns: (transfer full): a KpVm for each QEMU on this host. */
+GPtrArray *kp_vm_find_all (void);
+
+void kp_vm_free (KpVm *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpVm, kp_vm_free)
+
+pid_t kp_vm_get_pid (const KpVm *self);
+const char *kp_vm_get_name (const KpVm *self);
+const KpQemuArgs *kp_vm_get_args (const KpVm *self);
+
+/* Both return (transfer none) (nullable). */
+const char *kp_vm_get_uuid (const KpVm *self);
+KpDomain *kp_vm_get_domain (const KpVm *self);
+
+gboolean kp_vm_is_qemu (const KpVm *self);
+gboolean kp_vm_uses_kvm (const KpVm *self);
+gboolean kp_vm_has_exited (const KpVm *self);
+
+/* Returns: (transfer full) (nullable): how a launched VM failed, if it did. */
+char *kp_vm_explain_failure (const KpVm *self);
+
+/* Returns: (transfer full) (nullable): why the VM is paused, if it is now. */
+char *kp_vm_explain_pause (const KpVm *self);
+
+KpGuestLinks kp_vm_get_guest_links (const KpVm *self);
