@@ -39,7 +39,10 @@ run_unit_tests() {
   step "build under ASan and UBSan" \
     build_project "$SANITIZED_BUILD" -Db_sanitize=address,undefined -Db_lundef=false || return
   rm -f "$log"
-  G_SLICE=always-malloc UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+  # GLib has no frame pointers, so the fast unwinder would trace every leak to g_malloc alone.
+  G_SLICE=always-malloc ASAN_OPTIONS=fast_unwind_on_malloc=0:malloc_context_size=8 \
+    LSAN_OPTIONS="suppressions='$TOP/tests/unit/leaks.supp'" \
+    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
     meson test -C "$SANITIZED_BUILD" --no-rebuild --timeout-multiplier 10 >/dev/null || status=$?
   unit_results "$log" && return "$status"
 }
