@@ -15,5 +15,6 @@ shopt -s inherit_errexit
 . "$TOP/tests/lab/lib/guest.sh"
 . "$TOP/tests/lab/lib/host.sh"
 . "$TOP/tests/lab/lib/initramfs.sh"
+. "$TOP/tests/lab/lib/intel.sh"
 . "$TOP/tests/lab/lib/kernel.sh"
 . "$TOP/tests/lab/lib/line.sh"

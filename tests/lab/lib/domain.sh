@@ -55,6 +55,7 @@ domain_start() {
   [[ ! -v guest[session] ]] || touch "$folder/session"
   build_guest_image "$folder"
   domain_xml "$name" "$IMAGES/$name" >"$folder/domain.xml"
+  push_files "$folder"
   owner=$(domain_owner "$name")
   on_host "$GUEST_BOOT_SECONDS" start-domain "$name" "$folder" "${guest[disk-format]}" \
     "${guest[disk-size]}" "$GUEST_LINES" ${owner:+"$owner"} </dev/null

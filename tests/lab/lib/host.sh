@@ -17,9 +17,14 @@ build_host_overlay() {
     LAB_CACHE "${LAB_CACHE@Q}" HOST_KERNEL "${kernel@Q}" LAB_PORTS "${ports@Q}" >"$root/etc/lab.env"
 }
 
+# patience SECONDS: prints how long to wait on this host for what takes the AMD one that long.
+patience() {
+  if host_is_intel; then echo $(($1 * 8)); else echo "$1"; fi
+}
+
 # on_host SECONDS PROGRAM ARGUMENT...
 on_host() {
-  "$RELAY" call "$LAB_DIR/host/lines" "$@"
+  "$RELAY" call "$LAB_DIR/host/lines" "$(patience "$1")" "${@:2}"
 }
 
 host_answers() {
@@ -29,6 +34,10 @@ host_answers() {
 host_down() {
   end_process "$LAB_DIR/host/pid"
   rm -rf "$LAB_DIR"/{domains,host}
+}
+
+push_kvmprof() {
+  [[ ! -e $BUILD_DIR/host/kvmprof ]] || push_files "$BUILD_DIR/host/kvmprof"
 }
 
 # host_up OPTION...: starts a host, unless one with these options is running and answers.
@@ -47,6 +56,7 @@ host_up() {
   done
   [[ $vendor == amd || $vendor == intel ]] || die "no vendor '$vendor': choose amd or intel"
   if [[ -e $LAB_DIR/host/options && $(<"$LAB_DIR/host/options") == "$options" ]] && host_answers; then
+    push_kvmprof
     return
   fi
 
@@ -61,5 +71,6 @@ host_up() {
     end_process "$LAB_DIR/host/pid"
     die "the host did not start; its console is in $LAB_DIR/host/console.log"
   fi
+  push_kvmprof
   echo "$options" >"$LAB_DIR/host/options"
 }

@@ -35,7 +35,7 @@ claim_guest() {
 }
 
 is_tainted() {
-  host grep -q 'is tainted' "/var/log/libvirt/qemu/$DOMAIN.log" </dev/null
+  on_host 60 grep -q 'is tainted' "/var/log/libvirt/qemu/$DOMAIN.log" </dev/null
 }
 
 # use_guest [OPTION...]: the domain vm1, with the options of `lab start`. Call use_host first if
@@ -72,8 +72,13 @@ spoil_guest() {
 
 # host [--background] COMMAND: as `lab host`, but in the test's working directory.
 host() {
+  local status=0
   parse_command "$@"
-  run_and_track host "$1" lab host sh -c 'cd "$0" && exec "$@"' "$PWD" "${remote_command[@]}"
+  push_files "$PWD"
+  run_and_track host "$1" lab host sh -c 'cd "$0" && exec "$@"' "$PWD" "${remote_command[@]}" ||
+    status=$?
+  pull_files "$PWD"
+  return "$status"
 }
 
 # guest [--background] COMMAND: as `lab guest`, in whichever guest the test uses.
@@ -107,7 +112,7 @@ end_background_jobs() {
 
 # Prints the process id of vm1's QEMU, on the host.
 domain_pid() {
-  host cat "/run/libvirt/qemu/$DOMAIN.pid" </dev/null
+  on_host 60 cat "/run/libvirt/qemu/$DOMAIN.pid" </dev/null
 }
 
 release_machines() {
