@@ -18,7 +18,7 @@ check_format() {
 }
 
 check_shell() {
-  project_files | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
+  project_files ':!*.md' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
 }
 
 # includes_only FOLDER REGEX: FOLDER includes no header of ours but those whose path starts so.

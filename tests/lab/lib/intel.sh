@@ -3,7 +3,7 @@
 # folder, so the host's root is a disk, and other files cross as an archive on a second disk.
 
 # The packages of which the Intel host has a copy.
-INTEL_HOST_PACKAGES=(bash coreutils dash findutils grep hostname kmod libvirt-clients
+INTEL_HOST_PACKAGES=(bash coreutils dash findutils grep hostname kmod libc-bin libvirt-clients
   libvirt-daemon libvirt-daemon-driver-qemu libvirt0 mount procps qemu-system-common
   qemu-system-data qemu-system-x86 qemu-utils seabios sed tar util-linux)
 
@@ -72,7 +72,7 @@ push_files() {
     flock 9
     tar --create --absolute-names "$@" 1<>"$disk"
     on_host 60 sh -c 'blockdev --flushbufs /dev/sdb && tar -xPmf /dev/sdb' </dev/null
-  } 9<"$disk"
+  } 9>"$disk.lock"
 }
 
 # pull_files FOLDER: brings back what the host has in that folder.
@@ -84,5 +84,5 @@ pull_files() {
     # shellcheck disable=SC2016 # The host's shell expands it.
     on_host 60 sh -c 'tar -cf /dev/sdb -C "$0" . && sync /dev/sdb' "$1" </dev/null
     tar --extract --touch --no-same-owner --file "$disk" --directory "$1"
-  } 9<"$disk"
+  } 9>"$disk.lock"
 }
