@@ -66,7 +66,7 @@ host_up() {
   mkdir -p "$LAB_DIR"/{domains,host}
   "boot_${vendor}_host" "$kernel" "$cpus" "$memory" \
     "$QUICK_BOOT mitigations=off $append"
-  if ! host_answers 300; then
+  if ! host_answers 120; then
     tail -n 30 "$LAB_DIR/host/console.log" >&2
     end_process "$LAB_DIR/host/pid"
     die "the host did not start; its console is in $LAB_DIR/host/console.log"

@@ -12,9 +12,15 @@ lab() {
 # use_host [OPTION...]: the lab's host, with the options of `lab up`.
 # shellcheck disable=SC2120
 use_host() {
+  local hopeless="$VERDICTS/../no-host${*//[^[:alnum:]]/-}"
   touch "$VERDICTS/used-host"
   bare_stop "$NATIVE_DIR"
-  lab up "$@" && return
+  if [[ ! -e $hopeless ]]; then
+    lab up "$@" && return
+    echo "The lab did not start; trying once more." | tee -a "$VERDICTS/notes"
+    lab up "$@" && return
+    touch "$hopeless"
+  fi
   [[ ${CI:-} != true ]] || die "the lab does not start"
   skip "the lab does not start"
 }

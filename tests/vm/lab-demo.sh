@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# examples/demo.sh, by both of its ways.
+
+time_limit=900
+slow_tests=(test_demo_uses_real_kvm_where_there_is_one)
+
+# assert_demo_profile: the newest profile holds the guest's writes, on both sides.
+assert_demo_profile() {
+  local profiles=("$BUILD_DIR"/demo/*.kvmprof)
+  kvmprof report "${profiles[-1]}" --format folded >stacks
+  rm "${profiles[-1]}"
+  assert_matches "$(<stacks)" ';pwrite(64|v[0-9]*);.*ext4_[a-z_]+_\[k\]'
+  assert_matches "$(<stacks)" '\[guest\];.*_\[g\]'
+}
+
+test_demo_prints_a_summary_and_leaves_nothing() {
+  mkdir tmp
+  TMPDIR=$WORK/tmp assert_status 0 "$TOP/examples/demo.sh"
+  assert_contains "$stdout" 'Whole stacks: '
+  assert_demo_profile
+  assert_equal "$(ls -A tmp)" '' "what is left in TMPDIR"
+  assert_status 1 pgrep --full "$WORK/tmp"
+}
+
+test_demo_uses_real_kvm_where_there_is_one() {
+  use_guest --agent
+  LAB_TIMEOUT=600 assert_status 0 host "$TOP/examples/demo.sh" --no-build
+  assert_contains "$stderr" "this machine's KVM"
+  assert_contains "$stdout" 'Whole stacks: '
+  assert_demo_profile
+  assert_equal "$(host pgrep qemu-system)" "$(domain_pid)" "the QEMU that is left"
+}
