@@ -21,6 +21,7 @@ has_kvm() {
 profile_on_this_machine() {
   say "starting a guest on this machine's KVM"
   bare_prepare "$LAB_DIR/guest" kvm --agent
+  qemu_command+=(-name 'demo,debug-threads=on')
   bare_start "$LAB_DIR/guest"
   in_bare_guest "$LAB_DIR/guest" 60 --background "$WORKLOAD" </dev/null >/dev/null
   say "running: kvmprof --pid $(<"$LAB_DIR/guest/pid")"

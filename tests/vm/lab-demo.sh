@@ -4,11 +4,11 @@
 time_limit=900
 slow_tests=(test_demo_uses_real_kvm_where_there_is_one)
 
-# assert_demo_profile: the newest profile holds the guest's writes, on both sides.
+# The profile that the demo says it saved holds the guest's writes, on both sides.
 assert_demo_profile() {
-  local profiles=("$BUILD_DIR"/demo/*.kvmprof)
-  kvmprof report "${profiles[-1]}" --format folded >stacks
-  rm "${profiles[-1]}"
+  [[ $stderr =~ Saved\ ([^ ]+\.kvmprof) ]] || fail "no profile was saved: $stderr"
+  mv "$BUILD_DIR/demo/${BASH_REMATCH[1]}" demo.kvmprof
+  kvmprof report demo.kvmprof --format folded >stacks
   assert_matches "$(<stacks)" ';pwrite(64|v[0-9]*);.*ext4_[a-z_]+_\[k\]'
   assert_matches "$(<stacks)" '\[guest\];.*_\[g\]'
 }

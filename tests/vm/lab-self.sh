@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # The lab is only worth testing in while it is like a real host.
 
+time_limit=600
 slow_tests=(test_guest_reboots_within_the_same_qemu test_options_reach_the_guest
-  test_user_runs_a_session_domain test_newer_host_can_swap)
+  test_user_runs_a_session_domain test_newer_host_can_swap test_frozen_lab_is_restarted_once)
 
 test_qemu_is_confined_as_on_a_real_host() {
   local pid
@@ -84,4 +85,18 @@ test_newer_host_can_swap() {
   assert_contains "$(host cat /proc/swaps)" images/swap
   use_guest
   assert_contains "$(guest dmesg)" 'Hypervisor detected: KVM'
+}
+
+test_frozen_lab_is_restarted_once() {
+  cat >sample.sh <<'TESTS'
+  test_freezes_at_first() {
+    use_host
+    mkdir "$LAB_DIR/froze" && kill -STOP "$(<"$LAB_DIR/host/pid")"
+    LAB_TIMEOUT=20 host true
+  }
+TESTS
+  sed -i 's/^  //' sample.sh
+  LAB_DIR=$WORK/lab assert_status 0 "$TOP/tests/vm/run" sample.sh
+  assert_matches "$stdout" '^# The lab froze'
+  assert_matches "$stdout" '^ok 1 - sample.sh:test_freezes_at_first \('
 }

@@ -5,7 +5,7 @@ AMD_HOST_LINES=8
 
 # share_option TAG PATH [OPTION]
 share_option() {
-  echo "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3:+,$3}"
+  echo "local,mount_tag=$1,path=$2,security_model=none,multidevs=remap${3:+,$3}"
 }
 
 # boot_amd_host KERNEL CPUS MEMORY_MIB COMMAND_LINE
