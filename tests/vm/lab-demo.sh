@@ -24,7 +24,8 @@ test_demo_prints_a_summary_and_leaves_nothing() {
 
 test_demo_uses_real_kvm_where_there_is_one() {
   use_guest --agent
-  LAB_TIMEOUT=600 assert_status 0 host "$TOP/examples/demo.sh" --no-build
+  LAB_TIMEOUT=600 assert_status 0 \
+    host env TMPDIR=/var/lib/libvirt/images "$TOP/examples/demo.sh" --no-build
   assert_contains "$stderr" "this machine's KVM"
   assert_contains "$stdout" 'Whole stacks: '
   assert_demo_profile
