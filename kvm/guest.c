@@ -318,7 +318,7 @@ dispatch (KpGuest *self, gint64 deadline_us)
         NULL);
 
     report_gap (self, "guest-reader", summary,
-                "Record again; if it recurs, report it with the guest kernel's version");
+                "Record again; if it recurs, report it with the guest kernel's version.");
     g_clear_error (&self->trouble);
   }
 }
@@ -350,6 +350,6 @@ kp_guest_finish (KpGuest *self)
         "%" G_GUINT64_FORMAT " guest stacks were dropped while the guest reader was busy",
         self->n_dropped_snapshots);
 
-    report_gap (self, "guest-backlog", summary, "Sample less often, with -F");
+    report_gap (self, "guest-backlog", summary, "Sample less often, with -F.");
   }
 }

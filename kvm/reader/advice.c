@@ -3,7 +3,7 @@
 #include "src/protocol/protocol.h"
 
 #define QEMU_GA_PORT_NAME "org.qemu.guest_agent.0"
-#define OR_FILES ", or copy out its /proc/kallsyms as root and give --guestkallsyms"
+#define OR_FILES ", or give --guestkallsyms."
 
 static void queue_gap (KpLink *link, const char *id, const char *remedy, const char *format, ...)
     G_GNUC_PRINTF (4, 5);
@@ -25,11 +25,11 @@ describe_new_channel (const KpReaderConfig *config, const char *agent, const cha
 {
   if (config->is_libvirt_domain)
     return g_strdup_printf ("Add <channel type='unix'><target type='virtio' name='%s'/></channel> "
-                            "with 'virsh attach-device' or 'virsh edit', and run %s in the guest",
+                            "with 'virsh attach-device', and run %s in the guest.",
                             port, agent);
   return g_strdup_printf ("Give QEMU '-device virtio-serial -chardev "
                           "socket,id=agent,path=SOCKET,server=on,wait=off -device "
-                          "virtserialport,chardev=agent,name=%s', and run %s in the guest",
+                          "virtserialport,chardev=agent,name=%s', and run %s in the guest.",
                           port, agent);
 }
 
@@ -40,7 +40,7 @@ find_agent_remedy (const GError *failure)
   case KP_ERROR_NOT_FOUND:
     return "Run kvmprof-agent as root in the guest" OR_FILES;
   case KP_ERROR_UNSUPPORTED:
-    return "Run the kvmprof-agent that came with this kvmprof (" KP_VERSION ") in the guest";
+    return "Run the kvmprof-agent that came with this kvmprof (" KP_VERSION ") in the guest.";
   default:
     return "Run kvmprof as root, and restart kvmprof-agent in the guest" OR_FILES;
   }
@@ -51,8 +51,8 @@ find_qemu_ga_remedy (const GError *failure)
 {
   if (failure->code == KP_ERROR_UNSUPPORTED)
     return "Allow guest-file-open, guest-file-read and guest-file-close in the guest "
-           "(/etc/sysconfig/qemu-ga on RHEL), or run kvmprof-agent there instead";
-  return "Start qemu-guest-agent in the guest, or run kvmprof-agent there instead";
+           "(/etc/sysconfig/qemu-ga on RHEL), or run kvmprof-agent there instead.";
+  return "Start qemu-guest-agent in the guest, or run kvmprof-agent there instead.";
 }
 
 void
@@ -74,9 +74,9 @@ kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *
   } else if (failure->code == KP_ERROR_PERMISSION) {
     queue_gap (link, id,
                is_qemu_ga ? "Run 'sysctl kernel.kptr_restrict=1' in the guest; if SELinux confines "
-                            "qemu-guest-agent there, run kvmprof-agent instead"
+                            "qemu-guest-agent there, run kvmprof-agent instead."
                           : "Run 'sysctl kernel.kptr_restrict=1' in the guest, and run "
-                            "kvmprof-agent there as root",
+                            "kvmprof-agent there as root.",
                "%s: the guest hides their addresses", loss);
   } else if (failure->code == KP_ERROR_NOT_FOUND) {
     queue_gap (link, id, remedy, "%s: no answer from %s", loss, agent);
@@ -90,14 +90,14 @@ kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const char
 {
   queue_gap (link, "guest-vmlinux",
              "Give the running kernel's vmlinux, with kvmprof-agent running or with "
-             "--guestkallsyms (its _stext line is enough)",
+             "--guestkallsyms (its _stext line is enough).",
              "'%s' was not used: %s", config->vmlinux_path, reason);
 }
 
 void
 kp_advise_late_symbols (KpLink *link, guint64 n_samples)
 {
-  queue_gap (link, "guest-symbols-late", "Record again, now that they can be had",
+  queue_gap (link, "guest-symbols-late", "Record again, now that they can be had.",
              "The first %" G_GUINT64_FORMAT " guest kernel samples have no names: they came "
              "before the guest's symbols did",
              n_samples);
@@ -110,8 +110,8 @@ kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unname
   queue_gap (link, "guest-symbols-mismatch",
              config->kallsyms_path != NULL
                  ? "Copy /proc/kallsyms from the running guest: addresses change at each boot, so "
-                   "an older copy or a System.map gives wrong names"
-                 : "Record again: the guest may have rebooted, or loaded modules or BPF programs",
+                   "an older copy or a System.map gives wrong names."
+                 : "Record again: the guest may have rebooted, or loaded modules or BPF programs.",
              "The guest's symbols don't cover %" G_GUINT64_FORMAT " of its %" G_GUINT64_FORMAT
              " kernel samples",
              n_unnamed, n_samples);
