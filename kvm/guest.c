@@ -54,13 +54,13 @@ struct _KpGuest {
 static void
 end_reader (KpGuest *self, GError *trouble)
 {
-  const int signal_number = kp_reader_process_end (self->reader);
+  g_autofree char *cause = kp_reader_process_end (self->reader);
 
   self->reader = 0;
   self->trouble = trouble;
-  if (trouble != NULL && signal_number != 0) {
+  if (trouble != NULL && cause != NULL) {
     g_clear_error (&self->trouble);
-    kp_fail (&self->trouble, KP_ERROR_FAILED, "it crashed (%s)", g_strsignal (signal_number));
+    kp_fail (&self->trouble, KP_ERROR_FAILED, "%s", cause);
   }
 }
 
@@ -118,7 +118,7 @@ kp_guest_free (KpGuest *self)
   if (self == NULL)
     return;
   if (self->reader != 0)
-    kp_reader_process_end (self->reader);
+    g_free (kp_reader_process_end (self->reader));
   kp_broker_free (self->broker);
   kp_link_free (self->link);
   g_clear_error (&self->trouble);

@@ -60,12 +60,16 @@ kp_reader_process_start (KpLink **sample_link, KpLink **broker_link, GError **er
   return pid;
 }
 
-int
+char *
 kp_reader_process_end (GPid pid)
 {
   int status = 0;
 
   kill (pid, SIGKILL);
   TEMP_FAILURE_RETRY (waitpid (pid, &status, 0));
-  return WIFSIGNALED (status) && WTERMSIG (status) != SIGKILL ? WTERMSIG (status) : 0;
+  if (WIFSIGNALED (status) && WTERMSIG (status) != SIGKILL)
+    return g_strdup_printf ("it crashed (%s)", g_strsignal (WTERMSIG (status)));
+  if (WIFEXITED (status) && WEXITSTATUS (status) != 0)
+    return g_strdup_printf ("it exited with status %d", WEXITSTATUS (status));
+  return NULL;
 }

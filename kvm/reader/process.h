@@ -8,5 +8,6 @@
  * Returns: its pid, or 0. */
 GPid kp_reader_process_start (KpLink **sample_link, KpLink **broker_link, GError **error);
 
-/* Kills and reaps it. Returns: the signal that had already ended it, or 0. */
-int kp_reader_process_end (GPid pid);
+/* Kills and reaps it. Returns: (transfer full) (nullable): how it had already failed, as a clause.
+ */
+char *kp_reader_process_end (GPid pid);

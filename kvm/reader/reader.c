@@ -95,6 +95,7 @@ kp_guest_reader_main (void)
     kp_message_queue_failure (samples, error);
   kp_link_drain (samples, -1, NULL);
 
-  /* Exit handlers, such as a leak checker's, could not work in the sandbox. */
-  _exit (error == NULL ? EXIT_SUCCESS : EXIT_FAILURE);
+  /* Exit handlers, such as a leak checker's, could not work in the sandbox. A failing status is
+   * left to mean a failure that could not be reported. */
+  _exit (EXIT_SUCCESS);
 }
