@@ -4,6 +4,8 @@ core_sources += files(
   'code-file.c',
   'dwarf-stepper.c',
   'kernel-chain.c',
+  'kernel-walk.c',
+  'orc.c',
   'stack-end.c',
   'user-unwinder.c',
 )
