@@ -2,6 +2,8 @@
 # So has any other executable that is built in this folder.
 workloads = [
   'agent-peer',
+  'kernel-load',
+  'own-stacks',
 ]
 
 foreach name : workloads
