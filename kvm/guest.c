@@ -1,5 +1,6 @@
 #include "kvm/guest.h"
 
+#include "kvm/access.h"
 #include "kvm/reader/broker.h"
 #include "kvm/reader/flat.h"
 #include "kvm/reader/process.h"
@@ -36,6 +37,7 @@ struct _KpGuest {
   GPid reader; /* 0 once it has gone. */
   KpLink *link;
   KpBroker *broker;
+  KpAccess *access;
   GError *trouble; /* Why it has gone, until a gap has said so. */
 
   GQueue pending;
@@ -84,11 +86,11 @@ kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks, gp
 {
   g_autoptr (KpGuest) self = g_new0 (KpGuest, 1);
   KpLink *broker_link = NULL;
+  int memory_fd = -1;
 
   self->callbacks = *callbacks;
   self->data = data;
   self->frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
-  self->last_look_us = g_get_monotonic_time ();
   self->is_loading = TRUE;
 
   if (config->modules_path != NULL && config->kallsyms_path == NULL) {
@@ -97,7 +99,8 @@ kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks, gp
     return NULL;
   }
 
-  self->reader = kp_reader_process_start (&self->link, &broker_link, &self->trouble);
+  self->reader = kp_reader_process_start (&self->link, &broker_link, &memory_fd, &self->trouble);
+  self->access = kp_access_new (config, memory_fd);
   if (self->reader != 0) {
     self->broker = kp_broker_new (config, broker_link, error);
     if (self->broker == NULL)
@@ -109,6 +112,8 @@ kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks, gp
   if ((config->kallsyms_path != NULL || config->vmlinux_path != NULL) &&
       !await_verdict (self, error))
     return NULL;
+  kp_access_await_kernel (self->access);
+  self->last_look_us = g_get_monotonic_time ();
   return g_steal_pointer (&self);
 }
 
@@ -119,6 +124,7 @@ kp_guest_free (KpGuest *self)
     return;
   if (self->reader != 0)
     g_free (kp_reader_process_end (self->reader));
+  kp_access_free (self->access);
   kp_broker_free (self->broker);
   kp_link_free (self->link);
   g_clear_error (&self->trouble);
@@ -130,13 +136,23 @@ kp_guest_free (KpGuest *self)
 int
 kp_guest_get_sampler_program (const KpGuest *self)
 {
-  return -1;
+  return kp_access_get_sampler (self->access);
+}
+
+KpProbe *
+kp_guest_get_probe (const KpGuest *self)
+{
+  return kp_access_get_probe (self->access);
 }
 
 gboolean
 kp_guest_set_snapshot_output (KpGuest *self, int cpu, int event_fd, GError **error)
 {
-  return kp_fail (error, KP_ERROR_UNSUPPORTED, "There is no sampler program to write snapshots");
+  KpProbe *probe = kp_access_get_probe (self->access);
+
+  if (probe == NULL)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED, "There is no sampler program to write snapshots");
+  return kp_probe_set_output (probe, cpu, event_fd, error);
 }
 
 void
@@ -180,7 +196,7 @@ deliver_unanswered (KpGuest *self)
          (!pending->was_sent || self->reader == 0)) {
     g_array_set_size (self->frames, 0);
     if (pending->in_guest)
-      kp_flat_stack_append (self->frames, NULL, pending->ip_gva);
+      kp_flat_stack_append (self->frames, pending->ip_gva);
     deliver_oldest (self);
   }
 }
@@ -326,6 +342,7 @@ dispatch (KpGuest *self, gint64 deadline_us)
 void
 kp_guest_dispatch (KpGuest *self)
 {
+  kp_access_update (self->access);
   dispatch (self, 0);
 }
 
@@ -343,6 +360,7 @@ kp_guest_finish (KpGuest *self)
     end_reader (self, g_error_new_literal (KP_ERROR, KP_ERROR_TIMEOUT, "it took too long"));
   dispatch (self, 0);
 
+  kp_access_finish (self->access, &self->callbacks, self->data);
   if (!self->knows_source)
     report_fact (self, "guest.symbols", "none");
   if (self->n_dropped_snapshots > 0) {

@@ -10,6 +10,7 @@
 
 #include <sys/types.h>
 
+#include "kvm/bpf/probe.h"
 #include "src/profile/frame.h"
 #include "src/profile/gap.h"
 
@@ -74,7 +75,7 @@ typedef struct {
 } KpGuestSample;
 
 /* Fails only over what the user asked for and can mend, such as a symbol file that can't be read.
- */
+ * It returns once the guest's kernel has been looked for, so that the first samples are whole. */
 KpGuest *kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks,
                        gpointer data, GError **error);
 void kp_guest_free (KpGuest *self);
@@ -83,6 +84,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpGuest, kp_guest_free)
 /* Returns: (transfer none): a BPF program to attach to every sampling event, or -1. On a vCPU
  * thread it writes one snapshot to its CPU's output, just ahead of the sample. */
 int kp_guest_get_sampler_program (const KpGuest *self);
+
+/* Returns: (transfer none) (nullable): for other BPF programs that look at this VM. */
+KpProbe *kp_guest_get_probe (const KpGuest *self);
 
 /* @event_fd: a PERF_COUNT_SW_BPF_OUTPUT event that shares @cpu's ring with the samples. */
 gboolean kp_guest_set_snapshot_output (KpGuest *self, int cpu, int event_fd, GError **error);

@@ -1,7 +1,9 @@
 kvm_sources = files(
+  'access.c',
   'agent/client.c',
   'agent/connect.c',
   'agent/qemu-ga.c',
+  'exit-reasons.c',
   'guest.c',
   'reader/advice.c',
   'reader/broker.c',
@@ -14,11 +16,18 @@ kvm_sources = files(
   'reader/sandbox.c',
   'reader/source-agent.c',
   'reader/source-files.c',
+  'reader/source-memory.c',
   'reader/source-qemu-ga.c',
   'reader/source.c',
+  'reader/stack-advice.c',
+  'reader/stacker.c',
   'reader/vmlinux.c',
 )
 kvm_deps = [core_dep, dependency('libelf'), dependency('libseccomp')]
+
+subdir('bpf')
+subdir('kernel')
+subdir('memory')
 
 kvm_lib = static_library(
   'kvm',

@@ -5,11 +5,8 @@
 #define QEMU_GA_PORT_NAME "org.qemu.guest_agent.0"
 #define OR_FILES ", or give --guestkallsyms."
 
-static void queue_gap (KpLink *link, const char *id, const char *remedy, const char *format, ...)
-    G_GNUC_PRINTF (4, 5);
-
-static void
-queue_gap (KpLink *link, const char *id, const char *remedy, const char *format, ...)
+void
+kp_advise (KpLink *link, const char *id, const char *remedy, const char *format, ...)
 {
   char summary[KP_READER_MAX_TEXT_LENGTH];
   va_list args;
@@ -70,25 +67,25 @@ kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *
     g_autofree char *how =
         describe_new_channel (config, agent, is_qemu_ga ? QEMU_GA_PORT_NAME : KP_AGENT_PORT_NAME);
 
-    queue_gap (link, id, how, "%s: the VM has no channel for %s", loss, agent);
+    kp_advise (link, id, how, "%s: the VM has no channel for %s", loss, agent);
   } else if (failure->code == KP_ERROR_PERMISSION) {
-    queue_gap (link, id,
+    kp_advise (link, id,
                is_qemu_ga ? "Run 'sysctl kernel.kptr_restrict=1' in the guest; if SELinux confines "
                             "qemu-guest-agent there, run kvmprof-agent instead."
                           : "Run 'sysctl kernel.kptr_restrict=1' in the guest, and run "
                             "kvmprof-agent there as root.",
                "%s: the guest hides their addresses", loss);
   } else if (failure->code == KP_ERROR_NOT_FOUND) {
-    queue_gap (link, id, remedy, "%s: no answer from %s", loss, agent);
+    kp_advise (link, id, remedy, "%s: no answer from %s", loss, agent);
   } else {
-    queue_gap (link, id, remedy, "%s: %s failed: %s", loss, agent, failure->message);
+    kp_advise (link, id, remedy, "%s: %s failed: %s", loss, agent, failure->message);
   }
 }
 
 void
 kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const char *reason)
 {
-  queue_gap (link, "guest-vmlinux",
+  kp_advise (link, "guest-vmlinux",
              "Give the running kernel's vmlinux, with kvmprof-agent running or with "
              "--guestkallsyms (its _stext line is enough).",
              "'%s' was not used: %s", config->vmlinux_path, reason);
@@ -97,7 +94,7 @@ kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const char
 void
 kp_advise_late_symbols (KpLink *link, guint64 n_samples)
 {
-  queue_gap (link, "guest-symbols-late", "Record again, now that they can be had.",
+  kp_advise (link, "guest-symbols-late", "Record again, now that they can be had.",
              "The first %" G_GUINT64_FORMAT " guest kernel samples have no names: they came "
              "before the guest's symbols did",
              n_samples);
@@ -107,7 +104,7 @@ void
 kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unnamed,
                     guint64 n_samples)
 {
-  queue_gap (link, "guest-symbols-mismatch",
+  kp_advise (link, "guest-symbols-mismatch",
              config->kallsyms_path != NULL
                  ? "Copy /proc/kallsyms from the running guest: addresses change at each boot, so "
                    "an older copy or a System.map gives wrong names."
@@ -115,4 +112,22 @@ kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unname
              "The guest's symbols don't cover %" G_GUINT64_FORMAT " of its %" G_GUINT64_FORMAT
              " kernel samples",
              n_unnamed, n_samples);
+}
+
+void
+kp_advise_stale_files (KpLink *link, const KpReaderConfig *config)
+{
+  kp_advise (link, "guest-symbols-mismatch",
+             "Copy /proc/kallsyms from the running guest, as addresses change at each boot; or "
+             "leave out --guestkallsyms.",
+             "'%s' was set aside: it is not of the kernel that the guest is running",
+             config->kallsyms_path);
+}
+
+void
+kp_advise_no_memory (KpLink *link)
+{
+  kp_advise (link, "guest-symbols",
+             "Run kvmprof-agent in the guest and leave out '--guest-symbols memory'" OR_FILES,
+             "Guest kernel functions have no names: they can't be read from the guest's memory");
 }

@@ -4,6 +4,10 @@
 
 #include "kvm/reader/messages.h"
 
+/* @format gives the summary. */
+void kp_advise (KpLink *link, const char *id, const char *remedy, const char *format, ...)
+    G_GNUC_PRINTF (4, 5);
+
 /* @failure: from the agent that @config asks for, with a code as in source.h. */
 void kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *failure);
 
@@ -12,6 +16,12 @@ void kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const
 
 /* The first @n_samples of the guest kernel came before its symbols did. */
 void kp_advise_late_symbols (KpLink *link, guint64 n_samples);
+
+/* The symbols were to come from memory alone, and didn't. */
+void kp_advise_no_memory (KpLink *link);
+
+/* The --guestkallsyms file is of another kernel, or another boot. */
+void kp_advise_stale_files (KpLink *link, const KpReaderConfig *config);
 
 /* The symbols fit few of the samples. */
 void kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unnamed,

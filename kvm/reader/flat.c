@@ -9,7 +9,7 @@ append (GArray *frames, KpFrame frame)
 }
 
 void
-kp_flat_stack_append (GArray *frames, const KpKallsyms *symbols, guint64 ip_gva)
+kp_flat_stack_append (GArray *frames, guint64 ip_gva)
 {
   const KpLayer layer = KP_LAYER_GUEST_KERNEL;
 
@@ -20,8 +20,5 @@ kp_flat_stack_append (GArray *frames, const KpKallsyms *symbols, guint64 ip_gva)
   }
 
   append (frames, kp_frame_marker (KP_FRAME_CUT, layer, kp_stack_end_id (KP_STACK_NOT_UNWOUND)));
-  if (symbols != NULL)
-    append (frames, kp_kallsyms_locate (symbols, layer, ip_gva));
-  else
-    append (frames, (KpFrame){ .layer = layer, .offset = ip_gva, .function_offset = ip_gva });
+  append (frames, (KpFrame){ .layer = layer, .offset = ip_gva, .function_offset = ip_gva });
 }

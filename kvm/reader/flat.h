@@ -1,7 +1,7 @@
 /* The stack of a sample of which only the address is known. */
 #pragma once
 
-#include "src/symbols/kallsyms.h"
+#include "src/profile/frame.h"
 
 /* perf's own flag for guest user mode is wrong on Linux 6.1, so the address decides. */
 static inline gboolean
@@ -10,5 +10,5 @@ kp_gva_is_kernel (guint64 gva)
   return gva >> 63 != 0;
 }
 
-/* Appends to @frames, an array of KpFrame. @symbols: (nullable). */
-void kp_flat_stack_append (GArray *frames, const KpKallsyms *symbols, guint64 ip_gva);
+/* Appends it to @frames, an array of KpFrame, with no names. */
+void kp_flat_stack_append (GArray *frames, guint64 ip_gva);

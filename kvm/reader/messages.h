@@ -9,6 +9,7 @@
 
 #define KP_READER_SAMPLE_FD 3
 #define KP_READER_BROKER_FD 4
+#define KP_READER_MEMORY_FD 5 /* See kvm/memory/wire.h. */
 
 #define KP_READER_MAX_FRAMES 1024
 #define KP_READER_MAX_TEXT_LENGTH 4096

@@ -6,6 +6,7 @@
 #include "kvm/reader/vmlinux.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
+#include "src/symbols/kernel-names.h"
 
 /* Later tries are brief, because the end of a recording may have to wait for one. */
 #define FIRST_GREETING_MS 3000
@@ -20,12 +21,16 @@ struct _KpNamer {
   const KpReaderConfig *config;
   KpLink *samples;
   KpLink *broker;
+  const KpTracker *tracker;
+  guint32 boot; /* That of @kernel. */
 
   KpVmlinux *vmlinux;
   KpKernelInfo *files; /* Read, but not yet adopted. */
   KpKernelInfo *kernel;
   GError *failure; /* Of the latest try. */
   gint64 next_try_us;
+  gboolean is_checked; /* Against the kernel in memory. */
+  gboolean has_had_symbols;
 
   guint64 n_early_samples; /* From before there were symbols. */
   guint64 n_samples;
@@ -54,7 +59,7 @@ adopt (KpNamer *self, KpKernelInfo *kernel)
   kp_kallsyms_set_build_id (kernel->symbols, NULL, kernel->build_id);
   kp_kallsyms_seal (kernel->symbols);
   self->kernel = kernel;
-  self->next_try_us = KP_NO_DEADLINE;
+  self->has_had_symbols = TRUE;
 
   kp_message_queue_fact (self->samples, "guest.symbols", kernel->source);
   if (kernel->release != NULL)
@@ -62,15 +67,15 @@ adopt (KpNamer *self, KpKernelInfo *kernel)
 }
 
 KpNamer *
-kp_namer_new (const KpReaderConfig *config, KpLink *samples, KpLink *broker, GError **error)
+kp_namer_new (const KpReaderConfig *config, KpLink *samples, KpLink *broker,
+              const KpTracker *tracker, GError **error)
 {
   g_autoptr (KpNamer) self = g_new0 (KpNamer, 1);
 
   self->config = config;
   self->samples = samples;
   self->broker = broker;
-  if (config->symbols == KP_GUEST_SYMBOLS_NONE && config->kallsyms_path == NULL)
-    self->next_try_us = KP_NO_DEADLINE;
+  self->tracker = tracker;
 
   if (config->vmlinux_path != NULL && !open_vmlinux (self, error))
     return NULL;
@@ -94,43 +99,103 @@ kp_namer_free (KpNamer *self)
   g_free (self);
 }
 
-static KpKernelInfo *
-load_kernel (KpNamer *self, int greeting_ms, GError **error)
+static void
+ask_agent (KpNamer *self)
 {
-  if (self->files != NULL)
-    return g_steal_pointer (&self->files);
+  const int greeting_ms = self->failure == NULL ? FIRST_GREETING_MS : LATER_GREETING_MS;
+  KpKernelInfo *kernel;
 
-  switch (self->config->symbols) {
-  case KP_GUEST_SYMBOLS_QEMU_GA:
-    return kp_source_load_qemu_ga (self->broker, self->config, greeting_ms, error);
-  case KP_GUEST_SYMBOLS_MEMORY:
-    kp_fail (error, KP_ERROR_UNSUPPORTED, "it is needed, as the guest's memory cannot be read");
-    return NULL;
-  default:
-    return kp_source_load_agent (self->broker, self->config, greeting_ms, error);
-  }
+  kp_link_queue (self->samples, KP_MESSAGE_LOADING, NULL);
+  kp_link_drain (self->samples, -1, NULL);
+  g_clear_error (&self->failure);
+  kernel = self->config->symbols == KP_GUEST_SYMBOLS_QEMU_GA
+               ? kp_source_load_qemu_ga (self->broker, self->config, greeting_ms, &self->failure)
+               : kp_source_load_agent (self->broker, self->config, greeting_ms, &self->failure);
+
+  if (kernel != NULL)
+    adopt (self, kernel);
+  else if (self->failure->code == KP_ERROR_NOT_FOUND)
+    self->next_try_us = kp_deadline_after (RETRY_INTERVAL_MS);
+  else
+    self->next_try_us = KP_NO_DEADLINE;
 }
 
-const KpKallsyms *
+static void
+discard (KpNamer *self)
+{
+  if (self->kernel != NULL && g_str_equal (self->kernel->source, "files"))
+    kp_advise_stale_files (self->samples, self->config);
+  g_clear_pointer (&self->kernel, kp_kernel_info_free);
+  self->is_checked = FALSE;
+}
+
+/* Wrong names are worse than none, so symbols go as soon as they are seen to be of another boot. */
+static void
+check (KpNamer *self, const KpKernel *running)
+{
+  if (self->kernel == NULL || running == NULL || self->is_checked)
+    return;
+  self->is_checked = TRUE;
+  if (kp_source_matches_kernel (self->kernel, running))
+    return;
+  if (!g_str_equal (self->kernel->source, "files"))
+    self->next_try_us = KP_NO_DEADLINE; /* An agent would only say the same again. */
+  discard (self);
+}
+
+void
 kp_namer_update (KpNamer *self)
 {
-  if (g_get_monotonic_time () >= self->next_try_us) {
-    const int greeting_ms = self->failure == NULL ? FIRST_GREETING_MS : LATER_GREETING_MS;
-    KpKernelInfo *kernel;
+  const KpKernel *running = kp_tracker_get_kernel (self->tracker);
+  const KpGuestSymbols choice = self->config->symbols;
 
-    kp_link_queue (self->samples, KP_MESSAGE_LOADING, NULL);
-    kp_link_drain (self->samples, -1, NULL);
-    g_clear_error (&self->failure);
-    kernel = load_kernel (self, greeting_ms, &self->failure);
-
-    if (kernel != NULL)
-      adopt (self, kernel);
-    else if (self->failure->code == KP_ERROR_NOT_FOUND)
-      self->next_try_us = kp_deadline_after (RETRY_INTERVAL_MS);
-    else
-      self->next_try_us = KP_NO_DEADLINE;
+  if (self->boot != kp_tracker_count_reboots (self->tracker)) {
+    self->boot = kp_tracker_count_reboots (self->tracker);
+    self->next_try_us = 0;
+    discard (self);
   }
-  return self->kernel != NULL ? self->kernel->symbols : NULL;
+
+  if (self->files != NULL && running != NULL && !kp_source_matches_kernel (self->files, running)) {
+    kp_advise_stale_files (self->samples, self->config);
+    g_clear_pointer (&self->files, kp_kernel_info_free);
+  }
+  if (self->files != NULL)
+    adopt (self, g_steal_pointer (&self->files));
+
+  if (self->kernel == NULL && choice != KP_GUEST_SYMBOLS_NONE &&
+      choice != KP_GUEST_SYMBOLS_MEMORY && g_get_monotonic_time () >= self->next_try_us)
+    ask_agent (self);
+  check (self, running);
+
+  if (self->kernel == NULL && running != NULL &&
+      (choice == KP_GUEST_SYMBOLS_AUTO || choice == KP_GUEST_SYMBOLS_MEMORY))
+    adopt (self, kp_source_describe_memory (running));
+}
+
+/* A source knows only the modules that were loaded when it was read; memory keeps up with them. */
+static gboolean
+is_current (const KpFrame *given, const KpKernel *running)
+{
+  return given->name != NULL && (g_str_equal (given->mapping.path, "vmlinux") ||
+                                 kp_kernel_name_is_pseudo_module (given->mapping.path) ||
+                                 kp_kernel_get_types (running) == NULL);
+}
+
+KpFrame
+kp_namer_locate (const KpNamer *self, guint64 gva)
+{
+  const KpKernel *running = kp_tracker_get_kernel (self->tracker);
+  KpFrame frame = { .layer = KP_LAYER_GUEST_KERNEL, .offset = gva, .function_offset = gva };
+
+  if (self->kernel != NULL)
+    frame = kp_kallsyms_locate (self->kernel->symbols, KP_LAYER_GUEST_KERNEL, gva);
+  if (running != NULL && !is_current (&frame, running))
+    frame = kp_kernel_locate (running, gva);
+
+  if (self->kernel == NULL)
+    frame.name = NULL;
+  frame.mapping.boot = self->boot;
+  return frame;
 }
 
 void
@@ -145,19 +210,21 @@ kp_namer_count (KpNamer *self, const KpFrame *leaf)
 }
 
 void
-kp_namer_finish (KpNamer *self)
+kp_namer_finish (KpNamer *self, gboolean were_names_wanted)
 {
-  if (self->kernel == NULL) {
+  if (!self->has_had_symbols) {
     kp_message_queue_fact (self->samples, "guest.symbols", "none");
-    if (self->failure != NULL)
+    if (were_names_wanted && self->failure != NULL)
       kp_advise_no_symbols (self->samples, self->config, self->failure);
+    if (were_names_wanted && self->config->symbols == KP_GUEST_SYMBOLS_MEMORY)
+      kp_advise_no_memory (self->samples);
     if (self->vmlinux != NULL)
       kp_advise_unused_vmlinux (self->samples, self->config,
                                 "nothing says where KASLR has put the guest's kernel");
     return;
   }
 
-  if (self->n_early_samples > 0)
+  if (self->n_early_samples > 0 && self->config->symbols != KP_GUEST_SYMBOLS_NONE)
     kp_advise_late_symbols (self->samples, self->n_early_samples);
   if (self->n_samples >= MIN_SAMPLES_TO_JUDGE &&
       self->n_unnamed > self->n_samples / POOR_FIT_DIVISOR)

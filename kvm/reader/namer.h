@@ -2,24 +2,27 @@
  * may yet start, and reports the facts and gaps that result. */
 #pragma once
 
+#include "kvm/kernel/tracker.h"
 #include "kvm/reader/messages.h"
-#include "src/symbols/kallsyms.h"
 
 typedef struct _KpNamer KpNamer;
 
 /* Reads the user's files, and fails if they are unfit; it does not yet ask the guest.
  * The arguments must outlive it. */
 KpNamer *kp_namer_new (const KpReaderConfig *config, KpLink *samples, KpLink *broker,
-                       GError **error);
+                       const KpTracker *tracker, GError **error);
 void kp_namer_free (KpNamer *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpNamer, kp_namer_free)
 
 /* Asks the guest, if there are no symbols yet and a try is due; that may take a while.
- * Returns: (transfer none) (nullable): the symbols. */
-const KpKallsyms *kp_namer_update (KpNamer *self);
+ * Call it whenever the tracker has followed a sample. */
+void kp_namer_update (KpNamer *self);
+
+/* Returns: the code frame for @gva, whose strings hold until the next update. */
+KpFrame kp_namer_locate (const KpNamer *self, guint64 gva);
 
 /* Notes the innermost frame of a guest kernel sample, to judge how well the symbols fit. */
 void kp_namer_count (KpNamer *self, const KpFrame *leaf);
 
 /* Reports what could not be known before the end. */
-void kp_namer_finish (KpNamer *self);
+void kp_namer_finish (KpNamer *self, gboolean were_names_wanted);

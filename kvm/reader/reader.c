@@ -5,9 +5,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "kvm/reader/flat.h"
-#include "kvm/reader/namer.h"
 #include "kvm/reader/sandbox.h"
+#include "kvm/reader/stacker.h"
 #include "src/base/io.h"
 
 gboolean
@@ -16,18 +15,8 @@ kp_guest_reader_is_requested (int argc, char **argv)
   return argc == 2 && g_str_equal (argv[1], KP_READER_ARGUMENT);
 }
 
-static void
-build_stack (KpNamer *namer, const KpGuestSample *sample, GArray *frames)
-{
-  if (!sample->in_guest)
-    return;
-  kp_flat_stack_append (frames, kp_namer_update (namer), sample->ip_gva);
-  if (kp_gva_is_kernel (sample->ip_gva))
-    kp_namer_count (namer, &g_array_index (frames, KpFrame, frames->len - 1));
-}
-
 static gboolean
-answer_samples (KpLink *samples, KpNamer *namer, GError **error)
+answer_samples (KpLink *samples, KpStacker *stacker, GError **error)
 {
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   KpGuestSample sample;
@@ -35,15 +24,16 @@ answer_samples (KpLink *samples, KpNamer *namer, GError **error)
 
   while (kp_link_receive (samples, &message, KP_NO_DEADLINE, error)) {
     if (message.type == KP_MESSAGE_FINISH) {
-      kp_namer_finish (namer);
+      kp_stacker_finish (stacker);
       kp_link_queue (samples, KP_MESSAGE_FINISHED, NULL);
       return TRUE;
     }
     if (!kp_message_read_sample (&message.body, &sample, error))
       break;
     g_array_set_size (frames, 0);
-    build_stack (namer, &sample, frames);
+    kp_stacker_build (stacker, &sample, frames);
     kp_message_queue_stack (samples, frames);
+    kp_link_flush (samples, NULL); /* A backlog must not look like silence. */
   }
   return FALSE;
 }
@@ -51,7 +41,10 @@ answer_samples (KpLink *samples, KpNamer *namer, GError **error)
 static gboolean
 run (KpLink *samples, KpLink *broker, GError **error)
 {
+  const KpMachine machine = kp_machine_connect (KP_READER_MEMORY_FD);
+  g_autoptr (KpTracker) tracker = NULL;
   g_autoptr (KpNamer) namer = NULL;
+  g_autoptr (KpStacker) stacker = NULL;
   g_autofree guint8 *start = NULL;
   KpReaderConfig config;
   KpMessage message;
@@ -68,13 +61,15 @@ run (KpLink *samples, KpLink *broker, GError **error)
   if (!kp_message_read_start (&message.body, &config, error))
     return FALSE;
 
-  namer = kp_namer_new (&config, samples, broker, error);
+  tracker = kp_tracker_new (&machine);
+  namer = kp_namer_new (&config, samples, broker, tracker, error);
   if (namer == NULL)
     return FALSE;
   kp_link_queue (samples, KP_MESSAGE_STARTED, NULL);
 
   kp_namer_update (namer);
-  return answer_samples (samples, namer, error);
+  stacker = kp_stacker_new (&config, samples, tracker, namer);
+  return answer_samples (samples, stacker, error);
 }
 
 int

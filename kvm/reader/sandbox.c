@@ -62,6 +62,7 @@ filter_system_calls (GError **error)
     SCMP_SYS (poll),          SCMP_SYS (ppoll),
     SCMP_SYS (futex),         SCMP_SYS (restart_syscall),
     SCMP_SYS (clock_gettime), SCMP_SYS (exit_group),
+    SCMP_SYS (recvfrom),      SCMP_SYS (sendto),
     SCMP_SYS (sigaltstack),
   };
 

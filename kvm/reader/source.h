@@ -1,6 +1,7 @@
 /* The places from which the guest reader takes a kernel's symbols. */
 #pragma once
 
+#include "kvm/kernel/kernel.h"
 #include "kvm/reader/messages.h"
 #include "src/symbols/kallsyms.h"
 
@@ -29,6 +30,12 @@ void kp_kernel_info_set_release (KpKernelInfo *self, GBytes *text);
 
 /* Its errors are whole messages for the user. */
 KpKernelInfo *kp_source_load_files (KpLink *broker, const KpReaderConfig *config, GError **error);
+
+/* Its symbols are only those that place the kernel: @kernel itself has the rest. */
+KpKernelInfo *kp_source_describe_memory (const KpKernel *kernel);
+
+/* Whether @info is of this very boot of @kernel. */
+gboolean kp_source_matches_kernel (const KpKernelInfo *info, const KpKernel *kernel);
 
 /* These wait @greeting_ms for a first sign of life. Their errors are clauses, with these codes:
  *   NOT_FOUND    nobody answered, though somebody may later

@@ -15,6 +15,7 @@ typedef struct {
   guint32 name_offset;
   guint16 image;
   guint8 rank; /* From kp_kernel_name_rank(). */
+  guint8 name_digest;
 } Symbol;
 
 G_STATIC_ASSERT (sizeof (Symbol) == 16);
@@ -101,6 +102,13 @@ ensure_image (KpKallsyms *self, const char *module)
   return image;
 }
 
+/* Spares a search by name nearly all of its comparisons. */
+static guint8
+digest_name (const char *name, gsize length)
+{
+  return length * 37 + name[length / 2];
+}
+
 static gboolean
 add_symbol (KpKallsyms *self, const Image *image, guint64 address, const char *name, guint8 rank)
 {
@@ -112,6 +120,7 @@ add_symbol (KpKallsyms *self, const Image *image, guint64 address, const char *n
     return FALSE;
 
   symbol.image = image->index;
+  symbol.name_digest = digest_name (name, length);
   g_string_append_len (self->names, name, (gssize) length + 1);
   g_array_append_val (self->symbols, symbol);
   return TRUE;
@@ -193,10 +202,12 @@ kp_kallsyms_set_build_id (KpKallsyms *self, const char *module, const char *buil
 gboolean
 kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address)
 {
+  const guint8 digest = digest_name (name, strlen (name));
+
   for (guint i = 0; i < self->symbols->len; i++) {
     const Symbol *symbol = &g_array_index (self->symbols, Symbol, i);
 
-    if (symbol->image == KERNEL_IMAGE &&
+    if (symbol->name_digest == digest && symbol->image == KERNEL_IMAGE &&
         g_str_equal (self->names->str + symbol->name_offset, name)) {
       *address = symbol->address;
       return TRUE;

@@ -1,0 +1,114 @@
+/* What the BPF programs, their loader and the guest reader pass to each other. */
+#pragma once
+
+#include <linux/types.h>
+
+#define KP_PAGE_SIZE 4096ull
+#define KP_COMM_SIZE 16
+#define KP_MAX_VCPU_IDS 4096
+
+/* Where every x86-64 Linux maps its image and its modules. */
+#define KP_KERNEL_MAP_GVA 0xffffffff80000000ull
+
+/* A top-level page table's guest-physical address, with the number of levels in its low bits. */
+typedef __u64 KpPaging;
+
+#define KP_PAGING_LEVELS_MASK 7ull
+#define KP_PTE_ADDRESS_MASK 0x000ffffffffff000ull
+#define KP_PTE_PRESENT 0x01ull
+#define KP_PTE_HUGE 0x80ull
+#define KP_PTE_INDEX_BITS 9
+#define KP_PAGE_SHIFT 12
+
+/* What KVM knows about the system that a guest has booted. A reboot clears both, and KASLR gives
+ * them new values. */
+typedef struct {
+  __u64 syscall_entry_gva; /* The LSTAR register. */
+  __u64 wall_clock_gpa;    /* A variable in the kernel's image, if it uses kvmclock. */
+} KpBootMarks;
+
+/* The verifier takes a pointer to a struct with no tag for a pointer to the program's context. */
+typedef struct _KpSlot {
+  __u64 gpa;
+  __u64 size; /* 0 if there is no such slot. */
+  __u64 hva;
+} KpSlot;
+
+/* The VM that is being recorded. */
+typedef struct {
+  __u64 kvm; /* Its struct kvm, in the host's kernel. */
+  __u64 mm;
+  __u32 isa;          /* KpIsa */
+  __u8 is_opaque;     /* Leave its registers and memory alone. */
+  __u8 always_search; /* Copy what the search needs, even where RSP is known. */
+} KpProbedVm;
+
+/* How to find what a vCPU is running. The reader derives this from the guest's own tables, so it
+ * is no more trusted than they are. */
+typedef struct {
+  __u64 syscall_entry_gva; /* The boot for which it holds. */
+  KpPaging paging;         /* 0 until the kernel has been found. */
+
+  /* Per-CPU variables, to be added to a CPU's base. */
+  __u64 current_task;
+  __u64 irq_stack_top;
+  __u64 irq_stack_state; /* A byte, which is @irq_stack_unused unless that stack is in use. */
+  __u32 irq_stack_unused;
+
+  __u32 stack_size;
+
+  /* Offsets in a task_struct. */
+  __u32 task_stack;
+  __u32 task_leader;
+  __u32 task_comm;
+  __u32 has_tasks; /* The variables and offsets above are all known. */
+
+  __u64 cpu_bases[KP_MAX_VCPU_IDS]; /* By vCPU id, which is the APIC id; 0 for none. */
+} KpGuestLayout;
+
+/* The argument and the result of the programs that the loader runs itself. */
+typedef struct {
+  __u64 argument;
+  __u64 kvm;
+  __u64 mm;
+  KpSlot slot;
+  KpBootMarks marks;
+} KpQuery;
+
+enum {
+  KP_SNAPSHOT_HAS_IP = 1 << 0,
+  KP_SNAPSHOT_HAS_SP = 1 << 1,
+  KP_SNAPSHOT_HAS_TASK = 1 << 2, /* @comm and @task_stack_top hold. */
+  KP_SNAPSHOT_NESTED = 1 << 3,   /* The guest was running a guest of its own. */
+  KP_SNAPSHOT_OPAQUE = 1 << 4,   /* Its state is encrypted. */
+  KP_SNAPSHOT_OFF_DUTY = 1 << 5, /* The thread was not handling an exit. */
+};
+
+#define KP_SNAPSHOT_N_REGISTERS 16
+#define KP_SNAPSHOT_PIECE_SIZE 2048ull
+#define KP_SNAPSHOT_MAX_PIECES 24
+
+/* One vCPU at one moment. Pieces of its stacks follow it, each a KpSnapshotPiece and its bytes. */
+typedef struct {
+  __u32 size; /* With the pieces. */
+  __u32 flags;
+  __u32 vcpu_id;
+  __u32 isa;
+  __u32 exit_code;
+  __u32 stack_size;
+  KpBootMarks marks;
+  __u64 ip;
+  __u64 registers[KP_SNAPSHOT_N_REGISTERS];
+  __u64 task_stack_top;
+  __u64 irq_stack_top; /* 0 unless that stack is in use. */
+  char comm[KP_COMM_SIZE];
+} KpSnapshotHeader;
+
+typedef struct {
+  __u64 gva;
+  __u64 size;
+} KpSnapshotPiece;
+
+#define KP_SNAPSHOT_MAX_SIZE                                                                       \
+  (sizeof (KpSnapshotHeader) +                                                                     \
+   KP_SNAPSHOT_MAX_PIECES * (sizeof (KpSnapshotPiece) + KP_SNAPSHOT_PIECE_SIZE))

@@ -1,0 +1,23 @@
+/* Which function a call in the guest's kernel can have led to. Answers are remembered. */
+#pragma once
+
+#include "kvm/kernel/code.h"
+
+typedef struct _KpCalls KpCalls;
+
+typedef enum {
+  KP_REACH_NEVER,
+  KP_REACH_POSSIBLY, /* Through a pointer, which may have pointed anywhere. */
+  KP_REACH_BY_NAME,  /* Directly, or by tail calls that are all direct. */
+} KpReach;
+
+/* @code is borrowed. */
+KpCalls *kp_calls_new (KpCode *code);
+void kp_calls_free (KpCalls *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpCalls, kp_calls_free)
+
+/* Returns: (transfer none): as kp_code_decode_call_before(), valid until the next call here. */
+const KpInstruction *kp_calls_find (KpCalls *self, guint64 return_gva);
+
+/* Whether the call before @return_gva leads to the code at @callee_gva with no frame between. */
+KpReach kp_calls_reach (KpCalls *self, guint64 return_gva, guint64 callee_gva);

@@ -1,0 +1,7 @@
+kvm_sources += files(
+  'machine.c',
+  'memory.c',
+  'ram.c',
+  'server.c',
+  'wire.c',
+)

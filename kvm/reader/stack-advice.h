@@ -1,0 +1,17 @@
+/* The facts and gaps that say how guest stacks went. */
+#pragma once
+
+#include "kvm/kernel/search.h"
+#include "kvm/kernel/tracker.h"
+#include "kvm/reader/messages.h"
+
+typedef struct {
+  guint64 n_snapshots;
+  guint64 n_nested;
+  guint64 n_opaque;
+  guint64 grades[KP_N_SEARCH_GRADES]; /* Of searches where RSP was known as well. */
+} KpStackTally;
+
+/* Returns: whether the guest is of a kind that no symbols would help with. */
+gboolean kp_advise_stacks (KpLink *link, const KpReaderConfig *config, const KpTracker *tracker,
+                           const KpStackTally *tally);

@@ -1,0 +1,214 @@
+#include "kvm/reader/stacker.h"
+
+#include "kvm/exit-reasons.h"
+#include "kvm/kernel/search.h"
+#include "kvm/reader/flat.h"
+#include "kvm/reader/stack-advice.h"
+
+struct _KpStacker {
+  const KpReaderConfig *config;
+  KpLink *samples;
+  KpTracker *tracker;
+  KpNamer *namer;
+
+  /* Of the latest sample. */
+  KpSnapshot snapshot;
+  char *exit_reason;
+
+  KpStackTally tally;
+};
+
+KpStacker *
+kp_stacker_new (const KpReaderConfig *config, KpLink *samples, KpTracker *tracker, KpNamer *namer)
+{
+  KpStacker *self = g_new0 (KpStacker, 1);
+
+  self->config = config;
+  self->samples = samples;
+  self->tracker = tracker;
+  self->namer = namer;
+  return self;
+}
+
+void
+kp_stacker_free (KpStacker *self)
+{
+  if (self == NULL)
+    return;
+  g_free (self->exit_reason);
+  g_free (self);
+}
+
+static void
+append (GArray *frames, KpFrame frame)
+{
+  g_array_append_val (frames, frame);
+}
+
+static void
+append_marker (GArray *frames, KpFrameKind kind, const char *argument)
+{
+  append (frames, kp_frame_marker (kind, KP_LAYER_GUEST_KERNEL, argument));
+}
+
+static void
+append_cut (GArray *frames, KpStackEnd end)
+{
+  append_marker (frames, KP_FRAME_CUT, kp_stack_end_id (end));
+}
+
+/* Stands for guest code of which not even the address means anything. */
+static void
+append_hidden (GArray *frames)
+{
+  append_cut (frames, KP_STACK_NOT_UNWOUND);
+  append (frames, (KpFrame){ .layer = KP_LAYER_GUEST_KERNEL });
+}
+
+static void
+append_leaf (KpStacker *self, GArray *frames, guint64 gva)
+{
+  const KpFrame frame = kp_namer_locate (self->namer, gva);
+
+  kp_namer_count (self->namer, &frame);
+  append (frames, frame);
+}
+
+static void
+append_flat (KpStacker *self, GArray *frames, guint64 ip_gva)
+{
+  if (!kp_gva_is_kernel (ip_gva)) {
+    append (frames, (KpFrame){ .layer = KP_LAYER_GUEST_USER });
+    return;
+  }
+  append_cut (frames, KP_STACK_NOT_UNWOUND);
+  append_leaf (self, frames, ip_gva);
+}
+
+static void
+unwind (KpStacker *self, KpUnwinder *unwinder, guint64 ip_gva, KpGuestStack *result)
+{
+  const KpKernelRegs regs = kp_unwinder_load_registers (&self->snapshot, ip_gva);
+  const gboolean has_sp = kp_kernel_regs_has (&regs, KP_X86_SP);
+  const KpGuestStacks method = self->config->stacks;
+  KpKernelStack truth;
+
+  if (method == KP_GUEST_STACKS_REGISTERS || (method == KP_GUEST_STACKS_AUTO && has_sp)) {
+    kp_unwinder_walk (unwinder, &self->snapshot, &regs, &result->stack);
+    result->n_leaf_frames = result->stack.n_frames;
+    return;
+  }
+
+  kp_search_stack (unwinder, &self->snapshot, &regs, result);
+  if (has_sp) {
+    kp_unwinder_walk (unwinder, &self->snapshot, &regs, &truth);
+    if (truth.end == KP_STACK_WHOLE)
+      self->tally.grades[kp_search_grade (result, &truth)]++;
+  }
+}
+
+static void
+append_unwound (KpStacker *self, GArray *frames, guint64 ip_gva)
+{
+  KpGuestStack result;
+
+  unwind (self, kp_tracker_get_unwinder (self->tracker), ip_gva, &result);
+  for (guint i = result.stack.n_frames; i-- > 0;) {
+    const KpKernelFrame *frame = &result.stack.frames[i];
+
+    if (i + 1 == result.n_leaf_frames && result.stack.end != KP_STACK_WHOLE)
+      append_cut (frames, result.stack.end);
+    if (i == 0)
+      append_leaf (self, frames, ip_gva);
+    else
+      append (frames,
+              kp_namer_locate (self->namer, kp_kernel_code_gva (frame->ip, frame->is_interrupted)));
+  }
+}
+
+static gboolean
+runs_linux (const KpStacker *self, const KpSnapshot *snapshot)
+{
+  return kp_tracker_get_kernel (self->tracker) != NULL ||
+         snapshot->header.marks.syscall_entry_gva >= KP_KERNEL_MAP_GVA;
+}
+
+/* Appends what lies between [guest] and the exit. */
+static void
+append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
+{
+  const KpSnapshot *snapshot = &self->snapshot;
+  const guint64 ip_gva = sample->in_guest ? sample->ip_gva : snapshot->header.ip;
+  const KpKernel *kernel;
+
+  self->tally.n_nested += kp_snapshot_has (snapshot, KP_SNAPSHOT_NESTED);
+  self->tally.n_opaque += kp_snapshot_has (snapshot, KP_SNAPSHOT_OPAQUE);
+  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_NESTED | KP_SNAPSHOT_OPAQUE) ||
+      !kp_tracker_follow (self->tracker, snapshot) || !runs_linux (self, snapshot)) {
+    append_hidden (frames);
+    return;
+  }
+  kp_namer_update (self->namer);
+  kernel = kp_tracker_get_kernel (self->tracker);
+
+  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_TASK) && snapshot->header.comm[0] != '\0')
+    append_marker (frames, KP_FRAME_PROCESS, snapshot->header.comm);
+
+  if (!sample->in_guest && !kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP))
+    append_cut (frames, KP_STACK_NO_REGISTERS);
+  else if (kp_gva_is_kernel (ip_gva) && kernel != NULL &&
+           kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE)
+    append_unwound (self, frames, ip_gva);
+  else
+    append_flat (self, frames, ip_gva);
+}
+
+static void
+build_from_snapshot (KpStacker *self, const KpGuestSample *sample, GArray *frames)
+{
+  const KpSnapshotHeader *header = &self->snapshot.header;
+
+  if (!sample->in_guest && kp_snapshot_has (&self->snapshot, KP_SNAPSHOT_OFF_DUTY))
+    return;
+
+  self->tally.n_snapshots++;
+  append_marker (frames, KP_FRAME_GUEST, NULL);
+  append_guest_code (self, sample, frames);
+  if (!sample->in_guest) {
+    g_free (self->exit_reason);
+    self->exit_reason = kp_exit_reason_name (header->isa, header->exit_code);
+    append_marker (frames, KP_FRAME_EXIT, self->exit_reason);
+  }
+}
+
+static void
+build_from_address (KpStacker *self, guint64 ip_gva, GArray *frames)
+{
+  append_marker (frames, KP_FRAME_GUEST, NULL);
+  if (self->config->is_encrypted) {
+    append_hidden (frames);
+    return;
+  }
+  kp_tracker_follow (self->tracker, NULL);
+  kp_namer_update (self->namer);
+  append_flat (self, frames, ip_gva);
+}
+
+void
+kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
+{
+  if (sample->snapshot != NULL &&
+      kp_snapshot_parse (&self->snapshot, sample->snapshot, sample->snapshot_size, NULL))
+    build_from_snapshot (self, sample, frames);
+  else if (sample->in_guest)
+    build_from_address (self, sample->ip_gva, frames);
+}
+
+void
+kp_stacker_finish (KpStacker *self)
+{
+  const gboolean is_hidden =
+      kp_advise_stacks (self->samples, self->config, self->tracker, &self->tally);
+
+  kp_namer_finish (self->namer, !is_hidden);
+}
