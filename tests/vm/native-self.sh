@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The relay and the harness themselves, since every other test leans on them.
 
+slow_tests=(test_oldest_and_frame_pointer_guests_boot)
+
 test_commands_keep_their_streams_and_status() {
   use_native_guest
   assert_status 7 guest 'echo out; echo err >&2; exit 7'
@@ -55,4 +57,12 @@ TESTS
   assert_matches "$stdout" '^ok 1 - sample.sh:test_passes '
   assert_matches "$stdout" '^ok 2 - sample.sh:test_skips # SKIP no such thing$'
   assert_equal "$(grep -c '^not ok' <<<"$stdout")" 6 "the number of failures"
+}
+
+test_oldest_and_frame_pointer_guests_boot() {
+  use_native_guest --kernel 5.10
+  assert_matches "$(guest uname -r)" '^5\.10\.'
+  use_native_guest --kernel frame-pointer
+  assert_status 1 guest grep -q orc_unwind /proc/kallsyms
+  assert_status 0 guest test -e /sys/kernel/btf/virtio_blk
 }
