@@ -196,10 +196,10 @@ compare_items (gconstpointer left, gconstpointer right)
                              ((const Item *) left)->record->time_ns);
 }
 
-void
-kp_drain_deliver (KpDrain *self)
+guint64
+kp_drain_deliver (KpDrain *self, guint64 deadline_ns)
 {
-  const guint64 watermark_ns = collect (self);
+  guint64 watermark_ns = collect (self);
   gsize freed_bytes = 0;
   guint n_delivered = 0;
 
@@ -207,6 +207,8 @@ kp_drain_deliver (KpDrain *self)
   for (; n_delivered < self->sorted->len; n_delivered++) {
     const Item *item = &g_array_index (self->sorted, Item, n_delivered);
 
+    if (kp_now_ns () > deadline_ns)
+      watermark_ns = MIN (watermark_ns, item->record->time_ns - 1);
     if (item->record->time_ns > watermark_ns)
       break;
     item->stream->func (item->stream->data, item->record, item->snapshot);
@@ -217,6 +219,7 @@ kp_drain_deliver (KpDrain *self)
   g_mutex_lock (&self->lock);
   self->queued_bytes -= freed_bytes;
   g_mutex_unlock (&self->lock);
+  return watermark_ns;
 }
 
 guint64

@@ -17,8 +17,9 @@ void kp_drain_route (KpDrain *self, guint64 id, KpStream *stream);
 /* Empties the rings a last time, after which every record may be delivered. */
 void kp_drain_stop (KpDrain *self);
 
-/* Calls the streams' functions, on this thread, for the records that nothing earlier can follow. */
-void kp_drain_deliver (KpDrain *self);
+/* Calls the streams' functions, on this thread, for the records that nothing earlier can follow,
+ * but not past @deadline_ns. Returns: the time up to which every record has now been delivered. */
+guint64 kp_drain_deliver (KpDrain *self, guint64 deadline_ns);
 
 /* Returns: how many of @stream's records were dropped here; with NULL, how many records of any
  * kind the rings said they had no room for. */

@@ -3,6 +3,13 @@
 #include "src/base/file.h"
 #include "src/symbols/build-id.h"
 
+struct _KpHostKernel {
+  const char *path;
+  GThread *thread;
+  GError *error;
+  gboolean is_loaded;
+};
+
 static void
 add_build_id (KpKallsyms *symbols, const char *module, const char *notes_path)
 {
@@ -15,8 +22,8 @@ add_build_id (KpKallsyms *symbols, const char *module, const char *notes_path)
     kp_kallsyms_set_build_id (symbols, module, build_id);
 }
 
-KpKallsyms *
-kp_host_kernel_load_symbols (const char *path, GError **error)
+static KpKallsyms *
+load_symbols (const char *path, GError **error)
 {
   g_autoptr (GBytes) text = kp_file_load (path != NULL ? path : "/proc/kallsyms", error);
   g_autoptr (GBytes) modules = kp_file_load ("/proc/modules", NULL);
@@ -40,5 +47,42 @@ kp_host_kernel_load_symbols (const char *path, GError **error)
 
     add_build_id (symbols, module, notes);
   }
+  return symbols;
+}
+
+static gpointer
+load_in_background (gpointer data)
+{
+  KpHostKernel *self = data;
+  KpKallsyms *symbols = load_symbols (self->path, &self->error);
+
+  g_atomic_int_set (&self->is_loaded, TRUE);
+  return symbols;
+}
+
+KpHostKernel *
+kp_host_kernel_load (const char *path)
+{
+  KpHostKernel *self = g_new0 (KpHostKernel, 1);
+
+  self->path = path;
+  self->thread = g_thread_new ("kallsyms", load_in_background, self);
+  return self;
+}
+
+gboolean
+kp_host_kernel_is_loaded (const KpHostKernel *self)
+{
+  return g_atomic_int_get (&self->is_loaded);
+}
+
+KpKallsyms *
+kp_host_kernel_finish (KpHostKernel *self, GError **error)
+{
+  KpKallsyms *symbols = g_thread_join (self->thread);
+
+  if (symbols == NULL)
+    g_propagate_error (error, self->error);
+  g_free (self);
   return symbols;
 }

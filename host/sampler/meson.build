@@ -1,6 +1,9 @@
 host_sources += files(
+  'bpf-map.c',
+  'budgets.c',
   'cpu-source.c',
   'drain.c',
+  'exits.c',
   'host-kernel.c',
   'host-stacks.c',
   'perf-event.c',
@@ -8,5 +11,9 @@ host_sources += files(
   'ring.c',
   'role-probe.c',
   'sampler.c',
+  'schedule-source.c',
   'session.c',
+  'waits.c',
 )
+
+subdir('bpf')

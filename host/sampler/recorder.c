@@ -11,14 +11,18 @@
 /* Sources count a thread's last moments a little after perf has told of its end. */
 #define KEEP_ENDED_THREADS_NS (5 * KP_NS_PER_S)
 
+#define MAX_DELIVERY_NS (200 * KP_NS_PER_MS)
+
 static const KpSource *const sources[] = {
   &kp_cpu_source,
+  &kp_schedule_source,
 };
 
 struct _KpRecorder {
   KpSession session;
   gpointer states[G_N_ELEMENTS (sources)];
-  gboolean has_kernel_symbols;
+  gboolean was_given_kallsyms;
+  KpHostKernel *kernel_loader; /* Set while it works. */
   guint64 last_tick_ns;
 };
 
@@ -41,7 +45,7 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
              "Run kvmprof with sudo.");
     return TRUE;
   }
-  if (!kp_vm_is_qemu (session->vm) && !kp_vm_uses_kvm (session->vm)) {
+  if (!kp_vm_is_qemu (session->vm) && !session->uses_kvm) {
     add_gap (self, "not-a-vm", "The process is not QEMU, and has no guest",
              "'kvmprof list' shows the running VMs.");
     return TRUE;
@@ -64,14 +68,23 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
 }
 
 static gboolean
-load_kernel_symbols (KpRecorder *self, const char *path, GError **error)
+take_kernel_symbols (KpRecorder *self, GError **error)
 {
-  KpKallsyms *symbols = kp_host_kernel_load_symbols (path, error);
+  KpKallsyms *symbols = kp_host_kernel_finish (g_steal_pointer (&self->kernel_loader), error);
 
-  self->has_kernel_symbols = symbols != NULL;
   if (symbols != NULL)
     kp_host_stacks_set_kernel_symbols (self->session.host, symbols);
-  return self->has_kernel_symbols;
+  return symbols != NULL;
+}
+
+static gboolean
+load_given_kallsyms (KpRecorder *self, const char *path, GError **error)
+{
+  if (path == NULL)
+    return TRUE;
+  self->was_given_kallsyms = TRUE;
+  self->kernel_loader = kp_host_kernel_load (path);
+  return take_kernel_symbols (self, error);
 }
 
 static void
@@ -113,7 +126,8 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
   KpSession *session = &self->session;
   const pid_t pid = kp_vm_get_pid (vm);
 
-  *session = (KpSession){ vm, kp_arch_native (), options->frequency_hz, kp_writer_new (fd) };
+  *session = (KpSession){ vm, kp_arch_native (), options->frequency_hz, kp_writer_new (fd),
+                          kp_vm_uses_kvm (vm) };
   session->sampler = kp_sampler_new (pid, session->arch, options->frequency_hz, error);
   if (session->sampler == NULL)
     return NULL;
@@ -121,11 +135,11 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
       kp_host_stacks_new (pid, session->arch, kp_sampler_get_stack_size (session->sampler));
   session->threads = kp_host_stacks_get_threads (session->host);
   if (!kp_host_stacks_catch_up (session->host, error) ||
-      (options->kallsyms_path != NULL &&
-       !load_kernel_symbols (self, options->kallsyms_path, error)) ||
+      !load_given_kallsyms (self, options->kallsyms_path, error) ||
       !attach_to_guest (self, options, error))
     return NULL;
 
+  kp_role_probe_sleepers (session->host);
   kp_sampler_add_side_band (session->sampler, kp_host_stacks_note_record, session->host);
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     self->states[i] = sources[i]->open (session);
@@ -138,6 +152,8 @@ kp_recorder_free (KpRecorder *self)
 {
   if (self == NULL)
     return;
+  if (self->kernel_loader != NULL)
+    take_kernel_symbols (self, NULL);
   kp_sampler_free (self->session.sampler);
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     if (self->states[i] != NULL && sources[i]->close != NULL)
@@ -153,8 +169,7 @@ name_the_kernel (KpRecorder *self)
 {
   g_autoptr (GError) error = NULL;
 
-  if (self->has_kernel_symbols || !kp_sampler_sees_kernel (self->session.sampler) ||
-      load_kernel_symbols (self, NULL, &error))
+  if (self->kernel_loader == NULL || take_kernel_symbols (self, &error))
     return;
   if (g_error_matches (error, KP_ERROR, KP_ERROR_PERMISSION))
     add_gap (self, "host-symbols", "The host's kernel hides its addresses, so it has no names",
@@ -180,8 +195,9 @@ kp_recorder_start (KpRecorder *self, GError **error)
   /* Samples wait in the queue meanwhile, and the side band takes over from here. */
   note_facts (self);
   kp_host_stacks_catch_up (session->host, NULL);
-  kp_role_probe_sleepers (session->host);
-  name_the_kernel (self);
+  /* Only now does kallsyms list our BPF programs. */
+  if (!self->was_given_kallsyms && kp_sampler_sees_kernel (session->sampler))
+    self->kernel_loader = kp_host_kernel_load (NULL);
 
   threads = kp_threads_list (session->threads);
   for (guint i = 0; i < threads->len; i++)
@@ -215,7 +231,11 @@ kp_recorder_step (KpRecorder *self, GError **error)
   KpSession *session = &self->session;
   guint64 now_ns;
 
-  kp_sampler_deliver (session->sampler);
+  /* A backlog must not hold up the chunks, or the recording's end. */
+  if (self->kernel_loader == NULL || kp_host_kernel_is_loaded (self->kernel_loader)) {
+    name_the_kernel (self);
+    session->delivered_ns = kp_sampler_deliver (session->sampler, kp_now_ns () + MAX_DELIVERY_NS);
+  }
   if (session->guest != NULL)
     kp_guest_dispatch (session->guest);
 
@@ -245,7 +265,8 @@ kp_recorder_finish (KpRecorder *self, const char *ended_by, GError **error)
 
   kp_sampler_stop (session->sampler);
   tick (self, kp_now_ns ());
-  kp_sampler_deliver (session->sampler);
+  name_the_kernel (self);
+  session->delivered_ns = kp_sampler_deliver (session->sampler, G_MAXUINT64);
   if (session->guest != NULL)
     kp_guest_finish (session->guest);
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)

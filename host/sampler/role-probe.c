@@ -52,9 +52,9 @@ kp_role_probe (pid_t pid, const KpArch *arch)
 
   for (guint i = 0; i < MAX_PROBES && kp_role_probe_sleepers (host); i++) {
     g_usleep (PROBE_MS * G_TIME_SPAN_MILLISECOND);
-    kp_sampler_deliver (sampler);
+    kp_sampler_deliver (sampler, G_MAXUINT64);
   }
   kp_sampler_stop (sampler);
-  kp_sampler_deliver (sampler);
+  kp_sampler_deliver (sampler, G_MAXUINT64);
   return host;
 }

@@ -355,10 +355,10 @@ kp_sampler_follow_helpers (KpSampler *self)
       follow (self, g_array_index (tids, pid_t, i), FALSE, NULL);
 }
 
-void
-kp_sampler_deliver (KpSampler *self)
+guint64
+kp_sampler_deliver (KpSampler *self, guint64 deadline_ns)
 {
-  kp_drain_deliver (self->drain);
+  return kp_drain_deliver (self->drain, deadline_ns);
 }
 
 void

@@ -45,8 +45,9 @@ gboolean kp_sampler_start (KpSampler *self, GError **error);
 /* Takes in kernel threads that have begun to work for the VM, where no cgroup does that. */
 void kp_sampler_follow_helpers (KpSampler *self);
 
-/* Calls the streams' functions with the records so far, in the order of time. */
-void kp_sampler_deliver (KpSampler *self);
+/* Calls the streams' functions with the records so far, in the order of time, but not past
+ * @deadline_ns. Returns: the time up to which every record has now been delivered. */
+guint64 kp_sampler_deliver (KpSampler *self, guint64 deadline_ns);
 
 /* The next delivery is the last. */
 void kp_sampler_stop (KpSampler *self);

@@ -13,11 +13,13 @@ typedef struct {
   const KpArch *arch;
   guint frequency_hz;
   KpWriter *writer;
+  gboolean uses_kvm;
   KpSampler *sampler;
   KpHostStacks *host;
   KpThreads *threads;
   KpGuest *guest; /* (nullable) */
   guint64 start_ns;
+  guint64 delivered_ns; /* Every record up to this time has been delivered. */
 } KpSession;
 
 /* @frames: root first, valid during the call. */

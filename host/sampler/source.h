@@ -23,3 +23,4 @@ typedef struct {
 } KpSource;
 
 extern const KpSource kp_cpu_source;
+extern const KpSource kp_schedule_source;

@@ -34,6 +34,12 @@ log_libbpf (enum libbpf_print_level level, const char *format, va_list arguments
   return 0;
 }
 
+void
+kp_bpf_quieten (void)
+{
+  libbpf_set_print (log_libbpf);
+}
+
 static KpIsa
 find_isa (void)
 {
@@ -72,7 +78,7 @@ kp_probe_new (pid_t pid, const KpProbeOptions *options, GError **error)
     return NULL;
   }
 
-  libbpf_set_print (log_libbpf);
+  kp_bpf_quieten ();
   self->skeleton = kp_sampler__open ();
   if (self->skeleton == NULL ||
       bpf_map__set_max_entries (self->skeleton->maps.kp_scratch, libbpf_num_possible_cpus ()) !=

@@ -17,6 +17,9 @@ typedef struct {
   gboolean always_search; /* Copy what the search for RSP needs, even where RSP is known. */
 } KpProbeOptions;
 
+/* Turns libbpf's warnings into debug messages, which G_MESSAGES_DEBUG=all shows. */
+void kp_bpf_quieten (void);
+
 /* The sampler does nothing until kp_probe_bind() has succeeded.
  * Errors are clauses: KP_ERROR_PERMISSION, or KP_ERROR_UNSUPPORTED if the host lacks something. */
 KpProbe *kp_probe_new (pid_t pid, const KpProbeOptions *options, GError **error);

@@ -42,9 +42,7 @@ kp_hotspots_by_thread (const KpSelection *selection, KpEventKind view, gboolean 
 {
   const GPtrArray *threads = kp_selection_get_threads (selection);
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
-  g_autoptr (GHashTable) rows =
-      g_hash_table_new_full (merge_namesakes ? kp_thread_hash_namesake : NULL,
-                             merge_namesakes ? kp_thread_is_namesake : NULL, NULL, NULL);
+  g_autoptr (GHashTable) rows = kp_thread_table_new (merge_namesakes, NULL);
   GArray *shares = g_array_new (FALSE, FALSE, sizeof (KpThreadShare));
 
   for (guint i = 0; i < threads->len; i++) {

@@ -3,6 +3,7 @@
 
 #include "src/profile/histogram.h"
 #include "src/profile/stack-table.h"
+#include "src/profile/tallies.h"
 
 /* The numbers are part of the file format. */
 typedef enum {
@@ -27,7 +28,7 @@ typedef struct {
 
 #define KP_EVENT_IDLE 0x1 /* The thread was waiting for work. */
 
-/* What a counter or histogram counts. docs/formats.md lists the names. */
+/* What a counter or histogram counts. */
 typedef struct {
   const char *name;
   const char *subject; /* Such as an exit reason or a disk. Never NULL. */
@@ -35,5 +36,3 @@ typedef struct {
   guint32 thread_id; /* 0: the whole VM. */
   KpStackId stack;
 } KpTallyKey;
-
-#define KP_TALLY_LOST "lost" /* The subject is the source. */

@@ -10,6 +10,11 @@
 #define KP_FACT_GUEST_KERNEL "guest.kernel"
 #define KP_FACT_GUEST_SYMBOLS "guest.symbols"
 
+/* How each was measured; absent if it wasn't. */
+#define KP_FACT_WAITS "measured.waits"
+#define KP_FACT_EXITS "measured.exits"
+#define KP_FACT_EXITS_ISA "host.isa"
+
 #define KP_ENDED_BY_DURATION "duration"
 #define KP_ENDED_BY_SIGNAL "signal"
 #define KP_ENDED_BY_VM "vm-stopped"

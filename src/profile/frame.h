@@ -57,3 +57,6 @@ kp_layer_is_guest (KpLayer layer)
 {
   return layer == KP_LAYER_GUEST_USER || layer == KP_LAYER_GUEST_KERNEL;
 }
+
+/* Makes @self borrow its strings from @strings instead. */
+void kp_frame_keep_strings (KpFrame *self, GStringChunk *strings);

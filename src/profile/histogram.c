@@ -17,6 +17,17 @@ kp_histogram_merge (KpHistogram *self, const KpHistogram *other)
     self->buckets[i] += other->buckets[i];
 }
 
+KpHistogram
+kp_histogram_take_gain (const KpHistogram *total, KpHistogram *reported)
+{
+  KpHistogram gain = { kp_take_gain (total->count, &reported->count),
+                       kp_take_gain (total->sum, &reported->sum) };
+
+  for (guint i = 0; i < KP_HISTOGRAM_BUCKETS; i++)
+    gain.buckets[i] = kp_take_gain (total->buckets[i], &reported->buckets[i]);
+  return gain;
+}
+
 guint64
 kp_histogram_bucket_floor (guint bucket)
 {

@@ -14,6 +14,19 @@ typedef struct {
 void kp_histogram_add (KpHistogram *self, guint64 value);
 void kp_histogram_merge (KpHistogram *self, const KpHistogram *other);
 
+/* Returns: how far a counter has come since @reported, which then catches up. A total that was
+ * copied while it changed may fall short, which gives 0. */
+static inline guint64
+kp_take_gain (guint64 total, guint64 *reported)
+{
+  const guint64 gain = MAX (total, *reported) - *reported;
+
+  *reported += gain;
+  return gain;
+}
+
+KpHistogram kp_histogram_take_gain (const KpHistogram *total, KpHistogram *reported);
+
 /* Returns: the least value that falls into @bucket. */
 guint64 kp_histogram_bucket_floor (guint bucket);
 

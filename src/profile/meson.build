@@ -1,5 +1,6 @@
 core_sources += files(
   'chunk.c',
+  'frame.c',
   'histogram.c',
   'profile.c',
   'reader.c',

@@ -72,13 +72,6 @@ kp_stack_table_free (KpStackTable *self)
   g_free (self);
 }
 
-static void
-keep_string (KpStackTable *self, const char **text)
-{
-  if (*text != NULL)
-    *text = g_string_chunk_insert_const (self->strings, *text);
-}
-
 KpFrameId
 kp_stack_table_add_frame (KpStackTable *self, const KpFrame *frame)
 {
@@ -89,10 +82,7 @@ kp_stack_table_add_frame (KpStackTable *self, const KpFrame *frame)
 
   entry = g_new (FrameEntry, 1);
   *entry = (FrameEntry){ .frame = *frame, .id = self->frames->len };
-  keep_string (self, &entry->frame.name);
-  keep_string (self, &entry->frame.mapping.path);
-  keep_string (self, &entry->frame.mapping.build_id);
-  keep_string (self, &entry->frame.mapping.section);
+  kp_frame_keep_strings (&entry->frame, self->strings);
   g_ptr_array_add (self->frames, entry);
   g_hash_table_add (self->frame_set, entry);
   return entry->id;

@@ -26,8 +26,8 @@ kp_role_parse (const char *name, KpRole *role, GError **error)
                   "There is no role '%s'; use vcpu, main, iothread, worker, vhost or other", name);
 }
 
-guint
-kp_thread_hash_namesake (gconstpointer thread)
+static guint
+hash_name (gconstpointer thread)
 {
   return g_str_hash (((const KpThread *) thread)->name);
 }
@@ -41,4 +41,12 @@ kp_thread_is_namesake (gconstpointer thread, gconstpointer other)
   /* Each vCPU matters by itself, even where QEMU gave them no names. */
   return a == b ||
          (a->role == b->role && a->role != KP_ROLE_VCPU && g_str_equal (a->name, b->name));
+}
+
+GHashTable *
+kp_thread_table_new (gboolean merge_namesakes, GDestroyNotify free_value)
+{
+  return merge_namesakes
+             ? g_hash_table_new_full (hash_name, kp_thread_is_namesake, NULL, free_value)
+             : g_hash_table_new_full (NULL, NULL, NULL, free_value);
 }

@@ -23,6 +23,8 @@ typedef struct {
 const char *kp_role_name (KpRole role);
 gboolean kp_role_parse (const char *name, KpRole *role, GError **error);
 
-/* For hash tables in which threads that share a name and a role, as workers do, are one. */
-guint kp_thread_hash_namesake (gconstpointer thread);
+/* Threads that share a name and a role, as workers do, are often shown as one. */
 gboolean kp_thread_is_namesake (gconstpointer thread, gconstpointer other);
+
+/* Returns: (transfer full): a table keyed by KpThread pointers. */
+GHashTable *kp_thread_table_new (gboolean merge_namesakes, GDestroyNotify free_value);

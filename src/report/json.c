@@ -2,6 +2,7 @@
 #include "src/analysis/hotspots.h"
 #include "src/profile/facts.h"
 #include "src/report/json-builder.h"
+#include "src/report/json-schedule.h"
 #include "src/report/report.h"
 
 static void
@@ -158,7 +159,9 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
   add_lost (json, selection);
   add_layers (json, &overall);
   add_threads (json, selection);
-  kp_json_add_null (json, "exits");
+  kp_json_add_budget (json, selection);
+  kp_json_add_waits (json, selection);
+  kp_json_add_exits (json, selection);
   kp_json_add_null (json, "findings");
   add_gaps (json, profile);
 

@@ -1,11 +1,15 @@
 core_sources += files(
   'folded.c',
   'json-builder.c',
+  'json-schedule.c',
   'json.c',
   'layout.c',
   'report.c',
+  'text-budget.c',
+  'text-exits.c',
   'text-hotspots.c',
   'text-overview.c',
   'text-tree.c',
+  'text-waits.c',
   'text.c',
 )

@@ -18,5 +18,16 @@ void kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean
 /* Returns: (transfer full): such as "worker (4)". */
 char *kp_text_name_threads (const KpThread *first, guint n_threads);
 
+/* text-budget.c. Returns: whether there is a budget. */
+gboolean kp_text_budget (const KpSelection *selection, guint max_rows, GString *out);
+
+/* text-waits.c */
+void kp_text_waits_headline (const KpSelection *selection, GString *out);
+void kp_text_waits (const KpSelection *selection, guint max_rows, GString *out);
+
+/* text-exits.c */
+void kp_text_exits_headline (const KpSelection *selection, GString *out);
+void kp_text_exits (const KpSelection *selection, GString *out);
+
 /* text-tree.c */
 void kp_text_call_tree (const KpSelection *selection, KpEventKind view, GString *out);

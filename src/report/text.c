@@ -3,6 +3,7 @@
 #include "src/report/text-sections.h"
 
 #define REPORT_FUNCTIONS 25
+#define REPORT_WAITS 5
 #define SUMMARY_THREADS 4
 #define SUMMARY_LEAST_FUNCTIONS 3
 
@@ -10,8 +11,16 @@ void
 kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
 {
   kp_text_heading (selection, out);
-  kp_text_threads (selection, G_MAXUINT, out);
-  kp_text_functions (selection, view, FALSE, REPORT_FUNCTIONS, out);
+  kp_text_budget (selection, G_MAXUINT, out);
+  if (view != KP_EVENT_IO)
+    kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
+  if (view == KP_EVENT_CPU) {
+    kp_text_exits (selection, out);
+    kp_text_threads (selection, G_MAXUINT, out);
+  }
+  /* Every wait ends in the scheduler, so only the callers tell anything. */
+  if (view != KP_EVENT_WAIT)
+    kp_text_functions (selection, view, FALSE, REPORT_FUNCTIONS, out);
   kp_text_functions (selection, view, TRUE, REPORT_FUNCTIONS, out);
   kp_text_call_tree (selection, view, out);
   g_string_append_c (out, '\n');
@@ -26,7 +35,10 @@ kp_report_summary (const KpSelection *selection, GString *out)
   guint n_taken;
 
   kp_text_heading (selection, out);
-  kp_text_threads (selection, SUMMARY_THREADS, out);
+  if (!kp_text_budget (selection, SUMMARY_THREADS, out))
+    kp_text_threads (selection, SUMMARY_THREADS, out);
+  kp_text_waits_headline (selection, ending);
+  kp_text_exits_headline (selection, ending);
   kp_text_gaps (selection, ending);
   kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
 

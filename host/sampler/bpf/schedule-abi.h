@@ -1,0 +1,131 @@
+/* What schedule.bpf.c keeps in its maps, and what it shares with its loader. */
+#pragma once
+
+#include <asm/unistd.h>
+#include <linux/futex.h>
+#include <linux/types.h>
+
+#include "src/profile/histogram-bucket.h"
+
+#define KP_MAX_THREADS 8192
+#define KP_MAX_WAIT_SITES 8192
+#define KP_MAX_EXIT_SITES 4096
+
+typedef enum {
+  KP_STATE_UNKNOWN,
+  KP_STATE_GUEST,
+  KP_STATE_KVM,
+  KP_STATE_RUNNING, /* Outside KVM_RUN. */
+  KP_STATE_POLLING,
+  KP_STATE_IDLE,
+  KP_STATE_BLOCKED,
+  KP_STATE_RUN_QUEUE,
+  KP_STATE_THROTTLED,
+  KP_N_STATES,
+} KpThreadState;
+
+/* A place where one thread sleeps. These few words all but fix its stack, and are cheap to read,
+ * so every wait is timed though only some have their stack taken. */
+typedef struct {
+  __u32 tid;
+  __u32 is_idle;
+  __u64 user_sp;
+  __u64 user_pc;
+  __u64 kernel_hash;
+  __u64 guest_ip;
+} KpWaitKey;
+
+/* User space copies values while they change. Here and in KpThreadClock the totals lie before the
+ * time that they run up to, and are written after it, so a torn copy falls short and never over. */
+typedef struct {
+  __u64 id; /* Tells it from an earlier site with the same key. */
+  __u64 count;
+  __u64 total_ns;
+  __u64 open_since_ns; /* 0 unless the thread is asleep here. */
+  __u64 captured_ns;
+} KpWaitSite;
+
+/* The raw part of a sample that holds a wait's stack. */
+typedef struct {
+  KpWaitKey key;
+  KpWaitSite site;
+} KpWaitCapture;
+
+typedef enum {
+  KP_ACCESS_NONE,
+  KP_ACCESS_MSR,
+  KP_ACCESS_PORT,
+  KP_ACCESS_MMIO,
+  KP_N_ACCESSES,
+} KpAccess;
+
+typedef struct {
+  __u32 code;
+  __u32 access; /* KpAccess */
+  __u64 address;
+  __u64 guest_ip; /* 0 in user mode. */
+} KpExitSiteKey;
+
+typedef struct {
+  __u64 count;
+  __u64 total_ns;
+} KpExitSite;
+
+typedef struct {
+  __u32 tid;
+  __u32 code;
+} KpExitKey;
+
+/* Laid out as a KpHistogram. */
+typedef struct {
+  __u64 count;
+  __u64 total_ns;
+  __u64 buckets[KP_HISTOGRAM_BUCKETS];
+} KpExitTotal;
+
+typedef struct {
+  __u64 ns[KP_N_STATES];
+  __u32 state;
+  __u32 phase; /* Its state whenever it is on a CPU. */
+  __u64 since_ns;
+  __u64 born_ns;
+  __u64 died_ns;
+
+  KpWaitKey wait;
+  __u64 queue; /* The cfs_rq on which it became runnable, and that queue's throttled time then. */
+  __u64 queue_throttled_ns;
+
+  KpExitSiteKey exit;
+  __u64 exit_ns;
+  __u64 polled_ns; /* KVM's own total, when last read. */
+  __u32 is_in_exit;
+} KpThreadClock;
+
+/* Whether a thread that sleeps interruptibly in this system call is waiting for work. */
+static inline int
+kp_is_idle_call (__s64 number, __u64 second_argument, __u64 third_argument)
+{
+  switch (number) {
+  case __NR_futex:
+    /* Only a mutex waits with plain FUTEX_WAIT for the value 2. Condition
+     * variables and semaphores use FUTEX_WAIT_BITSET, and QemuEvent waits for -1. */
+    return (second_argument & FUTEX_CMD_MASK) != FUTEX_WAIT || (__u32) third_argument != 2;
+  case __NR_ppoll:
+  case __NR_pselect6:
+  case __NR_epoll_pwait:
+  case __NR_epoll_pwait2:
+  case __NR_io_uring_enter:
+  case __NR_nanosleep:
+  case __NR_clock_nanosleep:
+  case __NR_restart_syscall:
+  case __NR_rt_sigtimedwait:
+#ifdef __NR_poll
+  case __NR_poll:
+  case __NR_select:
+  case __NR_epoll_wait:
+#endif
+    return 1;
+  default:
+    return 0;
+  }
+}

@@ -1,0 +1,139 @@
+/* Follows the VM's threads through the scheduler. */
+#include "host/sampler/bpf/exits.bpf.h"
+#include "host/sampler/bpf/waits.bpf.h"
+
+/* The kernel lets only GPL-compatible programs read its memory. */
+char kp_license[] SEC ("license") = "Dual MIT/GPL";
+
+typedef struct cfs_rq___schedule Queue;
+
+/* Returns: (nullable): NULL on a kernel that can't throttle. */
+static __always_inline Queue *
+get_queue (const Task *task)
+{
+  return bpf_core_field_exists (Queue, throttle_count) ? BPF_CORE_READ (task, se.cfs_rq) : NULL;
+}
+
+/* Both count a parent's throttling too, and grow only when it ends. */
+static __always_inline __u64
+read_throttled_ns (Queue *queue)
+{
+  if (bpf_core_field_exists (queue->throttled_clock_self_time))
+    return BPF_CORE_READ (queue, throttled_clock_self_time);
+  if (bpf_core_field_exists (queue->throttled_clock_pelt_time))
+    return BPF_CORE_READ (queue, throttled_clock_pelt_time);
+  return 0;
+}
+
+static __always_inline void
+become_runnable (KpThreadClock *clock, const Task *task, __u64 now)
+{
+  Queue *queue = get_queue (task);
+  const bool is_throttled = queue != NULL && BPF_CORE_READ (queue, throttle_count) > 0;
+
+  clock->queue = (__u64) queue;
+  clock->queue_throttled_ns = queue != NULL ? read_throttled_ns (queue) : 0;
+  enter_state (clock, is_throttled ? KP_STATE_THROTTLED : KP_STATE_RUN_QUEUE, now);
+}
+
+static __always_inline void
+switch_in (KpThreadClock *clock, const Task *task, __u64 now)
+{
+  Queue *queue = get_queue (task);
+  const __u64 waited_ns = now > clock->since_ns ? now - clock->since_ns : 0;
+
+  if (clock->state == KP_STATE_IDLE || clock->state == KP_STATE_BLOCKED) {
+    /* It woke before its clock was started. */
+    end_wait (clock, now);
+  } else if (queue != NULL && clock->queue == (__u64) queue) {
+    const __u64 throttled_ns = read_throttled_ns (queue) - clock->queue_throttled_ns;
+
+    clock->state = KP_STATE_THROTTLED;
+    enter_state (clock, KP_STATE_RUN_QUEUE,
+                 clock->since_ns + (throttled_ns < waited_ns ? throttled_ns : waited_ns));
+  } else if (clock->state != KP_STATE_THROTTLED) {
+    clock->state = KP_STATE_RUN_QUEUE;
+  }
+  enter_state (clock, clock->phase, now);
+}
+
+static __always_inline void
+switch_out (const __u64 *args, KpThreadClock *clock, const Task *task, bool with_guest)
+{
+  const bool was_preempted = args[0] != 0;
+  const __u64 now = bpf_ktime_get_ns ();
+
+  /* This settles the phase of a thread whose clock was started in mid-run. */
+  if (find_loaded_vcpu (task) == NULL)
+    clock->phase = KP_STATE_RUNNING;
+  else if (clock->phase != KP_STATE_GUEST)
+    clock->phase = KP_STATE_KVM;
+
+  if (task->__state & TASK_DEAD) {
+    enter_state (clock, KP_STATE_UNKNOWN, now);
+    clock->died_ns = now;
+  } else if (was_preempted || task->__state == 0) {
+    become_runnable (clock, task, now);
+  } else {
+    enter_state (clock, begin_wait ((void *) args, clock, task, now, with_guest), now);
+  }
+}
+
+static __always_inline int
+on_switch (const __u64 *args, bool with_guest)
+{
+  const Task *previous = (const Task *) args[1];
+  const Task *next = (const Task *) args[2];
+  KpThreadClock *clock = find_clock (previous);
+
+  if (clock != NULL)
+    switch_out (args, clock, previous, with_guest);
+  clock = find_clock (next);
+  if (clock != NULL)
+    switch_in (clock, next, bpf_ktime_get_ns ());
+  return 0;
+}
+
+/* The loader picks one of these two; the second loads only where guest stacks can be had. */
+SEC ("tp_btf/sched_switch")
+int
+kp_on_switch (const __u64 *args)
+{
+  return on_switch (args, false);
+}
+
+SEC ("tp_btf/sched_switch")
+int
+kp_on_switch_guest (const __u64 *args)
+{
+  return on_switch (args, true);
+}
+
+SEC ("tp_btf/sched_wakeup")
+int
+kp_on_wakeup (const __u64 *args)
+{
+  const Task *task = (const Task *) args[0];
+  KpThreadClock *clock = find_clock (task);
+  __u64 now;
+
+  /* A thread may be woken before it has left its CPU. */
+  if (clock == NULL || (clock->state != KP_STATE_IDLE && clock->state != KP_STATE_BLOCKED))
+    return 0;
+  now = bpf_ktime_get_ns ();
+  end_wait (clock, now);
+  become_runnable (clock, task, now);
+  return 0;
+}
+
+SEC ("tp_btf/sched_wakeup_new")
+int
+kp_on_birth (const __u64 *args)
+{
+  const Task *task = (const Task *) args[0];
+  KpThreadClock *clock = task->tgid == kp_pid ? start_clock (task->pid, BPF_ANY) : NULL;
+
+  if (clock != NULL)
+    become_runnable (clock, task, clock->born_ns);
+  return 0;
+}

@@ -1,0 +1,150 @@
+/* Times every sleep by its site, and takes a site's stack now and then. */
+#pragma once
+
+#include "host/sampler/bpf/clock.bpf.h"
+#include "kvm/bpf/snapshot.bpf.h"
+
+#define HASHED_FRAMES 24
+
+#define WINDOW_NS 100000000ull
+#define FIRST_CAPTURES_PER_WINDOW 40
+#define LATER_CAPTURES_PER_WINDOW 20
+#define BLOCKED_RECAPTURE_NS 100000000ull
+#define IDLE_RECAPTURE_NS 2000000000ull
+
+struct {
+  __uint (type, BPF_MAP_TYPE_HASH);
+  __uint (max_entries, KP_MAX_WAIT_SITES);
+  __type (key, KpWaitKey);
+  __type (value, KpWaitSite);
+} kp_wait_sites SEC (".maps");
+
+struct {
+  __uint (type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint (key_size, sizeof (__u32));
+  __uint (value_size, sizeof (__u32));
+} kp_wait_outputs SEC (".maps");
+
+__u64 kp_n_lost_waits;
+
+/* CPUs race for these, which at worst lets a few more captures through. */
+static __u64 window_start_ns;
+static __u64 n_window_captures;
+
+static __always_inline bool
+is_halted (Vcpu *vcpu)
+{
+  /* With a guest page being swapped in, KVM halts the vCPU though the guest has work to do. */
+  if (BPF_CORE_READ (vcpu, arch.apf.halted))
+    return false;
+  return !bpf_core_field_exists (vcpu->stat.generic.blocking) ||
+         BPF_CORE_READ (vcpu, stat.generic.blocking) != 0;
+}
+
+static __always_inline bool
+is_idle (const KpThreadClock *clock, const Task *task, const struct pt_regs___schedule *regs)
+{
+  const __s64 call = (__s64) regs->orig_ax;
+  Vcpu *vcpu = find_loaded_vcpu (task);
+
+  if (!(task->__state & (TASK_INTERRUPTIBLE | TASK_NOLOAD | TASK_WAKING)))
+    return false;
+  if (regs->ip == 0) /* vhost and io_uring threads never run in user mode. */
+    return true;
+  if (vcpu != NULL)
+    return is_halted (vcpu);
+  /* A vCPU polls only while it drains a device, with the guest held up. */
+  if (clock->is_in_exit && call != __NR_futex)
+    return false;
+  return kp_is_idle_call (call, regs->si, regs->dx);
+}
+
+static __always_inline __u64
+hash_kernel_stack (void *context)
+{
+  __u64 frames[HASHED_FRAMES];
+  __u64 hash = 0;
+
+  bpf_get_stack (context, frames, sizeof frames, 0);
+  for (int i = 0; i < HASHED_FRAMES; i++)
+    hash = hash * 0x9e3779b97f4a7c15ull + frames[i];
+  return hash;
+}
+
+static __always_inline bool
+may_capture (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
+{
+  const bool is_first = site->captured_ns == 0;
+
+  if (!is_first &&
+      now - site->captured_ns < (key->is_idle ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS))
+    return false;
+  if (now - window_start_ns > WINDOW_NS) {
+    window_start_ns = now;
+    n_window_captures = 0;
+  }
+  if (n_window_captures >= (is_first ? FIRST_CAPTURES_PER_WINDOW : LATER_CAPTURES_PER_WINDOW))
+    return false;
+  n_window_captures++;
+  return true;
+}
+
+static __always_inline void
+send_capture (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now)
+{
+  KpWaitCapture capture = { *key, *site };
+
+  if (bpf_perf_event_output (context, &kp_wait_outputs, BPF_F_CURRENT_CPU, &capture,
+                             sizeof capture) == 0)
+    site->captured_ns = now;
+}
+
+/* Returns: the state that @task, the current one, sleeps in. */
+static __always_inline __u32
+begin_wait (void *context, KpThreadClock *clock, const Task *task, __u64 now, bool with_guest)
+{
+  const struct pt_regs___schedule *regs = (void *) bpf_task_pt_regs ((struct task_struct *) task);
+  KpWaitKey *key = &clock->wait;
+  KpWaitSite *site;
+
+  *key = (KpWaitKey){ task->pid, is_idle (clock, task, regs), regs->sp, regs->ip, 0, 0 };
+  if (clock->is_in_exit)
+    key->guest_ip = clock->exit.guest_ip;
+  /* The frequent sleeps, on locks and for work, each have only one way through the kernel. */
+  if (!key->is_idle && regs->orig_ax != __NR_futex)
+    key->kernel_hash = hash_kernel_stack (context);
+
+  site = bpf_map_lookup_elem (&kp_wait_sites, key);
+  if (site == NULL) {
+    bpf_map_update_elem (&kp_wait_sites, key, &(KpWaitSite){ .id = now }, BPF_NOEXIST);
+    site = bpf_map_lookup_elem (&kp_wait_sites, key);
+  }
+  if (site == NULL) {
+    __sync_fetch_and_add (&kp_n_lost_waits, 1);
+  } else {
+    site->open_since_ns = now;
+    if (may_capture (key, site, now)) {
+      /* Interrupts are off, so nothing else can be using the snapshot's scratch space. */
+      if (with_guest && kp_take_snapshot ())
+        kp_send_snapshot (context);
+      send_capture (context, key, site, now);
+    }
+    site->count++;
+  }
+  return key->is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED;
+}
+
+static __always_inline void
+end_wait (KpThreadClock *clock, __u64 now)
+{
+  KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
+  __u64 since_ns;
+
+  if (site == NULL)
+    return;
+  since_ns = site->open_since_ns;
+  site->open_since_ns = 0;
+  barrier ();
+  if (since_ns != 0 && now > since_ns)
+    site->total_ns += now - since_ns;
+}

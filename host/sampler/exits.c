@@ -1,0 +1,155 @@
+#include "host/sampler/exits.h"
+
+#include <string.h>
+
+#include "host/sampler/bpf/schedule-abi.h"
+#include "src/base/compare.h"
+#include "src/profile/facts.h"
+#include "src/profile/tallies.h"
+
+/* Each costs a question to the guest reader. The others keep their gain for a later chunk. */
+#define MAX_SITES_PER_TICK 256
+
+G_STATIC_ASSERT (sizeof (KpExitTotal) == sizeof (KpHistogram));
+
+static const char *const site_tallies[KP_N_ACCESSES] = {
+  [KP_ACCESS_NONE] = KP_TALLY_EXIT_SITE,
+  [KP_ACCESS_MSR] = KP_TALLY_EXIT_MSR,
+  [KP_ACCESS_PORT] = KP_TALLY_EXIT_PORT,
+  [KP_ACCESS_MMIO] = KP_TALLY_EXIT_MMIO,
+};
+
+struct _KpExits {
+  KpSession *session;
+  const struct bpf_map *totals;
+  const struct bpf_map *sites;
+  GHashTable *reported; /* A key of either map, as GBytes, to as much of its value as was told. */
+  KpIsa isa;
+  gboolean has_baseline;
+  GArray *gains; /* Of SiteGain, during a tick. */
+};
+
+typedef struct {
+  KpExits *exits;
+  KpExitSiteKey key;
+  KpExitSite gain;
+} SiteGain;
+
+KpExits *
+kp_exits_new (KpSession *session, const struct bpf_map *totals, const struct bpf_map *sites)
+{
+  KpExits *self = g_new (KpExits, 1);
+
+  *self = (KpExits){ session, totals, sites,
+                     g_hash_table_new_full (g_bytes_hash, g_bytes_equal,
+                                            (GDestroyNotify) g_bytes_unref, g_free) };
+  self->gains = g_array_new (FALSE, FALSE, sizeof (SiteGain));
+  return self;
+}
+
+void
+kp_exits_free (KpExits *self)
+{
+  if (self == NULL)
+    return;
+  g_hash_table_unref (self->reported);
+  g_array_unref (self->gains);
+  g_free (self);
+}
+
+static gpointer
+get_reported (KpExits *self, const struct bpf_map *map, const void *key)
+{
+  g_autoptr (GBytes) bytes = g_bytes_new (key, bpf_map__key_size (map));
+  gpointer reported = g_hash_table_lookup (self->reported, bytes);
+
+  if (reported == NULL) {
+    reported = g_malloc0 (bpf_map__value_size (map));
+    g_hash_table_insert (self->reported, g_steal_pointer (&bytes), reported);
+  }
+  return reported;
+}
+
+static void
+take_total (gpointer data, const void *key, const void *value)
+{
+  KpExits *self = data;
+  const KpExitKey *exit = key;
+  KpThread *thread = kp_threads_find (self->session->threads, (pid_t) exit->tid);
+  g_autofree char *reason = kp_exit_reason_name (self->isa, exit->code);
+  KpHistogram gain;
+
+  if (thread == NULL)
+    return;
+  kp_thread_set_role (thread, KP_ROLE_VCPU);
+  gain = kp_histogram_take_gain (value, get_reported (self, self->totals, key));
+  if (self->has_baseline && (gain.count > 0 || gain.sum > 0))
+    kp_writer_add_tally (self->session->writer, thread,
+                         &(KpTallyKey){ KP_TALLY_EXIT, reason, exit->code }, &gain);
+}
+
+static void
+take_site (gpointer data, const void *key, const void *value)
+{
+  KpExits *self = data;
+  const KpExitSite *site = value;
+  KpExitSite *reported = get_reported (self, self->sites, key);
+  const SiteGain gain = { self,
+                          *(const KpExitSiteKey *) key,
+                          { site->count - reported->count, site->total_ns - reported->total_ns } };
+
+  if (!self->has_baseline) {
+    *reported = *site;
+  } else if (gain.gain.count > 0) {
+    g_array_append_val (self->gains, gain);
+  } else if (g_hash_table_size (self->reported) > KP_MAX_EXIT_SITES / 2) {
+    /* Deleting can race with one exit, so it waits until room is short. */
+    g_autoptr (GBytes) bytes = g_bytes_new (key, sizeof gain.key);
+
+    kp_bpf_map_delete (self->sites, key);
+    g_hash_table_remove (self->reported, bytes);
+  }
+}
+
+static void
+write_site (gpointer data, const KpFrame *frames, guint n_frames)
+{
+  g_autofree SiteGain *site = data;
+  KpWriter *writer = site->exits->session->writer;
+  g_autofree char *reason = kp_exit_reason_name (site->exits->isa, site->key.code);
+  KpTallyKey key = { site_tallies[site->key.access], reason, site->key.address };
+
+  if (n_frames > 0 && frames[n_frames - 1].kind == KP_FRAME_CODE)
+    key.stack = kp_writer_add_stack (writer, &frames[n_frames - 1], 1);
+  kp_writer_add_tally (writer, NULL, &key, &(KpHistogram){ site->gain.count, site->gain.total_ns });
+}
+
+static int
+compare_gains (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (((const SiteGain *) left)->gain.count,
+                             ((const SiteGain *) right)->gain.count);
+}
+
+void
+kp_exits_tick (KpExits *self, KpIsa isa)
+{
+  if (isa != self->isa)
+    kp_writer_set_fact (self->session->writer, KP_FACT_EXITS_ISA, "%s", kp_isa_name (isa));
+  self->isa = isa;
+  kp_bpf_map_foreach (self->totals, take_total, self);
+  kp_bpf_map_foreach (self->sites, take_site, self);
+
+  g_array_sort (self->gains, compare_gains);
+  for (guint i = 0; i < MIN (self->gains->len, MAX_SITES_PER_TICK); i++) {
+    const SiteGain *site = &g_array_index (self->gains, SiteGain, i);
+    KpExitSite *reported = get_reported (self, self->sites, &site->key);
+
+    reported->count += site->gain.count;
+    reported->total_ns += site->gain.total_ns;
+    kp_session_ask_guest (self->session, &(KpGuestSample){ TRUE, site->key.guest_ip }, NULL,
+                          write_site, g_memdup2 (site, sizeof *site));
+  }
+  g_array_set_size (self->gains, 0);
+  self->has_baseline = TRUE;
+}

@@ -1,0 +1,187 @@
+/* The time budget, the waits and the exits, which one set of BPF programs measures together. */
+#include <bpf/bpf.h>
+#include <sys/stat.h>
+
+#include "host/sampler/bpf/schedule-abi.h"
+#include "host/sampler/bpf/schedule.skel.h"
+#include "host/sampler/budgets.h"
+#include "host/sampler/exits.h"
+#include "host/sampler/source.h"
+#include "host/sampler/waits.h"
+#include "src/profile/facts.h"
+
+#define EXIT_REASONS_PER_VCPU 40
+#define SPARE_VCPUS 8 /* For those that are plugged in later. */
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffc
+
+typedef struct {
+  KpSession *session;
+  struct kp_schedule *bpf;
+  KpBudgets *budgets;
+  KpWaits *waits;
+  KpExits *exits; /* (nullable) */
+  guint64 n_lost_waits;
+  guint64 n_lost_exits;
+} Schedule;
+
+static void
+close_source (gpointer data)
+{
+  Schedule *self = data;
+
+  kp_exits_free (self->exits);
+  kp_waits_free (self->waits);
+  kp_budgets_free (self->budgets);
+  kp_schedule__destroy (self->bpf);
+  g_free (self);
+}
+
+static gboolean
+is_kvm_program (const struct bpf_program *program)
+{
+  return strstr (bpf_program__section_name (program), "/kvm_") != NULL;
+}
+
+/* Returns: (nullable): the programs, attached; or NULL and errno. */
+static struct kp_schedule *
+attach_programs (const KpSession *session, gboolean with_exits, gboolean with_guest)
+{
+  g_autoptr (GPtrArray) threads = kp_threads_list (session->threads);
+  struct kp_schedule *bpf = kp_schedule__open ();
+  struct bpf_program *program;
+  int result;
+
+  if (bpf == NULL)
+    return NULL;
+  bpf->rodata->kp_pid = kp_vm_get_pid (session->vm);
+  bpf_map__set_max_entries (bpf->maps.kp_exits,
+                            EXIT_REASONS_PER_VCPU * (threads->len + SPARE_VCPUS));
+  bpf_object__for_each_program (program, bpf->obj) if (is_kvm_program (program))
+      bpf_program__set_autoload (program, with_exits);
+  bpf_program__set_autoload (bpf->progs.kp_on_switch, !with_guest);
+  bpf_program__set_autoload (bpf->progs.kp_on_switch_guest, with_guest);
+
+  result = with_guest && !kp_probe_share_maps (kp_guest_get_probe (session->guest), bpf->obj, NULL)
+               ? -EINVAL
+               : kp_schedule__load (bpf);
+  if (result == 0)
+    result = kp_schedule__attach (bpf);
+  if (result == 0)
+    return bpf;
+  kp_schedule__destroy (bpf);
+  errno = -result;
+  return NULL;
+}
+
+/* BPF knows tasks by their ids on the host. */
+static gboolean
+is_in_pid_namespace (void)
+{
+  struct stat space;
+
+  return stat ("/proc/self/ns/pid", &space) == 0 && space.st_ino != FIRST_PID_NAMESPACE_INODE;
+}
+
+static const char *
+advise_on_exits (void)
+{
+  if (!g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS) &&
+      g_file_test ("/sys/module/kvm/initstate", G_FILE_TEST_EXISTS))
+    return "Boot a host kernel with CONFIG_DEBUG_INFO_BTF_MODULES.";
+  if (!g_file_test ("/sys/kernel/tracing/events", G_FILE_TEST_EXISTS))
+    return "Run 'mount -t tracefs none /sys/kernel/tracing'.";
+  return "This host's KVM lacks tracepoints that kvmprof needs.";
+}
+
+static const char *
+advise_on_bpf (int error_number)
+{
+  if (is_in_pid_namespace ())
+    return "Run kvmprof in the host's pid namespace.";
+  if (error_number == EPERM)
+    return geteuid () != 0 ? "Run kvmprof with sudo."
+                           : "BPF is forbidden: check the kernel's lockdown mode, and CAP_BPF.";
+  return "They need Linux 5.15 or later, with BPF and CONFIG_DEBUG_INFO_BTF.";
+}
+
+static gboolean
+connect_captures (gpointer data, int cpu, int event_fd, GError **error)
+{
+  const Schedule *self = data;
+
+  return bpf_map_update_elem (bpf_map__fd (self->bpf->maps.kp_wait_outputs), &cpu, &event_fd,
+                              BPF_ANY) == 0 ||
+         kp_fail_errno (error, "BPF can't write to CPU %d's buffer", cpu);
+}
+
+static gpointer
+open_source (KpSession *session)
+{
+  const gboolean with_guest =
+      session->guest != NULL && kp_guest_get_sampler_program (session->guest) >= 0;
+  const gboolean may_attach = !is_in_pid_namespace ();
+  Schedule *self = g_new0 (Schedule, 1);
+  g_autoptr (GError) error = NULL;
+
+  self->session = session;
+  kp_bpf_quieten ();
+  if (may_attach && session->uses_kvm)
+    self->bpf = attach_programs (session, TRUE, with_guest);
+  if (self->bpf != NULL)
+    self->exits = kp_exits_new (session, self->bpf->maps.kp_exits, self->bpf->maps.kp_exit_sites);
+  else if (may_attach)
+    self->bpf = attach_programs (session, FALSE, with_guest);
+
+  if (self->bpf == NULL) {
+    kp_writer_set_gap (session->writer, &(KpGap){ "waits", "Waits and exits weren't measured",
+                                                  advise_on_bpf (errno) });
+    close_source (self);
+    return NULL;
+  }
+  if (self->exits != NULL)
+    kp_writer_set_fact (session->writer, KP_FACT_EXITS, "counted");
+  else if (session->uses_kvm)
+    kp_writer_set_gap (session->writer,
+                       &(KpGap){ "exits", "Exits weren't measured", advise_on_exits () });
+
+  self->budgets =
+      kp_budgets_new (session, self->bpf->maps.kp_clocks, self->bpf->maps.kp_wait_sites);
+  self->waits = kp_waits_new (session, self->bpf->maps.kp_wait_sites);
+  kp_writer_set_fact (session->writer, KP_FACT_WAITS, "timed, with sampled stacks");
+  if (!kp_sampler_add_output (session->sampler, "wait-stacks", connect_captures,
+                              kp_waits_take_capture, self->waits, &error))
+    kp_writer_set_gap (session->writer,
+                       &(KpGap){ "wait-stacks", "Only long waits have stacks", error->message });
+  return self;
+}
+
+static void
+tick (gpointer data, guint64 now_ns)
+{
+  Schedule *self = data;
+  KpWriter *writer = self->session->writer;
+
+  kp_budgets_tick (self->budgets, now_ns);
+  if (self->exits != NULL) {
+    kp_exits_tick (self->exits, self->bpf->bss->kp_isa);
+    kp_writer_add_lost (writer, "exits",
+                        kp_take_gain (self->bpf->bss->kp_n_lost_exits, &self->n_lost_exits));
+  }
+  kp_waits_tick (self->waits, now_ns);
+  kp_writer_add_lost (writer, "waits",
+                      kp_take_gain (self->bpf->bss->kp_n_lost_waits, &self->n_lost_waits));
+}
+
+static void
+start (gpointer data)
+{
+  tick (data, ((Schedule *) data)->session->start_ns);
+}
+
+static void
+finish (gpointer data)
+{
+  kp_waits_finish (((Schedule *) data)->waits);
+}
+
+const KpSource kp_schedule_source = { open_source, start, tick, finish, close_source };

@@ -1,0 +1,37 @@
+/* Where each thread's wall time went. */
+#pragma once
+
+#include "src/analysis/selection.h"
+
+typedef enum {
+  KP_PART_GUEST,
+  KP_PART_KVM,
+  KP_PART_RUNNING, /* A vCPU in QEMU, or any other thread on a CPU. */
+  KP_PART_POLLING,
+  KP_PART_IDLE, /* A vCPU halted, or any other thread waiting for work. */
+  KP_PART_BLOCKED,
+  KP_PART_RUN_QUEUE,
+  KP_PART_THROTTLED,
+  KP_N_PARTS,
+} KpBudgetPart;
+
+typedef struct {
+  const KpThread *thread; /* The first, of several namesakes. */
+  guint n_threads;
+  guint64 wall_ns;
+  guint64 parts_ns[KP_N_PARTS];
+  guint64 n_guest_user_ticks;
+  guint64 n_guest_kernel_ticks;
+} KpBudget;
+
+/* Returns: (transfer full): a KpBudget for each measured thread: vCPUs first, then the busiest. */
+GArray *kp_budgets_measure (const KpSelection *selection, gboolean merge_namesakes);
+
+/* Adds @other's time to @self's. */
+void kp_budget_merge (KpBudget *self, const KpBudget *other);
+
+guint64 kp_budget_get_unaccounted_ns (const KpBudget *self);
+
+/* The guest changes mode without an exit, so its time is split as its CPU samples are.
+ * Returns: FALSE if there is time to split but no sample. */
+gboolean kp_budget_split_guest (const KpBudget *self, guint64 *user_ns, guint64 *kernel_ns);

@@ -1,0 +1,124 @@
+#include "src/analysis/exits.h"
+
+#include "src/base/compare.h"
+#include "src/profile/facts.h"
+
+static void
+reason_free (gpointer data)
+{
+  KpExitReason *reason = data;
+
+  g_ptr_array_unref (reason->vcpus);
+  g_array_unref (reason->places);
+  g_free (reason);
+}
+
+static void
+add_vcpus (const KpSelection *selection, GPtrArray *reasons, GHashTable *by_name)
+{
+  g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (selection, KP_TALLY_EXIT);
+
+  for (guint i = 0; i < tallies->len; i++) {
+    const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
+    KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.subject);
+
+    if (tally->thread == NULL)
+      continue;
+    if (reason == NULL) {
+      reason = g_new (KpExitReason, 1);
+      *reason = (KpExitReason){ tally->key.subject, tally->key.code,
+                                .vcpus = g_ptr_array_new_with_free_func (g_free),
+                                .places = g_array_new (FALSE, FALSE, sizeof (KpExitPlace)) };
+      g_ptr_array_add (reasons, reason);
+      g_hash_table_insert (by_name, (gpointer) reason->reason, reason);
+    }
+    kp_histogram_merge (&reason->latency, &tally->total);
+    g_ptr_array_add (reason->vcpus, g_memdup2 (tally, sizeof *tally));
+  }
+}
+
+static void
+add_places (const KpSelection *selection, const char *name, const char *access, GHashTable *by_name)
+{
+  g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (selection, name);
+
+  for (guint i = 0; i < tallies->len; i++) {
+    const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
+    const KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.subject);
+    const KpFunction *path[KP_STACK_MAX_DEPTH];
+    const guint depth =
+        kp_functions_unfold (kp_selection_get_functions (selection), tally->key.stack, path);
+    const KpExitPlace place = { access, tally->key.code, depth > 0 ? path[depth - 1] : NULL,
+                                tally->total.count, tally->total.sum };
+
+    if (reason != NULL)
+      g_array_append_val (reason->places, place);
+  }
+}
+
+static int
+compare_identities (gconstpointer left, gconstpointer right)
+{
+  const KpExitPlace *a = left;
+  const KpExitPlace *b = right;
+
+  if (a->address != b->address)
+    return kp_compare_falling (b->address, a->address);
+  if (a->function != b->function)
+    return g_strcmp0 (a->function != NULL ? a->function->label : NULL,
+                      b->function != NULL ? b->function->label : NULL);
+  return g_strcmp0 (a->access, b->access);
+}
+
+static int
+compare_counts (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (((const KpExitPlace *) left)->count,
+                             ((const KpExitPlace *) right)->count);
+}
+
+/* One function may exit at several instructions. */
+static void
+merge_places (gpointer reason, gpointer unused)
+{
+  GArray *places = ((KpExitReason *) reason)->places;
+  KpExitPlace *all = (KpExitPlace *) places->data;
+  guint n_kept = 0;
+
+  g_array_sort (places, compare_identities);
+  for (guint i = 0; i < places->len; i++) {
+    if (n_kept > 0 && compare_identities (&all[n_kept - 1], &all[i]) == 0) {
+      all[n_kept - 1].count += all[i].count;
+      all[n_kept - 1].time_ns += all[i].time_ns;
+    } else {
+      all[n_kept++] = all[i];
+    }
+  }
+  g_array_sort (g_array_set_size (places, n_kept), compare_counts);
+}
+
+static int
+compare_reasons (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling ((*(KpExitReason *const *) left)->latency.sum,
+                             (*(KpExitReason *const *) right)->latency.sum);
+}
+
+GPtrArray *
+kp_exits_measure (const KpSelection *selection)
+{
+  g_autoptr (GHashTable) by_name = g_hash_table_new (g_str_hash, g_str_equal);
+  GPtrArray *reasons;
+
+  if (kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_EXITS) == NULL)
+    return NULL;
+  reasons = g_ptr_array_new_with_free_func (reason_free);
+  add_vcpus (selection, reasons, by_name);
+  add_places (selection, KP_TALLY_EXIT_MSR, "msr", by_name);
+  add_places (selection, KP_TALLY_EXIT_PORT, "port", by_name);
+  add_places (selection, KP_TALLY_EXIT_MMIO, "mmio", by_name);
+  add_places (selection, KP_TALLY_EXIT_SITE, NULL, by_name);
+  g_ptr_array_foreach (reasons, merge_places, NULL);
+  g_ptr_array_sort (reasons, compare_reasons);
+  return reasons;
+}

@@ -1,0 +1,21 @@
+/* The names of tallies, which are part of the file format. docs/formats.md says what each holds. */
+#pragma once
+
+#define KP_TALLY_LOST "lost"
+
+#define KP_TALLY_BUDGET "budget"
+#define KP_BUDGET_WALL "wall"
+#define KP_BUDGET_GUEST "guest"
+#define KP_BUDGET_KVM "kvm"
+#define KP_BUDGET_RUNNING "running"
+#define KP_BUDGET_POLLING "halt-polling"
+#define KP_BUDGET_IDLE "idle"
+#define KP_BUDGET_BLOCKED "blocked"
+#define KP_BUDGET_RUN_QUEUE "run-queue"
+#define KP_BUDGET_THROTTLED "throttled"
+
+#define KP_TALLY_EXIT "exit"
+#define KP_TALLY_EXIT_SITE "exit.site"
+#define KP_TALLY_EXIT_MSR "exit.msr"
+#define KP_TALLY_EXIT_PORT "exit.port"
+#define KP_TALLY_EXIT_MMIO "exit.mmio"

@@ -1,0 +1,79 @@
+/* The time budget: one row for each thread, which adds up to all of its wall time. */
+#include "src/analysis/budget.h"
+#include "src/report/layout.h"
+#include "src/report/text-sections.h"
+
+#define NAME_WIDTH 17
+
+/* A column that doesn't apply to a thread stays empty. */
+static void
+append_share (gboolean applies, guint64 part_ns, const KpBudget *budget, GString *out)
+{
+  g_string_append_printf (out, " %5s",
+                          applies ? kp_figure_share (part_ns, budget->wall_ns).text : "");
+}
+
+static void
+append_row (const char *name, const KpBudget *budget, GString *out)
+{
+  const guint64 *parts_ns = budget->parts_ns;
+  const gboolean in_kvm = parts_ns[KP_PART_GUEST] + parts_ns[KP_PART_KVM] > 0;
+  const gboolean is_vhost = budget->thread->role == KP_ROLE_VHOST;
+  guint64 user_ns, kernel_ns;
+
+  kp_layout_cell (out, name, NAME_WIDTH);
+  if (kp_budget_split_guest (budget, &user_ns, &kernel_ns)) {
+    append_share (in_kvm, user_ns, budget, out);
+    append_share (in_kvm, kernel_ns, budget, out);
+  } else {
+    g_string_append_printf (out, " %5s both ",
+                            kp_figure_share (parts_ns[KP_PART_GUEST], budget->wall_ns).text);
+  }
+  append_share (in_kvm || is_vhost, parts_ns[is_vhost ? KP_PART_RUNNING : KP_PART_KVM], budget,
+                out);
+  append_share (!is_vhost, parts_ns[KP_PART_RUNNING], budget, out);
+  append_share (in_kvm, parts_ns[KP_PART_POLLING], budget, out);
+  for (KpBudgetPart part = KP_PART_IDLE; part <= KP_PART_THROTTLED; part++)
+    append_share (TRUE, parts_ns[part], budget, out);
+  append_share (TRUE, kp_budget_get_unaccounted_ns (budget), budget, out);
+  g_string_append_c (out, '\n');
+}
+
+/* vCPUs come first. */
+static void
+merge_vcpus (GArray *budgets)
+{
+  KpBudget *first = &g_array_index (budgets, KpBudget, 0);
+
+  while (budgets->len > 1 && g_array_index (budgets, KpBudget, 1).thread->role == KP_ROLE_VCPU) {
+    kp_budget_merge (first, &g_array_index (budgets, KpBudget, 1));
+    g_array_remove_index (budgets, 1);
+  }
+}
+
+gboolean
+kp_text_budget (const KpSelection *selection, guint max_rows, GString *out)
+{
+  g_autoptr (GArray) budgets = kp_budgets_measure (selection, TRUE);
+  const guint max_vcpus = max_rows / 2;
+
+  if (budgets->len == 0)
+    return FALSE;
+  if (budgets->len > max_vcpus &&
+      g_array_index (budgets, KpBudget, max_vcpus).thread->role == KP_ROLE_VCPU)
+    merge_vcpus (budgets);
+
+  g_string_append (
+      out, "\n"
+           "Share of each     -- guest -- ------ host ----- -- asleep - - no CPU -- unac-\n"
+           "thread's time      user kernel  KVM  QEMU  poll  idle block queue quota counted\n");
+  for (guint i = 0; i < MIN (budgets->len, max_rows); i++) {
+    const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
+    const gboolean is_all_vcpus = budget->thread->role == KP_ROLE_VCPU && budget->n_threads > 1;
+    g_autofree char *name = is_all_vcpus ? g_strdup_printf ("vCPUs (%u)", budget->n_threads)
+                                         : kp_text_name_threads (budget->thread, budget->n_threads);
+
+    append_row (name, budget, out);
+  }
+  return TRUE;
+}

@@ -1,0 +1,49 @@
+/* What threads were blocked on. */
+#include "src/analysis/waits.h"
+#include "src/report/layout.h"
+#include "src/report/text-sections.h"
+
+/* Less than this share of the recording isn't worth a line of the summary. */
+#define LEAST_HEADLINE_SHARE 0.01
+
+void
+kp_text_waits_headline (const KpSelection *selection, GString *out)
+{
+  g_autoptr (GArray) shares = kp_waits_measure (selection);
+  const KpWaitShare *longest;
+
+  if (shares == NULL || shares->len == 0)
+    return;
+  longest = &g_array_index (shares, KpWaitShare, 0);
+  if ((double) longest->amount.weight_ns >=
+      LEAST_HEADLINE_SHARE * (double) kp_selection_get_duration_ns (selection))
+    kp_layout_paragraph (out, "Blocked most: %s, for %s on %s (--view wait).",
+                         longest->thread->name, kp_figure_time (longest->amount.weight_ns).text,
+                         longest->cause->description);
+}
+
+void
+kp_text_waits (const KpSelection *selection, guint max_rows, GString *out)
+{
+  g_autoptr (GArray) shares = kp_waits_measure (selection);
+  const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_WAIT);
+
+  if (shares == NULL)
+    return;
+  g_string_append_c (out, '\n');
+  if (shares->len > 0)
+    g_string_append_printf (out, "%-21s %9s %10s  %s\n", "Blocked thread", "Time", "Waits", "On");
+  for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
+    const KpWaitShare *share = &g_array_index (shares, KpWaitShare, i);
+    g_autofree char *name = kp_text_name_threads (share->thread, 1);
+
+    kp_layout_cell (out, name, 21);
+    g_string_append_printf (out, " %9s %10s  %s\n", kp_figure_time (share->amount.weight_ns).text,
+                            kp_figure_count (share->amount.count).text, share->cause->description);
+  }
+  kp_layout_paragraph (out, "%s Idle waiting, %s in all, is left out.",
+                       shares->len > 0
+                           ? "Every wait was timed; stacks were sampled, and weighted by that time."
+                           : "No thread was blocked.",
+                       kp_figure_time (overall.idle.weight_ns).text);
+}
