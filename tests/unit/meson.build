@@ -19,3 +19,15 @@ foreach name, sources : kvm_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: kvm_dep)
   test(name, program, protocol: 'tap', timeout: 300)
 endforeach
+
+host_tests = {
+  'profile': ['profile-file.c'],
+  'report': ['profile-file.c'],
+  'target': [],
+  'user-unwinder': [],
+}
+
+foreach name, sources : host_tests
+  program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: host_dep)
+  test(name, program, protocol: 'tap', timeout: 300)
+endforeach

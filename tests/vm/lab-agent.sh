@@ -8,11 +8,6 @@ use_guest_with_channels() {
   use_guest --agent-channel --qemu-ga --vsock --module vsock_loopback
 }
 
-write_to_disk() {
-  guest --background \
-    'while :; do dd if=/dev/zero of=/dev/vda bs=64k count=1024 oflag=direct; done' >/dev/null
-}
-
 guest_cid() {
   host virsh dumpxml vm1 | sed -n "s/.*<cid .*address='\([0-9]*\)'.*/\1/p"
 }

@@ -1,0 +1,98 @@
+#include "tests/unit/profile-file.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "src/base/fd.h"
+#include "src/base/io.h"
+
+ProfileFile
+profile_file_new (void)
+{
+  const int fd = memfd_create ("profile", MFD_CLOEXEC);
+
+  return (ProfileFile){ fd, kp_writer_new (fd) };
+}
+
+void
+profile_file_clear (ProfileFile *self)
+{
+  kp_writer_free (self->writer);
+  kp_clear_fd (&self->fd);
+}
+
+/* The frame borrows from @label, which is cut short. */
+static KpFrame
+parse_label (char *label)
+{
+  static const struct {
+    const char *prefix;
+    KpFrameKind kind;
+    KpLayer layer;
+  } markers[] = {
+    { "[guest", KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL },
+    { "[process: ", KP_FRAME_PROCESS, KP_LAYER_GUEST_KERNEL },
+    { "[exit: ", KP_FRAME_EXIT, KP_LAYER_GUEST_KERNEL },
+    { "[stack cut: ", KP_FRAME_CUT, KP_LAYER_HOST_USER },
+  };
+  static const char *const suffixes[] = { "_[u]", "_[g]", "_[k]" };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (markers); i++) {
+    if (g_str_has_prefix (label, markers[i].prefix)) {
+      label[strlen (label) - 1] = '\0';
+      return kp_frame_marker (markers[i].kind, markers[i].layer,
+                              label + strlen (markers[i].prefix));
+    }
+  }
+  for (KpLayer layer = 0; layer < G_N_ELEMENTS (suffixes); layer++) {
+    if (g_str_has_suffix (label, suffixes[layer])) {
+      label[strlen (label) - strlen (suffixes[layer])] = '\0';
+      return (KpFrame){ .layer = layer, .name = label };
+    }
+  }
+  return (KpFrame){ .layer = KP_LAYER_HOST_USER, .name = label };
+}
+
+KpStackId
+profile_file_add_stack (ProfileFile *self, const char *folded)
+{
+  g_auto (GStrv) labels = g_strsplit (folded, ";", -1);
+  const guint n_frames = g_strv_length (labels);
+  g_autofree KpFrame *frames = g_new (KpFrame, n_frames);
+
+  for (guint i = 0; i < n_frames; i++)
+    frames[i] = parse_label (labels[i]);
+  return kp_writer_add_stack (self->writer, frames, n_frames);
+}
+
+void
+profile_file_add_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns,
+                        const char *folded, guint count)
+{
+  const KpEvent tick = { time_ns, .weight_ns = TICK_NS, .count = 1,
+                         .stack = profile_file_add_stack (self, folded) };
+
+  for (guint i = 0; i < count; i++)
+    kp_writer_add_event (self->writer, thread, &tick);
+}
+
+GBytes *
+profile_file_get_bytes (const ProfileFile *self)
+{
+  lseek (self->fd, 0, SEEK_SET);
+  return kp_io_read_to_end (self->fd, G_MAXUINT, NULL);
+}
+
+KpProfile *
+profile_file_finish (ProfileFile *self, guint64 time_ns)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (GBytes) bytes = NULL;
+  KpProfile *profile;
+
+  g_assert_true (kp_writer_finish (self->writer, time_ns, NULL));
+  bytes = profile_file_get_bytes (self);
+  profile = kp_profile_read (bytes, &error);
+  g_assert_no_error (error);
+  return profile;
+}

@@ -1,0 +1,173 @@
+/* Unwinds this very process, from copies of its stack. */
+#include <string.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "host/target/process.h"
+#include "src/unwind/kernel-chain.h"
+#include "src/unwind/user-unwinder.h"
+
+typedef struct {
+  KpRegs regs;
+  guint8 stack[1 << 16];
+  gsize size;
+  gsize return_offset; /* Where take_copy()'s return address lies. */
+} Copy;
+
+G_GNUC_NO_INLINE static void
+take_copy (const KpProcess *process, Copy *copy)
+{
+  const KpArch *arch = kp_arch_native ();
+  const guint64 return_address = GPOINTER_TO_SIZE (__builtin_return_address (0));
+  ucontext_t context;
+
+  getcontext (&context);
+  copy->regs = (KpRegs){ context.uc_mcontext.gregs[REG_RIP] };
+  kp_regs_set (&copy->regs, arch->sp_reg, context.uc_mcontext.gregs[REG_RSP]);
+  kp_regs_set (&copy->regs, arch->fp_reg, context.uc_mcontext.gregs[REG_RBP]);
+  copy->size =
+      kp_process_read (process, copy->regs.values[arch->sp_reg], copy->stack, sizeof copy->stack);
+  copy->return_offset = GPOINTER_TO_SIZE (__builtin_frame_address (0)) + sizeof return_address -
+                        copy->regs.values[arch->sp_reg];
+  g_assert_cmpmem (copy->stack + copy->return_offset, sizeof return_address, &return_address,
+                   sizeof return_address);
+}
+
+typedef struct {
+  KpProcess *process;
+  Copy *copy;
+} Fixture;
+
+static void
+set_up (Fixture *fixture, gconstpointer method)
+{
+  *fixture = (Fixture){ kp_process_new (getpid (), kp_arch_native ()), g_new0 (Copy, 1) };
+  g_assert_true (kp_process_load_maps (fixture->process, NULL));
+  take_copy (fixture->process, fixture->copy);
+  g_assert_cmpuint (fixture->copy->size, >, 0);
+}
+
+static void
+tear_down (Fixture *fixture, gconstpointer method)
+{
+  kp_process_free (fixture->process);
+  g_free (fixture->copy);
+}
+
+/* @names: (nullable): the first two frames and the last, from the leaf. */
+static void
+assert_walk (const Fixture *fixture, gconstpointer method, KpStackEnd end, const char *names)
+{
+  const Copy *copy = fixture->copy;
+  g_autoptr (KpUserUnwinder) unwinder =
+      kp_user_unwinder_new (kp_process_get_space (fixture->process), GPOINTER_TO_INT (method));
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  g_autoptr (GString) found = g_string_new (NULL);
+  KpStackCopy stack = { copy->regs.values[kp_arch_native ()->sp_reg],
+                        kp_cursor (copy->stack, copy->size) };
+
+  g_assert_cmpstr (kp_stack_end_id (kp_user_unwinder_walk (
+                       unwinder, &copy->regs, kp_stack_copy_read_word, &stack, frames)),
+                   ==, kp_stack_end_id (end));
+  for (guint i = 0; i < frames->len; i++) {
+    const char *name = g_array_index (frames, KpFrame, i).name;
+
+    if (i < 2 || i == frames->len - 1)
+      g_string_append_printf (found, "%.*s;", (int) strcspn (name, "."), name);
+  }
+  g_assert_cmpstr (found->str, ==, names);
+}
+
+static void
+test_whole (Fixture *fixture, gconstpointer method)
+{
+  assert_walk (fixture, method, KP_STACK_WHOLE, "take_copy;set_up;_start;");
+}
+
+static void
+test_short_copy (Fixture *fixture, gconstpointer method)
+{
+  fixture->copy->size = fixture->copy->return_offset;
+  assert_walk (fixture, method, KP_STACK_COPY_ENDED, "take_copy;");
+}
+
+static void
+test_bad_return_addresses (Fixture *fixture, gconstpointer method)
+{
+  const guint64 addresses[] = { 0, 0x1000, GPOINTER_TO_SIZE (fixture), G_MAXUINT64 };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (addresses); i++) {
+    memcpy (fixture->copy->stack + fixture->copy->return_offset, &addresses[i], sizeof (guint64));
+    assert_walk (fixture, method, KP_STACK_BAD_ADDRESS, "take_copy;");
+  }
+}
+
+/* Asking for its frame's address gave take_copy() a frame pointer. */
+static void
+test_unknown_frame_pointer (Fixture *fixture, gconstpointer method)
+{
+  fixture->copy->regs.known &= ~(G_GUINT64_CONSTANT (1) << kp_arch_native ()->fp_reg);
+  assert_walk (fixture, method, KP_STACK_NO_REGISTERS, "take_copy;");
+}
+
+static void
+test_new_mapping_hides_old_names (Fixture *fixture, gconstpointer method)
+{
+  KpAddressSpace *space = kp_process_get_space (fixture->process);
+  const guint64 pc = fixture->copy->regs.pc;
+
+  g_assert_nonnull (kp_address_space_lookup (space, pc, FALSE)->frame.name);
+  /* This program's path, but not its inode: the file was replaced. */
+  kp_address_space_map (space, &(KpRegion){ pc - 1, pc + 1, 0, 1, "/proc/self/exe" });
+  g_assert_null (kp_address_space_lookup (space, pc, FALSE)->frame.name);
+  g_assert_cmpint (kp_address_space_lookup (space, pc, FALSE)->rule.kind, ==, KP_RULE_NONE);
+}
+
+static void
+test_kernel_chain (void)
+{
+  static const char text[] = "ffffffff81000000 T _text\n"
+                             "ffffffff81000100 T entry_SYSCALL_64\n"
+                             "ffffffff81000200 T asm_common_interrupt\n"
+                             "ffffffff81000300 T never_returns\n"
+                             "ffffffff81000400 T interrupted\n"
+                             "ffffffff81000500 T _etext\n";
+  /* The same address is an interrupted function's first byte, and another's return address. */
+  static const guint64 chain[] = { 0xffffffff81000210, 0xffffffff81000400, 0xffffffff81000400,
+                                   0xffffffff81000110 };
+  g_autoptr (GBytes) bytes = g_bytes_new_static (text, strlen (text));
+  KpKernelChains *chains =
+      kp_kernel_chains_new (&kp_arch_x86_64, kp_kallsyms_parse (bytes, NULL, NULL));
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+
+  g_assert_cmpint (kp_kernel_chains_name (chains, chain, 4, frames), ==, KP_STACK_WHOLE);
+  g_assert_cmpstr (g_array_index (frames, KpFrame, 1).name, ==, "interrupted");
+  g_assert_cmpstr (g_array_index (frames, KpFrame, 2).name, ==, "never_returns");
+  g_assert_cmpint (kp_kernel_chains_name (chains, chain, 3, frames), ==, KP_STACK_NO_UNWIND_INFO);
+  kp_kernel_chains_free (chains);
+}
+
+static void
+add_for_both_methods (const char *name, void (*test) (Fixture *, gconstpointer))
+{
+  g_autofree char *by_rules = g_strconcat ("/unwind/rules/", name, NULL);
+  g_autofree char *by_libunwind = g_strconcat ("/unwind/libunwind/", name, NULL);
+
+  g_test_add (by_rules, Fixture, GINT_TO_POINTER (KP_UNWIND_CACHED_RULES), set_up, test, tear_down);
+  g_test_add (by_libunwind, Fixture, GINT_TO_POINTER (KP_UNWIND_LIBUNWIND), set_up, test,
+              tear_down);
+}
+
+int
+main (int argc, char **argv)
+{
+  g_test_init (&argc, &argv, NULL);
+  add_for_both_methods ("whole", test_whole);
+  add_for_both_methods ("short-copy", test_short_copy);
+  add_for_both_methods ("bad-return-addresses", test_bad_return_addresses);
+  add_for_both_methods ("unknown-frame-pointer", test_unknown_frame_pointer);
+  g_test_add ("/unwind/new-mapping-hides-old-names", Fixture, NULL, set_up,
+              test_new_mapping_hides_old_names, tear_down);
+  g_test_add_func ("/unwind/kernel-chain", test_kernel_chain);
+  return g_test_run ();
+}

@@ -1,0 +1,136 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Finding a real KVM guest, and recording its host side.
+
+slow_tests=(test_session_domain test_vhost_and_io_uring_threads)
+
+# record OPTION...: a short look at the host's side alone.
+record() {
+  assert_status 0 host kvmprof --duration 1 --guest-stacks off --guest-symbols none -o profile "$@"
+  read_profile
+}
+
+# libvirt's sandbox refuses clone3, and glibc then starts threads with clone.
+test_whole_host_stacks_during_disk_writes() {
+  use_guest
+  write_to_disk
+  record_at_least 2000 10 host kvmprof --domain vm1 -F 499
+  assert_at_most "$(wc -l <<<"$stdout")" 23 "the summary's lines"
+  assert_matches "$(tail -n 3 <<<"$stdout")" '^Whole stacks: '
+
+  assert_json report.json '.facts["recording.scope"] == "cgroup" and all(.lost[]; . == 0) and
+    .stacks.host.complete >= 0.99 * .stacks.host.total'
+  kvmprof report profile --format json --role iothread >iothread.json
+  assert_json iothread.json '.samples >= 50 and .stacks.complete >= 0.99 * .samples'
+  assert_at_least "$(percent cpu.folded \
+    '^worker;clone3?;start_thread;.*;pwritev?;.*;ext4_buffered_write_iter_\[k\]' '^worker')" 20
+  assert_lacks "$(<cpu.folded)" unknown
+  assert_status 1 is_tainted
+}
+
+test_domain_by_uuid_id_and_pid() {
+  local pid
+  use_guest
+  pid=$(domain_pid)
+  host kvmprof list --format json >list.json
+  assert_json list.json '.vms[] | select(.name == "vm1") | .pid == $pid and .kvm and
+    .paused == null and ([.threads[].role] | contains(["main", "vcpu", "iothread"]))' \
+    --argjson pid "$pid"
+
+  record --domain "$(jq -r '.vms[] | select(.name == "vm1") | .uuid' list.json)"
+  assert_json report.json '.target.name == "vm1" and .target.pid == $pid' --argjson pid "$pid"
+  record --domain "$(jq -r '.vms[] | select(.name == "vm1") | .domain_id' list.json)" \
+    -c qemu:///system
+  assert_json report.json '.target.name == "vm1"'
+  record --pid "$pid"
+  assert_json report.json '.target.name == "vm1" and .facts["recording.scope"] == "cgroup"'
+  assert_status 1 is_tainted
+}
+
+test_errors_name_the_next_step() {
+  use_guest
+  echo "<domain type='kvm'><name>off</name><memory>65536</memory><os><type>hvm</type></os></domain>" \
+    >off.xml
+  host virsh -q define off.xml
+  assert_status 1 host kvmprof --domain vm2
+  assert_matches "$stderr" "no domain 'vm2' on qemu:///system; choose one of: .*vm1"
+  assert_contains "$stderr" 'off (shut off)'
+  assert_status 1 host kvmprof --domain off
+  assert_contains "$stderr" "is shut off; start it with 'virsh start off'"
+  host virsh -q undefine off
+
+  assert_status 1 host as-user kvmprof --domain vm1 -c qemu:///system -o /tmp/denied
+  assert_matches "$stderr" '^kvmprof: No permission .*; run kvmprof with sudo$'
+  assert_status 1 host test -e /tmp/denied
+}
+
+test_paused_vm_is_recorded() {
+  use_guest
+  host virsh -q suspend vm1
+  record --domain vm1
+  assert_contains "$stdout" 'The VM was paused: a user suspended it'
+  record --pid "$(domain_pid)"
+  assert_contains "$stdout" 'The VM was paused: QEMU had stopped its vCPUs'
+  assert_equal "$(host virsh -q domstate vm1)" paused
+  host virsh -q resume vm1
+}
+
+test_hidden_host_addresses() {
+  use_guest
+  write_to_disk
+  host 'cp /proc/kallsyms /tmp/kallsyms; echo 2 >/proc/sys/kernel/kptr_restrict'
+  host kvmprof --domain vm1 --duration 1 -F 499 --guest-stacks off -o profile || true
+  host 'echo 0 >/proc/sys/kernel/kptr_restrict'
+  read_profile
+  assert_json report.json 'any(.gaps[]; .id == "host-symbols" and (.remedy | contains("kptr_restrict=1")))
+    and ([.functions[] | select(.layer == "host-kernel") | .named] | unique == [false])'
+  record --domain vm1 -F 499 --kallsyms /tmp/kallsyms
+  assert_at_least "$(weight cpu.folded ';do_syscall_64_\[k\];')" 1
+}
+
+# The firmware spins while it looks for something to boot.
+test_launch_on_kvm_without_libvirt() {
+  use_host
+  assert_status 0 host kvmprof record --duration 3 -F 499 -o profile -- \
+    qemu-system-x86_64 -accel kvm -nodefaults -display none -m 32 -boot reboot-timeout=0
+  read_profile
+  assert_json report.json '.facts["recording.scope"] == "threads" and (.exits | length > 0) and
+    any(.threads[]; .role == "vcpu" and .samples > 0) and
+    .stacks.host.complete >= 0.95 * .stacks.host.total'
+  assert_at_least "$(weight cpu.folded ';clone3;start_thread;.*;kvm_cpu_exec;')" 1
+}
+
+test_destroyed_vm_keeps_the_profile() {
+  use_guest
+  spoil_guest
+  write_to_disk
+  host kvmprof record --domain vm1 --guest-stacks off --guest-symbols none -o profile >summary &
+  assert_eventually 120 test -s profile
+  host virsh -q destroy vm1
+  wait $!
+  assert_contains "$(<summary)" 'The VM stopped'
+  read_profile
+  assert_json report.json '.samples > 0 and all(.gaps[]; .id != "file-unfinished")'
+}
+
+test_session_domain() {
+  use_guest --session
+  write_to_disk
+  host 'echo 2 >/proc/sys/kernel/perf_event_paranoid'
+  assert_status 0 host as-user kvmprof --domain vm1 -c qemu:///session --duration 5 -F 499 \
+    -o /tmp/session.kvmprof
+  host 'mv /tmp/session.kvmprof profile'
+  read_profile
+  assert_json report.json '.samples > 0 and .samples == .layers["host-user"] and
+    any(.gaps[]; .id == "permission" and (.remedy | contains("sudo")))'
+}
+
+test_vhost_and_io_uring_threads() {
+  use_guest --net --disk-driver "cache='writeback' io='io_uring'"
+  write_to_disk
+  host --background busybox ping -q -A -s 20000 10.0.0.2 >/dev/null
+  record_at_least 1000 10 host kvmprof --domain vm1 -F 499 --guest-stacks off --guest-symbols none
+  assert_json report.json 'any(.threads[]; .role == "vhost" and .samples > 0) and
+    any(.budget[]; .role == "vhost" and .running_ns > 0 and .idle_ns > 0)'
+  assert_at_least "$(percent cpu.folded '^vhost-[0-9]+;ret_from_fork[^;]*;' '^vhost')" 95
+  assert_at_least "$(weight cpu.folded '^iou-wrk-[0-9]+;ret_from_fork.*;ext4_buffered_write_iter')" 1
+}

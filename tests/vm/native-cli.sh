@@ -1,0 +1,139 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# The command line: how a recording ends, where it goes, and what is said when it can't be made.
+
+readonly SPIN=("$SUBJECTS/known-chain" split)
+
+# assert_error STATUS MESSAGE-PART ARGUMENT...
+assert_error() {
+  assert_status "$1" kvmprof "${@:3}"
+  assert_contains "$stderr" "$2"
+  assert_equal "$stdout" ''
+  assert_equal "$(wc -l <<<"$stderr")" 1 "the number of lines"
+}
+
+has_samples() {
+  kvmprof report profile --format json 2>/dev/null | jq -e '.samples > 0' >/dev/null
+}
+
+# Sets $subject and $recorder, and returns once the profile holds something.
+start_recording() {
+  "${SPIN[@]}" &
+  subject=$!
+  kvmprof record --pid "$subject" -o profile "$@" >summary 2>messages &
+  recorder=$!
+  assert_eventually 60 has_samples
+}
+
+test_bad_usage() {
+  assert_status 2 kvmprof
+  assert_contains "$stderr" 'kvmprof report'
+  assert_error 2 'use --domain' vm1
+  assert_error 2 'Name one VM' record
+  assert_error 2 'Name one VM' record --pid 1 --domain vm1
+  assert_error 2 'Name one VM' record --
+  assert_error 2 "Unexpected 'vm1'" record vm1
+  assert_error 2 "see 'kvmprof record --help'" --bogus
+  assert_error 2 'such as 30s' --pid 1 --duration soon
+  assert_error 2 'such as 30s' --pid 1 --duration nan
+  assert_error 2 'this host allows 1 to' --pid 1 -F 0
+  assert_error 2 'auto, registers, search, off' --pid 1 --guest-stacks maybe
+  assert_error 2 'leave that out' -- qemu-system-x86_64 -daemonize
+  assert_error 2 'Name one profile' report
+  assert_error 2 'text, json, folded' report x --format xml
+  assert_error 2 'use vcpu, main' report x --role boss
+  assert_error 2 'FROM must come before TO' report x --time 2,1
+  assert_error 2 'text, json' list --format folded
+}
+
+test_what_is_missing_is_named() {
+  assert_error 1 "There is no process 2147483647; 'kvmprof list'" --pid 2147483647
+  assert_error 1 "Can't run 'qemu-system-none': no such program" -- qemu-system-none
+  assert_error 1 'start libvirtd' --domain vm1 -c "qemu+unix:///system?socket=$WORK/none"
+  assert_error 1 'run it on far.invalid' --domain vm1 -c qemu+ssh://far.invalid/system
+  assert_error 1 "Can't read 'none': No such file" report none
+  echo hello >notes
+  assert_error 1 'notes: not a kvmprof profile' report notes
+  assert_error 1 "Can't read 'none'" --pid $$ --kallsyms none
+  assert_equal "$(ls)" notes "what was left behind"
+}
+
+test_outputs_lose_nothing() {
+  echo precious >kept
+  ln -s kept link
+  assert_error 1 "Can't write 'none/profile': No such file or directory; give another" \
+    --pid $$ -o none/profile
+  assert_error 1 'it is a symbolic link' --pid $$ -o link
+  assert_error 1 'There is no process' --pid 2147483647 -o kept
+  assert_error 2 'would overwrite the profile' report kept -o link
+  assert_equal "$(<kept)" precious
+}
+
+test_default_names_never_collide() {
+  kvmprof --duration 0.2 -- "${SPIN[@]}" &
+  kvmprof --duration 0.2 -- "${SPIN[@]}"
+  wait $!
+  assert_equal "$(stat -c '%a %n' ./* | grep -cE '^600 ./known-chain-[0-9]{8}-[0-9-]+\.kvmprof$')" 2
+}
+
+test_ctrl_c_keeps_the_profile() {
+  start_recording
+  kill -INT "$recorder"
+  wait "$recorder"
+  kill "$subject"
+  assert_contains "$(<summary)" 'Lost samples: none.'
+  read_profile
+  assert_json report.json '.facts["recording.ended_by"] == "signal" and
+    all(.gaps[]; .id != "file-unfinished")'
+}
+
+test_end_of_the_vm_keeps_the_profile() {
+  start_recording
+  kill -KILL "$subject"
+  wait "$recorder"
+  assert_contains "$(<summary)" 'The VM stopped'
+  assert_matches "$(<summary)" '% +spin +known-chain'
+}
+
+test_killed_recorder_leaves_a_profile() {
+  start_recording
+  kill -KILL "$recorder" "$subject"
+  assert_status 0 kvmprof report profile
+  assert_contains "$stdout" 'The file has no end'
+  assert_matches "$stdout" '% +spin +known-chain'
+}
+
+cpu_ticks() {
+  awk '{ print $14 + $15 }' "/proc/$1/stat"
+}
+
+has_run_until() {
+  (($(cpu_ticks "$1") >= $2))
+}
+
+test_lost_samples_are_counted() {
+  start_recording -F 1000
+  kill -STOP "$recorder"
+  assert_eventually 120 has_run_until "$subject" $(($(cpu_ticks "$subject") + 200))
+  kill -CONT "$recorder"
+  kill -INT "$recorder"
+  wait "$recorder"
+  kill "$subject"
+  assert_matches "$(<summary)" '^Lost samples: [0-9,]+ cpu.*, because buffers filled up'
+  read_profile
+  assert_json report.json '.lost.cpu > 1000 and
+    ((.samples + .lost.cpu) * 1e6 / .budget[0].running_ns | . > 0.85 and . < 1.1)'
+}
+
+test_launched_qemu_ends_with_the_recording() {
+  prepare_native_guest
+  assert_status 0 kvmprof record --duration 2 -o profile -- "${qemu_command[@]}" -name launched
+  read_profile
+  assert_json report.json '.target.name == "launched" and .samples > 0 and
+    any(.threads[]; .role == "vcpu")'
+  assert_status 1 test -e "/proc/$(jq .target.pid report.json)"
+}
+
+test_launched_qemu_that_fails() {
+  assert_status 1 kvmprof -- qemu-system-x86_64 -no-such-option
+  assert_contains "$stderr" 'exited with status 1; check that its command line works'
+}
