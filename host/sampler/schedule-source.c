@@ -104,16 +104,6 @@ advise_on_bpf (int error_number)
   return "They need Linux 5.15 or later, with BPF and CONFIG_DEBUG_INFO_BTF.";
 }
 
-static gboolean
-connect_captures (gpointer data, int cpu, int event_fd, GError **error)
-{
-  const Schedule *self = data;
-
-  return bpf_map_update_elem (bpf_map__fd (self->bpf->maps.kp_wait_outputs), &cpu, &event_fd,
-                              BPF_ANY) == 0 ||
-         kp_fail_errno (error, "BPF can't write to CPU %d's buffer", cpu);
-}
-
 static gpointer
 open_source (KpSession *session)
 {
@@ -121,7 +111,6 @@ open_source (KpSession *session)
       session->guest != NULL && kp_guest_get_sampler_program (session->guest) >= 0;
   const gboolean may_attach = !is_in_pid_namespace ();
   Schedule *self = g_new0 (Schedule, 1);
-  g_autoptr (GError) error = NULL;
 
   self->session = session;
   kp_bpf_quieten ();
@@ -146,12 +135,9 @@ open_source (KpSession *session)
 
   self->budgets =
       kp_budgets_new (session, self->bpf->maps.kp_clocks, self->bpf->maps.kp_wait_sites);
-  self->waits = kp_waits_new (session, self->bpf->maps.kp_wait_sites);
+  self->waits =
+      kp_waits_new (session, self->bpf->maps.kp_wait_sites, self->bpf->maps.kp_wait_outputs);
   kp_writer_set_fact (session->writer, KP_FACT_WAITS, "timed, with sampled stacks");
-  if (!kp_sampler_add_output (session->sampler, "wait-stacks", connect_captures,
-                              kp_waits_take_capture, self->waits, &error))
-    kp_writer_set_gap (session->writer,
-                       &(KpGap){ "wait-stacks", "Only long waits have stacks", error->message });
   return self;
 }
 

@@ -41,6 +41,7 @@ typedef struct {
 struct _KpWaits {
   KpSession *session;
   const struct bpf_map *map;
+  const struct bpf_map *outputs;
   GHashTable *sites;
   GStringChunk *strings; /* Guest frames only lend theirs. */
   gboolean has_baseline;
@@ -74,27 +75,6 @@ sites_equal (gconstpointer left, gconstpointer right)
   const Site *b = right;
 
   return a->id == b->id && a->key.tid == b->key.tid;
-}
-
-KpWaits *
-kp_waits_new (KpSession *session, const struct bpf_map *sites)
-{
-  KpWaits *self = g_new (KpWaits, 1);
-
-  *self = (KpWaits){ session, sites,
-                     g_hash_table_new_full (kp_hash_u64_key, sites_equal, site_free, NULL),
-                     g_string_chunk_new (4096) };
-  return self;
-}
-
-void
-kp_waits_free (KpWaits *self)
-{
-  if (self == NULL)
-    return;
-  g_hash_table_unref (self->sites);
-  g_string_chunk_free (self->strings);
-  g_free (self);
 }
 
 static Site *
@@ -146,8 +126,8 @@ keep_stack (gpointer data, const KpFrame *frames, guint n_frames)
   reading->awaits_stack = FALSE;
 }
 
-void
-kp_waits_take_capture (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot)
+static void
+take_capture (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot)
 {
   KpWaits *self = data;
   KpThread *thread = kp_session_get_sampled_thread (self->session, record);
@@ -163,6 +143,41 @@ kp_waits_take_capture (gpointer data, const KpPerfRecord *record, const KpPerfRe
   reading = add_reading (site, &(Reading){ self, capture.site.open_since_ns, capture.site.total_ns,
                                            capture.site.count, record->cpu, .awaits_stack = TRUE });
   kp_session_unwind (self->session, thread, record, snapshot, keep_stack, reading);
+}
+
+static gboolean
+connect_captures (gpointer data, int cpu, int event_fd, GError **error)
+{
+  const KpWaits *self = data;
+
+  return bpf_map_update_elem (bpf_map__fd (self->outputs), &cpu, &event_fd, BPF_ANY) == 0 ||
+         kp_fail_errno (error, "BPF can't write to CPU %d's buffer", cpu);
+}
+
+KpWaits *
+kp_waits_new (KpSession *session, const struct bpf_map *sites, const struct bpf_map *outputs)
+{
+  KpWaits *self = g_new (KpWaits, 1);
+  g_autoptr (GError) error = NULL;
+
+  *self = (KpWaits){ session, sites, outputs,
+                     g_hash_table_new_full (kp_hash_u64_key, sites_equal, site_free, NULL),
+                     g_string_chunk_new (4096) };
+  if (!kp_sampler_add_output (session->sampler, "wait-stacks", connect_captures, take_capture, self,
+                              &error))
+    kp_writer_set_gap (session->writer,
+                       &(KpGap){ "wait-stacks", "Only long waits have stacks", error->message });
+  return self;
+}
+
+void
+kp_waits_free (KpWaits *self)
+{
+  if (self == NULL)
+    return;
+  g_hash_table_unref (self->sites);
+  g_string_chunk_free (self->strings);
+  g_free (self);
 }
 
 /* For a thread that slept before BPF could see it, or whose stack was lost or over the rate. */

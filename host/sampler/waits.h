@@ -7,12 +7,9 @@
 
 typedef struct _KpWaits KpWaits;
 
-KpWaits *kp_waits_new (KpSession *session, const struct bpf_map *sites);
+KpWaits *kp_waits_new (KpSession *session, const struct bpf_map *sites,
+                       const struct bpf_map *outputs);
 void kp_waits_free (KpWaits *self);
-
-/* A KpRecordFunc for the samples that hold a KpWaitCapture. */
-void kp_waits_take_capture (gpointer self, const KpPerfRecord *record,
-                            const KpPerfRecord *snapshot);
 
 /* What came before the first call is dropped. Events are written only once every stack that
  * was taken before them has arrived. */

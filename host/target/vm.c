@@ -168,8 +168,10 @@ kp_vm_launch (char **argv, GError **error)
                       G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
                           G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
                       NULL, NULL, &pid, &spawn_error)) {
+    g_autofree char *program = g_find_program_in_path (argv[0]);
+
     kp_fail (error, KP_ERROR_NOT_FOUND, "Can't run '%s': %s; check the command after --", argv[0],
-             spawn_error->code == G_SPAWN_ERROR_NOENT ? "no such program" : spawn_error->message);
+             program == NULL ? "no such program" : spawn_error->message);
     return NULL;
   }
 

@@ -35,8 +35,8 @@ append_row (const char *name, const KpBudget *budget, GString *out)
   append_share (in_kvm, parts_ns[KP_PART_POLLING], budget, out);
   for (KpBudgetPart part = KP_PART_IDLE; part <= KP_PART_THROTTLED; part++)
     append_share (TRUE, parts_ns[part], budget, out);
-  append_share (TRUE, kp_budget_get_unaccounted_ns (budget), budget, out);
-  g_string_append_c (out, '\n');
+  g_string_append_printf (
+      out, " %7s\n", kp_figure_share (kp_budget_get_unaccounted_ns (budget), budget->wall_ns).text);
 }
 
 /* vCPUs come first. */
@@ -65,8 +65,8 @@ kp_text_budget (const KpSelection *selection, guint max_rows, GString *out)
 
   g_string_append (
       out, "\n"
-           "Share of each     -- guest -- ------ host ----- -- asleep - - no CPU -- unac-\n"
-           "thread's time      user kernel  KVM  QEMU  poll  idle block queue quota counted\n");
+           "Share of each     -- guest -- ------ host ----- -- asleep - -- no CPU -   unac-\n"
+           "thread's time      user  kern   KVM  QEMU  poll  idle block queue quota counted\n");
   for (guint i = 0; i < MIN (budgets->len, max_rows); i++) {
     const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
     const gboolean is_all_vcpus = budget->thread->role == KP_ROLE_VCPU && budget->n_threads > 1;

@@ -27,7 +27,7 @@ start_clock (__u32 tid, __u64 flags)
 /* Runs for every task on the host, so a stranger costs two loads. The loader starts the clocks of
  * the kernel threads that work for the VM. */
 static __always_inline KpThreadClock *
-find_clock (const Task *task)
+find_clock (const struct task_struct___sched *task)
 {
   const __u32 tid = task->pid;
   KpThreadClock *clock;
@@ -72,14 +72,17 @@ enter_phase (KpThreadClock *clock, __u32 phase)
 }
 
 /* Returns: (nullable): the vCPU that KVM has loaded for @task, as it has throughout KVM_RUN. */
-static __always_inline Vcpu *
-find_loaded_vcpu (const Task *task)
+static __always_inline struct kvm_vcpu___sched *
+find_loaded_vcpu (const struct task_struct___sched *task)
 {
   char *notifier;
 
-  if (!bpf_core_field_exists (Vcpu, preempt_notifier))
+  if (!bpf_core_field_exists (struct kvm_vcpu___sched, preempt_notifier))
     return NULL;
   notifier = (char *) BPF_CORE_READ (task, preempt_notifiers.first);
-  return notifier != NULL ? (Vcpu *) (notifier - bpf_core_field_offset (Vcpu, preempt_notifier))
-                          : NULL;
+  return notifier != NULL
+             ? (struct kvm_vcpu___sched *) (notifier -
+                                            bpf_core_field_offset (struct kvm_vcpu___sched,
+                                                                   preempt_notifier))
+             : NULL;
 }

@@ -134,7 +134,7 @@ kp_on_halt_end (void *context)
 {
   KpThreadClock *clock = find_own_clock ();
   __u64 polled_ns, moved_ns;
-  Vcpu *vcpu;
+  struct kvm_vcpu___sched *vcpu;
 
   if (clock == NULL)
     return 0;

@@ -12,26 +12,26 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct cfs_rq___schedule {
+struct cfs_rq___sched {
   int throttle_count;
   __u64 throttled_clock_self_time; /* From Linux 6.6. */
   __u64 throttled_clock_pelt_time;
 };
 
-struct sched_entity___schedule {
-  struct cfs_rq___schedule *cfs_rq;
+struct sched_entity___sched {
+  struct cfs_rq___sched *cfs_rq;
 };
 
-struct task_struct___schedule {
+struct task_struct___sched {
   unsigned int __state; /* NOLINT: the kernel's name. */
   unsigned int flags;
   int pid;
   int tgid;
-  struct sched_entity___schedule se;
+  struct sched_entity___sched se;
   struct hlist_head preempt_notifiers;
 };
 
-struct pt_regs___schedule {
+struct pt_regs___sched {
   unsigned long dx;
   unsigned long si;
   unsigned long orig_ax;
@@ -39,7 +39,7 @@ struct pt_regs___schedule {
   unsigned long sp;
 };
 
-struct kvm_vcpu___schedule {
+struct kvm_vcpu___sched {
   struct preempt_notifier preempt_notifier;
   struct {
     struct {
@@ -62,6 +62,3 @@ struct trace_event_raw_kvm_exit {
 };
 
 #pragma clang attribute pop
-
-typedef struct task_struct___schedule Task;
-typedef struct kvm_vcpu___schedule Vcpu;

@@ -5,18 +5,18 @@
 /* The kernel lets only GPL-compatible programs read its memory. */
 char kp_license[] SEC ("license") = "Dual MIT/GPL";
 
-typedef struct cfs_rq___schedule Queue;
-
 /* Returns: (nullable): NULL on a kernel that can't throttle. */
-static __always_inline Queue *
-get_queue (const Task *task)
+static __always_inline struct cfs_rq___sched *
+get_queue (const struct task_struct___sched *task)
 {
-  return bpf_core_field_exists (Queue, throttle_count) ? BPF_CORE_READ (task, se.cfs_rq) : NULL;
+  return bpf_core_field_exists (struct cfs_rq___sched, throttle_count)
+             ? BPF_CORE_READ (task, se.cfs_rq)
+             : NULL;
 }
 
 /* Both count a parent's throttling too, and grow only when it ends. */
 static __always_inline __u64
-read_throttled_ns (Queue *queue)
+read_throttled_ns (struct cfs_rq___sched *queue)
 {
   if (bpf_core_field_exists (queue->throttled_clock_self_time))
     return BPF_CORE_READ (queue, throttled_clock_self_time);
@@ -26,9 +26,9 @@ read_throttled_ns (Queue *queue)
 }
 
 static __always_inline void
-become_runnable (KpThreadClock *clock, const Task *task, __u64 now)
+become_runnable (KpThreadClock *clock, const struct task_struct___sched *task, __u64 now)
 {
-  Queue *queue = get_queue (task);
+  struct cfs_rq___sched *queue = get_queue (task);
   const bool is_throttled = queue != NULL && BPF_CORE_READ (queue, throttle_count) > 0;
 
   clock->queue = (__u64) queue;
@@ -37,9 +37,9 @@ become_runnable (KpThreadClock *clock, const Task *task, __u64 now)
 }
 
 static __always_inline void
-switch_in (KpThreadClock *clock, const Task *task, __u64 now)
+switch_in (KpThreadClock *clock, const struct task_struct___sched *task, __u64 now)
 {
-  Queue *queue = get_queue (task);
+  struct cfs_rq___sched *queue = get_queue (task);
   const __u64 waited_ns = now > clock->since_ns ? now - clock->since_ns : 0;
 
   if (clock->state == KP_STATE_IDLE || clock->state == KP_STATE_BLOCKED) {
@@ -58,7 +58,8 @@ switch_in (KpThreadClock *clock, const Task *task, __u64 now)
 }
 
 static __always_inline void
-switch_out (const __u64 *args, KpThreadClock *clock, const Task *task, bool with_guest)
+switch_out (const __u64 *args, KpThreadClock *clock, const struct task_struct___sched *task,
+            bool with_guest)
 {
   const bool was_preempted = args[0] != 0;
   const __u64 now = bpf_ktime_get_ns ();
@@ -82,8 +83,8 @@ switch_out (const __u64 *args, KpThreadClock *clock, const Task *task, bool with
 static __always_inline int
 on_switch (const __u64 *args, bool with_guest)
 {
-  const Task *previous = (const Task *) args[1];
-  const Task *next = (const Task *) args[2];
+  const struct task_struct___sched *previous = (const struct task_struct___sched *) args[1];
+  const struct task_struct___sched *next = (const struct task_struct___sched *) args[2];
   KpThreadClock *clock = find_clock (previous);
 
   if (clock != NULL)
@@ -113,7 +114,7 @@ SEC ("tp_btf/sched_wakeup")
 int
 kp_on_wakeup (const __u64 *args)
 {
-  const Task *task = (const Task *) args[0];
+  const struct task_struct___sched *task = (const struct task_struct___sched *) args[0];
   KpThreadClock *clock = find_clock (task);
   __u64 now;
 
@@ -130,7 +131,7 @@ SEC ("tp_btf/sched_wakeup_new")
 int
 kp_on_birth (const __u64 *args)
 {
-  const Task *task = (const Task *) args[0];
+  const struct task_struct___sched *task = (const struct task_struct___sched *) args[0];
   KpThreadClock *clock = task->tgid == kp_pid ? start_clock (task->pid, BPF_ANY) : NULL;
 
   if (clock != NULL)

@@ -32,7 +32,7 @@ static __u64 window_start_ns;
 static __u64 n_window_captures;
 
 static __always_inline bool
-is_halted (Vcpu *vcpu)
+is_halted (struct kvm_vcpu___sched *vcpu)
 {
   /* With a guest page being swapped in, KVM halts the vCPU though the guest has work to do. */
   if (BPF_CORE_READ (vcpu, arch.apf.halted))
@@ -42,10 +42,11 @@ is_halted (Vcpu *vcpu)
 }
 
 static __always_inline bool
-is_idle (const KpThreadClock *clock, const Task *task, const struct pt_regs___schedule *regs)
+is_idle (const KpThreadClock *clock, const struct task_struct___sched *task,
+         const struct pt_regs___sched *regs)
 {
   const __s64 call = (__s64) regs->orig_ax;
-  Vcpu *vcpu = find_loaded_vcpu (task);
+  struct kvm_vcpu___sched *vcpu = find_loaded_vcpu (task);
 
   if (!(task->__state & (TASK_INTERRUPTIBLE | TASK_NOLOAD | TASK_WAKING)))
     return false;
@@ -101,9 +102,10 @@ send_capture (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now)
 
 /* Returns: the state that @task, the current one, sleeps in. */
 static __always_inline __u32
-begin_wait (void *context, KpThreadClock *clock, const Task *task, __u64 now, bool with_guest)
+begin_wait (void *context, KpThreadClock *clock, const struct task_struct___sched *task, __u64 now,
+            bool with_guest)
 {
-  const struct pt_regs___schedule *regs = (void *) bpf_task_pt_regs ((struct task_struct *) task);
+  const struct pt_regs___sched *regs = (void *) bpf_task_pt_regs ((struct task_struct *) task);
   KpWaitKey *key = &clock->wait;
   KpWaitSite *site;
 
