@@ -51,6 +51,7 @@ typedef struct {
 
   /* Per-CPU variables, to be added to a CPU's base. */
   __u64 current_task;
+  __u64 chosen_task; /* The scheduler's, which is ahead of the other during a context switch. */
   __u64 irq_stack_top;
   __u64 irq_stack_state; /* A byte, which is @irq_stack_unused unless that stack is in use. */
   __u32 irq_stack_unused;
@@ -78,15 +79,19 @@ typedef struct {
 enum {
   KP_SNAPSHOT_HAS_IP = 1 << 0,
   KP_SNAPSHOT_HAS_SP = 1 << 1,
-  KP_SNAPSHOT_HAS_TASK = 1 << 2, /* @comm and @task_stack_top hold. */
-  KP_SNAPSHOT_NESTED = 1 << 3,   /* The guest was running a guest of its own. */
-  KP_SNAPSHOT_OPAQUE = 1 << 4,   /* Its state is encrypted. */
-  KP_SNAPSHOT_OFF_DUTY = 1 << 5, /* The thread was not handling an exit. */
+  KP_SNAPSHOT_NESTED = 1 << 2,   /* The guest was running a guest of its own. */
+  KP_SNAPSHOT_OPAQUE = 1 << 3,   /* Its state is encrypted. */
+  KP_SNAPSHOT_OFF_DUTY = 1 << 4, /* The thread was not handling an exit. */
 };
 
 #define KP_SNAPSHOT_N_REGISTERS 16
 #define KP_SNAPSHOT_PIECE_SIZE 2048ull
-#define KP_SNAPSHOT_MAX_PIECES 24
+#define KP_SNAPSHOT_MAX_PIECES 26
+
+typedef struct {
+  __u64 stack_top; /* 0 if the task is not known. */
+  char comm[KP_COMM_SIZE]; /* Of its process. */
+} KpSnapshotTask;
 
 /* One vCPU at one moment. Pieces of its stacks follow it, each a KpSnapshotPiece and its bytes. */
 typedef struct {
@@ -99,9 +104,9 @@ typedef struct {
   KpBootMarks marks;
   __u64 ip;
   __u64 registers[KP_SNAPSHOT_N_REGISTERS];
-  __u64 task_stack_top;
   __u64 irq_stack_top; /* 0 unless that stack is in use. */
-  char comm[KP_COMM_SIZE];
+  KpSnapshotTask task;
+  KpSnapshotTask next_task; /* Only while the CPU is switching to it. */
 } KpSnapshotHeader;
 
 typedef struct {

@@ -36,34 +36,35 @@ kp_get_layout (void)
   return bpf_map_lookup_elem (&kp_layout, &only);
 }
 
-/* Fills in the name of @task_gva's process, and the top of the task's stack. */
 static __always_inline void
-kp_read_task (const KpGuestLayout *layout, __u64 task_gva, KpSnapshotHeader *header)
+kp_read_task (const KpGuestLayout *layout, __u64 task_gva, KpSnapshotTask *task)
 {
   const __u64 stack_gva = kp_read_guest_word (layout->paging, task_gva + layout->task_stack);
   const __u64 leader_gva = kp_read_guest_word (layout->paging, task_gva + layout->task_leader);
   const __u64 comm_gva = leader_gva + layout->task_comm;
   const __u32 half = KP_COMM_SIZE / 2; /* A name can straddle two pages. */
 
-  if (stack_gva == 0 || !kp_read_guest (layout->paging, comm_gva, header->comm, half) ||
-      !kp_read_guest (layout->paging, comm_gva + half, header->comm + half, half))
-    return;
-  header->flags |= KP_SNAPSHOT_HAS_TASK;
-  header->stack_size = layout->stack_size;
-  header->task_stack_top = stack_gva + layout->stack_size;
+  if (stack_gva != 0 && kp_read_guest (layout->paging, comm_gva, task->comm, half) &&
+      kp_read_guest (layout->paging, comm_gva + half, task->comm + half, half))
+    task->stack_top = stack_gva + layout->stack_size;
 }
 
 static __always_inline void
 kp_read_cpu (const KpGuestLayout *layout, KpSnapshotHeader *header)
 {
   const __u64 vcpu_id = header->vcpu_id;
-  __u64 base, top;
+  __u64 base, top, current_gva, chosen_gva;
   __u8 state;
 
   if (!layout->has_tasks || vcpu_id >= KP_MAX_VCPU_IDS || layout->cpu_bases[vcpu_id] == 0)
     return;
   base = layout->cpu_bases[vcpu_id];
-  kp_read_task (layout, kp_read_guest_word (layout->paging, base + layout->current_task), header);
+  header->stack_size = layout->stack_size;
+  current_gva = kp_read_guest_word (layout->paging, base + layout->current_task);
+  chosen_gva = kp_read_guest_word (layout->paging, base + layout->chosen_task);
+  kp_read_task (layout, current_gva, &header->task);
+  if (chosen_gva != current_gva)
+    kp_read_task (layout, chosen_gva, &header->next_task);
 
   if (!kp_read_guest (layout->paging, base + layout->irq_stack_state, &state, sizeof state) ||
       state == layout->irq_stack_unused)
@@ -101,20 +102,22 @@ kp_copy_stacks (const KpProbedVm *vm, KpPaging paging, const KpSnapshotHeader *h
 
   if (header->flags & KP_SNAPSHOT_HAS_SP) {
     const __u64 from = (sp - KP_BYTES_BELOW_SP) & ~7ull;
-    const bool on_task_stack = header->task_stack_top - 1 - sp < size;
+    const bool on_task_stack = header->task.stack_top - 1 - sp < size;
 
     if (!on_task_stack)
       kp_copy_stack_from (paging, from, sp + KP_USUAL_STACK_SIZE);
     else if (!vm->always_search) {
-      kp_copy_stack_from (paging, from, header->task_stack_top);
+      kp_copy_stack_from (paging, from, header->task.stack_top);
       return;
     }
   }
 
   if (header->irq_stack_top != 0)
     kp_copy_used_stack (paging, header->irq_stack_top, size);
-  if (header->flags & KP_SNAPSHOT_HAS_TASK)
-    kp_copy_used_stack (paging, header->task_stack_top, size);
+  if (header->task.stack_top != 0)
+    kp_copy_used_stack (paging, header->task.stack_top, size);
+  if (header->next_task.stack_top != 0)
+    kp_copy_used_stack (paging, header->next_task.stack_top, size);
 }
 
 static __always_inline bool

@@ -1,6 +1,7 @@
 #include "kvm/kernel/calls.h"
 
 #define MAX_REMEMBERED 262144
+#define MAX_LEARNT_TARGETS 256
 #define MAX_FUNCTION_INSTRUCTIONS 16384
 
 /* x64_sys_call() ends in a tail call to each system call. */
@@ -15,6 +16,7 @@ typedef struct {
 struct _KpCalls {
   KpCode *code;
   GHashTable *calls;     /* Return address -> KpInstruction */
+  GHashTable *learnt; /* Return address -> Targets, that a pointer has led to. */
   GHashTable *jumps;     /* A function's start -> Targets, of its own jumps. */
   GHashTable *reachable; /* A function's start -> Targets, of theirs too. */
 };
@@ -44,6 +46,7 @@ kp_calls_new (KpCode *code)
 
   self->code = code;
   self->calls = g_hash_table_new_full (NULL, NULL, NULL, g_free);
+  self->learnt = g_hash_table_new_full (NULL, NULL, NULL, targets_free);
   self->jumps = g_hash_table_new_full (NULL, NULL, NULL, targets_free);
   self->reachable = g_hash_table_new_full (NULL, NULL, NULL, targets_free);
   return self;
@@ -55,6 +58,7 @@ kp_calls_free (KpCalls *self)
   if (self == NULL)
     return;
   g_hash_table_unref (self->calls);
+  g_hash_table_unref (self->learnt);
   g_hash_table_unref (self->jumps);
   g_hash_table_unref (self->reachable);
   g_free (self);
@@ -155,23 +159,64 @@ find_reachable (KpCalls *self, guint64 start_gva)
   return remember (self->reachable, start_gva, reachable);
 }
 
+static KpReach
+reach_from (KpCalls *self, guint64 start_gva, guint64 callee_start_gva)
+{
+  const Targets *reachable;
+
+  if (start_gva == callee_start_gva)
+    return KP_REACH_KNOWN;
+  reachable = find_reachable (self, start_gva);
+  if (g_hash_table_contains (reachable->functions, GSIZE_TO_POINTER (callee_start_gva)))
+    return KP_REACH_KNOWN;
+  return reachable->goes_anywhere ? KP_REACH_POSSIBLY : KP_REACH_NEVER;
+}
+
+static KpReach
+reach_by_pointer (KpCalls *self, guint64 return_gva, guint64 callee_start_gva)
+{
+  const Targets *learnt = g_hash_table_lookup (self->learnt, GSIZE_TO_POINTER (return_gva));
+  GHashTableIter iter;
+  gpointer function;
+
+  if (learnt == NULL)
+    return KP_REACH_POSSIBLY;
+  if (g_hash_table_contains (learnt->functions, GSIZE_TO_POINTER (callee_start_gva)))
+    return KP_REACH_KNOWN;
+  g_hash_table_iter_init (&iter, learnt->functions);
+  while (g_hash_table_iter_next (&iter, &function, NULL))
+    if (reach_from (self, GPOINTER_TO_SIZE (function), callee_start_gva) == KP_REACH_KNOWN)
+      return KP_REACH_KNOWN;
+  return KP_REACH_POSSIBLY;
+}
+
 KpReach
 kp_calls_reach (KpCalls *self, guint64 return_gva, guint64 callee_gva)
 {
   const KpInstruction call = *kp_calls_find (self, return_gva);
   const KpFunction callee = kp_code_find_function (self->code, callee_gva);
   const KpFunction target = kp_code_find_function (self->code, call.target_gva);
-  const Targets *reachable;
+  KpReach reach = KP_REACH_POSSIBLY;
 
-  if (call.operation == KP_OP_OTHER)
+  if (call.operation != KP_OP_CALL)
     return KP_REACH_NEVER;
-  if (target.kind == KP_FUNCTION_UNKNOWN || callee.kind == KP_FUNCTION_RETURN_THUNK)
+  if (callee.kind == KP_FUNCTION_RETURN_THUNK)
     return KP_REACH_POSSIBLY;
-  if (target.start_gva == callee.start_gva)
-    return KP_REACH_BY_NAME;
+  if (target.kind != KP_FUNCTION_UNKNOWN)
+    reach = reach_from (self, target.start_gva, callee.start_gva);
+  return reach == KP_REACH_POSSIBLY ? reach_by_pointer (self, return_gva, callee.start_gva) : reach;
+}
 
-  reachable = find_reachable (self, target.start_gva);
-  if (g_hash_table_contains (reachable->functions, GSIZE_TO_POINTER (callee.start_gva)))
-    return KP_REACH_BY_NAME;
-  return reachable->goes_anywhere ? KP_REACH_POSSIBLY : KP_REACH_NEVER;
+void
+kp_calls_learn (KpCalls *self, guint64 return_gva, guint64 callee_gva)
+{
+  Targets *learnt;
+
+  if (kp_calls_reach (self, return_gva, callee_gva) != KP_REACH_POSSIBLY)
+    return;
+  learnt = g_hash_table_lookup (self->learnt, GSIZE_TO_POINTER (return_gva));
+  if (learnt == NULL)
+    learnt = remember (self->learnt, return_gva, targets_new ());
+  if (g_hash_table_size (learnt->functions) < MAX_LEARNT_TARGETS)
+    add_target (self, learnt, callee_gva);
 }

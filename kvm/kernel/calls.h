@@ -8,7 +8,7 @@ typedef struct _KpCalls KpCalls;
 typedef enum {
   KP_REACH_NEVER,
   KP_REACH_POSSIBLY, /* Through a pointer, which may have pointed anywhere. */
-  KP_REACH_BY_NAME,  /* Directly, or by tail calls that are all direct. */
+  KP_REACH_KNOWN, /* Directly, by direct tail calls, or as it has been seen to before. */
 } KpReach;
 
 /* @code is borrowed. */
@@ -21,3 +21,6 @@ const KpInstruction *kp_calls_find (KpCalls *self, guint64 return_gva);
 
 /* Whether the call before @return_gva leads to the code at @callee_gva with no frame between. */
 KpReach kp_calls_reach (KpCalls *self, guint64 return_gva, guint64 callee_gva);
+
+/* Notes that it did, which tells where a pointer has pointed. */
+void kp_calls_learn (KpCalls *self, guint64 return_gva, guint64 callee_gva);

@@ -32,12 +32,19 @@ typedef enum {
   FOUND,
 } Outcome;
 
+/* Whether its start is not where it is entered. */
+static gboolean
+is_fragment (KpFunction function)
+{
+  return function.kind == KP_FUNCTION_UNKNOWN || function.kind == KP_FUNCTION_COLD;
+}
+
 static gboolean
 makes_frame (KpCode *code, KpFunction function)
 {
   guint64 gva = function.start_gva;
 
-  if (function.kind == KP_FUNCTION_UNKNOWN || function.kind == KP_FUNCTION_COLD)
+  if (is_fragment (function))
     return TRUE;
   for (guint i = 0; i < MAX_PROLOGUE_INSTRUCTIONS &&
                     kp_code_find_function (code, gva).start_gva == function.start_gva;
@@ -82,7 +89,7 @@ follow_jump (Trace *trace, Path *path, guint64 target_gva)
   if (target_gva == 0) /* In C this is a switch, as frame pointers rule out tail calls. */
     return trace->makes_frame ? find_frame_pointer (trace, DEAD_END)
                               : find_return_address_at (trace, path, path->sp);
-  if (target.kind == KP_FUNCTION_ORDINARY && target.start_gva == target_gva &&
+  if (!is_fragment (target) && target.start_gva == target_gva &&
       target_gva != trace->function.start_gva && !path->has_pushed_bp && path->sp >= 0)
     return find_return_address_at (trace, path, path->sp);
   path->gva = target_gva;
@@ -125,7 +132,7 @@ step (Trace *trace, Path *path)
   case KP_OP_LOAD_SP:
     return find_frame_pointer (trace, DEAD_END);
   case KP_OP_CALL:
-    if (trace->function.kind == KP_FUNCTION_ORDINARY && offset <= MAX_TRACER_CALL_OFFSET)
+    if (!is_fragment (trace->function) && offset <= MAX_TRACER_CALL_OFFSET)
       return GO_ON;
     return find_frame_pointer (trace, GO_ON);
   case KP_OP_JUMP:

@@ -51,6 +51,8 @@ classify_function (const char *name)
     return KP_FUNCTION_INDIRECT_THUNK;
   if (g_str_has_suffix (name, "_return_thunk") || g_str_has_suffix (name, "_safe_ret"))
     return KP_FUNCTION_RETURN_THUNK;
+  if (g_str_equal (name, "__switch_to"))
+    return KP_FUNCTION_CONTEXT_SWITCH;
   return strstr (name, ".cold") != NULL ? KP_FUNCTION_COLD : KP_FUNCTION_ORDINARY;
 }
 

@@ -31,6 +31,17 @@ find_irq_stack_state (KpGuestLayout *layout, const KpKallsyms *symbols, const Kp
   return find_per_cpu (symbols, types, "irq_count", &layout->irq_stack_state);
 }
 
+static void
+find_chosen_task (KpGuestLayout *layout, const KpKallsyms *symbols, const KpKernelTypes *types)
+{
+  const KpMember member = kp_kernel_types_find_member (types, "rq", "curr");
+  guint64 start;
+
+  layout->chosen_task = member.size > 0 && kp_kallsyms_find (symbols, "runqueues", &start)
+                            ? start + member.offset
+                            : layout->current_task;
+}
+
 /* KASAN doubles it. The first task's stack is part of the image, and shows it. */
 static guint32
 find_stack_size (const KpKallsyms *symbols)
@@ -65,6 +76,8 @@ kp_layout_describe_tasks (KpGuestLayout *layout, const KpKallsyms *symbols,
                       find_per_cpu (symbols, types, "current_task", &layout->current_task) &&
                       find_per_cpu (symbols, types, "hardirq_stack_ptr", &layout->irq_stack_top) &&
                       find_irq_stack_state (layout, symbols, types);
+  if (layout->has_tasks)
+    find_chosen_task (layout, symbols, types);
 }
 
 /* The guest numbers its CPUs as it likes; what it shares with KVM is their APIC ids. */

@@ -1,5 +1,6 @@
 kvm_sources += files(
   'calls.c',
+  'candidate.c',
   'code-rule.c',
   'code.c',
   'image.c',

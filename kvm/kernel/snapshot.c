@@ -1,6 +1,6 @@
 #include "kvm/kernel/snapshot.h"
 
-G_STATIC_ASSERT (sizeof (KpSnapshotHeader) == 208);
+G_STATIC_ASSERT (sizeof (KpSnapshotHeader) == 232);
 G_STATIC_ASSERT (KP_SNAPSHOT_MAX_SIZE < G_MAXUINT16 - KP_PAGE_SIZE); /* A perf record's limit. */
 
 gboolean
@@ -13,7 +13,8 @@ kp_snapshot_parse (KpSnapshot *self, const guint8 *bytes, gsize size, GError **e
   if (self->header.size < sizeof self->header || self->header.size > size)
     return kp_cursor_fail (&cursor, error, "a snapshot claims %u bytes", self->header.size);
   cursor.size = self->header.size;
-  self->header.comm[KP_COMM_SIZE - 1] = '\0';
+  self->header.task.comm[KP_COMM_SIZE - 1] = '\0';
+  self->header.next_task.comm[KP_COMM_SIZE - 1] = '\0';
 
   for (self->n_pieces = 0; kp_cursor_remaining (&cursor) > 0; self->n_pieces++) {
     KpSnapshotPiece piece;
@@ -40,4 +41,15 @@ kp_snapshot_read_word (const KpSnapshot *self, guint64 gva, guint64 *word)
       return TRUE;
   }
   return FALSE;
+}
+
+const KpSnapshotTask *
+kp_snapshot_find_task (const KpSnapshot *self, guint64 gva)
+{
+  const KpSnapshotTask *tasks[] = { &self->header.task, &self->header.next_task };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (tasks); i++)
+    if (tasks[i]->stack_top != 0 && tasks[i]->stack_top - gva <= self->header.stack_size)
+      return tasks[i];
+  return NULL;
 }

@@ -19,6 +19,9 @@ gboolean kp_snapshot_parse (KpSnapshot *self, const guint8 *bytes, gsize size, G
 /* Fails if the word wasn't copied. */
 gboolean kp_snapshot_read_word (const KpSnapshot *self, guint64 gva, guint64 *word);
 
+/* Returns: (transfer none) (nullable): the task on whose stack @gva lies. */
+const KpSnapshotTask *kp_snapshot_find_task (const KpSnapshot *self, guint64 gva);
+
 static inline gboolean
 kp_snapshot_has (const KpSnapshot *self, guint32 flags)
 {

@@ -83,13 +83,12 @@ kp_unwinder_load_registers (const KpSnapshot *snapshot, guint64 ip_gva)
 gboolean
 kp_unwinder_is_at_top (const KpSnapshot *snapshot, guint64 sp)
 {
-  /* In a context switch, the stack is for a moment not that of the task that the kernel names. */
-  const gboolean is_known_stack =
-      kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_TASK) &&
-      snapshot->header.task_stack_top - sp <= snapshot->header.stack_size;
+  const KpSnapshotTask *task = kp_snapshot_find_task (snapshot, sp);
 
-  if (is_known_stack)
-    return snapshot->header.task_stack_top - sp <= MAX_ROOT_SIZE;
+  if (task != NULL)
+    return task->stack_top - sp <= MAX_ROOT_SIZE;
+
+  /* Without the guest's BTF, alignment is all there is to go by. */
   return snapshot->header.irq_stack_top - sp > STACK_ALIGNMENT &&
          -sp % STACK_ALIGNMENT <= MAX_ROOT_SIZE;
 }

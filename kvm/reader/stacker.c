@@ -66,6 +66,13 @@ append_hidden (GArray *frames)
 }
 
 static void
+append_process (GArray *frames, const KpSnapshotTask *task)
+{
+  if (task->stack_top != 0 && task->comm[0] != '\0')
+    append_marker (frames, KP_FRAME_PROCESS, task->comm);
+}
+
+static void
 append_leaf (KpStacker *self, GArray *frames, guint64 gva)
 {
   const KpFrame frame = kp_namer_locate (self->namer, gva);
@@ -110,9 +117,12 @@ unwind (KpStacker *self, KpUnwinder *unwinder, guint64 ip_gva, KpGuestStack *res
 static void
 append_unwound (KpStacker *self, GArray *frames, guint64 ip_gva)
 {
+  const KpSnapshotTask *owner;
   KpGuestStack result;
 
   unwind (self, kp_tracker_get_unwinder (self->tracker), ip_gva, &result);
+  owner = kp_snapshot_find_task (&self->snapshot, kp_kernel_stack_get_root (&result.stack));
+  append_process (frames, owner != NULL ? owner : &self->snapshot.header.task);
   for (guint i = result.stack.n_frames; i-- > 0;) {
     const KpKernelFrame *frame = &result.stack.frames[i];
 
@@ -139,6 +149,7 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
 {
   const KpSnapshot *snapshot = &self->snapshot;
   const guint64 ip_gva = sample->in_guest ? sample->ip_gva : snapshot->header.ip;
+  const gboolean has_ip = sample->in_guest || kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP);
   const KpKernel *kernel;
 
   self->tally.n_nested += kp_snapshot_has (snapshot, KP_SNAPSHOT_NESTED);
@@ -151,16 +162,16 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
   kp_namer_update (self->namer);
   kernel = kp_tracker_get_kernel (self->tracker);
 
-  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_TASK) && snapshot->header.comm[0] != '\0')
-    append_marker (frames, KP_FRAME_PROCESS, snapshot->header.comm);
-
-  if (!sample->in_guest && !kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP))
-    append_cut (frames, KP_STACK_NO_REGISTERS);
-  else if (kp_gva_is_kernel (ip_gva) && kernel != NULL &&
-           kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE)
+  if (has_ip && kp_gva_is_kernel (ip_gva) && kernel != NULL &&
+      kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE) {
     append_unwound (self, frames, ip_gva);
-  else
+    return;
+  }
+  append_process (frames, &snapshot->header.task);
+  if (has_ip)
     append_flat (self, frames, ip_gva);
+  else
+    append_cut (frames, KP_STACK_NO_REGISTERS);
 }
 
 static void

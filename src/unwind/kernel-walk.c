@@ -170,6 +170,14 @@ kp_kernel_walk (const KpKernelWalker *walker, const KpKernelRegs *regs, KpKernel
   stack->end = walk.end;
 }
 
+guint64
+kp_kernel_stack_get_root (const KpKernelStack *stack)
+{
+  const KpKernelFrame *root = &stack->frames[stack->n_frames - 1];
+
+  return root->frame_gva != 0 ? root->frame_gva : root->sp;
+}
+
 KpKernelRule
 kp_kernel_rule_from_frame_pointer (guint64 bp)
 {

@@ -91,6 +91,9 @@ typedef struct {
 /* The stack is whole if it reaches the registers of user mode, or a rule that ends it. */
 void kp_kernel_walk (const KpKernelWalker *walker, const KpKernelRegs *regs, KpKernelStack *stack);
 
+/* Returns: where on the stack the walk ended, or 0. */
+guint64 kp_kernel_stack_get_root (const KpKernelStack *stack);
+
 /* Returns: the rule for code that has set up its frame pointer, @bp. */
 KpKernelRule kp_kernel_rule_from_frame_pointer (guint64 bp);
 
