@@ -120,6 +120,8 @@ open_source (KpSession *session)
     self->exits = kp_exits_new (session, self->bpf->maps.kp_exits, self->bpf->maps.kp_exit_sites);
   else if (may_attach)
     self->bpf = attach_programs (session, FALSE, with_guest);
+  if (self->bpf == NULL && may_attach && with_guest)
+    self->bpf = attach_programs (session, FALSE, FALSE);
 
   if (self->bpf == NULL) {
     kp_writer_set_gap (session->writer, &(KpGap){ "waits", "Waits and exits weren't measured",

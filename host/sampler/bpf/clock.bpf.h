@@ -14,7 +14,8 @@ struct {
   __type (value, KpThreadClock);
 } kp_clocks SEC (".maps");
 
-static __always_inline KpThreadClock *
+/* Not inlined: a clock and the snapshot's calls would overflow BPF's stack together. */
+static __noinline KpThreadClock *
 start_clock (__u32 tid, __u64 flags)
 {
   const __u64 now = bpf_ktime_get_ns ();

@@ -60,7 +60,8 @@ is_idle (const KpThreadClock *clock, const struct task_struct___sched *task,
   return kp_is_idle_call (call, regs->si, regs->dx);
 }
 
-static __always_inline __u64
+/* Not inlined, for the same reason as start_clock(). */
+static __noinline __u64
 hash_kernel_stack (void *context)
 {
   __u64 frames[HASHED_FRAMES];

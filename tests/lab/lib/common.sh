@@ -11,7 +11,7 @@ PATH=$PATH:/usr/sbin
 export TOP LAB_SOURCE BUILD_DIR LAB_DIR LAB_CACHE RELAY
 
 # Kernel arguments that skip the checks which are slow, or fail falsely, on an emulated CPU.
-export QUICK_BOOT='console=ttyS0 quiet panic=-1 no_timer_check tsc=nowatchdog cryptomgr.notests'
+export QUICK_BOOT='console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable cryptomgr.notests'
 
 say() {
   echo "${0##*/}: $*" >&2
