@@ -2,6 +2,8 @@
 core_tests = [
   'cursor',
   'kallsyms',
+  'kernel-walk',
+  'orc',
   'text',
 ]
 
