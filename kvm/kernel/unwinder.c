@@ -202,8 +202,12 @@ find_rule_without_orc (KpUnwinder *self, const KpKernelRegs *regs, guint64 gva)
 {
   const guint64 bp = regs->values[KP_X86_BP];
   const gboolean is_entry = kp_code_range_contains (self->entry_text, gva);
+  /* The first C function's frame is so small that it counts as the top too. */
+  const gboolean has_frame =
+      !is_entry && bp % WORD == 0 && bp - regs->values[KP_X86_SP] < MAX_ROOT_SIZE;
 
-  if (is_at_top (self, regs) && (!regs->is_interrupted || regs->ip == self->new_task_gva))
+  if (is_at_top (self, regs) && !has_frame &&
+      (!regs->is_interrupted || regs->ip == self->new_task_gva))
     return (KpKernelRule){ KP_RULE_END };
   if (is_entry && (regs->is_interrupted || !(bp & 1) || bp - 1 != regs->values[KP_X86_SP])) {
     const KpKernelRule rule = find_entry_rule (self, regs);
