@@ -11,7 +11,7 @@ cpu_xml() {
       *) echo "<feature policy='require' name='${feature#+}'/>" ;;
     esac
   done
-  echo "</cpu>"
+  echo "${guest[cpu-xml]}</cpu>"
 }
 
 channels_xml() {

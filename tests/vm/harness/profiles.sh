@@ -3,11 +3,12 @@
 
 SUBJECTS=$BUILD_DIR/tests/vm/subjects
 
-# Writes report.json, and cpu.folded and wait.folded.
+# Writes report.json, cpu.folded, wait.folded and io.folded.
 read_profile() {
   kvmprof report profile --format json >report.json
   kvmprof report profile --format folded >cpu.folded
   kvmprof report profile --format folded --view wait >wait.folded
+  kvmprof report profile --format folded --view io >io.folded
 }
 
 # weight FOLDED-FILE REGEX: prints the total weight of the stacks that match.
@@ -30,6 +31,26 @@ record_at_least() {
     (($(jq .samples report.json) < $1)) || return 0
   done
   fail "fewer than $1 samples came in $seconds s"
+}
+
+# start_recording OPTION...: records vm1 until finish_recording, and returns once it has begun.
+start_recording() {
+  rm -f profile
+  # shellcheck disable=SC2016
+  host sh -c 'echo $$ >pid; exec kvmprof record --domain vm1 -o profile "$@"' sh "$@" >summary &
+  recording=$!
+  assert_eventually 120 test -s profile
+}
+
+finish_recording() {
+  host kill -INT "$(<pid)"
+  wait "$recording"
+  read_profile
+}
+
+# has_stack REGEX: whether the recording so far has such a CPU sample.
+has_stack() {
+  kvmprof report profile --format folded 2>/dev/null | grep -E -- "$1" >/dev/null
 }
 
 # write_to_disk [DD-OPERAND...]

@@ -1,0 +1,18 @@
+# shellcheck shell=bash disable=SC2154
+# Under kvm_intel the guest's RSP stays in the CPU, so every stack has to be searched for.
+
+slow=yes
+time_limit=1800
+
+test_whole_stacks_and_exits() {
+  use_host --vendor intel
+  use_closed_guest
+  load_whole_kernel
+  record_at_least 1500 2 host kvmprof --domain vm1 -F 999
+  assert_json report.json '.facts["guest.stacks"] == "search" and .facts["host.isa"] == "vmx" and
+    any(.exits[]; .reason == "EXTERNAL_INTERRUPT" and .isa == "vmx" and .code == 1 and .count > 0)'
+  assert_whole_guest_stacks 90
+  assert_stack '\[process: faults\];asm_exc_page_fault_\[g\];.*;handle_mm_fault_\[g\]'
+  assert_stack '\[process: network\];entry_SYSCALL_64.*;net_rx_action_\[g\]'
+  assert_stack '_\[g\];\[exit: [A-Z_]*\];clone.*;kvm_cpu_exec;.*;vmx_[a-z_]*_\[k\]'
+}

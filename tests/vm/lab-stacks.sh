@@ -1,0 +1,183 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Whole guest-kernel stacks, from a guest that runs nothing of ours.
+
+time_limit=600
+slow_tests=(test_module_and_reboot_during_recording test_linux_6_12 test_linux_5_10
+  test_frame_pointers test_two_vcpus_and_sparse_memory test_large_resident_guest
+  test_huge_pages_kpti_and_four_levels test_nested_guest)
+
+readonly MIB=$((1024 * 1024))
+
+# record N-SAMPLES OPTION...
+record() {
+  record_at_least "$1" $(($1 / 300)) host kvmprof --domain vm1 -F 499 "${@:2}"
+}
+
+guest_kallsyms() {
+  guest 'cd /proc/sys/kernel; echo 1 >kptr_restrict; gzip </proc/kallsyms; echo 2 >kptr_restrict' |
+    gunzip
+}
+
+assert_symbols_equal_the_guests() {
+  guest_kallsyms | sort >own.kallsyms
+  host "$SUBJECTS/kallsyms-from-ram $(domain_pid) >unsorted.kallsyms"
+  sort unsorted.kallsyms | diff own.kallsyms - | head -n 20 >differences || true
+  assert_equal "$(<differences)" ''
+  assert_at_least "$(grep -c '\[virtio_blk\]' own.kallsyms)" 10
+}
+
+# Forced on AMD, the search is graded against the walk from the true RSP.
+assert_search_is_right() {
+  record 1500 --guest-stacks search
+  jq '.facts | with_entries(select(.key | startswith("guest.search.")) |
+    .key |= ltrimstr("guest.search.") | .value |= tonumber)' report.json | tee grades.json
+  assert_json grades.json 'add >= 1000 and .exact >= 0.9 * add and .wrong <= 0.01 * add'
+}
+
+check_kernel() {
+  use_closed_guest --kernel "$1"
+  assert_symbols_equal_the_guests
+  load_whole_kernel
+  record 3000
+  assert_whole_guest_stacks 99
+  assert_known_paths
+  assert_search_is_right
+}
+
+test_linux_6_1() {
+  check_kernel 6.1
+}
+
+# name_own_stacks KALLSYMS STACKS: turns the output of own-stacks into names, from root to leaf.
+name_own_stacks() {
+  { awk '{ print $1, 0, $3 }' "$1" && tr ' ' '\n' <"$2" | sed -n 's/.$/& 1/p'; } | sort -su -k1,2 |
+    awk '$2 == 0 { name = $3 } $2 == 1 { print $1, name }' >names
+  awk 'NR == FNR { names[$1] = $2; next }
+    { for (i = NF; i > 0; i--) printf "%s%s", names[$i], (i > 1 ? ";" : "\n") }' names "$2"
+}
+
+test_stacks_agree_with_the_guests_own() {
+  use_closed_guest --kernel 6.1
+  guest_kallsyms >kallsyms
+  load_kernel zero
+  guest 'own-stacks $(pidof zero) 500' >addresses
+  name_own_stacks kallsyms addresses | grep -v sysvec >own
+  record 2000
+  sed -n 's/_\[g\]//g; s/.*\[process: zero\];\(.*\) [0-9]*$/\1/p' cpu.folded >ours
+  assert_at_least "$(wc -l <own)" 300
+  assert_at_least $((100 * $(grep -cxFf ours own) / $(wc -l <own))) 95 \
+    "the share of the guest's own samples whose stack kvmprof has too"
+}
+
+test_exit_joins_guest_and_host() {
+  local host='clone3?;start_thread;.*;kvm_cpu_exec'
+  use_closed_guest --kernel 6.1
+  load_kernel disk
+  guest --background 'while usleep 50000; do echo ........ >/dev/ttyS0; done' >/dev/null
+  record 2000
+  assert_stack ";virtio_queue_rq_.*;iowrite16_\[g\];\[exit: NPF\];$host;.*;ioctl;.*_\[k\] "
+  assert_stack ";io_serial_(in|out)_\[g\];\[exit: IOIO\];$host;address_space_(rw|read|write)"
+}
+
+test_module_and_reboot_during_recording() {
+  local in_module='\[process: [^;]*;ret_from_fork[^ ]*;loop_[a-z_]*_\[g\]'
+  use_closed_guest --kernel 6.1
+  spoil_guest
+  load_kernel zero
+  start_recording -F 499
+  assert_eventually 120 has_stack '\[process: zero\];.*;read_zero_\[g\]'
+
+  guest 'killall zero; modprobe loop; losetup /dev/loop0 /dev/vda'
+  guest --background 'while :; do dd if=/dev/zero of=/dev/loop0 count=999 oflag=direct; done' \
+    >/dev/null
+  assert_eventually 120 has_stack "$in_module"
+
+  end_background_jobs
+  lab reboot vm1
+  guest --background kernel-load zero reborn >/dev/null
+  assert_eventually 120 has_stack '\[process: reborn\];entry_SYSCALL_64.*;read_zero_\[g\]'
+  finish_recording
+  assert_json report.json '.facts["guest.reboots"] == "1" and
+    any(.functions[]; .module == "loop" and .layer == "guest-kernel" and .named)'
+  assert_at_least "$(percent cpu.folded 'reborn\];(entry_SYSCALL|asm_|\(user)' 'reborn\]')" 95
+}
+
+test_flat_samples_without_bpf() {
+  use_closed_guest --kernel 6.1
+  guest_kallsyms >kallsyms
+  load_kernel zero
+  host 'echo 2 >/proc/sys/kernel/perf_event_paranoid'
+  record_at_least 400 2 host setpriv --bounding-set -bpf,-sys_admin \
+    kvmprof --domain vm1 -F 499 --guestkallsyms kallsyms
+  assert_contains "$stdout" 'Guest samples are flat'
+  assert_at_least "$(percent cpu.folded '\[guest\];\[stack cut: [^;]*;[a-z_0-9.]*_\[g\] ' '_\[g\]')" 99
+}
+
+test_linux_6_12() {
+  check_kernel 6.12
+}
+
+test_linux_5_10() {
+  check_kernel 5.10
+}
+
+test_frame_pointers() {
+  check_kernel frame-pointer
+}
+
+qemu_resident_kib() {
+  host awk '/^VmRSS/ { print $2 }' "/proc/$(domain_pid)/status"
+}
+
+# Reading a hole in a memfd would allocate it.
+test_two_vcpus_and_sparse_memory() {
+  local before
+  use_closed_guest --vcpus 2 --memory 1024 \
+    --domain-xml "<memoryBacking><source type='memfd'/><access mode='shared'/></memoryBacking>"
+  guest --background kernel-load zero left 0 >/dev/null
+  guest --background kernel-load user right 1 >/dev/null
+  before=$(qemu_resident_kib)
+  record 2000
+  assert_at_most $(($(qemu_resident_kib) - before)) 8192 "the KiB by which QEMU grew"
+  assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[guest\];\[process: left\]' '^CPU 0/')" 90
+  assert_at_least "$(percent cpu.folded '^CPU 1/KVM;\[guest\];\[process: right\]' '^CPU 1/')" 90
+  assert_equal "$(weight cpu.folded '^CPU 1/.*process: left|^CPU 0/.*process: right')" 0
+  assert_stack '\[process: right\];\(user code\)_\[u\] '
+}
+
+# Two backends, of which the second lies across the hole below 4 GiB.
+test_large_resident_guest() {
+  use_closed_guest --machine q35 --memory 3072 \
+    --cpu-xml "<numa><cell cpus='0' memory='1' unit='GiB'/><cell memory='2' unit='GiB'/></numa>" \
+    --domain-xml "<memoryBacking><allocation mode='immediate'/></memoryBacking>"
+  assert_at_least "$(qemu_resident_kib)" $((3 * MIB))
+  assert_contains "$(guest cat /proc/iomem | grep -c '^[0-9a-f]*-[0-9a-f]* : System RAM')" 3
+  load_whole_kernel
+  record 2000
+  assert_whole_guest_stacks 99
+  assert_at_most "$(jq -r '.facts["guest.bytes_read"]' report.json)" $((256 * MIB))
+}
+
+test_huge_pages_kpti_and_four_levels() {
+  use_host
+  lab stop vm1
+  host 'echo 128 >/proc/sys/vm/nr_hugepages'
+  GUEST_ARGUMENTS=pti=on use_closed_guest --cpu -la57 --domain-xml \
+    "<memoryBacking><source type='memfd'/><hugepages><page size='2048'/></hugepages></memoryBacking>"
+  spoil_guest
+  assert_contains "$(guest dmesg)" 'page tables isolation: enabled'
+  assert_lacks "$(guest cat /proc/cpuinfo)" la57
+  assert_equal "$(host cat /sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages)" 0
+  load_whole_kernel
+  record 2000
+  host 'echo 0 >/proc/sys/vm/nr_hugepages'
+  assert_whole_guest_stacks 98
+}
+
+test_nested_guest() {
+  use_closed_guest --module kvm_amd
+  guest --background nested-guest >/dev/null
+  record 800
+  assert_contains "$stdout" 'the guest was running a nested'
+  assert_json report.json '.exits | length > 0'
+}
