@@ -60,6 +60,7 @@ typedef struct {
 typedef struct {
   /* Once for each sample, in the order of submission. @frames run from the root: [guest], the
    * process, the guest's frames and, if the host was handling an exit, [exit: REASON].
+   * For a disk request, they are its submitter's, and end in [inferred link].
    * There are none if the vCPU was doing nothing on the guest's behalf. */
   void (*stack) (gpointer data, gpointer token, const KpFrame *frames, guint n_frames);
   void (*gap) (gpointer data, const KpGap *gap);

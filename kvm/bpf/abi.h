@@ -43,6 +43,52 @@ typedef struct {
   __u8 always_search; /* Copy what the search needs, even where RSP is known. */
 } KpProbedVm;
 
+#define KP_MAX_BLOCK_QUEUES 128
+#define KP_MAX_WAITER_RULES 5
+
+/* One hardware queue of a guest's disk. A request that the device has holds one of its tags. */
+typedef struct {
+  __u64 disk_gva;     /* Its tag set. */
+  __u64 words_gva;    /* The bitmap of tags that are taken. */
+  __u64 requests_gva; /* The request for each of those. */
+  __u32 n_words;
+  __u32 word_shift; /* A word has 1 << @word_shift tags. */
+} KpBlockQueue;
+
+typedef enum {
+  KP_PRIVATE_IS_TASK = 1,
+  KP_PRIVATE_HAS_TASK,
+  KP_PRIVATE_IS_COMPLETION,
+} KpBioPrivate;
+
+/* Who waits for a bio that ends in the function at @end_io_gva. */
+typedef struct {
+  __u64 end_io_gva;
+  __u32 kind;      /* KpBioPrivate */
+  __u32 task;      /* Offsets in what bi_private points to. */
+  __u32 is_waited; /* Of a bool, if the task is there even when it doesn't wait; else 0. */
+} KpWaiterRule;
+
+/* How to find a disk request and its submitter. Each __u32 named after a member is its offset. */
+typedef struct {
+  __u32 n_queues; /* 0 unless all that follows is known. */
+  __u32 word_size, word_cleared;
+  __u32 request_state, request_flags, request_sector, request_bio, request_hctx;
+  __u32 hctx_flushes, flushes_lists, request_flush_link;
+  __u32 bio_next, bio_end_io, bio_private, bio_vectors, bio_size, bio_index, bio_done;
+  __u32 completion_waiters, waiter_link;
+  __u32 task_sp, task_on_cpu;
+  __u32 page_size, page_mapping, page_head;
+  __u32 anon_vma_tree, chain_node, vma_mm, mm_owner;
+  __u32 page_queue_size, page_queue_list, page_waiter_link, page_waiter_task;
+  __u64 writeback_flag; /* In page.flags. */
+  __u64 pages_gva;
+  __u64 page_queues_gva;
+  __u64 chained_end_io_gva;
+  KpWaiterRule waiters[KP_MAX_WAITER_RULES];
+  KpBlockQueue queues[KP_MAX_BLOCK_QUEUES];
+} KpBlockLayout;
+
 /* How to find what a vCPU is running. The reader derives this from the guest's own tables, so it
  * is no more trusted than they are. */
 typedef struct {
@@ -64,6 +110,8 @@ typedef struct {
   __u32 task_comm;
   __u32 has_tasks; /* The variables and offsets above are all known. */
 
+  KpBlockLayout block;
+
   __u64 cpu_bases[KP_MAX_VCPU_IDS]; /* By vCPU id, which is the APIC id; 0 for none. */
 } KpGuestLayout;
 
@@ -79,9 +127,12 @@ typedef struct {
 enum {
   KP_SNAPSHOT_HAS_IP = 1 << 0,
   KP_SNAPSHOT_HAS_SP = 1 << 1,
-  KP_SNAPSHOT_NESTED = 1 << 2,   /* The guest was running a guest of its own. */
-  KP_SNAPSHOT_OPAQUE = 1 << 3,   /* Its state is encrypted. */
-  KP_SNAPSHOT_OFF_DUTY = 1 << 4, /* The thread was not handling an exit. */
+  KP_SNAPSHOT_NESTED = 1 << 2,    /* The guest was running a guest of its own. */
+  KP_SNAPSHOT_OPAQUE = 1 << 3,    /* Its state is encrypted. */
+  KP_SNAPSHOT_OFF_DUTY = 1 << 4,  /* The thread was not handling an exit. */
+  KP_SNAPSHOT_SUBMITTER = 1 << 5, /* Not of a vCPU, but of the task behind a disk request. */
+  KP_SNAPSHOT_WRITEBACK = 1 << 6, /* No task waits for that request: the page cache made it. */
+  KP_SNAPSHOT_READAHEAD = 1 << 7,
 };
 
 #define KP_SNAPSHOT_N_REGISTERS 16
@@ -89,7 +140,7 @@ enum {
 #define KP_SNAPSHOT_MAX_PIECES 26
 
 typedef struct {
-  __u64 stack_top; /* 0 if the task is not known. */
+  __u64 stack_top;         /* 0 if the task is not known. */
   char comm[KP_COMM_SIZE]; /* Of its process. */
 } KpSnapshotTask;
 

@@ -12,6 +12,8 @@
 int kp_find_slot (__u64 gpa, KpSlot *slot);
 __u64 kp_gpa_to_hva (__u64 gpa);
 __u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
+__u32 kp_read_guest_u32 (KpPaging paging, __u64 gva);
+__u64 kp_read_guest_word (KpPaging paging, __u64 gva);
 
 /* Finds the slot that holds @gpa, or else the next one above it. */
 __noinline int
@@ -96,8 +98,17 @@ kp_read_guest (KpPaging paging, __u64 gva, void *buffer, __u32 size)
   return hva != 0 && bpf_probe_read_user (buffer, size, (void *) hva) == 0;
 }
 
+__noinline __u32
+kp_read_guest_u32 (KpPaging paging, __u64 gva)
+{
+  __u32 value = 0;
+
+  kp_read_guest (paging, gva, &value, sizeof value);
+  return value;
+}
+
 /* Returns: the word at @gva, or 0. */
-static __always_inline __u64
+__noinline __u64
 kp_read_guest_word (KpPaging paging, __u64 gva)
 {
   __u64 word = 0;

@@ -217,7 +217,8 @@ kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **error)
 }
 
 gboolean
-kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, GError **error)
+kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, gboolean with_scratch,
+                     GError **error)
 {
   struct bpf_map *ours;
 
@@ -226,6 +227,7 @@ kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, GError **er
     struct bpf_map *theirs = bpf_object__find_map_by_name (object, bpf_map__name (ours));
 
     if (theirs != NULL && !bpf_map__is_internal (theirs) &&
+        (with_scratch || ours != self->skeleton->maps.kp_scratch) &&
         bpf_map__reuse_fd (theirs, bpf_map__fd (ours)) != 0)
       return kp_fail_errno (error, "the BPF map %s can't be shared", bpf_map__name (ours));
   }

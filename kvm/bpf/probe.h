@@ -39,8 +39,10 @@ int kp_probe_get_sampler (const KpProbe *self);
 gboolean kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **error);
 
 /* Makes @object, which is open but not yet loaded, use this probe's maps for those that the
- * headers in this folder declare. */
-gboolean kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, GError **error);
+ * headers in this folder declare. Programs that a tick can interrupt need scratch space of their
+ * own. */
+gboolean kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, gboolean with_scratch,
+                              GError **error);
 
 /* Returns: the marks of the boot that is running, or zeros. */
 KpBootMarks kp_probe_read_marks (KpProbe *self);

@@ -2,6 +2,7 @@
  * The vCPU is out of the guest while a program runs on its thread, so they hold still. */
 #pragma once
 
+#include "kvm/bpf/layout.bpf.h"
 #include "kvm/bpf/stack-copy.bpf.h"
 
 #define KP_USUAL_STACK_SIZE 16384
@@ -14,40 +15,12 @@
 #define KP_KVM_EXIT_INTR 10
 
 struct {
-  __uint (type, BPF_MAP_TYPE_ARRAY);
-  __uint (max_entries, 1);
-  __type (key, __u32);
-  __type (value, KpGuestLayout);
-} kp_layout SEC (".maps");
-
-struct {
   __uint (type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
   __uint (key_size, sizeof (__u32));
   __uint (value_size, sizeof (__u32));
 } kp_outputs SEC (".maps");
 
 int kp_take_snapshot (void);
-
-static __always_inline const KpGuestLayout *
-kp_get_layout (void)
-{
-  const __u32 only = 0;
-
-  return bpf_map_lookup_elem (&kp_layout, &only);
-}
-
-static __always_inline void
-kp_read_task (const KpGuestLayout *layout, __u64 task_gva, KpSnapshotTask *task)
-{
-  const __u64 stack_gva = kp_read_guest_word (layout->paging, task_gva + layout->task_stack);
-  const __u64 leader_gva = kp_read_guest_word (layout->paging, task_gva + layout->task_leader);
-  const __u64 comm_gva = leader_gva + layout->task_comm;
-  const __u32 half = KP_COMM_SIZE / 2; /* A name can straddle two pages. */
-
-  if (stack_gva != 0 && kp_read_guest (layout->paging, comm_gva, task->comm, half) &&
-      kp_read_guest (layout->paging, comm_gva + half, task->comm + half, half))
-    task->stack_top = stack_gva + layout->stack_size;
-}
 
 static __always_inline void
 kp_read_cpu (const KpGuestLayout *layout, KpSnapshotHeader *header)

@@ -1,4 +1,5 @@
 #include "kvm/kernel/kernel.h"
+#include "kvm/kernel/block-layout.h"
 
 #include <string.h>
 
@@ -110,6 +111,8 @@ static void
 publish_layout (KpKernel *self)
 {
   kp_layout_describe_cpus (&self->layout, self->image.symbols, self->memory);
+  if (self->layout.has_tasks)
+    kp_block_layout_describe (&self->layout.block, self->image.symbols, self->types, self->memory);
   self->machine.set_layout (self->machine.data, &self->layout);
 }
 

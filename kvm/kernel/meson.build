@@ -1,4 +1,5 @@
 kvm_sources += files(
+  'block-layout.c',
   'calls.c',
   'candidate.c',
   'code-rule.c',

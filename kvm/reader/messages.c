@@ -134,6 +134,7 @@ is_guest_frame (const KpFrame *frame)
   switch (frame->kind) {
   case KP_FRAME_CODE:
   case KP_FRAME_GUEST:
+  case KP_FRAME_LINK:
     return TRUE;
   case KP_FRAME_PROCESS:
   case KP_FRAME_EXIT:

@@ -114,6 +114,12 @@ unwind (KpStacker *self, KpUnwinder *unwinder, guint64 ip_gva, KpGuestStack *res
   }
 }
 
+static KpFrame
+locate_frame (KpStacker *self, const KpKernelFrame *frame)
+{
+  return kp_namer_locate (self->namer, kp_kernel_code_gva (frame->ip, frame->is_interrupted));
+}
+
 static void
 append_unwound (KpStacker *self, GArray *frames, guint64 ip_gva)
 {
@@ -131,8 +137,7 @@ append_unwound (KpStacker *self, GArray *frames, guint64 ip_gva)
     if (i == 0)
       append_leaf (self, frames, ip_gva);
     else
-      append (frames,
-              kp_namer_locate (self->namer, kp_kernel_code_gva (frame->ip, frame->is_interrupted)));
+      append (frames, locate_frame (self, frame));
   }
 }
 
@@ -175,10 +180,53 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
 }
 
 static void
+append_sleeper (KpStacker *self, GArray *frames)
+{
+  KpKernelRegs regs = kp_unwinder_load_registers (&self->snapshot, self->snapshot.header.ip);
+  KpKernelStack stack;
+
+  regs.is_interrupted = FALSE;
+  regs.known &= 1u << KP_X86_SP | 1u << KP_X86_BP;
+  kp_unwinder_walk (kp_tracker_get_unwinder (self->tracker), &self->snapshot, &regs, &stack);
+  if (stack.end != KP_STACK_WHOLE)
+    append_cut (frames, stack.end);
+  for (guint i = stack.n_frames; i-- > 0;)
+    append (frames, locate_frame (self, &stack.frames[i]));
+}
+
+/* The layout that BPF followed is this reader's, but may be of an earlier boot. */
+static void
+build_submitter (KpStacker *self, GArray *frames)
+{
+  const KpKernel *kernel = kp_tracker_get_kernel (self->tracker);
+  const KpSnapshot *snapshot = &self->snapshot;
+
+  if (kernel == NULL ||
+      kp_kernel_get_layout (kernel)->syscall_entry_gva != snapshot->header.marks.syscall_entry_gva)
+    return;
+  kp_namer_update (self->namer);
+  append_marker (frames, KP_FRAME_GUEST, NULL);
+  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_WRITEBACK))
+    append_marker (frames, KP_FRAME_PROCESS, "(writeback)");
+  else if (kp_snapshot_has (snapshot, KP_SNAPSHOT_READAHEAD))
+    append_marker (frames, KP_FRAME_PROCESS, "(readahead)");
+  else
+    append_process (frames, &snapshot->header.task);
+  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP) &&
+      kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE)
+    append_sleeper (self, frames);
+  append_marker (frames, KP_FRAME_LINK, NULL);
+}
+
+static void
 build_from_snapshot (KpStacker *self, const KpGuestSample *sample, GArray *frames)
 {
   const KpSnapshotHeader *header = &self->snapshot.header;
 
+  if (kp_snapshot_has (&self->snapshot, KP_SNAPSHOT_SUBMITTER)) {
+    build_submitter (self, frames);
+    return;
+  }
   if (!sample->in_guest && kp_snapshot_has (&self->snapshot, KP_SNAPSHOT_OFF_DUTY))
     return;
 
