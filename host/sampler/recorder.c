@@ -16,6 +16,7 @@
 static const KpSource *const sources[] = {
   &kp_cpu_source,
   &kp_schedule_source,
+  &kp_disk_source,
 };
 
 struct _KpRecorder {

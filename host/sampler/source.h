@@ -24,3 +24,4 @@ typedef struct {
 
 extern const KpSource kp_cpu_source;
 extern const KpSource kp_schedule_source;
+extern const KpSource kp_disk_source;

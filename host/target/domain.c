@@ -13,6 +13,7 @@
 #define AGENT_TIMEOUT_S 20
 #define MAX_LISTED_DOMAINS 30
 #define MAX_DISK_ERRORS 16
+#define MAX_DISK_STATISTICS 16
 
 struct _KpDomain {
   virConnect *connection;
@@ -111,7 +112,7 @@ fail_not_found (const KpDomain *self, const char *key, GError **error)
 KpDomain *
 kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **error)
 {
-  g_autoptr (KpDomain) self = g_new0 (KpDomain, 1);
+  g_autoptr (KpDomain) self = g_atomic_rc_box_new0 (KpDomain);
 
   if (!connect_to (self, uri, for_agent, error))
     return NULL;
@@ -135,16 +136,28 @@ kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **e
   return g_steal_pointer (&self);
 }
 
-void
-kp_domain_free (KpDomain *self)
+static void
+clear_domain (gpointer data)
 {
-  if (self == NULL)
-    return;
+  KpDomain *self = data;
+
   g_clear_pointer (&self->domain, virDomainFree);
   g_clear_pointer (&self->connection, virConnectClose);
   free (self->uri);
   free (self->xml);
-  g_free (self);
+}
+
+KpDomain *
+kp_domain_ref (KpDomain *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+void
+kp_domain_free (KpDomain *self)
+{
+  if (self != NULL)
+    g_atomic_rc_box_release_full (self, clear_domain);
 }
 
 const char *
@@ -229,6 +242,32 @@ kp_domain_explain_pause (const KpDomain *self)
   if ((gsize) reason < G_N_ELEMENTS (reasons) && reasons[reason] != NULL)
     return g_strdup (reasons[reason]);
   return g_strdup ("libvirt gives no reason; see the domain's log");
+}
+
+static guint64
+get_statistic (virTypedParameter *values, int n_values, const char *op, const char *what)
+{
+  g_autofree char *name = g_strconcat (op, "_", what, NULL);
+  long long value = 0;
+
+  virTypedParamsGetLLong (values, n_values, name, &value);
+  return MAX (value, 0);
+}
+
+gboolean
+kp_domain_read_disk (const KpDomain *self, const char *disk, KpDiskCounters counters[KP_N_DISK_OPS])
+{
+  static const char *const ops[KP_N_DISK_OPS] = { "rd", "wr", "flush" };
+  virTypedParameter values[MAX_DISK_STATISTICS];
+  int n_values = G_N_ELEMENTS (values);
+
+  if (virDomainBlockStatsFlags (self->domain, disk, values, &n_values, 0) != 0)
+    return FALSE;
+  for (guint op = 0; op < KP_N_DISK_OPS; op++)
+    counters[op] = (KpDiskCounters){ get_statistic (values, n_values, ops[op], "operations"),
+                                     get_statistic (values, n_values, ops[op], "bytes"),
+                                     get_statistic (values, n_values, ops[op], "total_times") };
+  return TRUE;
 }
 
 char *

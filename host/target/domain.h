@@ -3,12 +3,15 @@
 
 #include <glib.h>
 
+#include "src/profile/disk-op.h"
+
 typedef struct _KpDomain KpDomain;
 
 /* @uri: (nullable): libvirt's default. @key: a name, a UUID or an id, as for virsh.
  * The connection is read-only unless it is @for_agent commands. */
 KpDomain *kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **error);
-void kp_domain_free (KpDomain *self);
+KpDomain *kp_domain_ref (KpDomain *self);
+void kp_domain_free (KpDomain *self); /* Drops one reference. */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDomain, kp_domain_free)
 
 const char *kp_domain_get_name (const KpDomain *self);
@@ -23,6 +26,17 @@ char *kp_domain_get_pid_file (const KpDomain *self);
 
 /* Returns: (transfer full) (nullable): why the domain is paused, if it is now. */
 char *kp_domain_explain_pause (const KpDomain *self);
+
+/* What QEMU has counted of one kind of request since the disk was plugged in. */
+typedef struct {
+  guint64 count;
+  guint64 bytes;
+  guint64 time_ns;
+} KpDiskCounters;
+
+/* Waits for QEMU's monitor, which may be for ever. Any thread may call it. */
+gboolean kp_domain_read_disk (const KpDomain *self, const char *disk,
+                              KpDiskCounters counters[KP_N_DISK_OPS]);
 
 /* A KpQemuGaCommand. */
 char *kp_domain_run_agent_command (gpointer domain, const char *request, GError **error);

@@ -2,6 +2,7 @@ core_sources += files(
   'activity.c',
   'budget.c',
   'call-tree.c',
+  'disks.c',
   'exits.c',
   'functions.c',
   'health.c',

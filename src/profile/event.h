@@ -1,6 +1,7 @@
 /* The two kinds of measurement in a profile. Times count from the start of the recording. */
 #pragma once
 
+#include "src/profile/disk-op.h"
 #include "src/profile/histogram.h"
 #include "src/profile/stack-table.h"
 #include "src/profile/tallies.h"
@@ -13,17 +14,24 @@ typedef enum {
   KP_N_EVENT_KINDS,
 } KpEventKind;
 
+typedef struct {
+  guint64 offset; /* In the host's file. */
+  guint32 disk;   /* Its number in the facts. */
+  guint32 op;     /* KpDiskOp */
+} KpRequestPlace;
+
 /* One moment, with its stack. */
 typedef struct {
   guint64 time_ns;
   guint64 span_ns;   /* How long it lasted; 0 for a tick. */
-  guint64 weight_ns; /* The time that it stands for, which lies within the span. */
+  guint64 weight_ns; /* The time that it stands for, taken as spread over the span. */
   guint32 count;     /* How many waits or requests it stands for; 1 for a tick. */
   KpStackId stack;
   guint32 thread_id;
   guint16 cpu;
-  guint8 kind;  /* KpEventKind */
-  guint8 flags; /* KP_EVENT_* */
+  guint8 kind;            /* KpEventKind */
+  guint8 flags;           /* KP_EVENT_* */
+  KpRequestPlace request; /* Only for KP_EVENT_IO. */
 } KpEvent;
 
 #define KP_EVENT_IDLE 0x1 /* The thread was waiting for work. */

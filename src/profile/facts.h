@@ -14,6 +14,10 @@
 #define KP_FACT_WAITS "measured.waits"
 #define KP_FACT_EXITS "measured.exits"
 #define KP_FACT_EXITS_ISA "host.isa"
+#define KP_FACT_IO "measured.io"
+
+/* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
+#define KP_FACT_DISK_FORMAT "disk.%u.%s"
 
 #define KP_ENDED_BY_DURATION "duration"
 #define KP_ENDED_BY_SIGNAL "signal"

@@ -232,7 +232,7 @@ read_stack (Reader *self, KpCursor *record, GError **error)
 static gboolean
 read_event (Reader *self, KpCursor *record, GError **error)
 {
-  KpEvent event;
+  KpEvent event = { 0 };
   guint32 kind, cpu, flags;
 
   if (!read_below (record, G_MAXUINT32, &kind, error) ||
@@ -245,6 +245,10 @@ read_event (Reader *self, KpCursor *record, GError **error)
       !read_stack_id (self, record, &event.stack, error) ||
       !read_difference (record, self->last_event_ns, &event.time_ns, error) ||
       !check_thread (self, record, event.thread_id, error))
+    return FALSE;
+  if (kind == KP_EVENT_IO && (!read_below (record, G_MAXUINT32, &event.request.disk, error) ||
+                              !read_below (record, G_MAXUINT32, &event.request.op, error) ||
+                              !kp_cursor_read_varint (record, &event.request.offset, error)))
     return FALSE;
 
   self->last_event_ns = event.time_ns;

@@ -19,3 +19,8 @@
 #define KP_TALLY_EXIT_MSR "exit.msr"
 #define KP_TALLY_EXIT_PORT "exit.port"
 #define KP_TALLY_EXIT_MMIO "exit.mmio"
+
+#define KP_TALLY_DISK_TIME "disk.time"
+#define KP_TALLY_DISK_SIZE "disk.size"
+#define KP_TALLY_DISK_QEMU_TIME "disk.qemu-time"
+#define KP_TALLY_DISK_QEMU_SIZE "disk.qemu-size"

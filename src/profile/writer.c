@@ -159,6 +159,11 @@ kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *even
   encode_difference (record, event->span_ns, event->weight_ns);
   kp_encode_varint (record, event->stack);
   encode_difference (record, self->last_event_ns, event->time_ns);
+  if (event->kind == KP_EVENT_IO) {
+    kp_encode_varint (record, event->request.disk);
+    kp_encode_varint (record, event->request.op);
+    kp_encode_varint (record, event->request.offset);
+  }
   end_record (self, KP_RECORD_EVENT, self->records);
   self->last_event_ns = event->time_ns;
 }

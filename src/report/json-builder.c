@@ -94,3 +94,21 @@ kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread)
   kp_json_add_text (json, "name", thread->name);
   kp_json_add_text (json, "role", kp_role_name (thread->role));
 }
+
+void
+kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency)
+{
+  static const struct {
+    const char *key;
+    double fraction;
+  } percentiles[] = { { "p50_ns", 0.5 }, { "p90_ns", 0.9 }, { "p99_ns", 0.99 } };
+
+  kp_json_add_number (json, "count", latency->count);
+  kp_json_add_number (json, "time_ns", latency->sum);
+  for (gsize i = 0; i < G_N_ELEMENTS (percentiles); i++) {
+    guint64 ns = 0;
+    const gboolean is_measured = kp_histogram_quantile (latency, percentiles[i].fraction, &ns);
+
+    kp_json_add_measure (json, percentiles[i].key, is_measured, ns);
+  }
+}

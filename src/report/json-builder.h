@@ -3,6 +3,7 @@
 
 #include <json-glib/json-glib.h>
 
+#include "src/profile/histogram.h"
 #include "src/profile/thread.h"
 
 #define KP_JSON_SCHEMA_VERSION 1
@@ -26,3 +27,6 @@ void kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measur
 void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);
 
 void kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread);
+
+/* count, time_ns and the percentiles. */
+void kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency);

@@ -91,24 +91,6 @@ kp_json_add_waits (JsonBuilder *json, const KpSelection *selection)
 }
 
 static void
-add_latency_members (JsonBuilder *json, const KpHistogram *latency)
-{
-  static const struct {
-    const char *key;
-    double fraction;
-  } percentiles[] = { { "p50_ns", 0.5 }, { "p90_ns", 0.9 }, { "p99_ns", 0.99 } };
-
-  kp_json_add_number (json, "count", latency->count);
-  kp_json_add_number (json, "time_ns", latency->sum);
-  for (gsize i = 0; i < G_N_ELEMENTS (percentiles); i++) {
-    guint64 ns = 0;
-    const gboolean is_measured = kp_histogram_quantile (latency, percentiles[i].fraction, &ns);
-
-    kp_json_add_measure (json, percentiles[i].key, is_measured, ns);
-  }
-}
-
-static void
 add_exit_place (JsonBuilder *json, const KpExitPlace *place)
 {
   kp_json_begin_object (json, NULL);
@@ -130,7 +112,7 @@ add_exit_reason (JsonBuilder *json, const KpExitReason *reason, const char *isa)
   kp_json_add_text (json, "reason", reason->reason);
   kp_json_add_text (json, "isa", isa);
   kp_json_add_number (json, "code", reason->code);
-  add_latency_members (json, &reason->latency);
+  kp_json_add_latency_members (json, &reason->latency);
 
   kp_json_begin_array (json, "vcpus");
   for (guint i = 0; i < reason->vcpus->len; i++) {
@@ -138,7 +120,7 @@ add_exit_reason (JsonBuilder *json, const KpExitReason *reason, const char *isa)
 
     kp_json_begin_object (json, NULL);
     kp_json_add_thread_members (json, vcpu->thread);
-    add_latency_members (json, &vcpu->total);
+    kp_json_add_latency_members (json, &vcpu->total);
     json_builder_end_object (json);
   }
   json_builder_end_array (json);

@@ -2,6 +2,7 @@
 #include "src/analysis/hotspots.h"
 #include "src/profile/facts.h"
 #include "src/report/json-builder.h"
+#include "src/report/json-disks.h"
 #include "src/report/json-schedule.h"
 #include "src/report/report.h"
 
@@ -162,6 +163,8 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
   kp_json_add_budget (json, selection);
   kp_json_add_waits (json, selection);
   kp_json_add_exits (json, selection);
+  kp_json_add_disks (json, selection);
+  kp_json_add_submitters (json, selection);
   kp_json_add_null (json, "findings");
   add_gaps (json, profile);
 

@@ -1,11 +1,13 @@
 core_sources += files(
   'folded.c',
   'json-builder.c',
+  'json-disks.c',
   'json-schedule.c',
   'json.c',
   'layout.c',
   'report.c',
   'text-budget.c',
+  'text-disks.c',
   'text-exits.c',
   'text-hotspots.c',
   'text-overview.c',

@@ -29,5 +29,9 @@ void kp_text_waits (const KpSelection *selection, guint max_rows, GString *out);
 void kp_text_exits_headline (const KpSelection *selection, GString *out);
 void kp_text_exits (const KpSelection *selection, GString *out);
 
+/* text-disks.c */
+void kp_text_disks_headline (const KpSelection *selection, GString *out);
+void kp_text_disks (const KpSelection *selection, guint max_submitters, GString *out);
+
 /* text-tree.c */
 void kp_text_call_tree (const KpSelection *selection, KpEventKind view, GString *out);

@@ -4,6 +4,7 @@
 
 #define REPORT_FUNCTIONS 25
 #define REPORT_WAITS 5
+#define REPORT_SUBMITTERS 5
 #define SUMMARY_THREADS 4
 #define SUMMARY_LEAST_FUNCTIONS 3
 
@@ -14,6 +15,8 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
   kp_text_budget (selection, G_MAXUINT, out);
   if (view != KP_EVENT_IO)
     kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
+  if (view != KP_EVENT_WAIT)
+    kp_text_disks (selection, view == KP_EVENT_IO ? G_MAXUINT : REPORT_SUBMITTERS, out);
   if (view == KP_EVENT_CPU) {
     kp_text_exits (selection, out);
     kp_text_threads (selection, G_MAXUINT, out);
@@ -38,6 +41,7 @@ kp_report_summary (const KpSelection *selection, GString *out)
   if (!kp_text_budget (selection, SUMMARY_THREADS, out))
     kp_text_threads (selection, SUMMARY_THREADS, out);
   kp_text_waits_headline (selection, ending);
+  kp_text_disks_headline (selection, ending);
   kp_text_exits_headline (selection, ending);
   kp_text_gaps (selection, ending);
   kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);

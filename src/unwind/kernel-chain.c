@@ -2,6 +2,8 @@
 
 #include <linux/perf_event.h>
 
+#define MAX_TRACING_CALL_END 9 /* A landing pad and a call. */
+
 struct _KpKernelChains {
   const KpArch *arch;
   KpKallsyms *symbols;
@@ -44,6 +46,17 @@ is_root (const KpKernelChains *self, guint64 address, const KpFrame *frame)
          (frame->name != NULL && self->arch->is_kernel_root (frame->name));
 }
 
+/* A BPF program that runs after a function has a trampoline call that function, from its own first
+ * instruction: the chain has the function, the trampoline and the function again. */
+static gboolean
+is_trampoline (const KpKernelChains *self, const KpFrame *callee, guint64 caller_address)
+{
+  const KpFrame caller = locate (self, caller_address - 1);
+
+  return caller.name != NULL && g_strcmp0 (caller.name, callee->name) == 0 &&
+         caller.offset - caller.function_offset < MAX_TRACING_CALL_END;
+}
+
 KpStackEnd
 kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses, guint n_addresses,
                        GArray *frames)
@@ -61,6 +74,8 @@ kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses, gui
     g_array_append_val (frames, frame);
     at_root = self->symbols == NULL || is_root (self, addresses[i], &frame);
     is_caller = frame.name == NULL || !self->arch->is_kernel_interrupt_entry (frame.name);
+    if (i + 2 < n_addresses && is_trampoline (self, &frame, addresses[i + 2]))
+      i += 2;
   }
   if (n_addresses >= PERF_MAX_STACK_DEPTH)
     return KP_STACK_TOO_DEEP;

@@ -1,4 +1,4 @@
-foreach name : ['schedule']
+foreach name : ['disks', 'files', 'schedule']
   host_sources += custom_target(
     input: name + '.bpf.c',
     output: name + '.skel.h',

@@ -8,3 +8,5 @@ executable(
 )
 
 executable('unwind-oracle', 'unwind-oracle.c', dependencies: host_dep)
+executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: kvm_dep)
+executable('list-requests', 'list-requests.c', dependencies: host_dep)

@@ -2,7 +2,9 @@
 # So has any other executable that is built in this folder.
 workloads = [
   'agent-peer',
+  'disk-pair',
   'kernel-load',
+  'nested-guest',
   'own-stacks',
 ]
 

@@ -1,0 +1,148 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Disk requests, from the guest's process to the host's file system.
+
+slow_tests=(test_qcow2_and_ext4 test_io_uring test_linux_5_10_guest)
+
+readonly HALF=$((4 * 1024 * 1024))
+readonly BY_OFFSET="if .offset < $HALF then \"three\" else \"one\" end"
+readonly BY_OP='if .op == "write" then "three" else "one" end'
+readonly GUEST_WRITE='\[process: three\];entry_SYSCALL_64[^ ]*;__x64_sys_pwrite64_\[g\];'
+readonly LINK='__schedule_\[g\];\[inferred link\];clone3?;start_thread;'
+
+record() {
+  assert_status 0 host kvmprof --domain vm1 --duration "${1:-4}" -o profile
+  read_profile
+}
+
+# assert_pair_is_linked TRUTH DISK-PAIR-ARGUMENT...: TRUTH tells a request's process, in jq.
+assert_pair_is_linked() {
+  guest --background disk-pair "${@:2}" >/dev/null
+  record
+  end_background_jobs
+  "$SUBJECTS/list-requests" profile | jq -sc "
+    def time(f): map(select(f) | .ns) | add // 0;
+    { requests: length, linked: (time(.process != \"\") / time(true)),
+      right: (time(.process == $1) / time(.process != \"\")) }" | tee score.json
+  assert_json score.json '.requests >= 50 and .linked >= 0.9 and .right >= 0.95'
+}
+
+# assert_io_share REGEX PERCENT
+assert_io_share() {
+  assert_at_least "$(percent io.folded "$1" .)" "$2" "the share of I/O time under $1"
+}
+
+test_synchronous_pair() {
+  use_guest
+  assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
+  assert_io_share "^worker;\[guest\];$GUEST_WRITE.*;$LINK.*;pwrite[v64]*;.*;ext4_file_write_iter_\[k\] " 50
+  assert_json report.json '.submitters | map({ (.process // ""): .count }) | add |
+    .three / .one | . > 2 and . < 4.5'
+  assert_lacks "$(<cpu.folded)" 'ext4_file_write_iter_[k];ext4_file_write_iter'
+  assert_json report.json '.stacks.host.complete >= 0.98 * .stacks.host.total'
+  assert_matches "$(kvmprof report profile --view io)" 'Disk vda: /.*disk.raw, format raw, aio threads'
+}
+
+test_pair_with_an_inherited_buffer() {
+  use_guest
+  assert_pair_is_linked "$BY_OFFSET" shared /dev/vda
+}
+
+test_asynchronous_pair() {
+  use_guest
+  assert_pair_is_linked "$BY_OFFSET" aio /dev/vda
+  assert_io_share '\[process: (one|three)\];\[inferred link\]' 90
+}
+
+# Prints libvirt's counters as JSON.
+block_statistics() {
+  host virsh -q domblkstat vm1 vda | jq -Rn '[inputs / " " | select(length > 2) |
+    { (.[1]): (.[2] | tonumber) }] | add'
+}
+
+test_totals_agree_with_libvirt() {
+  use_guest
+  block_statistics >before.json
+  start_recording
+  guest 'dd if=/dev/zero of=/dev/vda bs=64k count=200 oflag=direct conv=fsync
+    dd if=/dev/vda of=/dev/null bs=4k count=300 iflag=direct' 2>/dev/null
+  finish_recording
+  block_statistics >after.json
+  assert_json report.json '($b[0] | with_entries(.value -= $a[0][.key])) as $libvirt | .disks[0] |
+    [.read, .write, .flush] as $ours |
+    [$libvirt | [.rd_req, .rd_bytes], [.wr_req, .wr_bytes], [.flush_operations, 0]] as $theirs |
+    $theirs == [[300, 300 * 4096], [200, 200 * 65536], [1, 0]] and
+    ($ours | map([.host.count, .host.bytes])) == $theirs and
+    ($ours | map([.qemu.count, .qemu.bytes])) == $theirs and
+    all($ours[]; .qemu.time_ns > .host.time_ns and .host.p50_ns <= .host.p99_ns)' \
+    --slurpfile a before.json --slurpfile b after.json
+}
+
+test_flushes_and_the_page_cache() {
+  use_guest
+  start_recording
+  guest 'for i in 1 2 3 4 5 6; do dd if=/dev/zero of=/dev/vda count=1 oflag=direct conv=fsync; done
+    dd if=/dev/vda of=/dev/null bs=4k skip=999 count=999
+    dd if=/dev/zero of=/dev/vda bs=64k count=64' 2>/dev/null
+  finish_recording
+  assert_at_least "$(weight io.folded "\[process: dd\];.*;blkdev_fsync_.*;$LINK.*;fdatasync;")" 1
+  assert_at_least "$(percent io.folded 'process: (dd|\(readahead\))\].*;pread' ';pread')" 90
+  assert_at_least "$(weight io.folded 'process: (dd|\(writeback\))\].*;pwrite')" 1
+}
+
+test_limit_inside_qemu_shows_only_there() {
+  use_guest
+  write_to_disk
+  host virsh -q blkdeviotune vm1 vda --live --total-iops-sec 5
+  record
+  host virsh -q blkdeviotune vm1 vda --live --total-iops-sec 0
+  assert_json report.json '.facts["disk.0.limits"] == "total_iops_sec=5" and (.disks[0].write |
+    .qemu.time_ns / .qemu.count > 5 * .host.time_ns / .host.count)'
+}
+
+# limit_host_writes IOPS
+limit_host_writes() {
+  host "image=\$(virsh -q domblklist vm1 | awk '{ print \$2 }')
+    echo \$(stat -c %Hd:%Ld \$image) wiops=$1 >\$(echo /sys/fs/cgroup/machine/*vm1*)/io.max"
+}
+
+test_slow_host_disk_is_blocked_time() {
+  use_guest --disk-driver "cache='none' io='threads'"
+  write_to_disk
+  limit_host_writes 5
+  record
+  limit_host_writes max
+  assert_at_least "$(weight wait.folded \
+    '^worker;clone3?;.*;pwrite[v64]*;.*;ext4_file_write_iter_\[k\];[^ ]*iomap_dio_rw.*schedule')" 3000000
+  assert_json report.json '.disks[0].write.host.p90_ns > 1e8'
+}
+
+test_native_aio_and_linux_6_12_guest() {
+  use_guest --kernel 6.12 --disk-driver "cache='none' io='native'"
+  guest dd if=/dev/zero of=/dev/vda bs=1M count=8 oflag=direct 2>/dev/null
+  assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
+  assert_io_share '^IO iothread1;\[guest\];.*\[inferred link\];.*;__x64_sys_io_submit_.*;ext4_file_write' 85
+}
+
+test_io_uring() {
+  use_guest --disk-driver "cache='none' io='io_uring'"
+  guest dd if=/dev/zero of=/dev/vda bs=1M count=8 oflag=direct 2>/dev/null
+  assert_pair_is_linked "$BY_OP" aio /dev/vda read
+  assert_io_share '\[inferred link\];.*;io_(read|write)_\[k\];ext4_file_' 85
+}
+
+test_qcow2_and_ext4() {
+  use_guest --disk-format qcow2
+  spoil_guest
+  truncate --size 32M ext4.img
+  mkfs.ext4 -q -b 4096 ext4.img
+  gzip <ext4.img | guest 'gunzip | dd of=/dev/vda bs=1M conv=fsync && mkdir -p /mnt &&
+    mount -o noatime /dev/vda /mnt && dd if=/dev/zero of=/mnt/file bs=1M count=8 conv=fsync' 2>/dev/null
+  assert_pair_is_linked "$BY_OP" sync /mnt/file read
+  assert_io_share "$GUEST_WRITE.*;ext4_file_write_iter_\[g\];.*;$LINK" 40
+  assert_pair_is_linked "$BY_OP" aio /mnt/file read
+}
+
+test_linux_5_10_guest() {
+  use_guest --kernel 5.10
+  assert_pair_is_linked "$BY_OFFSET" shared /dev/vda
+}

@@ -1,0 +1,79 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# The time budget, the exits and the waits, against what the host's kernel says itself.
+
+readonly TRACE=/sys/kernel/tracing
+
+vcpu_tid() {
+  host kvmprof list --format json | jq '.vms[].threads[] | select(.role == "vcpu") | .tid'
+}
+
+# A paused VM stands still, so counters that are read around this cover the same work.
+record_between_pauses() {
+  start_recording
+  host "virsh -q resume vm1; sleep $1; virsh -q suspend vm1" >/dev/null
+  finish_recording
+}
+
+# assert_near ACTUAL EXPECTED PERCENT WHAT
+assert_near() {
+  echo "$4: $1, against $2"
+  assert_at_most "$(jq -n "100 * ($1 - $2 | fabs) / $2")" "$3" "the error in $4, in percent,"
+}
+
+test_budget_and_exits_agree_with_the_kernel() {
+  local tid before after
+  use_guest
+  spoil_guest
+  write_to_disk
+  tid=$(vcpu_tid)
+  host "virsh -q suspend vm1; echo >$TRACE/trace; echo 1 >$TRACE/events/kvm/kvm_exit/enable"
+  read -ra before < <(host cat "/proc/$tid/schedstat")
+  record_between_pauses 6
+  read -ra after < <(host cat "/proc/$tid/schedstat")
+  host "echo 0 >$TRACE/events/kvm/kvm_exit/enable; cat $TRACE/per_cpu/*/stats" >trace.stats
+  host virsh -q resume vm1
+
+  jq '.budget[] | select(.role == "vcpu")' report.json | tee vcpu.json
+  assert_json vcpu.json '.unaccounted_ns <= 0.02 * .wall_ns and
+    .guest_kernel_ns > 0 and .kvm_ns > 0 and .idle_ns > 0'
+  assert_near "$(jq .running_ns vcpu.json)" $((after[0] - before[0])) 5 "time on a CPU"
+  assert_near "$(jq '.running_ns + .run_queue_ns' vcpu.json)" \
+    $((after[0] + after[1] - before[0] - before[1])) 5 "runnable time"
+  assert_near "$(jq '[.exits[].count] | add' report.json)" \
+    "$(awk '/^(entries|overrun):/ { n += $2 } END { print n }' trace.stats)" 1 "exits"
+}
+
+test_port_writes_are_counted() {
+  use_guest
+  start_recording
+  guest 'head -c 3000 /dev/zero | tr "\0" . >/dev/ttyS0; stty -F /dev/ttyS0 opost'
+  finish_recording
+  assert_json report.json '[.exits[] | select(.reason == "IOIO") | .places[] |
+    select(.access == "port" and .address == "0x3f8") | [.function, .count]] ==
+    [["io_serial_out", 3000]]'
+}
+
+test_throttling_is_told_from_contention() {
+  use_guest
+  load_kernel user
+  host virsh -q schedinfo vm1 --live --set vcpu_quota=20000 >/dev/null
+  assert_status 0 host kvmprof --domain vm1 --duration 4 --guest-stacks off -o profile
+  host virsh -q schedinfo vm1 --live --set vcpu_quota=-1 >/dev/null
+  read_profile
+  assert_json report.json '.budget[] | select(.role == "vcpu") |
+    .throttled_ns > 0.6 * .wall_ns and .run_queue_ns < 0.2 * .wall_ns'
+}
+
+# The image's file system is frozen before the recording begins.
+test_hung_worker_has_a_stack() {
+  local folder
+  use_guest
+  write_to_disk
+  folder=$(host "stat -c %m \$(virsh -q domblklist vm1 | awk '{ print \$2 }')")
+  host "fsfreeze -f $folder; sleep 2
+    kvmprof --domain vm1 --duration 2 --guest-stacks off -o profile; fsfreeze -u $folder" >summary
+  read_profile
+  assert_at_least "$(weight wait.folded '^worker;clone3?;.*;pwrite[v64]*;.*percpu_rwsem_wait')" 1800000
+  assert_contains "$(<summary)" 'Blocked most: worker'
+  assert_lacks "$(<wait.folded)" ppoll
+}
