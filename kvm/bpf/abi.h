@@ -44,7 +44,7 @@ typedef struct {
 } KpProbedVm;
 
 #define KP_MAX_BLOCK_QUEUES 128
-#define KP_MAX_WAITER_RULES 5
+#define KP_MAX_WAITER_RULES 6
 
 /* One hardware queue of a guest's disk. A request that the device has holds one of its tags. */
 typedef struct {
@@ -59,6 +59,7 @@ typedef enum {
   KP_PRIVATE_IS_TASK = 1,
   KP_PRIVATE_HAS_TASK,
   KP_PRIVATE_IS_COMPLETION,
+  KP_PRIVATE_IS_BUFFER, /* A buffer_head, as for a journal or a file system's metadata. */
 } KpBioPrivate;
 
 /* Who waits for a bio that ends in the function at @end_io_gva. */
@@ -69,21 +70,29 @@ typedef struct {
   __u32 is_waited; /* Of a bool, if the task is there even when it doesn't wait; else 0. */
 } KpWaiterRule;
 
+/* A hash table of wait queues. */
+typedef struct _KpWaitTable {
+  __u64 lists_gva; /* The first queue's list. */
+  __u32 link;      /* Offsets in an entry. */
+  __u32 task;
+} KpWaitTable;
+
 /* How to find a disk request and its submitter. Each __u32 named after a member is its offset. */
 typedef struct {
   __u32 n_queues; /* 0 unless all that follows is known. */
-  __u32 word_size, word_cleared;
+  __u32 word_size, word_set, word_cleared;
   __u32 request_state, request_flags, request_sector, request_bio, request_hctx;
   __u32 hctx_flushes, flushes_lists, request_flush_link;
   __u32 bio_next, bio_end_io, bio_private, bio_vectors, bio_size, bio_index, bio_done;
   __u32 completion_waiters, waiter_link;
   __u32 task_sp, task_on_cpu;
-  __u32 page_size, page_mapping, page_head;
-  __u32 anon_vma_tree, chain_node, vma_mm, mm_owner;
-  __u32 page_queue_size, page_queue_list, page_waiter_link, page_waiter_task;
+  __u32 page_size, page_mapping, page_index, page_head;
+  __u32 anon_vma_tree, chain_node, vma_mm, vma_start, vma_index, mm_table, mm_owner;
+  __u32 wait_queue_size;
   __u64 writeback_flag; /* In page.flags. */
+  __u64 direct_map_gva;
   __u64 pages_gva;
-  __u64 page_queues_gva;
+  KpWaitTable page_waiters, bit_waiters;
   __u64 chained_end_io_gva;
   KpWaiterRule waiters[KP_MAX_WAITER_RULES];
   KpBlockQueue queues[KP_MAX_BLOCK_QUEUES];

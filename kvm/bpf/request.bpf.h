@@ -179,7 +179,7 @@ kp_take_word (const KpGuestLayout *layout, const KpBlockQueue *queue, KpRequestS
 {
   const __u64 word_gva = queue->words_gva + (__u64) search->at.n_words++ * layout->block.word_size;
 
-  search->at.tags = kp_read_guest_word (layout->paging, word_gva) &
+  search->at.tags = kp_read_guest_word (layout->paging, word_gva + layout->block.word_set) &
                     ~kp_read_guest_word (layout->paging, word_gva + layout->block.word_cleared);
 }
 

@@ -6,7 +6,8 @@
 #include "kvm/bpf/stack-copy.bpf.h"
 
 #define KP_MAX_BIO_SPLITS 4
-#define KP_MAX_PAGE_WAITERS 8
+#define KP_MAX_HASHED_WAITERS 8
+#define KP_MAX_TREE_LEVELS 4
 
 /* The low bits of page.mapping, and of page.compound_head. */
 #define KP_MAPPING_KIND_MASK 3
@@ -15,9 +16,11 @@
 
 #define KP_PAGE_LOCKED 1 /* In page.flags. */
 
-/* How the kernel hashes a page to the queue of those that wait for it. */
+/* How the kernel hashes a page, or a bit of a word, to the queue of those that wait for it. */
 #define KP_GOLDEN_RATIO 0x61c8864680b583ebull
-#define KP_PAGE_QUEUE_BITS 8
+#define KP_WAIT_TABLE_BITS 8
+#define KP_WAITED_WORD_SHIFT 6
+#define KP_BUFFER_LOCK_BIT 2
 
 /* In an rb_node. */
 #define KP_RIGHT_CHILD 8
@@ -30,10 +33,34 @@
 #define KP_KVM_RBP 5
 
 __u64 kp_find_bio_waiter (__u64 bio_gva);
-__u64 kp_find_page_waiter (__u64 page_gva);
-__u64 kp_find_anonymous_owner (__u64 anon_vma_gva);
+__u64 kp_find_hashed_waiter (const KpWaitTable *table, __u64 hashed, __u64 waited_gva);
+__u64 kp_find_tree_node (KpPaging paging, __u64 root_gva, __u32 number);
+__u64 kp_find_mapper (__u64 node_gva, __u64 index, __u64 hva);
+__u64 kp_find_anonymous_owner (__u64 anon_vma_gva, __u64 index, __u64 hva);
 int kp_copy_submitter (__u64 task_gva, int with_stack);
 int kp_snapshot_submitter (KpRequestSearch *search);
+
+/* Returns: what may be a task, or 0; so do the other searches for one.
+ * @hashed picks the queue, and an entry there begins with the address that it waits on. */
+__noinline __u64
+kp_find_hashed_waiter (const KpWaitTable *table, __u64 hashed, __u64 waited_gva)
+{
+  const KpGuestLayout *layout = kp_get_layout ();
+  const __u64 index = hashed * KP_GOLDEN_RATIO >> (64 - KP_WAIT_TABLE_BITS);
+  __u64 list_gva, link_gva;
+
+  if (layout == NULL || table == NULL)
+    return 0;
+  list_gva = link_gva = table->lists_gva + index * layout->block.wait_queue_size;
+  for (int i = 0; i < KP_MAX_HASHED_WAITERS; i++) {
+    link_gva = kp_read_guest_word (layout->paging, link_gva);
+    if (link_gva == list_gva || link_gva == 0)
+      break;
+    if (kp_read_guest_word (layout->paging, link_gva - table->link) == waited_gva)
+      return kp_read_guest_word (layout->paging, link_gva - table->link + table->task);
+  }
+  return 0;
+}
 
 static __always_inline __u64
 kp_follow_waiter_rule (const KpGuestLayout *layout, const KpWaiterRule *rule, __u64 private_gva)
@@ -44,6 +71,10 @@ kp_follow_waiter_rule (const KpGuestLayout *layout, const KpWaiterRule *rule, __
 
   if (rule->kind == KP_PRIVATE_IS_TASK)
     return private_gva;
+  if (rule->kind == KP_PRIVATE_IS_BUFFER)
+    return kp_find_hashed_waiter (&layout->block.bit_waiters,
+                                  private_gva << KP_WAITED_WORD_SHIFT | KP_BUFFER_LOCK_BIT,
+                                  private_gva);
   if (rule->kind == KP_PRIVATE_HAS_TASK) {
     if (rule->is_waited != 0)
       kp_read_guest (layout->paging, private_gva + rule->is_waited, &is_waited, sizeof is_waited);
@@ -55,7 +86,6 @@ kp_follow_waiter_rule (const KpGuestLayout *layout, const KpWaiterRule *rule, __
              : 0;
 }
 
-/* Returns: what may be a task, or 0. So do the next two. */
 __noinline __u64
 kp_find_bio_waiter (__u64 bio_gva)
 {
@@ -76,64 +106,62 @@ kp_find_bio_waiter (__u64 bio_gva)
   return 0;
 }
 
+/* Numbers a tree's nodes from 1, level by level. Returns: node @number, or 0. */
 __noinline __u64
-kp_find_page_waiter (__u64 page_gva)
+kp_find_tree_node (KpPaging paging, __u64 root_gva, __u32 number)
+{
+  for (int level = KP_MAX_TREE_LEVELS - 1; level >= 0 && root_gva != 0; level--)
+    if (number >> level > 1)
+      root_gva = kp_read_guest_word (
+          paging, root_gva + (number >> level & 1 ? KP_RIGHT_CHILD : KP_LEFT_CHILD));
+  return root_gva;
+}
+
+/* Returns: the address space of the area at @node_gva, if that has @hva's page at @index. */
+__noinline __u64
+kp_find_mapper (__u64 node_gva, __u64 index, __u64 hva)
 {
   const KpGuestLayout *layout = kp_get_layout ();
-  const __u64 index = page_gva * KP_GOLDEN_RATIO >> (64 - KP_PAGE_QUEUE_BITS);
+  __u64 vma_gva, mm_gva, user_gva, table_gpa;
   const KpBlockLayout *block;
-  __u64 list_gva, link_gva;
 
   if (layout == NULL)
     return 0;
   block = &layout->block;
-  list_gva = link_gva =
-      block->page_queues_gva + index * block->page_queue_size + block->page_queue_list;
-  for (int i = 0; i < KP_MAX_PAGE_WAITERS; i++) {
-    link_gva = kp_read_guest_word (layout->paging, link_gva);
-    if (link_gva == list_gva || link_gva == 0)
-      break;
-    if (kp_read_guest_word (layout->paging, link_gva - block->page_waiter_link) == page_gva)
-      return kp_read_guest_word (layout->paging,
-                                 link_gva - block->page_waiter_link + block->page_waiter_task);
-  }
-  return 0;
+  vma_gva = kp_read_guest_word (layout->paging, node_gva - block->chain_node);
+  mm_gva = kp_read_guest_word (layout->paging, vma_gva + block->vma_mm);
+  user_gva =
+      kp_read_guest_word (layout->paging, vma_gva + block->vma_start) +
+      (index - kp_read_guest_word (layout->paging, vma_gva + block->vma_index)) * KP_PAGE_SIZE;
+  table_gpa = kp_read_guest_word (layout->paging, mm_gva + block->mm_table) - block->direct_map_gva;
+  return kp_gva_to_hva ((table_gpa & KP_PTE_ADDRESS_MASK) |
+                            (layout->paging & KP_PAGING_LEVELS_MASK),
+                        user_gva) == (hva & ~(KP_PAGE_SIZE - 1))
+             ? mm_gva
+             : 0;
 }
 
-static __always_inline __u64
-kp_read_chain_mm (const KpGuestLayout *layout, __u64 node_gva)
-{
-  const __u64 vma_gva = kp_read_guest_word (layout->paging, node_gva - layout->block.chain_node);
-
-  return kp_read_guest_word (layout->paging, vma_gva + layout->block.vma_mm);
-}
-
-static __always_inline bool
-kp_is_leaf_of (const KpGuestLayout *layout, __u64 node_gva, __u64 mm_gva)
-{
-  return node_gva == 0 || (kp_read_chain_mm (layout, node_gva) == mm_gva &&
-                           kp_read_guest_word (layout->paging, node_gva + KP_LEFT_CHILD) == 0 &&
-                           kp_read_guest_word (layout->paging, node_gva + KP_RIGHT_CHILD) == 0);
-}
-
-/* The tree has every area that may map the page. After a fork, those are of several processes. */
+/* The tree has every area that may map the page. After a fork those are of several processes, and
+ * their page tables tell whether only one of them does. */
 __noinline __u64
-kp_find_anonymous_owner (__u64 anon_vma_gva)
+kp_find_anonymous_owner (__u64 anon_vma_gva, __u64 index, __u64 hva)
 {
   const KpGuestLayout *layout = kp_get_layout ();
-  __u64 root_gva, mm_gva;
+  __u64 root_gva, owner_mm_gva = 0;
 
-  if (layout == NULL)
+  if (layout == NULL || layout->block.mm_owner == 0)
     return 0;
   root_gva = kp_read_guest_word (layout->paging, anon_vma_gva + layout->block.anon_vma_tree);
-  mm_gva = kp_read_chain_mm (layout, root_gva);
-  if (layout->block.mm_owner == 0 ||
-      !kp_is_leaf_of (layout, kp_read_guest_word (layout->paging, root_gva + KP_LEFT_CHILD),
-                      mm_gva) ||
-      !kp_is_leaf_of (layout, kp_read_guest_word (layout->paging, root_gva + KP_RIGHT_CHILD),
-                      mm_gva))
-    return 0;
-  return kp_read_guest_word (layout->paging, mm_gva + layout->block.mm_owner);
+  for (__u32 number = 1; number < 2 << KP_MAX_TREE_LEVELS; number++) {
+    const __u64 node_gva = kp_find_tree_node (layout->paging, root_gva, number);
+    const __u64 mm_gva = node_gva != 0 ? kp_find_mapper (node_gva, index, hva) : 0;
+
+    if ((node_gva != 0 && number >> KP_MAX_TREE_LEVELS != 0) ||
+        (mm_gva != 0 && owner_mm_gva != 0 && mm_gva != owner_mm_gva))
+      return 0;
+    owner_mm_gva |= mm_gva;
+  }
+  return kp_read_guest_word (layout->paging, owner_mm_gva + layout->block.mm_owner);
 }
 
 /* Returns: whether there is a task at @task_gva. Some waiters share a union with other things. */
@@ -175,12 +203,16 @@ kp_copy_page_user (const KpGuestLayout *layout, const KpRequestSearch *search,
       kp_read_guest_word (layout->paging, search->best.page_gva + layout->block.page_head);
   const __u64 page_gva = head & KP_PAGE_IS_TAIL ? head - KP_PAGE_IS_TAIL : search->best.page_gva;
   const __u64 mapping = kp_read_guest_word (layout->paging, page_gva + layout->block.page_mapping);
+  const __u64 index = kp_read_guest_word (layout->paging, page_gva + layout->block.page_index) +
+                      (search->best.page_gva - page_gva) / layout->block.page_size;
 
   if ((mapping & KP_MAPPING_KIND_MASK) == KP_MAPPING_ANONYMOUS)
-    return kp_copy_submitter (kp_find_anonymous_owner (mapping - KP_MAPPING_ANONYMOUS), false);
+    return kp_copy_submitter (
+        kp_find_anonymous_owner (mapping - KP_MAPPING_ANONYMOUS, index, search->buffer_hva), false);
   if (mapping == 0 || (mapping & KP_MAPPING_KIND_MASK) != 0)
     return false;
-  if (kp_copy_submitter (kp_find_page_waiter (page_gva), true))
+  if (kp_copy_submitter (kp_find_hashed_waiter (&layout->block.page_waiters, page_gva, page_gva),
+                         true))
     return true;
 
   /* Shared memory has a file's mapping too, but is in no disk's cache. */

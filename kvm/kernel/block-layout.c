@@ -45,11 +45,13 @@ find_offsets (const Kernel *kernel)
 {
   KpBlockLayout *layout = kernel->layout;
   const gboolean has_flush_list = member (kernel, "request", "flush.list").size > 0; /* To 6.4. */
+  const gboolean has_index = member (kernel, "page", "index").size > 0;
   const struct {
     __u32 *offset;
     const char *type;
     const char *path;
   } wanted[] = {
+    { &layout->word_set, "sbitmap_word", "word" },
     { &layout->word_cleared, "sbitmap_word", "cleared" },
     { &layout->request_state, "request", "state" },
     { &layout->request_flags, "request", "cmd_flags" },
@@ -71,13 +73,18 @@ find_offsets (const Kernel *kernel)
     { &layout->task_sp, "task_struct", "thread.sp" },
     { &layout->task_on_cpu, "task_struct", "on_cpu" },
     { &layout->page_mapping, "page", "mapping" },
+    { &layout->page_index, "page", has_index ? "index" : "__folio_index" },
     { &layout->page_head, "page", "compound_head" },
     { &layout->anon_vma_tree, "anon_vma", "rb_root" },
     { &layout->chain_node, "anon_vma_chain", "rb" },
     { &layout->vma_mm, "vm_area_struct", "vm_mm" },
-    { &layout->page_queue_list, "wait_queue_head", "head" },
-    { &layout->page_waiter_link, "wait_page_queue", "wait.entry" },
-    { &layout->page_waiter_task, "wait_page_queue", "wait.private" },
+    { &layout->vma_start, "vm_area_struct", "vm_start" },
+    { &layout->vma_index, "vm_area_struct", "vm_pgoff" },
+    { &layout->mm_table, "mm_struct", "pgd" },
+    { &layout->page_waiters.link, "wait_page_queue", "wait.entry" },
+    { &layout->page_waiters.task, "wait_page_queue", "wait.private" },
+    { &layout->bit_waiters.link, "wait_bit_queue_entry", "wq_entry.entry" },
+    { &layout->bit_waiters.task, "wait_bit_queue_entry", "wq_entry.private" },
   };
   gint32 writeback_bit;
 
@@ -91,7 +98,7 @@ find_offsets (const Kernel *kernel)
   layout->mm_owner = member (kernel, "mm_struct", "owner").offset; /* Only with memory cgroups. */
   layout->word_size = kp_kernel_types_get_size (kernel->types, "sbitmap_word");
   layout->page_size = kp_kernel_types_get_size (kernel->types, "page");
-  layout->page_queue_size = kp_kernel_types_get_size (kernel->types, "wait_queue_head");
+  layout->wait_queue_size = kp_kernel_types_get_size (kernel->types, "wait_queue_head");
   if (kp_kernel_types_find_constant (kernel->types, "pageflags", "PG_writeback", &writeback_bit))
     layout->writeback_flag = 1ull << (writeback_bit & 63);
   return TRUE;
@@ -102,9 +109,11 @@ find_waiters (const Kernel *kernel)
 {
   const KpMember device_waiter = member (kernel, "blkdev_dio", "waiter");
   const KpMember file_waiter = member (kernel, "iomap_dio", "submit.waiter");
+  const guint32 list = member (kernel, "wait_queue_head", "head").offset;
   const KpWaiterRule rules[KP_MAX_WAITER_RULES] = {
     { find_symbol (kernel, "submit_bio_wait_endio"), KP_PRIVATE_IS_COMPLETION },
     { find_symbol (kernel, "bio_wait_end_io"), KP_PRIVATE_IS_COMPLETION },
+    { find_symbol (kernel, "end_bio_bh_io_sync"), KP_PRIVATE_IS_BUFFER },
     { find_symbol (kernel, "blkdev_bio_end_io_simple"), KP_PRIVATE_IS_TASK },
     { find_symbol (kernel, "blkdev_bio_end_io"), KP_PRIVATE_HAS_TASK, device_waiter.offset },
     { find_symbol (kernel, "iomap_dio_bio_end_io"), KP_PRIVATE_HAS_TASK, file_waiter.offset,
@@ -115,9 +124,10 @@ find_waiters (const Kernel *kernel)
   for (gsize i = 0; i < G_N_ELEMENTS (rules); i++)
     layout->waiters[i] = rules[i];
   layout->chained_end_io_gva = find_symbol (kernel, "bio_chain_endio");
-  layout->page_queues_gva = find_symbol (kernel, "folio_wait_table");
-  if (layout->page_queues_gva == 0)
-    layout->page_queues_gva = find_symbol (kernel, "page_wait_table");
+  layout->page_waiters.lists_gva =
+      MAX (find_symbol (kernel, "folio_wait_table"), find_symbol (kernel, "page_wait_table")) +
+      list;
+  layout->bit_waiters.lists_gva = find_symbol (kernel, "bit_wait_table") + list;
 }
 
 static void
@@ -191,7 +201,8 @@ kp_block_layout_describe (KpBlockLayout *layout, const KpKallsyms *symbols,
 {
   const Kernel kernel = { layout, symbols, types, memory };
 
-  *layout = (KpBlockLayout){ .pages_gva = read_variable (&kernel, "vmemmap_base") };
+  *layout = (KpBlockLayout){ .direct_map_gva = read_variable (&kernel, "page_offset_base"),
+                             .pages_gva = read_variable (&kernel, "vmemmap_base") };
   if (layout->pages_gva == 0 || !find_offsets (&kernel))
     return;
   find_waiters (&kernel);

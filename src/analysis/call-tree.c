@@ -44,7 +44,7 @@ sort_tree (KpCallNode *node)
 }
 
 KpCallNode *
-kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean with_idle)
+kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean of_idle)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
   KpCallNode *root = node_new (NULL, NULL, NULL);
@@ -55,7 +55,7 @@ kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean with_
     KpCallNode *node;
     guint depth;
 
-    if (total->is_idle && !with_idle)
+    if (!total->is_idle != !of_idle)
       continue;
     depth = kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
     node = descend (root, total->thread, NULL);

@@ -13,7 +13,7 @@ struct _KpCallNode {
   GPtrArray *children; /* Heaviest first. */
 };
 
-/* Returns: (transfer full): the root. */
-KpCallNode *kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean with_idle);
+/* Returns: (transfer full): the root of either the idle stacks or the others. */
+KpCallNode *kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean of_idle);
 void kp_call_tree_free (KpCallNode *root);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpCallNode, kp_call_tree_free)

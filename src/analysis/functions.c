@@ -60,6 +60,8 @@ name_function (const KpFrame *frame, const char *module)
     return g_steal_pointer (&name);
   if (frame->layer == KP_LAYER_GUEST_USER && module == NULL)
     return g_strdup ("(user code)");
+  if (frame->layer == KP_LAYER_GUEST_KERNEL && module == NULL && frame->function_offset == 0)
+    return g_strdup ("(hidden code)");
   return g_strdup_printf ("%s+0x%" G_GINT64_MODIFIER "x",
                           module != NULL ? module : layers[frame->layer].unplaced,
                           frame->function_offset);

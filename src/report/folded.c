@@ -3,7 +3,7 @@
 #include "src/report/report.h"
 
 static void
-fold (const KpCallNode *node, KpEventKind view, GString *path, GString *out)
+fold (const KpCallNode *node, KpEventKind view, const char *marker, GString *path, GString *out)
 {
   const gsize length = path->len;
   const guint64 weight = view == KP_EVENT_CPU
@@ -13,7 +13,7 @@ fold (const KpCallNode *node, KpEventKind view, GString *path, GString *out)
   if (node->thread != NULL) {
     g_autofree char *name = kp_label_escape (node->thread->name);
 
-    g_string_append (path, name);
+    g_string_append_printf (path, "%s%s", name, marker);
   } else if (node->function != NULL) {
     g_string_append_c (path, ';');
     g_string_append (path, node->function->label);
@@ -22,15 +22,17 @@ fold (const KpCallNode *node, KpEventKind view, GString *path, GString *out)
   if (weight > 0)
     g_string_append_printf (out, "%s %" G_GUINT64_FORMAT "\n", path->str, weight);
   for (guint i = 0; i < node->children->len; i++)
-    fold (g_ptr_array_index (node->children, i), view, path, out);
+    fold (g_ptr_array_index (node->children, i), view, marker, path, out);
   g_string_truncate (path, length);
 }
 
 void
 kp_report_folded (const KpSelection *selection, KpEventKind view, GString *out)
 {
-  g_autoptr (KpCallNode) root = kp_call_tree_new (selection, view, TRUE);
+  g_autoptr (KpCallNode) busy = kp_call_tree_new (selection, view, FALSE);
+  g_autoptr (KpCallNode) idle = kp_call_tree_new (selection, view, TRUE);
   g_autoptr (GString) path = g_string_new (NULL);
 
-  fold (root, view, path, out);
+  fold (busy, view, "", path, out);
+  fold (idle, view, view == KP_EVENT_WAIT ? ";[idle]" : "", path, out);
 }

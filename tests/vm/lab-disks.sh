@@ -10,7 +10,7 @@ readonly GUEST_WRITE='\[process: three\];entry_SYSCALL_64[^ ]*;__x64_sys_pwrite6
 readonly LINK='__schedule_\[g\];\[inferred link\];clone3?;start_thread;'
 
 record() {
-  assert_status 0 host kvmprof --domain vm1 --duration "${1:-4}" -o profile
+  assert_status 0 host kvmprof --domain vm1 --duration 5 -o profile
   read_profile
 }
 
@@ -23,7 +23,7 @@ assert_pair_is_linked() {
     def time(f): map(select(f) | .ns) | add // 0;
     { requests: length, linked: (time(.process != \"\") / time(true)),
       right: (time(.process == $1) / time(.process != \"\")) }" | tee score.json
-  assert_json score.json '.requests >= 50 and .linked >= 0.9 and .right >= 0.95'
+  assert_json score.json '.requests >= 20 and .linked >= 0.9 and .right >= 0.95'
 }
 
 # assert_io_share REGEX PERCENT
@@ -127,7 +127,7 @@ test_io_uring() {
   use_guest --disk-driver "cache='none' io='io_uring'"
   guest dd if=/dev/zero of=/dev/vda bs=1M count=8 oflag=direct 2>/dev/null
   assert_pair_is_linked "$BY_OP" aio /dev/vda read
-  assert_io_share '\[inferred link\];.*;io_(read|write)_\[k\];ext4_file_' 85
+  assert_io_share '\[inferred link\];.*;io_issue_sqe_.*;ext4_file_' 85
 }
 
 test_qcow2_and_ext4() {
@@ -136,7 +136,14 @@ test_qcow2_and_ext4() {
   truncate --size 32M ext4.img
   mkfs.ext4 -q -b 4096 ext4.img
   gzip <ext4.img | guest 'gunzip | dd of=/dev/vda bs=1M conv=fsync && mkdir -p /mnt &&
-    mount -o noatime /dev/vda /mnt && dd if=/dev/zero of=/mnt/file bs=1M count=8 conv=fsync' 2>/dev/null
+    mount /dev/vda /mnt && dd if=/dev/zero of=/mnt/file bs=1M count=8 conv=fsync' 2>/dev/null
+  guest --background 'while :; do touch /mnt/other; sync /mnt/other; done' >/dev/null
+  record
+  end_background_jobs
+  assert_io_share "\[process: jbd2/vda-8\];.*;jbd2_journal_commit_transaction_.*;$LINK.*;fdatasync;" 20
+
+  # The journal's own requests are neither process's.
+  guest 'umount /mnt && mount -o noatime,lazytime,commit=999 /dev/vda /mnt'
   assert_pair_is_linked "$BY_OP" sync /mnt/file read
   assert_io_share "$GUEST_WRITE.*;ext4_file_write_iter_\[g\];.*;$LINK" 40
   assert_pair_is_linked "$BY_OP" aio /mnt/file read

@@ -75,5 +75,5 @@ test_hung_worker_has_a_stack() {
   read_profile
   assert_at_least "$(weight wait.folded '^worker;clone3?;.*;pwrite[v64]*;.*percpu_rwsem_wait')" 1800000
   assert_contains "$(<summary)" 'Blocked most: worker'
-  assert_lacks "$(<wait.folded)" ppoll
+  assert_equal "$(percent wait.folded '^[^;]*;\[idle\];.*;ppoll;' ';ppoll;')" 100
 }

@@ -21,8 +21,8 @@ typedef struct {
 typedef struct {
   KpSharedHistogram latency;
   KpSharedHistogram size;
-  __u64 carried_ns; /* Of the requests that ended with no stack taken, since the last that had. */
-  __u64 carried_count;
+  __s64 carried_ns; /* Of the requests that ended with no stack taken, since the last that had. */
+  __s64 carried_count;
 } KpDiskTotals;
 
 /* Tells one request from all others. */

@@ -42,6 +42,13 @@ typedef struct {
   GuestDisk disks[KP_MAX_DISKS];
 } Shared;
 
+/* Too large for BPF's stack. */
+typedef struct {
+  __u32 is_used;   /* With the scratch space: these programs can be preempted. */
+  Request request; /* A copy, since the device may finish it meanwhile. */
+  KpRequestSearch search;
+} Workspace;
+
 #define MAP(name, map_type, n_entries, key_type, value_type)                                       \
   struct {                                                                                         \
     __uint (type, BPF_MAP_TYPE_##map_type);                                                        \
@@ -57,7 +64,7 @@ MAP (kp_totals, ARRAY, KP_MAX_DISKS *KP_N_DISK_OPS, __u32, KpDiskTotals);
 MAP (kp_capture_gap, ARRAY, 1, __u32, __u64); /* The I/O time from one capture to the next. */
 MAP (kp_is_recording, ARRAY, 1, __u32, __u32);
 MAP (kp_shared, ARRAY, 1, __u32, Shared);
-MAP (kp_scratch_used, PERCPU_ARRAY, 1, __u32, __u32);
+MAP (kp_workspace, PERCPU_ARRAY, 1, __u32, Workspace);
 MAP (kp_captures, PERF_EVENT_ARRAY, 0, __u32, __u32);
 
 static __always_inline void *
@@ -162,6 +169,15 @@ finish (Request *request)
   bpf_map_delete_elem (&kp_requests, &request->id.handle);
 }
 
+/* Two CPUs may take the same amount at once. Later requests then pay off the debt. */
+static __always_inline __u64
+get_balance (const __s64 *carried)
+{
+  const __s64 balance = *(const volatile __s64 *) carried;
+
+  return balance > 0 ? balance : 0;
+}
+
 /* Picks requests by the time that they took, at random gaps so as not to beat with a pattern. */
 static __always_inline bool
 is_due (const Request *request, const KpDiskTotals *totals, Shared *shared)
@@ -169,7 +185,7 @@ is_due (const Request *request, const KpDiskTotals *totals, Shared *shared)
   const __u64 *gap_ns = get_only (&kp_capture_gap);
   const __u64 now = bpf_ktime_get_ns ();
 
-  if (gap_ns == NULL || totals->carried_ns + (now - request->id.start_ns) <
+  if (gap_ns == NULL || get_balance (&totals->carried_ns) + (now - request->id.start_ns) <
                             *gap_ns / 2 + (*gap_ns * (bpf_get_prandom_u32 () & 0xff) >> 8))
     return false;
   if (now - shared->window_start_ns > WINDOW_NS) {
@@ -180,23 +196,25 @@ is_due (const Request *request, const KpDiskTotals *totals, Shared *shared)
 }
 
 static __always_inline bool
-snapshot_submitter (const Request *request, GuestDisk *disk)
+snapshot_submitter (const Request *request, GuestDisk *disk, KpRequestSearch *search)
 {
-  KpRequestSearch search = {
+  const KpGuestLayout *layout = kp_get_layout ();
+  bool is_found;
+
+  *search = (KpRequestSearch){
     .op = request->op,
     .first_queue = disk->queue,
     .buffer_hva = request->buffer_hva,
     .offset = request->offset,
     .flushed_disk_gva = request->op == KP_DISK_FLUSH ? disk->disk_gva : 0,
   };
-  const bool is_found = kp_snapshot_submitter (&search);
-  const KpGuestLayout *layout = kp_get_layout ();
+  is_found = kp_snapshot_submitter (search);
 
   /* A reboot moves the guest's disks, so a flush that isn't found forgets where it was. */
-  if (request->op == KP_DISK_FLUSH && search.best.agreement == 0)
+  if (request->op == KP_DISK_FLUSH && search->best.agreement == 0)
     disk->disk_gva = 0;
   else if (is_found && layout != NULL)
-    *disk = (GuestDisk){ kp_get_queue (layout, search.best.queue)->disk_gva, search.best.queue };
+    *disk = (GuestDisk){ kp_get_queue (layout, search->best.queue)->disk_gva, search->best.queue };
   return is_found;
 }
 
@@ -204,7 +222,8 @@ static __always_inline bool
 send_capture (void *context, const Request *request, KpDiskTotals *totals, KpScratch *scratch,
               bool has_submitter)
 {
-  const __u64 carried_ns = totals->carried_ns, carried_count = totals->carried_count;
+  const __u64 carried_ns = get_balance (&totals->carried_ns);
+  const __u64 carried_count = get_balance (&totals->carried_count);
   __u64 used = scratch->header.size;
 
   barrier_var (used);
@@ -227,20 +246,21 @@ capture (void *context, Request *request)
 {
   KpDiskTotals *totals = get_totals (request);
   KpScratch *scratch = kp_get_scratch ();
-  __u32 *is_scratch_used = get_only (&kp_scratch_used); /* These programs can be preempted. */
+  Workspace *work = get_only (&kp_workspace);
   Shared *shared = get_only (&kp_shared);
-  Request copy = *request; /* The device may finish it meanwhile. */
   bool has_submitter;
 
-  if (totals == NULL || scratch == NULL || shared == NULL || is_scratch_used == NULL ||
-      *is_scratch_used || !is_due (&copy, totals, shared))
+  if (totals == NULL || scratch == NULL || shared == NULL || work == NULL || work->is_used ||
+      !is_due (request, totals, shared))
     return;
-  *is_scratch_used = true;
+  work->is_used = true;
+  work->request = *request;
   request->is_captured = true;
-  has_submitter = snapshot_submitter (&copy, &shared->disks[copy.disk % KP_MAX_DISKS]);
-  if (!send_capture (context, &copy, totals, scratch, has_submitter))
+  has_submitter = snapshot_submitter (
+      &work->request, &shared->disks[work->request.disk % KP_MAX_DISKS], &work->search);
+  if (!send_capture (context, &work->request, totals, scratch, has_submitter))
     request->is_captured = false;
-  *is_scratch_used = false;
+  work->is_used = false;
 }
 
 static __always_inline int
