@@ -1,5 +1,7 @@
 #include "kvm/kernel/candidate.h"
 
+#include "kvm/kernel/code-rule.h"
+
 #define WORD 8
 #define INTERRUPT_ALIGNMENT 16
 
@@ -121,11 +123,25 @@ has_left_trace (const KpCandidate *self)
   return FALSE;
 }
 
+/* Where the caller is unwound by RBP, any return address below its frame would do. The right one
+ * lies just where its own function's prologue left RSP. */
+static gboolean
+fits_callers_frame (const KpCandidate *self)
+{
+  const KpKernelFrame *caller = &self->stack->frames[1];
+  const guint64 bp = self->snapshot->header.registers[KP_X86_BP];
+
+  return !caller->is_interrupted && caller->frame_gva == bp + 2 * WORD &&
+         (gint64) (bp - caller->sp) ==
+             kp_code_measure_frame (kp_unwinder_get_code (self->unwinder),
+                                    find_function (self, code_gva (caller)));
+}
+
 gboolean
 kp_candidate_is_supported (const KpCandidate *self)
 {
   return self->stack->n_frames == 1 || check_link (self, 0) == KP_REACH_KNOWN ||
-         has_left_trace (self);
+         has_left_trace (self) || fits_callers_frame (self);
 }
 
 void

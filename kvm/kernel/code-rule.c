@@ -175,3 +175,25 @@ kp_code_derive_rule (KpCode *code, guint64 gva)
   find_frame_pointer (&trace, DEAD_END);
   return trace.rule;
 }
+
+gint32
+kp_code_measure_frame (KpCode *code, KpFunction function)
+{
+  guint64 gva = function.start_gva;
+  gint64 size = -1;
+
+  for (guint i = 0; i < 2 * MAX_PROLOGUE_INSTRUCTIONS && !is_fragment (function); i++) {
+    const KpInstruction instruction = kp_code_decode (code, gva);
+    const KpOperation operation = instruction.operation;
+
+    if (size < 0 && operation == KP_OP_SET_BP)
+      size = 0;
+    else if (size >= 0 && (operation == KP_OP_CALL || operation == KP_OP_BRANCH ||
+                           operation == KP_OP_JUMP || instruction.sp_change > 0))
+      break;
+    else if (size >= 0)
+      size -= instruction.sp_change;
+    gva += instruction.size;
+  }
+  return size <= MAX_FRAME_SIZE ? size : -1;
+}

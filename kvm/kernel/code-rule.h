@@ -9,3 +9,6 @@
 /* Returns: the rule for code that was interrupted at @gva. One based on RBP means that the frame
  * pointer holds. */
 KpKernelRule kp_code_derive_rule (KpCode *code, guint64 gva);
+
+/* Returns: how far below its frame pointer @function's prologue leaves RSP, or -1. */
+gint32 kp_code_measure_frame (KpCode *code, KpFunction function);
