@@ -31,5 +31,5 @@ host_tests = {
 
 foreach name, sources : host_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: host_dep)
-  test(name, program, protocol: 'tap', timeout: 300)
+  test(name, program, protocol: 'tap', timeout: 300, env: {'G_TEST_SRCDIR': meson.current_source_dir()})
 endforeach

@@ -1,6 +1,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "src/analysis/disks.h"
+#include "src/analysis/exits.h"
 #include "src/base/encode.h"
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
@@ -213,6 +215,31 @@ test_quantiles (void)
   }
 }
 
+/* Recorded in the lab, of a guest that runs dd. */
+static void
+test_opens_format_1 (void)
+{
+  g_autofree char *path = g_test_build_filename (G_TEST_DIST, "data", "format-1.kvmprof", NULL);
+  g_autoptr (GMappedFile) file = g_mapped_file_new (path, FALSE, NULL);
+  g_autoptr (GBytes) bytes = g_mapped_file_get_bytes (file);
+  g_autoptr (KpProfile) profile = kp_profile_read (bytes, NULL);
+  g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  g_autoptr (GArray) disks = kp_disks_measure (all);
+  g_autoptr (GArray) submitters = kp_submitters_measure (all);
+  g_autoptr (GPtrArray) exits = kp_exits_measure (all);
+  g_autofree char *folded = fold (profile);
+
+  g_assert_cmpuint (kp_profile_get_gaps (profile)->len, ==, 0);
+  g_assert_cmpuint (kp_profile_get_duration_ns (profile), ==, 513247944);
+  g_assert_cmpuint (kp_selection_count_events (all, KP_EVENT_CPU), ==, 44);
+  g_assert_cmpuint (kp_selection_count_events (all, KP_EVENT_WAIT), >, 0);
+  g_assert_nonnull (strstr (folded, "CPU 0/KVM;[guest];[process: "));
+  g_assert_cmpuint (((const KpExitReason *) g_ptr_array_index (exits, 0))->latency.count, ==, 42);
+  g_assert_cmpuint (g_array_index (disks, KpDiskUse, 0).ops[KP_DISK_WRITE].size.sum, ==, 2359296);
+  g_assert_cmpstr (g_array_index (submitters, KpSubmitter, 0).process, ==, "dd");
+  g_assert_cmpuint (g_array_index (submitters, KpSubmitter, 0).time_ns, ==, 62395068);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -222,6 +249,7 @@ main (int argc, char **argv)
   g_test_add_func ("/profile/damage-costs-one-chunk", test_damage_costs_one_chunk);
   g_test_add_func ("/profile/lost-stacks-return-with-the-next-run",
                    test_lost_stacks_return_with_the_next_run);
+  g_test_add_func ("/profile/opens-format-1", test_opens_format_1);
   g_test_add_func ("/profile/later-formats", test_later_formats);
   g_test_add_func ("/histogram/buckets-tile-the-numbers", test_buckets_tile_the_numbers);
   g_test_add_func ("/histogram/quantiles", test_quantiles);

@@ -137,3 +137,22 @@ test_launched_qemu_that_fails() {
   assert_status 1 kvmprof -- qemu-system-x86_64 -no-such-option
   assert_contains "$stderr" 'exited with status 1; check that its command line works'
 }
+
+test_both_programs_install() {
+  meson install -C "$BUILD_DIR" --no-rebuild --quiet --destdir "$WORK/root"
+  assert_matches "$(root/usr/local/bin/kvmprof --version)" '^kvmprof [0-9]'
+  assert_contains "$(ldd root/usr/local/*bin/kvmprof-agent 2>&1 || true)" 'not a dynamic executable'
+}
+
+test_disks_of_a_qemu_without_libvirt() {
+  truncate --size 1M one.img two.img
+  assert_status 0 kvmprof record --duration 1 -o profile -- \
+    qemu-system-x86_64 -nodefaults -display none -m 32 -S \
+    -drive file=one.img,format=raw,if=none,id=first,aio=threads,iops=50 \
+    -device virtio-blk,drive=first -blockdev file,filename=two.img,node-name=file2 \
+    -blockdev raw,file=file2,node-name=raw2 -device virtio-blk,drive=raw2,id=second
+  read_profile
+  assert_json report.json '[.disks[] | [.name, .image, .read.qemu]] ==
+    [["first", "one.img", null], ["second", "two.img", null]] and
+    .facts["disk.0.limits"] == "iops=50" and .facts["disk.1.bus"] == "virtio-blk"'
+}
