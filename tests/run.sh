@@ -3,7 +3,7 @@
 #
 #   tests/run.sh [--all] [--lint]
 #
-#   --all    run the slow tests too: the Intel lab, and guests whose kernel must first be built
+#   --all    run the slow tests too: the Intel lab, and more guest kernels and VM shapes
 #   --lint   run tests/lint.sh too
 # shellcheck source=tests/lab/lib/all.sh
 . "$(dirname "$(realpath "$0")")/lab/lib/all.sh"

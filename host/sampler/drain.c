@@ -97,7 +97,7 @@ take_record (gpointer data, KpCursor bytes)
 static void
 drain_rings (KpDrain *self, guint64 watermark_ns)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   for (guint i = 0; i < self->rings->len; i++) {
     self->snapshot = &self->snapshots[i];
@@ -156,7 +156,7 @@ kp_drain_stop (KpDrain *self)
 static guint64
 collect (KpDrain *self)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   g_array_append_vals (self->sorted, self->incoming->data, self->incoming->len);
   g_array_set_size (self->incoming, 0);
@@ -184,7 +184,7 @@ kp_drain_free (KpDrain *self)
 void
 kp_drain_route (KpDrain *self, guint64 id, KpStream *stream)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   g_hash_table_insert (self->streams_by_id, g_memdup2 (&id, sizeof id), stream);
 }
@@ -225,7 +225,7 @@ kp_drain_deliver (KpDrain *self, guint64 deadline_ns)
 guint64
 kp_drain_count_lost (KpDrain *self, const KpStream *stream)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   return stream != NULL ? stream->n_dropped : self->n_ring_losses;
 }

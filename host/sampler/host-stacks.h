@@ -23,7 +23,7 @@ gboolean kp_host_stacks_catch_up (KpHostStacks *self, GError **error);
 void kp_host_stacks_set_kernel_symbols (KpHostStacks *self, KpKallsyms *symbols);
 
 /* A KpRecordFunc for the side band. */
-void kp_host_stacks_note_record (gpointer self, const KpPerfRecord *record,
+void kp_host_stacks_note_record (gpointer data, const KpPerfRecord *record,
                                  const KpPerfRecord *snapshot);
 
 /* Both also settle @thread's role where they can. */

@@ -16,7 +16,7 @@ typedef struct {
 struct _KpCalls {
   KpCode *code;
   GHashTable *calls;     /* Return address -> KpInstruction */
-  GHashTable *learnt; /* Return address -> Targets, that a pointer has led to. */
+  GHashTable *learnt;    /* Return address -> Targets, that a pointer has led to. */
   GHashTable *jumps;     /* A function's start -> Targets, of its own jumps. */
   GHashTable *reachable; /* A function's start -> Targets, of theirs too. */
 };

@@ -8,7 +8,7 @@ typedef struct _KpCalls KpCalls;
 typedef enum {
   KP_REACH_NEVER,
   KP_REACH_POSSIBLY, /* Through a pointer, which may have pointed anywhere. */
-  KP_REACH_KNOWN, /* Directly, by direct tail calls, or as it has been seen to before. */
+  KP_REACH_KNOWN,    /* Directly, by direct tail calls, or as it has been seen to before. */
 } KpReach;
 
 /* @code is borrowed. */

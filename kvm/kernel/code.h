@@ -30,7 +30,7 @@ typedef struct {
 typedef enum {
   KP_FUNCTION_UNKNOWN, /* Code without a symbol, such as the kernel generates. */
   KP_FUNCTION_ORDINARY,
-  KP_FUNCTION_COLD,           /* The rarely run part of another, which jumps to it. */
+  KP_FUNCTION_COLD, /* The rarely run part of another, which jumps to it. */
   KP_FUNCTION_CONTEXT_SWITCH,
   KP_FUNCTION_INDIRECT_THUNK, /* Stands for an indirect call or jump: a retpoline. */
   KP_FUNCTION_RETURN_THUNK,   /* Stands for a return. */

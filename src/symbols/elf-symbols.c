@@ -54,7 +54,7 @@ next_section (Elf *elf, Elf_Scn *section, guint type, GElf_Shdr *header)
 static void
 add_table (KpElfSymbols *self, Elf *elf, guint type)
 {
-  GElf_Shdr header, unused;
+  GElf_Shdr header = { 0 }, unused;
   Elf_Data *table = elf_getdata (next_section (elf, NULL, type, &header), NULL);
   Elf_Data *versions = NULL;
   GElf_Sym entry;

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -43,13 +44,15 @@ escape (char *out, const char *bytes, size_t size)
 bool
 frame_write (int fd, uint32_t job, FrameType type, const void *payload, size_t size)
 {
-  const uint32_t header[] = { job, type };
+  const uint32_t words[] = { job, type };
+  char header[sizeof words];
   char wire[2 * MAX_SIZE + 2];
   char *end = wire;
 
   assert (size <= FRAME_MAX_PAYLOAD);
   *end++ = DELIMITER;
-  end = escape (end, (const char *) header, sizeof header);
+  memcpy (header, words, sizeof header);
+  end = escape (end, header, sizeof header);
   end = escape (end, payload, size);
   *end++ = DELIMITER;
   return write_all (fd, wire, end - wire);

@@ -44,6 +44,7 @@ inner (void)
 APART static void
 outer (void)
 {
+  /* NOLINTNEXTLINE(bugprone-signal-handler): it only moves the stack pointer. */
   volatile char *scratch = alloca (sink % 64 + 1);
 
   for (scratch[0] = 0; scratch[0] == 0;)

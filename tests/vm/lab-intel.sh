@@ -1,0 +1,34 @@
+# shellcheck shell=bash disable=SC2154
+# The Intel lab. Its tests share one guest, since booting it takes minutes.
+
+slow=yes
+time_limit=1800
+
+test_guest_runs_under_kvm_intel_with_ept() {
+  use_host --vendor intel
+  use_closed_guest
+  assert_equal "$(host cat /sys/module/kvm_intel/parameters/ept)" Y
+  assert_contains "$(guest dmesg)" 'Hypervisor detected: KVM'
+  assert_equal "$(host stat -c %U "/proc/$(domain_pid)")" libvirt-qemu "QEMU's user"
+}
+
+test_files_cross_both_ways() {
+  use_host --vendor intel
+  head -c 1000000 /dev/urandom >sent
+  host cp sent received
+  cmp sent received || fail "bytes changed on the way"
+}
+
+# The guest's RSP stays in the CPU, so every stack has to be searched for.
+test_whole_stacks_and_exits() {
+  use_host --vendor intel
+  use_closed_guest
+  load_whole_kernel
+  record_at_least 1500 2 host kvmprof --domain vm1 -F 999
+  assert_json report.json '.facts["guest.stacks"] == "search" and .facts["host.isa"] == "vmx" and
+    any(.exits[]; .reason == "EXTERNAL_INTERRUPT" and .isa == "vmx" and .code == 1 and .count > 0)'
+  assert_whole_guest_stacks 90
+  assert_stack '\[process: faults\];asm_exc_page_fault_\[g\];.*;handle_mm_fault_\[g\]'
+  assert_stack '\[process: network\];entry_SYSCALL_64.*;net_rx_action_\[g\]'
+  assert_stack '_\[g\];\[exit: [A-Z_]*\];clone.*;kvm_cpu_exec;.*;vmx_[a-z_]*_\[k\]'
+}
