@@ -244,8 +244,8 @@ test_waits (void)
 
   assert_json (profile, NULL, "$.waits[*].cause", "[\"dirty-limit\",\"global-lock\"]");
   assert_folded (profile, &(KpFilter){ .from_ns = 1200 * KP_NS_PER_MS }, KP_EVENT_WAIT,
-                 "worker;pthread_cond_timedwait 800000\n"
-                 "worker;pwrite;vfs_write_[k];balance_dirty_pages.isra.0_[k] 300000\n");
+                 "worker;pwrite;vfs_write_[k];balance_dirty_pages.isra.0_[k] 300000\n"
+                 "worker;[idle];pthread_cond_timedwait 800000\n");
 }
 
 static void
