@@ -1,6 +1,8 @@
 #include "host/sampler/bpf-map.h"
 
 #include <bpf/bpf.h>
+
+#include "src/base/error.h"
 #include <errno.h>
 
 #define BATCH_SIZE 64 /* Far above any hash bucket's length, which a batch must hold. */
@@ -30,4 +32,11 @@ void
 kp_bpf_map_delete (const struct bpf_map *map, const void *key)
 {
   bpf_map_delete_elem (bpf_map__fd (map), key);
+}
+
+gboolean
+kp_bpf_map_connect_output (gpointer map, int cpu, int event_fd, GError **error)
+{
+  return bpf_map_update_elem (bpf_map__fd (map), &cpu, &event_fd, BPF_ANY) == 0 ||
+         kp_fail_errno (error, "BPF can't write to CPU %d's buffer", cpu);
 }

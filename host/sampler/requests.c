@@ -75,11 +75,7 @@ keep_stack (gpointer data, const KpFrame *frames, guint n_frames)
       break;
     }
   }
-  request->frames =
-      g_array_append_vals (g_array_new (FALSE, FALSE, sizeof (KpFrame)), frames, n_frames);
-  for (guint i = 0; i < n_frames; i++)
-    kp_frame_keep_strings (&g_array_index (request->frames, KpFrame, i),
-                           request->requests->strings);
+  request->frames = kp_frames_copy (frames, n_frames, request->requests->strings);
 }
 
 static void
@@ -107,16 +103,6 @@ take_capture (gpointer data, const KpPerfRecord *record, const KpPerfRecord *vcp
                      keep_stack, request);
 }
 
-static gboolean
-connect_captures (gpointer data, int cpu, int event_fd, GError **error)
-{
-  const KpRequests *self = data;
-  const int outputs = bpf_map__fd (kp_disk_hooks_get_map (self->hooks, "kp_captures"));
-
-  return bpf_map_update_elem (outputs, &cpu, &event_fd, BPF_ANY) == 0 ||
-         kp_fail_errno (error, "BPF can't write to CPU %d's buffer", cpu);
-}
-
 KpRequests *
 kp_requests_new (KpSession *session, const KpDiskHooks *hooks)
 {
@@ -126,7 +112,8 @@ kp_requests_new (KpSession *session, const KpDiskHooks *hooks)
   *self = (KpRequests){ session, hooks, kp_disk_hooks_get_map (hooks, "kp_latencies"),
                         g_hash_table_new_full (hash_id, ids_equal, NULL, request_free),
                         g_string_chunk_new (4096) };
-  if (!kp_sampler_add_output (session->sampler, "io-stacks", connect_captures, take_capture, self,
+  if (!kp_sampler_add_output (session->sampler, "io-stacks",
+                              kp_disk_hooks_get_map (hooks, "kp_captures"), take_capture, self,
                               &error))
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "io-stacks", "Disk requests have no stacks", error->message });

@@ -1,6 +1,7 @@
 /* The perf events of one recording. Add streams, start, then deliver from time to time. */
 #pragma once
 
+#include "host/sampler/bpf-map.h"
 #include "host/sampler/stream.h"
 
 #include <sys/types.h>
@@ -33,7 +34,7 @@ void kp_sampler_add_clock (KpSampler *self, int program_fd, KpRecordFunc func, g
 void kp_sampler_add_side_band (KpSampler *self, KpRecordFunc func, gpointer data);
 
 /* What a BPF program writes, as the raw bytes of samples that also hold the host's stacks. */
-gboolean kp_sampler_add_output (KpSampler *self, const char *name, KpConnectOutput connect,
+gboolean kp_sampler_add_output (KpSampler *self, const char *name, const struct bpf_map *outputs,
                                 KpRecordFunc func, gpointer data, GError **error);
 
 /* Likewise, but each record comes as the snapshot of the sample that follows it. */

@@ -41,7 +41,6 @@ typedef struct {
 struct _KpWaits {
   KpSession *session;
   const struct bpf_map *map;
-  const struct bpf_map *outputs;
   GHashTable *sites;
   GStringChunk *strings; /* Guest frames only lend theirs. */
   gboolean has_baseline;
@@ -119,10 +118,7 @@ keep_stack (gpointer data, const KpFrame *frames, guint n_frames)
     }
   }
 
-  reading->frames =
-      g_array_append_vals (g_array_new (FALSE, FALSE, sizeof (KpFrame)), frames, n_frames);
-  for (guint i = 0; i < n_frames; i++)
-    kp_frame_keep_strings (&g_array_index (reading->frames, KpFrame, i), reading->waits->strings);
+  reading->frames = kp_frames_copy (frames, n_frames, reading->waits->strings);
   reading->awaits_stack = FALSE;
 }
 
@@ -145,26 +141,16 @@ take_capture (gpointer data, const KpPerfRecord *record, const KpPerfRecord *sna
   kp_session_unwind (self->session, thread, record, snapshot, keep_stack, reading);
 }
 
-static gboolean
-connect_captures (gpointer data, int cpu, int event_fd, GError **error)
-{
-  const KpWaits *self = data;
-
-  return bpf_map_update_elem (bpf_map__fd (self->outputs), &cpu, &event_fd, BPF_ANY) == 0 ||
-         kp_fail_errno (error, "BPF can't write to CPU %d's buffer", cpu);
-}
-
 KpWaits *
 kp_waits_new (KpSession *session, const struct bpf_map *sites, const struct bpf_map *outputs)
 {
   KpWaits *self = g_new (KpWaits, 1);
   g_autoptr (GError) error = NULL;
 
-  *self = (KpWaits){ session, sites, outputs,
+  *self = (KpWaits){ session, sites,
                      g_hash_table_new_full (kp_hash_u64_key, sites_equal, site_free, NULL),
                      g_string_chunk_new (4096) };
-  if (!kp_sampler_add_output (session->sampler, "wait-stacks", connect_captures, take_capture, self,
-                              &error))
+  if (!kp_sampler_add_output (session->sampler, "wait-stacks", outputs, take_capture, self, &error))
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "wait-stacks", "Only long waits have stacks", error->message });
   return self;

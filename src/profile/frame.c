@@ -10,3 +10,14 @@ kp_frame_keep_strings (KpFrame *self, GStringChunk *strings)
     if (*texts[i] != NULL)
       *texts[i] = g_string_chunk_insert_const (strings, *texts[i]);
 }
+
+GArray *
+kp_frames_copy (const KpFrame *frames, guint n_frames, GStringChunk *strings)
+{
+  GArray *copy =
+      g_array_append_vals (g_array_new (FALSE, FALSE, sizeof (KpFrame)), frames, n_frames);
+
+  for (guint i = 0; i < n_frames; i++)
+    kp_frame_keep_strings (&g_array_index (copy, KpFrame, i), strings);
+  return copy;
+}

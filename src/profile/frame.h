@@ -60,3 +60,6 @@ kp_layer_is_guest (KpLayer layer)
 
 /* Makes @self borrow its strings from @strings instead. */
 void kp_frame_keep_strings (KpFrame *self, GStringChunk *strings);
+
+/* Returns: (transfer full): a copy of @frames that borrows its strings from @strings. */
+GArray *kp_frames_copy (const KpFrame *frames, guint n_frames, GStringChunk *strings);
