@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Disk requests, from the guest's process to the host's file system.
 
-slow_tests=(test_qcow2_and_ext4 test_io_uring test_linux_5_10_guest)
+slow_tests=(test_native_aio_and_linux_6_12_guest test_io_uring test_qcow2_and_ext4
+  test_linux_5_10_guest test_linux_6_12_host)
 
 readonly HALF=$((4 * 1024 * 1024))
 readonly BY_OFFSET="if .offset < $HALF then \"three\" else \"one\" end"
@@ -152,4 +153,13 @@ test_qcow2_and_ext4() {
 test_linux_5_10_guest() {
   use_guest --kernel 5.10
   assert_pair_is_linked "$BY_OFFSET" shared /dev/vda
+}
+
+test_linux_6_12_host() {
+  use_host --kernel 6.12
+  use_guest --disk-driver "cache='none' io='io_uring'"
+  assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
+  assert_json report.json '.gaps == [] and (.exits | length > 0) and
+    .stacks.guest.complete > 0.9 * .stacks.guest.total and
+    all(.budget[] | select(.role == "vcpu"); .unaccounted_ns <= 0.02 * .wall_ns)'
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Finding a real KVM guest, and recording its host side.
 
-slow_tests=(test_session_domain test_vhost_and_io_uring_threads)
+slow_tests=(test_hidden_host_addresses test_session_domain test_vhost_and_io_uring_threads)
 
 # record OPTION...: a short look at the host's side alone.
 record() {
@@ -94,6 +94,7 @@ test_launch_on_kvm_without_libvirt() {
     qemu-system-x86_64 -accel kvm -nodefaults -display none -m 32 -boot reboot-timeout=0
   read_profile
   assert_json report.json '.facts["recording.scope"] == "threads" and (.exits | length > 0) and
+    any(.gaps[]; .id == "guest-not-linux") and
     any(.threads[]; .role == "vcpu" and .samples > 0) and
     .stacks.host.complete >= 0.95 * .stacks.host.total'
   assert_at_least "$(weight cpu.folded ';clone3;start_thread;.*;kvm_cpu_exec;')" 1

@@ -36,6 +36,8 @@ test_budget_and_exits_agree_with_the_kernel() {
   jq '.budget[] | select(.role == "vcpu")' report.json | tee vcpu.json
   assert_json vcpu.json '.unaccounted_ns <= 0.02 * .wall_ns and
     .guest_kernel_ns > 0 and .kvm_ns > 0 and .idle_ns > 0'
+  assert_at_least "$(weight wait.folded \
+    '^CPU 0/KVM;\[idle\];\[guest\];.*;do_idle_\[g\];.*;\[exit: HLT\];.*;kvm_vcpu_block_')" 1
   assert_near "$(jq .running_ns vcpu.json)" $((after[0] - before[0])) 5 "time on a CPU"
   assert_near "$(jq '.running_ns + .run_queue_ns' vcpu.json)" \
     $((after[0] + after[1] - before[0] - before[1])) 5 "runnable time"
