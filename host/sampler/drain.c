@@ -33,6 +33,7 @@ struct _KpDrain {
   GArray *incoming;
   gsize queued_bytes;
   guint64 watermark_ns;
+  guint64 n_breaks;
   guint64 n_ring_losses;
 
   Item *snapshots; /* The drain thread's: for each ring, one that waits for its sample. */
@@ -101,7 +102,8 @@ drain_rings (KpDrain *self, guint64 watermark_ns)
 
   for (guint i = 0; i < self->rings->len; i++) {
     self->snapshot = &self->snapshots[i];
-    kp_ring_drain (g_ptr_array_index (self->rings, i), take_record, self);
+    if (!kp_ring_drain (g_ptr_array_index (self->rings, i), take_record, self))
+      self->n_breaks++;
   }
   self->watermark_ns = watermark_ns;
 }
@@ -227,5 +229,8 @@ kp_drain_count_lost (KpDrain *self, const KpStream *stream)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
-  return stream != NULL ? stream->n_dropped : self->n_ring_losses;
+  if (stream == NULL)
+    return self->n_ring_losses;
+  /* What followed a broken record is not known, and so is counted as one tick. */
+  return stream->n_dropped + (stream->attr.config == PERF_COUNT_SW_CPU_CLOCK ? self->n_breaks : 0);
 }

@@ -113,8 +113,11 @@ kp_requests_new (KpSession *session, const KpDiskHooks *hooks)
                         g_hash_table_new_full (hash_id, ids_equal, NULL, request_free),
                         g_string_chunk_new (4096) };
   if (!kp_sampler_add_output (session->sampler, "io-stacks",
-                              kp_disk_hooks_get_map (hooks, "kp_captures"), take_capture, self,
-                              &error))
+                              kp_disk_hooks_get_map (hooks, "kp_captures"), TRUE, take_capture,
+                              self, &error) ||
+      !kp_sampler_add_output (session->sampler, "io-stacks",
+                              kp_disk_hooks_get_map (hooks, "kp_iou_captures"), FALSE, take_capture,
+                              self, &error))
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "io-stacks", "Disk requests have no stacks", error->message });
   return self;

@@ -98,7 +98,7 @@ kp_ring_get_fd (const KpRing *self)
   return self->fd;
 }
 
-void
+gboolean
 kp_ring_drain (KpRing *self, KpRingFunc func, gpointer data)
 {
   const guint8 *bytes = (const guint8 *) self->control + self->control->data_offset;
@@ -110,6 +110,10 @@ kp_ring_drain (KpRing *self, KpRingFunc func, gpointer data)
     /* Records are aligned to eight bytes, so a header never wraps. */
     const gsize size = ((const struct perf_event_header *) (bytes + offset))->size;
 
+    if (size < sizeof (struct perf_event_header) || size > head - tail) {
+      __atomic_store_n (&self->control->data_tail, head, __ATOMIC_RELEASE);
+      return FALSE;
+    }
     if (size <= before_end) {
       func (data, kp_cursor (bytes + offset, size));
     } else {
@@ -120,4 +124,5 @@ kp_ring_drain (KpRing *self, KpRingFunc func, gpointer data)
     tail += size;
     __atomic_store_n (&self->control->data_tail, tail, __ATOMIC_RELEASE);
   }
+  return TRUE;
 }

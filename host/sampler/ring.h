@@ -20,4 +20,5 @@ gsize kp_ring_get_size (const KpRing *self);
 /* Returns: (transfer none): readable when the ring is a quarter full. */
 int kp_ring_get_fd (const KpRing *self);
 
-void kp_ring_drain (KpRing *self, KpRingFunc func, gpointer data);
+/* Returns: FALSE if it met a broken record, and dropped the rest. */
+gboolean kp_ring_drain (KpRing *self, KpRingFunc func, gpointer data);

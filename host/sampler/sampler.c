@@ -259,11 +259,13 @@ open_outputs (KpSampler *self, KpStream *stream, KpConnectOutput connect, gpoint
 
 gboolean
 kp_sampler_add_output (KpSampler *self, const char *name, const struct bpf_map *outputs,
-                       KpRecordFunc func, gpointer data, GError **error)
+                       gboolean with_user_stack, KpRecordFunc func, gpointer data, GError **error)
 {
   KpStream *stream = add_stream (self, name, PERF_COUNT_SW_BPF_OUTPUT, func, data);
 
   ask_for_stacks (self, &stream->attr);
+  if (!with_user_stack)
+    stream->attr.sample_type &= ~(guint64) (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
   return open_outputs (self, stream, kp_bpf_map_connect_output, (gpointer) outputs, error);
 }
 

@@ -35,7 +35,8 @@ void kp_sampler_add_side_band (KpSampler *self, KpRecordFunc func, gpointer data
 
 /* What a BPF program writes, as the raw bytes of samples that also hold the host's stacks. */
 gboolean kp_sampler_add_output (KpSampler *self, const char *name, const struct bpf_map *outputs,
-                                KpRecordFunc func, gpointer data, GError **error);
+                                gboolean with_user_stack, KpRecordFunc func, gpointer data,
+                                GError **error);
 
 /* Likewise, but each record comes as the snapshot of the sample that follows it. */
 gboolean kp_sampler_add_snapshots (KpSampler *self, KpConnectOutput connect, gpointer data,

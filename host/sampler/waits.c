@@ -150,7 +150,8 @@ kp_waits_new (KpSession *session, const struct bpf_map *sites, const struct bpf_
   *self = (KpWaits){ session, sites,
                      g_hash_table_new_full (kp_hash_u64_key, sites_equal, site_free, NULL),
                      g_string_chunk_new (4096) };
-  if (!kp_sampler_add_output (session->sampler, "wait-stacks", outputs, take_capture, self, &error))
+  if (!kp_sampler_add_output (session->sampler, "wait-stacks", outputs, TRUE, take_capture, self,
+                              &error))
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "wait-stacks", "Only long waits have stacks", error->message });
   return self;

@@ -9,6 +9,8 @@
 #include "kvm/bpf/submitter.bpf.h"
 
 #define EIOCBQUEUED 529
+#define SNAPSHOT_SIZE_MASK 0x7fff
+#define PF_IO_WORKER 0x10
 #define PF_WQ_WORKER 0x20
 
 /* Bounds a burst, before the loader has raised kp_capture_gap. */
@@ -66,6 +68,7 @@ MAP (kp_is_recording, ARRAY, 1, __u32, __u32);
 MAP (kp_shared, ARRAY, 1, __u32, Shared);
 MAP (kp_workspace, PERCPU_ARRAY, 1, __u32, Workspace);
 MAP (kp_captures, PERF_EVENT_ARRAY, 0, __u32, __u32);
+MAP (kp_iou_captures, PERF_EVENT_ARRAY, 0, __u32, __u32);
 
 static __always_inline void *
 get_only (void *map)
@@ -93,6 +96,14 @@ add_to_histogram (KpSharedHistogram *histogram, __u64 value)
     __sync_fetch_and_add (&histogram->buckets[bucket], 1);
   __sync_fetch_and_add (&histogram->sum, value);
   __sync_fetch_and_add (&histogram->count, 1);
+}
+
+static __always_inline bool
+has_task_flag (unsigned int flag)
+{
+  const struct task_struct___disk *task = (const void *) bpf_get_current_task ();
+
+  return BPF_CORE_READ (task, flags) & flag;
 }
 
 static __always_inline bool
@@ -218,22 +229,31 @@ snapshot_submitter (const Request *request, GuestDisk *disk, KpRequestSearch *se
   return is_found;
 }
 
+/* Asked for the user stack of an io_uring worker, which has none, Linux 6.1 writes a word past the
+ * record. If a tick has come meanwhile, that word is the header of its sample. */
+static __always_inline long
+output (void *context, void *bytes, __u64 size)
+{
+  if (has_task_flag (PF_IO_WORKER))
+    return bpf_perf_event_output (context, &kp_iou_captures, BPF_F_CURRENT_CPU, bytes, size);
+  return bpf_perf_event_output (context, &kp_captures, BPF_F_CURRENT_CPU, bytes, size);
+}
+
 static __always_inline bool
 send_capture (void *context, const Request *request, KpDiskTotals *totals, KpScratch *scratch,
               bool has_submitter)
 {
   const __u64 carried_ns = get_balance (&totals->carried_ns);
   const __u64 carried_count = get_balance (&totals->carried_count);
-  __u64 used = scratch->header.size;
+  /* The verifier keeps a mask's bound through a spill to the stack, but not a comparison's. */
+  const __u64 used = *(volatile __u32 *) &scratch->header.size & SNAPSHOT_SIZE_MASK;
 
-  barrier_var (used);
-  if (used > sizeof *scratch - sizeof (KpRequestCapture))
+  if (used != scratch->header.size)
     return false;
   *(KpRequestCapture *) (scratch->bytes + used) =
       (KpRequestCapture){ request->id,   request->offset, carried_ns,   carried_count,
                           request->disk, request->op,     has_submitter };
-  if (bpf_perf_event_output (context, &kp_captures, BPF_F_CURRENT_CPU, scratch,
-                             used + sizeof (KpRequestCapture)) != 0)
+  if (output (context, scratch, used + sizeof (KpRequestCapture)) != 0)
     return false;
   __sync_fetch_and_add (&totals->carried_ns, -carried_ns);
   __sync_fetch_and_add (&totals->carried_count, -carried_count);
@@ -299,10 +319,9 @@ SEC ("fentry")
 int
 kp_on_flush (const __u64 *args)
 {
-  const struct task_struct___disk *task = (const void *) bpf_get_current_task ();
-
-  if (is_qemu () || (BPF_CORE_READ (task, flags) & PF_WQ_WORKER))
-    begin ((const void *) args[0], &(Request){ .id.handle = (__u64) task, .op = KP_DISK_FLUSH });
+  if (is_qemu () || has_task_flag (PF_WQ_WORKER))
+    begin ((const void *) args[0],
+           &(Request){ .id.handle = bpf_get_current_task (), .op = KP_DISK_FLUSH });
   return 0;
 }
 
