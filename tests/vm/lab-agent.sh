@@ -127,12 +127,17 @@ test_hidden_addresses() {
   assert_source 'agent (virtio-serial)'
 }
 
+agent_gives_symbols() {
+  record 1 --guest-symbols agent
+  jq -e '.facts["guest.symbols"] == "agent (virtio-serial)"' report.json >/dev/null
+}
+
+# The agent first finishes what the dead client asked for, which may outlast a short recording.
 test_client_dies_mid_reply() {
   use_guest_with_channels
   start_agent virtio-serial
   assert_equal "$(host "$BUILD_DIR/tests/vm/workloads/agent-peer $CHANNEL")" answered
-  record 1 --guest-symbols agent
-  assert_source 'agent (virtio-serial)'
+  assert_eventually 120 agent_gives_symbols
 }
 
 test_vsock_answers_only_the_host() {
