@@ -13,7 +13,7 @@ record() {
 test_whole_host_stacks_during_disk_writes() {
   use_guest
   write_to_disk
-  record_at_least 2000 10 host kvmprof --domain vm1 -F 499
+  record_at_least 2000 12 host kvmprof --domain vm1 -F 199
   assert_at_most "$(wc -l <<<"$stdout")" 23 "the summary's lines"
   assert_matches "$(tail -n 3 <<<"$stdout")" '^Whole stacks: '
 
