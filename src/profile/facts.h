@@ -6,6 +6,7 @@
 #define KP_FACT_PID "target.pid"
 #define KP_FACT_PAUSED "target.paused" /* Why; absent if the VM was never seen paused. */
 #define KP_FACT_FREQUENCY "recording.frequency_hz"
+#define KP_FACT_STARTED "recording.started"
 #define KP_FACT_ENDED_BY "recording.ended_by"
 #define KP_FACT_GUEST_KERNEL "guest.kernel"
 #define KP_FACT_GUEST_SYMBOLS "guest.symbols"
@@ -18,6 +19,25 @@
 
 /* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
 #define KP_FACT_DISK_FORMAT "disk.%u.%s"
+
+/* Of the cgroups that limit the VM, innermost first: "cgroup.0.path", "cgroup.0.cpu.max"... */
+#define KP_FACT_CGROUP_FORMAT "cgroup.%u.%s"
+/* What remedies must know of the VM and its host; absent where it is unknown or doesn't apply. */
+#define KP_FACT_LIBVIRT "target.libvirt" /* The URI. */
+#define KP_FACT_PINNING "vm.pinning"
+#define KP_FACT_HUGE_PAGES "vm.huge_pages_kib"
+#define KP_FACT_PREALLOCATED "vm.preallocated"
+#define KP_FACT_SWAPPED "vm.swapped_kib"
+#define KP_FACT_KVMCLOCK "vm.kvmclock"
+#define KP_FACT_HOST_CPUS "host.cpus"
+#define KP_FACT_HALT_POLL "host.halt_poll_ns"
+#define KP_FACT_THP "host.transparent_hugepage"
+
+/* How KP_FACT_PAUSED starts for the two causes that an administrator can undo. */
+#define KP_PAUSED_BY_USER "a user suspended it"
+#define KP_PAUSED_BY_DISK "a disk had an I/O error"
+
+#define KP_STARTED_FORMAT "%FT%T%:z"
 
 #define KP_ENDED_BY_DURATION "duration"
 #define KP_ENDED_BY_SIGNAL "signal"

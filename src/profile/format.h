@@ -1,8 +1,11 @@
 /* The numbers of the profile file, which docs/formats.md describes. */
 #pragma once
 
+#include "src/base/time.h"
+
 #define KP_FORMAT_MAGIC "KVMPROF\n"
 #define KP_FORMAT_VERSION 1
+#define KP_FORMAT_RUN_NS (60 * KP_NS_PER_S) /* At most. */
 
 #define KP_CHUNK_RECORDS 1
 #define KP_CHUNK_REQUIRED 0x1 /* A reader that doesn't know the chunk's type must give up. */

@@ -1,10 +1,12 @@
 core_sources += files(
   'chunk.c',
+  'excerpt.c',
   'frame.c',
   'histogram.c',
   'profile.c',
   'reader.c',
   'stack-table.c',
+  'tail.c',
   'thread.c',
   'writer.c',
 )

@@ -97,7 +97,10 @@ kp_profile_extend_to (KpProfile *self, guint64 time_ns)
 void
 kp_profile_set_fact (KpProfile *self, const char *key, const char *value)
 {
-  g_tree_insert (self->facts, keep (self, key), keep (self, value));
+  if (value != NULL)
+    g_tree_insert (self->facts, keep (self, key), keep (self, value));
+  else
+    g_tree_remove (self->facts, key);
 }
 
 void

@@ -29,7 +29,8 @@ KpStackTable *kp_profile_get_stacks (const KpProfile *self);
 guint64 kp_profile_get_duration_ns (const KpProfile *self);
 void kp_profile_extend_to (KpProfile *self, guint64 time_ns);
 
-/* A later fact, gap or thread replaces an earlier one with the same key or id. */
+/* A later fact, gap or thread replaces an earlier one with the same key or id. A NULL @value
+ * removes the fact. */
 void kp_profile_set_fact (KpProfile *self, const char *key, const char *value);
 void kp_profile_set_gap (KpProfile *self, const KpGap *gap);
 void kp_profile_set_thread (KpProfile *self, const KpThread *thread);

@@ -24,3 +24,9 @@
 #define KP_TALLY_DISK_SIZE "disk.size"
 #define KP_TALLY_DISK_QEMU_TIME "disk.qemu-time"
 #define KP_TALLY_DISK_QEMU_SIZE "disk.qemu-size"
+
+#define KP_TALLY_RIVAL "rival"
+#define KP_TALLY_MAJOR_FAULTS "major-faults"
+#define KP_TALLY_CGROUP "cgroup"
+#define KP_CGROUP_THROTTLINGS "throttlings"
+#define KP_CGROUP_MEMORY_HITS "memory-limit-hits"

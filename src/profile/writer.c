@@ -9,8 +9,6 @@
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
 
-#define RUN_NS (60 * KP_NS_PER_S)
-
 struct _KpWriter {
   int fd;
   gboolean wrote_header;
@@ -283,7 +281,7 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
   self->chunk_start_ns = time_ns;
   self->last_event_ns = time_ns;
   /* The next chunk will last about a second, and must end within its run's minute. */
-  if (time_ns + KP_NS_PER_S >= self->run_start_ns + RUN_NS)
+  if (time_ns + KP_NS_PER_S >= self->run_start_ns + KP_FORMAT_RUN_NS)
     start_run (self);
   return kp_file_write (self->fd, file->data, file->len) ||
          kp_fail (
