@@ -14,9 +14,8 @@
 #define MAX_DELIVERY_NS (200 * KP_NS_PER_MS)
 
 static const KpSource *const sources[] = {
-  &kp_cpu_source,
-  &kp_schedule_source,
-  &kp_disk_source,
+  &kp_cpu_source,   &kp_schedule_source, &kp_disk_source,
+  &kp_limit_source, &kp_memory_source,   &kp_setting_source,
 };
 
 struct _KpRecorder {
@@ -102,7 +101,7 @@ note_facts (KpRecorder *self)
 {
   const KpSession *session = &self->session;
   g_autoptr (GDateTime) now = g_date_time_new_now_local ();
-  g_autofree char *started = g_date_time_format (now, "%FT%T%:z");
+  g_autofree char *started = g_date_time_format (now, KP_STARTED_FORMAT);
   KpWriter *writer = session->writer;
   struct utsname host;
 
@@ -111,7 +110,7 @@ note_facts (KpRecorder *self)
   if (kp_vm_get_uuid (session->vm) != NULL)
     kp_writer_set_fact (writer, KP_FACT_UUID, "%s", kp_vm_get_uuid (session->vm));
   kp_writer_set_fact (writer, KP_FACT_FREQUENCY, "%u", session->frequency_hz);
-  kp_writer_set_fact (writer, "recording.started", "%s", started);
+  kp_writer_set_fact (writer, KP_FACT_STARTED, "%s", started);
   kp_writer_set_fact (writer, "recording.scope", "%s",
                       kp_sampler_follows_cgroup (session->sampler) ? "cgroup" : "threads");
   kp_writer_set_fact (writer, "recording.kvmprof", "%s", KP_VERSION);

@@ -4,6 +4,7 @@
 #include "host/target/vm.h"
 #include "kvm/guest.h"
 
+#define KP_RECORDER_DEFAULT_HZ 99
 #define KP_RECORDER_STEP_MS 50
 
 typedef struct _KpRecorder KpRecorder;

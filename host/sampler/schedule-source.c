@@ -2,17 +2,22 @@
 #include <bpf/bpf.h>
 #include <sys/stat.h>
 
+#include "host/sampler/bpf-map.h"
 #include "host/sampler/bpf/schedule-abi.h"
 #include "host/sampler/bpf/schedule.skel.h"
 #include "host/sampler/budgets.h"
 #include "host/sampler/exits.h"
 #include "host/sampler/source.h"
 #include "host/sampler/waits.h"
+#include "src/base/time.h"
 #include "src/profile/facts.h"
 
 #define EXIT_REASONS_PER_VCPU 40
 #define SPARE_VCPUS 8 /* For those that are plugged in later. */
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
+
+/* Less than this in a second is not worth its room in the file. */
+#define LEAST_RIVAL_NS KP_NS_PER_MS
 
 typedef struct {
   KpSession *session;
@@ -20,6 +25,7 @@ typedef struct {
   KpBudgets *budgets;
   KpWaits *waits;
   KpExits *exits; /* (nullable) */
+  gboolean has_begun;
   guint64 n_lost_waits;
   guint64 n_lost_exits;
 } Schedule;
@@ -145,12 +151,29 @@ open_source (KpSession *session)
 }
 
 static void
+take_rival (gpointer data, const void *key, const void *value)
+{
+  const Schedule *self = data;
+  const KpRivalKey *rival = key;
+  const guint64 waited_ns = *(const guint64 *) value;
+  g_autofree char *name = g_strndup (rival->name, sizeof rival->name);
+
+  kp_bpf_map_delete (self->bpf->maps.kp_rivals, key);
+  if (self->has_begun && waited_ns >= LEAST_RIVAL_NS)
+    kp_writer_add_tally (self->session->writer, NULL,
+                         &(KpTallyKey){ KP_TALLY_RIVAL, name, rival->pid },
+                         &(KpHistogram){ .sum = waited_ns });
+}
+
+static void
 tick (gpointer data, guint64 now_ns)
 {
   Schedule *self = data;
   KpWriter *writer = self->session->writer;
 
   kp_budgets_tick (self->budgets, now_ns);
+  kp_bpf_map_foreach (self->bpf->maps.kp_rivals, take_rival, self);
+  self->has_begun = TRUE;
   if (self->exits != NULL) {
     kp_exits_tick (self->exits, self->bpf->bss->kp_isa);
     kp_writer_add_lost (writer, "exits",

@@ -25,3 +25,6 @@ typedef struct {
 extern const KpSource kp_cpu_source;
 extern const KpSource kp_schedule_source;
 extern const KpSource kp_disk_source;
+extern const KpSource kp_limit_source;
+extern const KpSource kp_memory_source;
+extern const KpSource kp_setting_source;

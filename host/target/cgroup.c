@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "host/target/proc.h"
+#include "src/base/compare.h"
 
 /* Room for helpers such as swtpm, vhost threads and a shell, but not for a whole login session,
  * whose stacks would be copied only to be thrown away. */
@@ -105,4 +106,34 @@ kp_cgroup_find (pid_t pid)
 
   folder = g_build_filename (mount, path, NULL);
   return is_crowded (folder) ? NULL : g_steal_pointer (&folder);
+}
+
+static int
+compare_depths (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (strlen (*(char *const *) left), strlen (*(char *const *) right));
+}
+
+GPtrArray *
+kp_cgroup_list_enclosing (pid_t pid)
+{
+  g_autoptr (GArray) tids = kp_proc_list_threads (pid);
+  g_autofree char *mount = find_mount (FALSE);
+  GPtrArray *folders = g_ptr_array_new_with_free_func (g_free);
+
+  for (guint i = 0; i < tids->len && mount != NULL; i++) {
+    gboolean is_v1;
+    g_autofree char *path = read_cgroup (g_array_index (tids, pid_t, i), &is_v1);
+
+    if (path == NULL || is_v1 || g_str_has_prefix (path, "/.."))
+      continue;
+    for (; path[0] == '/' && path[1] != '\0'; *strrchr (path, '/') = '\0') {
+      g_autofree char *folder = g_strconcat (mount, path, NULL);
+
+      if (!g_ptr_array_find_with_equal_func (folders, folder, g_str_equal, NULL))
+        g_ptr_array_add (folders, g_steal_pointer (&folder));
+    }
+  }
+  g_ptr_array_sort (folders, compare_depths);
+  return folders;
 }

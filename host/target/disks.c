@@ -138,7 +138,11 @@ add_from_xml (Search *search, const KpXml *xml, guint number)
   disk->bus = kp_xml_get (xml, "%s/target/@bus", at);
   disk->aio = kp_xml_get (xml, "%s/driver/@io", at);
   disk->cache = kp_xml_get (xml, "%s/driver/@cache", at);
-  disk->iothread = kp_xml_get (xml, "%s/driver/@iothread", at);
+  disk->iothread = kp_xml_get (
+      xml,
+      "%s/driver/@iothread | /domain/devices/controller[@type = 'scsi' and %s/target/@bus = 'scsi' and "
+      "@index = %s/address/@controller]/driver/@iothread",
+      at, at, at);
   disk->limits = describe_xml_limits (xml, at);
   for (guint i = 1;; i++) {
     g_autofree char *path = kp_xml_get (xml, "(%s//source/@file | %s//source/@dev)[%u]", at, at, i);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "src/base/error.h"
+#include "src/profile/facts.h"
 
 #define AGENT_TIMEOUT_S 20
 #define MAX_LISTED_DOMAINS 30
@@ -185,6 +186,12 @@ kp_domain_get_xml (const KpDomain *self)
 }
 
 char *
+kp_domain_get_uri (const KpDomain *self)
+{
+  return virConnectGetURI (self->connection);
+}
+
+char *
 kp_domain_get_pid_file (const KpDomain *self)
 {
   if (strstr (self->uri, "/session") != NULL)
@@ -198,7 +205,7 @@ explain_io_error (const KpDomain *self)
 {
   virDomainDiskError errors[MAX_DISK_ERRORS];
   const int n_errors = virDomainGetDiskErrors (self->domain, errors, MAX_DISK_ERRORS, 0);
-  GString *text = g_string_new ("a disk had an I/O error");
+  GString *text = g_string_new (KP_PAUSED_BY_DISK);
 
   for (int i = 0; i < n_errors; i++) {
     g_string_append_printf (text, "%s%s%s", i == 0 ? " (" : ", ", errors[i].disk,
@@ -214,7 +221,7 @@ char *
 kp_domain_explain_pause (const KpDomain *self)
 {
   static const char *const reasons[] = {
-    [VIR_DOMAIN_PAUSED_USER] = "a user suspended it ('virsh resume' continues it)",
+    [VIR_DOMAIN_PAUSED_USER] = KP_PAUSED_BY_USER,
     [VIR_DOMAIN_PAUSED_MIGRATION] = "it was being migrated",
     [VIR_DOMAIN_PAUSED_SAVE] = "it was being saved",
     [VIR_DOMAIN_PAUSED_DUMP] = "its memory was being dumped",

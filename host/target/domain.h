@@ -21,6 +21,9 @@ guint kp_domain_get_id (const KpDomain *self);
 /* Returns: (transfer none): the live XML as it was at opening, without secrets. */
 const char *kp_domain_get_xml (const KpDomain *self);
 
+/* Returns: (transfer full) (nullable) */
+char *kp_domain_get_uri (const KpDomain *self);
+
 /* Returns: (transfer full): where libvirt would keep QEMU's pid. */
 char *kp_domain_get_pid_file (const KpDomain *self);
 

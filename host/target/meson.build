@@ -3,6 +3,7 @@ host_sources += files(
   'disks.c',
   'domain.c',
   'guest-links.c',
+  'kernel-file.c',
   'proc.c',
   'process.c',
   'qemu-args.c',

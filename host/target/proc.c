@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "host/target/kernel-file.h"
 #include "src/base/compare.h"
 
 #define PF_KTHREAD 0x00200000
@@ -11,6 +12,9 @@ enum {
   STAT_STATE = 0,
   STAT_PARENT = 1,
   STAT_FLAGS = 6,
+  STAT_MAJOR_FAULTS = 9,
+  STAT_USER_TIME = 11,
+  STAT_SYSTEM_TIME = 12,
   STAT_GUEST_TIME = 40
 };
 
@@ -57,10 +61,9 @@ kp_proc_read_argv (pid_t pid)
   return g_strv_builder_end (argv);
 }
 
-gboolean
-kp_proc_read_stat (pid_t tid, KpProcStat *stat)
+static gboolean
+parse_stat (const char *text, KpProcStat *stat)
 {
-  g_autofree char *text = kp_proc_read (tid, "stat");
   const char *name_end = text != NULL ? g_strrstr (text, ") ") : NULL;
   g_auto (GStrv) fields = name_end != NULL ? g_strsplit (name_end + 2, " ", -1) : NULL;
 
@@ -70,9 +73,29 @@ kp_proc_read_stat (pid_t tid, KpProcStat *stat)
     .state = fields[STAT_STATE][0],
     .parent = (pid_t) g_ascii_strtoll (fields[STAT_PARENT], NULL, 10),
     .is_kernel_thread = (g_ascii_strtoull (fields[STAT_FLAGS], NULL, 10) & PF_KTHREAD) != 0,
+    .n_major_faults = g_ascii_strtoull (fields[STAT_MAJOR_FAULTS], NULL, 10),
+    .user_ticks = g_ascii_strtoull (fields[STAT_USER_TIME], NULL, 10),
+    .system_ticks = g_ascii_strtoull (fields[STAT_SYSTEM_TIME], NULL, 10),
     .guest_ticks = g_ascii_strtoull (fields[STAT_GUEST_TIME], NULL, 10),
   };
   return TRUE;
+}
+
+gboolean
+kp_proc_read_stat (pid_t tid, KpProcStat *stat)
+{
+  g_autofree char *text = kp_proc_read (tid, "stat");
+
+  return parse_stat (text, stat);
+}
+
+gboolean
+kp_proc_read_process_stat (pid_t pid, KpProcStat *stat)
+{
+  g_autofree char *folder = g_strdup_printf ("/proc/%d", pid);
+  g_autofree char *text = kp_kernel_file_read (folder, "stat");
+
+  return parse_stat (text, stat);
 }
 
 gboolean
@@ -98,9 +121,8 @@ pid_t
 kp_proc_get_process (pid_t tid)
 {
   g_autofree char *status = kp_proc_read (tid, "status");
-  const char *line = status != NULL ? strstr (status, "\nTgid:") : NULL;
 
-  return line != NULL ? (pid_t) g_ascii_strtoll (strchr (line, ':') + 1, NULL, 10) : 0;
+  return (pid_t) kp_kernel_file_get_number (status, "Tgid");
 }
 
 static int

@@ -18,6 +18,9 @@ typedef struct {
   char state;
   pid_t parent;
   gboolean is_kernel_thread;
+  guint64 n_major_faults;
+  guint64 user_ticks; /* With the guest's. */
+  guint64 system_ticks;
   guint64 guest_ticks;
 } KpProcStat;
 
@@ -30,6 +33,9 @@ char *kp_proc_read_link (pid_t tid, const char *name);
 GStrv kp_proc_read_argv (pid_t pid);
 
 gboolean kp_proc_read_stat (pid_t tid, KpProcStat *stat);
+
+/* The sum over all threads, those that have ended included. */
+gboolean kp_proc_read_process_stat (pid_t pid, KpProcStat *stat);
 
 /* Returns: FALSE if the thread is running, too. */
 gboolean kp_proc_read_syscall (pid_t tid, KpProcSyscall *syscall);

@@ -76,6 +76,18 @@ kp_vm_open_pid (pid_t pid, GError **error)
   return vm_new (process, argv, error);
 }
 
+KpVm *
+kp_vm_open_if_qemu (pid_t pid)
+{
+  g_autofree char *program = kp_proc_read_link (pid, "exe");
+  g_autoptr (KpVm) self = NULL;
+
+  /* Reading a command line takes the process's memory lock, so others are spared it. */
+  if (program == NULL || kp_qemu_is_program (program))
+    self = kp_vm_open_pid (pid, NULL);
+  return self != NULL && self->is_qemu ? g_steal_pointer (&self) : NULL;
+}
+
 GPtrArray *
 kp_vm_find_all (void)
 {
@@ -83,17 +95,19 @@ kp_vm_find_all (void)
   GPtrArray *vms = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_vm_free);
 
   for (guint i = 0; i < pids->len; i++) {
-    const pid_t pid = g_array_index (pids, pid_t, i);
-    g_autofree char *program = kp_proc_read_link (pid, "exe");
-    g_autoptr (KpVm) vm = NULL;
+    KpVm *vm = kp_vm_open_if_qemu (g_array_index (pids, pid_t, i));
 
-    /* Reading a command line takes the process's memory lock, so others are spared it. */
-    if (program == NULL || kp_qemu_is_program (program))
-      vm = kp_vm_open_pid (pid, NULL);
-    if (vm != NULL && vm->is_qemu)
-      g_ptr_array_add (vms, g_steal_pointer (&vm));
+    if (vm != NULL)
+      g_ptr_array_add (vms, vm);
   }
   return vms;
+}
+
+void
+kp_vm_find_domain (KpVm *self, const char *uri)
+{
+  if (self->domain == NULL && kp_vm_get_uuid (self) != NULL)
+    self->domain = kp_domain_open (uri, kp_vm_get_uuid (self), FALSE, NULL);
 }
 
 static gboolean

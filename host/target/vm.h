@@ -15,11 +15,17 @@ KpVm *kp_vm_open_domain (KpDomain *domain, GError **error);
 /* Starts @argv, which kp_vm_free() ends again. */
 KpVm *kp_vm_launch (char **argv, GError **error);
 
+/* Returns: (nullable) */
+KpVm *kp_vm_open_if_qemu (pid_t pid);
+
 /* Returns: (transfer full): a KpVm for each QEMU on this host. */
 GPtrArray *kp_vm_find_all (void);
 
 void kp_vm_free (KpVm *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpVm, kp_vm_free)
+
+/* Adds what libvirt knows, if it answers and has a domain with this UUID. @uri: (nullable) */
+void kp_vm_find_domain (KpVm *self, const char *uri);
 
 pid_t kp_vm_get_pid (const KpVm *self);
 const char *kp_vm_get_name (const KpVm *self);

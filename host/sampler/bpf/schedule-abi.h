@@ -10,6 +10,13 @@
 #define KP_MAX_THREADS 8192
 #define KP_MAX_WAIT_SITES 8192
 #define KP_MAX_EXIT_SITES 4096
+#define KP_MAX_RIVALS 1024
+
+/* A process that held a CPU for which one of the VM's threads was waiting. */
+typedef struct {
+  __u32 pid;
+  char name[16];
+} KpRivalKey;
 
 typedef enum {
   KP_STATE_UNKNOWN,

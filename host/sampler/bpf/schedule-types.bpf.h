@@ -27,6 +27,8 @@ struct task_struct___sched {
   unsigned int flags;
   int pid;
   int tgid;
+  struct task_struct___sched *group_leader;
+  char comm[16];
   struct sched_entity___sched se;
   struct hlist_head preempt_notifiers;
 };

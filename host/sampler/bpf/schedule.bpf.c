@@ -36,6 +36,28 @@ become_runnable (KpThreadClock *clock, const struct task_struct___sched *task, _
   enter_state (clock, is_throttled ? KP_STATE_THROTTLED : KP_STATE_RUN_QUEUE, now);
 }
 
+struct {
+  __uint (type, BPF_MAP_TYPE_HASH);
+  __uint (max_entries, KP_MAX_RIVALS);
+  __type (key, KpRivalKey);
+  __type (value, __u64);
+} kp_rivals SEC (".maps");
+
+/* The whole wait goes to the last task ahead, which over many waits is fair to each. */
+static __noinline void
+blame_rival (const struct task_struct___sched *rival, __u64 waited_ns)
+{
+  KpRivalKey key = { .pid = BPF_CORE_READ (rival, tgid) };
+  __u64 *total_ns;
+
+  BPF_CORE_READ_STR_INTO (&key.name, rival, group_leader, comm);
+  total_ns = bpf_map_lookup_elem (&kp_rivals, &key);
+  if (total_ns != NULL)
+    __sync_fetch_and_add (total_ns, waited_ns);
+  else
+    bpf_map_update_elem (&kp_rivals, &key, &waited_ns, BPF_NOEXIST);
+}
+
 static __always_inline void
 switch_in (KpThreadClock *clock, const struct task_struct___sched *task, __u64 now)
 {
@@ -90,8 +112,14 @@ on_switch (const __u64 *args, bool with_guest)
   if (clock != NULL)
     switch_out (args, clock, previous, with_guest);
   clock = find_clock (next);
-  if (clock != NULL)
+  if (clock != NULL) {
+    const __u64 queued_ns = clock->ns[KP_STATE_RUN_QUEUE];
+
     switch_in (clock, next, bpf_ktime_get_ns ());
+    /* Behind the idle task, the wait was only the CPU's waking up. */
+    if (previous->pid != 0)
+      blame_rival (previous, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns);
+  }
   return 0;
 }
 
