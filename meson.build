@@ -28,6 +28,7 @@ add_project_arguments(
 # Every include names its folder from the top, so that its direction can be seen and checked.
 top_inc = include_directories('.')
 
+math_dep = meson.get_compiler('c').find_library('m')
 glib_dep = dependency('glib-2.0', version: '>= 2.74')
 json_dep = dependency('json-glib-1.0')
 zstd_dep = dependency('libzstd')

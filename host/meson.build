@@ -4,11 +4,13 @@ host_deps = [
   dependency('libvirt'),
   dependency('libvirt-qemu'),
   dependency('libxml-2.0', include_type: 'system'),
+  dependency('ncursesw'),
 ]
 
 subdir('cli')
 subdir('sampler')
 subdir('target')
+subdir('top')
 
 host_lib = static_library('host', host_sources, dependencies: host_deps)
 host_dep = declare_dependency(link_with: host_lib, dependencies: host_deps)

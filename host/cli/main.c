@@ -17,6 +17,8 @@ static const struct {
 } commands[] = {
   { "record", "TARGET", "Record until Ctrl-C, or for --duration", kp_command_record },
   { "report", "FILE", "Show a profile as text, JSON or folded stacks", kp_command_report },
+  { "diff", "A B", "Show what changed between two profiles", kp_command_diff },
+  { "top", "", "Watch every VM on the host, live", kp_command_top },
   { "list", "", "Show the running VMs and their threads", kp_command_list },
 };
 

@@ -1,8 +1,11 @@
 host_sources += files(
+  'diff.c',
   'list.c',
   'options.c',
   'output.c',
+  'reading.c',
   'record.c',
   'report.c',
   'terminal.c',
+  'top.c',
 )

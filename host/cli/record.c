@@ -14,7 +14,6 @@
 #include "src/report/layout.h"
 #include "src/report/report.h"
 
-#define DEFAULT_FREQUENCY_HZ 99
 #define DEFAULT_DURATION_NS (10 * KP_NS_PER_S)
 #define MAX_FREQUENCY_HZ 100000
 
@@ -95,7 +94,7 @@ static gboolean
 parse_request (Request *self, char **argv, GError **error)
 {
   KpGuestConfig *guest = &self->options.guest;
-  int frequency_hz = DEFAULT_FREQUENCY_HZ;
+  int frequency_hz = KP_RECORDER_DEFAULT_HZ;
   g_autofree char *duration = NULL;
   g_autofree char *stacks = NULL;
   g_autofree char *symbols = NULL;

@@ -123,3 +123,9 @@ kp_budget_split_guest (const KpBudget *self, guint64 *user_ns, guint64 *kernel_n
   *kernel_ns = guest_ns - MIN (guest_ns, *user_ns);
   return n_ticks > 0 || guest_ns == 0;
 }
+
+const char *
+kp_budget_part_id (KpBudgetPart part)
+{
+  return part_subjects[part];
+}

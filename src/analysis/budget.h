@@ -35,3 +35,6 @@ guint64 kp_budget_get_unaccounted_ns (const KpBudget *self);
 /* The guest changes mode without an exit, so its time is split as its CPU samples are.
  * Returns: FALSE if there is time to split but no sample. */
 gboolean kp_budget_split_guest (const KpBudget *self, guint64 *user_ns, guint64 *kernel_ns);
+
+/* Returns: such as "run-queue". */
+const char *kp_budget_part_id (KpBudgetPart part);

@@ -12,6 +12,8 @@ struct _KpSelection {
   KpFunctions *functions;
   guint64 from_ns;
   guint64 to_ns;
+  char *thread_glob;
+  guint roles;
   GPtrArray *threads;
   GHashTable *threads_by_id;
   GPtrArray *stacks[KP_N_EVENT_KINDS];
@@ -145,6 +147,8 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   self->profile = profile;
   self->from_ns = filter->from_ns;
   self->to_ns = filter->to_ns > 0 ? filter->to_ns : G_MAXUINT64;
+  self->thread_glob = g_strdup (filter->thread_glob);
+  self->roles = filter->roles;
   self->threads = g_ptr_array_new ();
   self->threads_by_id = g_hash_table_new (NULL, NULL);
   select_threads (self, filter);
@@ -177,7 +181,30 @@ kp_selection_free (KpSelection *self)
   g_hash_table_unref (self->threads_by_id);
   g_ptr_array_unref (self->threads);
   kp_functions_free (self->functions);
+  g_free (self->thread_glob);
   g_free (self);
+}
+
+KpSelection *
+kp_selection_new_widened (const KpSelection *self)
+{
+  return kp_selection_new (self->profile,
+                           &(KpFilter){ .from_ns = self->from_ns, .to_ns = self->to_ns }, NULL);
+}
+
+KpSelection *
+kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns)
+{
+  const KpFilter filter = { self->thread_glob, self->roles, self->from_ns + from_ns,
+                            self->from_ns + to_ns };
+
+  return kp_selection_new (self->profile, &filter, NULL);
+}
+
+gboolean
+kp_selection_has_all_threads (const KpSelection *self)
+{
+  return self->thread_glob == NULL && self->roles == 0;
 }
 
 const KpProfile *

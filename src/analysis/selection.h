@@ -34,6 +34,13 @@ KpSelection *kp_selection_new (const KpProfile *profile, const KpFilter *filter,
 void kp_selection_free (KpSelection *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSelection, kp_selection_free)
 
+/* Returns: (transfer full): the same time, with all threads. */
+KpSelection *kp_selection_new_widened (const KpSelection *self);
+
+/* Returns: (transfer full): the same threads, from @from_ns to @to_ns into @self's time. */
+KpSelection *kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns);
+
+gboolean kp_selection_has_all_threads (const KpSelection *self);
 const KpProfile *kp_selection_get_profile (const KpSelection *self);
 const KpFunctions *kp_selection_get_functions (const KpSelection *self);
 guint64 kp_selection_get_duration_ns (const KpSelection *self);

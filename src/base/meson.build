@@ -2,6 +2,7 @@ base_sources = files(
   'cursor.c',
   'encode.c',
   'error.c',
+  'figure.c',
   'file.c',
   'io.c',
   'text.c',

@@ -3,6 +3,7 @@
 #include "src/profile/facts.h"
 #include "src/report/json-builder.h"
 #include "src/report/json-disks.h"
+#include "src/report/json-findings.h"
 #include "src/report/json-schedule.h"
 #include "src/report/report.h"
 
@@ -165,7 +166,7 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
   kp_json_add_exits (json, selection);
   kp_json_add_disks (json, selection);
   kp_json_add_submitters (json, selection);
-  kp_json_add_null (json, "findings");
+  kp_json_add_findings (json, selection);
   add_gaps (json, profile);
 
   kp_json_add_text (json, "view", kp_report_view_name (view));

@@ -12,6 +12,9 @@ void kp_report_folded (const KpSelection *selection, KpEventKind view, GString *
 /* What a recording ends with: the text report's headlines, on one screen. */
 void kp_report_summary (const KpSelection *selection, GString *out);
 
+/* What top shows of one VM. */
+void kp_report_live (const KpSelection *selection, GString *out);
+
 /* Returns: (nullable) */
 KpReportFunc kp_report_find_format (const char *name, GError **error);
 

@@ -19,7 +19,6 @@ kp_text_heading (const KpSelection *selection, GString *out)
   const KpProfile *profile = kp_selection_get_profile (selection);
   const char *symbols = get_fact (profile, KP_FACT_GUEST_SYMBOLS, "none");
   const char *release = kp_profile_get_fact (profile, KP_FACT_GUEST_KERNEL);
-  const char *paused = kp_profile_get_fact (profile, KP_FACT_PAUSED);
 
   kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s Hz",
                        get_fact (profile, KP_FACT_NAME, "VM"), get_fact (profile, KP_FACT_PID, "?"),
@@ -29,8 +28,6 @@ kp_text_heading (const KpSelection *selection, GString *out)
   if (!g_str_equal (symbols, "none"))
     kp_layout_paragraph (out, "Guest kernel%s%s, with symbols from %s", release != NULL ? " " : "",
                          release != NULL ? release : "", symbols);
-  if (paused != NULL)
-    kp_layout_paragraph (out, "The VM was paused: %s.", paused);
   if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_VM))
     kp_layout_paragraph (out, "The VM stopped, which ended the recording.");
 }

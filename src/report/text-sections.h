@@ -10,6 +10,16 @@ void kp_text_gaps (const KpSelection *selection, GString *out);
 void kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain,
                      GString *out);
 
+/* text-findings.c. Past the first, a finding that wouldn't fit gets only its sentence. */
+void kp_text_findings (const KpSelection *selection, guint max_lines, GString *out);
+
+/* text-callers.c: the hottest functions of the guest or the host, each with its usual callers. */
+void kp_text_callers (const KpSelection *selection, gboolean of_guest, guint max_rows,
+                      GString *out);
+
+/* Says who really used the time, if much of it lands where interrupts are turned back on. */
+void kp_text_interrupts_note (const KpSelection *selection, GString *out);
+
 /* text-hotspots.c */
 void kp_text_threads (const KpSelection *selection, guint max_rows, GString *out);
 void kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_total,

@@ -5,13 +5,16 @@
 #define REPORT_FUNCTIONS 25
 #define REPORT_WAITS 5
 #define REPORT_SUBMITTERS 5
+#define LIVE_FUNCTIONS 8
 #define SUMMARY_THREADS 4
-#define SUMMARY_LEAST_FUNCTIONS 3
+#define TABLE_HEADING_LINES 2
+#define BUDGET_HEADING_LINES 3
 
 void
 kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
 {
   kp_text_heading (selection, out);
+  kp_text_findings (selection, G_MAXUINT, out);
   kp_text_budget (selection, G_MAXUINT, out);
   if (view != KP_EVENT_IO)
     kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
@@ -27,28 +30,73 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
   kp_text_functions (selection, view, TRUE, REPORT_FUNCTIONS, out);
   kp_text_call_tree (selection, view, out);
   g_string_append_c (out, '\n');
+  if (view == KP_EVENT_CPU)
+    kp_text_interrupts_note (selection, out);
   kp_text_gaps (selection, out);
   kp_text_health (selection, view, TRUE, out);
 }
 
 void
+kp_report_live (const KpSelection *selection, GString *out)
+{
+  kp_text_heading (selection, out);
+  kp_text_findings (selection, G_MAXUINT, out);
+  if (!kp_text_budget (selection, G_MAXUINT, out))
+    kp_text_threads (selection, G_MAXUINT, out);
+  kp_text_callers (selection, TRUE, LIVE_FUNCTIONS, out);
+  kp_text_callers (selection, FALSE, LIVE_FUNCTIONS, out);
+  g_string_append_c (out, '\n');
+  kp_text_disks_headline (selection, out);
+  kp_text_exits_headline (selection, out);
+  kp_text_gaps (selection, out);
+}
+
+/* Returns: the lines that are left on the screen, above the shell's prompt. */
+static guint
+count_room (const GString *out, const GString *ending)
+{
+  const guint n_taken = kp_layout_count_lines (out) + kp_layout_count_lines (ending) + 1;
+
+  return KP_SCREEN_ROWS - MIN (KP_SCREEN_ROWS, n_taken);
+}
+
+static void
+prepend_if_room (void (*write_part) (const KpSelection *, GString *), const KpSelection *selection,
+                 const GString *out, GString *ending)
+{
+  g_autoptr (GString) part = g_string_new (NULL);
+
+  write_part (selection, part);
+  if (kp_layout_count_lines (part) <= count_room (out, ending))
+    g_string_insert (ending, 1, part->str);
+}
+
+/* The parts get room in the order of their worth. */
+void
 kp_report_summary (const KpSelection *selection, GString *out)
 {
   g_autoptr (GString) ending = g_string_new ("\n");
-  guint n_taken;
+  guint n_rows;
 
   kp_text_heading (selection, out);
-  if (!kp_text_budget (selection, SUMMARY_THREADS, out))
-    kp_text_threads (selection, SUMMARY_THREADS, out);
-  kp_text_waits_headline (selection, ending);
-  kp_text_disks_headline (selection, ending);
-  kp_text_exits_headline (selection, ending);
   kp_text_gaps (selection, ending);
   kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
+  kp_text_findings (selection, count_room (out, ending), out);
 
-  /* The functions get what is left, after their own heading and the shell's prompt. */
-  n_taken = kp_layout_count_lines (out) + kp_layout_count_lines (ending) + 3;
-  kp_text_functions (selection, KP_EVENT_CPU, FALSE,
-                     MAX (KP_SCREEN_ROWS, n_taken + SUMMARY_LEAST_FUNCTIONS) - n_taken, out);
+  n_rows = count_room (out, ending);
+  if (n_rows > BUDGET_HEADING_LINES + 1) {
+    n_rows = MIN (n_rows - BUDGET_HEADING_LINES, SUMMARY_THREADS);
+    if (!kp_text_budget (selection, n_rows, out))
+      kp_text_threads (selection, n_rows, out);
+  }
+  prepend_if_room (kp_text_exits_headline, selection, out, ending);
+  prepend_if_room (kp_text_disks_headline, selection, out, ending);
+  prepend_if_room (kp_text_waits_headline, selection, out, ending);
+  if (count_room (out, ending) > TABLE_HEADING_LINES + 2)
+    prepend_if_room (kp_text_interrupts_note, selection, out, ending);
+
+  n_rows = count_room (out, ending);
+  if (n_rows > TABLE_HEADING_LINES)
+    kp_text_functions (selection, KP_EVENT_CPU, FALSE, n_rows - TABLE_HEADING_LINES, out);
   g_string_append (out, ending->str);
 }

@@ -23,8 +23,11 @@ foreach name, sources : kvm_tests
 endforeach
 
 host_tests = {
+  'diff': ['profile-file.c'],
+  'findings': ['profile-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
+  'tail': ['profile-file.c'],
   'target': [],
   'user-unwinder': [],
 }

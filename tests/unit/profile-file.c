@@ -96,3 +96,15 @@ profile_file_finish (ProfileFile *self, guint64 time_ns)
   g_assert_no_error (error);
   return profile;
 }
+
+void
+profile_file_add_budget (ProfileFile *self, const KpThread *thread, const char *part,
+                         guint64 part_ns)
+{
+  const char *const parts[] = { KP_BUDGET_WALL, part, KP_BUDGET_IDLE };
+  const guint64 times_ns[] = { KP_NS_PER_S, part_ns, KP_NS_PER_S - part_ns };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (parts); i++)
+    kp_writer_add_tally (self->writer, thread, &(KpTallyKey){ KP_TALLY_BUDGET, parts[i] },
+                         &(KpHistogram){ .sum = times_ns[i] });
+}

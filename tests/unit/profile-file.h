@@ -21,6 +21,10 @@ KpStackId profile_file_add_stack (ProfileFile *self, const char *folded);
 void profile_file_add_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns,
                              const char *folded, guint count);
 
+/* Adds a second of wall time, with @part_ns of it in @part and the rest idle. */
+void profile_file_add_budget (ProfileFile *self, const KpThread *thread, const char *part,
+                              guint64 part_ns);
+
 /* Returns: (transfer full): what has been flushed so far. */
 GBytes *profile_file_get_bytes (const ProfileFile *self);
 

@@ -1,0 +1,30 @@
+#include "src/report/diff.h"
+
+#include "host/cli/commands.h"
+#include "host/cli/options.h"
+#include "host/cli/output.h"
+#include "host/cli/reading.h"
+
+gboolean
+kp_command_diff (char **argv, GError **error)
+{
+  static const KpReadingSyntax syntax = { 2, "BEFORE AFTER",
+                                          "Shows what changed between two profiles.",
+                                          "text or json" };
+  static const char *const formats[] = { "text", "json", NULL };
+  static void (*const writers[]) (const KpDiff *, GString *) = { kp_report_diff_text,
+                                                                 kp_report_diff_json };
+  g_auto (KpReading) reading = { 0 };
+  g_autoptr (GString) text = g_string_new (NULL);
+  g_autoptr (KpDiff) diff = NULL;
+  guint format;
+
+  if (!kp_reading_parse (&reading, argv, &syntax, error) ||
+      !kp_options_parse_choice ("--format", reading.format, formats, &format, error) ||
+      !kp_reading_load (&reading, error))
+    return FALSE;
+  kp_reading_warn_of_damage (&reading);
+  diff = kp_diff_new (reading.selections[0], reading.selections[1], reading.view);
+  writers[format](diff, text);
+  return kp_output_write (reading.output_path, text, error);
+}

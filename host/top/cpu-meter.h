@@ -1,0 +1,14 @@
+/* A VM's CPU time and exits, from the counters that the kernel keeps anyway. */
+#pragma once
+
+#include "host/top/load.h"
+
+typedef struct _KpCpuMeter KpCpuMeter;
+
+/* @vm must outlive the result. */
+KpCpuMeter *kp_cpu_meter_new (const KpVm *vm);
+void kp_cpu_meter_free (KpCpuMeter *self);
+
+/* Fills in what it can tell of the time since the last call.
+ * Returns: FALSE if it is sure that no vCPU ran. */
+gboolean kp_cpu_meter_read (KpCpuMeter *self, KpLoad *load);

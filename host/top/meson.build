@@ -1,0 +1,10 @@
+host_sources += files(
+  'cpu-meter.c',
+  'disk-meter.c',
+  'fleet.c',
+  'overview.c',
+  'screen.c',
+  'table.c',
+  'vm-page.c',
+  'watch.c',
+)

@@ -1,0 +1,193 @@
+#include "src/analysis/diff.h"
+
+#include <math.h>
+
+#include "src/base/time.h"
+
+#define MAX_SLICES 10
+/* Hundreds of things are compared, each on a few slices, so the bar is high. */
+#define LEAST_STANDARD_ERRORS 4
+#define LEAST_RELATIVE_CHANGE 0.1
+
+/* A smaller change may be real, but helps nobody. */
+static const double least_changes[] = {
+  [KP_UNIT_NS_PER_S] = 0.01 * KP_NS_PER_S,
+  [KP_UNIT_PER_S] = 5,
+  [KP_UNIT_NS] = KP_NS_PER_US,
+};
+
+/* Slices are whole seconds, since counters are kept by the second. */
+static KpDiffSide
+measure_side (const KpSelection *selection, KpEventKind view)
+{
+  const guint64 seconds = kp_selection_get_duration_ns (selection) / KP_NS_PER_S;
+  const guint64 n_slices = MIN (seconds, MAX_SLICES);
+  const KpDiffSide side = { selection, kp_findings_new (selection),
+                            kp_metrics_measure (selection, view),
+                            g_ptr_array_new_with_free_func ((GDestroyNotify) g_hash_table_unref) };
+
+  for (guint64 i = 0; i < n_slices; i++) {
+    g_autoptr (KpSelection) slice =
+        kp_selection_new_slice (selection, seconds * i / n_slices * KP_NS_PER_S,
+                                seconds * (i + 1) / n_slices * KP_NS_PER_S);
+
+    g_ptr_array_add (side.slices, kp_metrics_measure (slice, view));
+  }
+  return side;
+}
+
+static void
+clear_side (KpDiffSide *side)
+{
+  kp_findings_free (side->findings);
+  g_hash_table_unref (side->metrics);
+  g_ptr_array_unref (side->slices);
+}
+
+/* Returns: NAN for the mean of nothing. */
+static double
+get_value (GHashTable *metrics, const KpMetric *name)
+{
+  const KpMetric *metric = g_hash_table_lookup (metrics, name);
+
+  if (metric != NULL)
+    return metric->value;
+  return name->unit == KP_UNIT_NS ? NAN : 0;
+}
+
+/* The square of the standard error: from the slices' spread, or that of a count if it is larger. */
+static double
+estimate_variance (const KpDiffSide *side, const KpMetric *name)
+{
+  const KpMetric *whole = g_hash_table_lookup (side->metrics, name);
+  double squares = 0, n_values = 0;
+
+  if (whole == NULL)
+    return 0;
+  for (guint i = 0; i < side->slices->len; i++) {
+    const double deviation = get_value (g_ptr_array_index (side->slices, i), name) - whole->value;
+
+    if (!isnan (deviation)) {
+      squares += deviation * deviation;
+      n_values++;
+    }
+  }
+  return n_values < KP_FINDINGS_LEAST_SECONDS
+             ? INFINITY
+             : MAX (squares / (n_values - 1) / n_values, whole->value * whole->grain);
+}
+
+static void
+compare_metric (KpDiff *self, const KpMetric *metric)
+{
+  const KpChange change = { metric, get_value (self->before.metrics, metric),
+                            get_value (self->after.metrics, metric) };
+  const double size = fabs (change.after - change.before);
+  const double error =
+      sqrt (estimate_variance (&self->before, metric) + estimate_variance (&self->after, metric));
+
+  if (self->changes[metric->topic] != NULL && size > LEAST_STANDARD_ERRORS * error &&
+      size >= least_changes[metric->unit] &&
+      size >= LEAST_RELATIVE_CHANGE * MAX (change.before, change.after))
+    g_array_append_val (self->changes[metric->topic], change);
+}
+
+static int
+compare_changes (gconstpointer left, gconstpointer right)
+{
+  const KpChange *a = left, *b = right;
+  const double lead = fabs (a->after - a->before) - fabs (b->after - b->before);
+
+  if (a->metric->unit != b->metric->unit)
+    return a->metric->unit < b->metric->unit ? -1 : 1;
+  if (lead != 0)
+    return lead > 0 ? -1 : 1;
+  return strcmp (a->metric->subject, b->metric->subject);
+}
+
+static void
+compare_metrics (KpDiff *self, KpEventKind view)
+{
+  GHashTableIter all;
+  KpMetric *metric;
+
+  for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
+    if (kp_metrics_cover (self->before.selection, topic, view) &&
+        kp_metrics_cover (self->after.selection, topic, view))
+      self->changes[topic] = g_array_new (FALSE, FALSE, sizeof (KpChange));
+
+  g_hash_table_iter_init (&all, self->before.metrics);
+  while (g_hash_table_iter_next (&all, (gpointer *) &metric, NULL))
+    compare_metric (self, metric);
+  g_hash_table_iter_init (&all, self->after.metrics);
+  while (g_hash_table_iter_next (&all, (gpointer *) &metric, NULL))
+    if (!g_hash_table_contains (self->before.metrics, metric))
+      compare_metric (self, metric);
+
+  for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
+    if (self->changes[topic] != NULL)
+      g_array_sort (self->changes[topic], compare_changes);
+}
+
+static GArray *
+compare_findings (const KpFindings *before, const KpFindings *after)
+{
+  GArray *changes;
+
+  if (before->verdict == KP_VERDICT_UNMEASURED || after->verdict == KP_VERDICT_UNMEASURED)
+    return NULL;
+  changes = g_array_new (FALSE, FALSE, sizeof (KpFindingChange));
+  for (guint i = 0; i < before->list->len; i++) {
+    const KpFinding *old = g_ptr_array_index (before->list, i);
+    const KpFinding *new = kp_findings_find (after, old->id);
+
+    g_array_append_vals (
+        changes, &(KpFindingChange){ new != NULL ? KP_FINDING_STAYED : KP_FINDING_WENT, old, new },
+        1);
+  }
+  for (guint i = 0; i < after->list->len; i++) {
+    const KpFinding *new = g_ptr_array_index (after->list, i);
+
+    if (kp_findings_find (before, new->id) == NULL)
+      g_array_append_vals (changes, &(KpFindingChange){ KP_FINDING_CAME, NULL, new }, 1);
+  }
+  return changes;
+}
+
+KpDiff *
+kp_diff_new (const KpSelection *before, const KpSelection *after, KpEventKind view)
+{
+  KpDiff *self = g_new (KpDiff, 1);
+
+  *self = (KpDiff){ measure_side (before, view), measure_side (after, view) };
+  self->is_too_short =
+      MIN (self->before.slices->len, self->after.slices->len) < KP_FINDINGS_LEAST_SECONDS;
+  if (!self->is_too_short) {
+    self->findings = compare_findings (self->before.findings, self->after.findings);
+    compare_metrics (self, view);
+  }
+  return self;
+}
+
+void
+kp_diff_free (KpDiff *self)
+{
+  if (self == NULL)
+    return;
+  for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
+    g_clear_pointer (&self->changes[topic], g_array_unref);
+  g_clear_pointer (&self->findings, g_array_unref);
+  clear_side (&self->before);
+  clear_side (&self->after);
+  g_free (self);
+}
+
+const char *
+kp_finding_fate_id (KpFindingFate fate)
+{
+  static const char *const ids[] = {
+    [KP_FINDING_WENT] = "went", [KP_FINDING_CAME] = "came", [KP_FINDING_STAYED] = "stayed"
+  };
+
+  return ids[fate];
+}

@@ -1,0 +1,46 @@
+/* What differs between two recordings by more than each varies within itself. */
+#pragma once
+
+#include "src/analysis/findings/findings.h"
+#include "src/analysis/metrics.h"
+
+typedef struct {
+  const KpSelection *selection;
+  KpFindings *findings;
+  GHashTable *metrics;
+  GPtrArray *slices; /* The metrics of each of a few equal stretches of time. */
+} KpDiffSide;
+
+typedef struct {
+  const KpMetric *metric; /* For its names and its unit. */
+  double before;
+  double after;
+} KpChange;
+
+typedef enum {
+  KP_FINDING_WENT,
+  KP_FINDING_CAME,
+  KP_FINDING_STAYED,
+} KpFindingFate;
+
+typedef struct {
+  KpFindingFate fate;
+  const KpFinding *before; /* (nullable) */
+  const KpFinding *after;  /* (nullable) */
+} KpFindingChange;
+
+typedef struct {
+  KpDiffSide before;
+  KpDiffSide after;
+  gboolean is_too_short; /* To tell changes from noise. */
+  GArray *findings;      /* (nullable): KpFindingChange; NULL if a side got no verdict. */
+  /* (nullable): KpChange, largest first; NULL if a side is too short or didn't measure it. */
+  GArray *changes[KP_N_TOPICS];
+} KpDiff;
+
+/* Both selections must outlive the result. */
+KpDiff *kp_diff_new (const KpSelection *before, const KpSelection *after, KpEventKind view);
+void kp_diff_free (KpDiff *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDiff, kp_diff_free)
+
+const char *kp_finding_fate_id (KpFindingFate fate);

@@ -1,0 +1,200 @@
+#include "src/analysis/findings/case.h"
+
+void
+kp_case_init (KpCase *self, KpFindings *findings)
+{
+  const KpSelection *selection = findings->selection;
+
+  *self = (KpCase){
+    .findings = findings,
+    .selection = selection,
+    .profile = kp_selection_get_profile (selection),
+    .duration_ns = kp_selection_get_duration_ns (selection),
+    .budgets = kp_budgets_measure (selection, TRUE),
+    .disks = kp_disks_measure (selection),
+    .exits = kp_exits_measure (selection),
+  };
+  if (self->exits == NULL)
+    self->exits = g_ptr_array_new ();
+  self->explained_ns = g_new0 (guint64, self->exits->len);
+  for (guint i = 0; i < self->budgets->len; i++)
+    if (g_array_index (self->budgets, KpBudget, i).thread->role == KP_ROLE_VCPU)
+      kp_budget_merge (&self->vcpus, &g_array_index (self->budgets, KpBudget, i));
+}
+
+void
+kp_case_clear (KpCase *self)
+{
+  g_clear_pointer (&self->budgets, g_array_unref);
+  g_clear_pointer (&self->disks, g_array_unref);
+  g_clear_pointer (&self->exits, g_ptr_array_unref);
+  g_clear_pointer (&self->explained_ns, g_free);
+}
+
+const char *
+kp_case_get_fact (const KpCase *self, const char *key)
+{
+  const char *value = kp_profile_get_fact (self->profile, key);
+
+  return value != NULL ? value : "";
+}
+
+guint64
+kp_case_get_number (const KpCase *self, const char *key)
+{
+  return g_ascii_strtoull (kp_case_get_fact (self, key), NULL, 10);
+}
+
+guint64
+kp_case_weigh_vcpu_time (const KpCase *self, guint64 lost_ns)
+{
+  const guint64 *parts_ns = self->vcpus.parts_ns;
+  const double wanted_ns = (double) self->vcpus.wall_ns - (double) parts_ns[KP_PART_IDLE] -
+                           (double) parts_ns[KP_PART_POLLING];
+
+  if (wanted_ns <= (double) self->duration_ns)
+    return lost_ns;
+  return (guint64) ((double) lost_ns * ((double) self->duration_ns / wanted_ns));
+}
+
+gboolean
+kp_case_reaches (const KpCase *self, guint64 cost_ns, guint percent)
+{
+  return cost_ns >= self->duration_ns / 100 * percent;
+}
+
+const KpBudget *
+kp_case_find_victim (const KpCase *self, KpBudgetPart part, guint64 *cost_ns)
+{
+  const KpBudget *victim = NULL;
+
+  for (guint i = 0; i < self->budgets->len; i++) {
+    const KpBudget *budget = &g_array_index (self->budgets, KpBudget, i);
+    /* Workers queue side by side, and a request waits for only one of them. */
+    const guint64 lost_ns = budget->parts_ns[part] / MAX (1, budget->wall_ns / self->duration_ns);
+
+    if (budget->thread->role != KP_ROLE_OTHER && (victim == NULL || lost_ns > *cost_ns)) {
+      victim = budget;
+      *cost_ns = lost_ns;
+    }
+  }
+  return victim;
+}
+
+static gboolean
+is_sign (const KpFunction *function, const char *const *signs)
+{
+  g_autofree char *label = g_strdup (function->label);
+  char *clone = function->frame->kind == KP_FRAME_CODE ? strchr (label, '.') : NULL;
+
+  if (clone != NULL)
+    g_strlcpy (clone, function->label + strlen (function->name), strlen (clone) + 1);
+  for (; *signs != NULL; signs++)
+    if (g_pattern_match_simple (*signs, label))
+      return TRUE;
+  return FALSE;
+}
+
+KpMatch
+kp_case_match (const KpCase *self, KpEventKind view, guint roles, const char *const *signs)
+{
+  const KpFunctions *functions = kp_selection_get_functions (self->selection);
+  const GPtrArray *totals = kp_selection_get_stacks (self->selection, view);
+  g_autofree gboolean *marks = g_new (gboolean, kp_functions_count (functions));
+  KpMatch match = { view };
+
+  for (guint i = 0; i < kp_functions_count (functions); i++)
+    marks[i] = is_sign (kp_functions_get (functions, i), signs);
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = g_ptr_array_index (totals, i);
+    const KpFunction *path[KP_STACK_MAX_DEPTH];
+    guint depth;
+
+    if (roles != KP_ANY_ROLE && (roles >> total->thread->role & 1) == 0)
+      continue;
+    depth = kp_functions_unfold (functions, total->stack, path);
+    while (depth > 0 && !marks[path[depth - 1]->index])
+      depth--;
+    if (depth > 0) {
+      match.weight_ns += total->weight_ns;
+      match.heaviest = match.heaviest != NULL ? match.heaviest : total;
+    }
+  }
+  return match;
+}
+
+KpMatch
+kp_case_match_wall_time (const KpCase *self, guint roles, const char *const *signs)
+{
+  const KpMatch running = kp_case_match (self, KP_EVENT_CPU, roles, signs);
+  const KpMatch waiting = kp_case_match (self, KP_EVENT_WAIT, roles, signs);
+  KpMatch both = running.weight_ns >= waiting.weight_ns ? running : waiting;
+
+  both.weight_ns = running.weight_ns + waiting.weight_ns;
+  return both;
+}
+
+static void
+match_reason (const KpExitReason *reason, KpPlaceTest test, gconstpointer data, KpExitMatch *match)
+{
+  for (guint i = 0; i < reason->places->len; i++) {
+    const KpExitPlace *place = &g_array_index (reason->places, KpExitPlace, i);
+
+    if (!test (place, data))
+      continue;
+    match->count += place->count;
+    match->time_ns += place->time_ns;
+    if (match->costliest == NULL || place->time_ns > match->costliest->time_ns)
+      match->costliest = place;
+  }
+}
+
+KpExitMatch
+kp_case_match_exits (const KpCase *self, KpPlaceTest test, gconstpointer data)
+{
+  KpExitMatch match = { 0 };
+
+  for (guint i = 0; i < self->exits->len; i++)
+    match_reason (g_ptr_array_index (self->exits, i), test, data, &match);
+  return match;
+}
+
+void
+kp_case_explain_exits (KpCase *self, KpPlaceTest test, gconstpointer data)
+{
+  for (guint i = 0; i < self->exits->len; i++) {
+    KpExitMatch match = { 0 };
+
+    match_reason (g_ptr_array_index (self->exits, i), test, data, &match);
+    self->explained_ns[i] += match.time_ns;
+  }
+}
+
+static gboolean
+is_access (const KpExitPlace *place, gconstpointer unused)
+{
+  return place->access != NULL;
+}
+
+void
+kp_case_explain_page_faults (KpCase *self)
+{
+  for (guint i = 0; i < self->exits->len; i++) {
+    const KpExitReason *reason = g_ptr_array_index (self->exits, i);
+    KpExitMatch mmio = { 0 };
+
+    if (!g_str_equal (reason->reason, "NPF") && !g_str_equal (reason->reason, "EPT_VIOLATION"))
+      continue;
+    match_reason (reason, is_access, NULL, &mmio);
+    self->explained_ns[i] += reason->latency.sum - MIN (reason->latency.sum, mmio.time_ns);
+  }
+}
+
+KpMatch
+kp_case_match_place (const KpCase *self, const KpExitPlace *place)
+{
+  if (place == NULL || place->function == NULL)
+    return (KpMatch){ 0 };
+  return kp_case_match (self, KP_EVENT_CPU, KP_VCPUS,
+                        (const char *[]){ place->function->label, NULL });
+}

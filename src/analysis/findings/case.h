@@ -1,0 +1,75 @@
+/* What the rules know about one VM, and the questions that they share. */
+#pragma once
+
+#include "src/analysis/budget.h"
+#include "src/analysis/disks.h"
+#include "src/analysis/exits.h"
+#include "src/analysis/findings/findings.h"
+
+typedef struct {
+  KpFindings *findings; /* Those of the rules ahead. */
+  const KpSelection *selection;
+  const KpProfile *profile;
+  guint64 duration_ns;
+  GArray *budgets;       /* KpBudget, with namesakes merged. */
+  KpBudget vcpus;        /* All together; zero if unmeasured. */
+  GArray *disks;         /* KpDiskUse */
+  GPtrArray *exits;      /* KpExitReason; empty if unmeasured. */
+  guint64 *explained_ns; /* For each of @exits: the time that findings have accounted for. */
+} KpCase;
+
+void kp_case_init (KpCase *self, KpFindings *findings);
+void kp_case_clear (KpCase *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpCase, kp_case_clear)
+
+/* Returns: (transfer none): the fact, or "". */
+const char *kp_case_get_fact (const KpCase *self, const char *key);
+guint64 kp_case_get_number (const KpCase *self, const char *key);
+
+/* Returns: the cost of time that vCPUs lost, spread over as many of them as had work. */
+guint64 kp_case_weigh_vcpu_time (const KpCase *self, guint64 lost_ns);
+
+/* Whether @cost_ns is at least @percent of the recording. */
+gboolean kp_case_reaches (const KpCase *self, guint64 cost_ns, guint percent);
+
+/* Returns: (nullable): the thread that lost most time to @part. @cost_ns: what that cost. */
+const KpBudget *kp_case_find_victim (const KpCase *self, KpBudgetPart part, guint64 *cost_ns);
+
+/* Stacks that pass through certain functions. */
+typedef struct {
+  KpEventKind view;
+  guint64 weight_ns;
+  const KpStackTotal *heaviest; /* (nullable) */
+} KpMatch;
+
+#define KP_ANY_ROLE 0
+#define KP_VCPUS (1U << KP_ROLE_VCPU)
+
+/* @roles: one bit for each KpRole. @signs: NULL-terminated patterns for frames, as folded stacks
+ * spell them but for a clone's suffix: "vfs_read_[k]", "[exit: *]". Idle stacks count too. */
+KpMatch kp_case_match (const KpCase *self, KpEventKind view, guint roles, const char *const *signs);
+
+/* Likewise over CPU time and waits together. The proof comes from the heavier of the two. */
+KpMatch kp_case_match_wall_time (const KpCase *self, guint roles, const char *const *signs);
+
+/* Exits that certain guest code made. */
+typedef struct {
+  guint64 count;
+  guint64 time_ns;
+  const KpExitPlace *costliest; /* (nullable) */
+} KpExitMatch;
+
+typedef gboolean (*KpPlaceTest) (const KpExitPlace *place, gconstpointer data);
+
+KpExitMatch kp_case_match_exits (const KpCase *self, KpPlaceTest test, gconstpointer data);
+void kp_case_explain_exits (KpCase *self, KpPlaceTest test, gconstpointer data);
+
+/* MMIO arrives by the same exit, but never gets this far. Tail calls may hide the first. */
+#define KP_SIGNS_OF_RAM_FAULTS                                                                     \
+  "kvm_tdp_page_fault_[k]", "direct_page_fault_[k]", "kvm_faultin_pfn_[k]"
+
+/* Accounts for the faults on guest RAM, which share their exit with MMIO. */
+void kp_case_explain_page_faults (KpCase *self);
+
+/* Returns: the stacks of the exits that @place's function made, if that is known. */
+KpMatch kp_case_match_place (const KpCase *self, const KpExitPlace *place);

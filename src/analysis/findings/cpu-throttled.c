@@ -1,0 +1,66 @@
+/* A cgroup's CPU quota keeps the VM's threads off the CPU. */
+#include "src/analysis/findings/rules.h"
+#include "src/profile/tallies.h"
+
+#define LEAST_PERCENT 10
+
+/* Returns: (nullable): the element of <cputune> that made @limit. */
+static const char *
+name_quota (const KpCase *vm, const KpLimit *limit)
+{
+  g_autofree char *group = g_path_get_basename (limit->folder);
+
+  if (!kp_remedy_has_libvirt (vm))
+    return NULL;
+  if (g_str_has_prefix (group, "vcpu"))
+    return "vcpu_quota";
+  if (g_str_has_prefix (group, "iothread"))
+    return "iothread_quota";
+  if (g_str_equal (group, "emulator"))
+    return "emulator_quota";
+  return kp_remedy_is_domain_limit (vm, limit) ? "global_quota" : NULL;
+}
+
+static void
+advise (const KpCase *vm, KpFinding *finding)
+{
+  const KpLimit limit = kp_remedy_find_limit (vm, "cpu.max", KP_CGROUP_THROTTLINGS);
+  const char *quota = limit.folder != NULL ? name_quota (vm, &limit) : NULL;
+
+  finding->trade_off = "The VM can then take CPU time from its neighbours.";
+  if (limit.folder == NULL) {
+    kp_finding_advise (finding, "Raise the CPU quota of %s.",
+                       kp_remedy_pick (vm, "the domain, in <cputune>, or of a cgroup above it",
+                                       "QEMU's cgroup, or of one above it"));
+    return;
+  }
+  kp_finding_add_evidence (finding, "throttled_periods", limit.n_hits);
+  if (quota != NULL) {
+    kp_finding_advise (finding,
+                       "Raise or remove <%s> in <cputune>; quota and period are now %s us.", quota,
+                       limit.value);
+    finding->command = kp_remedy_virsh (vm, "schedinfo", "--live --set %s=-1", quota);
+  } else {
+    kp_finding_advise (
+        finding,
+        "Raise cpu.max, now %s, of the cgroup %s, in whatever set it: CPUQuota in systemd, "
+        "cpulimit in Proxmox, a pod's CPU limit.",
+        limit.value, limit.folder);
+    finding->command = kp_remedy_write_limit (&limit, "max");
+  }
+}
+
+gboolean
+kp_rule_cpu_throttled (KpCase *vm, KpFinding *finding)
+{
+  guint64 cost_ns = 0;
+  const KpBudget *victim = kp_case_find_victim (vm, KP_PART_THROTTLED, &cost_ns);
+
+  if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
+    return FALSE;
+  kp_finding_describe (finding, cost_ns, "A CPU quota kept %s off the CPU for %s of the time.",
+                       victim->thread->name, kp_figure_share (cost_ns, vm->duration_ns).text);
+  kp_finding_add_evidence (finding, "throttled_ns", victim->parts_ns[KP_PART_THROTTLED]);
+  advise (vm, finding);
+  return TRUE;
+}

@@ -1,0 +1,90 @@
+/* The guest drives hardware that QEMU must imitate, one exit for each register. */
+#include "src/analysis/findings/rules.h"
+
+#define LEAST_PERCENT 10
+#define MAX_RANGES 4
+#define MAX_DRIVERS 6
+
+typedef struct {
+  const char *name;
+  struct {
+    guint64 first, last;
+  } ports[MAX_RANGES];
+  const char *drivers[MAX_DRIVERS]; /* Guest modules, for devices without fixed ports. */
+  const char *for_libvirt;
+  const char *for_qemu;
+  const char *trade_off;
+} Device;
+
+static const Device devices[] = {
+  { "serial port",
+    { { 0x3f8, 0x3ff }, { 0x2f8, 0x2ff }, { 0x3e8, 0x3ef }, { 0x2e8, 0x2ef } },
+    { NULL },
+    "Quieten the guest's console ('dmesg -n 1', or stop the writer), or move it to <console> with <target type='virtio'/>.",
+    "Quieten the guest's console ('dmesg -n 1', or stop the writer), or move it to -device virtconsole.",
+    "A virtio console misses the first messages of a boot." },
+  { "IDE or SATA controller",
+    { { 0x1f0, 0x1f7 }, { 0x170, 0x177 }, { 0x3f6, 0x3f6 }, { 0x376, 0x376 } },
+    { "libata", "ata_piix", "ahci", "libahci" },
+    "Give the disk <target dev='vdX' bus='virtio'/>.",
+    "Attach the disk with -device virtio-blk-pci.",
+    "The guest needs the virtio driver to boot, and the disk's name changes." },
+  { "network card",
+    { { 0 } },
+    { "e1000", "e1000e", "8139cp", "ne2k_pci", "pcnet32" },
+    "Give the <interface> <model type='virtio'/>.",
+    "Use -device virtio-net-pci.",
+    "The guest needs the virtio driver, and sees a new interface." },
+  { "VGA card",
+    { { 0x3b0, 0x3df }, { 0x1ce, 0x1cf } },
+    { "cirrus", "bochs", "bochs_drm" },
+    "Write less to the guest's screen, or give <video> <model type='virtio'/>.",
+    "Write less to the guest's screen, or use -vga virtio.",
+    "The guest needs the virtio GPU driver." },
+};
+
+static gboolean
+is_device (const KpExitPlace *place, gconstpointer data)
+{
+  const Device *device = data;
+  const char *module = place->function != NULL ? place->function->module : NULL;
+
+  for (gsize i = 0; i < MAX_RANGES && device->ports[i].first != 0; i++)
+    if (g_strcmp0 (place->access, "port") == 0 && place->address >= device->ports[i].first &&
+        place->address <= device->ports[i].last)
+      return TRUE;
+  return place->access != NULL && module != NULL && g_strv_contains (device->drivers, module);
+}
+
+gboolean
+kp_rule_emulated_device (KpCase *vm, KpFinding *finding)
+{
+  const Device *worst = NULL;
+  KpExitMatch exits = { 0 };
+  KpMatch stacks;
+  guint64 cost_ns;
+
+  for (gsize i = 0; i < G_N_ELEMENTS (devices); i++) {
+    const KpExitMatch match = kp_case_match_exits (vm, is_device, &devices[i]);
+
+    if (match.time_ns > exits.time_ns) {
+      exits = match;
+      worst = &devices[i];
+    }
+  }
+  cost_ns = kp_case_weigh_vcpu_time (vm, exits.time_ns);
+  if (worst == NULL || !kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
+    return FALSE;
+  kp_finding_describe (finding, cost_ns,
+                       "The guest drives an emulated %s. %s exits took %s of the vCPUs' time.",
+                       worst->name, kp_figure_count (exits.count).text,
+                       kp_figure_share (cost_ns, vm->duration_ns).text);
+  kp_finding_add_evidence (finding, "exits", exits.count);
+  kp_finding_add_evidence (finding, "exit_ns", exits.time_ns);
+  stacks = kp_case_match_place (vm, exits.costliest);
+  kp_finding_prove (finding, &stacks);
+  kp_case_explain_exits (vm, is_device, worst);
+  kp_finding_advise (finding, "%s", kp_remedy_pick (vm, worst->for_libvirt, worst->for_qemu));
+  finding->trade_off = worst->trade_off;
+  return TRUE;
+}

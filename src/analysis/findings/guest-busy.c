@@ -1,0 +1,79 @@
+/* The guest uses all the CPU that it has, and the host takes little of it. */
+#include "src/analysis/findings/rules.h"
+#include "src/analysis/hotspots.h"
+
+#define SATURATED_PERCENT 75
+
+/* Returns: (nullable): the heaviest of the guest's functions or, of @kind, its processes. */
+static const KpFunction *
+find_heaviest (const KpCase *vm, KpFrameKind kind, guint64 *heaviest_ns)
+{
+  const KpFunctions *functions = kp_selection_get_functions (vm->selection);
+  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_CPU);
+  g_autofree guint64 *weights_ns = g_new0 (guint64, kp_functions_count (functions));
+  const KpFunction *heaviest = NULL;
+
+  *heaviest_ns = 0;
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = g_ptr_array_index (totals, i);
+    const KpFunction *path[KP_STACK_MAX_DEPTH];
+    guint depth = kp_functions_unfold (functions, total->stack, path);
+
+    if (total->is_idle || depth == 0 || !kp_layer_is_guest (path[depth - 1]->frame->layer))
+      continue;
+    while (depth > 0 && path[depth - 1]->frame->kind != kind)
+      depth--;
+    if (depth > 0 && (weights_ns[path[depth - 1]->index] += total->weight_ns) > *heaviest_ns) {
+      heaviest = path[depth - 1];
+      *heaviest_ns = weights_ns[heaviest->index];
+    }
+  }
+  return heaviest;
+}
+
+/* A guest may spin in its own idle loop, which the time budget can't tell from work. */
+static guint64
+measure_work (const KpCase *vm)
+{
+  const KpThreadShare samples = kp_hotspots_overall (vm->selection, KP_EVENT_CPU);
+  const guint64 sampled_ns = samples.layers[KP_LAYER_GUEST_USER].weight_ns +
+                             samples.layers[KP_LAYER_GUEST_KERNEL].weight_ns;
+  const guint64 guest_ns = vm->vcpus.parts_ns[KP_PART_GUEST];
+
+  return guest_ns > 0 && sampled_ns >= samples.idle.weight_ns ? guest_ns : sampled_ns;
+}
+
+gboolean
+kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
+{
+  const guint64 work_ns = measure_work (vm);
+  const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, work_ns);
+  const KpFunction *process, *function;
+  guint64 process_ns, function_ns;
+  KpMatch match;
+
+  if (!kp_case_reaches (vm, cost_ns, SATURATED_PERCENT))
+    return FALSE;
+  process = find_heaviest (vm, KP_FRAME_PROCESS, &process_ns);
+  function = find_heaviest (vm, KP_FRAME_CODE, &function_ns);
+  if (function == NULL)
+    return FALSE;
+  kp_finding_describe (
+      finding, cost_ns,
+      "The host is not the cause: the guest itself kept %.1f vCPUs busy, most of all %s%s%s.",
+      (double) work_ns / (double) vm->duration_ns, process != NULL ? process->frame->name : "",
+      process != NULL ? ", in " : "in ",
+      function->frame->layer == KP_LAYER_GUEST_USER ? "user mode" : function->name);
+  kp_finding_add_evidence (finding, "guest_ns", work_ns);
+  kp_finding_add_evidence (finding, "function_ns", function_ns);
+  if (process != NULL)
+    kp_finding_add_evidence (finding, "process_ns", process_ns);
+  match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ function->label, NULL });
+  kp_finding_prove (finding, &match);
+  kp_finding_advise (finding, "Look at that work inside the guest.");
+  if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT)
+    kp_finding_advise (finding, "If it can run in parallel, raise %s.",
+                       kp_remedy_pick (vm, "the domain's <vcpu>", "QEMU's -smp"));
+  finding->trade_off = "More vCPUs help only work that runs in parallel, and need host CPUs.";
+  return TRUE;
+}

@@ -1,0 +1,78 @@
+/* The host has swapped the guest's memory out, and the guest needs it back. */
+#include "src/analysis/findings/rules.h"
+#include "src/profile/tallies.h"
+
+#define LEAST_PERCENT 5
+#define LEAST_FAULTS_PER_S 5
+
+static guint64
+count_major_faults (const KpCase *vm)
+{
+  g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (vm->selection, KP_TALLY_MAJOR_FAULTS);
+
+  return tallies->len > 0 ? ((const KpTallyTotal *) g_ptr_array_index (tallies, 0))->total.count
+                          : 0;
+}
+
+static void
+advise (const KpCase *vm, KpFinding *finding)
+{
+  KpLimit limit = kp_remedy_find_limit (vm, "memory.high", KP_CGROUP_MEMORY_HITS);
+
+  if (limit.folder == NULL)
+    limit = kp_remedy_find_limit (vm, "memory.max", KP_CGROUP_MEMORY_HITS);
+  finding->trade_off = "The memory must come from the host's other work, or from the guest.";
+  if (limit.folder == NULL) {
+    kp_finding_advise (
+        finding,
+        "No cgroup limit was hit, so the host is or was short of memory: free some, or lower %s.",
+        kp_remedy_pick (vm, "the domain's <memory>", "QEMU's -m"));
+    return;
+  }
+  kp_finding_add_evidence (finding, "memory_limit_hits", limit.n_hits);
+  kp_finding_advise (finding, "Its cgroup's %s is only %s.", limit.file,
+                     kp_figure_bytes (g_ascii_strtoull (limit.value, NULL, 10)).text);
+  if (kp_remedy_is_domain_limit (vm, &limit)) {
+    const char *kind = g_str_equal (limit.file, "memory.max") ? "hard" : "soft";
+
+    kp_finding_advise (finding, "Raise or remove <%s_limit> in <memtune>.", kind);
+    finding->command = kp_remedy_virsh (vm, "memtune", "--live --%s-limit -1", kind);
+  } else {
+    kp_finding_advise (finding, "Raise it above the guest's memory, in whatever set it for %s.",
+                       limit.folder);
+    finding->command = kp_remedy_write_limit (&limit, "max");
+  }
+}
+
+gboolean
+kp_rule_host_swapping (KpCase *vm, KpFinding *finding)
+{
+  static const char *const faults[] = { KP_SIGNS_OF_RAM_FAULTS, "handle_mm_fault_[k]",
+                                        "mem_cgroup_handle_over_high_[k]",
+                                        "kvm_check_async_pf_completion_[k]", NULL };
+  const guint64 swapped_bytes = kp_case_get_number (vm, KP_FACT_SWAPPED) * 1024;
+  const guint64 n_faults = count_major_faults (vm);
+  KpMatch match;
+  guint64 cost_ns;
+
+  if (swapped_bytes == 0 || n_faults < LEAST_FAULTS_PER_S * vm->duration_ns / KP_NS_PER_S)
+    return FALSE;
+  match = kp_case_match_wall_time (vm, KP_VCPUS, faults);
+  /* A vCPU that is blocked, rather than halted, is waiting for a page. */
+  cost_ns =
+      kp_case_weigh_vcpu_time (vm, kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, faults).weight_ns +
+                                       vm->vcpus.parts_ns[KP_PART_BLOCKED]);
+  if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
+    return FALSE;
+  kp_finding_describe (
+      finding, cost_ns,
+      "The host has swapped out %s of this VM. %s major faults took %s of the vCPUs' time.",
+      kp_figure_bytes (swapped_bytes).text, kp_figure_count (n_faults).text,
+      kp_figure_share (cost_ns, vm->duration_ns).text);
+  kp_finding_add_evidence (finding, "swapped_bytes", swapped_bytes);
+  kp_finding_add_evidence (finding, "major_faults", n_faults);
+  kp_finding_prove (finding, &match);
+  kp_case_explain_page_faults (vm);
+  advise (vm, finding);
+  return TRUE;
+}

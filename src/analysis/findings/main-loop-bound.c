@@ -1,0 +1,82 @@
+/* Disks run on QEMU's main loop, which holds the global lock that vCPUs need too. */
+#include "src/analysis/findings/rules.h"
+
+#define LEAST_LOCK_PERCENT 5
+#define SATURATED_PERCENT 80
+#define LEAST_REQUESTS_PER_S 20
+
+static guint64
+count_requests (const KpDiskUse *disk)
+{
+  guint64 n_requests = 0;
+
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    n_requests += MAX (disk->ops[op].latency.count, disk->ops[op].qemu_count);
+  return n_requests;
+}
+
+/* Returns: (nullable): the busiest disk without an iothread. */
+static const KpDiskUse *
+find_disk (const KpCase *vm)
+{
+  guint64 most = LEAST_REQUESTS_PER_S * vm->duration_ns / KP_NS_PER_S;
+  const KpDiskUse *busiest = NULL;
+
+  for (guint i = 0; i < vm->disks->len; i++) {
+    const KpDiskUse *disk = &g_array_index (vm->disks, KpDiskUse, i);
+    const char *bus = kp_disk_get_fact (vm->profile, disk->number, "bus");
+
+    /* No other bus can have one. */
+    if (bus != NULL && (strstr (bus, "virtio") != NULL || strstr (bus, "scsi") != NULL) &&
+        kp_disk_get_fact (vm->profile, disk->number, "iothread") == NULL &&
+        count_requests (disk) >= most) {
+      most = count_requests (disk);
+      busiest = disk;
+    }
+  }
+  return busiest;
+}
+
+static guint64
+get_main_loop_ns (const KpCase *vm)
+{
+  for (guint i = 0; i < vm->budgets->len; i++) {
+    const KpBudget *budget = &g_array_index (vm->budgets, KpBudget, i);
+
+    if (budget->thread->role == KP_ROLE_MAIN)
+      return budget->parts_ns[KP_PART_RUNNING] + budget->parts_ns[KP_PART_BLOCKED];
+  }
+  return 0;
+}
+
+gboolean
+kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
+{
+  static const char *const lock[] = { "qemu_mutex_lock_iothread_impl", "bql_lock_impl", NULL };
+  const KpDiskUse *disk = find_disk (vm);
+  const KpMatch wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS, lock);
+  const guint64 lock_ns = kp_case_weigh_vcpu_time (vm, wait.weight_ns);
+  const guint64 busy_ns = get_main_loop_ns (vm);
+
+  if (disk == NULL || !(kp_case_reaches (vm, lock_ns, LEAST_LOCK_PERCENT) ||
+                        kp_case_reaches (vm, busy_ns, SATURATED_PERCENT)))
+    return FALSE;
+  /* While the loop is busy, every request and every exit to QEMU queues behind it. */
+  kp_finding_describe (
+      finding, MAX (lock_ns, busy_ns),
+      "Disk %s runs on QEMU's main loop, which was %s busy. The vCPUs waited for its lock for %s of their time.",
+      disk->name, kp_figure_share (busy_ns, vm->duration_ns).text,
+      kp_figure_share (lock_ns, vm->duration_ns).text);
+  kp_finding_add_evidence (finding, "main_loop_busy_ns", busy_ns);
+  kp_finding_add_evidence (finding, "global_lock_ns", wait.weight_ns);
+  kp_finding_add_evidence (finding, "requests", count_requests (disk));
+  kp_finding_prove (finding, &wait);
+  kp_finding_advise (
+      finding, "Give it an iothread, one for every two or three disks: %s.",
+      kp_remedy_pick (
+          vm,
+          "<iothreads>1</iothreads>, and iothread='1' in the <driver> of the disk or its SCSI controller",
+          "-object iothread,id=io1, and iothread=io1 on the disk's or its controller's -device"));
+  finding->trade_off = "It needs a restart, and a host CPU for the new thread.";
+  return TRUE;
+}

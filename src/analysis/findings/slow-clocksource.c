@@ -1,0 +1,55 @@
+/* The guest reads the time from a device that QEMU emulates. */
+#include "src/analysis/findings/rules.h"
+
+#define LEAST_PERCENT 10
+#define HPET_COUNTER 0xfed000f0
+
+static gboolean
+reads_hpet (const KpExitPlace *place)
+{
+  return (g_strcmp0 (place->access, "mmio") == 0 && (place->address & ~4ULL) == HPET_COUNTER) ||
+         (place->function != NULL &&
+          kp_function_is (place->function, KP_LAYER_GUEST_KERNEL, "read_hpet"));
+}
+
+static gboolean
+reads_clock (const KpExitPlace *place, gconstpointer unused)
+{
+  /* Firmware puts the ACPI timer at one of these. */
+  const gboolean is_acpi_port = g_strcmp0 (place->access, "port") == 0 &&
+                                (place->address == 0x608 || place->address == 0xb008);
+
+  return reads_hpet (place) || is_acpi_port ||
+         (place->function != NULL && g_str_has_prefix (place->function->name, "acpi_pm_read"));
+}
+
+gboolean
+kp_rule_slow_clocksource (KpCase *vm, KpFinding *finding)
+{
+  const KpExitMatch exits = kp_case_match_exits (vm, reads_clock, NULL);
+  const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, exits.time_ns);
+  KpMatch stacks;
+
+  if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
+    return FALSE;
+  kp_finding_describe (
+      finding, cost_ns,
+      "The guest reads the time from the emulated %s. %s exits took %s of the vCPUs' time.",
+      reads_hpet (exits.costliest) ? "HPET" : "ACPI timer", kp_figure_count (exits.count).text,
+      kp_figure_share (cost_ns, vm->duration_ns).text);
+  kp_finding_add_evidence (finding, "exits", exits.count);
+  kp_finding_add_evidence (finding, "exit_ns", exits.time_ns);
+  stacks = kp_case_match_place (vm, exits.costliest);
+  kp_finding_prove (finding, &stacks);
+  kp_case_explain_exits (vm, reads_clock, NULL);
+  if (g_str_equal (kp_case_get_fact (vm, KP_FACT_KVMCLOCK), "off"))
+    kp_finding_advise (finding, "kvm-clock is hidden from this guest: %s, and restart it.",
+                       kp_remedy_pick (vm, "set <timer name='kvmclock' present='yes'/> in <clock>",
+                                       "drop kvmclock=off from -cpu"));
+  kp_finding_advise (
+      finding, "In a Linux guest, drop any clocksource= boot option, and run: "
+               "echo kvm-clock > /sys/devices/system/clocksource/clocksource0/current_clocksource");
+  finding->trade_off =
+      "If the guest gave up its clock as unstable, its log says why; mend that first.";
+  return TRUE;
+}

@@ -1,0 +1,175 @@
+#include "src/analysis/metrics.h"
+
+#include "src/analysis/budget.h"
+#include "src/analysis/disks.h"
+#include "src/analysis/exits.h"
+#include "src/analysis/hotspots.h"
+#include "src/base/time.h"
+#include "src/profile/facts.h"
+
+typedef struct {
+  const KpSelection *selection;
+  double seconds;
+  GHashTable *metrics;
+} Survey;
+
+static guint
+hash_metric (gconstpointer metric)
+{
+  return g_str_hash (((const KpMetric *) metric)->subject) ^
+         g_str_hash (((const KpMetric *) metric)->measure);
+}
+
+static gboolean
+is_same_metric (gconstpointer left, gconstpointer right)
+{
+  const KpMetric *a = left, *b = right;
+
+  return a->topic == b->topic && g_str_equal (a->subject, b->subject) &&
+         g_str_equal (a->measure, b->measure);
+}
+
+static void
+free_metric (gpointer metric)
+{
+  g_free (((KpMetric *) metric)->subject);
+  g_free (metric);
+}
+
+/* Namesakes add up, as two static functions of one name do. */
+static void
+add (Survey *self, const char *subject, KpMetric metric)
+{
+  KpMetric *known;
+
+  metric.subject = g_strdup (subject);
+  known = g_hash_table_lookup (self->metrics, &metric);
+  if (known == NULL) {
+    g_hash_table_add (self->metrics, g_memdup2 (&metric, sizeof metric));
+    return;
+  }
+  known->value += metric.value;
+  g_free (metric.subject);
+}
+
+static void
+add_rate (Survey *self, KpTopic topic, const char *subject, guint64 count)
+{
+  add (self, subject,
+       (KpMetric){ topic, NULL, "rate", KP_UNIT_PER_S, (double) count / self->seconds,
+                   1 / self->seconds });
+}
+
+static void
+add_time (Survey *self, KpTopic topic, const char *subject, const char *measure, guint64 time_ns)
+{
+  add (self, subject,
+       (KpMetric){ topic, NULL, measure, KP_UNIT_NS_PER_S, (double) time_ns / self->seconds });
+}
+
+static void
+add_latency (Survey *self, const char *subject, const char *measure, guint64 time_ns, guint64 count)
+{
+  if (count > 0)
+    add (
+        self, subject,
+        (KpMetric){ KP_TOPIC_DISKS, NULL, measure, KP_UNIT_NS, (double) time_ns / (double) count });
+}
+
+static void
+survey_budgets (Survey *self)
+{
+  g_autoptr (GArray) budgets = kp_budgets_measure (self->selection, TRUE);
+
+  for (guint i = 0; i < budgets->len; i++) {
+    const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
+
+    /* Idle time is the rest, and grows with the number of parked workers. */
+    for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
+      if (part != KP_PART_IDLE)
+        add_time (self, KP_TOPIC_BUDGET,
+                  budget->thread->role == KP_ROLE_VHOST ? "vhost" : budget->thread->name,
+                  kp_budget_part_id (part), budget->parts_ns[part]);
+  }
+}
+
+static void
+survey_exits (Survey *self)
+{
+  g_autoptr (GPtrArray) exits = kp_exits_measure (self->selection);
+
+  for (guint i = 0; exits != NULL && i < exits->len; i++) {
+    const KpExitReason *reason = g_ptr_array_index (exits, i);
+
+    add_rate (self, KP_TOPIC_EXITS, reason->reason, reason->latency.count);
+    add_time (self, KP_TOPIC_EXITS, reason->reason, "time", reason->latency.sum);
+  }
+}
+
+static void
+survey_disks (Survey *self)
+{
+  g_autoptr (GArray) disks = kp_disks_measure (self->selection);
+
+  for (guint i = 0; i < disks->len; i++) {
+    const KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
+
+    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++) {
+      const KpDiskTraffic *traffic = &disk->ops[op];
+      g_autofree char *subject = g_strdup_printf ("%s %s", disk->name, kp_disk_op_name (op));
+
+      add_rate (self, KP_TOPIC_DISKS, subject,
+                disk->has_host_side ? traffic->latency.count : traffic->qemu_count);
+      add_latency (self, subject, "host-latency", traffic->latency.sum, traffic->latency.count);
+      add_latency (self, subject, "qemu-latency", traffic->qemu_ns, traffic->qemu_count);
+    }
+  }
+}
+
+static void
+survey_functions (Survey *self, KpEventKind view)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_function (self->selection, view);
+
+  for (guint i = 0; i < shares->len; i++) {
+    const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
+    /* Every wait ends in the scheduler, so only the callers tell anything. */
+    const KpAmount *amount = view == KP_EVENT_CPU ? &share->self : &share->total;
+    const double value = (double) amount->weight_ns / self->seconds;
+
+    if (amount->count > 0)
+      add (self, share->function->label,
+           (KpMetric){ KP_TOPIC_FUNCTIONS, NULL, view == KP_EVENT_CPU ? "self" : "total",
+                       KP_UNIT_NS_PER_S, value, value / (double) amount->count });
+  }
+}
+
+gboolean
+kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
+{
+  const char *const facts[KP_N_TOPICS] = {
+    KP_FACT_WAITS,
+    KP_FACT_EXITS,
+    KP_FACT_IO,
+    view == KP_EVENT_CPU    ? NULL
+    : view == KP_EVENT_WAIT ? KP_FACT_WAITS
+                            : KP_FACT_IO,
+  };
+
+  return facts[topic] == NULL ||
+         kp_profile_get_fact (kp_selection_get_profile (selection), facts[topic]) != NULL;
+}
+
+GHashTable *
+kp_metrics_measure (const KpSelection *selection, KpEventKind view)
+{
+  Survey survey = { selection,
+                    (double) MAX (kp_selection_get_duration_ns (selection), 1) / KP_NS_PER_S,
+                    g_hash_table_new_full (hash_metric, is_same_metric, free_metric, NULL) };
+
+  survey_budgets (&survey);
+  survey_exits (&survey);
+  survey_disks (&survey);
+  survey_functions (&survey, view);
+  return survey.metrics;
+}

@@ -1,0 +1,34 @@
+/* A profile boiled down to named rates, shares and latencies, which don't depend on its length,
+ * its addresses or its thread ids. */
+#pragma once
+
+#include "src/analysis/selection.h"
+
+typedef enum {
+  KP_TOPIC_BUDGET,
+  KP_TOPIC_EXITS,
+  KP_TOPIC_DISKS,
+  KP_TOPIC_FUNCTIONS,
+  KP_N_TOPICS,
+} KpTopic;
+
+typedef enum {
+  KP_UNIT_NS_PER_S, /* Of one thread, or one CPU. */
+  KP_UNIT_PER_S,
+  KP_UNIT_NS, /* A mean, which has no value where nothing happened. */
+} KpUnit;
+
+typedef struct {
+  KpTopic topic;
+  char *subject;       /* A thread, an exit reason, a disk's operation or a function. */
+  const char *measure; /* Such as "run-queue" or "latency". */
+  KpUnit unit;
+  double value;
+  double grain; /* What one more event would add to it; 0 if it is no count of events. */
+} KpMetric;
+
+/* Returns: whether @selection's recording measured @topic at all. */
+gboolean kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view);
+
+/* Functions are those of @view. Returns: (transfer full): a set of KpMetric, equal by name. */
+GHashTable *kp_metrics_measure (const KpSelection *selection, KpEventKind view);

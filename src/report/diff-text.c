@@ -1,0 +1,102 @@
+#include "src/base/time.h"
+#include "src/profile/facts.h"
+#include "src/report/diff.h"
+#include "src/report/layout.h"
+
+#define NAME_WIDTH 56
+#define MAX_ROWS 15
+
+static const char *const titles[KP_N_TOPICS] = {
+  [KP_TOPIC_BUDGET] = "Time budget",
+  [KP_TOPIC_EXITS] = "Exits",
+  [KP_TOPIC_DISKS] = "Disks",
+  [KP_TOPIC_FUNCTIONS] = "Functions",
+};
+
+static void
+describe_side (const char *title, const KpDiffSide *side, GString *out)
+{
+  const KpProfile *profile = kp_selection_get_profile (side->selection);
+  const char *name = kp_profile_get_fact (profile, KP_FACT_NAME);
+
+  kp_layout_paragraph (
+      out, "%s: %s, %s samples in %s", title, name != NULL ? name : "VM",
+      kp_figure_count (kp_selection_count_events (side->selection, KP_EVENT_CPU)).text,
+      kp_figure_time (kp_selection_get_duration_ns (side->selection)).text);
+}
+
+static void
+append_findings (const KpDiff *diff, GString *out)
+{
+  static const char *const fates[] = {
+    [KP_FINDING_WENT] = "Gone", [KP_FINDING_CAME] = "New", [KP_FINDING_STAYED] = "Still there"
+  };
+
+  if (diff->findings == NULL)
+    kp_layout_paragraph (out, "Findings: not compared, since one recording has no verdict.");
+  else if (diff->findings->len == 0)
+    kp_layout_paragraph (out, "Findings: none, before or after.");
+  for (guint i = 0; diff->findings != NULL && i < diff->findings->len; i++) {
+    const KpFindingChange *change = &g_array_index (diff->findings, KpFindingChange, i);
+    const KpFinding *latest = change->after != NULL ? change->after : change->before;
+
+    kp_layout_paragraph (out, "%s: %s. %s", fates[change->fate], latest->id, latest->summary);
+  }
+}
+
+static void
+append_value (KpUnit unit, double value, GString *out)
+{
+  const guint64 rounded = kp_figure_round (value);
+
+  if (unit == KP_UNIT_NS_PER_S)
+    g_string_append_printf (out, " %10.1f%%", 100 * value / KP_NS_PER_S);
+  else if (unit == KP_UNIT_PER_S)
+    g_string_append_printf (out, " %9s/s", kp_figure_count (rounded).text);
+  else
+    g_string_append_printf (out, " %11s", kp_figure_time (rounded).text);
+}
+
+static void
+append_changes (const char *title, const GArray *changes, GString *out)
+{
+  g_string_append_c (out, '\n');
+  if (changes == NULL || changes->len == 0) {
+    kp_layout_paragraph (out, "%s: %s.", title,
+                         changes == NULL ? "not measured in both recordings"
+                                         : "no change beyond noise");
+    return;
+  }
+  g_string_append_printf (out, "%-*s %11s %11s\n", NAME_WIDTH, title, "before", "after");
+  for (guint i = 0; i < MIN (changes->len, MAX_ROWS); i++) {
+    const KpChange *change = &g_array_index (changes, KpChange, i);
+    g_autofree char *name =
+        g_strdup_printf ("  %s: %s", change->metric->subject, change->metric->measure);
+
+    kp_layout_cell (out, name, NAME_WIDTH);
+    append_value (change->metric->unit, change->before, out);
+    append_value (change->metric->unit, change->after, out);
+    g_string_append_c (out, '\n');
+  }
+  if (changes->len > MAX_ROWS)
+    g_string_append_printf (out, "  and %u more, which --format json lists\n",
+                            changes->len - MAX_ROWS);
+}
+
+void
+kp_report_diff_text (const KpDiff *diff, GString *out)
+{
+  describe_side ("Before", &diff->before, out);
+  describe_side ("After", &diff->after, out);
+  g_string_append_c (out, '\n');
+  if (diff->is_too_short) {
+    kp_layout_paragraph (out,
+                         "Too short to tell a change from noise: record each for at least %d s.",
+                         KP_FINDINGS_LEAST_SECONDS);
+    return;
+  }
+  append_findings (diff, out);
+  for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
+    append_changes (titles[topic], diff->changes[topic], out);
+  g_string_append (out, "\n100% is one thread for the whole recording.\n");
+}

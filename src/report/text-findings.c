@@ -1,0 +1,116 @@
+/* What is wrong, and what to do about it. */
+#include "src/analysis/findings/findings.h"
+#include "src/base/text.h"
+#include "src/report/layout.h"
+#include "src/report/text-sections.h"
+
+#define BRIEF_FRAMES 3
+
+/* The markers, and the last few functions ahead of each and of the end. */
+static gboolean
+is_telling (const KpFunction *const *path, guint depth, guint index, guint n_frames)
+{
+  const KpFrameKind kind = path[index]->frame->kind;
+
+  if (kind != KP_FRAME_CODE)
+    return kind != KP_FRAME_GUEST && kind != KP_FRAME_COROUTINE;
+  if (index + 1 < depth && path[index + 1]->frame->kind != KP_FRAME_CODE)
+    return TRUE;
+  return depth - index <= n_frames;
+}
+
+/* Every wait ends in the same few functions of the scheduler. */
+static guint
+trim_scheduler (const KpFunction *const *path, guint depth)
+{
+  while (depth > 1 && strstr (path[depth - 1]->name, "schedule") != NULL)
+    depth--;
+  return depth;
+}
+
+static void
+append_proof (const KpFindings *findings, const KpFinding *finding, gboolean is_brief, GString *out)
+{
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  guint depth = kp_functions_unfold (kp_selection_get_functions (findings->selection),
+                                     finding->proof->stack, path);
+  g_autoptr (GString) line = g_string_new (NULL);
+
+  if (is_brief && finding->view == KP_EVENT_WAIT)
+    depth = trim_scheduler (path, depth);
+  for (guint i = 0; i < depth; i++) {
+    if (!is_brief || is_telling (path, depth, i, BRIEF_FRAMES))
+      g_string_append_printf (line, " > %s", path[i]->label);
+    else if (!g_str_has_suffix (line->str, " > ...") && path[i]->frame->kind == KP_FRAME_CODE)
+      g_string_append (line, " > ...");
+  }
+  kp_layout_paragraph (out, "  Stack: %s%s", finding->proof->thread->name, line->str);
+}
+
+static void
+append_evidence (const KpFinding *finding, GString *out)
+{
+  g_autoptr (GString) line = g_string_new (NULL);
+
+  for (guint i = 0; i < finding->evidence->len; i++) {
+    const KpEvidence *evidence = &g_array_index (finding->evidence, KpEvidence, i);
+    g_autofree char *name = g_strdelimit (g_strdup (evidence->name), "_", ' ');
+    KpFigure (*format) (guint64) = g_str_has_suffix (name, " ns")      ? kp_figure_time
+                                   : g_str_has_suffix (name, " bytes") ? kp_figure_bytes
+                                                                       : kp_figure_count;
+
+    if (format != kp_figure_count)
+      *strrchr (name, ' ') = '\0';
+    g_string_append_printf (line, "%s%s %s", i > 0 ? "; " : "", name,
+                            format (evidence->value).text);
+  }
+  kp_layout_paragraph (out, "  Evidence: %s.", line->str);
+}
+
+static void
+append_details (const KpFindings *findings, const KpFinding *finding, gboolean is_brief,
+                GString *out)
+{
+  if (!is_brief)
+    append_evidence (finding, out);
+  if (finding->proof != NULL)
+    append_proof (findings, finding, is_brief, out);
+  kp_layout_paragraph (out, "  Remedy: %s", finding->remedy);
+  if (finding->command != NULL) {
+    /* On one line, however long, so that it can be pasted. */
+    g_autofree char *command = kp_text_escape (finding->command, NULL);
+
+    g_string_append_printf (out, "    %s\n", command);
+  }
+  kp_layout_paragraph (out, "  Trade-off: %s", finding->trade_off);
+}
+
+void
+kp_text_findings (const KpSelection *selection, guint max_lines, GString *out)
+{
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+  const guint first_line = kp_layout_count_lines (out);
+
+  g_string_append_c (out, '\n');
+  if (findings->verdict == KP_VERDICT_HEALTHY)
+    kp_layout_paragraph (out, "Nothing stands out.");
+  else if (findings->verdict == KP_VERDICT_TOO_SHORT)
+    kp_layout_paragraph (out, "Too short to judge: record for at least %d s.",
+                         KP_FINDINGS_LEAST_SECONDS);
+  else if (findings->verdict == KP_VERDICT_UNMEASURED)
+    kp_layout_paragraph (out, "No verdict: the vCPUs' waits weren't measured.");
+
+  for (guint i = 0; i < findings->list->len; i++) {
+    const KpFinding *finding = g_ptr_array_index (findings->list, i);
+    g_autoptr (GString) details = g_string_new (NULL);
+    /* Each later finding keeps room for its sentence. */
+    const guint n_kept = 2 * (findings->list->len - i - 1);
+
+    kp_layout_paragraph (out, "%u. %s: %s", i + 1, finding->id, finding->summary);
+    append_details (findings, finding, max_lines != G_MAXUINT, details);
+    if (i == 0 ||
+        kp_layout_count_lines (out) - first_line + kp_layout_count_lines (details) + n_kept <=
+            max_lines)
+      g_string_append (out, details->str);
+  }
+}
