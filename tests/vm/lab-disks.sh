@@ -101,11 +101,6 @@ test_limit_inside_qemu_shows_only_there() {
 }
 
 # limit_host_writes IOPS
-limit_host_writes() {
-  host "image=\$(virsh -q domblklist vm1 | awk '{ print \$2 }')
-    echo \$(stat -c %Hd:%Ld \$image) wiops=$1 >\$(echo /sys/fs/cgroup/machine/*vm1*)/io.max"
-}
-
 test_slow_host_disk_is_blocked_time() {
   use_guest --disk-driver "cache='none' io='threads'"
   write_to_disk

@@ -106,9 +106,18 @@ run_and_track() {
   fi
 }
 
+# undo_on_host SCRIPT: runs it when the test ends, however it ends.
+undo_on_host() {
+  echo "$1" >>"$VERDICTS/undo"
+}
+
 # Ends what `host --background` and `guest --background` have started. Every test ends with this.
 end_background_jobs() {
   local machine groups
+  if [[ -e $VERDICTS/undo ]]; then
+    LAB_TIMEOUT=120 host "$(<"$VERDICTS/undo")" </dev/null >/dev/null || spoil_guest
+    rm "$VERDICTS/undo"
+  fi
   for machine in guest host; do
     [[ -s $VERDICTS/$machine.jobs ]] || continue
     groups=$(sed 's/^/-/' "$VERDICTS/$machine.jobs" | xargs)

@@ -59,3 +59,9 @@ write_to_disk() {
   guest --background \
     "while :; do dd if=/dev/zero of=/dev/vda bs=64k count=1024 oflag=direct $*; done" >/dev/null
 }
+
+# limit_host_writes N: a second, for the cgroup of vm1; or max.
+limit_host_writes() {
+  host "image=\$(virsh -q domblklist vm1 | awk '{ print \$2 }')
+    echo \$(stat -c %Hd:%Ld \$image) wiops=$1 >\$(echo /sys/fs/cgroup/machine/*vm1*)/io.max"
+}

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PAGE_SIZE 4096
@@ -140,6 +141,51 @@ pin_to (int cpu)
   check (sched_setaffinity (0, sizeof set, &set), "sched_setaffinity");
 }
 
+static void
+load_syncs (void)
+{
+  const int disk = open_file ("/dev/vda", O_WRONLY | O_DIRECT);
+
+  for (off_t offset = 0;; offset = (offset + PAGE_SIZE) % DISK_SIZE) {
+    check (pwrite (disk, buffer, PAGE_SIZE, offset), "pwrite");
+    check (fdatasync (disk), "fdatasync");
+  }
+}
+
+static void
+load_naps (void)
+{
+  for (;;)
+    usleep (3000);
+}
+
+static void
+load_clock (void)
+{
+  for (struct timespec now;;)
+    check (clock_gettime (CLOCK_MONOTONIC, &now), "clock_gettime");
+}
+
+static void
+load_cpuid (void)
+{
+  for (unsigned int eax, ebx, ecx, edx;;)
+    __asm__ volatile("cpuid" : "=a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx) : "a"(0));
+}
+
+/* Touches most of the free memory, page by page, again and again. */
+static void
+load_sweep (void)
+{
+  const size_t size = (size_t) sysconf (_SC_AVPHYS_PAGES) / 4 * 3 * PAGE_SIZE;
+  volatile char *pages =
+      mmap (NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+  check (pages == MAP_FAILED ? -1 : 0, "mmap");
+  for (size_t i = 0;; i = (i + PAGE_SIZE) % size)
+    pages[i]++;
+}
+
 int
 main (int argc, char **argv)
 {
@@ -149,6 +195,8 @@ main (int argc, char **argv)
   } loads[] = {
     { "user", load_user },     { "zero", load_zero },       { "syscalls", load_syscalls },
     { "faults", load_faults }, { "network", load_network }, { "disk", load_disk },
+    { "syncs", load_syncs },   { "naps", load_naps },       { "clock", load_clock },
+    { "cpuid", load_cpuid },   { "sweep", load_sweep },
   };
 
   if (argc > 2)
@@ -158,5 +206,5 @@ main (int argc, char **argv)
   for (size_t i = 0; argc > 1 && i < sizeof loads / sizeof *loads; i++)
     if (strcmp (argv[1], loads[i].name) == 0)
       loads[i].run ();
-  errx (2, "usage: kernel-load user|zero|syscalls|faults|network|disk [NAME [CPU]]");
+  errx (2, "usage: kernel-load LOAD [NAME [CPU]]");
 }
