@@ -47,14 +47,18 @@ is_root (const KpKernelChains *self, guint64 address, const KpFrame *frame)
 }
 
 /* A BPF program that runs after a function has a trampoline call that function, from its own first
- * instruction: the chain has the function, the trampoline and the function again. */
-static gboolean
-is_trampoline (const KpKernelChains *self, const KpFrame *callee, guint64 caller_address)
+ * instruction: the chain has the function, the trampoline and the function again. After a tail call
+ * the inner one is gone. Returns how many of the two `callers` are there only for the tracing. */
+static guint
+count_tracing_frames (const KpKernelChains *self, const KpFrame *callee, const guint64 *callers)
 {
-  const KpFrame caller = locate (self, caller_address - 1);
+  const KpFrame traced = locate (self, callers[1] - 1);
 
-  return caller.name != NULL && g_strcmp0 (caller.name, callee->name) == 0 &&
-         caller.offset - caller.function_offset < MAX_TRACING_CALL_END;
+  if (traced.name == NULL || traced.offset - traced.function_offset >= MAX_TRACING_CALL_END)
+    return 0;
+  if (g_strcmp0 (traced.name, callee->name) == 0)
+    return 2;
+  return locate (self, callers[0] - 1).name == NULL ? 1 : 0;
 }
 
 KpStackEnd
@@ -74,8 +78,8 @@ kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses, gui
     g_array_append_val (frames, frame);
     at_root = self->symbols == NULL || is_root (self, addresses[i], &frame);
     is_caller = frame.name == NULL || !self->arch->is_kernel_interrupt_entry (frame.name);
-    if (i + 2 < n_addresses && is_trampoline (self, &frame, addresses[i + 2]))
-      i += 2;
+    if (i + 2 < n_addresses)
+      i += count_tracing_frames (self, &frame, &addresses[i + 1]);
   }
   if (n_addresses >= PERF_MAX_STACK_DEPTH)
     return KP_STACK_TOO_DEEP;

@@ -148,6 +148,43 @@ test_kernel_chain (void)
 }
 
 static void
+assert_chain_names (const guint64 *chain, guint n_addresses, const char *expected)
+{
+  static const char text[] = "ffffffff81000000 T _text\n"
+                             "ffffffff81000100 T traced\n"
+                             "ffffffff81000200 T callee\n"
+                             "ffffffff81000300 T _etext\n";
+  g_autoptr (GBytes) bytes = g_bytes_new_static (text, strlen (text));
+  KpKernelChains *chains =
+      kp_kernel_chains_new (&kp_arch_x86_64, kp_kallsyms_parse (bytes, NULL, NULL));
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  g_autoptr (GString) names = g_string_new (NULL);
+
+  kp_kernel_chains_name (chains, chain, n_addresses, frames);
+  for (guint i = 0; i < frames->len; i++) {
+    const char *name = g_array_index (frames, KpFrame, i).name;
+
+    g_string_append_printf (names, "%s;", name != NULL ? name : "?");
+  }
+  g_assert_cmpstr (names->str, ==, expected);
+  kp_kernel_chains_free (chains);
+}
+
+static void
+test_trampolines_are_left_out (void)
+{
+  const guint64 trampoline = 0xffffffffc0000075;
+  const guint64 first_call = 0xffffffff81000105;
+  const guint64 in_traced = 0xffffffff81000150;
+  const guint64 in_callee = 0xffffffff81000250;
+
+  assert_chain_names ((guint64[]){ in_callee, in_traced, trampoline, first_call }, 4,
+                      "callee;traced;");
+  assert_chain_names ((guint64[]){ in_callee, trampoline, first_call }, 3, "callee;traced;");
+  assert_chain_names ((guint64[]){ in_callee, trampoline, in_traced }, 3, "callee;?;traced;");
+}
+
+static void
 add_for_both_methods (const char *name, void (*test) (Fixture *, gconstpointer))
 {
   g_autofree char *by_rules = g_strconcat ("/unwind/rules/", name, NULL);
@@ -169,5 +206,6 @@ main (int argc, char **argv)
   g_test_add ("/unwind/new-mapping-hides-old-names", Fixture, NULL, set_up,
               test_new_mapping_hides_old_names, tear_down);
   g_test_add_func ("/unwind/kernel-chain", test_kernel_chain);
+  g_test_add_func ("/unwind/trampolines-are-left-out", test_trampolines_are_left_out);
   return g_test_run ();
 }
