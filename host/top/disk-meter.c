@@ -103,7 +103,7 @@ ask (gpointer data)
 void
 kp_disk_meter_ask (KpDiskMeter *self, gboolean may_be_busy)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   if (self->is_asking || self->uuid == NULL ||
       (self->failed_ns > 0 && kp_now_ns () < self->failed_ns + RETRY_NS))
@@ -119,7 +119,7 @@ kp_disk_meter_ask (KpDiskMeter *self, gboolean may_be_busy)
 void
 kp_disk_meter_collect (KpDiskMeter *self, gint64 deadline_us, KpLoad *load)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
   double seconds;
 
   while (self->is_asking)

@@ -71,7 +71,7 @@ kp_top_show_vm (const KpTopOptions *options, const KpVm *vm)
       return TRUE;
     if (key == 's')
       save (&self);
-    if (g_get_monotonic_time () >= due_us) {
+    if (self.lines == NULL || g_get_monotonic_time () >= due_us) {
       rewrite (&self);
       due_us = g_get_monotonic_time () + (gint64) (options->delay_ns / KP_NS_PER_US);
     }

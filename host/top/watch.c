@@ -132,7 +132,7 @@ kp_watch_free (KpWatch *self)
 char *
 kp_watch_explain_end (KpWatch *self)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   return g_strdup (self->end);
 }
@@ -140,7 +140,7 @@ kp_watch_explain_end (KpWatch *self)
 static KpProfile *
 read_tail (KpWatch *self, GError **error)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
   g_autoptr (GBytes) file = kp_tail_join (self->tail);
   g_autofree char *pause = g_strdup (self->pause);
   KpProfile *profile;

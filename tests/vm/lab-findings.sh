@@ -178,7 +178,7 @@ test_vm_paused_by_a_full_disk() {
   guest --background 'sleep 2; dd if=/dev/zero of=/dev/vda bs=1M seek=200 oflag=direct' >/dev/null
   assert_eventually 60 host 'virsh domstate vm1 | grep paused'
   assert_first vm-paused 'vda: no space.*Free space'
-  host rm $IMAGES/filler
+  host rm "$IMAGES/filler"
   assert_remedy_works vm-paused
 }
 

@@ -25,6 +25,7 @@ test_page_shows_findings_and_callers() {
   guest --background dd if=/dev/zero of=/dev/null bs=1M >/dev/null
   host tmux new-session -d -x 80 -y 24 kvmprof top
   undo_on_host 'tmux kill-server'
+  # shellcheck disable=SC2317 # The harness calls it.
   terminal() { host tmux "$@"; }
   assert_screen 'vm1 +[0-9]+%'
   press Enter
