@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# examples/demo.sh, by both of its ways.
+# The examples, and demo.sh by both of its ways.
 
 time_limit=900
-slow_tests=(test_demo_uses_real_kvm_where_there_is_one)
+slow_tests=(test_demo_uses_real_kvm_where_there_is_one test_hot_io_worker
+  test_guest_kernel_hotspot test_starved_vm)
 
 # The profile that the demo says it saved holds the guest's writes, on both sides.
 assert_demo_profile() {
@@ -30,4 +31,22 @@ test_demo_uses_real_kvm_where_there_is_one() {
   assert_contains "$stdout" 'Whole stacks: '
   assert_demo_profile
   assert_equal "$(host pgrep qemu-system)" "$(domain_pid)" "the QEMU that is left"
+}
+
+test_hot_io_worker() {
+  assert_status 0 "$TOP/examples/hot-io-worker.sh" --no-build
+  echo "$stdout"
+  assert_matches "$stdout" '^worker;.*;pwrite.*;ext4_file_write_iter_\[k\];ext4_buffered_write_iter'
+}
+
+test_guest_kernel_hotspot() {
+  assert_status 0 "$TOP/examples/guest-kernel-hotspot.sh" --no-build
+  assert_matches "$stdout" '^1\. guest-busy: '
+  assert_matches "$stdout" '\[process: dd\];.*;vfs_read_\[g\];.*chacha'
+}
+
+test_starved_vm() {
+  assert_status 0 "$TOP/examples/starved-vm.sh" --no-build
+  assert_matches "$stdout" '^1\. cpu-contention: '
+  assert_contains "$stdout" sha1sum
 }
