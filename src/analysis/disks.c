@@ -66,6 +66,12 @@ share_out (const KpSelection *selection, const char *tally, TakeTotal take, GArr
   }
 }
 
+guint64
+kp_disk_get_transfer_ns (const KpDiskUse *self)
+{
+  return self->ops[KP_DISK_READ].latency.sum + self->ops[KP_DISK_WRITE].latency.sum;
+}
+
 GArray *
 kp_disks_measure (const KpSelection *selection)
 {

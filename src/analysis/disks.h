@@ -31,6 +31,9 @@ const char *kp_disk_op_name (KpDiskOp op);
 /* Returns: (transfer none) (nullable): such as the "image" or the "cache" mode. */
 const char *kp_disk_get_fact (const KpProfile *profile, guint number, const char *key);
 
+/* Returns: the host's time for reads and writes, without flushes. */
+guint64 kp_disk_get_transfer_ns (const KpDiskUse *self);
+
 /* Returns: (transfer full): KpDiskUse, in the VM's order. Filters on threads don't apply. */
 GArray *kp_disks_measure (const KpSelection *selection);
 

@@ -37,7 +37,7 @@ check_disk (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
 {
   const KpDiskTraffic *reads = &disk->ops[KP_DISK_READ], *writes = &disk->ops[KP_DISK_WRITE];
   const guint64 qemu_ns = reads->qemu_ns + writes->qemu_ns;
-  const guint64 host_ns = reads->latency.sum + writes->latency.sum;
+  const guint64 host_ns = kp_disk_get_transfer_ns (disk);
   const guint64 n_requests = reads->qemu_count + writes->qemu_count;
   g_autofree char *limit = find_limit (vm, disk);
   g_autofree char *name = kp_remedy_quote (disk->name);

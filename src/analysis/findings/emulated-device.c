@@ -61,7 +61,6 @@ kp_rule_emulated_device (KpCase *vm, KpFinding *finding)
 {
   const Device *worst = NULL;
   KpExitMatch exits = { 0 };
-  KpMatch stacks;
   guint64 cost_ns;
 
   for (gsize i = 0; i < G_N_ELEMENTS (devices); i++) {
@@ -79,10 +78,7 @@ kp_rule_emulated_device (KpCase *vm, KpFinding *finding)
                        "The guest drives an emulated %s. %s exits took %s of the vCPUs' time.",
                        worst->name, kp_figure_count (exits.count).text,
                        kp_figure_share (cost_ns, vm->duration_ns).text);
-  kp_finding_add_evidence (finding, "exits", exits.count);
-  kp_finding_add_evidence (finding, "exit_ns", exits.time_ns);
-  stacks = kp_case_match_place (vm, exits.costliest);
-  kp_finding_prove (finding, &stacks);
+  kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, is_device, worst);
   kp_finding_advise (finding, "%s", kp_remedy_pick (vm, worst->for_libvirt, worst->for_qemu));
   finding->trade_off = worst->trade_off;

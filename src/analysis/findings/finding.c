@@ -47,6 +47,16 @@ kp_finding_prove (KpFinding *self, const KpMatch *match)
 }
 
 void
+kp_finding_prove_by_exits (KpFinding *self, const KpCase *vm, const KpExitMatch *exits)
+{
+  const KpMatch stacks = kp_case_match_place (vm, exits->costliest);
+
+  kp_finding_add_evidence (self, "exits", exits->count);
+  kp_finding_add_evidence (self, "exit_ns", exits->time_ns);
+  kp_finding_prove (self, &stacks);
+}
+
+void
 kp_finding_advise (KpFinding *self, const char *format, ...)
 {
   g_autofree char *before = self->remedy;

@@ -14,5 +14,8 @@ void kp_finding_describe (KpFinding *self, guint64 cost_ns, const char *format, 
 void kp_finding_add_evidence (KpFinding *self, const char *name, guint64 value);
 void kp_finding_prove (KpFinding *self, const KpMatch *match);
 
+/* Gives the count and time of @exits as evidence, and the stack of their costliest place. */
+void kp_finding_prove_by_exits (KpFinding *self, const KpCase *vm, const KpExitMatch *exits);
+
 /* Each call adds sentences to the remedy. */
 void kp_finding_advise (KpFinding *self, const char *format, ...) G_GNUC_PRINTF (2, 3);

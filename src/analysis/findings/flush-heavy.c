@@ -8,9 +8,7 @@ get_flush_ns (const KpDiskUse *disk)
 {
   const guint64 flush_ns = disk->ops[KP_DISK_FLUSH].latency.sum;
 
-  return flush_ns > disk->ops[KP_DISK_READ].latency.sum + disk->ops[KP_DISK_WRITE].latency.sum
-             ? flush_ns
-             : 0;
+  return flush_ns > kp_disk_get_transfer_ns (disk) ? flush_ns : 0;
 }
 
 gboolean

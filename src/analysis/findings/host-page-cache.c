@@ -13,8 +13,7 @@ find_disk (const KpCase *vm)
   for (guint i = 0; i < vm->disks->len; i++) {
     const KpDiskUse *disk = &g_array_index (vm->disks, KpDiskUse, i);
     const char *cache = kp_disk_get_fact (vm->profile, disk->number, "cache");
-    const guint64 time_ns =
-        disk->ops[KP_DISK_READ].latency.sum + disk->ops[KP_DISK_WRITE].latency.sum;
+    const guint64 time_ns = kp_disk_get_transfer_ns (disk);
 
     if (g_strcmp0 (cache, "none") != 0 && g_strcmp0 (cache, "directsync") != 0 &&
         time_ns >= most_ns) {

@@ -28,7 +28,6 @@ kp_rule_slow_clocksource (KpCase *vm, KpFinding *finding)
 {
   const KpExitMatch exits = kp_case_match_exits (vm, reads_clock, NULL);
   const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, exits.time_ns);
-  KpMatch stacks;
 
   if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
@@ -37,10 +36,7 @@ kp_rule_slow_clocksource (KpCase *vm, KpFinding *finding)
       "The guest reads the time from the emulated %s. %s exits took %s of the vCPUs' time.",
       reads_hpet (exits.costliest) ? "HPET" : "ACPI timer", kp_figure_count (exits.count).text,
       kp_figure_share (cost_ns, vm->duration_ns).text);
-  kp_finding_add_evidence (finding, "exits", exits.count);
-  kp_finding_add_evidence (finding, "exit_ns", exits.time_ns);
-  stacks = kp_case_match_place (vm, exits.costliest);
-  kp_finding_prove (finding, &stacks);
+  kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, reads_clock, NULL);
   if (g_str_equal (kp_case_get_fact (vm, KP_FACT_KVMCLOCK), "off"))
     kp_finding_advise (finding, "kvm-clock is hidden from this guest: %s, and restart it.",
