@@ -51,6 +51,19 @@ test_user_may_use_kvm_and_nothing_else() {
   assert_status 1 host as-user test -r /sys/kernel/tracing/trace
 }
 
+# See mend_emulator: without it, the guest or the host dies within seconds.
+test_first_cpu_runs_a_guest_while_another_restores_its_fpu() {
+  local boot_id
+  use_guest
+  spoil_guest
+  boot_id=$(guest cat /proc/sys/kernel/random/boot_id)
+  host virsh -q vcpupin vm1 0 0
+  host "taskset -c 1 timeout 8 $BUILD_DIR/tests/vm/workloads/fpu-restores || true" &
+  LAB_TIMEOUT=40 guest 'timeout 8 cat /dev/zero >/dev/ttyS0 || true'
+  wait $!
+  assert_equal "$(LAB_TIMEOUT=20 guest cat /proc/sys/kernel/random/boot_id)" "$boot_id"
+}
+
 test_guest_reboots_within_the_same_qemu() {
   local pid
   use_guest

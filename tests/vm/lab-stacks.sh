@@ -93,7 +93,6 @@ test_module_and_reboot_during_recording() {
   assert_eventually 120 has_stack "$in_module"
 
   end_background_jobs
-  rm "$VERDICTS/boot-id"
   lab reboot vm1
   guest --background kernel-load zero reborn >/dev/null
   assert_eventually 120 has_stack '\[process: reborn\];entry_SYSCALL_64.*;read_zero_\[g\]'

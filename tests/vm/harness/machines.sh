@@ -52,7 +52,6 @@ use_guest() {
   if ! claim_guest "$LAB_DIR/domains/$DOMAIN" "$(guest_identity "$@")" || is_tainted; then
     lab start "$DOMAIN" "$@"
   fi
-  guest cat /proc/sys/kernel/random/boot_id </dev/null >"$VERDICTS/boot-id"
 }
 
 # use_native_guest [OPTION...]: the same guest under TCG on this machine. Sets QEMU_PID.

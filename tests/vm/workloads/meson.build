@@ -3,6 +3,7 @@
 workloads = [
   'agent-peer',
   'disk-pair',
+  'fpu-restores',
   'kernel-load',
   'nested-guest',
   'own-stacks',
