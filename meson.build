@@ -33,7 +33,9 @@ glib_dep = dependency('glib-2.0', version: '>= 2.74')
 json_dep = dependency('json-glib-1.0')
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
-elfutils_deps = [dependency('libelf'), dependency('libdw')]
+compression_deps = [zstd_dep, zlib_dep, dependency('liblzma'), cc.find_library('bz2')]
+elfutils_deps = [dependency('libelf'), dependency('libdw'), dependency('libdebuginfod')]
+demangler_dep = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 unwind_dep = dependency('libunwind-generic')
 
 subdir('src')

@@ -7,11 +7,16 @@ foreach function : ['getpwnam_r', 'getpwuid', 'getpwuid_r']
   agent_link_args += '-Wl,--wrap=@0@,--defsym=__wrap_@0@=abort'.format(function)
 endforeach
 
+agent_deps = [cc.find_library('bz2', static: true)]
+foreach library : ['glib-2.0', 'libelf', 'liblzma', 'libzstd', 'zlib']
+  agent_deps += dependency(library, static: true)
+endforeach
+
 kvmprof_agent = executable(
   'kvmprof-agent',
   ['main.c', 'serial.c', 'vsock.c', agent_server_sources, base_sources, protocol_sources],
   include_directories: top_inc,
-  dependencies: [dependency('glib-2.0', static: true), dependency('libzstd', static: true)],
+  dependencies: agent_deps,
   link_args: agent_link_args,
   override_options: ['b_sanitize=none'],
   install: true,

@@ -1,5 +1,5 @@
 core_sources = []
-core_deps = [math_dep, glib_dep, json_dep, zstd_dep, zlib_dep, elfutils_deps, unwind_dep]
+core_deps = [math_dep, glib_dep, json_dep, compression_deps, elfutils_deps, demangler_dep, unwind_dep]
 
 subdir('base')
 

@@ -1,13 +1,12 @@
 #include "host/target/process.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "host/target/proc.h"
 #include "src/base/fd.h"
+#include "src/base/file.h"
 
 #define VDSO_PATH "vdso"
 #define DELETED_SUFFIX " (deleted)"
@@ -19,23 +18,13 @@ struct _KpProcess {
   KpAddressSpace *space;
 };
 
-/* The process controls its paths, so the file is checked before it is really opened: a FIFO would
- * block, and a device might act. */
 static KpElfFile *
-open_if_inode (const char *path, guint64 inode)
+open_if_inode (const char *path, guint64 wanted)
 {
-  kp_autofd int path_fd = open (path, O_PATH | O_CLOEXEC);
-  kp_autofd int fd = -1;
-  g_autofree char *reopened = NULL;
-  struct stat file;
+  guint64 inode = 0;
+  kp_autofd int fd = kp_file_open_regular (path, &inode);
 
-  /* overlayfs may put a layer's number into the inode's upper bits. */
-  if (path_fd < 0 || fstat (path_fd, &file) != 0 || !S_ISREG (file.st_mode) ||
-      (guint32) file.st_ino != (guint32) inode)
-    return NULL;
-  reopened = g_strdup_printf ("/proc/self/fd/%d", path_fd);
-  fd = open (reopened, O_RDONLY | O_CLOEXEC);
-  return fd >= 0 ? kp_elf_file_new_for_fd (fd) : NULL;
+  return fd >= 0 && kp_inodes_match (inode, wanted) ? kp_elf_file_new_for_fd (fd) : NULL;
 }
 
 /* Every process gets the same vDSO, so ours will do even after the other has gone. */
@@ -45,9 +34,10 @@ open_vdso (const KpRegion *region)
   const gsize size = MIN (region->end - region->start, 1 << 20);
   g_autofree guint8 *image = g_malloc (size);
   const KpProcess own = { getpid () };
+  g_autoptr (GBytes) bytes =
+      g_bytes_new (image, kp_process_read (&own, getauxval (AT_SYSINFO_EHDR), image, size));
 
-  return kp_elf_file_new_for_image (
-      image, kp_process_read (&own, getauxval (AT_SYSINFO_EHDR), image, size));
+  return kp_elf_file_new (bytes);
 }
 
 static KpElfFile *

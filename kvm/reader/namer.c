@@ -24,7 +24,7 @@ struct _KpNamer {
   const KpTracker *tracker;
   guint32 boot; /* That of @kernel. */
 
-  KpVmlinux *vmlinux;
+  KpElfFile *vmlinux;
   KpKernelInfo *files; /* Read, but not yet adopted. */
   KpKernelInfo *kernel;
   GError *failure; /* Of the latest try. */
@@ -42,7 +42,7 @@ open_vmlinux (KpNamer *self, GError **error)
 {
   kp_autofd int fd = kp_broker_open (self->broker, KP_RESOURCE_VMLINUX, 0, error);
 
-  self->vmlinux = fd >= 0 ? kp_vmlinux_new (fd, error) : NULL;
+  self->vmlinux = fd >= 0 ? kp_guest_vmlinux_open (fd, error) : NULL;
   if (self->vmlinux == NULL)
     g_prefix_error (error, "Cannot use --guestvmlinux '%s': ", self->config->vmlinux_path);
   return self->vmlinux != NULL;
@@ -54,7 +54,7 @@ adopt (KpNamer *self, KpKernelInfo *kernel)
 {
   g_autoptr (GError) error = NULL;
 
-  if (self->vmlinux != NULL && !kp_vmlinux_add_to (self->vmlinux, kernel, &error))
+  if (self->vmlinux != NULL && !kp_guest_vmlinux_add_to (self->vmlinux, kernel, &error))
     kp_advise_unused_vmlinux (self->samples, self->config, error->message);
   kp_kallsyms_set_build_id (kernel->symbols, NULL, kernel->build_id);
   kp_kallsyms_seal (kernel->symbols);
@@ -92,7 +92,7 @@ kp_namer_free (KpNamer *self)
 {
   if (self == NULL)
     return;
-  kp_vmlinux_free (self->vmlinux);
+  kp_elf_file_unref (self->vmlinux);
   kp_kernel_info_free (self->files);
   kp_kernel_info_free (self->kernel);
   g_clear_error (&self->failure);

@@ -1,15 +1,12 @@
-/* A guest kernel's ELF image, as a source of symbols. It holds link-time addresses, so it is of use
- * only beside a source that says where KASLR has put the kernel. */
+/* The user's --guestvmlinux. It holds link-time addresses, so it is of use only beside a source
+ * that says where KASLR has put the kernel. Errors here are clauses about "it". */
 #pragma once
 
 #include "kvm/reader/source.h"
+#include "src/symbols/vmlinux.h"
 
-typedef struct _KpVmlinux KpVmlinux;
-
-/* @fd: (transfer none). Errors here are clauses about "it". */
-KpVmlinux *kp_vmlinux_new (int fd, GError **error);
-void kp_vmlinux_free (KpVmlinux *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpVmlinux, kp_vmlinux_free)
+/* @fd: (transfer none) */
+KpElfFile *kp_guest_vmlinux_open (int fd, GError **error);
 
 /* Adds the image's symbols and build ID to @info, unless it is not the kernel that @info knows. */
-gboolean kp_vmlinux_add_to (const KpVmlinux *self, KpKernelInfo *info, GError **error);
+gboolean kp_guest_vmlinux_add_to (const KpElfFile *vmlinux, KpKernelInfo *info, GError **error);

@@ -33,9 +33,7 @@ name_stub (const guint8 *code, gsize size)
 static gboolean
 skip_code (KpCursor *cursor, const char *code, gsize size)
 {
-  return kp_cursor_remaining (cursor) >= size &&
-         memcmp (cursor->data + cursor->offset, code, size) == 0 &&
-         kp_cursor_skip (cursor, size, NULL);
+  return kp_cursor_starts_with (cursor, code, size) && kp_cursor_skip (cursor, size, NULL);
 }
 
 static gboolean

@@ -128,3 +128,9 @@ kp_cursor_read_string (KpCursor *self, const char **text, GError **error)
   *text = start;
   return TRUE;
 }
+
+gboolean
+kp_cursor_starts_with (const KpCursor *self, const void *bytes, gsize size)
+{
+  return kp_cursor_remaining (self) >= size && memcmp (self->data + self->offset, bytes, size) == 0;
+}

@@ -16,11 +16,19 @@ kp_cursor (const void *data, gsize size)
   return (KpCursor){ .data = data, .size = size };
 }
 
+static inline KpCursor
+kp_cursor_for_bytes (GBytes *bytes)
+{
+  return kp_cursor (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+}
+
 static inline gsize
 kp_cursor_remaining (const KpCursor *self)
 {
   return self->size - self->offset;
 }
+
+gboolean kp_cursor_starts_with (const KpCursor *self, const void *bytes, gsize size);
 
 /* Sets KP_ERROR_MALFORMED, adding the offset. Returns: FALSE. */
 gboolean kp_cursor_fail (const KpCursor *self, GError **error, const char *format, ...)

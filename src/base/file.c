@@ -1,6 +1,8 @@
 #include "src/base/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "src/base/error.h"
 #include "src/base/fd.h"
@@ -21,6 +23,59 @@ kp_file_load (const char *path, GError **error)
   if (contents == NULL)
     g_prefix_error (error, "%s: ", path);
   return contents;
+}
+
+int
+kp_file_open_regular (const char *path, guint64 *inode)
+{
+  kp_autofd int path_fd = open (path, O_PATH | O_CLOEXEC);
+  g_autofree char *reopened = NULL;
+  struct stat file;
+
+  if (path_fd < 0 || fstat (path_fd, &file) != 0 || !S_ISREG (file.st_mode))
+    return -1;
+  if (inode != NULL)
+    *inode = file.st_ino;
+  reopened = g_strdup_printf ("/proc/self/fd/%d", path_fd);
+  return open (reopened, O_RDONLY | O_CLOEXEC);
+}
+
+typedef struct {
+  void *start;
+  gsize size;
+} Mapping;
+
+static void
+unmap (gpointer data)
+{
+  g_autofree Mapping *mapping = data;
+
+  munmap (mapping->start, mapping->size);
+}
+
+/* GMappedFile would call fstat(), which the guest reader's sandbox forbids. */
+GBytes *
+kp_file_map (int fd, gboolean is_writable)
+{
+  const off_t size = lseek (fd, 0, SEEK_END);
+  Mapping mapping = { MAP_FAILED, size };
+
+  if (size > 0)
+    mapping.start = mmap (NULL, size, PROT_READ | (is_writable ? PROT_WRITE : 0),
+                          MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+  if (mapping.start == MAP_FAILED)
+    return NULL;
+  return g_bytes_new_with_free_func (mapping.start, size, unmap,
+                                     g_memdup2 (&mapping, sizeof mapping));
+}
+
+GBytes *
+kp_file_load_large (const char *path, GError **error)
+{
+  kp_autofd int fd = kp_file_open_regular (path, NULL);
+  GBytes *contents = fd >= 0 ? kp_file_map (fd, TRUE) : NULL;
+
+  return contents != NULL ? contents : kp_file_load (path, error);
 }
 
 gboolean

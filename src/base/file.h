@@ -8,5 +8,22 @@
 /* Also for pipes, and for /proc, whose files claim to be empty. Errors name @path. */
 GBytes *kp_file_load (const char *path, GError **error);
 
+/* The same, but a file that can be mapped is, as a private copy, and may then be of any size. */
+GBytes *kp_file_load_large (const char *path, GError **error);
+
+/* Writing changes only this process's copy. Returns: (nullable): NULL if empty or unmappable. */
+GBytes *kp_file_map (int fd, gboolean is_writable);
+
+/* For a path that someone else chose: a FIFO would block, and a device might act.
+ * @inode: (optional). Returns: a descriptor for reading, or -1 unless it is a regular file. */
+int kp_file_open_regular (const char *path, guint64 *inode);
+
+/* overlayfs may put a layer's number into an inode's upper bits. */
+static inline gboolean
+kp_inodes_match (guint64 one, guint64 other)
+{
+  return (guint32) one == (guint32) other;
+}
+
 /* Returns: FALSE and errno, unless all was written. */
 gboolean kp_file_write (int fd, const void *data, gsize size);

@@ -1,5 +1,6 @@
 base_sources = files(
   'cursor.c',
+  'decompress.c',
   'encode.c',
   'error.c',
   'figure.c',

@@ -35,3 +35,20 @@ kp_build_id_from_notes (const void *notes, gsize size)
   }
   return NULL;
 }
+
+gboolean
+kp_build_id_is_valid (const char *text)
+{
+  const gsize length = text != NULL ? strspn (text, "0123456789abcdef") : 0;
+
+  return length >= 4 && length / 2 <= MAX_BUILD_ID_SIZE && length % 2 == 0 && text[length] == '\0';
+}
+
+gboolean
+kp_build_ids_match (const char *of_file, const char *wanted)
+{
+  if (of_file == NULL || wanted == NULL || !g_str_has_prefix (wanted, of_file))
+    return FALSE;
+  wanted += strlen (of_file);
+  return wanted[strspn (wanted, "0")] == '\0';
+}

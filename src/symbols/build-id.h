@@ -1,8 +1,14 @@
-/* Build IDs from raw ELF notes, as in /sys/kernel/notes. */
+/* Build IDs, which tell one build of a file from every other. */
 #pragma once
 
 #include <glib.h>
 
-/* @notes: little-endian and untrusted.
+/* @notes: raw ELF notes, as in /sys/kernel/notes; little-endian and untrusted.
  * Returns: (transfer full) (nullable): the GNU build ID among them, as lower-case hex. */
 char *kp_build_id_from_notes (const void *notes, gsize size);
+
+/* Whether @text (nullable) is one, and so is safe to put into a path, an address or a command. */
+gboolean kp_build_id_is_valid (const char *text);
+
+/* Whether both are known and the same. Old perf.data files pad a short one with zeros. */
+gboolean kp_build_ids_match (const char *of_file, const char *wanted);

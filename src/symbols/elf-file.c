@@ -1,91 +1,136 @@
 #include "src/symbols/elf-file.h"
 
-#include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <gelf.h>
-#include <string.h>
-
+#include "src/base/decompress.h"
 #include "src/base/fd.h"
-#include "src/base/text.h"
+#include "src/base/file.h"
+#include "src/symbols/build-id.h"
 
 struct _KpElfFile {
   GBytes *image;
   Elf *elf;
+  GElf_Ehdr header;
+  size_t names_section;
   GArray *segments; /* Of GElf_Phdr. */
-  guint64 entry;
   char *build_id;
 };
 
-/* @image: (transfer full): writable, since libelf may convert it in place. */
-static KpElfFile *
-elf_file_new (GBytes *image)
+static KpCursor
+slice (const KpElfFile *self, guint64 offset, guint64 size)
 {
-  g_autoptr (KpElfFile) self = g_new0 (KpElfFile, 1);
-  const void *build_id;
-  gssize build_id_size;
-  GElf_Ehdr header;
+  KpCursor file = kp_cursor_for_bytes (self->image), bytes;
+
+  if (kp_cursor_seek (&file, offset, NULL) && kp_cursor_read_slice (&file, size, &bytes, NULL))
+    return bytes;
+  return kp_cursor ("", 0);
+}
+
+static void
+search_notes (KpElfFile *self, KpCursor notes)
+{
+  if (self->build_id == NULL)
+    self->build_id = kp_build_id_from_notes (notes.data, notes.size);
+}
+
+/* A debug file's segments are stale, and a file that was stripped bare has no sections. */
+static void
+find_build_id (KpElfFile *self)
+{
+  GElf_Shdr header;
+  const char *name;
+
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (self, section, &header, &name)) != NULL;)
+    if (header.sh_type == SHT_NOTE)
+      search_notes (self, kp_elf_file_read_section (self, &header));
+  for (guint i = 0; i < self->segments->len; i++) {
+    const GElf_Phdr *segment = &g_array_index (self->segments, GElf_Phdr, i);
+
+    if (segment->p_type == PT_NOTE)
+      search_notes (self, slice (self, segment->p_offset, segment->p_filesz));
+  }
+}
+
+KpElfFile *
+kp_elf_file_new (GBytes *image)
+{
+  g_autoptr (KpElfFile) self = g_atomic_rc_box_new0 (KpElfFile);
   GElf_Phdr segment;
 
-  self->image = image;
   self->segments = g_array_new (FALSE, FALSE, sizeof (GElf_Phdr));
+  self->image = kp_decompress (image, KP_FILE_MAX_SIZE, NULL);
+  if (self->image == NULL)
+    return NULL;
   elf_version (EV_CURRENT);
-  self->elf = elf_memory ((char *) g_bytes_get_data (image, NULL), g_bytes_get_size (image));
-  if (gelf_getehdr (self->elf, &header) == NULL)
+  self->elf =
+      elf_memory ((char *) g_bytes_get_data (self->image, NULL), g_bytes_get_size (self->image));
+  if (gelf_getehdr (self->elf, &self->header) == NULL)
     return NULL;
 
-  self->entry = header.e_entry;
+  elf_getshdrstrndx (self->elf, &self->names_section);
   for (int i = 0; gelf_getphdr (self->elf, i, &segment) != NULL; i++)
     g_array_append_val (self->segments, segment);
-  build_id_size = dwelf_elf_gnu_build_id (self->elf, &build_id);
-  if (build_id_size > 0)
-    self->build_id = kp_text_hex (build_id, build_id_size);
+  find_build_id (self);
   return g_steal_pointer (&self);
 }
 
 KpElfFile *
 kp_elf_file_new_for_fd (int fd)
 {
-  /* A writable GMappedFile is a private copy, so a read-only descriptor will do. */
-  g_autoptr (GMappedFile) mapped = g_mapped_file_new_from_fd (fd, TRUE, NULL);
+  g_autoptr (GBytes) image = kp_file_map (fd, TRUE);
 
-  return mapped != NULL ? elf_file_new (g_mapped_file_get_bytes (mapped)) : NULL;
+  return image != NULL ? kp_elf_file_new (image) : NULL;
 }
 
 KpElfFile *
-kp_elf_file_new_for_image (const void *image, gsize size)
+kp_elf_file_new_for_path (const char *path)
 {
-  return elf_file_new (g_bytes_new (image, size));
+  kp_autofd int fd = kp_file_open_regular (path, NULL);
+
+  return fd >= 0 ? kp_elf_file_new_for_fd (fd) : NULL;
 }
 
 KpElfFile *
-kp_elf_file_open_debug_file (const KpElfFile *self)
+kp_elf_file_new_if_built_as (const char *path, const char *build_id)
 {
-  g_autoptr (KpElfFile) debug = NULL;
+  g_autoptr (KpElfFile) self = kp_elf_file_new_for_path (path);
+
+  return self != NULL && kp_build_ids_match (self->build_id, build_id) ? g_steal_pointer (&self)
+                                                                       : NULL;
+}
+
+KpElfFile *
+kp_elf_file_new_for_debug_id (const char *root, const char *build_id)
+{
   g_autofree char *path = NULL;
-  kp_autofd int fd = -1;
 
-  if (self->build_id == NULL)
+  if (!kp_build_id_is_valid (build_id))
     return NULL;
-  path = g_strdup_printf ("/usr/lib/debug/.build-id/%.2s/%s.debug", self->build_id,
-                          self->build_id + 2);
-  fd = open (path, O_RDONLY | O_CLOEXEC);
-  if (fd >= 0)
-    debug = kp_elf_file_new_for_fd (fd);
-  if (debug == NULL || g_strcmp0 (debug->build_id, self->build_id) != 0)
-    return NULL;
-  return g_steal_pointer (&debug);
+  path = g_strdup_printf ("%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, build_id, build_id + 2);
+  return kp_elf_file_new_if_built_as (path, build_id);
+}
+
+static void
+clear (gpointer data)
+{
+  KpElfFile *self = data;
+
+  elf_end (self->elf);
+  g_array_unref (self->segments);
+  g_clear_pointer (&self->image, g_bytes_unref);
+  g_free (self->build_id);
+}
+
+KpElfFile *
+kp_elf_file_ref (KpElfFile *self)
+{
+  return g_atomic_rc_box_acquire (self);
 }
 
 void
-kp_elf_file_free (KpElfFile *self)
+kp_elf_file_unref (KpElfFile *self)
 {
-  if (self == NULL)
-    return;
-  elf_end (self->elf);
-  g_array_unref (self->segments);
-  g_bytes_unref (self->image);
-  g_free (self->build_id);
-  g_free (self);
+  if (self != NULL)
+    g_atomic_rc_box_release_full (self, clear);
 }
 
 Elf *
@@ -94,10 +139,16 @@ kp_elf_file_get_elf (const KpElfFile *self)
   return self->elf;
 }
 
-guint64
-kp_elf_file_get_entry (const KpElfFile *self)
+const GElf_Ehdr *
+kp_elf_file_get_header (const KpElfFile *self)
 {
-  return self->entry;
+  return &self->header;
+}
+
+GBytes *
+kp_elf_file_get_image (const KpElfFile *self)
+{
+  return self->image;
 }
 
 const char *
@@ -122,22 +173,33 @@ kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *add
   return FALSE;
 }
 
+static KpCursor
+get_section_bytes (const KpElfFile *self, guint64 address)
+{
+  GElf_Shdr header;
+  const char *name;
+
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (self, section, &header, &name)) != NULL;) {
+    const guint64 skipped = address - header.sh_addr;
+
+    if ((header.sh_flags & SHF_ALLOC) && header.sh_type != SHT_NOBITS && skipped < header.sh_size)
+      return slice (self, header.sh_offset + skipped, header.sh_size - skipped);
+  }
+  return kp_cursor ("", 0);
+}
+
 KpCursor
 kp_elf_file_get_bytes (const KpElfFile *self, guint64 address)
 {
   for (guint i = 0; i < self->segments->len; i++) {
     const GElf_Phdr *segment = &g_array_index (self->segments, GElf_Phdr, i);
     const guint64 skipped = address - segment->p_vaddr;
-    KpCursor file =
-        kp_cursor (g_bytes_get_data (self->image, NULL), g_bytes_get_size (self->image));
-    KpCursor bytes;
 
-    if (segment->p_type == PT_LOAD && skipped < segment->p_filesz &&
-        kp_cursor_seek (&file, segment->p_offset + skipped, NULL) &&
-        kp_cursor_read_slice (&file, segment->p_filesz - skipped, &bytes, NULL))
-      return bytes;
+    if (segment->p_type == PT_LOAD && skipped < segment->p_filesz)
+      return slice (self, segment->p_offset + skipped, segment->p_filesz - skipped);
   }
-  return kp_cursor ("", 0);
+  return self->header.e_type == ET_REL ? get_section_bytes (self, address) : kp_cursor ("", 0);
 }
 
 gboolean
@@ -152,4 +214,35 @@ kp_elf_file_find_segment (const KpElfFile *self, guint type, guint64 *address)
     }
   }
   return FALSE;
+}
+
+Elf_Scn *
+kp_elf_file_next_section (const KpElfFile *self, Elf_Scn *section, GElf_Shdr *header,
+                          const char **name)
+{
+  section = elf_nextscn (self->elf, section);
+  if (gelf_getshdr (section, header) == NULL)
+    return NULL;
+  *name = elf_strptr (self->elf, self->names_section, header->sh_name);
+  if (*name == NULL)
+    *name = "";
+  return section;
+}
+
+gboolean
+kp_elf_file_find_section (const KpElfFile *self, const char *name, GElf_Shdr *header)
+{
+  const char *found;
+
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (self, section, header, &found)) != NULL;)
+    if (g_str_equal (found, name))
+      return TRUE;
+  return FALSE;
+}
+
+KpCursor
+kp_elf_file_read_section (const KpElfFile *self, const GElf_Shdr *header)
+{
+  return slice (self, header->sh_offset, header->sh_type != SHT_NOBITS ? header->sh_size : 0);
 }

@@ -2,24 +2,31 @@
  * An address here is the file's own, as the linker gave it. */
 #pragma once
 
-#include <libelf.h>
+#include <gelf.h>
 
 #include "src/base/cursor.h"
 
 typedef struct _KpElfFile KpElfFile;
 
-/* Both return NULL for anything but an ELF file. The descriptor is not kept. */
+/* These return NULL for anything but an ELF file, compressed or not. libelf may write to @image.
+ * The descriptor is not kept, and a path that is no regular file is not opened. */
+KpElfFile *kp_elf_file_new (GBytes *image);
 KpElfFile *kp_elf_file_new_for_fd (int fd);
-KpElfFile *kp_elf_file_new_for_image (const void *image, gsize size);
+KpElfFile *kp_elf_file_new_for_path (const char *path);
 
-/* Returns: (nullable): the installed debug file with the same build ID as @self. */
-KpElfFile *kp_elf_file_open_debug_file (const KpElfFile *self);
+/* Returns: (nullable): the file at @path, if it has @build_id. */
+KpElfFile *kp_elf_file_new_if_built_as (const char *path, const char *build_id);
 
-void kp_elf_file_free (KpElfFile *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpElfFile, kp_elf_file_free)
+/* Returns: (nullable): the debug file with @build_id that is installed under @root. */
+KpElfFile *kp_elf_file_new_for_debug_id (const char *root, const char *build_id);
+
+KpElfFile *kp_elf_file_ref (KpElfFile *self);
+void kp_elf_file_unref (KpElfFile *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpElfFile, kp_elf_file_unref)
 
 Elf *kp_elf_file_get_elf (const KpElfFile *self);
-guint64 kp_elf_file_get_entry (const KpElfFile *self);
+const GElf_Ehdr *kp_elf_file_get_header (const KpElfFile *self);
+GBytes *kp_elf_file_get_image (const KpElfFile *self);
 
 /* Returns: (transfer none) (nullable): lower-case hex. */
 const char *kp_elf_file_get_build_id (const KpElfFile *self);
@@ -27,8 +34,19 @@ const char *kp_elf_file_get_build_id (const KpElfFile *self);
 /* Finds the address of the code at @file_offset. */
 gboolean kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *address);
 
-/* Returns: the bytes from @address to its segment's end; none if it isn't in the file. */
+/* Returns: the bytes from @address to the end of its segment, or in a module of its section; none
+ * if it isn't in the file. */
 KpCursor kp_elf_file_get_bytes (const KpElfFile *self, guint64 address);
 
 /* Finds the address of the first segment of @type. */
 gboolean kp_elf_file_find_segment (const KpElfFile *self, guint type, guint64 *address);
+
+/* Steps to the section after @section, or with NULL to the first; @name is never NULL.
+ * Returns: (nullable) */
+Elf_Scn *kp_elf_file_next_section (const KpElfFile *self, Elf_Scn *section, GElf_Shdr *header,
+                                   const char **name);
+
+gboolean kp_elf_file_find_section (const KpElfFile *self, const char *name, GElf_Shdr *header);
+
+/* Returns: a section's bytes as they are stored; none if the file doesn't hold them. */
+KpCursor kp_elf_file_read_section (const KpElfFile *self, const GElf_Shdr *header);

@@ -1,17 +1,16 @@
 #include "src/symbols/elf-symbols.h"
 
-#include <gelf.h>
 #include <string.h>
 
 #include "src/arch/arch.h"
+#include "src/base/decompress.h"
 #include "src/base/hash.h"
 
 #define VERSION_IS_HIDDEN 0x8000
+#define MAX_MINI_DEBUG_INFO_SIZE (256 << 20)
 
 typedef struct {
-  guint64 start;
-  guint64 size;
-  const char *name;
+  KpElfFunction function;
   guint obscurity; /* Among aliases, the least obscure is shown. */
 } Symbol;
 
@@ -33,12 +32,14 @@ add_symbol (KpElfSymbols *self, const GElf_Sym *entry, const char *name, gboolea
 {
   /* .symtab spells a version as name@VERSION, or name@@VERSION if it is the current one. */
   const char *version = strchrnul (name, '@');
-  Symbol symbol = { entry->st_value, entry->st_size,
-                    g_string_chunk_insert_len (self->names, name, version - name) };
+  Symbol symbol = { { g_string_chunk_insert_len (self->names, name, version - name),
+                      entry->st_value, entry->st_size } };
 
-  is_obsolete = is_obsolete || (version[0] == '@' && version[1] != '@');
-  symbol.obscurity =
-      rate_obscurity (symbol.name, is_obsolete, GELF_ST_BIND (entry->st_info) == STB_LOCAL);
+  /* Every module has the last two, as aliases of functions with better names. */
+  is_obsolete = is_obsolete || (version[0] == '@' && version[1] != '@') ||
+                g_str_equal (name, "init_module") || g_str_equal (name, "cleanup_module");
+  symbol.obscurity = rate_obscurity (symbol.function.name, is_obsolete,
+                                     GELF_ST_BIND (entry->st_info) == STB_LOCAL);
   g_array_append_val (self->symbols, symbol);
 }
 
@@ -51,9 +52,27 @@ next_section (Elf *elf, Elf_Scn *section, guint type, GElf_Shdr *header)
   return section;
 }
 
-static void
-add_table (KpElfSymbols *self, Elf *elf, guint type)
+/* Makes @entry's value its address. Assembly code may have a size but no type. */
+static gboolean
+place_function (const KpElfFile *file, GElf_Sym *entry)
 {
+  const GElf_Ehdr *header = kp_elf_file_get_header (file);
+  const guint type = GELF_ST_TYPE (entry->st_info);
+  GElf_Shdr section = { 0 };
+
+  gelf_getshdr (elf_getscn (kp_elf_file_get_elf (file), entry->st_shndx), &section);
+  if (header->e_type == ET_REL)
+    entry->st_value += section.sh_addr;
+  if (header->e_machine == EM_ARM)
+    entry->st_value &= ~(guint64) 1; /* It marks Thumb code. */
+  return entry->st_shndx != SHN_UNDEF && entry->st_size > 0 &&
+         (type == STT_FUNC || (type == STT_NOTYPE && (section.sh_flags & SHF_EXECINSTR)));
+}
+
+static void
+add_table (KpElfSymbols *self, const KpElfFile *file, guint type)
+{
+  Elf *elf = kp_elf_file_get_elf (file);
   GElf_Shdr header = { 0 }, unused;
   Elf_Data *table = elf_getdata (next_section (elf, NULL, type, &header), NULL);
   Elf_Data *versions = NULL;
@@ -66,12 +85,31 @@ add_table (KpElfSymbols *self, Elf *elf, guint type)
     const char *name = elf_strptr (elf, header.sh_link, entry.st_name);
     GElf_Versym version = 0;
 
-    if (GELF_ST_TYPE (entry.st_info) != STT_FUNC || entry.st_shndx == SHN_UNDEF ||
-        entry.st_size == 0 || name == NULL || name[0] == '\0')
+    if (name == NULL || name[0] == '\0' || !place_function (file, &entry))
       continue;
     gelf_getversym (versions, i, &version);
     add_symbol (self, &entry, name, (version & VERSION_IS_HIDDEN) != 0);
   }
+}
+
+/* Fedora and RHEL keep the symbols that they strip, as a compressed ELF file within the file. */
+static void
+add_mini_debug_info (KpElfSymbols *self, const KpElfFile *file)
+{
+  g_autoptr (GBytes) packed = NULL;
+  g_autoptr (GBytes) image = NULL;
+  g_autoptr (KpElfFile) inner = NULL;
+  GElf_Shdr header;
+  KpCursor bytes;
+
+  if (!kp_elf_file_find_section (file, ".gnu_debugdata", &header))
+    return;
+  bytes = kp_elf_file_read_section (file, &header);
+  packed = g_bytes_new (bytes.data, bytes.size);
+  image = kp_decompress (packed, MAX_MINI_DEBUG_INFO_SIZE, NULL);
+  inner = image != NULL && !kp_is_compressed (image) ? kp_elf_file_new (image) : NULL;
+  if (inner != NULL)
+    add_table (self, inner, SHT_SYMTAB);
 }
 
 /* Returns: (transfer full): the address of a GOT slot to the name of the import that fills it. */
@@ -108,18 +146,18 @@ add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header
   const guint64 entry_size = header->sh_entsize > 0 ? header->sh_entsize : 16;
   KpCursor entry;
 
-  while (code.offset < header->sh_size && kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
-    Symbol symbol = { header->sh_addr + code.offset - entry_size, entry_size };
+  while (kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
+    Symbol symbol = { { NULL, header->sh_addr + code.offset - entry_size, entry_size } };
     g_autofree char *name = NULL;
     const char *import = NULL;
     guint64 slot;
 
-    if (arch->decode_plt_entry (entry.data, entry.size, symbol.start, &slot))
+    if (arch->decode_plt_entry (entry.data, entry.size, symbol.function.start, &slot))
       import = g_hash_table_lookup (imports, &slot);
     if (import == NULL)
       continue;
     name = g_strconcat (import, "@plt", NULL);
-    symbol.name = g_string_chunk_insert (self->names, name);
+    symbol.function.name = g_string_chunk_insert (self->names, name);
     g_array_append_val (self->symbols, symbol);
   }
 }
@@ -127,25 +165,18 @@ add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header
 static void
 add_plt (KpElfSymbols *self, const KpElfFile *file)
 {
-  Elf *elf = kp_elf_file_get_elf (file);
+  const KpArch *arch = kp_arch_for_machine (kp_elf_file_get_header (file)->e_machine);
   g_autoptr (GHashTable) imports = NULL;
-  const KpArch *arch = NULL;
-  GElf_Ehdr elf_header;
   GElf_Shdr header;
-  size_t names;
+  const char *name;
 
-  if (gelf_getehdr (elf, &elf_header) != NULL)
-    arch = kp_arch_for_machine (elf_header.e_machine);
-  if (arch == NULL || elf_getshdrstrndx (elf, &names) != 0)
+  if (arch == NULL || arch->decode_plt_entry == NULL)
     return;
-
-  imports = find_imports (elf);
-  for (Elf_Scn *section = NULL; (section = next_section (elf, section, SHT_PROGBITS, &header));) {
-    const char *name = elf_strptr (elf, names, header.sh_name);
-
-    if (name != NULL && g_str_has_prefix (name, ".plt"))
-      add_plt_section (self, arch, &header, kp_elf_file_get_bytes (file, header.sh_addr), imports);
-  }
+  imports = find_imports (kp_elf_file_get_elf (file));
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (file, section, &header, &name)) != NULL;)
+    if (g_str_has_prefix (name, ".plt"))
+      add_plt_section (self, arch, &header, kp_elf_file_read_section (file, &header), imports);
 }
 
 static int
@@ -154,11 +185,11 @@ compare_symbols (gconstpointer left, gconstpointer right)
   const Symbol *a = left;
   const Symbol *b = right;
 
-  if (a->start != b->start)
-    return a->start < b->start ? -1 : 1;
+  if (a->function.start != b->function.start)
+    return a->function.start < b->function.start ? -1 : 1;
   if (a->obscurity != b->obscurity)
     return a->obscurity < b->obscurity ? -1 : 1;
-  return strcmp (a->name, b->name);
+  return strcmp (a->function.name, b->function.name);
 }
 
 static void
@@ -170,23 +201,28 @@ drop_aliases (GArray *symbols)
   for (guint i = 0; i < symbols->len; i++) {
     const Symbol symbol = g_array_index (symbols, Symbol, i);
 
-    if (n_kept == 0 || g_array_index (symbols, Symbol, n_kept - 1).start != symbol.start)
+    if (n_kept == 0 ||
+        g_array_index (symbols, Symbol, n_kept - 1).function.start != symbol.function.start)
       g_array_index (symbols, Symbol, n_kept++) = symbol;
   }
   g_array_set_size (symbols, n_kept);
 }
 
 KpElfSymbols *
-kp_elf_symbols_load (const KpElfFile *file)
+kp_elf_symbols_load (const KpElfFile *file, const KpElfFile *debug)
 {
   KpElfSymbols *self = g_new0 (KpElfSymbols, 1);
-  g_autoptr (KpElfFile) debug = kp_elf_file_open_debug_file (file);
 
   self->names = g_string_chunk_new (1 << 16);
   self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
-  add_table (self, kp_elf_file_get_elf (file), SHT_DYNSYM);
-  add_table (self, kp_elf_file_get_elf (debug != NULL ? debug : file), SHT_SYMTAB);
-  add_plt (self, file);
+  if (debug != NULL && debug != file)
+    add_table (self, debug, SHT_SYMTAB);
+  if (file != NULL) {
+    add_table (self, file, SHT_DYNSYM);
+    add_table (self, file, SHT_SYMTAB);
+    add_mini_debug_info (self, file);
+    add_plt (self, file);
+  }
   drop_aliases (self->symbols);
   return self;
 }
@@ -201,16 +237,16 @@ kp_elf_symbols_free (KpElfSymbols *self)
   g_free (self);
 }
 
-const char *
-kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address, guint64 *start)
+const KpElfFunction *
+kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address)
 {
-  const Symbol *symbol;
+  const KpElfFunction *function;
   guint low = 0;
 
   for (guint high = self->symbols->len; low < high;) {
     const guint middle = low + (high - low) / 2;
 
-    if (g_array_index (self->symbols, Symbol, middle).start <= address)
+    if (g_array_index (self->symbols, Symbol, middle).function.start <= address)
       low = middle + 1;
     else
       high = middle;
@@ -218,9 +254,6 @@ kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address, guint64 *start
   if (low == 0)
     return NULL;
 
-  symbol = &g_array_index (self->symbols, Symbol, low - 1);
-  if (address - symbol->start >= symbol->size)
-    return NULL;
-  *start = symbol->start;
-  return symbol->name;
+  function = &g_array_index (self->symbols, Symbol, low - 1).function;
+  return address - function->start < function->size ? function : NULL;
 }

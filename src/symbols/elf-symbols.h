@@ -1,4 +1,4 @@
-/* The functions of an ELF file, from its own tables, its PLT and its installed debug file.
+/* The functions of an ELF file, from its own tables, its PLT, its MiniDebugInfo and its debug file.
  * Sizes are honoured: code between two symbols has no name. */
 #pragma once
 
@@ -6,10 +6,16 @@
 
 typedef struct _KpElfSymbols KpElfSymbols;
 
-/* @file is not needed afterwards. */
-KpElfSymbols *kp_elf_symbols_load (const KpElfFile *file);
+typedef struct {
+  const char *name;
+  guint64 start;
+  guint64 size;
+} KpElfFunction;
+
+/* Either may be NULL, and neither is needed afterwards. A module's sections must be placed. */
+KpElfSymbols *kp_elf_symbols_load (const KpElfFile *file, const KpElfFile *debug);
 void kp_elf_symbols_free (KpElfSymbols *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpElfSymbols, kp_elf_symbols_free)
 
-/* Returns: (transfer none) (nullable): the function covering @address; @start is set with it. */
-const char *kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address, guint64 *start);
+/* Returns: (transfer none) (nullable): the function covering @address. */
+const KpElfFunction *kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address);

@@ -1,14 +1,16 @@
-/* Reads /proc/kallsyms, System.map and /proc/modules, also as copied out of a terminal. */
+/* Reads /proc/kallsyms, System.map and /proc/modules, also compressed or copied from a terminal. */
 #include "src/symbols/kallsyms.h"
 
 #include <string.h>
 
-#include "src/base/error.h"
+#include "src/base/cursor.h"
+#include "src/base/decompress.h"
 #include "src/symbols/file-kind.h"
 
 /* A module's line lists every module that uses it. */
 #define MAX_LINE_LENGTH 16384
 #define MAX_FIELDS 8
+#define MAX_UNPACKED_SIZE (128 << 20)
 
 typedef struct {
   char *fields[MAX_FIELDS];
@@ -168,13 +170,31 @@ fail_wrong_kind (const Format *wanted, GBytes *text, GError **error)
 
   if (kind == NULL && parse_lines (NULL, other, text, &tally, NULL) && tally.n_entries > 0)
     kind = other->name;
-  return kp_fail (error, KP_ERROR_MALFORMED, "it is %s; give a plain copy of %s",
+  return kp_fail (error, KP_ERROR_MALFORMED, "it is %s; give a copy of %s",
                   kind != NULL ? kind : "text of some other kind", wanted->name);
 }
 
-static gboolean
-add_text (KpKallsyms *self, const Format *format, GBytes *text, Tally *tally, GError **error)
+/* PowerShell saves what it redirects as UTF-16. */
+static GBytes *
+decode (GBytes *file, GError **error)
 {
+  g_autoptr (GBytes) plain = kp_decompress (file, MAX_UNPACKED_SIZE, error);
+  const KpCursor bytes = plain != NULL ? kp_cursor_for_bytes (plain) : kp_cursor ("", 0);
+  char *text = NULL;
+  glong length;
+
+  if (kp_cursor_starts_with (&bytes, "\xff\xfe", 2))
+    text = g_utf16_to_utf8 ((const void *) bytes.data, (glong) bytes.size / 2, NULL, &length, NULL);
+  return text != NULL ? g_bytes_new_take (text, length) : g_steal_pointer (&plain);
+}
+
+static gboolean
+add_text (KpKallsyms *self, const Format *format, GBytes *file, Tally *tally, GError **error)
+{
+  g_autoptr (GBytes) text = decode (file, error);
+
+  if (text == NULL)
+    return FALSE;
   if (kp_file_kind_describe (text) == NULL && !parse_lines (self, format, text, tally, error))
     return FALSE;
   if (tally->n_entries == 0)
@@ -196,7 +216,7 @@ kp_kallsyms_add_symbols_text (KpKallsyms *self, GBytes *text, GError **error)
     return FALSE;
   if (tally.highest_address <= G_MAXINT32 && !kp_kallsyms_find (self, "_stext", &address))
     return kp_fail (error, KP_ERROR_MALFORMED,
-                    "it lists the symbols of a program, not of a kernel; give a plain copy of %s",
+                    "it lists the symbols of a program, not of a kernel; give a copy of %s",
                     symbols_format.name);
   return TRUE;
 }

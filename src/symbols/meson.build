@@ -1,9 +1,17 @@
-core_sources += files(
+# What the agent needs, to name the code of a guest's programs.
+elf_sources = files(
   'build-id.c',
   'elf-file.c',
   'elf-symbols.c',
+)
+
+core_sources += elf_sources + files(
+  'demangle.c',
   'file-kind.c',
   'kallsyms-text.c',
   'kallsyms.c',
   'kernel-names.c',
+  'module-layout.c',
+  'source-map.c',
+  'vmlinux.c',
 )

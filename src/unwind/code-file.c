@@ -16,8 +16,9 @@ KpCodeFile *
 kp_code_file_new (KpElfFile *elf, const KpArch *arch)
 {
   KpCodeFile *self = g_new (KpCodeFile, 1);
+  g_autoptr (KpElfFile) debug = kp_elf_file_new_for_debug_id ("", kp_elf_file_get_build_id (elf));
 
-  *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf), kp_cfi_new (elf, arch) };
+  *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug), kp_cfi_new (elf, arch) };
   return self;
 }
 
@@ -28,7 +29,7 @@ kp_code_file_free (KpCodeFile *self)
     return;
   kp_cfi_free (self->cfi);
   kp_elf_symbols_free (self->symbols);
-  kp_elf_file_free (self->elf);
+  kp_elf_file_unref (self->elf);
   g_free (self);
 }
 
@@ -62,7 +63,7 @@ name_landmark (const KpCodeFile *self, const KpCodeSite *site)
     return name_stub (self, start, STUB_REACH / 2);
   if (site->rule.kind != KP_RULE_OUTERMOST)
     return NULL;
-  if (start == kp_elf_file_get_entry (self->elf))
+  if (start == kp_elf_file_get_header (self->elf)->e_entry)
     return "_start";
   /* The child's half of clone() has a table entry to itself, just after the system call. */
   return name_stub (self, start - STUB_REACH, STUB_REACH);
@@ -73,7 +74,8 @@ kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_call
                        KpCodeSite *site)
 {
   const KpCursor return_code = kp_elf_file_get_bytes (self->elf, address + 1);
-  const guint64 entry = kp_elf_file_get_entry (self->elf);
+  const guint64 entry = kp_elf_file_get_header (self->elf)->e_entry;
+  const KpElfFunction *function = kp_elf_symbols_lookup (self->symbols, address);
   KpFrame *frame = &site->frame;
 
   /* Nothing called this code: makecontext() planted its address, and no table says so. */
@@ -94,7 +96,7 @@ kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_call
     frame->function_offset = entry;
   }
 
-  frame->name = kp_elf_symbols_lookup (self->symbols, address, &frame->function_offset);
-  if (frame->name == NULL)
-    frame->name = name_landmark (self, site);
+  if (function != NULL)
+    frame->function_offset = function->start;
+  frame->name = function != NULL ? function->name : name_landmark (self, site);
 }

@@ -147,7 +147,7 @@ test_refusals (void)
     { modules_text, "", KP_ERROR_MALFORMED, "*it is /proc/modules;*" },
     { symbols_text, symbols_text, KP_ERROR_MALFORMED, "*it is /proc/kallsyms*" },
     { "\177ELF\2\1\1", "", KP_ERROR_MALFORMED, "*an ELF file*" },
-    { "\3757zXZ", "", KP_ERROR_MALFORMED, "*compressed with xz*" },
+    { "\3757zXZ", "", KP_ERROR_MALFORMED, "*xz data is damaged*" },
     { "<domain/>\n", "", KP_ERROR_MALFORMED, "*text of some other kind*" },
     { "0000000000001040 T main\n", "", KP_ERROR_MALFORMED, "*symbols of a program*" },
     { "ffffffffffffffff B The real System.map is in the linux-image-<version>-dbg package\n", "",

@@ -1,0 +1,10 @@
+/* Files that may be compressed with gzip, xz, zstd or bzip2, as their first bytes tell. */
+#pragma once
+
+#include <glib.h>
+
+gboolean kp_is_compressed (GBytes *bytes);
+
+/* Errors are clauses about "it". Fails with KP_ERROR_LIMIT beyond @max_size.
+ * Returns: (transfer full): the contents; @bytes itself if it isn't compressed. */
+GBytes *kp_decompress (GBytes *bytes, gsize max_size, GError **error);

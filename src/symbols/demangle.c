@@ -1,0 +1,53 @@
+#include "src/symbols/demangle.h"
+
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+#define MAX_MANGLED_LENGTH 1024
+#define MAX_DEMANGLED_LENGTH 4000
+
+typedef struct {
+  jmp_buf too_long;
+  gsize length;
+  char text[MAX_DEMANGLED_LENGTH];
+} Result;
+
+typedef int (*Demangler) (const char *name, int options, demangle_callbackref append, void *data);
+
+static void
+append (const char *piece, size_t length, void *data)
+{
+  Result *result = data;
+
+  /* Back-references let a short name stand for an endless one, and libiberty has no way to stop.
+   * These demanglers keep their state on the stack. */
+  if (length > sizeof result->text - result->length)
+    longjmp (result->too_long, 1);
+  memcpy (result->text + result->length, piece, length);
+  result->length += length;
+}
+
+static gboolean
+try_demangler (Demangler demangle, const char *name, Result *result)
+{
+  result->length = 0;
+  if (setjmp (result->too_long) != 0)
+    return FALSE;
+  return demangle (name, DMGL_ANSI, append, result) != 0;
+}
+
+char *
+kp_demangle (const char *name)
+{
+  Result result;
+
+  if ((!g_str_has_prefix (name, "_Z") && !g_str_has_prefix (name, "_R")) ||
+      strlen (name) > MAX_MANGLED_LENGTH)
+    return NULL;
+  /* Rust's older names are valid C++ too. */
+  if (try_demangler (rust_demangle_callback, name, &result) ||
+      try_demangler (cplus_demangle_v3_callback, name, &result))
+    return g_strndup (result.text, result.length);
+  return NULL;
+}

@@ -1,0 +1,51 @@
+#include "src/symbols/module-layout.h"
+
+#define MAX_ALIGNMENT (1 << 21)
+
+static gboolean
+is_lasting_code (const GElf_Shdr *header, const char *name)
+{
+  return (header->sh_flags & SHF_EXECINSTR) && !g_str_has_prefix (name, ".init");
+}
+
+/* The loader decides how large its stubs are, and keeps .exit.text only if modules can unload. */
+static gboolean
+is_sized_by_loader (const char *name)
+{
+  return g_str_has_suffix (name, ".plt") || g_str_equal (name, ".text.ftrace_trampoline") ||
+         g_str_has_prefix (name, ".exit");
+}
+
+static void
+place (Elf_Scn *section, GElf_Shdr *header, guint64 *size)
+{
+  const guint64 alignment = CLAMP (header->sh_addralign, 1, MAX_ALIGNMENT);
+
+  *size = (*size + alignment - 1) / alignment * alignment;
+  header->sh_addr = KP_MODULE_BASE + *size;
+  *size += header->sh_size;
+  gelf_update_shdr (section, header);
+}
+
+guint64
+kp_module_lay_out (KpElfFile *module)
+{
+  guint64 size = 0, certain_size = 0;
+  gboolean is_certain = TRUE;
+  GElf_Shdr header;
+  const char *name;
+
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (module, section, &header, &name)) != NULL;) {
+    is_certain = is_certain && !is_sized_by_loader (name);
+    if ((header.sh_flags & SHF_ALLOC) && is_lasting_code (&header, name))
+      place (section, &header, &size);
+    if (is_certain)
+      certain_size = size;
+  }
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (module, section, &header, &name)) != NULL;)
+    if ((header.sh_flags & SHF_ALLOC) && !is_lasting_code (&header, name))
+      place (section, &header, &size);
+  return certain_size;
+}

@@ -1,0 +1,295 @@
+#include "src/symbols/source-map.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
+
+#include "src/base/text.h"
+
+#define MAX_NESTING 256
+
+/* Code that belongs to a unit or a function. */
+typedef struct {
+  guint64 start;
+  guint64 end;
+  Dwarf_Die die;
+} Span;
+
+struct _KpSourceMap {
+  KpElfFile *file;
+  KpElfFile *shared_file;
+  Dwfl *relocator; /* Owns @dwarf, if set. */
+  Dwarf *dwarf;
+  Dwarf *shared;
+  GArray *units;
+  GHashTable *functions; /* A unit's Span to those of its functions. */
+  GStringChunk *paths;
+};
+
+gboolean
+kp_elf_file_has_dwarf (const KpElfFile *file)
+{
+  GElf_Shdr header;
+
+  return (kp_elf_file_find_section (file, ".debug_info", &header) ||
+          kp_elf_file_find_section (file, ".zdebug_info", &header)) &&
+         header.sh_type != SHT_NOBITS;
+}
+
+static int
+hand_over_elf (Dwfl_Module *module, void **file, const char *name, Dwarf_Addr base, char **path,
+               Elf **elf)
+{
+  *elf = elf_begin (-1, ELF_C_READ, kp_elf_file_get_elf (*file)); /* Only takes a reference. */
+  return -1;
+}
+
+static int
+find_no_debug_file (Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                    const char *path, const char *link, GElf_Word crc, char **debug_path)
+{
+  return -1;
+}
+
+static int
+leave_unloaded (Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                const char *section, GElf_Word index, const GElf_Shdr *header, Dwarf_Addr *address)
+{
+  *address = (Dwarf_Addr) -1;
+  return 0;
+}
+
+/* A module's DWARF has yet to be linked, which libdwfl does. */
+static Dwarf *
+open_relocated (KpSourceMap *self)
+{
+  static const Dwfl_Callbacks callbacks = { hand_over_elf, find_no_debug_file, leave_unloaded };
+  Dwfl_Module *module;
+  Dwarf_Addr bias;
+  void **data;
+
+  self->relocator = dwfl_begin (&callbacks);
+  module = dwfl_report_module (self->relocator, "module", 0, G_MAXUINT32);
+  if (module == NULL)
+    return NULL;
+  dwfl_module_info (module, &data, NULL, NULL, NULL, NULL, NULL, NULL);
+  *data = self->file;
+  dwfl_report_end (self->relocator, NULL, NULL);
+  return dwfl_module_getdwarf (module, &bias);
+}
+
+/* Left to itself, libdw would open whatever is at the path, and check no build ID. */
+static gboolean
+attach_shared (KpSourceMap *self, KpFindSharedDwarf find_shared, gpointer data)
+{
+  const char *path;
+  const void *id;
+  const gssize id_size = dwelf_dwarf_gnu_debugaltlink (self->dwarf, &path, &id);
+  g_autofree char *build_id = id_size > 0 ? kp_text_hex (id, id_size) : NULL;
+
+  if (id_size <= 0)
+    return id_size == 0;
+  self->shared_file = find_shared (data, path, build_id);
+  if (self->shared_file != NULL)
+    self->shared = dwarf_begin_elf (kp_elf_file_get_elf (self->shared_file), DWARF_C_READ, NULL);
+  dwarf_setalt (self->dwarf, self->shared);
+  return self->shared != NULL;
+}
+
+static void
+add_spans (GArray *spans, Dwarf_Die *die)
+{
+  Span span = { .die = *die };
+  Dwarf_Addr base;
+
+  /* The linker moves code that it has discarded to address 0 or 1. */
+  for (ptrdiff_t next = 0; (next = dwarf_ranges (die, next, &base, &span.start, &span.end)) > 0;)
+    if (span.start > 1 && span.start < span.end)
+      g_array_append_val (spans, span);
+}
+
+static int
+compare_spans (gconstpointer left, gconstpointer right)
+{
+  const Span *a = left, *b = right;
+
+  return (a->start > b->start) - (a->start < b->start);
+}
+
+static int
+compare_to_span (const void *address, const void *element)
+{
+  const Span *span = element;
+
+  return (*(const guint64 *) address >= span->end) - (*(const guint64 *) address < span->start);
+}
+
+static Span *
+find_span (GArray *spans, guint64 address)
+{
+  return spans->len > 0
+             ? bsearch (&address, spans->data, spans->len, sizeof (Span), compare_to_span)
+             : NULL;
+}
+
+KpSourceMap *
+kp_source_map_new (KpElfFile *file, KpFindSharedDwarf find_shared, gpointer data)
+{
+  KpSourceMap *self = g_new (KpSourceMap, 1);
+  Dwarf_Die die;
+
+  *self = (KpSourceMap){
+    .file = kp_elf_file_ref (file),
+    .units = g_array_new (FALSE, FALSE, sizeof (Span)),
+    .functions = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref),
+    .paths = g_string_chunk_new (4096),
+  };
+  self->dwarf = kp_elf_file_get_header (file)->e_type == ET_REL
+                    ? open_relocated (self)
+                    : dwarf_begin_elf (kp_elf_file_get_elf (file), DWARF_C_READ, NULL);
+  if (self->dwarf == NULL || !attach_shared (self, find_shared, data)) {
+    kp_source_map_free (self);
+    return NULL;
+  }
+
+  /* clang writes no .debug_aranges, so the units are asked one by one. */
+  for (Dwarf_CU *unit = NULL;
+       dwarf_get_units (self->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+    add_spans (self->units, &die);
+  g_array_sort (self->units, compare_spans);
+  return self;
+}
+
+void
+kp_source_map_free (KpSourceMap *self)
+{
+  if (self == NULL)
+    return;
+  if (self->relocator != NULL)
+    dwfl_end (self->relocator);
+  else
+    dwarf_end (self->dwarf);
+  dwarf_end (self->shared);
+  kp_elf_file_unref (self->shared_file);
+  kp_elf_file_unref (self->file);
+  g_hash_table_unref (self->functions);
+  g_array_unref (self->units);
+  g_string_chunk_free (self->paths);
+  g_free (self);
+}
+
+static int
+add_function (Dwarf_Die *die, void *spans)
+{
+  add_spans (spans, die);
+  return DWARF_CB_OK;
+}
+
+static Span *
+find_function (KpSourceMap *self, Span *unit, guint64 address)
+{
+  GArray *spans = g_hash_table_lookup (self->functions, unit->die.addr);
+
+  if (spans == NULL) {
+    spans = g_array_new (FALSE, FALSE, sizeof (Span));
+    dwarf_getfuncs (&unit->die, add_function, spans, 0);
+    g_array_sort (spans, compare_spans);
+    g_hash_table_insert (self->functions, unit->die.addr, spans);
+  }
+  return find_span (spans, address);
+}
+
+/* Moves @scope to the block or inlined call within it that holds @address. */
+static gboolean
+descend (Dwarf_Die *scope, guint64 address)
+{
+  Dwarf_Die child;
+
+  for (int status = dwarf_child (scope, &child); status == 0;
+       status = dwarf_siblingof (&child, &child)) {
+    const int tag = dwarf_tag (&child);
+
+    if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+        dwarf_haspc (&child, address) == 1) {
+      *scope = child;
+      return TRUE;
+    }
+  }
+  return FALSE;
+}
+
+static const char *
+get_text (Dwarf_Die *die, guint name)
+{
+  Dwarf_Attribute attribute;
+
+  return dwarf_formstring (dwarf_attr_integrate (die, name, &attribute));
+}
+
+static Dwarf_Word
+get_number (Dwarf_Die *die, guint name)
+{
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+
+  dwarf_formudata (dwarf_attr (die, name, &attribute), &number);
+  return number;
+}
+
+/* A mangled name has the class and the namespace in it. In C, it is only an assembler's alias. */
+static const char *
+name_inlined (Dwarf_Die *call)
+{
+  const char *mangled = get_text (call, DW_AT_linkage_name);
+
+  if (mangled != NULL && (g_str_has_prefix (mangled, "_Z") || g_str_has_prefix (mangled, "_R")))
+    return mangled;
+  return get_text (call, DW_AT_name);
+}
+
+static void
+set_place (KpSourceMap *self, Span *unit, const char *path, guint64 line, KpSourceLevel *level)
+{
+  const char *folder = get_text (&unit->die, DW_AT_comp_dir);
+  g_autofree char *whole = NULL;
+
+  if (path == NULL || line == 0 || line > G_MAXUINT32)
+    return;
+  if (path[0] != '/' && folder != NULL && !g_str_has_prefix (path, folder))
+    path = whole = g_build_filename (folder, path, NULL);
+  level->path = g_string_chunk_insert_const (self->paths, path);
+  level->line = line;
+}
+
+guint
+kp_source_map_lookup (KpSourceMap *self, guint64 address,
+                      KpSourceLevel levels[KP_SOURCE_MAX_LEVELS])
+{
+  Span *unit = find_span (self->units, address);
+  const Span *function = unit != NULL ? find_function (self, unit, address) : NULL;
+  Dwarf_Die scope = function != NULL ? function->die : (Dwarf_Die){ 0 };
+  Dwarf_Files *files = NULL;
+  Dwarf_Line *line;
+  guint n_levels = 1;
+  int number = 0;
+
+  if (unit == NULL)
+    return 0;
+  levels[0] = (KpSourceLevel){ NULL };
+  dwarf_getsrcfiles (&unit->die, &files, NULL);
+  for (guint depth = 0; function != NULL && depth < MAX_NESTING && descend (&scope, address);
+       depth++) {
+    if (dwarf_tag (&scope) != DW_TAG_inlined_subroutine)
+      continue;
+    set_place (self, unit, dwarf_filesrc (files, get_number (&scope, DW_AT_call_file), NULL, NULL),
+               get_number (&scope, DW_AT_call_line), &levels[n_levels - 1]);
+    if (n_levels == KP_SOURCE_MAX_LEVELS || name_inlined (&scope) == NULL)
+      return n_levels;
+    levels[n_levels++] = (KpSourceLevel){ name_inlined (&scope) };
+  }
+
+  line = dwarf_getsrc_die (&unit->die, address);
+  if (dwarf_lineno (line, &number) == 0)
+    set_place (self, unit, dwarf_linesrc (line, NULL, NULL), number, &levels[n_levels - 1]);
+  return n_levels;
+}

@@ -1,0 +1,27 @@
+/* A file's DWARF: which source line an address came from, and through which inlined calls. */
+#pragma once
+
+#include "src/symbols/elf-file.h"
+
+#define KP_SOURCE_MAX_LEVELS 64
+
+typedef struct _KpSourceMap KpSourceMap;
+
+typedef struct {
+  const char *function; /* What was inlined; NULL at the outermost level. */
+  const char *path;     /* (nullable) */
+  guint32 line;
+} KpSourceLevel;
+
+/* Returns: (transfer full) (nullable): the file that dwz has moved shared entries to. */
+typedef KpElfFile *(*KpFindSharedDwarf) (gpointer data, const char *path, const char *build_id);
+
+gboolean kp_elf_file_has_dwarf (const KpElfFile *file);
+
+/* A module's sections must have been placed. Returns: (nullable): NULL without usable DWARF. */
+KpSourceMap *kp_source_map_new (KpElfFile *file, KpFindSharedDwarf find_shared, gpointer data);
+void kp_source_map_free (KpSourceMap *self);
+
+/* Fills @levels, outermost first; their strings live as long as @self. Returns: how many. */
+guint kp_source_map_lookup (KpSourceMap *self, guint64 address,
+                            KpSourceLevel levels[KP_SOURCE_MAX_LEVELS]);
