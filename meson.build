@@ -35,6 +35,7 @@ zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
 compression_deps = [zstd_dep, zlib_dep, dependency('liblzma'), cc.find_library('bz2')]
 elfutils_deps = [dependency('libelf'), dependency('libdw'), dependency('libdebuginfod')]
+capstone_dep = dependency('capstone', include_type: 'system')
 demangler_dep = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 unwind_dep = dependency('libunwind-generic')
 

@@ -2,11 +2,11 @@
 
 #include "kvm/access.h"
 #include "kvm/reader/broker.h"
-#include "kvm/reader/flat.h"
 #include "kvm/reader/process.h"
 #include "kvm/reader/source.h"
 #include "src/base/io.h"
 #include "src/base/text.h"
+#include "src/unwind/flat-stack.h"
 
 /* While the reader is busy, samples first lose their snapshots; then the reader is given up. */
 #define MAX_SNAPSHOT_BACKLOG ((gsize) 64 * 1024 * 1024)

@@ -7,7 +7,6 @@ kvm_sources = files(
   'guest.c',
   'reader/advice.c',
   'reader/broker.c',
-  'reader/flat.c',
   'reader/link.c',
   'reader/messages.c',
   'reader/namer.c',

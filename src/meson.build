@@ -1,10 +1,11 @@
 core_sources = []
-core_deps = [math_dep, glib_dep, json_dep, compression_deps, elfutils_deps, demangler_dep, unwind_dep]
+core_deps = [math_dep, glib_dep, json_dep, compression_deps, elfutils_deps, capstone_dep, demangler_dep, unwind_dep]
 
 subdir('base')
 
 subdir('analysis')
 subdir('arch')
+subdir('naming')
 subdir('perfdata')
 subdir('profile')
 subdir('report')

@@ -8,6 +8,7 @@ gboolean kp_command_default (char **argv, GError **error);
 
 gboolean kp_command_record (char **argv, GError **error);
 gboolean kp_command_report (char **argv, GError **error);
+gboolean kp_command_annotate (char **argv, GError **error);
 gboolean kp_command_diff (char **argv, GError **error);
 gboolean kp_command_top (char **argv, GError **error);
 gboolean kp_command_list (char **argv, GError **error);

@@ -5,6 +5,17 @@
 #include "host/cli/output.h"
 #include "host/cli/reading.h"
 
+static gboolean
+check_units (const KpReading *reading, GError **error)
+{
+  if (kp_profile_weighs_time (reading->profiles[0]) ==
+      kp_profile_weighs_time (reading->profiles[1]))
+    return TRUE;
+  return kp_fail (error, KP_ERROR_UNSUPPORTED,
+                  "One profile measures time and the other counts events; record both with "
+                  "'perf record -e cpu-clock', or choose with --event");
+}
+
 gboolean
 kp_command_diff (char **argv, GError **error)
 {
@@ -21,9 +32,9 @@ kp_command_diff (char **argv, GError **error)
 
   if (!kp_reading_parse (&reading, argv, &syntax, error) ||
       !kp_options_parse_choice ("--format", reading.format, formats, &format, error) ||
-      !kp_reading_load (&reading, error))
+      !kp_reading_load (&reading, error) || !check_units (&reading, error))
     return FALSE;
-  kp_reading_warn_of_damage (&reading);
+  kp_reading_warn_of_gaps (&reading);
   diff = kp_diff_new (reading.selections[0], reading.selections[1], reading.view);
   writers[format](diff, text);
   return kp_output_write (reading.output_path, text, error);

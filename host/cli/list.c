@@ -125,8 +125,8 @@ kp_command_list (char **argv, GError **error)
     { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &uri, "The libvirt to ask for ids and states", "URI" },
     { NULL },
   };
-  g_auto (GStrv) strays =
-      kp_options_parse (argv, NULL, "Shows the running VMs and their threads.", entries, error);
+  g_auto (GStrv) strays = kp_options_parse (argv, NULL, "Shows the running VMs and their threads.",
+                                            entries, NULL, error);
   g_autoptr (GString) text = g_string_new (NULL);
   guint as_json;
 

@@ -16,7 +16,8 @@ static const struct {
   gboolean (*run) (char **argv, GError **error);
 } commands[] = {
   { "record", "TARGET", "Record until Ctrl-C, or for --duration", kp_command_record },
-  { "report", "FILE", "Show a profile as text, JSON or folded stacks", kp_command_report },
+  { "report", "FILE", "Show a profile or a perf.data", kp_command_report },
+  { "annotate", "FILE NAME", "Show where within a function the time goes", kp_command_annotate },
   { "diff", "A B", "Show what changed between two profiles", kp_command_diff },
   { "top", "", "Watch every VM on the host, live", kp_command_top },
   { "list", "", "Show the running VMs and their threads", kp_command_list },
@@ -27,10 +28,10 @@ print_usage (FILE *stream)
 {
   fprintf (stream,
            "kvmprof profiles a QEMU/KVM virtual machine, guest and host together.\n\n"
-           "  kvmprof %-14s Record for 10 s and print a summary\n",
+           "  kvmprof %-18s Record for 10 s and print a summary\n",
            "TARGET");
   for (gsize i = 0; i < G_N_ELEMENTS (commands); i++)
-    fprintf (stream, "  kvmprof %-6s %-7s %s\n", commands[i].name, commands[i].usage,
+    fprintf (stream, "  kvmprof %-8s %-9s %s\n", commands[i].name, commands[i].usage,
              commands[i].summary);
   fputs ("\nTARGET is --domain NAME, --pid PID, or -- and a QEMU command line.\n"
          "Add --help to a subcommand for its options.\n",

@@ -1,4 +1,5 @@
 host_sources += files(
+  'annotate.c',
   'diff.c',
   'list.c',
   'options.c',

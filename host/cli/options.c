@@ -6,9 +6,31 @@
 
 #define MAX_SECONDS 1e7
 
+static void
+add_symbol_options (GOptionContext *context, KpSymbolPaths *paths)
+{
+  const GOptionEntry entries[] = {
+    { "symfs", 0, 0, KP_OPTION_ARG_TEXT, &paths->symfs,
+      "Look for programs, modules and debug files under this root", "DIR" },
+    { "vmlinux", 'k', 0, KP_OPTION_ARG_TEXT, &paths->host.vmlinux,
+      "The host's kernel, with symbols", "FILE" },
+    { "kallsyms", 0, 0, KP_OPTION_ARG_TEXT, &paths->host.kallsyms,
+      "A copy of the host's /proc/kallsyms", "FILE" },
+    { "guestkallsyms", 0, 0, KP_OPTION_ARG_TEXT, &paths->guest.kallsyms,
+      "A copy of the guest's /proc/kallsyms", "FILE" },
+    { "guestmodules", 0, 0, KP_OPTION_ARG_TEXT, &paths->guest.modules,
+      "A copy of the guest's /proc/modules", "FILE" },
+    { "guestvmlinux", 0, 0, KP_OPTION_ARG_TEXT, &paths->guest.vmlinux,
+      "The guest's kernel, with symbols", "FILE" },
+    { NULL },
+  };
+
+  g_option_context_add_main_entries (context, entries, NULL);
+}
+
 GStrv
 kp_options_parse (char **argv, const char *parameters, const char *summary,
-                  const GOptionEntry *entries, GError **error)
+                  const GOptionEntry *entries, KpSymbolPaths *symbols, GError **error)
 {
   g_autoptr (GOptionContext) context = g_option_context_new (parameters);
   g_auto (GStrv) rest = g_strdupv (argv);
@@ -16,6 +38,8 @@ kp_options_parse (char **argv, const char *parameters, const char *summary,
 
   g_option_context_set_summary (context, summary);
   g_option_context_add_main_entries (context, entries, NULL);
+  if (symbols != NULL)
+    add_symbol_options (context, symbols);
   if (!g_option_context_parse_strv (context, &rest, &parse_error)) {
     kp_fail (error, KP_ERROR_USAGE, "%s; see '%s --help'", parse_error->message,
              g_str_equal (g_get_prgname (), "kvmprof") ? "kvmprof record" : g_get_prgname ());

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "src/analysis/selection.h"
+#include "src/naming/sources.h"
 
 /* Text options are declared as file names, so that GLib passes their bytes on whatever the locale.
  */
 #define KP_OPTION_ARG_TEXT G_OPTION_ARG_FILENAME
 
-/* Returns: (transfer full) (nullable): the arguments that are no options. */
+/* @symbols: (nullable): takes the options that name symbol files.
+ * Returns: (transfer full) (nullable): the arguments that are no options. */
 GStrv kp_options_parse (char **argv, const char *parameters, const char *summary,
-                        const GOptionEntry *entries, GError **error);
+                        const GOptionEntry *entries, KpSymbolPaths *symbols, GError **error);
 
 /* @choices: NULL-terminated. A NULL @text picks the first. */
 gboolean kp_options_parse_choice (const char *option, const char *text, const char *const *choices,

@@ -1,38 +1,75 @@
 #include "host/cli/reading.h"
 
-#include "src/report/report.h"
-
 #include <sys/stat.h>
 
 #include "host/cli/options.h"
 #include "host/cli/terminal.h"
-#include "src/base/error.h"
+#include "src/base/decompress.h"
 #include "src/base/file.h"
+#include "src/naming/resolve.h"
+#include "src/perfdata/file.h"
+#include "src/perfdata/import.h"
 #include "src/profile/reader.h"
+#include "src/report/report.h"
+#include "src/symbols/file-kind.h"
 
 static KpProfile *
-load_profile (const char *path, GError **error)
+parse_profile (const KpReading *self, GBytes *stored, GError **error)
 {
-  g_autoptr (GBytes) file = kp_file_load (g_str_equal (path, "-") ? "/dev/stdin" : path, error);
+  g_autoptr (GBytes) file = kp_decompress (stored, KP_FILE_MAX_SIZE, error);
+  const char *kind;
+
+  if (file == NULL)
+    return NULL;
+  if (kp_perf_data_has_magic (file))
+    return kp_perf_data_import (file, self->event, self->sources, error);
+  if (!kp_profile_has_magic (file)) {
+    kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
+    kp_fail (error, KP_ERROR_MALFORMED,
+             "not a kvmprof profile or a perf.data, but %s; give a file that 'kvmprof record' or "
+             "'perf record' saved",
+             kind != NULL ? kind : "text");
+    return NULL;
+  }
+  if (self->event != NULL && !g_str_equal (self->event, "cpu-clock")) {
+    kp_fail (error, KP_ERROR_NOT_FOUND, "its only event is cpu-clock; choose with --view instead");
+    return NULL;
+  }
+  return kp_profile_read (file, error);
+}
+
+static KpProfile *
+load_profile (const KpReading *self, const char *path, GError **error)
+{
+  g_autoptr (GBytes) file =
+      kp_file_load_large (g_str_equal (path, "-") ? "/dev/stdin" : path, error);
   KpProfile *profile;
 
   if (file == NULL)
     return NULL;
-  profile = kp_profile_read (file, error);
-  if (profile == NULL)
+  profile = parse_profile (self, file, error);
+  if (profile == NULL) {
     g_prefix_error (error, "%s: ", path);
+    return NULL;
+  }
+  kp_profile_resolve (profile, self->sources,
+                      self->skips_inlines ? KP_RESOLVE_LINES : KP_RESOLVE_INLINES);
   return profile;
 }
 
 static gboolean
-check_files (const KpReading *self, const KpReadingSyntax *syntax, GError **error)
+check_files (KpReading *self, const KpReadingSyntax *syntax, GError **error)
 {
   struct stat input, output;
 
-  if (g_strv_length (self->paths) != syntax->n_profiles)
+  if (g_strv_length (self->paths) != syntax->n_profiles + syntax->takes_function)
     return kp_fail (error, KP_ERROR_USAGE, "Name %s: %s %s",
-                    syntax->n_profiles == 1 ? "one profile" : "two profiles", g_get_prgname (),
-                    syntax->parameters);
+                    syntax->takes_function    ? "a profile and a function"
+                    : syntax->n_profiles == 1 ? "one profile"
+                                              : "two profiles",
+                    g_get_prgname (), syntax->parameters);
+  if (syntax->takes_function)
+    self->function = g_steal_pointer (&self->paths[syntax->n_profiles]);
   for (char **path = self->paths; *path != NULL; path++)
     if (self->output_path != NULL && stat (*path, &input) == 0 &&
         stat (self->output_path, &output) == 0 && input.st_dev == output.st_dev &&
@@ -57,10 +94,13 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     { "role", 0, 0, KP_OPTION_ARG_TEXT, &roles, "Only vcpu, main, iothread, worker, vhost or other",
       "ROLE,..." },
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
+    { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
+    { "no-inline", 0, 0, G_OPTION_ARG_NONE, &self->skips_inlines, "Show no inlined calls" },
     { NULL },
   };
 
-  self->paths = kp_options_parse (argv, syntax->parameters, syntax->summary, entries, error);
+  self->paths =
+      kp_options_parse (argv, syntax->parameters, syntax->summary, entries, &self->symbols, error);
   return self->paths != NULL && check_files (self, syntax, error) &&
          kp_options_parse_filter (self->thread, roles, range, &self->filter, error) &&
          (view_name == NULL || kp_report_parse_view (view_name, &self->view, error));
@@ -69,8 +109,11 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
 gboolean
 kp_reading_load (KpReading *self, GError **error)
 {
+  self->sources = kp_sources_new (&self->symbols, kp_terminal_show_download, error);
+  if (self->sources == NULL)
+    return FALSE;
   for (guint i = 0; self->paths[i] != NULL; i++) {
-    self->profiles[i] = load_profile (self->paths[i], error);
+    self->profiles[i] = load_profile (self, self->paths[i], error);
     if (self->profiles[i] == NULL)
       return FALSE;
     self->selections[i] = kp_selection_new (self->profiles[i], &self->filter, error);
@@ -82,14 +125,21 @@ kp_reading_load (KpReading *self, GError **error)
   return TRUE;
 }
 
+static gboolean
+is_about_reading (const char *gap_id)
+{
+  return g_str_has_prefix (gap_id, "file-") || g_str_has_suffix (gap_id, "-mismatch") ||
+         g_str_equal (gap_id, "mixed-events") || g_str_equal (gap_id, "debuginfod");
+}
+
 void
-kp_reading_warn_of_damage (const KpReading *self)
+kp_reading_warn_of_gaps (const KpReading *self)
 {
   for (guint i = 0; self->paths[i] != NULL; i++) {
     const GArray *gaps = kp_profile_get_gaps (self->profiles[i]);
 
     for (guint j = 0; j < gaps->len; j++)
-      if (g_str_has_prefix (g_array_index (gaps, KpGap, j).id, "file-"))
+      if (is_about_reading (g_array_index (gaps, KpGap, j).id))
         kp_terminal_say ("%s: %s", self->paths[i], g_array_index (gaps, KpGap, j).summary);
   }
 }
@@ -105,4 +155,8 @@ kp_reading_clear (KpReading *self)
   g_free (self->format);
   g_free (self->output_path);
   g_free (self->thread);
+  g_free (self->event);
+  g_free (self->function);
+  kp_sources_free (self->sources);
+  kp_symbol_paths_clear (&self->symbols);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/analysis/selection.h"
+#include "src/naming/sources.h"
 
 #define KP_MAX_PROFILES 2
 
@@ -9,9 +10,14 @@ typedef struct {
   char *format;      /* (nullable) */
   char *output_path; /* (nullable) */
   char *thread;
+  char *event;
+  char *function;
+  gboolean skips_inlines;
+  KpSymbolPaths symbols;
   KpEventKind view;
   KpFilter filter;
   GStrv paths;
+  KpSources *sources;
   KpProfile *profiles[KP_MAX_PROFILES];
   KpSelection *selections[KP_MAX_PROFILES];
 } KpReading;
@@ -21,16 +27,17 @@ typedef struct {
   const char *parameters;
   const char *summary;
   const char *formats;
+  gboolean takes_function; /* After the profiles. */
 } KpReadingSyntax;
 
 gboolean kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax,
                            GError **error);
 
-/* Fills in the profiles and their selections. */
+/* Fills in the sources, the profiles and their selections. */
 gboolean kp_reading_load (KpReading *self, GError **error);
 
-/* For the formats that have no place to say that part of a profile is missing. */
-void kp_reading_warn_of_damage (const KpReading *self);
+/* For the formats that have no place to say that part of a profile is missing, or a file unused. */
+void kp_reading_warn_of_gaps (const KpReading *self);
 
 void kp_reading_clear (KpReading *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpReading, kp_reading_clear)

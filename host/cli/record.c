@@ -9,6 +9,7 @@
 #include "src/arch/arch.h"
 #include "src/base/error.h"
 #include "src/base/time.h"
+#include "src/naming/resolve.h"
 #include "src/profile/facts.h"
 #include "src/profile/reader.h"
 #include "src/report/layout.h"
@@ -24,6 +25,7 @@ typedef struct {
   GStrv command;
   char *output_path;
   guint64 duration_ns; /* 0: until stopped. */
+  KpSymbolPaths symbols;
   KpRecordOptions options;
 } Request;
 
@@ -34,10 +36,7 @@ request_clear (Request *self)
   g_free (self->uri);
   g_strfreev (self->command);
   g_free (self->output_path);
-  g_free ((char *) self->options.kallsyms_path);
-  g_free ((char *) self->options.guest.kallsyms_path);
-  g_free ((char *) self->options.guest.modules_path);
-  g_free ((char *) self->options.guest.vmlinux_path);
+  kp_symbol_paths_clear (&self->symbols);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Request, request_clear)
@@ -111,14 +110,6 @@ parse_request (Request *self, char **argv, GError **error)
     { "guest-stacks", 0, 0, KP_OPTION_ARG_TEXT, &stacks, "auto, registers, search or off", "HOW" },
     { "guest-symbols", 0, 0, KP_OPTION_ARG_TEXT, &symbols, "auto, agent, memory, qemu-ga or none",
       "FROM" },
-    { "kallsyms", 0, 0, KP_OPTION_ARG_TEXT, &self->options.kallsyms_path,
-      "A copy of the host's /proc/kallsyms", "FILE" },
-    { "guestkallsyms", 0, 0, KP_OPTION_ARG_TEXT, &guest->kallsyms_path,
-      "A copy of the guest's /proc/kallsyms", "FILE" },
-    { "guestmodules", 0, 0, KP_OPTION_ARG_TEXT, &guest->modules_path,
-      "A copy of the guest's /proc/modules", "FILE" },
-    { "guestvmlinux", 0, 0, KP_OPTION_ARG_TEXT, &guest->vmlinux_path,
-      "The guest's kernel, with symbols", "FILE" },
     { NULL },
   };
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
@@ -131,9 +122,13 @@ parse_request (Request *self, char **argv, GError **error)
     self->command = g_strdupv (argv + 1);
   ours = g_strv_builder_end (builder);
 
-  strays =
-      kp_options_parse (ours, "[-- qemu-system-x86_64 ARGS...]",
-                        "Records a VM, saves the profile and prints a summary.", entries, error);
+  strays = kp_options_parse (ours, "[-- qemu-system-x86_64 ARGS...]",
+                             "Records a VM, saves the profile and prints a summary.", entries,
+                             &self->symbols, error);
+  self->options.kallsyms_path = self->symbols.host.kallsyms;
+  guest->kallsyms_path = self->symbols.guest.kallsyms;
+  guest->modules_path = self->symbols.guest.modules;
+  guest->vmlinux_path = self->symbols.guest.vmlinux;
   return strays != NULL && check_target (self, strays, error) &&
          parse_pace (self, frequency_hz, duration, error) &&
          parse_guest_choices (guest, stacks, symbols, error);
@@ -223,16 +218,17 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
 }
 
 static gboolean
-summarise (const KpOutput *output, GError **error)
+summarise (const KpOutput *output, KpSources *sources, GError **error)
 {
   g_autoptr (GBytes) file = kp_output_read_back (output, error);
   g_autoptr (KpProfile) profile = file != NULL ? kp_profile_read (file, error) : NULL;
-  g_autoptr (KpSelection) all =
-      profile != NULL ? kp_selection_new (profile, &(KpFilter){ 0 }, error) : NULL;
+  g_autoptr (KpSelection) all = NULL;
   g_autoptr (GString) text = g_string_new (NULL);
 
-  if (all == NULL)
+  if (profile == NULL)
     return FALSE;
+  kp_profile_resolve (profile, sources, KP_RESOLVE_NAMES);
+  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
   kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
   kp_report_summary (all, text);
   return kp_output_write (NULL, text, error);
@@ -260,11 +256,19 @@ run (char **argv, guint64 default_duration_ns, GError **error)
   g_auto (Request) request = { .duration_ns = default_duration_ns };
   g_autoptr (KpOutput) output = NULL;
   g_autoptr (KpVm) vm = NULL;
+  g_autoptr (KpSources) sources = NULL;
 
   if (!parse_request (&request, argv, error))
     return FALSE;
   if (kp_arch_native () == NULL)
     return kp_fail (error, KP_ERROR_UNSUPPORTED, "kvmprof records only on x86-64 hosts");
+
+  /* The recorder reads the other symbol files itself. */
+  sources = kp_sources_new (
+      &(KpSymbolPaths){ request.symbols.symfs, .host.vmlinux = request.symbols.host.vmlinux },
+      kp_terminal_show_download, error);
+  if (sources == NULL)
+    return FALSE;
 
   /* The file comes first where it can, so that no VM is launched in vain. */
   if (request.output_path != NULL && (output = kp_output_open (request.output_path, error)) == NULL)
@@ -274,7 +278,8 @@ run (char **argv, guint64 default_duration_ns, GError **error)
     output = kp_output_create_default (kp_vm_get_name (vm), "kvmprof", error);
   if (vm == NULL || output == NULL)
     return FALSE;
-  return check_vm (vm, record (&request, vm, output, error) && summarise (output, error), error);
+  return check_vm (vm, record (&request, vm, output, error) && summarise (output, sources, error),
+                   error);
 }
 
 gboolean

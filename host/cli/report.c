@@ -7,7 +7,7 @@
 gboolean
 kp_command_report (char **argv, GError **error)
 {
-  static const KpReadingSyntax syntax = { 1, "FILE", "Shows a saved profile.",
+  static const KpReadingSyntax syntax = { 1, "FILE", "Shows a saved profile, or a perf.data.",
                                           "text, json or folded" };
   g_auto (KpReading) reading = { 0 };
   g_autoptr (GString) text = g_string_new (NULL);
@@ -19,7 +19,7 @@ kp_command_report (char **argv, GError **error)
   if (write_report == NULL || !kp_reading_load (&reading, error))
     return FALSE;
   if (write_report != kp_report_text)
-    kp_reading_warn_of_damage (&reading);
+    kp_reading_warn_of_gaps (&reading);
   write_report (reading.selections[0], reading.view, text);
   return kp_output_write (reading.output_path, text, error);
 }

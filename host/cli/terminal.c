@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "src/base/figure.h"
 #include "src/base/text.h"
 
 #define BAR_WIDTH 40
@@ -41,4 +42,15 @@ kp_terminal_clear_progress (void)
 {
   if (isatty (STDERR_FILENO))
     fputs ("\r\033[K", stderr);
+}
+
+void
+kp_terminal_show_download (const char *name, guint64 done, guint64 total)
+{
+  g_autofree char *text = name != NULL ? kp_text_escape (name, NULL) : NULL;
+
+  kp_terminal_clear_progress ();
+  if (text != NULL && isatty (STDERR_FILENO))
+    fprintf (stderr, "Downloading for %.40s: %s of %s", text, kp_figure_bytes (done).text,
+             kp_figure_bytes (total).text);
 }

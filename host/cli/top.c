@@ -75,7 +75,7 @@ parse_request (Request *self, char **argv, GError **error)
     { NULL },
   };
   g_auto (GStrv) strays =
-      kp_options_parse (argv, NULL, "Shows every VM on the host, live.", entries, error);
+      kp_options_parse (argv, NULL, "Shows every VM on the host, live.", entries, NULL, error);
 
   self->wants_snapshots = format != NULL || n_snapshots != G_MININT || !isatty (STDOUT_FILENO) ||
                           !isatty (STDIN_FILENO);

@@ -71,17 +71,16 @@ enqueue (KpDrain *self, KpStream *stream, const KpPerfRecord *record)
 static void
 take_record (gpointer data, KpCursor bytes)
 {
+  static const struct perf_event_attr identified = { .sample_type = PERF_SAMPLE_IDENTIFIER,
+                                                     .sample_id_all = 1 };
   KpDrain *self = data;
   KpStream *stream = NULL;
   KpPerfRecord record;
   guint64 id;
 
-  if (kp_perf_record_get_id (bytes, &id))
+  if (kp_perf_record_get_id (bytes, &identified, &id))
     stream = g_hash_table_lookup (self->streams_by_id, &id);
-  if (stream == NULL ||
-      !kp_perf_record_parse (
-          bytes, &(KpPerfLayout){ stream->attr.sample_type, stream->attr.sample_regs_user },
-          &record, NULL))
+  if (stream == NULL || !kp_perf_record_parse (bytes, &stream->attr, &record, NULL))
     return;
 
   if (record.type == PERF_RECORD_LOST)

@@ -13,11 +13,8 @@ struct _KpHostKernel {
 static void
 add_build_id (KpKallsyms *symbols, const char *module, const char *notes_path)
 {
-  g_autoptr (GBytes) notes = kp_file_load (notes_path, NULL);
-  g_autofree char *build_id = NULL;
+  g_autofree char *build_id = kp_build_id_from_notes_file (notes_path);
 
-  if (notes != NULL)
-    build_id = kp_build_id_from_notes (g_bytes_get_data (notes, NULL), g_bytes_get_size (notes));
   if (build_id != NULL)
     kp_kallsyms_set_build_id (symbols, module, build_id);
 }

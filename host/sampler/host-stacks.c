@@ -16,7 +16,8 @@ struct _KpHostStacks {
   KpThreads *threads;
   KpProcess *process;
   KpUserUnwinder *unwinder;
-  KpKernelChains *kernel;
+  KpKallsyms *kernel_symbols;
+  KpKernelNames kernel;
   GHashTable *touched_tids;
   GStringChunk *sleeper_names;
 };
@@ -32,7 +33,7 @@ kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size)
     .stack_size = stack_size,
     .threads = kp_threads_new (pid),
     .process = kp_process_new (pid, arch),
-    .kernel = kp_kernel_chains_new (arch, NULL),
+    .kernel = kp_kernel_names_from_symbols (arch, NULL),
     .touched_tids = g_hash_table_new (NULL, NULL),
     .sleeper_names = g_string_chunk_new (1024),
   };
@@ -48,7 +49,7 @@ kp_host_stacks_free (KpHostStacks *self)
     return;
   g_string_chunk_free (self->sleeper_names);
   g_hash_table_unref (self->touched_tids);
-  kp_kernel_chains_free (self->kernel);
+  kp_kallsyms_free (self->kernel_symbols);
   kp_user_unwinder_free (self->unwinder);
   kp_process_free (self->process);
   kp_threads_free (self->threads);
@@ -87,8 +88,9 @@ kp_host_stacks_catch_up (KpHostStacks *self, GError **error)
 void
 kp_host_stacks_set_kernel_symbols (KpHostStacks *self, KpKallsyms *symbols)
 {
-  kp_kernel_chains_free (self->kernel);
-  self->kernel = kp_kernel_chains_new (self->arch, symbols);
+  kp_kallsyms_free (self->kernel_symbols);
+  self->kernel_symbols = symbols;
+  self->kernel = kp_kernel_names_from_symbols (self->arch, symbols);
 }
 
 void
@@ -102,9 +104,8 @@ kp_host_stacks_note_record (gpointer data, const KpPerfRecord *record, const KpP
   case PERF_RECORD_MMAP2:
     if (pid == self->pid)
       kp_process_map (self->process,
-                      &(KpRegion){ record->mmap2.start, record->mmap2.start + record->mmap2.size,
-                                   record->mmap2.file_offset, record->mmap2.inode,
-                                   record->mmap2.path });
+                      &(KpRegion){ record->map.start, record->map.start + record->map.size,
+                                   record->map.file_offset, record->map.inode, record->map.path });
     break;
   case PERF_RECORD_COMM:
     if (pid == self->pid && (record->misc & PERF_RECORD_MISC_COMM_EXEC))
@@ -123,22 +124,6 @@ kp_host_stacks_note_record (gpointer data, const KpPerfRecord *record, const KpP
   }
 }
 
-/* Turns the frames from @first on, which run from the leaf, to run from the root or its cut. */
-static void
-end_segment (GArray *frames, guint first, KpLayer layer, KpStackEnd end)
-{
-  const KpFrame cut = kp_frame_marker (KP_FRAME_CUT, layer, kp_stack_end_id (end));
-
-  if (end != KP_STACK_WHOLE)
-    g_array_append_val (frames, cut);
-  for (guint low = first, high = frames->len; low + 1 < high; low++, high--) {
-    const KpFrame frame = g_array_index (frames, KpFrame, low);
-
-    g_array_index (frames, KpFrame, low) = g_array_index (frames, KpFrame, high - 1);
-    g_array_index (frames, KpFrame, high - 1) = frame;
-  }
-}
-
 static KpStackEnd
 add_user_segment (KpHostStacks *self, KpThread *thread, const KpRegs *regs, KpCursor stack,
                   GArray *frames)
@@ -151,7 +136,7 @@ add_user_segment (KpHostStacks *self, KpThread *thread, const KpRegs *regs, KpCu
   if (regs->pc == 0)
     return KP_STACK_WHOLE;
   end = kp_user_unwinder_walk (self->unwinder, regs, kp_stack_copy_read_word, &copy, frames);
-  end_segment (frames, first, KP_LAYER_HOST_USER, end);
+  kp_stack_end_segment (frames, first, KP_LAYER_HOST_USER, end);
   kp_thread_learn_role (thread, &g_array_index (frames, KpFrame, first), frames->len - first);
   return end;
 }
@@ -162,7 +147,7 @@ kp_host_stacks_unwind_sample (KpHostStacks *self, KpThread *thread, const KpPerf
 {
   const KpCursor stack = sample->sample.user_stack;
   guint64 addresses[PERF_MAX_STACK_DEPTH];
-  const guint n_addresses = kp_perf_sample_get_kernel_chain (sample, addresses);
+  const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_KERNEL, addresses);
   KpRegs regs;
   guint first;
 
@@ -176,8 +161,8 @@ kp_host_stacks_unwind_sample (KpHostStacks *self, KpThread *thread, const KpPerf
   }
 
   first = frames->len;
-  end_segment (frames, first, KP_LAYER_HOST_KERNEL,
-               kp_kernel_chains_name (self->kernel, addresses, n_addresses, frames));
+  kp_stack_end_segment (frames, first, KP_LAYER_HOST_KERNEL,
+                        kp_kernel_chain_name (&self->kernel, addresses, n_addresses, frames));
 }
 
 /* Each line is like "[<0>] futex_wait+0x185/0x270 [module]", from the leaf. */
@@ -190,7 +175,7 @@ add_sleeper_kernel_segment (KpHostStacks *self, const char *text, GArray *frames
   for (char **line = lines; *line != NULL; line++) {
     g_auto (GStrv) words = g_strsplit_set (*line, " +[]", -1);
     const guint n_words = g_strv_length (words);
-    KpFrame frame = { .layer = KP_LAYER_HOST_KERNEL, .mapping.path = "vmlinux" };
+    KpFrame frame = { .layer = KP_LAYER_HOST_KERNEL, .mapping.path = KP_KERNEL_PATH };
 
     if (n_words < 5)
       continue;
@@ -199,8 +184,8 @@ add_sleeper_kernel_segment (KpHostStacks *self, const char *text, GArray *frames
       frame.mapping.path = g_string_chunk_insert_const (self->sleeper_names, words[6]);
     g_array_append_val (frames, frame);
   }
-  end_segment (frames, first, KP_LAYER_HOST_KERNEL,
-               text != NULL ? KP_STACK_WHOLE : KP_STACK_UNREADABLE);
+  kp_stack_end_segment (frames, first, KP_LAYER_HOST_KERNEL,
+                        text != NULL ? KP_STACK_WHOLE : KP_STACK_UNREADABLE);
 }
 
 gboolean

@@ -114,9 +114,9 @@ note_facts (KpRecorder *self)
   kp_writer_set_fact (writer, "recording.scope", "%s",
                       kp_sampler_follows_cgroup (session->sampler) ? "cgroup" : "threads");
   kp_writer_set_fact (writer, "recording.kvmprof", "%s", KP_VERSION);
-  kp_writer_set_fact (writer, "host.arch", "%s", session->arch->name);
+  kp_writer_set_fact (writer, KP_FACT_HOST_ARCH, "%s", session->arch->name);
   if (uname (&host) == 0)
-    kp_writer_set_fact (writer, "host.kernel", "%s", host.release);
+    kp_writer_set_fact (writer, KP_FACT_HOST_KERNEL, "%s", host.release);
 }
 
 KpRecorder *

@@ -7,7 +7,6 @@ host_sources += files(
   'proc.c',
   'process.c',
   'qemu-args.c',
-  'roles.c',
   'threads.c',
   'vm.c',
   'xml.c',

@@ -8,8 +8,6 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 
-#define VDSO_PATH "vdso"
-#define DELETED_SUFFIX " (deleted)"
 #define SMALLEST_PAGE 4096
 #define MAX_TOUCHED_PAGES 32
 
@@ -48,7 +46,7 @@ open_region (gpointer data, const KpRegion *region)
   g_autofree char *in_root = NULL;
   KpElfFile *file;
 
-  if (g_str_equal (region->path, VDSO_PATH))
+  if (g_str_equal (region->path, KP_VDSO_PATH))
     return open_vdso (region);
 
   /* Only root may follow the first, which survives an upgrade; the last outlives the process. */
@@ -88,15 +86,10 @@ kp_process_get_space (const KpProcess *self)
 void
 kp_process_map (KpProcess *self, const KpRegion *region)
 {
-  g_autofree char *path = g_strdup (region->path);
+  g_autofree char *path = kp_region_clean_path (region->path);
   KpRegion plain = *region;
 
-  if (g_str_has_suffix (path, DELETED_SUFFIX))
-    path[strlen (path) - strlen (DELETED_SUFFIX)] = '\0';
-  if (g_str_equal (path, "[vdso]"))
-    plain.path = VDSO_PATH;
-  else
-    plain.path = region->inode != 0 ? path : NULL;
+  plain.path = path;
   kp_address_space_map (self->space, &plain);
 }
 
@@ -105,7 +98,7 @@ static void
 map_line (KpProcess *self, const char *line)
 {
   g_auto (GStrv) fields = g_strsplit (line, " ", 6);
-  KpRegion region;
+  KpRegion region = { 0 };
   char *dash;
 
   if (g_strv_length (fields) < 6 || strchr (fields[1], 'x') == NULL)

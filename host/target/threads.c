@@ -1,8 +1,8 @@
 #include "host/target/threads.h"
 
 #include "host/target/proc.h"
-#include "host/target/roles.h"
 #include "src/base/compare.h"
+#include "src/profile/roles.h"
 
 #define KTHREADD_PID 2
 

@@ -4,9 +4,9 @@
 
 #include "host/target/kernel-file.h"
 #include "host/target/proc.h"
-#include "host/target/roles.h"
 #include "src/base/time.h"
 #include "src/profile/histogram.h"
+#include "src/profile/roles.h"
 
 #define KVM_DEBUGFS "/sys/kernel/debug/kvm"
 #define READINGS_PER_SEARCH 10

@@ -16,4 +16,3 @@ kvm_sources += files(
   'types.c',
   'unwinder.c',
 )
-kvm_deps += dependency('capstone', include_type: 'system')

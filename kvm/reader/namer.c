@@ -176,7 +176,7 @@ kp_namer_update (KpNamer *self)
 static gboolean
 is_current (const KpFrame *given, const KpKernel *running)
 {
-  return given->name != NULL && (g_str_equal (given->mapping.path, "vmlinux") ||
+  return given->name != NULL && (g_str_equal (given->mapping.path, KP_KERNEL_PATH) ||
                                  kp_kernel_name_is_pseudo_module (given->mapping.path) ||
                                  kp_kernel_get_types (running) == NULL);
 }

@@ -2,8 +2,8 @@
 
 #include "kvm/exit-reasons.h"
 #include "kvm/kernel/search.h"
-#include "kvm/reader/flat.h"
 #include "kvm/reader/stack-advice.h"
+#include "src/unwind/flat-stack.h"
 
 struct _KpStacker {
   const KpReaderConfig *config;

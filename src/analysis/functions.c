@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/symbols/demangle.h"
 
 struct _KpFunctions {
   const KpStackTable *stacks;
@@ -51,7 +52,13 @@ name_module (const KpFrame *frame)
 static char *
 name_function (const KpFrame *frame, const char *module)
 {
-  g_autofree char *name = frame->name != NULL ? kp_label_escape (frame->name) : NULL;
+  /* A guest's names are demangled in the guest reader, where they can do no harm. */
+  g_autofree char *demangled =
+      frame->name != NULL && (!kp_layer_is_guest (frame->layer) || frame->source.inline_depth > 0)
+          ? kp_demangle (frame->name)
+          : NULL;
+  g_autofree char *name =
+      frame->name != NULL ? kp_label_escape (demangled != NULL ? demangled : frame->name) : NULL;
 
   if (frame->kind != KP_FRAME_CODE)
     return name != NULL ? g_strdup_printf ("[%s: %s]", marker_names[frame->kind], name)
@@ -150,6 +157,12 @@ const KpFunction *
 kp_functions_get (const KpFunctions *self, guint index)
 {
   return g_ptr_array_index (self->functions, index);
+}
+
+const KpFunction *
+kp_functions_get_for_frame (const KpFunctions *self, KpFrameId frame)
+{
+  return g_ptr_array_index (self->by_frame, frame);
 }
 
 guint

@@ -20,6 +20,7 @@ void kp_functions_free (KpFunctions *self);
 
 guint kp_functions_count (const KpFunctions *self);
 const KpFunction *kp_functions_get (const KpFunctions *self, guint index);
+const KpFunction *kp_functions_get_for_frame (const KpFunctions *self, KpFrameId frame);
 
 /* Fills @path, root first. Returns: its length. */
 guint kp_functions_unfold (const KpFunctions *self, KpStackId stack,

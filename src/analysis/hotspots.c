@@ -30,6 +30,14 @@ kp_hotspots_overall (const KpSelection *selection, KpEventKind view)
   return share;
 }
 
+guint64
+kp_hotspots_sum_busy_ns (const KpSelection *selection, KpEventKind view)
+{
+  const KpThreadShare overall = kp_hotspots_overall (selection, view);
+
+  return overall.all.weight_ns - overall.idle.weight_ns;
+}
+
 static int
 compare_threads (gconstpointer left, gconstpointer right)
 {
@@ -85,6 +93,33 @@ compare_by_self (gconstpointer left, gconstpointer right)
   return order != 0 ? order : compare_by_total (left, right);
 }
 
+static void
+find_hottest_frames (const KpSelection *selection, KpEventKind view, KpFunctionShare *shares)
+{
+  const KpStackTable *stacks = kp_profile_get_stacks (kp_selection_get_profile (selection));
+  const KpFunctions *functions = kp_selection_get_functions (selection);
+  const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+  g_autofree guint64 *frame_ns = g_new0 (guint64, kp_stack_table_count_frames (stacks));
+  g_autofree guint64 *most_ns = g_new0 (guint64, kp_functions_count (functions));
+
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = g_ptr_array_index (totals, i);
+
+    for (KpStackId stack = total->stack; stack != KP_STACK_EMPTY;
+         stack = kp_stack_table_get_caller (stacks, stack)) {
+      const KpFrameId frame = kp_stack_table_get_leaf (stacks, stack);
+      const guint index = kp_functions_get_for_frame (functions, frame)->index;
+
+      if (stack == total->stack)
+        frame_ns[frame] += total->weight_ns;
+      if (shares[index].hottest == NULL || frame_ns[frame] > most_ns[index]) {
+        shares[index].hottest = kp_stack_table_get_frame (stacks, frame);
+        most_ns[index] = frame_ns[frame];
+      }
+    }
+  }
+}
+
 GArray *
 kp_hotspots_by_function (const KpSelection *selection, KpEventKind view)
 {
@@ -112,6 +147,7 @@ kp_hotspots_by_function (const KpSelection *selection, KpEventKind view)
     }
   }
 
+  find_hottest_frames (selection, view, all);
   for (guint i = 0; i < n_functions; i++)
     if (all[i].function != NULL && all[i].function->frame->kind == KP_FRAME_CODE)
       g_array_append_val (shares, all[i]);

@@ -20,6 +20,8 @@ typedef struct {
   const KpFunction *function;
   KpAmount self;
   KpAmount total; /* With its callees; a recursive call counts once. */
+  const KpFrame
+      *hottest; /* Its frame with the most self time or, with none, in the heaviest stack. */
 } KpFunctionShare;
 
 static inline void
@@ -29,7 +31,17 @@ kp_amount_add (KpAmount *self, const KpStackTotal *total)
   self->weight_ns += total->weight_ns;
 }
 
+static inline void
+kp_amount_merge (KpAmount *self, KpAmount other)
+{
+  self->count += other.count;
+  self->weight_ns += other.weight_ns;
+}
+
 KpThreadShare kp_hotspots_overall (const KpSelection *selection, KpEventKind view);
+
+/* Returns: the weight that isn't idle, which functions' shares are of. */
+guint64 kp_hotspots_sum_busy_ns (const KpSelection *selection, KpEventKind view);
 
 /* Returns: (transfer full): KpThreadShare, heaviest first. */
 GArray *kp_hotspots_by_thread (const KpSelection *selection, KpEventKind view,

@@ -1,15 +1,19 @@
 core_sources += files(
   'activity.c',
+  'annotation.c',
   'budget.c',
   'call-tree.c',
   'diff.c',
+  'disassembler.c',
   'disks.c',
   'exits.c',
   'functions.c',
   'health.c',
   'hotspots.c',
+  'listing.c',
   'metrics.c',
   'selection.c',
+  'unnamed.c',
   'waits.c',
 )
 

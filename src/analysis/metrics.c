@@ -130,12 +130,17 @@ static void
 survey_functions (Survey *self, KpEventKind view)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_function (self->selection, view);
+  /* Counts of other events than time are compared as shares of all. */
+  const double seconds =
+      kp_profile_weighs_time (kp_selection_get_profile (self->selection))
+          ? self->seconds
+          : (double) kp_hotspots_sum_busy_ns (self->selection, view) / KP_NS_PER_S;
 
   for (guint i = 0; i < shares->len; i++) {
     const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
     /* Every wait ends in the scheduler, so only the callers tell anything. */
     const KpAmount *amount = view == KP_EVENT_CPU ? &share->self : &share->total;
-    const double value = (double) amount->weight_ns / self->seconds;
+    const double value = (double) amount->weight_ns / seconds;
 
     if (amount->count > 0)
       add (self, share->function->label,

@@ -1,9 +1,15 @@
 #include "src/arch/arch.h"
 
+#include <elf.h>
+#include <fnmatch.h>
 #include <sys/utsname.h>
 
+static const KpArch arch_i386 = { .name = "i?86", .elf_machine = EM_386 };
+static const KpArch arch_arm = { .name = "arm*", .elf_machine = EM_ARM };
+static const KpArch arch_other = { .name = "*", .elf_machine = EM_NONE };
+
 static const KpArch *const arches[] = {
-  &kp_arch_x86_64,
+  &kp_arch_x86_64, &kp_arch_aarch64, &kp_arch_riscv64, &arch_i386, &arch_arm,
 };
 
 const KpArch *
@@ -12,7 +18,27 @@ kp_arch_for_machine (guint elf_machine)
   for (gsize i = 0; i < G_N_ELEMENTS (arches); i++)
     if (arches[i]->elf_machine == elf_machine)
       return arches[i];
-  return NULL;
+  return &arch_other;
+}
+
+const KpArch *
+kp_arch_for_name (const char *name)
+{
+  for (gsize i = 0; name != NULL && i < G_N_ELEMENTS (arches); i++)
+    if (fnmatch (arches[i]->name, name, 0) == 0)
+      return arches[i];
+  return &arch_other;
+}
+
+const KpArch *
+kp_arch_for_perf_regs (guint64 mask)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (arches); i++)
+    if (arches[i]->perf_regs_mask != 0 &&
+        (mask & arches[i]->perf_regs_mask) == arches[i]->perf_regs_mask &&
+        (mask >> arches[i]->n_perf_regs & 1) == 0)
+      return arches[i];
+  return &arch_other;
 }
 
 const KpArch *
@@ -20,10 +46,6 @@ kp_arch_native (void)
 {
   struct utsname host;
 
-  if (uname (&host) != 0)
-    return NULL;
-  for (gsize i = 0; i < G_N_ELEMENTS (arches); i++)
-    if (g_str_equal (arches[i]->name, host.machine))
-      return arches[i];
-  return NULL;
+  return uname (&host) == 0 && g_str_equal (host.machine, kp_arch_x86_64.name) ? &kp_arch_x86_64
+                                                                               : NULL;
 }

@@ -24,18 +24,26 @@ kp_regs_has (const KpRegs *self, guint number)
   return (self->known >> number & 1) != 0;
 }
 
+/* One whose stacks can't be unwound has only the first two members. Any function may be NULL. */
 typedef struct {
-  const char *name; /* As uname gives it. */
+  const char *name; /* As uname gives it, or a glob. */
   guint elf_machine;
 
   guint sp_reg;
   guint fp_reg;
+  guint link_reg;         /* Where a call leaves its return address; 0 if on the stack. */
+  guint64 signature_bits; /* Of a return address: they may hold a signature. */
 
   /* perf numbers registers in its own way. */
   guint64 perf_regs_mask; /* Those worth sampling. */
   guint perf_pc_reg;
   const gint8 *dwarf_of_perf_reg; /* -1: none. */
   guint n_perf_regs;
+
+  /* Where no unwind table describes a signal frame: the code that a handler returns to, and how
+   * far above the stack pointer the interrupted registers then lie. */
+  const char *sigreturn_code;
+  guint signal_regs_offset;
 
   /* Whether @code is where makecontext() has a coroutine's first function return to. */
   gboolean (*is_coroutine_start) (const guint8 *code, gsize size);
@@ -52,8 +60,27 @@ typedef struct {
   gboolean (*is_kernel_interrupt_entry) (const char *name);
 } KpArch;
 
+#define KP_SIGRETURN_CODE_SIZE 8
+
+extern const KpArch kp_arch_aarch64;
+extern const KpArch kp_arch_riscv64;
 extern const KpArch kp_arch_x86_64;
 
-/* Both return NULL for an architecture that has no table. */
+/* These never return NULL. @name: (nullable) */
 const KpArch *kp_arch_for_machine (guint elf_machine);
+const KpArch *kp_arch_for_name (const char *name);
+
+/* @mask: the registers that perf samples for DWARF call graphs, which differ on each. */
+const KpArch *kp_arch_for_perf_regs (guint64 mask);
+
+/* Returns: (nullable): this machine's, if kvmprof can record on it. */
 const KpArch *kp_arch_native (void);
+
+static inline void
+kp_regs_set_by_perf_number (KpRegs *self, const KpArch *arch, guint number, guint64 value)
+{
+  if (number == arch->perf_pc_reg)
+    self->pc = value;
+  if (arch->dwarf_of_perf_reg[number] >= 0)
+    kp_regs_set (self, arch->dwarf_of_perf_reg[number], value);
+}

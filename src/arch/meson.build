@@ -1,4 +1,7 @@
-core_sources += files(
+arch_sources = files(
+  'aarch64.c',
   'arch.c',
+  'riscv64.c',
   'x86_64.c',
 )
+core_sources += arch_sources

@@ -61,7 +61,8 @@ static gboolean
 is_kernel_root (const char *name)
 {
   return is_kernel_interrupt_entry (name) || g_str_has_prefix (name, "entry_") ||
-         g_str_has_prefix (name, "ret_from_fork");
+         g_str_has_prefix (name, "ret_from_fork") || g_str_equal (name, "error_entry") ||
+         g_str_has_prefix (name, "secondary_startup_") || g_str_equal (name, "common_startup_64");
 }
 
 const KpArch kp_arch_x86_64 = {

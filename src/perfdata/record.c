@@ -2,11 +2,21 @@
 
 #include <string.h>
 
+#include "src/base/text.h"
+
 #define TRAILER_FIELDS                                                                             \
-  (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
-#define KNOWN_FIELDS                                                                               \
-  (TRAILER_FIELDS | PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW |                     \
-   PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+  (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | \
+   PERF_SAMPLE_IDENTIFIER)
+#define BRANCH_SIZE 24
+#define BRANCH_COUNTERS (1 << 19) /* PERF_SAMPLE_BRANCH_COUNTERS, from Linux 6.8. */
+#define BUILD_ID_ROOM 20
+
+/* Each of @fields takes eight bytes. */
+static gsize
+measure (guint64 fields)
+{
+  return __builtin_popcountll (fields) * sizeof (guint64);
+}
 
 static gboolean
 read_header (KpCursor *bytes, KpPerfRecord *record, GError **error)
@@ -17,12 +27,20 @@ read_header (KpCursor *bytes, KpPerfRecord *record, GError **error)
 }
 
 gboolean
-kp_perf_record_get_id (KpCursor bytes, guint64 *id)
+kp_perf_record_get_id (KpCursor bytes, const struct perf_event_attr *attr, guint64 *id)
 {
+  const gboolean is_outermost = (attr->sample_type & PERF_SAMPLE_IDENTIFIER) != 0;
+  const guint64 fields = is_outermost ? 0 : attr->sample_type;
+  const guint64 before = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
+  const guint64 after = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
   KpPerfRecord record;
 
-  return read_header (&bytes, &record, NULL) &&
-         (record.type == PERF_RECORD_SAMPLE || kp_cursor_seek (&bytes, bytes.size - 8, NULL)) &&
+  if ((!is_outermost && !(fields & PERF_SAMPLE_ID)) || !read_header (&bytes, &record, NULL))
+    return FALSE;
+  return (record.type == PERF_RECORD_SAMPLE
+              ? kp_cursor_skip (&bytes, measure (fields & before), NULL)
+              : attr->sample_id_all &&
+                    kp_cursor_seek (&bytes, bytes.size - measure (fields & after) - 8, NULL)) &&
          kp_cursor_read_u64 (&bytes, id, NULL);
 }
 
@@ -38,20 +56,45 @@ read_whereabouts (KpCursor *bytes, guint64 fields, KpPerfRecord *record, GError 
 {
   return (!(fields & PERF_SAMPLE_TID) || read_task (bytes, record, error)) &&
          (!(fields & PERF_SAMPLE_TIME) || kp_cursor_read_u64 (bytes, &record->time_ns, error)) &&
+         kp_cursor_skip (
+             bytes, measure (fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)),
+             error) &&
          (!(fields & PERF_SAMPLE_CPU) ||
           (kp_cursor_read_u32 (bytes, &record->cpu, error) && kp_cursor_skip (bytes, 4, error)));
 }
 
+/* Reads a count, then @lead bytes, then that many elements. */
 static gboolean
-read_callchain (KpCursor *bytes, KpCursor *callchain, GError **error)
+read_counted (KpCursor *bytes, gsize lead, gsize element_size, KpCursor *elements, GError **error)
 {
-  guint64 n_addresses;
+  guint64 n_elements;
 
-  if (!kp_cursor_read_u64 (bytes, &n_addresses, error))
+  if (!kp_cursor_read_u64 (bytes, &n_elements, error) || !kp_cursor_skip (bytes, lead, error))
     return FALSE;
-  if (n_addresses > kp_cursor_remaining (bytes) / sizeof (guint64))
-    return kp_cursor_fail (bytes, error, "a sample claims more frames than it holds");
-  return kp_cursor_read_slice (bytes, n_addresses * sizeof (guint64), callchain, error);
+  if (n_elements > kp_cursor_remaining (bytes) / element_size)
+    return kp_cursor_fail (bytes, error, "a sample claims more entries than it holds");
+  return kp_cursor_read_slice (bytes, n_elements * element_size, elements, error);
+}
+
+static gboolean
+skip_counters (KpCursor *bytes, guint64 format, GError **error)
+{
+  const gsize times =
+      measure (format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+  const gsize counter = sizeof (guint64) + measure (format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
+  KpCursor unused;
+
+  return format & PERF_FORMAT_GROUP ? read_counted (bytes, times, counter, &unused, error)
+                                    : kp_cursor_skip (bytes, times + counter, error);
+}
+
+static gboolean
+skip_branches (KpCursor *bytes, guint64 options, GError **error)
+{
+  KpCursor unused;
+
+  return read_counted (bytes, measure (options & PERF_SAMPLE_BRANCH_HW_INDEX),
+                       BRANCH_SIZE + measure (options & BRANCH_COUNTERS), &unused, error);
 }
 
 static gboolean
@@ -67,10 +110,11 @@ read_user_regs (KpCursor *bytes, guint64 mask, KpCursor *regs, GError **error)
 {
   guint64 abi;
 
-  return kp_cursor_read_u64 (bytes, &abi, error) &&
-         (abi == PERF_SAMPLE_REGS_ABI_NONE ||
-          kp_cursor_read_slice (bytes, __builtin_popcountll (mask) * sizeof (guint64), regs,
-                                error));
+  if (!kp_cursor_read_u64 (bytes, &abi, error))
+    return FALSE;
+  if (abi == PERF_SAMPLE_REGS_ABI_64)
+    return kp_cursor_read_slice (bytes, measure (mask), regs, error);
+  return abi == PERF_SAMPLE_REGS_ABI_NONE || kp_cursor_skip (bytes, measure (mask), error);
 }
 
 static gboolean
@@ -89,75 +133,130 @@ read_user_stack (KpCursor *bytes, KpCursor *stack, GError **error)
   return TRUE;
 }
 
+/* The fields after the user stack are of no use here. */
 static gboolean
-read_sample (KpCursor *bytes, const KpPerfLayout *layout, KpPerfRecord *record, GError **error)
+read_sample (KpCursor *bytes, const struct perf_event_attr *attr, KpPerfRecord *record,
+             GError **error)
 {
-  const guint64 fields = layout->sample_type;
+  const guint64 fields = attr->sample_type;
 
   return (!(fields & PERF_SAMPLE_IDENTIFIER) || kp_cursor_skip (bytes, 8, error)) &&
          (!(fields & PERF_SAMPLE_IP) || kp_cursor_read_u64 (bytes, &record->sample.ip, error)) &&
          read_whereabouts (bytes, fields, record, error) &&
+         (!(fields & PERF_SAMPLE_PERIOD) ||
+          kp_cursor_read_u64 (bytes, &record->sample.period, error)) &&
+         (!(fields & PERF_SAMPLE_READ) || skip_counters (bytes, attr->read_format, error)) &&
          (!(fields & PERF_SAMPLE_CALLCHAIN) ||
-          read_callchain (bytes, &record->sample.callchain, error)) &&
+          read_counted (bytes, 0, sizeof (guint64), &record->sample.callchain, error)) &&
          (!(fields & PERF_SAMPLE_RAW) || read_raw (bytes, &record->sample.raw, error)) &&
+         (!(fields & PERF_SAMPLE_BRANCH_STACK) ||
+          skip_branches (bytes, attr->branch_sample_type, error)) &&
          (!(fields & PERF_SAMPLE_REGS_USER) ||
-          read_user_regs (bytes, layout->regs_mask, &record->sample.user_regs, error)) &&
+          read_user_regs (bytes, attr->sample_regs_user, &record->sample.user_regs, error)) &&
          (!(fields & PERF_SAMPLE_STACK_USER) ||
           read_user_stack (bytes, &record->sample.user_stack, error));
 }
 
+/* In MMAP2, the device and inode or else the build ID, then the protection and flags. */
 static gboolean
-read_mmap2 (KpCursor *bytes, KpPerfRecord *record, GError **error)
+read_file_identity (KpCursor *bytes, KpPerfRecord *record, GError **error)
 {
+  struct {
+    union {
+      struct {
+        guint64 device, inode, generation;
+      };
+      struct {
+        guint8 id_size, reserved[3], id[BUILD_ID_ROOM];
+      };
+    };
+    guint32 protection, flags;
+  } file;
+  g_autofree char *build_id = NULL;
+
+  G_STATIC_ASSERT (sizeof file == 32);
+  if (!kp_cursor_read_copy (bytes, &file, sizeof file, error))
+    return FALSE;
+  if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+    build_id = kp_text_hex (file.id, MIN (file.id_size, BUILD_ID_ROOM));
+    g_strlcpy (record->map.build_id, build_id, sizeof record->map.build_id);
+  } else {
+    record->map.inode = file.inode;
+  }
+  return TRUE;
+}
+
+static gboolean
+read_map (KpCursor *bytes, KpPerfRecord *record, GError **error)
+{
+  record->map.is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
   return read_task (bytes, record, error) &&
-         kp_cursor_read_u64 (bytes, &record->mmap2.start, error) &&
-         kp_cursor_read_u64 (bytes, &record->mmap2.size, error) &&
-         kp_cursor_read_u64 (bytes, &record->mmap2.file_offset, error) &&
-         kp_cursor_skip (bytes, 8, error) && /* The device. */
-         kp_cursor_read_u64 (bytes, &record->mmap2.inode, error) &&
-         kp_cursor_skip (bytes, 16, error) && /* The inode's generation, protection and flags. */
-         kp_cursor_read_string (bytes, &record->mmap2.path, error);
+         kp_cursor_read_u64 (bytes, &record->map.start, error) &&
+         kp_cursor_read_u64 (bytes, &record->map.size, error) &&
+         kp_cursor_read_u64 (bytes, &record->map.file_offset, error) &&
+         (record->type == PERF_RECORD_MMAP || read_file_identity (bytes, record, error)) &&
+         kp_cursor_read_string (bytes, &record->map.path, error);
+}
+
+static gboolean
+read_kernel_symbol (KpCursor *bytes, KpPerfRecord *record, GError **error)
+{
+  guint32 size;
+  guint16 flags;
+
+  if (!kp_cursor_read_u64 (bytes, &record->map.start, error) ||
+      !kp_cursor_read_u32 (bytes, &size, error) || !kp_cursor_skip (bytes, 2, error) ||
+      !kp_cursor_read_u16 (bytes, &flags, error))
+    return FALSE;
+  record->map.size = size;
+  record->map.is_code = !(flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER);
+  return kp_cursor_read_string (bytes, &record->map.path, error);
 }
 
 static gboolean
 read_side_band (KpCursor *bytes, KpPerfRecord *record, GError **error)
 {
   switch (record->type) {
+  case PERF_RECORD_MMAP:
   case PERF_RECORD_MMAP2:
-    return read_mmap2 (bytes, record, error);
+    return read_map (bytes, record, error);
+  case PERF_RECORD_KSYMBOL:
+    return read_kernel_symbol (bytes, record, error);
   case PERF_RECORD_COMM:
     return read_task (bytes, record, error) && kp_cursor_read_string (bytes, &record->comm, error);
   case PERF_RECORD_FORK:
   case PERF_RECORD_EXIT:
-    return kp_cursor_read_u32 (bytes, &record->pid, error) && kp_cursor_skip (bytes, 4, error) &&
+    return kp_cursor_read_u32 (bytes, &record->pid, error) &&
+           kp_cursor_read_u32 (bytes, &record->parent_pid, error) &&
            kp_cursor_read_u32 (bytes, &record->tid, error) &&
            kp_cursor_read_u32 (bytes, &record->parent_tid, error);
   case PERF_RECORD_LOST:
     return kp_cursor_skip (bytes, 8, error) && kp_cursor_read_u64 (bytes, &record->n_lost, error);
+  case PERF_RECORD_LOST_SAMPLES:
+    return kp_cursor_read_u64 (bytes, &record->n_lost, error);
   default:
     return TRUE;
   }
 }
 
 gboolean
-kp_perf_record_parse (KpCursor bytes, const KpPerfLayout *layout, KpPerfRecord *record,
+kp_perf_record_parse (KpCursor bytes, const struct perf_event_attr *attr, KpPerfRecord *record,
                       GError **error)
 {
-  const gsize trailer_size = __builtin_popcountll (layout->sample_type & TRAILER_FIELDS) * 8UL;
+  const guint64 trailer_fields = attr->sample_id_all ? attr->sample_type & TRAILER_FIELDS : 0;
   KpCursor trailer = bytes;
 
   memset (record, 0, sizeof *record);
-  if (layout->sample_type & ~(guint64) KNOWN_FIELDS)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "samples have fields that kvmprof can't read");
   if (!read_header (&bytes, record, error))
     return FALSE;
   if (record->type == PERF_RECORD_SAMPLE)
-    return read_sample (&bytes, layout, record, error);
+    return read_sample (&bytes, attr, record, error);
 
   /* The trailer names the thread that wrote the record; the body, the one that it is about. */
-  return kp_cursor_seek (&trailer, bytes.size - trailer_size, error) &&
-         read_whereabouts (&trailer, layout->sample_type, record, error) &&
-         read_side_band (&bytes, record, error);
+  if (kp_cursor_seek (&trailer, bytes.size - measure (trailer_fields), NULL) &&
+      trailer.offset >= bytes.offset)
+    read_whereabouts (&trailer, trailer_fields, record, NULL);
+  return read_side_band (&bytes, record, error);
 }
 
 static void
@@ -171,8 +270,9 @@ adopt_bytes (KpCursor *bytes, guint8 **room)
 static const char **
 get_text (KpPerfRecord *self)
 {
-  if (self->type == PERF_RECORD_MMAP2)
-    return &self->mmap2.path;
+  if (self->type == PERF_RECORD_MMAP || self->type == PERF_RECORD_MMAP2 ||
+      self->type == PERF_RECORD_KSYMBOL)
+    return &self->map.path;
   return self->type == PERF_RECORD_COMM ? &self->comm : NULL;
 }
 
@@ -206,7 +306,7 @@ kp_perf_record_copy (const KpPerfRecord *self, gsize *size)
 gboolean
 kp_perf_sample_is_in_guest (const KpPerfRecord *self)
 {
-  const guint mode = self->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+  const guint mode = kp_perf_record_get_mode (self);
 
   return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 }
@@ -225,26 +325,26 @@ kp_perf_sample_get_regs (const KpPerfRecord *self, guint64 regs_mask, const KpAr
       continue;
     if (!kp_cursor_read_u64 (&values, &value, NULL))
       return FALSE;
-    if (number == arch->perf_pc_reg)
-      regs->pc = value;
-    if (arch->dwarf_of_perf_reg[number] >= 0)
-      kp_regs_set (regs, arch->dwarf_of_perf_reg[number], value);
+    kp_regs_set_by_perf_number (regs, arch, number, value);
   }
   return kp_regs_has (regs, arch->sp_reg);
 }
 
 guint
-kp_perf_sample_get_kernel_chain (const KpPerfRecord *self, guint64 addresses[PERF_MAX_STACK_DEPTH])
+kp_perf_sample_get_chain (const KpPerfRecord *self, guint64 context,
+                          guint64 addresses[PERF_MAX_STACK_DEPTH])
 {
   KpCursor chain = self->sample.callchain;
-  guint64 context = 0;
+  /* Some tools leave out the first marker. */
+  guint64 current = kp_perf_record_get_mode (self) == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL
+                                                                              : PERF_CONTEXT_USER;
   guint64 address;
   guint n_addresses = 0;
 
   while (n_addresses < PERF_MAX_STACK_DEPTH && kp_cursor_read_u64 (&chain, &address, NULL)) {
     if (address >= PERF_CONTEXT_MAX)
-      context = address;
-    else if (context == PERF_CONTEXT_KERNEL)
+      current = address;
+    else if (current == context)
       addresses[n_addresses++] = address;
   }
   return n_addresses;

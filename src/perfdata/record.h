@@ -6,12 +6,6 @@
 #include "src/arch/arch.h"
 #include "src/base/cursor.h"
 
-/* The part of an event's attributes that shapes its records. sample_id_all must be set. */
-typedef struct {
-  guint64 sample_type;
-  guint64 regs_mask;
-} KpPerfLayout;
-
 typedef struct {
   guint32 type; /* PERF_RECORD_*; only the common fields are set for a type not listed below. */
   guint16 misc;
@@ -22,32 +16,45 @@ typedef struct {
   union {
     struct {
       guint64 ip;
+      guint64 period; /* 0 if it isn't recorded. */
       KpCursor callchain;
       KpCursor raw;
-      KpCursor user_regs; /* Empty for a kernel thread. */
+      KpCursor user_regs; /* Empty for a kernel thread, and for a 32-bit process. */
       KpCursor user_stack;
     } sample;
     struct {
       guint64 start;
       guint64 size;
       guint64 file_offset;
-      guint64 inode;
-      const char *path;
-    } mmap2;
+      guint64 inode;     /* 0 if it isn't recorded. */
+      const char *path;  /* For PERF_RECORD_KSYMBOL, the function. */
+      char build_id[41]; /* Empty if it isn't recorded. */
+      gboolean is_code;  /* For PERF_RECORD_KSYMBOL, whether it came rather than went. */
+    } map;               /* Of PERF_RECORD_MMAP, MMAP2 and KSYMBOL. */
     const char *comm;
-    guint32 parent_tid; /* Of a fork. */
+    struct {
+      guint32 parent_pid;
+      guint32 parent_tid;
+    }; /* Of a fork. */
     guint64 n_lost;
   };
 } KpPerfRecord;
 
-/* Reads the PERF_SAMPLE_IDENTIFIER of a whole record, which tells its layout. */
-gboolean kp_perf_record_get_id (KpCursor bytes, guint64 *id);
+/* Reads the id of the event that wrote a whole record. @attr: that of any event in the recording.
+ */
+gboolean kp_perf_record_get_id (KpCursor bytes, const struct perf_event_attr *attr, guint64 *id);
 
-gboolean kp_perf_record_parse (KpCursor bytes, const KpPerfLayout *layout, KpPerfRecord *record,
-                               GError **error);
+gboolean kp_perf_record_parse (KpCursor bytes, const struct perf_event_attr *attr,
+                               KpPerfRecord *record, GError **error);
 
 /* Returns: (transfer full): one block for g_free(), of @size bytes, that borrows nothing. */
 KpPerfRecord *kp_perf_record_copy (const KpPerfRecord *self, gsize *size);
+
+static inline guint
+kp_perf_record_get_mode (const KpPerfRecord *self)
+{
+  return self->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+}
 
 gboolean kp_perf_sample_is_in_guest (const KpPerfRecord *self);
 
@@ -55,6 +62,7 @@ gboolean kp_perf_sample_is_in_guest (const KpPerfRecord *self);
 gboolean kp_perf_sample_get_regs (const KpPerfRecord *self, guint64 regs_mask, const KpArch *arch,
                                   KpRegs *regs);
 
-/* Returns: how many of the host kernel's addresses were put into @addresses, leaf first. */
-guint kp_perf_sample_get_kernel_chain (const KpPerfRecord *self,
-                                       guint64 addresses[PERF_MAX_STACK_DEPTH]);
+/* @context: PERF_CONTEXT_KERNEL or PERF_CONTEXT_USER.
+ * Returns: how many of its addresses were put into @addresses, leaf first. */
+guint kp_perf_sample_get_chain (const KpPerfRecord *self, guint64 context,
+                                guint64 addresses[PERF_MAX_STACK_DEPTH]);

@@ -8,8 +8,14 @@
 #define KP_FACT_FREQUENCY "recording.frequency_hz"
 #define KP_FACT_STARTED "recording.started"
 #define KP_FACT_ENDED_BY "recording.ended_by"
+#define KP_FACT_HOST_ARCH "host.arch"
+#define KP_FACT_HOST_KERNEL "host.kernel"
 #define KP_FACT_GUEST_KERNEL "guest.kernel"
 #define KP_FACT_GUEST_SYMBOLS "guest.symbols"
+
+/* Only a perf.data has these. */
+#define KP_FACT_EVENT "recording.event"
+#define KP_FACT_WEIGHT "recording.weight" /* What samples weigh, if it isn't nanoseconds. */
 
 /* How each was measured; absent if it wasn't. */
 #define KP_FACT_WAITS "measured.waits"

@@ -26,8 +26,9 @@ typedef enum {
 /* What an offset is counted in.
  *
  *   user code    the file's path; offsets are the file's own (link-time) addresses
- *   a kernel     "vmlinux"; offsets count from _text, so KASLR doesn't move them
- *   a module     its name; offsets count from the start of @section
+ *   a kernel     KP_KERNEL_PATH; offsets count from _text, or from the symbol that @section names,
+ *                so KASLR doesn't move them
+ *   a module     its name; offsets count from the start of @section, or else of the module
  *   unplaced     no path; the offset is the run-time address */
 typedef struct {
   const char *path;
@@ -36,14 +37,27 @@ typedef struct {
   guint32 boot; /* How often the guest had rebooted since the recording began. */
 } KpMapping;
 
+#define KP_KERNEL_PATH "vmlinux"
+#define KP_VDSO_PATH "vdso"
+
+/* The section of user code whose file couldn't be read. Offsets then count the file's bytes. */
+#define KP_SECTION_UNREAD_FILE "(unread)"
+
+/* Found when a profile is read, and not saved in it. */
+typedef struct {
+  const char *path;
+  guint32 line;
+  guint32 inline_depth; /* 0 for a function that was really called. */
+} KpSourcePlace;
+
 typedef struct {
   KpFrameKind kind;
   KpLayer layer;
   const char *name; /* The function, or the marker's argument. */
   KpMapping mapping;
-  guint64 offset; /* For a caller, inside the call instruction: its return address - 1. */
-  guint64
-      function_offset; /* The function's start, which keeps a nameless one's samples together. */
+  guint64 offset;          /* For a caller, inside the call instruction: its return address - 1. */
+  guint64 function_offset; /* Its function's start; keeps a nameless one's samples together. */
+  KpSourcePlace source;
 } KpFrame;
 
 static inline KpFrame
@@ -57,6 +71,22 @@ kp_layer_is_guest (KpLayer layer)
 {
   return layer == KP_LAYER_GUEST_USER || layer == KP_LAYER_GUEST_KERNEL;
 }
+
+static inline gboolean
+kp_layer_is_kernel (KpLayer layer)
+{
+  return layer == KP_LAYER_GUEST_KERNEL || layer == KP_LAYER_HOST_KERNEL;
+}
+
+static inline gboolean
+kp_frame_is_nameless (const KpFrame *self)
+{
+  return self->kind == KP_FRAME_CODE && self->name == NULL;
+}
+
+/* For tables that take the frames of one layer and one build of a file as equal. */
+guint kp_frame_hash_file (gconstpointer frame);
+gboolean kp_frames_share_file (gconstpointer frame, gconstpointer other);
 
 /* Makes @self borrow its strings from @strings instead. */
 void kp_frame_keep_strings (KpFrame *self, GStringChunk *strings);

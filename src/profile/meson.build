@@ -5,6 +5,7 @@ core_sources += files(
   'histogram.c',
   'profile.c',
   'reader.c',
+  'roles.c',
   'stack-table.c',
   'tail.c',
   'thread.c',

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/profile/facts.h"
+
 struct _KpProfile {
   GStringChunk *strings;
   KpStackTable *stacks;
@@ -13,6 +15,7 @@ struct _KpProfile {
   GHashTable *thread_positions; /* Likewise. */
   GArray *events;
   GArray *tallies;
+  GHashTable *advice; /* By KpFrame. */
 };
 
 static void
@@ -35,6 +38,7 @@ kp_profile_new (void)
   self->thread_positions = g_hash_table_new (NULL, NULL);
   self->events = g_array_new (FALSE, FALSE, sizeof (KpEvent));
   self->tallies = g_array_new (FALSE, FALSE, sizeof (KpTally));
+  self->advice = g_hash_table_new_full (kp_frame_hash_file, kp_frames_share_file, g_free, g_free);
   g_array_set_clear_func (self->tallies, clear_tally);
   return self;
 }
@@ -44,6 +48,7 @@ kp_profile_free (KpProfile *self)
 {
   if (self == NULL)
     return;
+  g_hash_table_unref (self->advice);
   g_array_unref (self->tallies);
   g_array_unref (self->events);
   g_hash_table_unref (self->thread_positions);
@@ -80,6 +85,40 @@ KpStackTable *
 kp_profile_get_stacks (const KpProfile *self)
 {
   return self->stacks;
+}
+
+void
+kp_profile_replace_stacks (KpProfile *self, KpStackTable *stacks, const KpStackId *ids)
+{
+  for (guint i = 0; i < self->events->len; i++) {
+    KpStackId *stack = &g_array_index (self->events, KpEvent, i).stack;
+
+    *stack = ids[*stack];
+  }
+  for (guint i = 0; i < self->tallies->len; i++) {
+    KpStackId *stack = &g_array_index (self->tallies, KpTally, i).key.stack;
+
+    *stack = ids[*stack];
+  }
+  kp_stack_table_free (self->stacks);
+  self->stacks = stacks;
+}
+
+void
+kp_profile_set_advice (KpProfile *self, const KpFrame *frame, const KpAdvice *advice)
+{
+  const KpAdvice kept = { keep (self, advice->remedy),
+                          advice->command != NULL ? keep (self, advice->command) : NULL };
+  KpFrame *key = g_memdup2 (frame, sizeof *frame);
+
+  kp_frame_keep_strings (key, self->strings);
+  g_hash_table_insert (self->advice, key, g_memdup2 (&kept, sizeof kept));
+}
+
+const KpAdvice *
+kp_profile_get_advice (const KpProfile *self, const KpFrame *frame)
+{
+  return g_hash_table_lookup (self->advice, frame);
 }
 
 guint64
@@ -145,6 +184,18 @@ const char *
 kp_profile_get_fact (const KpProfile *self, const char *key)
 {
   return g_tree_lookup (self->facts, key);
+}
+
+gboolean
+kp_profile_is_imported (const KpProfile *self)
+{
+  return kp_profile_get_fact (self, KP_FACT_EVENT) != NULL;
+}
+
+gboolean
+kp_profile_weighs_time (const KpProfile *self)
+{
+  return kp_profile_get_fact (self, KP_FACT_WEIGHT) == NULL;
 }
 
 const KpThread *

@@ -20,11 +20,24 @@ typedef struct {
   const guint64 *buckets;
 } KpTally;
 
+/* How to get names for a file's code. Like source lines, it is found anew at each reading. */
+typedef struct {
+  const char *remedy;
+  const char *command; /* (nullable) */
+} KpAdvice;
+
 KpProfile *kp_profile_new (void);
 void kp_profile_free (KpProfile *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpProfile, kp_profile_free)
 
 KpStackTable *kp_profile_get_stacks (const KpProfile *self);
+
+/* @stacks: (transfer full). @ids: the new id of each old stack. */
+void kp_profile_replace_stacks (KpProfile *self, KpStackTable *stacks, const KpStackId *ids);
+
+/* Advice is for @frame's whole file. Returns: (nullable) */
+void kp_profile_set_advice (KpProfile *self, const KpFrame *frame, const KpAdvice *advice);
+const KpAdvice *kp_profile_get_advice (const KpProfile *self, const KpFrame *frame);
 
 guint64 kp_profile_get_duration_ns (const KpProfile *self);
 void kp_profile_extend_to (KpProfile *self, guint64 time_ns);
@@ -41,6 +54,12 @@ void kp_profile_add_tally (KpProfile *self, const KpTally *tally);
 
 /* Returns: (nullable) */
 const char *kp_profile_get_fact (const KpProfile *self, const char *key);
+
+/* Whether it was made from a perf.data. */
+gboolean kp_profile_is_imported (const KpProfile *self);
+
+/* Whether weights are times. In a perf.data they may count cycles, or other events. */
+gboolean kp_profile_weighs_time (const KpProfile *self);
 
 /* Returns: (nullable) */
 const KpThread *kp_profile_find_thread (const KpProfile *self, guint32 id);

@@ -40,7 +40,8 @@ frames_equal (gconstpointer left, gconstpointer right)
 
   return a->offset == b->offset && a->function_offset == b->function_offset && a->kind == b->kind &&
          a->layer == b->layer && a->mapping.boot == b->mapping.boot &&
-         g_strcmp0 (a->name, b->name) == 0 && g_strcmp0 (a->mapping.path, b->mapping.path) == 0 &&
+         a->source.inline_depth == b->source.inline_depth && g_strcmp0 (a->name, b->name) == 0 &&
+         g_strcmp0 (a->mapping.path, b->mapping.path) == 0 &&
          g_strcmp0 (a->mapping.build_id, b->mapping.build_id) == 0 &&
          g_strcmp0 (a->mapping.section, b->mapping.section) == 0;
 }

@@ -98,5 +98,7 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   append_findings (diff, out);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
     append_changes (titles[topic], diff->changes[topic], out);
-  g_string_append (out, "\n100% is one thread for the whole recording.\n");
+  g_string_append (out, kp_profile_weighs_time (kp_selection_get_profile (diff->after.selection))
+                            ? "\n100% is one thread for the whole recording.\n"
+                            : "\n100% is all the events of a recording.\n");
 }

@@ -112,3 +112,21 @@ kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency)
     kp_json_add_measure (json, percentiles[i].key, is_measured, ns);
   }
 }
+
+void
+kp_json_add_source_members (JsonBuilder *json, const KpSourcePlace *source)
+{
+  kp_json_add_text (json, "file", source->path);
+  kp_json_add_measure (json, "line", source->path != NULL, source->line);
+}
+
+void
+kp_json_add_amounts (JsonBuilder *json, const KpSelection *selection, KpAmount self, KpAmount total)
+{
+  const gboolean is_timed = kp_profile_weighs_time (kp_selection_get_profile (selection));
+
+  kp_json_add_number (json, "self", self.count);
+  kp_json_add_number (json, "total", total.count);
+  kp_json_add_measure (json, "self_ns", is_timed, self.weight_ns);
+  kp_json_add_measure (json, "total_ns", is_timed, total.weight_ns);
+}

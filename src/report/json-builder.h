@@ -3,8 +3,7 @@
 
 #include <json-glib/json-glib.h>
 
-#include "src/profile/histogram.h"
-#include "src/profile/thread.h"
+#include "src/analysis/hotspots.h"
 
 #define KP_JSON_SCHEMA_VERSION 1
 
@@ -27,6 +26,13 @@ void kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measur
 void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);
 
 void kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread);
+
+/* file and line. */
+void kp_json_add_source_members (JsonBuilder *json, const KpSourcePlace *source);
+
+/* self and total, as counts and times. */
+void kp_json_add_amounts (JsonBuilder *json, const KpSelection *selection, KpAmount self,
+                          KpAmount total);
 
 /* count, time_ns and the percentiles. */
 void kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency);

@@ -1,5 +1,6 @@
 #include "src/analysis/health.h"
 #include "src/analysis/hotspots.h"
+#include "src/analysis/unnamed.h"
 #include "src/profile/facts.h"
 #include "src/report/json-builder.h"
 #include "src/report/json-disks.h"
@@ -117,10 +118,31 @@ add_functions (JsonBuilder *json, const KpSelection *selection, KpEventKind view
     kp_json_add_text (json, "module", share->function->module);
     kp_json_add_text (json, "build_id", frame->mapping.build_id);
     kp_json_add_address (json, "offset", frame->function_offset);
-    kp_json_add_number (json, "self", share->self.count);
-    kp_json_add_number (json, "total", share->total.count);
-    kp_json_add_number (json, "self_ns", share->self.weight_ns);
-    kp_json_add_number (json, "total_ns", share->total.weight_ns);
+    kp_json_add_source_members (json, &share->hottest->source);
+    kp_json_add_boolean (json, "inlined", share->hottest->source.inline_depth > 0);
+    kp_json_add_amounts (json, selection, share->self, share->total);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+}
+
+static void
+add_unnamed (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  g_autoptr (GArray) files = kp_unnamed_files (selection, view);
+
+  kp_json_begin_array (json, "unnamed");
+  for (guint i = 0; i < files->len; i++) {
+    const KpUnnamedFile *file = &g_array_index (files, KpUnnamedFile, i);
+    const KpAdvice advice = file->advice != NULL ? *file->advice : (KpAdvice){ NULL };
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "layer", kp_layer_id (file->frame->layer));
+    kp_json_add_text (json, "path", file->frame->mapping.path);
+    kp_json_add_text (json, "build_id", file->frame->mapping.build_id);
+    kp_json_add_amounts (json, selection, file->self, file->total);
+    kp_json_add_text (json, "remedy", advice.remedy);
+    kp_json_add_text (json, "command", advice.command);
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
@@ -172,5 +194,6 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
   kp_json_add_text (json, "view", kp_report_view_name (view));
   add_stacks (json, selection, view);
   add_functions (json, selection, view);
+  add_unnamed (json, selection, view);
   kp_json_finish (json, out);
 }

@@ -1,4 +1,6 @@
 core_sources += files(
+  'annotation-json.c',
+  'annotation-text.c',
   'diff-json.c',
   'diff-text.c',
   'folded.c',
@@ -17,6 +19,7 @@ core_sources += files(
   'text-hotspots.c',
   'text-overview.c',
   'text-tree.c',
+  'text-unnamed.c',
   'text-waits.c',
   'text.c',
 )

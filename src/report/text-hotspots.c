@@ -12,16 +12,16 @@ kp_text_name_threads (const KpThread *first, guint n_threads)
 }
 
 static void
-append_thread_row (const char *name, const char *role, const KpThreadShare *share,
-                   guint64 duration_ns, GString *out)
+append_thread_row (const char *name, const char *role, const KpThreadShare *share, guint64 whole_ns,
+                   GString *out)
 {
   kp_layout_cell (out, name, 21);
   g_string_append_printf (out, " %-8s %7s", role,
-                          kp_figure_share (share->all.weight_ns, duration_ns).text);
+                          kp_figure_share (share->all.weight_ns, whole_ns).text);
   for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++)
     g_string_append_printf (out, " %7s",
-                            kp_figure_share (share->layers[layer].weight_ns, duration_ns).text);
-  g_string_append_printf (out, " %7s\n", kp_figure_share (share->idle.weight_ns, duration_ns).text);
+                            kp_figure_share (share->layers[layer].weight_ns, whole_ns).text);
+  g_string_append_printf (out, " %7s\n", kp_figure_share (share->idle.weight_ns, whole_ns).text);
 }
 
 void
@@ -29,21 +29,36 @@ kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_thread (selection, KP_EVENT_CPU, TRUE);
   const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_CPU);
-  const guint64 duration_ns = kp_selection_get_duration_ns (selection);
+  const gboolean is_imported = kp_profile_is_imported (kp_selection_get_profile (selection));
+  const guint64 whole_ns =
+      is_imported ? overall.all.weight_ns : kp_selection_get_duration_ns (selection);
 
   if (overall.all.count == 0)
     return;
-  g_string_append_printf (out, "\n%-30s %7s %15s %15s\n", "Share of one host CPU", "",
+  g_string_append_printf (out, "\n%-30s %7s %15s %15s\n",
+                          is_imported ? "Share of the samples" : "Share of one host CPU", "",
                           "---- guest ----", "---- host -----");
   g_string_append_printf (out, "%-21s %-8s %7s %7s %7s %7s %7s %7s\n", "Thread", "Role", "All",
-                          "User", "Kernel", "Kernel", "QEMU", "Idling");
+                          "User", "Kernel", "Kernel", is_imported ? "User" : "QEMU", "Idling");
   for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
     const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
     g_autofree char *name = kp_text_name_threads (share->thread, share->n_threads);
 
-    append_thread_row (name, kp_role_name (share->thread->role), share, duration_ns, out);
+    append_thread_row (name, kp_role_name (share->thread->role), share, whole_ns, out);
   }
-  append_thread_row ("All threads", "", &overall, duration_ns, out);
+  append_thread_row ("All threads", "", &overall, whole_ns, out);
+}
+
+static void
+append_source (const KpSourcePlace *source, GString *out)
+{
+  g_autofree char *raw = source->path != NULL ? g_path_get_basename (source->path) : NULL;
+  g_autofree char *file = raw != NULL ? kp_label_escape (raw) : NULL;
+
+  if (file != NULL)
+    g_string_append_printf (out, " %s:%u", file, source->line);
+  if (source->inline_depth > 0)
+    g_string_append (out, " (inlined)");
 }
 
 void
@@ -51,8 +66,7 @@ kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_t
                    guint max_rows, GString *out)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_function (selection, view);
-  const KpThreadShare overall = kp_hotspots_overall (selection, view);
-  const guint64 whole_ns = overall.all.weight_ns - overall.idle.weight_ns;
+  const guint64 whole_ns = kp_hotspots_sum_busy_ns (selection, view);
 
   if (shares->len == 0)
     return;
@@ -71,7 +85,9 @@ kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_t
                             kp_figure_share (share->self.weight_ns, whole_ns).text,
                             kp_figure_share (share->total.weight_ns, whole_ns).text);
     kp_layout_cell (out, share->function->label, 44);
-    g_string_append_printf (out, " %s\n",
+    g_string_append_printf (out, " %s",
                             share->function->module != NULL ? share->function->module : "-");
+    append_source (&share->hottest->source, out);
+    g_string_append_c (out, '\n');
   }
 }

@@ -13,6 +13,21 @@ get_fact (const KpProfile *profile, const char *key, const char *fallback)
   return value != NULL ? value : fallback;
 }
 
+static void
+describe_import (const KpSelection *selection, GString *out)
+{
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const char *release = kp_profile_get_fact (profile, KP_FACT_HOST_KERNEL);
+
+  kp_layout_paragraph (out, "perf.data: %s samples of %s in %s",
+                       kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
+                       get_fact (profile, KP_FACT_EVENT, ""),
+                       kp_figure_time (kp_selection_get_duration_ns (selection)).text);
+  if (release != NULL)
+    kp_layout_paragraph (out, "Recorded on %s, with Linux %s",
+                         get_fact (profile, KP_FACT_HOST_ARCH, "a machine"), release);
+}
+
 void
 kp_text_heading (const KpSelection *selection, GString *out)
 {
@@ -20,6 +35,10 @@ kp_text_heading (const KpSelection *selection, GString *out)
   const char *symbols = get_fact (profile, KP_FACT_GUEST_SYMBOLS, "none");
   const char *release = kp_profile_get_fact (profile, KP_FACT_GUEST_KERNEL);
 
+  if (kp_profile_is_imported (profile)) {
+    describe_import (selection, out);
+    return;
+  }
   kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s Hz",
                        get_fact (profile, KP_FACT_NAME, "VM"), get_fact (profile, KP_FACT_PID, "?"),
                        kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,

@@ -43,5 +43,9 @@ void kp_text_exits (const KpSelection *selection, GString *out);
 void kp_text_disks_headline (const KpSelection *selection, GString *out);
 void kp_text_disks (const KpSelection *selection, guint max_submitters, GString *out);
 
+/* text-unnamed.c */
+void kp_text_unnamed_headline (const KpSelection *selection, GString *out);
+void kp_text_unnamed (const KpSelection *selection, KpEventKind view, GString *out);
+
 /* text-tree.c */
 void kp_text_call_tree (const KpSelection *selection, KpEventKind view, GString *out);

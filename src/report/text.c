@@ -14,7 +14,8 @@ void
 kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
 {
   kp_text_heading (selection, out);
-  kp_text_findings (selection, G_MAXUINT, out);
+  if (!kp_profile_is_imported (kp_selection_get_profile (selection)))
+    kp_text_findings (selection, G_MAXUINT, out);
   kp_text_budget (selection, G_MAXUINT, out);
   if (view != KP_EVENT_IO)
     kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
@@ -29,6 +30,7 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
     kp_text_functions (selection, view, FALSE, REPORT_FUNCTIONS, out);
   kp_text_functions (selection, view, TRUE, REPORT_FUNCTIONS, out);
   kp_text_call_tree (selection, view, out);
+  kp_text_unnamed (selection, view, out);
   g_string_append_c (out, '\n');
   if (view == KP_EVENT_CPU)
     kp_text_interrupts_note (selection, out);
@@ -94,6 +96,8 @@ kp_report_summary (const KpSelection *selection, GString *out)
   prepend_if_room (kp_text_waits_headline, selection, out, ending);
   if (count_room (out, ending) > TABLE_HEADING_LINES + 2)
     prepend_if_room (kp_text_interrupts_note, selection, out, ending);
+  if (count_room (out, ending) > TABLE_HEADING_LINES + 2)
+    prepend_if_room (kp_text_unnamed_headline, selection, out, ending);
 
   n_rows = count_room (out, ending);
   if (n_rows > TABLE_HEADING_LINES)

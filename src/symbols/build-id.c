@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "src/base/cursor.h"
+#include "src/base/file.h"
 #include "src/base/text.h"
 
 #define MAX_BUILD_ID_SIZE 64
@@ -34,6 +35,16 @@ kp_build_id_from_notes (const void *notes, gsize size)
       return kp_text_hex (id.data, id.size);
   }
   return NULL;
+}
+
+char *
+kp_build_id_from_notes_file (const char *path)
+{
+  g_autoptr (GBytes) notes = kp_file_load (path, NULL);
+
+  return notes != NULL
+             ? kp_build_id_from_notes (g_bytes_get_data (notes, NULL), g_bytes_get_size (notes))
+             : NULL;
 }
 
 gboolean

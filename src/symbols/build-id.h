@@ -6,6 +6,7 @@
 /* @notes: raw ELF notes, as in /sys/kernel/notes; little-endian and untrusted.
  * Returns: (transfer full) (nullable): the GNU build ID among them, as lower-case hex. */
 char *kp_build_id_from_notes (const void *notes, gsize size);
+char *kp_build_id_from_notes_file (const char *path);
 
 /* Whether @text (nullable) is one, and so is safe to put into a path, an address or a command. */
 gboolean kp_build_id_is_valid (const char *text);

@@ -170,7 +170,7 @@ add_plt (KpElfSymbols *self, const KpElfFile *file)
   GElf_Shdr header;
   const char *name;
 
-  if (arch == NULL || arch->decode_plt_entry == NULL)
+  if (arch->decode_plt_entry == NULL)
     return;
   imports = find_imports (kp_elf_file_get_elf (file));
   for (Elf_Scn *section = NULL;

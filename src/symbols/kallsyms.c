@@ -135,7 +135,7 @@ kp_kallsyms_new (void)
   self->names = g_string_new (NULL);
   self->images = g_ptr_array_new_with_free_func (image_free);
   self->modules = g_hash_table_new (g_str_hash, g_str_equal);
-  add_image (self, "vmlinux");
+  add_image (self, KP_KERNEL_PATH);
   return self;
 }
 
@@ -254,12 +254,19 @@ kp_kallsyms_seal (KpKallsyms *self)
   g_array_sort (self->symbols, compare_symbols);
   measure_images (self);
 
-  if (!kp_kallsyms_find (self, "_text", &self->text.start))
-    kp_kallsyms_find (self, "_stext", &self->text.start);
+  if (!kp_kallsyms_find (self, "_text", &self->text.start) &&
+      kp_kallsyms_find (self, "_stext", &self->text.start))
+    kp_kallsyms_add_section (self, NULL, "_stext", self->text.start);
   kp_kallsyms_find (self, "_etext", &self->text.end);
   if (kp_kallsyms_find (self, "_sinittext", &self->init_text.start))
     kp_kallsyms_find (self, "_einittext", &self->init_text.end);
   kernel->origin = self->text.start;
+}
+
+guint64
+kp_kallsyms_get_origin (const KpKallsyms *self)
+{
+  return self->text.start;
 }
 
 /* Returns: (nullable): the last symbol at or below @address. */

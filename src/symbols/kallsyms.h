@@ -45,5 +45,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpKallsyms, kp_kallsyms_free)
  * while @self lives. A module whose sections weren't added counts offsets from its start. */
 KpFrame kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 address);
 
+/* Returns: the address that the kernel's own offsets count from. */
+guint64 kp_kallsyms_get_origin (const KpKallsyms *self);
+
 /* Finds a symbol of the kernel itself, of any type, sealed or not. It searches them all. */
 gboolean kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address);

@@ -1,5 +1,7 @@
 #include "src/symbols/module-layout.h"
 
+#include <string.h>
+
 #define MAX_ALIGNMENT (1 << 21)
 
 static gboolean
@@ -8,12 +10,24 @@ is_lasting_code (const GElf_Shdr *header, const char *name)
   return (header->sh_flags & SHF_EXECINSTR) && !g_str_has_prefix (name, ".init");
 }
 
+static gboolean
+can_unload (const KpElfFile *module)
+{
+  GElf_Shdr header;
+  KpCursor facts;
+
+  if (!kp_elf_file_find_section (module, ".modinfo", &header))
+    return FALSE;
+  facts = kp_elf_file_read_section (module, &header);
+  return memmem (facts.data, facts.size, " mod_unload ", strlen (" mod_unload ")) != NULL;
+}
+
 /* The loader decides how large its stubs are, and keeps .exit.text only if modules can unload. */
 static gboolean
-is_sized_by_loader (const char *name)
+is_up_to_loader (const KpElfFile *module, const char *name)
 {
-  return g_str_has_suffix (name, ".plt") || g_str_equal (name, ".text.ftrace_trampoline") ||
-         g_str_has_prefix (name, ".exit");
+  return g_str_equal (name, ".plt") || g_str_equal (name, ".text.ftrace_trampoline") ||
+         (g_str_equal (name, ".exit.text") && !can_unload (module));
 }
 
 static void
@@ -37,7 +51,7 @@ kp_module_lay_out (KpElfFile *module)
 
   for (Elf_Scn *section = NULL;
        (section = kp_elf_file_next_section (module, section, &header, &name)) != NULL;) {
-    is_certain = is_certain && !is_sized_by_loader (name);
+    is_certain = is_certain && !is_up_to_loader (module, name);
     if ((header.sh_flags & SHF_ALLOC) && is_lasting_code (&header, name))
       place (section, &header, &size);
     if (is_certain)

@@ -1,6 +1,10 @@
 #include "src/unwind/address-space.h"
 
+#include <string.h>
+
 #include "src/base/hash.h"
+
+#define DELETED_SUFFIX " (deleted)"
 
 /* A JIT makes new addresses without end. */
 #define MAX_CACHED_SITES (1 << 17)
@@ -10,33 +14,71 @@ typedef struct {
   KpCodeSite site;
 } CachedSite;
 
-struct _KpAddressSpace {
-  const KpArch *arch;
+typedef struct {
   KpOpenRegion open_region;
   gpointer data;
-  GStringChunk *paths;
-  GArray *regions;   /* Oldest first, so the last match wins. */
-  GHashTable *files; /* "INODE PATH" to KpCodeFile, or to NULL if it can't be opened. */
+  GStringChunk *strings;
+  GHashTable *files; /* "INODE BUILD-ID PATH" to KpCodeFile, or to NULL if it can't be opened. */
+} Shared;
+
+struct _KpAddressSpace {
+  const KpArch *arch;
+  Shared *shared;
+  GArray *regions; /* Oldest first, so the last match wins. */
   GHashTable *sites;
   guint generation;
 };
 
-KpAddressSpace *
-kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer data)
+char *
+kp_region_clean_path (const char *path)
+{
+  static const char *const anonymous[] = { "//anon", "/dev/zero", "/anon_hugepage", "/SYSV" };
+
+  if (g_str_equal (path, "[vdso]"))
+    return g_strdup (KP_VDSO_PATH);
+  for (gsize i = 0; i < G_N_ELEMENTS (anonymous); i++)
+    if (path[0] != '/' || g_str_has_prefix (path, anonymous[i]))
+      return NULL;
+  return g_strndup (path,
+                    strlen (path) -
+                        (g_str_has_suffix (path, DELETED_SUFFIX) ? strlen (DELETED_SUFFIX) : 0));
+}
+
+static KpAddressSpace *
+address_space_new (const KpArch *arch, Shared *shared, GArray *regions)
 {
   KpAddressSpace *self = g_new (KpAddressSpace, 1);
 
-  *self = (KpAddressSpace){
-    .arch = arch,
-    .open_region = open_region,
-    .data = data,
-    .paths = g_string_chunk_new (4096),
-    .regions = g_array_new (FALSE, FALSE, sizeof (KpRegion)),
-    .files =
-        g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) kp_code_file_free),
-    .sites = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL),
-  };
+  *self = (KpAddressSpace){ arch, shared, regions,
+                            g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL) };
   return self;
+}
+
+KpAddressSpace *
+kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer data)
+{
+  Shared *shared = g_rc_box_new (Shared);
+
+  *shared = (Shared){ open_region, data, g_string_chunk_new (4096),
+                      g_hash_table_new_full (g_str_hash, g_str_equal, g_free,
+                                             (GDestroyNotify) kp_code_file_free) };
+  return address_space_new (arch, shared, g_array_new (FALSE, FALSE, sizeof (KpRegion)));
+}
+
+KpAddressSpace *
+kp_address_space_fork (const KpAddressSpace *parent)
+{
+  return address_space_new (parent->arch, g_rc_box_acquire (parent->shared),
+                            g_array_copy (parent->regions));
+}
+
+static void
+clear_shared (gpointer data)
+{
+  Shared *shared = data;
+
+  g_hash_table_unref (shared->files);
+  g_string_chunk_free (shared->strings);
 }
 
 void
@@ -45,9 +87,8 @@ kp_address_space_free (KpAddressSpace *self)
   if (self == NULL)
     return;
   g_hash_table_unref (self->sites);
-  g_hash_table_unref (self->files);
   g_array_unref (self->regions);
-  g_string_chunk_free (self->paths);
+  g_rc_box_release_full (self->shared, clear_shared);
   g_free (self);
 }
 
@@ -78,7 +119,9 @@ kp_address_space_map (KpAddressSpace *self, const KpRegion *region)
       g_array_remove_index (self->regions, i);
   }
   if (region->path != NULL)
-    kept.path = g_string_chunk_insert_const (self->paths, region->path);
+    kept.path = g_string_chunk_insert_const (self->shared->strings, region->path);
+  if (region->build_id != NULL)
+    kept.build_id = g_string_chunk_insert_const (self->shared->strings, region->build_id);
   g_array_append_val (self->regions, kept);
 }
 
@@ -110,14 +153,16 @@ find_region (const KpAddressSpace *self, guint64 address)
 static const KpCodeFile *
 get_file (KpAddressSpace *self, const KpRegion *region)
 {
-  g_autofree char *key = g_strdup_printf ("%" G_GUINT64_FORMAT " %s", region->inode, region->path);
+  g_autofree char *key =
+      g_strdup_printf ("%" G_GUINT64_FORMAT " %s %s", region->inode,
+                       region->build_id != NULL ? region->build_id : "", region->path);
   gpointer file;
 
-  if (!g_hash_table_lookup_extended (self->files, key, NULL, &file)) {
-    KpElfFile *elf = self->open_region (self->data, region);
+  if (!g_hash_table_lookup_extended (self->shared->files, key, NULL, &file)) {
+    KpElfFile *elf = self->shared->open_region (self->shared->data, region);
 
-    file = elf != NULL ? kp_code_file_new (elf, self->arch) : NULL;
-    g_hash_table_insert (self->files, g_steal_pointer (&key), file);
+    file = elf != NULL ? kp_code_file_new (elf) : NULL;
+    g_hash_table_insert (self->shared->files, g_steal_pointer (&key), file);
   }
   return file;
 }
@@ -141,6 +186,8 @@ describe (KpAddressSpace *self, const KpRegion *region, guint64 address, gboolea
     site.load_bias = address - file_address;
     kp_code_file_describe (site.file, file_address, is_caller, &site);
   } else {
+    site.frame.mapping.build_id = region->build_id;
+    site.frame.mapping.section = KP_SECTION_UNREAD_FILE;
     site.frame.offset = site.frame.function_offset = file_offset;
   }
   return site;

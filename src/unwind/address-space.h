@@ -11,13 +11,21 @@ typedef struct {
   guint64 end;
   guint64 file_offset;
   guint64 inode;
-  const char *path; /* NULL for anonymous memory, such as a JIT's. */
+  const char *path;     /* NULL for anonymous memory, such as a JIT's. */
+  const char *build_id; /* (nullable) */
 } KpRegion;
+
+/* @path: as the kernel shows it. Returns: (transfer full) (nullable): a region's. */
+char *kp_region_clean_path (const char *path);
 
 /* Returns: (transfer full) (nullable): the very file that @region maps. */
 typedef KpElfFile *(*KpOpenRegion) (gpointer data, const KpRegion *region);
 
 KpAddressSpace *kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer data);
+
+/* Returns: a copy of @parent's regions. The two share their open files. */
+KpAddressSpace *kp_address_space_fork (const KpAddressSpace *parent);
+
 void kp_address_space_free (KpAddressSpace *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpAddressSpace, kp_address_space_free)
 

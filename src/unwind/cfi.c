@@ -1,7 +1,6 @@
 #include "src/unwind/cfi.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <stdlib.h>
 
 #define INDEX_ENTRY_SIZE 8
@@ -94,24 +93,35 @@ simplify (const KpArch *arch, Dwarf_Frame *frame, int return_reg, KpUnwindRule *
 
   if (return_state == REG_UNDEFINED)
     return KP_RULE_OUTERMOST;
-  if (return_state != REG_SAVED || fp_state == REG_COMPLEX || rule->is_signal_frame ||
-      dwarf_frame_cfa (frame, &cfa, &n_ops) != 0 || n_ops != 1 || cfa->atom != DW_OP_bregx ||
-      !narrow (cfa->number2, &rule->cfa_offset))
+  rule->returns_by_link =
+      return_state == REG_UNCHANGED && arch->link_reg != 0 && return_reg == (int) arch->link_reg;
+  if ((return_state != REG_SAVED && !rule->returns_by_link) || fp_state == REG_COMPLEX ||
+      rule->is_signal_frame || dwarf_frame_cfa (frame, &cfa, &n_ops) != 0 || n_ops != 1 ||
+      cfa->atom != DW_OP_bregx || !narrow (cfa->number2, &rule->cfa_offset))
     return KP_RULE_COMPLEX;
   if (cfa->number == arch->sp_reg)
     return KP_RULE_FROM_SP;
   return cfa->number == arch->fp_reg ? KP_RULE_FROM_FP : KP_RULE_COMPLEX;
 }
 
+Dwarf_Frame *
+kp_cfi_find_frame (const KpCfi *self, guint64 address)
+{
+  Dwarf_Frame *frame;
+
+  return self->tables != NULL && dwarf_cfi_addrframe (self->tables, address, &frame) == 0 ? frame
+                                                                                          : NULL;
+}
+
 KpUnwindRule
 kp_cfi_derive_rule (const KpCfi *self, guint64 address)
 {
   KpUnwindRule rule = { KP_RULE_NONE };
-  Dwarf_Frame *frame;
+  Dwarf_Frame *frame = kp_cfi_find_frame (self, address);
   bool is_signal_frame = false;
   int return_reg;
 
-  if (self->tables == NULL || dwarf_cfi_addrframe (self->tables, address, &frame) != 0)
+  if (frame == NULL)
     return rule;
   return_reg = dwarf_frame_info (frame, NULL, NULL, &is_signal_frame);
   rule.is_signal_frame = is_signal_frame;

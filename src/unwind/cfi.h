@@ -1,6 +1,8 @@
 /* A file's unwind tables, boiled down through libdw to one small rule for each code address. */
 #pragma once
 
+#include <elfutils/libdw.h>
+
 #include "src/arch/arch.h"
 #include "src/symbols/elf-file.h"
 
@@ -10,11 +12,13 @@ typedef enum {
   KP_RULE_FROM_FP,   /* It is the frame pointer plus @cfa_offset. */
   KP_RULE_OUTERMOST, /* There is no caller. */
   KP_RULE_COMPLEX,   /* It takes a full DWARF interpreter: signal frames, the PLT, longjmp. */
+  KP_RULE_SIGRETURN, /* A signal frame that no table describes. */
 } KpRuleKind;
 
 typedef struct {
   KpRuleKind kind;
   gboolean is_signal_frame; /* The caller was interrupted, and has no return address. */
+  gboolean returns_by_link; /* The return address is still in its register. */
   gint32 cfa_offset;
   gint32 return_offset; /* From the CFA. */
   gint32 fp_offset;     /* From the CFA; 0 if the frame pointer was left alone. */
@@ -32,6 +36,9 @@ typedef struct _KpCfi KpCfi;
 /* @file must outlive the result. */
 KpCfi *kp_cfi_new (const KpElfFile *file, const KpArch *arch);
 void kp_cfi_free (KpCfi *self);
+
+/* Returns: (transfer full) (nullable): the table's whole row, for free(). */
+Dwarf_Frame *kp_cfi_find_frame (const KpCfi *self, guint64 address);
 
 KpUnwindRule kp_cfi_derive_rule (const KpCfi *self, guint64 address);
 

@@ -13,8 +13,9 @@ struct _KpCodeFile {
 };
 
 KpCodeFile *
-kp_code_file_new (KpElfFile *elf, const KpArch *arch)
+kp_code_file_new (KpElfFile *elf)
 {
+  const KpArch *arch = kp_arch_for_machine (kp_elf_file_get_header (elf)->e_machine);
   KpCodeFile *self = g_new (KpCodeFile, 1);
   g_autoptr (KpElfFile) debug = kp_elf_file_new_for_debug_id ("", kp_elf_file_get_build_id (elf));
 
@@ -45,12 +46,19 @@ kp_code_file_get_index (const KpCodeFile *self)
   return kp_cfi_get_index (self->cfi);
 }
 
+Dwarf_Frame *
+kp_code_file_find_frame (const KpCodeFile *self, guint64 address)
+{
+  return kp_cfi_find_frame (self->cfi, address);
+}
+
 static const char *
 name_stub (const KpCodeFile *self, guint64 start, gsize size)
 {
   const KpCursor code = kp_elf_file_get_bytes (self->elf, start);
 
-  return self->arch->name_stub (code.data, MIN (code.size, size));
+  return self->arch->name_stub != NULL ? self->arch->name_stub (code.data, MIN (code.size, size))
+                                       : NULL;
 }
 
 /* Stripping takes the names of a stack's landmarks too, but their code gives them away. */
@@ -69,33 +77,70 @@ name_landmark (const KpCodeFile *self, const KpCodeSite *site)
   return name_stub (self, start - STUB_REACH, STUB_REACH);
 }
 
+static gboolean
+is_coroutine_start (const KpCodeFile *self, guint64 address)
+{
+  const KpCursor code = kp_elf_file_get_bytes (self->elf, address);
+
+  return self->arch->is_coroutine_start != NULL &&
+         self->arch->is_coroutine_start (code.data, code.size);
+}
+
+static gboolean
+is_sigreturn (const KpCodeFile *self, guint64 address)
+{
+  const KpCursor code = kp_elf_file_get_bytes (self->elf, address);
+
+  return self->arch->sigreturn_code != NULL &&
+         kp_cursor_starts_with (&code, self->arch->sigreturn_code, KP_SIGRETURN_CODE_SIZE);
+}
+
+/* Some code has no table, and needs none. */
+static void
+infer_rule (const KpCodeFile *self, const KpElfFunction *function, KpCodeSite *site)
+{
+  const guint64 entry = kp_elf_file_get_header (self->elf)->e_entry;
+
+  if (function != NULL && self->arch->link_reg != 0 && g_str_has_suffix (function->name, "@plt")) {
+    site->rule = (KpUnwindRule){ KP_RULE_FROM_SP, .returns_by_link = TRUE };
+  } else if (entry != 0 && site->frame.offset - entry < STUB_REACH &&
+             (function == NULL || function->start == entry)) {
+    /* The dynamic loader's entry point. */
+    site->rule.kind = KP_RULE_OUTERMOST;
+    site->frame.function_offset = entry;
+  }
+}
+
 void
 kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_caller,
                        KpCodeSite *site)
 {
-  const KpCursor return_code = kp_elf_file_get_bytes (self->elf, address + 1);
-  const guint64 entry = kp_elf_file_get_header (self->elf)->e_entry;
-  const KpElfFunction *function = kp_elf_symbols_lookup (self->symbols, address);
+  const guint64 pc = is_caller ? address + 1 : address;
+  const KpElfFunction *function;
   KpFrame *frame = &site->frame;
 
   /* Nothing called this code: makecontext() planted its address, and no table says so. */
-  if (is_caller && self->arch->is_coroutine_start (return_code.data, return_code.size)) {
+  if (is_caller && is_coroutine_start (self, pc)) {
     site->rule = (KpUnwindRule){ KP_RULE_OUTERMOST };
     *frame = kp_frame_marker (KP_FRAME_COROUTINE, KP_LAYER_HOST_USER, NULL);
     return;
   }
-
-  site->rule = kp_cfi_derive_rule (self->cfi, address);
   frame->mapping.build_id = kp_elf_file_get_build_id (self->elf);
-  frame->offset = frame->function_offset = address;
-  if (site->rule.kind != KP_RULE_NONE) {
-    kp_cfi_find_function (self->cfi, address, &frame->function_offset);
-  } else if (entry != 0 && address - entry < STUB_REACH) {
-    /* The dynamic loader's entry point has no table. */
-    site->rule.kind = KP_RULE_OUTERMOST;
-    frame->function_offset = entry;
+  if (is_sigreturn (self, pc)) {
+    site->rule = (KpUnwindRule){ KP_RULE_SIGRETURN, .is_signal_frame = TRUE };
+    function = kp_elf_symbols_lookup (self->symbols, pc);
+    frame->name = function != NULL ? function->name : "rt_sigreturn";
+    frame->offset = frame->function_offset = pc;
+    return;
   }
 
+  function = kp_elf_symbols_lookup (self->symbols, address);
+  site->rule = kp_cfi_derive_rule (self->cfi, address);
+  frame->offset = frame->function_offset = address;
+  if (site->rule.kind != KP_RULE_NONE)
+    kp_cfi_find_function (self->cfi, address, &frame->function_offset);
+  else
+    infer_rule (self, function, site);
   if (function != NULL)
     frame->function_offset = function->start;
   frame->name = function != NULL ? function->name : name_landmark (self, site);

@@ -14,11 +14,14 @@ typedef struct {
 } KpCodeSite;
 
 /* @elf: (transfer full) */
-KpCodeFile *kp_code_file_new (KpElfFile *elf, const KpArch *arch);
+KpCodeFile *kp_code_file_new (KpElfFile *elf);
 void kp_code_file_free (KpCodeFile *self);
 
 const KpElfFile *kp_code_file_get_elf (const KpCodeFile *self);
 const KpCfiIndex *kp_code_file_get_index (const KpCodeFile *self);
+
+/* As kp_cfi_find_frame(). */
+Dwarf_Frame *kp_code_file_find_frame (const KpCodeFile *self, guint64 address);
 
 /* Fills in @site's rule and frame, all but the path. For a caller, @address is the byte before the
  * return address, since a call that never returns may be its function's last instruction. */

@@ -4,53 +4,50 @@
 
 #define MAX_TRACING_CALL_END 9 /* A landing pad and a call. */
 
-struct _KpKernelChains {
-  const KpArch *arch;
-  KpKallsyms *symbols;
-  guint64 entry_text_start;
-  guint64 entry_text_end;
-};
-
-KpKernelChains *
-kp_kernel_chains_new (const KpArch *arch, KpKallsyms *symbols)
-{
-  KpKernelChains *self = g_new (KpKernelChains, 1);
-
-  *self = (KpKernelChains){ arch, symbols };
-  if (symbols != NULL && kp_kallsyms_find (symbols, "__entry_text_start", &self->entry_text_start))
-    kp_kallsyms_find (symbols, "__entry_text_end", &self->entry_text_end);
-  return self;
-}
-
-void
-kp_kernel_chains_free (KpKernelChains *self)
-{
-  if (self == NULL)
-    return;
-  kp_kallsyms_free (self->symbols);
-  g_free (self);
-}
-
 static KpFrame
-locate (const KpKernelChains *self, guint64 address)
+locate_by_symbols (gpointer symbols, guint64 address)
 {
-  if (self->symbols != NULL)
-    return kp_kallsyms_locate (self->symbols, KP_LAYER_HOST_KERNEL, address);
+  if (symbols != NULL)
+    return kp_kallsyms_locate (symbols, KP_LAYER_HOST_KERNEL, address);
   return (KpFrame){ .layer = KP_LAYER_HOST_KERNEL, .offset = address, .function_offset = address };
 }
 
-static gboolean
-is_root (const KpKernelChains *self, guint64 address, const KpFrame *frame)
+KpKernelNames
+kp_kernel_names_from_symbols (const KpArch *arch, KpKallsyms *symbols)
 {
-  return (self->entry_text_start <= address && address < self->entry_text_end) ||
+  KpKernelNames self = { arch, locate_by_symbols, symbols, symbols != NULL };
+
+  if (symbols != NULL && kp_kallsyms_find (symbols, "__entry_text_start", &self.entry_text_start))
+    kp_kallsyms_find (symbols, "__entry_text_end", &self.entry_text_end);
+  return self;
+}
+
+static KpFrame
+locate (const KpKernelNames *self, guint64 address)
+{
+  return self->locate (self->data, address);
+}
+
+static gboolean
+is_root (const KpKernelNames *self, guint64 address, const KpFrame *frame)
+{
+  return !self->has_names || self->arch->is_kernel_root == NULL ||
+         (self->entry_text_start <= address && address < self->entry_text_end) ||
          (frame->name != NULL && self->arch->is_kernel_root (frame->name));
+}
+
+static gboolean
+is_interrupt_entry (const KpKernelNames *self, const KpFrame *frame)
+{
+  return frame->name != NULL && self->arch->is_kernel_interrupt_entry != NULL &&
+         self->arch->is_kernel_interrupt_entry (frame->name);
 }
 
 /* A BPF program that runs after a function has a trampoline call that function, from its own first
  * instruction: the chain has the function, the trampoline and the function again. After a tail call
  * the inner one is gone. Returns how many of the two `callers` are there only for the tracing. */
 static guint
-count_tracing_frames (const KpKernelChains *self, const KpFrame *callee, const guint64 *callers)
+count_tracing_frames (const KpKernelNames *self, const KpFrame *callee, const guint64 *callers)
 {
   const KpFrame traced = locate (self, callers[1] - 1);
 
@@ -62,8 +59,8 @@ count_tracing_frames (const KpKernelChains *self, const KpFrame *callee, const g
 }
 
 KpStackEnd
-kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses, guint n_addresses,
-                       GArray *frames)
+kp_kernel_chain_name (const KpKernelNames *self, const guint64 *addresses, guint n_addresses,
+                      GArray *frames)
 {
   gboolean is_caller = FALSE;
   gboolean at_root = TRUE;
@@ -76,9 +73,9 @@ kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses, gui
       return at_root ? KP_STACK_WHOLE : KP_STACK_BAD_ADDRESS;
     frame = locate (self, is_caller ? addresses[i] - 1 : addresses[i]);
     g_array_append_val (frames, frame);
-    at_root = self->symbols == NULL || is_root (self, addresses[i], &frame);
-    is_caller = frame.name == NULL || !self->arch->is_kernel_interrupt_entry (frame.name);
-    if (i + 2 < n_addresses)
+    at_root = is_root (self, addresses[i], &frame);
+    is_caller = !is_interrupt_entry (self, &frame);
+    if (i + 2 < n_addresses && self->arch == &kp_arch_x86_64)
       i += count_tracing_frames (self, &frame, &addresses[i + 1]);
   }
   if (n_addresses >= PERF_MAX_STACK_DEPTH)

@@ -5,13 +5,20 @@
 #include "src/symbols/kallsyms.h"
 #include "src/unwind/stack-end.h"
 
-typedef struct _KpKernelChains KpKernelChains;
+typedef KpFrame (*KpLocateKernelCode) (gpointer data, guint64 address);
 
-/* @symbols: (transfer full) (nullable): without them, frames are bare addresses. */
-KpKernelChains *kp_kernel_chains_new (const KpArch *arch, KpKallsyms *symbols);
-void kp_kernel_chains_free (KpKernelChains *self);
+typedef struct {
+  const KpArch *arch;
+  KpLocateKernelCode locate;
+  gpointer data;
+  gboolean has_names;       /* Without them, an ending can't be judged. */
+  guint64 entry_text_start; /* Code that begins a stack, whatever its name; may be empty. */
+  guint64 entry_text_end;
+} KpKernelNames;
 
-/* Appends to @frames, of KpFrame. Both it and @addresses run from the leaf. The frames' strings
- * live as long as @self. */
-KpStackEnd kp_kernel_chains_name (const KpKernelChains *self, const guint64 *addresses,
-                                  guint n_addresses, GArray *frames);
+/* @symbols: (nullable): must outlive the result. Without them, frames are bare addresses. */
+KpKernelNames kp_kernel_names_from_symbols (const KpArch *arch, KpKallsyms *symbols);
+
+/* Appends to @frames, of KpFrame. Both it and @addresses run from the leaf. */
+KpStackEnd kp_kernel_chain_name (const KpKernelNames *names, const guint64 *addresses,
+                                 guint n_addresses, GArray *frames);

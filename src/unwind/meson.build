@@ -3,6 +3,8 @@ core_sources += files(
   'cfi.c',
   'code-file.c',
   'dwarf-stepper.c',
+  'flat-stack.c',
+  'full-stepper.c',
   'kernel-chain.c',
   'kernel-walk.c',
   'orc.c',

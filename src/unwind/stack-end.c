@@ -15,6 +15,9 @@ static const struct {
   [KP_STACK_AMBIGUOUS] = { "ambiguous", "several callers fit, and none is shown" },
   [KP_STACK_NOT_UNWOUND] = { "not-unwound", "only the sampled address was taken" },
   [KP_STACK_DAMAGED] = { "damaged", "its callers were in a damaged part of the file" },
+  [KP_STACK_NO_FRAME_POINTER] = { "no-frame-pointer",
+                                  "the chain of frame pointers ends; record with --call-graph dwarf" },
+  [KP_STACK_NO_FILE] = { "no-file", "the file with the unwind table wasn't found" },
 };
 
 const char *
@@ -30,4 +33,19 @@ kp_stack_end_explain (const char *id)
     if (g_str_equal (ends[i].id, id))
       return ends[i].explanation;
   return NULL;
+}
+
+void
+kp_stack_end_segment (GArray *frames, guint first, KpLayer layer, KpStackEnd end)
+{
+  const KpFrame cut = kp_frame_marker (KP_FRAME_CUT, layer, kp_stack_end_id (end));
+
+  if (end != KP_STACK_WHOLE)
+    g_array_append_val (frames, cut);
+  for (guint low = first, high = frames->len; low + 1 < high; low++, high--) {
+    const KpFrame frame = g_array_index (frames, KpFrame, low);
+
+    g_array_index (frames, KpFrame, low) = g_array_index (frames, KpFrame, high - 1);
+    g_array_index (frames, KpFrame, high - 1) = frame;
+  }
 }

@@ -1,7 +1,7 @@
 /* How a walk up a stack ended. Profiles and reports carry the id, never the number. */
 #pragma once
 
-#include <glib.h>
+#include "src/profile/frame.h"
 
 typedef enum {
   KP_STACK_WHOLE,
@@ -15,6 +15,8 @@ typedef enum {
   KP_STACK_AMBIGUOUS,
   KP_STACK_NOT_UNWOUND,
   KP_STACK_DAMAGED,
+  KP_STACK_NO_FRAME_POINTER,
+  KP_STACK_NO_FILE,
   KP_N_STACK_ENDS,
 } KpStackEnd;
 
@@ -23,6 +25,9 @@ const char *kp_stack_end_id (KpStackEnd end);
 
 /* Returns: (transfer none) (nullable): what @id means, as a clause. */
 const char *kp_stack_end_explain (const char *id);
+
+/* Turns the KpFrames from @first on, which run from the leaf, to run from the root or its cut. */
+void kp_stack_end_segment (GArray *frames, guint first, KpLayer layer, KpStackEnd end);
 
 /* Reads the word at @address of the stack being walked. Unwinders do no I/O of their own. */
 typedef gboolean (*KpReadWord) (gpointer memory, guint64 address, guint64 *word);

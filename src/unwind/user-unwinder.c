@@ -1,22 +1,29 @@
 #include "src/unwind/user-unwinder.h"
 
+#include <linux/perf_event.h>
+
 #include "src/unwind/dwarf-stepper.h"
+#include "src/unwind/full-stepper.h"
 
 struct _KpUserUnwinder {
   KpAddressSpace *space;
   KpUnwindMethod method;
-  KpDwarfStepper *stepper;
+  KpDwarfStepper *stepper; /* Made when first needed. */
   guint stepper_generation;
 };
 
 typedef struct {
+  const KpArch *arch;
   guint64 pc;
   guint64 sp;
   guint64 fp;
+  guint64 link;
   gboolean knows_fp;
+  gboolean knows_link;
   KpReadWord read_word;
   gpointer memory;
   KpDwarfStepper *stepper; /* Takes the steps, if set. */
+  KpRegs *all_regs;        /* If set, every step is a full one. */
   gboolean met_complex_rule;
 } Walk;
 
@@ -35,7 +42,7 @@ kp_user_unwinder_new (KpAddressSpace *space, KpUnwindMethod method)
 {
   KpUserUnwinder *self = g_new (KpUserUnwinder, 1);
 
-  *self = (KpUserUnwinder){ space, method, kp_dwarf_stepper_new () };
+  *self = (KpUserUnwinder){ space, method };
   return self;
 }
 
@@ -54,21 +61,49 @@ step_by_rule (Walk *walk, const KpUnwindRule *rule)
 {
   guint64 cfa;
 
-  if (rule->kind == KP_RULE_COMPLEX) {
+  if (rule->kind == KP_RULE_COMPLEX || rule->kind == KP_RULE_SIGRETURN) {
     walk->met_complex_rule = TRUE;
     return KP_STACK_NO_UNWIND_INFO;
   }
-  if (rule->kind == KP_RULE_FROM_FP && !walk->knows_fp)
+  if ((rule->kind == KP_RULE_FROM_FP && !walk->knows_fp) ||
+      (rule->returns_by_link && !walk->knows_link))
     return KP_STACK_NO_REGISTERS;
 
   cfa = (rule->kind == KP_RULE_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
-  if (!walk->read_word (walk->memory, cfa + rule->return_offset, &walk->pc))
+  if (rule->returns_by_link)
+    walk->pc = walk->link;
+  else if (!walk->read_word (walk->memory, cfa + rule->return_offset, &walk->pc))
     return KP_STACK_COPY_ENDED;
+  walk->pc &= ~walk->arch->signature_bits;
+  walk->knows_link = FALSE;
   /* Compilers don't note an epilogue's pops: a slot below the stack pointer is already restored. */
   if (rule->fp_offset != 0 && cfa + rule->fp_offset >= walk->sp)
     walk->knows_fp = walk->read_word (walk->memory, cfa + rule->fp_offset, &walk->fp);
   walk->sp = cfa;
   return KP_STACK_WHOLE;
+}
+
+static KpStackEnd
+step (Walk *walk, const KpCodeSite *site)
+{
+  KpStackEnd end;
+
+  if (walk->stepper != NULL)
+    return kp_dwarf_stepper_step (walk->stepper, site, &walk->pc, &walk->sp);
+  if (walk->all_regs == NULL)
+    return step_by_rule (walk, &site->rule);
+  end = kp_full_step (walk->arch, site, walk->all_regs, walk->read_word, walk->memory);
+  walk->pc = walk->all_regs->pc;
+  walk->sp = walk->all_regs->values[walk->arch->sp_reg];
+  return end;
+}
+
+/* Only signal frames and longjmp lead to another stack, and only a leaf can do without one. */
+static gboolean
+has_advanced (const KpUnwindRule *rule, guint64 callee_sp, guint64 sp)
+{
+  return sp > callee_sp || (sp == callee_sp && rule->returns_by_link) ||
+         rule->kind == KP_RULE_COMPLEX || rule->kind == KP_RULE_SIGRETURN;
 }
 
 static KpStackEnd
@@ -87,14 +122,12 @@ walk_to_root (KpAddressSpace *space, Walk *walk, GArray *frames)
     if (site->rule.kind == KP_RULE_OUTERMOST)
       return KP_STACK_WHOLE;
     if (site->rule.kind == KP_RULE_NONE)
-      return KP_STACK_NO_UNWIND_INFO;
+      return site->frame.mapping.section != NULL ? KP_STACK_NO_FILE : KP_STACK_NO_UNWIND_INFO;
 
-    end = walk->stepper != NULL ? kp_dwarf_stepper_step (walk->stepper, site, &walk->pc, &walk->sp)
-                                : step_by_rule (walk, &site->rule);
+    end = step (walk, site);
     if (end != KP_STACK_WHOLE)
       return end;
-    /* Only the complex rules, of signal frames and longjmp, may lead to another stack. */
-    if (walk->sp <= callee_sp && site->rule.kind != KP_RULE_COMPLEX)
+    if (!has_advanced (&site->rule, callee_sp, walk->sp))
       return KP_STACK_LOOPED;
     is_caller = !site->rule.is_signal_frame;
   }
@@ -109,10 +142,13 @@ kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read
   const guint generation = kp_address_space_get_generation (self->space);
   const guint n_earlier = frames->len;
   const Walk start = {
+    .arch = arch,
     .pc = regs->pc,
     .sp = regs->values[arch->sp_reg],
     .fp = regs->values[arch->fp_reg],
+    .link = regs->values[arch->link_reg],
     .knows_fp = kp_regs_has (regs, arch->fp_reg),
+    .knows_link = kp_regs_has (regs, arch->link_reg),
     .read_word = read_word,
     .memory = memory,
   };
@@ -123,11 +159,20 @@ kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read
 
     if (!walk.met_complex_rule)
       return end;
-    /* The rule may need a register that wasn't followed, so libunwind starts from the leaf. */
+    /* The rule may need a register that wasn't followed, so the walk starts again at the leaf. */
     g_array_set_size (frames, n_earlier);
     walk = start;
   }
 
+  if (self->method == KP_UNWIND_FULL_STEPS || arch != kp_arch_native ()) {
+    KpRegs all_regs = *regs;
+
+    walk.all_regs = &all_regs;
+    return walk_to_root (self->space, &walk, frames);
+  }
+
+  if (self->stepper == NULL)
+    self->stepper = kp_dwarf_stepper_new ();
   if (self->stepper_generation != generation)
     kp_dwarf_stepper_forget (self->stepper);
   self->stepper_generation = generation;
@@ -135,4 +180,23 @@ kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read
     return KP_STACK_NO_REGISTERS;
   walk.stepper = self->stepper;
   return walk_to_root (self->space, &walk, frames);
+}
+
+KpStackEnd
+kp_user_unwinder_name_chain (KpUserUnwinder *self, const guint64 *addresses, guint n_addresses,
+                             GArray *frames)
+{
+  const guint64 signature_bits = kp_address_space_get_arch (self->space)->signature_bits;
+
+  for (guint i = 0; i < n_addresses; i++) {
+    const KpCodeSite *site =
+        kp_address_space_lookup (self->space, addresses[i] & ~signature_bits, i > 0);
+
+    if (site == NULL)
+      return KP_STACK_BAD_ADDRESS;
+    g_array_append_val (frames, site->frame);
+    if (site->rule.kind == KP_RULE_OUTERMOST)
+      return KP_STACK_WHOLE;
+  }
+  return n_addresses < PERF_MAX_STACK_DEPTH ? KP_STACK_NO_FRAME_POINTER : KP_STACK_TOO_DEEP;
 }

@@ -9,8 +9,9 @@
 typedef struct _KpUserUnwinder KpUserUnwinder;
 
 typedef enum {
-  KP_UNWIND_CACHED_RULES, /* libunwind takes over a stack that these can't express. */
-  KP_UNWIND_LIBUNWIND,    /* Slow; the yardstick for the other. */
+  KP_UNWIND_CACHED_RULES, /* One of the others takes over a stack that these can't express. */
+  KP_UNWIND_LIBUNWIND,    /* Slow; only for this machine's architecture. The yardstick. */
+  KP_UNWIND_FULL_STEPS,   /* Slow; for any architecture. */
 } KpUnwindMethod;
 
 /* Bytes copied from the stack pointer upwards. */
@@ -30,3 +31,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpUserUnwinder, kp_user_unwinder_free)
 /* Appends to @frames, of KpFrame, leaf first. Their strings live as long as the address space. */
 KpStackEnd kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read_word,
                                   gpointer memory, GArray *frames);
+
+/* The same for a chain that the kernel took from frame pointers. It ends where the code does. */
+KpStackEnd kp_user_unwinder_name_chain (KpUserUnwinder *self, const guint64 *addresses,
+                                        guint n_addresses, GArray *frames);

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "host/target/guest-links.h"
-#include "host/target/roles.h"
 #include "host/target/threads.h"
 #include "src/base/fd.h"
+#include "src/profile/roles.h"
 
 static KpQemuArgs *
 parse (const char *command)

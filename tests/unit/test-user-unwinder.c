@@ -136,15 +136,14 @@ test_kernel_chain (void)
   static const guint64 chain[] = { 0xffffffff81000210, 0xffffffff81000400, 0xffffffff81000400,
                                    0xffffffff81000110 };
   g_autoptr (GBytes) bytes = g_bytes_new_static (text, strlen (text));
-  KpKernelChains *chains =
-      kp_kernel_chains_new (&kp_arch_x86_64, kp_kallsyms_parse (bytes, NULL, NULL));
+  g_autoptr (KpKallsyms) symbols = kp_kallsyms_parse (bytes, NULL, NULL);
+  const KpKernelNames kernel = kp_kernel_names_from_symbols (&kp_arch_x86_64, symbols);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
 
-  g_assert_cmpint (kp_kernel_chains_name (chains, chain, 4, frames), ==, KP_STACK_WHOLE);
+  g_assert_cmpint (kp_kernel_chain_name (&kernel, chain, 4, frames), ==, KP_STACK_WHOLE);
   g_assert_cmpstr (g_array_index (frames, KpFrame, 1).name, ==, "interrupted");
   g_assert_cmpstr (g_array_index (frames, KpFrame, 2).name, ==, "never_returns");
-  g_assert_cmpint (kp_kernel_chains_name (chains, chain, 3, frames), ==, KP_STACK_NO_UNWIND_INFO);
-  kp_kernel_chains_free (chains);
+  g_assert_cmpint (kp_kernel_chain_name (&kernel, chain, 3, frames), ==, KP_STACK_NO_UNWIND_INFO);
 }
 
 static void
@@ -155,19 +154,18 @@ assert_chain_names (const guint64 *chain, guint n_addresses, const char *expecte
                              "ffffffff81000200 T callee\n"
                              "ffffffff81000300 T _etext\n";
   g_autoptr (GBytes) bytes = g_bytes_new_static (text, strlen (text));
-  KpKernelChains *chains =
-      kp_kernel_chains_new (&kp_arch_x86_64, kp_kallsyms_parse (bytes, NULL, NULL));
+  g_autoptr (KpKallsyms) symbols = kp_kallsyms_parse (bytes, NULL, NULL);
+  const KpKernelNames kernel = kp_kernel_names_from_symbols (&kp_arch_x86_64, symbols);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   g_autoptr (GString) names = g_string_new (NULL);
 
-  kp_kernel_chains_name (chains, chain, n_addresses, frames);
+  kp_kernel_chain_name (&kernel, chain, n_addresses, frames);
   for (guint i = 0; i < frames->len; i++) {
     const char *name = g_array_index (frames, KpFrame, i).name;
 
     g_string_append_printf (names, "%s;", name != NULL ? name : "?");
   }
   g_assert_cmpstr (names->str, ==, expected);
-  kp_kernel_chains_free (chains);
 }
 
 static void

@@ -1,5 +1,5 @@
-/* Samples a process, unwinds every stack both by cached rules and with libunwind, and prints as
- * JSON how they compare: unwind-oracle PID N-SAMPLES. */
+/* Samples a process, unwinds every stack by cached rules, by full steps and with libunwind, and
+ * prints as JSON how they compare: unwind-oracle PID N-SAMPLES. */
 #include <stdio.h>
 
 #include "host/sampler/sampler.h"
@@ -11,6 +11,7 @@
 typedef struct {
   pid_t pid;
   KpUserUnwinder *by_rules;
+  KpUserUnwinder *by_full_steps;
   KpUserUnwinder *by_libunwind;
   guint n_samples;
   guint n_whole; /* By libunwind. */
@@ -51,6 +52,12 @@ compare (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot
   score->n_whole += their_end == KP_STACK_WHOLE;
   score->n_differing +=
       !begins_with (ours, theirs) || (their_end == KP_STACK_WHOLE && our_end != KP_STACK_WHOLE);
+
+  g_array_set_size (theirs, 0);
+  their_end =
+      kp_user_unwinder_walk (score->by_full_steps, &regs, kp_stack_copy_read_word, &stack, theirs);
+  score->n_differing +=
+      !begins_with (theirs, ours) || (our_end == KP_STACK_WHOLE && their_end != KP_STACK_WHOLE);
 }
 
 int
@@ -62,8 +69,10 @@ main (int argc, char **argv)
       kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_CACHED_RULES);
   g_autoptr (KpUserUnwinder) by_libunwind =
       kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_LIBUNWIND);
+  g_autoptr (KpUserUnwinder) by_full_steps =
+      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_FULL_STEPS);
   g_autoptr (KpSampler) sampler = NULL;
-  Score score = { pid, by_rules, by_libunwind };
+  Score score = { pid, by_rules, by_full_steps, by_libunwind };
 
   g_assert_true (kp_process_load_maps (process, NULL));
   sampler = kp_sampler_new (pid, kp_arch_native (), FREQUENCY_HZ, NULL);

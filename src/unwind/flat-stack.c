@@ -1,4 +1,4 @@
-#include "kvm/reader/flat.h"
+#include "src/unwind/flat-stack.h"
 
 #include "src/unwind/stack-end.h"
 

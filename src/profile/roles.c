@@ -1,4 +1,4 @@
-#include "host/target/roles.h"
+#include "src/profile/roles.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -1,0 +1,34 @@
+#include "host/cli/commands.h"
+#include "host/cli/options.h"
+#include "host/cli/output.h"
+#include "host/cli/reading.h"
+#include "src/report/annotation.h"
+
+gboolean
+kp_command_annotate (char **argv, GError **error)
+{
+  static const KpReadingSyntax syntax = {
+    1, "FILE FUNCTION", "Shows a function's source lines and instructions, with their shares.",
+    "text or json", .takes_function = TRUE
+  };
+  static const char *const formats[] = { "text", "json", NULL };
+  g_auto (KpReading) reading = { 0 };
+  g_autoptr (GString) text = g_string_new (NULL);
+  g_autoptr (GPtrArray) annotations = NULL;
+  guint format;
+
+  if (!kp_reading_parse (&reading, argv, &syntax, error) ||
+      !kp_options_parse_choice ("--format", reading.format, formats, &format, error))
+    return FALSE;
+  reading.skips_inlines = TRUE;
+  if (!kp_reading_load (&reading, error))
+    return FALSE;
+  kp_reading_warn_of_gaps (&reading);
+  annotations =
+      kp_annotate (reading.selections[0], reading.view, reading.function, reading.sources, error);
+  if (annotations == NULL)
+    return FALSE;
+  (format == 0 ? kp_report_annotations_text : kp_report_annotations_json) (
+      reading.selections[0], reading.view, annotations, text);
+  return kp_output_write (reading.output_path, text, error);
+}

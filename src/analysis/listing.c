@@ -1,0 +1,185 @@
+#include "src/analysis/listing.h"
+
+#include "src/analysis/disassembler.h"
+#include "src/base/fd.h"
+#include "src/base/file.h"
+#include "src/base/io.h"
+
+#define MAX_FUNCTION_SIZE (1 << 20)
+#define MAX_SOURCE_SIZE (16 << 20)
+
+static int
+compare_addresses (gconstpointer left, gconstpointer right)
+{
+  const KpInstructionShare *a = left, *b = right;
+
+  return (a->address > b->address) - (a->address < b->address);
+}
+
+/* Returns: where decoding stopped. */
+static guint64
+disassemble (KpAnnotation *self, guint64 start, guint64 end)
+{
+  g_autoptr (KpDisassembler) disassembler =
+      kp_disassembler_new (kp_image_get_machine (self->image));
+  KpCursor code = kp_image_read_code (self->image, start);
+
+  while (disassembler != NULL && start + code.offset < end && code.offset < MAX_FUNCTION_SIZE) {
+    KpInstructionShare share = { .address = start + code.offset };
+
+    share.text = kp_disassembler_next (disassembler, &code, share.address);
+    if (share.text == NULL)
+      break;
+    g_array_append_val (self->instructions, share);
+  }
+  if (code.size == 0)
+    self->lack = "There is no disassembly: give the file itself, not only its debug file.";
+  else if (start + code.offset < end)
+    self->lack = "This version of capstone can't decode all of it; objdump -d shows the rest.";
+  return start + code.offset;
+}
+
+/* Returns: what turns a frame's offset into an address. */
+static guint64
+list_code (KpAnnotation *self, guint64 last_offset, guint64 *decoded_end)
+{
+  const KpElfFunction *function;
+  guint64 address, shift;
+
+  if (self->image == NULL || !kp_image_place (self->image, self->frame, &address)) {
+    g_clear_pointer (&self->image, kp_image_free);
+    self->lack = self->frame->layer == KP_LAYER_GUEST_KERNEL
+                     ? "Its file wasn't found: give --guestvmlinux, or for a module --symfs."
+                 : self->frame->layer == KP_LAYER_HOST_KERNEL
+                     ? "Its file wasn't found: give --vmlinux, or for a module --symfs."
+                     : "Its file wasn't found: give the recorded system's root with --symfs.";
+    return 0;
+  }
+  shift = address - self->frame->offset;
+  function = kp_image_find_function (self->image, address);
+  *decoded_end =
+      disassemble (self, self->frame->function_offset + shift,
+                   function != NULL ? function->start + function->size : last_offset + shift + 1);
+  return shift;
+}
+
+/* Both are sorted. What lies beyond the decoded code gets entries of its own. */
+static void
+add_samples (GArray *instructions, const GArray *samples, guint64 shift, guint64 decoded_end)
+{
+  guint index = 0;
+
+  for (guint i = 0; i < samples->len; i++) {
+    const KpInstructionShare *sample = &g_array_index (samples, KpInstructionShare, i);
+    const KpInstructionShare place = { .address = sample->address + shift };
+    KpInstructionShare *target;
+
+    if (instructions->len == 0 ||
+        (place.address >= decoded_end &&
+         g_array_index (instructions, KpInstructionShare, instructions->len - 1).address !=
+             place.address))
+      g_array_append_val (instructions, place);
+    while (index + 1 < instructions->len &&
+           g_array_index (instructions, KpInstructionShare, index + 1).address <= place.address)
+      index++;
+    target = &g_array_index (instructions, KpInstructionShare, index);
+    kp_amount_merge (&target->self, sample->self);
+    kp_amount_merge (&target->total, sample->total);
+  }
+}
+
+static int
+compare_lines (gconstpointer left, gconstpointer right)
+{
+  const KpSourcePlace *a = &((const KpLineShare *) left)->place;
+  const KpSourcePlace *b = &((const KpLineShare *) right)->place;
+  const int order = g_strcmp0 (a->path, b->path);
+
+  return order != 0 ? order : (a->line > b->line) - (a->line < b->line);
+}
+
+static void
+add_to_line (GArray *lines, const KpInstructionShare *instruction)
+{
+  const KpLineShare blank = { instruction->place };
+  guint index = lines->len;
+
+  while (index > 0 && compare_lines (&g_array_index (lines, KpLineShare, index - 1), &blank) > 0)
+    index--;
+  if (index == 0 || compare_lines (&g_array_index (lines, KpLineShare, index - 1), &blank) != 0)
+    g_array_insert_val (lines, index++, blank);
+  kp_amount_merge (&g_array_index (lines, KpLineShare, index - 1).self, instruction->self);
+  kp_amount_merge (&g_array_index (lines, KpLineShare, index - 1).total, instruction->total);
+}
+
+static void
+find_lines (KpAnnotation *self)
+{
+  for (guint i = 0; i < self->instructions->len; i++) {
+    KpInstructionShare *share = &g_array_index (self->instructions, KpInstructionShare, i);
+    KpSourceLevel levels[KP_SOURCE_MAX_LEVELS];
+    const guint n_levels = kp_image_find_source (self->image, share->address, levels);
+
+    if (n_levels == 0 || levels[0].path == NULL)
+      continue;
+    share->place = (KpSourcePlace){ levels[0].path, levels[0].line };
+    share->inner = levels[n_levels - 1];
+    add_to_line (self->lines, share);
+  }
+  if (self->lines->len == 0 && self->lack == NULL)
+    self->lack = "There are no source lines: install its debug file, or set DEBUGINFOD_URLS.";
+}
+
+static GStrv
+read_source (const char *root, const char *path)
+{
+  g_autofree char *in_root = g_build_filename (root, path, NULL);
+  kp_autofd int fd = kp_file_open_regular (in_root, NULL);
+  g_autoptr (GBytes) bytes = NULL;
+  g_autofree char *text = NULL;
+
+  if (fd < 0)
+    fd = kp_file_open_regular (path, NULL);
+  bytes = fd >= 0 ? kp_io_read_to_end (fd, MAX_SOURCE_SIZE, NULL) : NULL;
+  if (bytes != NULL)
+    text = g_strndup (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+  return g_strsplit (text != NULL ? text : "", "\n", -1);
+}
+
+static void
+read_lines (GArray *lines, const char *root)
+{
+  g_auto (GStrv) texts = NULL;
+  const char *path = NULL;
+  guint n_texts = 0;
+
+  for (guint i = 0; i < lines->len; i++) {
+    KpLineShare *line = &g_array_index (lines, KpLineShare, i);
+
+    if (g_strcmp0 (path, line->place.path) != 0) {
+      path = line->place.path;
+      g_strfreev (texts);
+      texts = read_source (root, path);
+      n_texts = g_strv_length (texts);
+    }
+    if (line->place.line > 0 && line->place.line <= n_texts)
+      line->text = g_strchomp (g_strdup (texts[line->place.line - 1]));
+  }
+}
+
+void
+kp_listing_fill (KpAnnotation *annotation, const char *root)
+{
+  g_autoptr (GArray) samples = g_array_copy (annotation->instructions);
+  guint64 shift, decoded_end = 0;
+
+  g_array_set_size (annotation->instructions, 0);
+  g_array_sort (samples, compare_addresses);
+  shift =
+      list_code (annotation, g_array_index (samples, KpInstructionShare, samples->len - 1).address,
+                 &decoded_end);
+  add_samples (annotation->instructions, samples, shift, decoded_end);
+  if (annotation->image != NULL)
+    find_lines (annotation);
+  read_lines (annotation->lines, root);
+}

@@ -1,0 +1,25 @@
+/* Fetches files by build ID from the servers in DEBUGINFOD_URLS, through libdebuginfod's cache. */
+#pragma once
+
+#include "src/symbols/elf-file.h"
+
+typedef struct _KpDownloader KpDownloader;
+
+typedef enum {
+  KP_DOWNLOAD_PROGRAM,
+  KP_DOWNLOAD_DEBUG_FILE,
+} KpDownloadKind;
+
+/* Called while bytes arrive. A NULL @name ends the download. */
+typedef void (*KpDownloadProgress) (const char *name, guint64 done, guint64 total);
+
+/* @progress: (nullable). Returns: (nullable): NULL unless the user has named servers. */
+KpDownloader *kp_downloader_new (KpDownloadProgress progress);
+void kp_downloader_free (KpDownloader *self);
+
+/* @name: for the progress only. Returns: (nullable) */
+KpElfFile *kp_downloader_fetch (KpDownloader *self, KpDownloadKind kind, const char *name,
+                                const char *build_id);
+
+/* Returns: (nullable): why the servers are no longer asked. */
+const char *kp_downloader_get_failure (const KpDownloader *self);

@@ -1,0 +1,195 @@
+#include "src/naming/image.h"
+
+#include "src/profile/facts.h"
+#include "src/symbols/build-id.h"
+#include "src/symbols/kernel-names.h"
+#include "src/symbols/module-layout.h"
+#include "src/symbols/vmlinux.h"
+
+typedef enum {
+  KIND_PROGRAM,
+  KIND_KERNEL,
+  KIND_MODULE,
+} Kind;
+
+struct _KpImage {
+  KpFinder *finder;
+  Kind kind;
+  char *path; /* NULL for a guest's program: its paths mean nothing here. */
+  char *build_id;
+  KpElfFile *program; /* At least one of the two is set. */
+  KpElfFile *debug;
+  guint64 origin;       /* What a frame's offsets count from. */
+  guint64 certain_size; /* How far that is known to hold. */
+
+  /* Made when first needed. */
+  KpElfSymbols *symbols;
+  KpSourceMap *source;
+  gboolean has_sought_source;
+};
+
+static KpElfFile *
+get_fullest (const KpImage *self)
+{
+  return self->debug != NULL ? self->debug : self->program;
+}
+
+static void
+open_program (KpImage *self)
+{
+  if (self->build_id != NULL) {
+    self->program = kp_finder_find_program (self->finder, self->path, self->build_id, FALSE);
+  } else if (self->path != NULL) {
+    g_autofree char *path = g_strconcat (kp_finder_get_root (self->finder), self->path, NULL);
+
+    self->program = kp_elf_file_new_for_path (path);
+    if (self->program != NULL && kp_elf_file_get_build_id (self->program) != NULL)
+      g_clear_pointer (&self->program, kp_elf_file_unref);
+  }
+  if (self->program == NULL || !kp_elf_file_has_dwarf (self->program))
+    self->debug =
+        kp_finder_find_debug_file (self->finder, self->program, self->path, self->build_id);
+}
+
+static gboolean
+open_kernel (KpImage *self, KpElfFile *given, const char *release, const char *origin)
+{
+  if (given != NULL && (self->build_id == NULL ||
+                        kp_build_ids_match (kp_elf_file_get_build_id (given), self->build_id)))
+    self->program = kp_elf_file_ref (given);
+  else if (self->build_id != NULL)
+    self->program = kp_finder_find_vmlinux (self->finder, release, self->build_id);
+  return self->program != NULL &&
+         kp_vmlinux_find (self->program, origin != NULL ? origin : "_text", &self->origin);
+}
+
+static gboolean
+open_module (KpImage *self, const char *release, const char *section)
+{
+  KpElfFile **files[] = { &self->program, &self->debug };
+  GElf_Shdr header;
+
+  self->program = kp_finder_find_module (self->finder, self->path, release, self->build_id);
+  if (self->build_id != NULL && (self->program == NULL || !kp_elf_file_has_dwarf (self->program)))
+    self->debug = kp_finder_find_module_debug_file (self->finder, self->path, self->build_id);
+
+  self->origin = KP_MODULE_BASE;
+  self->certain_size = 0;
+  for (gsize i = 0; i < G_N_ELEMENTS (files); i++) {
+    const guint64 certain_size = *files[i] != NULL ? kp_module_lay_out (*files[i]) : 0;
+
+    self->certain_size = MAX (self->certain_size, certain_size);
+  }
+  if (section == NULL || get_fullest (self) == NULL)
+    return TRUE;
+  if (!kp_elf_file_find_section (get_fullest (self), section, &header))
+    return FALSE;
+  self->origin = header.sh_addr;
+  self->certain_size = header.sh_size;
+  return TRUE;
+}
+
+KpImage *
+kp_image_open (KpSources *sources, const KpProfile *profile, const KpFrame *frame)
+{
+  const KpMapping *mapping = &frame->mapping;
+  const char *release = kp_profile_get_fact (
+      profile, kp_layer_is_guest (frame->layer) ? KP_FACT_GUEST_KERNEL : KP_FACT_HOST_KERNEL);
+  g_autoptr (KpImage) self = NULL;
+  gboolean is_usable = TRUE;
+
+  if (mapping->path == NULL || g_strcmp0 (mapping->section, KP_SECTION_UNREAD_FILE) == 0)
+    return NULL;
+  self = g_new (KpImage, 1);
+  *self = (KpImage){
+    .finder = sources->finder,
+    .path = frame->layer != KP_LAYER_GUEST_USER ? g_strdup (mapping->path) : NULL,
+    .build_id = g_strdup (mapping->build_id),
+    .certain_size = G_MAXUINT64,
+  };
+  if (!kp_layer_is_kernel (frame->layer)) {
+    self->kind = KIND_PROGRAM;
+    open_program (self);
+  } else if (g_str_equal (mapping->path, KP_KERNEL_PATH)) {
+    self->kind = KIND_KERNEL;
+    is_usable = open_kernel (self, kp_sources_get_kernel (sources, frame->layer)->vmlinux, release,
+                             mapping->section);
+  } else if (!kp_kernel_name_is_pseudo_module (mapping->path)) {
+    self->kind = KIND_MODULE;
+    is_usable = open_module (self, release, mapping->section);
+  }
+  return is_usable && get_fullest (self) != NULL ? g_steal_pointer (&self) : NULL;
+}
+
+void
+kp_image_free (KpImage *self)
+{
+  if (self == NULL)
+    return;
+  kp_source_map_free (self->source);
+  kp_elf_symbols_free (self->symbols);
+  kp_elf_file_unref (self->program);
+  kp_elf_file_unref (self->debug);
+  g_free (self->path);
+  g_free (self->build_id);
+  g_free (self);
+}
+
+guint
+kp_image_get_machine (const KpImage *self)
+{
+  return kp_elf_file_get_header (get_fullest (self))->e_machine;
+}
+
+const KpElfFunction *
+kp_image_find_function (KpImage *self, guint64 address)
+{
+  if (self->symbols == NULL)
+    self->symbols = kp_elf_symbols_load (self->program, self->debug);
+  return kp_elf_symbols_lookup (self->symbols, address);
+}
+
+/* Whether the files have the function that the recording saw, and in the same place. */
+static gboolean
+agrees_with (KpImage *self, const KpFrame *frame)
+{
+  const KpElfFunction *function = kp_image_find_function (self, self->origin + frame->offset);
+
+  return function != NULL && function->start == self->origin + frame->function_offset &&
+         g_str_equal (function->name, frame->name);
+}
+
+gboolean
+kp_image_place (KpImage *self, const KpFrame *frame, guint64 *address)
+{
+  const gboolean is_within_reach = frame->offset < self->certain_size;
+
+  *address = self->origin + frame->offset;
+  /* /proc/PID/stack gives a name, and no address. */
+  if (self->kind != KIND_PROGRAM && frame->name != NULL && frame->offset == 0)
+    return agrees_with (self, frame);
+  if (frame->name == NULL)
+    return is_within_reach && (self->build_id != NULL || self->kind == KIND_MODULE);
+  /* Without a module list, offsets count from the first symbol, which may not be the start. */
+  if (self->build_id != NULL && (self->kind != KIND_MODULE || frame->mapping.section != NULL))
+    return is_within_reach;
+  return agrees_with (self, frame);
+}
+
+guint
+kp_image_find_source (KpImage *self, guint64 address, KpSourceLevel levels[KP_SOURCE_MAX_LEVELS])
+{
+  if (!self->has_sought_source && kp_elf_file_has_dwarf (get_fullest (self)))
+    self->source =
+        kp_source_map_new (get_fullest (self), kp_finder_find_shared_dwarf, self->finder);
+  self->has_sought_source = TRUE;
+  return self->source != NULL ? kp_source_map_lookup (self->source, address, levels) : 0;
+}
+
+KpCursor
+kp_image_read_code (KpImage *self, guint64 address)
+{
+  if (self->program == NULL && self->kind == KIND_PROGRAM)
+    self->program = kp_finder_find_program (self->finder, self->path, self->build_id, TRUE);
+  return self->program != NULL ? kp_elf_file_get_bytes (self->program, address) : kp_cursor ("", 0);
+}

@@ -1,0 +1,76 @@
+#include "src/naming/late-list.h"
+
+/* Code that was generated or loaded later is in no list, so a few frames may miss. */
+#define POOR_FIT_DIVISOR 5
+
+static gboolean
+is_candidate (const KpFrame *frame)
+{
+  if (!kp_frame_is_nameless (frame))
+    return FALSE;
+  return frame->mapping.path == NULL ? frame->offset != 0 && frame->mapping.boot == 0
+                                     : g_str_equal (frame->mapping.path, KP_KERNEL_PATH);
+}
+
+gboolean
+kp_late_list_name (const KpKallsyms *list, KpFrame *frame)
+{
+  const gboolean is_placed = frame->mapping.path != NULL;
+  KpFrame found;
+
+  if (!is_candidate (frame))
+    return FALSE;
+  found = kp_kallsyms_locate (list, frame->layer,
+                              frame->offset + (is_placed ? kp_kallsyms_get_origin (list) : 0));
+  if (found.name == NULL || (is_placed && found.function_offset != frame->function_offset))
+    return FALSE;
+  if (is_placed)
+    frame->name = found.name;
+  else
+    *frame = found;
+  return TRUE;
+}
+
+static gboolean
+has_gap (const KpProfile *profile, const char *id)
+{
+  const GArray *gaps = kp_profile_get_gaps (profile);
+
+  for (guint i = 0; i < gaps->len; i++)
+    if (g_str_equal (g_array_index (gaps, KpGap, i).id, id))
+      return TRUE;
+  return FALSE;
+}
+
+const KpKallsyms *
+kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer)
+{
+  const KpKernelFiles *files = kp_sources_get_kernel (sources, layer);
+  const KpStackTable *stacks = kp_profile_get_stacks (profile);
+  const char *gap_id = kp_kernel_mismatch_gap_id (layer);
+  g_autofree char *summary = NULL;
+  guint n_frames = 0, n_missed = 0;
+
+  if (files->list == NULL || has_gap (profile, gap_id))
+    return NULL;
+  for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++) {
+    KpFrame frame = *kp_stack_table_get_frame (stacks, id);
+
+    /* Where the recording had names, what it left nameless is no test of the list. */
+    if (frame.kind != KP_FRAME_CODE || frame.layer != layer)
+      continue;
+    if (frame.name != NULL)
+      return NULL;
+    n_frames += is_candidate (&frame);
+    n_missed += is_candidate (&frame) && !kp_late_list_name (files->list, &frame);
+  }
+  if (n_missed <= n_frames / POOR_FIT_DIVISOR)
+    return files->list;
+
+  summary = g_strdup_printf ("%s is not used: it misses %u of %u addresses, so it is of another "
+                             "kernel or boot",
+                             files->list_option, n_missed, n_frames);
+  kp_profile_set_gap (
+      profile, &(KpGap){ gap_id, summary, "Copy /proc/kallsyms before that system reboots" });
+  return NULL;
+}

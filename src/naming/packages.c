@@ -1,0 +1,169 @@
+#include "src/naming/packages.h"
+
+#include <string.h>
+
+#include "src/base/fd.h"
+#include "src/base/file.h"
+#include "src/base/io.h"
+#include "src/symbols/build-id.h"
+#include "src/symbols/elf-file.h"
+
+#define MAX_LIST_SIZE (64 << 20)
+#define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-.:_"
+
+typedef enum {
+  FAMILY_UBUNTU, /* Ahead of Debian, which it says it is like. */
+  FAMILY_DEBIAN,
+  FAMILY_FEDORA,
+  FAMILY_SUSE,
+  FAMILY_OTHER,
+} Family;
+
+static const struct {
+  const char *id;
+  const char *hint;
+} families[] = {
+  [FAMILY_UBUNTU] = { "ubuntu", "Install its debug package, from Ubuntu's ddebs archive" },
+  [FAMILY_DEBIAN] = { "debian",
+                      "Install its debug package; -dbgsym ones are in Debian's debug archive" },
+  [FAMILY_FEDORA] = { "fedora", "Install its debug package" },
+  [FAMILY_SUSE] = { "suse", "Install its debug package" },
+  [FAMILY_OTHER] = { NULL, "Install its debug file" },
+};
+
+struct _KpPackages {
+  char *root;
+  Family family;
+};
+
+/* Returns: (nullable): the file, with a newline ahead of its first line too. */
+static char *
+read_lines (const char *folder, const char *name)
+{
+  g_autofree char *path = g_strconcat (folder, "/", name, NULL);
+  kp_autofd int fd = kp_file_open_regular (path, NULL);
+  g_autoptr (GBytes) bytes = fd >= 0 ? kp_io_read_to_end (fd, MAX_LIST_SIZE, NULL) : NULL;
+
+  if (bytes == NULL || g_bytes_get_size (bytes) == 0)
+    return NULL;
+  return g_strdup_printf ("\n%.*s", (int) g_bytes_get_size (bytes),
+                          (const char *) g_bytes_get_data (bytes, NULL));
+}
+
+static Family
+identify (const char *root)
+{
+  g_autofree char *text = read_lines (root, "etc/os-release");
+  Family family = 0;
+
+  if (text == NULL)
+    text = read_lines (root, "usr/lib/os-release");
+  for (; family < FAMILY_OTHER; family++) {
+    g_autofree char *pattern = g_strdup_printf ("\nID(_LIKE)?=.*\\b%s\\b", families[family].id);
+
+    if (text != NULL && g_regex_match_simple (pattern, text, G_REGEX_RAW, 0))
+      break;
+  }
+  return family;
+}
+
+KpPackages *
+kp_packages_new (const char *root)
+{
+  KpPackages *self = g_new (KpPackages, 1);
+
+  *self = (KpPackages){ g_strdup (root), identify (root) };
+  return self;
+}
+
+void
+kp_packages_free (KpPackages *self)
+{
+  if (self == NULL)
+    return;
+  g_free (self->root);
+  g_free (self);
+}
+
+const char *
+kp_packages_get_hint (const KpPackages *self)
+{
+  return families[self->family].hint;
+}
+
+static gboolean
+is_plain_word (const char *text)
+{
+  return text != NULL && g_ascii_isalnum (text[0]) && text[strspn (text, WORD_CHARACTERS)] == '\0';
+}
+
+/* Returns: (nullable): such as "libc6". dpkg may know a file in /usr/lib as one in /lib. */
+static char *
+find_dpkg_owner (const char *root, const char *path)
+{
+  g_autofree char *folder = g_strconcat (root, "/var/lib/dpkg/info", NULL);
+  g_autofree char *line = g_strconcat ("\n", path, "\n", NULL);
+  g_autofree char *unmerged =
+      g_strconcat ("\n", path + (g_str_has_prefix (path, "/usr/") ? 4 : 0), "\n", NULL);
+  g_autoptr (GDir) lists = g_dir_open (folder, 0, NULL);
+  const char *name;
+
+  while (lists != NULL && (name = g_dir_read_name (lists)) != NULL) {
+    g_autofree char *list = g_str_has_suffix (name, ".list") ? read_lines (folder, name) : NULL;
+
+    if (list != NULL && (strstr (list, line) != NULL || strstr (list, unmerged) != NULL))
+      return g_strndup (name, MIN (strcspn (name, ":"), strlen (name) - strlen (".list")));
+  }
+  return NULL;
+}
+
+/* dpkg speaks of the build that is installed, which an upgrade may have replaced. */
+static char *
+advise_apt (const KpPackages *self, const char *path, const char *build_id)
+{
+  g_autofree char *installed_path = g_strconcat (self->root, path, NULL);
+  g_autoptr (KpElfFile) installed = kp_elf_file_new_if_built_as (installed_path, build_id);
+  g_autofree char *package = installed != NULL ? find_dpkg_owner (self->root, path) : NULL;
+
+  if (!is_plain_word (package))
+    return NULL;
+  return g_strdup_printf ("sudo apt install %s-%s", package,
+                          g_str_equal (package, "libc6") ? "dbg" : "dbgsym");
+}
+
+char *
+kp_packages_advise_for_program (const KpPackages *self, const char *path, const char *build_id)
+{
+  if (!kp_build_id_is_valid (build_id))
+    return NULL;
+  switch (self->family) {
+  case FAMILY_UBUNTU:
+  case FAMILY_DEBIAN:
+    return advise_apt (self, path, build_id);
+  case FAMILY_FEDORA:
+    return g_strdup_printf ("sudo dnf --enablerepo='*debug*' install 'debuginfo(build-id) = %s'",
+                            build_id);
+  case FAMILY_SUSE:
+    return g_strdup_printf ("sudo zypper --plus-content debug install -C 'debuginfo(build-id)=%s'",
+                            build_id);
+  default:
+    return NULL;
+  }
+}
+
+char *
+kp_packages_advise_for_kernel (const KpPackages *self, const char *release)
+{
+  if (!is_plain_word (release))
+    return NULL;
+  switch (self->family) {
+  case FAMILY_UBUNTU:
+    return g_strdup_printf ("sudo apt install linux-image-%s-dbgsym", release);
+  case FAMILY_DEBIAN:
+    return g_strdup_printf ("sudo apt install linux-image-%s-dbg", release);
+  case FAMILY_FEDORA:
+    return g_strdup_printf ("sudo dnf debuginfo-install kernel-%s", release);
+  default:
+    return NULL;
+  }
+}

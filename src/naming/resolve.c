@@ -1,0 +1,184 @@
+#include "src/naming/resolve.h"
+
+#include "src/naming/advice.h"
+#include "src/naming/image.h"
+#include "src/naming/late-list.h"
+#include "src/symbols/build-id.h"
+
+/* A guest can make up files without end, and each may cost a search or a download. */
+#define MAX_IMAGES 1024
+
+typedef struct {
+  KpProfile *profile;
+  KpSources *sources;
+  KpResolveDepth depth;
+  const KpKallsyms *lists[KP_N_LAYERS];
+  GHashTable *images; /* A copy of a mapping's first frame to its KpImage, or to NULL. */
+  KpStackTable *stacks;
+  GArray *frames; /* The new KpFrameIds, those of each old frame together. */
+  GArray *starts; /* For each old frame and the end, a guint: its place in @frames. */
+} Resolver;
+
+static gboolean
+mappings_equal (gconstpointer left, gconstpointer right)
+{
+  return kp_frames_share_file (left, right) &&
+         g_strcmp0 (((const KpFrame *) left)->mapping.section,
+                    ((const KpFrame *) right)->mapping.section) == 0;
+}
+
+static KpImage *
+get_image (Resolver *self, const KpFrame *frame)
+{
+  gpointer image = NULL;
+
+  if (frame->mapping.path != NULL &&
+      !g_hash_table_lookup_extended (self->images, frame, NULL, &image) &&
+      g_hash_table_size (self->images) < MAX_IMAGES) {
+    image = kp_image_open (self->sources, self->profile, frame);
+    g_hash_table_insert (self->images, g_memdup2 (frame, sizeof *frame), image);
+  }
+  return image;
+}
+
+static void
+emit (Resolver *self, const KpFrame *frame)
+{
+  const KpFrameId id = kp_stack_table_add_frame (self->stacks, frame);
+
+  g_array_append_val (self->frames, id);
+}
+
+static void
+emit_with_source (Resolver *self, KpImage *image, guint64 address, KpFrame frame)
+{
+  KpSourceLevel levels[KP_SOURCE_MAX_LEVELS];
+  const guint n_levels = kp_image_find_source (image, address, levels);
+
+  if (n_levels == 0)
+    emit (self, &frame);
+  for (guint i = 0; i < n_levels && (i == 0 || self->depth == KP_RESOLVE_INLINES); i++) {
+    frame.name = i > 0 ? levels[i].function : frame.name;
+    frame.source = (KpSourcePlace){ levels[i].path, levels[i].line, i };
+    emit (self, &frame);
+  }
+}
+
+static void
+resolve_frame (Resolver *self, KpFrame frame)
+{
+  const KpElfFunction *function;
+  KpImage *image = NULL;
+  guint64 address;
+
+  if (self->lists[frame.layer] != NULL)
+    kp_late_list_name (self->lists[frame.layer], &frame);
+  if (frame.kind == KP_FRAME_CODE && (frame.name == NULL || self->depth > KP_RESOLVE_NAMES))
+    image = get_image (self, &frame);
+  if (image == NULL || !kp_image_place (image, &frame, &address)) {
+    emit (self, &frame);
+    return;
+  }
+
+  if (frame.name == NULL && (function = kp_image_find_function (image, address)) != NULL) {
+    frame.name = function->name;
+    frame.function_offset = frame.offset - (address - function->start);
+  }
+  if (self->depth > KP_RESOLVE_NAMES)
+    emit_with_source (self, image, address, frame);
+  else
+    emit (self, &frame);
+}
+
+/* Returns: (transfer full): the new id of each old stack. */
+static KpStackId *
+rebuild_stacks (const Resolver *self, const KpStackTable *old)
+{
+  const guint n_stacks = kp_stack_table_count_stacks (old);
+  KpStackId *ids = g_new0 (KpStackId, n_stacks);
+
+  for (KpStackId id = KP_STACK_EMPTY + 1; id < n_stacks; id++) {
+    const guint *start = &g_array_index (self->starts, guint, kp_stack_table_get_leaf (old, id));
+    const KpStackId caller = ids[kp_stack_table_get_caller (old, id)];
+    guint end = start[1];
+
+    /* In a very deep stack, real frames have first call on the room. */
+    if (kp_stack_table_get_depth (self->stacks, caller) + KP_SOURCE_MAX_LEVELS >
+        KP_STACK_MAX_DEPTH / 2)
+      end = start[0] + (kp_stack_table_get_depth (self->stacks, caller) < KP_STACK_MAX_DEPTH);
+    ids[id] = caller;
+    for (guint i = start[0]; i < end; i++)
+      ids[id] =
+          kp_stack_table_push (self->stacks, ids[id], g_array_index (self->frames, KpFrameId, i));
+  }
+  return ids;
+}
+
+static void
+check_vmlinux (const Resolver *self, KpLayer layer)
+{
+  const KpKernelFiles *files = kp_sources_get_kernel (self->sources, layer);
+  const char *given = files->vmlinux != NULL ? kp_elf_file_get_build_id (files->vmlinux) : NULL;
+  g_autofree char *summary = NULL;
+  const char *recorded = NULL;
+
+  for (KpFrameId id = 0; given != NULL && id < kp_stack_table_count_frames (self->stacks); id++) {
+    const KpFrame *frame = kp_stack_table_get_frame (self->stacks, id);
+
+    if (frame->layer != layer || g_strcmp0 (frame->mapping.path, KP_KERNEL_PATH) != 0)
+      continue;
+    recorded = frame->mapping.build_id;
+    if (kp_build_ids_match (given, recorded))
+      return;
+  }
+  if (recorded == NULL)
+    return;
+  summary = g_strdup_printf ("%s is not used: it is another kernel's, with build ID %s, not %s",
+                             files->vmlinux_option, given, recorded);
+  kp_profile_set_gap (self->profile,
+                      &(KpGap){ kp_kernel_mismatch_gap_id (layer), summary,
+                                "Give the vmlinux of the kernel that was recorded" });
+}
+
+static void
+check_downloads (const Resolver *self)
+{
+  const char *failure =
+      kp_downloader_get_failure (kp_finder_get_downloader (self->sources->finder));
+  g_autofree char *summary = g_strconcat ("debuginfod gave no answer: ", failure, NULL);
+
+  if (failure != NULL)
+    kp_profile_set_gap (
+        self->profile,
+        &(KpGap){ "debuginfod", summary, "Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT" });
+}
+
+void
+kp_profile_resolve (KpProfile *profile, KpSources *sources, KpResolveDepth depth)
+{
+  static const KpLayer kernels[] = { KP_LAYER_HOST_KERNEL, KP_LAYER_GUEST_KERNEL };
+  const KpStackTable *old = kp_profile_get_stacks (profile);
+  g_autoptr (GHashTable) images = g_hash_table_new_full (kp_frame_hash_file, mappings_equal, g_free,
+                                                         (GDestroyNotify) kp_image_free);
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrameId));
+  g_autoptr (GArray) starts = g_array_new (FALSE, FALSE, sizeof (guint));
+  Resolver self = {
+    profile, sources, depth, { NULL }, images, kp_stack_table_new (), frames, starts
+  };
+  g_autofree KpStackId *ids = NULL;
+
+  for (gsize i = 0; i < G_N_ELEMENTS (kernels); i++)
+    self.lists[kernels[i]] = kp_late_list_choose (profile, sources, kernels[i]);
+  for (KpFrameId id = 0; id < kp_stack_table_count_frames (old); id++) {
+    g_array_append_val (starts, frames->len);
+    resolve_frame (&self, *kp_stack_table_get_frame (old, id));
+  }
+  g_array_append_val (starts, frames->len);
+  ids = rebuild_stacks (&self, old);
+  kp_profile_replace_stacks (profile, self.stacks, ids);
+
+  for (gsize i = 0; i < G_N_ELEMENTS (kernels); i++)
+    check_vmlinux (&self, kernels[i]);
+  check_downloads (&self);
+  kp_advise_on_names (profile, sources);
+}

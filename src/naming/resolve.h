@@ -1,0 +1,14 @@
+/* Improves a profile with the files that are at hand when it is read. */
+#pragma once
+
+#include "src/naming/sources.h"
+#include "src/profile/profile.h"
+
+typedef enum {
+  KP_RESOLVE_NAMES,   /* For nameless frames only, which is quick. */
+  KP_RESOLVE_LINES,   /* Source lines too, each in the function that was really called. */
+  KP_RESOLVE_INLINES, /* And a frame for each inlined call. */
+} KpResolveDepth;
+
+/* Renumbers @profile's frames and stacks. What stays nameless gets advice. */
+void kp_profile_resolve (KpProfile *profile, KpSources *sources, KpResolveDepth depth);

@@ -1,0 +1,51 @@
+/* Everything that can name a saved profile's code: the user's files, and what can be found. */
+#pragma once
+
+#include "src/naming/finder.h"
+#include "src/symbols/kallsyms.h"
+
+/* Any may be NULL. */
+typedef struct {
+  char *kallsyms; /* Or a System.map. */
+  char *modules;
+  char *vmlinux;
+} KpKernelPaths;
+
+typedef struct {
+  char *symfs;
+  KpKernelPaths host;
+  KpKernelPaths guest;
+} KpSymbolPaths;
+
+typedef struct {
+  const char *list_option; /* As messages spell them. */
+  const char *vmlinux_option;
+  KpKallsyms *list;   /* (nullable) */
+  KpElfFile *vmlinux; /* (nullable) */
+} KpKernelFiles;
+
+typedef struct {
+  KpFinder *finder;
+  KpKernelFiles host;
+  KpKernelFiles guest;
+} KpSources;
+
+void kp_symbol_paths_clear (KpSymbolPaths *self);
+
+/* Fails if one of the user's files can't be read, or is of the wrong kind. */
+KpSources *kp_sources_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error);
+void kp_sources_free (KpSources *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSources, kp_sources_free)
+
+static inline const KpKernelFiles *
+kp_sources_get_kernel (const KpSources *self, KpLayer layer)
+{
+  return kp_layer_is_guest (layer) ? &self->guest : &self->host;
+}
+
+/* Returns: the id of the gap which says that the user's files are another kernel's. */
+static inline const char *
+kp_kernel_mismatch_gap_id (KpLayer layer)
+{
+  return kp_layer_is_guest (layer) ? "guest-kernel-mismatch" : "kernel-mismatch";
+}

@@ -1,0 +1,193 @@
+#include "src/perfdata/import.h"
+
+#include "src/base/time.h"
+#include "src/perfdata/kernel.h"
+#include "src/perfdata/summary.h"
+#include "src/perfdata/tasks.h"
+#include "src/profile/facts.h"
+#include "src/unwind/flat-stack.h"
+#include "src/unwind/kernel-chain.h"
+
+typedef struct {
+  const char *wanted_event;
+  KpSources *sources;
+  KpPerfHeader *header;
+  KpProfile *profile;
+  KpPerfKernel *host;
+  KpPerfKernel *guest;
+  GArray *frames;
+  guint64 start_ns;
+  KpPerfTally tally;
+
+  /* A pipe says what its machine is only as it goes, so these wait for the first record. */
+  const KpArch *arch;
+  KpPerfTasks *tasks;
+} Importer;
+
+static void
+importer_clear (Importer *self)
+{
+  kp_perf_tasks_free (self->tasks);
+  kp_perf_kernel_free (self->guest);
+  kp_perf_kernel_free (self->host);
+  kp_perf_header_free (self->header);
+  g_array_unref (self->frames);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Importer, importer_clear)
+
+static void
+begin (Importer *self, const KpPerfEvent *event)
+{
+  const char *arch = kp_perf_header_get_text (self->header, KP_PERF_FEATURE_ARCH);
+
+  /* An unfinished file has lost its machine's name. */
+  self->arch =
+      arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user);
+  self->tasks = kp_perf_tasks_new (self->arch, self->header, self->sources->finder, self->profile);
+  kp_profile_set_fact (self->profile, KP_FACT_HOST_ARCH, arch);
+  kp_profile_set_fact (self->profile, KP_FACT_HOST_KERNEL,
+                       kp_perf_header_get_text (self->header, KP_PERF_FEATURE_RELEASE));
+  kp_profile_set_fact (self->profile, KP_FACT_NAME,
+                       kp_perf_header_get_text (self->header, KP_PERF_FEATURE_HOSTNAME));
+}
+
+static void
+add_guest_frames (Importer *self, guint64 ip_gva)
+{
+  kp_flat_stack_append (self->frames, ip_gva);
+  if (kp_gva_is_kernel (ip_gva))
+    g_array_index (self->frames, KpFrame, self->frames->len - 1) =
+        kp_perf_kernel_locate (self->guest, ip_gva);
+}
+
+static void
+add_user_frames (Importer *self, const KpPerfEvent *event, const KpPerfRecord *sample)
+{
+  KpUserUnwinder *unwinder = kp_perf_tasks_get_unwinder (self->tasks, sample->pid);
+  guint64 addresses[PERF_MAX_STACK_DEPTH];
+  const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_USER, addresses);
+  KpStackEnd end;
+  KpRegs regs;
+
+  if (n_addresses <= 1 && sample->sample.user_stack.data != NULL &&
+      kp_perf_sample_get_regs (sample, event->attr.sample_regs_user, self->arch, &regs)) {
+    KpStackCopy copy = { regs.values[self->arch->sp_reg], sample->sample.user_stack };
+
+    /* Some of the kernel's threads belong to a process, but never run its code. */
+    if (regs.pc == 0)
+      return;
+    end = kp_user_unwinder_walk (unwinder, &regs, kp_stack_copy_read_word, &copy, self->frames);
+  } else if (n_addresses > 0) {
+    end = kp_user_unwinder_name_chain (unwinder, addresses, n_addresses, self->frames);
+  } else if (kp_perf_record_get_mode (sample) != PERF_RECORD_MISC_KERNEL) {
+    kp_user_unwinder_name_chain (unwinder, &sample->sample.ip, 1, self->frames);
+    end = self->frames->len > 0 ? KP_STACK_NOT_UNWOUND : KP_STACK_BAD_ADDRESS;
+  } else {
+    return;
+  }
+  kp_stack_end_segment (self->frames, 0, KP_LAYER_HOST_USER, end);
+}
+
+static void
+add_kernel_frames (Importer *self, const KpPerfRecord *sample)
+{
+  guint64 addresses[PERF_MAX_STACK_DEPTH];
+  const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_KERNEL, addresses);
+  const guint first = self->frames->len;
+  KpStackEnd end = KP_STACK_NOT_UNWOUND;
+
+  if (n_addresses > 0) {
+    const KpKernelNames names = { self->arch, kp_perf_kernel_locate, self->host,
+                                  kp_perf_kernel_has_names (self->host) };
+
+    end = kp_kernel_chain_name (&names, addresses, n_addresses, self->frames);
+  } else if (kp_perf_record_get_mode (sample) == PERF_RECORD_MISC_KERNEL) {
+    const KpFrame leaf = kp_perf_kernel_locate (self->host, sample->sample.ip);
+
+    g_array_append_val (self->frames, leaf);
+  } else {
+    return;
+  }
+  kp_stack_end_segment (self->frames, first, KP_LAYER_HOST_KERNEL, end);
+}
+
+static guint64
+get_period (const KpPerfEvent *event, const KpPerfRecord *sample)
+{
+  if (sample->sample.period > 0)
+    return MIN (sample->sample.period, G_MAXUINT64 >> 24);
+  if (!event->attr.freq)
+    return CLAMP (event->attr.sample_period, 1, G_MAXUINT64 >> 24);
+  return kp_perf_event_is_clock (event)
+             ? KP_NS_PER_S / CLAMP (event->attr.sample_freq, 1, KP_NS_PER_S)
+             : 1;
+}
+
+static void
+take_sample (Importer *self, const KpPerfEvent *source, const KpPerfRecord *sample)
+{
+  KpEvent event = { .kind = KP_EVENT_CPU, .count = 1, .cpu = sample->cpu };
+
+  self->tally.n_samples[source->index]++;
+  if (!kp_perf_event_is_called (source, self->wanted_event))
+    return;
+  if (kp_profile_get_events (self->profile)->len == 0)
+    self->start_ns = sample->time_ns;
+
+  g_array_set_size (self->frames, 0);
+  if (kp_perf_sample_is_in_guest (sample)) {
+    add_guest_frames (self, sample->sample.ip);
+  } else {
+    add_user_frames (self, source, sample);
+    add_kernel_frames (self, sample);
+  }
+  event.stack = kp_stack_table_add (kp_profile_get_stacks (self->profile),
+                                    (const KpFrame *) self->frames->data, self->frames->len);
+  event.thread_id = kp_perf_tasks_get_thread_id (self->tasks, sample);
+  event.time_ns = MIN (MAX (sample->time_ns, self->start_ns) - self->start_ns, G_MAXINT64);
+  event.weight_ns = get_period (source, sample);
+  kp_profile_add_event (self->profile, &event);
+  kp_profile_extend_to (self->profile, event.time_ns + 1);
+}
+
+static void
+take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record)
+{
+  Importer *self = data;
+  const gboolean is_map = record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2;
+  const guint mode = kp_perf_record_get_mode (record);
+
+  if (self->arch == NULL)
+    begin (self, event);
+  if (record->type == PERF_RECORD_SAMPLE)
+    take_sample (self, event, record);
+  else if (record->type == PERF_RECORD_LOST)
+    self->tally.n_lost_records += record->n_lost;
+  else if (record->type == PERF_RECORD_LOST_SAMPLES)
+    self->tally.n_lost_samples += record->n_lost;
+  else if (is_map && mode == PERF_RECORD_MISC_GUEST_KERNEL)
+    kp_perf_kernel_note (self->guest, record);
+  else if ((is_map && mode == PERF_RECORD_MISC_KERNEL) || record->type == PERF_RECORD_KSYMBOL)
+    kp_perf_kernel_note (self->host, record);
+  else if (mode != PERF_RECORD_MISC_GUEST_USER || !is_map)
+    kp_perf_tasks_note (self->tasks, record);
+}
+
+KpProfile *
+kp_perf_data_import (GBytes *file, const char *event, KpSources *sources, GError **error)
+{
+  g_autoptr (KpProfile) profile = kp_profile_new ();
+  g_auto (Importer) self = { event, sources, kp_perf_header_new (), profile };
+
+  self.host = kp_perf_kernel_new (KP_LAYER_HOST_KERNEL, self.header, sources, profile);
+  self.guest = kp_perf_kernel_new (KP_LAYER_GUEST_KERNEL, self.header, sources, profile);
+  self.frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  if (!kp_perf_data_read (file, self.header, take_record, &self, &self.tally.damage, error))
+    return NULL;
+  if (self.tasks != NULL)
+    self.tally.n_unchecked_files = kp_perf_tasks_count_unchecked_files (self.tasks);
+  return kp_perf_summarise (profile, self.header, event, &self.tally, error)
+             ? g_steal_pointer (&profile)
+             : NULL;
+}

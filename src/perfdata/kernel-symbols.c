@@ -1,0 +1,148 @@
+#include "src/perfdata/kernel-symbols.h"
+
+#include <sys/utsname.h>
+
+#include "src/base/file.h"
+#include "src/profile/facts.h"
+#include "src/symbols/build-id.h"
+#include "src/symbols/vmlinux.h"
+
+#define PAGE_SIZE 4096
+/* An end that is further off is the first module, or the end of memory. */
+#define MAX_MEASURED_SIZE (128 << 20)
+
+static gboolean
+ends_at (const KpKernelSymbols *symbols, const char *mark, guint64 end)
+{
+  guint64 address;
+
+  return kp_kallsyms_find (symbols->list, mark, &address) && address + symbols->slide == end;
+}
+
+/* Sets the slide. perf records the kernel's end as _etext or, from Linux 6.9, as _edata. */
+static gboolean
+fit (KpKernelSymbols *symbols, const KpKernelPlace *place)
+{
+  guint64 anchor_address;
+
+  if (symbols->list == NULL || !kp_kallsyms_find (symbols->list, place->anchor, &anchor_address))
+    return FALSE;
+  symbols->slide = place->anchor_address - anchor_address;
+  return symbols->slide % PAGE_SIZE == 0 &&
+         (place->end - place->anchor_address > MAX_MEASURED_SIZE ||
+          ends_at (symbols, "_etext", place->end) || ends_at (symbols, "_edata", place->end));
+}
+
+/* @list: (transfer full) (nullable) */
+static gboolean
+try_list (KpKernelSymbols *symbols, KpKallsyms *list, const KpKernelPlace *place)
+{
+  *symbols = (KpKernelSymbols){ list, list };
+  if (fit (symbols, place))
+    return TRUE;
+  kp_kallsyms_free (list);
+  *symbols = (KpKernelSymbols){ NULL };
+  return FALSE;
+}
+
+static KpKallsyms *
+load_list (const char *path)
+{
+  g_autoptr (GBytes) text = path != NULL ? kp_file_load (path, NULL) : NULL;
+
+  return text != NULL ? kp_kallsyms_parse (text, NULL, NULL) : NULL;
+}
+
+static KpKallsyms *
+load_vmlinux (const KpElfFile *vmlinux)
+{
+  g_autoptr (KpKallsyms) list = kp_kallsyms_new ();
+
+  if (vmlinux == NULL || !kp_vmlinux_add_symbols (vmlinux, 0, list, NULL))
+    return NULL;
+  kp_kallsyms_seal (list);
+  return g_steal_pointer (&list);
+}
+
+static gboolean
+try_running_kernel (KpKernelSymbols *symbols, const KpKernelPlace *place, const char *release)
+{
+  g_autofree char *build_id = kp_build_id_from_notes_file ("/sys/kernel/notes");
+  struct utsname host;
+
+  if (place->build_id != NULL)
+    return kp_build_ids_match (build_id, place->build_id) &&
+           try_list (symbols, load_list ("/proc/kallsyms"), place);
+  /* With no build ID, it takes a size that can be checked. */
+  return place->end - place->anchor_address <= MAX_MEASURED_SIZE && uname (&host) == 0 &&
+         (release == NULL || g_str_equal (release, host.release)) &&
+         try_list (symbols, load_list ("/proc/kallsyms"), place);
+}
+
+static void
+reject (KpProfile *profile, KpLayer layer, const char *option)
+{
+  g_autofree char *summary = g_strdup_printf (
+      "%s is not used: it is another kernel's, whose code differs in size", option);
+
+  kp_profile_set_gap (profile, &(KpGap){ kp_kernel_mismatch_gap_id (layer), summary,
+                                         "Give the file of the kernel that was recorded" });
+}
+
+static gboolean
+try_given (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *place,
+           const KpKernelFiles *files, KpProfile *profile)
+{
+  *symbols = (KpKernelSymbols){ files->list };
+  if (fit (symbols, place))
+    return TRUE;
+  if (files->list != NULL)
+    reject (profile, layer, files->list_option);
+
+  /* A wrong build ID is reported once the profile is read. */
+  if (files->vmlinux == NULL ||
+      (place->build_id != NULL &&
+       !kp_build_ids_match (kp_elf_file_get_build_id (files->vmlinux), place->build_id)))
+    return FALSE;
+  if (try_list (symbols, load_vmlinux (files->vmlinux), place))
+    return TRUE;
+  reject (profile, layer, files->vmlinux_option);
+  return FALSE;
+}
+
+static void
+report_hidden (KpProfile *profile, KpLayer layer)
+{
+  if (kp_layer_is_guest (layer))
+    return;
+  kp_profile_set_gap (
+      profile,
+      &(KpGap){ "kernel-addresses",
+                "The recording doesn't say where the kernel lay, as when its addresses are hidden",
+                "Give that boot's /proc/kallsyms with --kallsyms, or record as root with "
+                "kernel.kptr_restrict below 2" });
+}
+
+KpKernelSymbols
+kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *sources,
+                        KpProfile *profile)
+{
+  const gboolean is_host = !kp_layer_is_guest (layer);
+  const char *release = is_host ? kp_profile_get_fact (profile, KP_FACT_HOST_KERNEL) : NULL;
+  g_autofree char *cached = kp_finder_locate_in_perf_cache (place->build_id, "kallsyms");
+  g_autoptr (KpElfFile) vmlinux = NULL;
+  KpKernelSymbols symbols = { NULL };
+
+  if (!kp_kernel_place_is_known (place)) {
+    report_hidden (profile, layer);
+    return symbols;
+  }
+  if (try_given (&symbols, layer, place, kp_sources_get_kernel (sources, layer), profile) ||
+      try_list (&symbols, load_list (cached), place) ||
+      (is_host && try_running_kernel (&symbols, place, release)))
+    return symbols;
+  if (place->build_id != NULL)
+    vmlinux = kp_finder_find_vmlinux (sources->finder, release, place->build_id);
+  try_list (&symbols, load_vmlinux (vmlinux), place);
+  return symbols;
+}

@@ -1,0 +1,20 @@
+/* A kernel that a perf.data recorded, the host's or a guest's: where it and its modules lay. */
+#pragma once
+
+#include "src/perfdata/kernel-symbols.h"
+
+typedef struct _KpPerfKernel KpPerfKernel;
+
+/* The arguments must outlive it. */
+KpPerfKernel *kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header, KpSources *sources,
+                                  KpProfile *profile);
+void kp_perf_kernel_free (KpPerfKernel *self);
+
+/* Takes its mappings, and PERF_RECORD_KSYMBOL. */
+void kp_perf_kernel_note (KpPerfKernel *self, const KpPerfRecord *record);
+
+/* The first call of either seeks symbols, and may add gaps to the profile. */
+gboolean kp_perf_kernel_has_names (KpPerfKernel *self);
+
+/* A KpLocateKernelCode. No order of the kernel and its modules is assumed. */
+KpFrame kp_perf_kernel_locate (gpointer self, guint64 address);

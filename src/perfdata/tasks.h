@@ -1,0 +1,26 @@
+/* The threads and processes of a perf.data, as its records tell of them. */
+#pragma once
+
+#include "src/naming/finder.h"
+#include "src/perfdata/header.h"
+#include "src/profile/profile.h"
+#include "src/unwind/user-unwinder.h"
+
+typedef struct _KpPerfTasks KpPerfTasks;
+
+/* The arguments must outlive it. */
+KpPerfTasks *kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, KpFinder *finder,
+                                KpProfile *profile);
+void kp_perf_tasks_free (KpPerfTasks *self);
+
+/* Takes forks, names and user mappings, in the order of time. */
+void kp_perf_tasks_note (KpPerfTasks *self, const KpPerfRecord *record);
+
+/* Returns: the id in the profile of @sample's thread, adding it if need be. */
+guint32 kp_perf_tasks_get_thread_id (KpPerfTasks *self, const KpPerfRecord *sample);
+
+/* Returns: (transfer none): valid until the next record is noted. */
+KpUserUnwinder *kp_perf_tasks_get_unwinder (KpPerfTasks *self, guint32 pid);
+
+/* Returns: how many files were read with no recorded build ID to check them by. */
+guint kp_perf_tasks_count_unchecked_files (const KpPerfTasks *self);

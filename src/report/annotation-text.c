@@ -1,0 +1,112 @@
+#include "src/base/text.h"
+#include "src/report/annotation.h"
+#include "src/report/layout.h"
+
+#define INSTRUCTION_WIDTH 36
+
+static void
+append_shares (const KpAnnotation *annotation, KpAmount self, KpAmount total, GString *out)
+{
+  const guint64 whole_ns = annotation->total.weight_ns;
+
+  g_string_append_printf (out, "%6s %6s  ",
+                          self.count > 0 ? kp_figure_share (self.weight_ns, whole_ns).text : "",
+                          total.count > 0 ? kp_figure_share (total.weight_ns, whole_ns).text : "");
+}
+
+static void
+append_escaped (const char *raw, GString *out)
+{
+  g_auto (GStrv) pieces = g_strsplit (raw, "\t", -1);
+  g_autofree char *spaced = g_strjoinv ("    ", pieces);
+  g_autofree char *text = kp_text_escape (spaced, NULL);
+
+  g_string_append (out, text);
+}
+
+static void
+append_lines (const KpAnnotation *annotation, GString *out)
+{
+  const char *path = NULL;
+
+  for (guint i = 0; i < annotation->lines->len; i++) {
+    const KpLineShare *line = &g_array_index (annotation->lines, KpLineShare, i);
+
+    if (line->text == NULL && line->total.count == 0)
+      continue;
+    if (g_strcmp0 (path, line->place.path) != 0) {
+      path = line->place.path;
+      g_string_append_printf (out, "\n%6s %6s  ", "Self", "Total");
+      append_escaped (path, out);
+      g_string_append (out, line->text != NULL ? "\n" : " (not found)\n");
+    }
+    append_shares (annotation, line->self, line->total, out);
+    g_string_append_printf (out, "%5u%s", line->place.line, line->text != NULL ? "  " : "");
+    append_escaped (line->text != NULL ? line->text : "", out);
+    g_string_append_c (out, '\n');
+  }
+}
+
+static void
+describe_origin (const KpInstructionShare *share, GString *origin)
+{
+  g_string_truncate (origin, 0);
+  if (share->place.path != NULL)
+    g_string_append_printf (origin, "line %u", share->place.line);
+  if (share->inner.function != NULL)
+    g_string_append_printf (origin, ", in %s", share->inner.function);
+}
+
+static void
+append_instructions (const KpAnnotation *annotation, GString *out)
+{
+  g_autoptr (GString) origin = g_string_new (NULL);
+  g_autofree char *previous = NULL;
+
+  g_string_append_printf (out, "\n%6s %6s  %s\n", "Self", "Total",
+                          annotation->image != NULL ? "Address" : "Offset");
+  for (guint i = 0; i < annotation->instructions->len; i++) {
+    const KpInstructionShare *share =
+        &g_array_index (annotation->instructions, KpInstructionShare, i);
+    gboolean has_moved;
+
+    describe_origin (share, origin);
+    has_moved = origin->len > 0 && g_strcmp0 (origin->str, previous) != 0;
+    append_shares (annotation, share->self, share->total, out);
+    g_string_append_printf (out, "%8" G_GINT64_MODIFIER "x", share->address);
+    if (share->text != NULL)
+      g_string_append_printf (out, "  %-*s", has_moved ? INSTRUCTION_WIDTH : 0, share->text);
+    if (has_moved) {
+      g_string_append (out, " # ");
+      append_escaped (origin->str, out);
+    }
+    g_string_append_c (out, '\n');
+    g_free (previous);
+    previous = g_strdup (origin->str);
+  }
+}
+
+void
+kp_report_annotations_text (const KpSelection *selection, KpEventKind view,
+                            const GPtrArray *annotations, GString *out)
+{
+  const guint64 whole_ns = kp_hotspots_sum_busy_ns (selection, view);
+
+  for (guint i = 0; i < annotations->len; i++) {
+    const KpAnnotation *annotation = g_ptr_array_index (annotations, i);
+    const KpFunction *function = annotation->function;
+
+    g_string_append_printf (out, "%s%s in %s\n", i > 0 ? "\n" : "", function->label,
+                            function->module != NULL ? function->module : "no file");
+    kp_layout_paragraph (out,
+                         "%s of the profile itself, and %s with its callees. The shares below are "
+                         "of those %s samples.",
+                         kp_figure_share (annotation->self.weight_ns, whole_ns).text,
+                         kp_figure_share (annotation->total.weight_ns, whole_ns).text,
+                         kp_figure_count (annotation->total.count).text);
+    if (annotation->lack != NULL)
+      kp_layout_paragraph (out, "Note: %s", annotation->lack);
+    append_lines (annotation, out);
+    append_instructions (annotation, out);
+  }
+}
