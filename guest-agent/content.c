@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include "guest-agent/programs.h"
 #include "src/base/encode.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
@@ -91,7 +92,7 @@ write_modules (KpReply *reply, GByteArray *out, DescribeModule describe, GError 
 }
 
 static gboolean
-write_hello (KpReply *reply, GError **error)
+write_hello (KpReply *reply, KpCursor request, GError **error)
 {
   struct utsname names;
 
@@ -101,13 +102,13 @@ write_hello (KpReply *reply, GError **error)
 }
 
 static gboolean
-write_kallsyms (KpReply *reply, GError **error)
+write_kallsyms (KpReply *reply, KpCursor request, GError **error)
 {
   return write_file (reply, "/proc/kallsyms", error);
 }
 
 static gboolean
-write_module_list (KpReply *reply, GError **error)
+write_module_list (KpReply *reply, KpCursor request, GError **error)
 {
   const char *path = "/proc/modules";
 
@@ -116,7 +117,7 @@ write_module_list (KpReply *reply, GError **error)
 }
 
 static gboolean
-write_sections (KpReply *reply, GError **error)
+write_sections (KpReply *reply, KpCursor request, GError **error)
 {
   g_autoptr (GByteArray) out = g_byte_array_new ();
 
@@ -124,7 +125,7 @@ write_sections (KpReply *reply, GError **error)
 }
 
 static gboolean
-write_build_ids (KpReply *reply, GError **error)
+write_build_ids (KpReply *reply, KpCursor request, GError **error)
 {
   g_autoptr (GByteArray) out = g_byte_array_new ();
 
@@ -133,7 +134,7 @@ write_build_ids (KpReply *reply, GError **error)
 }
 
 static gboolean
-write_btf (KpReply *reply, GError **error)
+write_btf (KpReply *reply, KpCursor request, GError **error)
 {
   return write_file (reply, "/sys/kernel/btf/vmlinux", error);
 }
@@ -142,9 +143,13 @@ KpContentWriter
 kp_content_find_writer (guint8 request)
 {
   static const KpContentWriter writers[] = {
-    [KP_REQUEST_HELLO] = write_hello,         [KP_REQUEST_KALLSYMS] = write_kallsyms,
-    [KP_REQUEST_MODULES] = write_module_list, [KP_REQUEST_SECTIONS] = write_sections,
-    [KP_REQUEST_BUILD_IDS] = write_build_ids, [KP_REQUEST_BTF] = write_btf,
+    [KP_REQUEST_HELLO] = write_hello,
+    [KP_REQUEST_KALLSYMS] = write_kallsyms,
+    [KP_REQUEST_MODULES] = write_module_list,
+    [KP_REQUEST_SECTIONS] = write_sections,
+    [KP_REQUEST_BUILD_IDS] = write_build_ids,
+    [KP_REQUEST_BTF] = write_btf,
+    [KP_REQUEST_LOCATE] = kp_programs_write_places,
   };
 
   return request < G_N_ELEMENTS (writers) ? writers[request] : NULL;

@@ -1,4 +1,4 @@
-agent_server_sources = files('content.c', 'reply.c', 'server.c')
+agent_server_sources = files('content.c', 'programs.c', 'reply.c', 'server.c')
 
 # GLib can look users up, which in a static program needs the shared libc it was built with. The
 # agent never does, so those calls are cut off, and the linker's warnings with them.
@@ -14,7 +14,7 @@ endforeach
 
 kvmprof_agent = executable(
   'kvmprof-agent',
-  ['main.c', 'serial.c', 'vsock.c', agent_server_sources, base_sources, protocol_sources],
+  ['main.c', 'serial.c', 'vsock.c', agent_server_sources, arch_sources, base_sources, elf_sources, protocol_sources],
   include_directories: top_inc,
   dependencies: agent_deps,
   link_args: agent_link_args,

@@ -12,7 +12,8 @@ answer (KpWire *wire, const KpPacket *request)
 
   if (request->version != KP_PROTOCOL_VERSION || write_content == NULL)
     kp_reply_refuse (reply, KP_REPLY_UNSUPPORTED, NULL);
-  else if (!write_content (reply, &error) || !kp_reply_finish (reply, &error))
+  else if (!write_content (reply, kp_cursor (request->payload, request->payload_size), &error) ||
+           !kp_reply_finish (reply, &error))
     kp_reply_refuse (reply, KP_REPLY_FAILED, error->message);
 }
 

@@ -11,6 +11,7 @@ kvm_sources = files(
   'reader/messages.c',
   'reader/namer.c',
   'reader/process.c',
+  'reader/programs.c',
   'reader/reader.c',
   'reader/sandbox.c',
   'reader/source-agent.c',

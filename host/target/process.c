@@ -1,7 +1,5 @@
 #include "host/target/process.h"
 
-#include <string.h>
-#include <sys/auxv.h>
 #include <sys/uio.h>
 
 #include "host/target/proc.h"
@@ -25,17 +23,12 @@ open_if_inode (const char *path, guint64 wanted)
   return fd >= 0 && kp_inodes_match (inode, wanted) ? kp_elf_file_new_for_fd (fd) : NULL;
 }
 
-/* Every process gets the same vDSO, so ours will do even after the other has gone. */
 static KpElfFile *
 open_vdso (const KpRegion *region)
 {
-  const gsize size = MIN (region->end - region->start, 1 << 20);
-  g_autofree guint8 *image = g_malloc (size);
-  const KpProcess own = { getpid () };
-  g_autoptr (GBytes) bytes =
-      g_bytes_new (image, kp_process_read (&own, getauxval (AT_SYSINFO_EHDR), image, size));
+  g_autoptr (GBytes) image = kp_maps_copy_own_vdso (region);
 
-  return kp_elf_file_new (bytes);
+  return kp_elf_file_new (image);
 }
 
 static KpElfFile *
@@ -93,36 +86,21 @@ kp_process_map (KpProcess *self, const KpRegion *region)
   kp_address_space_map (self->space, &plain);
 }
 
-/* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
 static void
-map_line (KpProcess *self, const char *line)
+map_region (gpointer self, const KpRegion *region)
 {
-  g_auto (GStrv) fields = g_strsplit (line, " ", 6);
-  KpRegion region = { 0 };
-  char *dash;
-
-  if (g_strv_length (fields) < 6 || strchr (fields[1], 'x') == NULL)
-    return;
-  region.start = g_ascii_strtoull (fields[0], &dash, 16);
-  region.end = g_ascii_strtoull (dash + 1, NULL, 16);
-  region.file_offset = g_ascii_strtoull (fields[2], NULL, 16);
-  region.inode = g_ascii_strtoull (fields[4], NULL, 10);
-  region.path = g_strchug (fields[5]);
-  kp_process_map (self, &region);
+  kp_process_map (self, region);
 }
 
 gboolean
 kp_process_load_maps (KpProcess *self, GError **error)
 {
   g_autofree char *maps = kp_proc_read (self->pid, "maps");
-  g_auto (GStrv) lines = NULL;
 
   if (maps == NULL)
     return kp_fail (error, KP_ERROR_PERMISSION,
                     "No permission to look into process %d; run kvmprof with sudo", self->pid);
-  lines = g_strsplit (maps, "\n", -1);
-  for (char **line = lines; *line != NULL; line++)
-    map_line (self, *line);
+  kp_maps_for_each_code (maps, map_region, self);
   return TRUE;
 }
 

@@ -84,7 +84,8 @@ receive_tagged (KpWire *wire, guint64 tag, gint64 deadline_us, KpPacket *packet,
 }
 
 GBytes *
-kp_agent_request (int fd, KpPacketType request, const KpAgentLimits *limits, GError **error)
+kp_agent_request (int fd, KpPacketType request, const GByteArray *payload,
+                  const KpAgentLimits *limits, GError **error)
 {
   const guint64 tag = kp_agent_new_tag ();
   g_autoptr (KpWire) wire = kp_wire_new (fd);
@@ -93,6 +94,10 @@ kp_agent_request (int fd, KpPacketType request, const KpAgentLimits *limits, GEr
   Answer answer = { .zstd = zstd, .contents = contents, .max_size = limits->max_size };
   KpPacket packet = { .version = KP_PROTOCOL_VERSION, .type = request, .tag = tag };
 
+  if (payload != NULL) {
+    packet.payload = payload->data;
+    packet.payload_size = payload->len;
+  }
   ZSTD_DCtx_setParameter (zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
   if (!kp_wire_send (wire, &packet, next_deadline (limits), error))
     return NULL;

@@ -12,9 +12,9 @@ typedef struct {
 
 /* Makes one request on the non-blocking @fd, skipping whatever earlier clients left unread.
  * Fails with KP_ERROR_UNSUPPORTED if the agent is of another version or lacks the request.
- * Returns: (transfer full): the answer, decompressed. */
-GBytes *kp_agent_request (int fd, KpPacketType request, const KpAgentLimits *limits,
-                          GError **error);
+ * @payload: (nullable). Returns: (transfer full): the answer, decompressed. */
+GBytes *kp_agent_request (int fd, KpPacketType request, const GByteArray *payload,
+                          const KpAgentLimits *limits, GError **error);
 
 /* Returns: a number that no earlier request to this guest has carried. */
 guint64 kp_agent_new_tag (void);

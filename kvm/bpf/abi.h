@@ -117,6 +117,7 @@ typedef struct {
   __u32 task_stack;
   __u32 task_leader;
   __u32 task_comm;
+  __u32 task_tgid;
   __u32 has_tasks; /* The variables and offsets above are all known. */
 
   KpBlockLayout block;
@@ -151,6 +152,7 @@ enum {
 typedef struct {
   __u64 stack_top;         /* 0 if the task is not known. */
   char comm[KP_COMM_SIZE]; /* Of its process. */
+  __u64 pid;               /* Likewise. */
 } KpSnapshotTask;
 
 /* One vCPU at one moment. Pieces of its stacks follow it, each a KpSnapshotPiece and its bytes. */

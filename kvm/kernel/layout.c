@@ -73,6 +73,7 @@ kp_layout_describe_tasks (KpGuestLayout *layout, const KpKallsyms *symbols,
   layout->has_tasks = types != NULL && find_task_member (types, "stack", &layout->task_stack) &&
                       find_task_member (types, "group_leader", &layout->task_leader) &&
                       find_task_member (types, "comm", &layout->task_comm) &&
+                      find_task_member (types, "tgid", &layout->task_tgid) &&
                       find_per_cpu (symbols, types, "current_task", &layout->current_task) &&
                       find_per_cpu (symbols, types, "hardirq_stack_ptr", &layout->irq_stack_top) &&
                       find_irq_stack_state (layout, symbols, types);

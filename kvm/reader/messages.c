@@ -4,6 +4,7 @@
 
 #include "src/base/encode.h"
 #include "src/base/text.h"
+#include "src/symbols/demangle.h"
 #include "src/unwind/stack-end.h"
 
 static gboolean
@@ -108,10 +109,13 @@ kp_message_queue_stack (KpLink *link, const GArray *frames)
 
   for (guint i = 0; i < frames->len; i++) {
     const KpFrame *frame = &g_array_index (frames, KpFrame, i);
+    /* Here, within the sandbox, since the guest has chosen the name. */
+    g_autofree char *demangled =
+        frame->kind == KP_FRAME_CODE && frame->name != NULL ? kp_demangle (frame->name) : NULL;
 
     kp_encode_varint (body, frame->kind);
     kp_encode_varint (body, frame->layer);
-    kp_encode_string (body, frame->name);
+    kp_encode_string (body, demangled != NULL ? demangled : frame->name);
     kp_encode_string (body, frame->mapping.path);
     kp_encode_string (body, frame->mapping.build_id);
     kp_encode_string (body, frame->mapping.section);

@@ -2,6 +2,7 @@
 
 #include "kvm/reader/advice.h"
 #include "kvm/reader/broker.h"
+#include "kvm/reader/programs.h"
 #include "kvm/reader/source.h"
 #include "kvm/reader/vmlinux.h"
 #include "src/base/fd.h"
@@ -27,7 +28,8 @@ struct _KpNamer {
   KpElfFile *vmlinux;
   KpKernelInfo *files; /* Read, but not yet adopted. */
   KpKernelInfo *kernel;
-  GError *failure; /* Of the latest try. */
+  KpPrograms *programs; /* While @kernel is an agent's. */
+  GError *failure;      /* Of the latest try. */
   gint64 next_try_us;
   gboolean is_checked; /* Against the kernel in memory. */
   gboolean has_had_symbols;
@@ -60,6 +62,8 @@ adopt (KpNamer *self, KpKernelInfo *kernel)
   kp_kallsyms_seal (kernel->symbols);
   self->kernel = kernel;
   self->has_had_symbols = TRUE;
+  if (kernel->has_agent)
+    self->programs = kp_programs_new (self->broker, kernel->agent_channel);
 
   kp_message_queue_fact (self->samples, "guest.symbols", kernel->source);
   if (kernel->release != NULL)
@@ -95,6 +99,7 @@ kp_namer_free (KpNamer *self)
   kp_elf_file_unref (self->vmlinux);
   kp_kernel_info_free (self->files);
   kp_kernel_info_free (self->kernel);
+  kp_programs_free (self->programs);
   g_clear_error (&self->failure);
   g_free (self);
 }
@@ -126,6 +131,7 @@ discard (KpNamer *self)
   if (self->kernel != NULL && g_str_equal (self->kernel->source, "files"))
     kp_advise_stale_files (self->samples, self->config);
   g_clear_pointer (&self->kernel, kp_kernel_info_free);
+  g_clear_pointer (&self->programs, kp_programs_free);
   self->is_checked = FALSE;
 }
 
@@ -149,6 +155,8 @@ kp_namer_update (KpNamer *self)
   const KpKernel *running = kp_tracker_get_kernel (self->tracker);
   const KpGuestSymbols choice = self->config->symbols;
 
+  if (self->programs != NULL)
+    kp_programs_rest (self->programs);
   if (self->boot != kp_tracker_count_reboots (self->tracker)) {
     self->boot = kp_tracker_count_reboots (self->tracker);
     self->next_try_us = 0;
@@ -196,6 +204,14 @@ kp_namer_locate (const KpNamer *self, guint64 gva)
     frame.name = NULL;
   frame.mapping.boot = self->boot;
   return frame;
+}
+
+KpFrame
+kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva)
+{
+  if (self->programs == NULL || task == NULL || task->stack_top == 0 || task->pid == 0)
+    return (KpFrame){ .layer = KP_LAYER_GUEST_USER };
+  return kp_programs_locate (self->programs, task, gva);
 }
 
 void

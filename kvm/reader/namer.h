@@ -21,6 +21,9 @@ void kp_namer_update (KpNamer *self);
 /* Returns: the code frame for @gva, whose strings hold until the next update. */
 KpFrame kp_namer_locate (const KpNamer *self, guint64 gva);
 
+/* The same for user code, which only kvmprof-agent can name. @task: (nullable) */
+KpFrame kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva);
+
 /* Notes the innermost frame of a guest kernel sample, to judge how well the symbols fit. */
 void kp_namer_count (KpNamer *self, const KpFrame *leaf);
 

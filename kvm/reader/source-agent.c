@@ -85,7 +85,7 @@ fetch_symbols (KpKernelInfo *info, int fd, GError **error)
                                  KP_SOURCE_MAX_LIST_SIZE };
 
   for (gsize i = 0; i < G_N_ELEMENTS (parts); i++) {
-    g_autoptr (GBytes) answer = kp_agent_request (fd, parts[i].request, &limits, error);
+    g_autoptr (GBytes) answer = kp_agent_request (fd, parts[i].request, NULL, &limits, error);
 
     if (answer == NULL || !add_answer (info, parts[i].request, answer, error)) {
       g_prefix_error (error, "reading %s: ", parts[i].name);
@@ -104,7 +104,7 @@ load_through (KpLink *broker, KpResource channel, const char *source, int greeti
   kp_autofd int fd = kp_broker_open (broker, channel, greeting_ms, error);
   g_autoptr (KpKernelInfo) info = kp_kernel_info_new (source);
   g_autoptr (GBytes) hello =
-      fd >= 0 ? kp_agent_request (fd, KP_REQUEST_HELLO, &limits, error) : NULL;
+      fd >= 0 ? kp_agent_request (fd, KP_REQUEST_HELLO, NULL, &limits, error) : NULL;
 
   if (hello == NULL) {
     /* A port that no program in the guest has opened is simply silent. */
@@ -112,6 +112,8 @@ load_through (KpLink *broker, KpResource channel, const char *source, int greeti
       (*error)->code = KP_ERROR_NOT_FOUND;
     return NULL;
   }
+  info->has_agent = TRUE;
+  info->agent_channel = channel;
   kp_kernel_info_set_release (info, hello);
   return fetch_symbols (info, fd, error) ? g_steal_pointer (&info) : NULL;
 }

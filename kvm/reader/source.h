@@ -19,6 +19,8 @@ typedef struct {
   KpKallsyms *symbols; /* Not yet sealed. */
   char *release;       /* (nullable) */
   char *build_id;      /* (nullable) */
+  gboolean has_agent;
+  KpResource agent_channel;
 } KpKernelInfo;
 
 KpKernelInfo *kp_kernel_info_new (const char *source);

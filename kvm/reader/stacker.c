@@ -82,10 +82,10 @@ append_leaf (KpStacker *self, GArray *frames, guint64 gva)
 }
 
 static void
-append_flat (KpStacker *self, GArray *frames, guint64 ip_gva)
+append_flat (KpStacker *self, GArray *frames, const KpSnapshotTask *task, guint64 ip_gva)
 {
   if (!kp_gva_is_kernel (ip_gva)) {
-    append (frames, (KpFrame){ .layer = KP_LAYER_GUEST_USER });
+    append (frames, kp_namer_locate_user (self->namer, task, ip_gva));
     return;
   }
   append_cut (frames, KP_STACK_NOT_UNWOUND);
@@ -174,7 +174,7 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
   }
   append_process (frames, &snapshot->header.task);
   if (has_ip)
-    append_flat (self, frames, ip_gva);
+    append_flat (self, frames, &snapshot->header.task, ip_gva);
   else
     append_cut (frames, KP_STACK_NO_REGISTERS);
 }
@@ -250,7 +250,7 @@ build_from_address (KpStacker *self, guint64 ip_gva, GArray *frames)
   }
   kp_tracker_follow (self->tracker, NULL);
   kp_namer_update (self->namer);
-  append_flat (self, frames, ip_gva);
+  append_flat (self, frames, NULL, ip_gva);
 }
 
 void

@@ -1,4 +1,5 @@
 #include <elf.h>
+#include <string.h>
 
 #include "src/arch/arch.h"
 #include "src/base/cursor.h"
@@ -7,6 +8,13 @@
 static const gint8 dwarf_of_perf_reg[] = { -1, 1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
                                            11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
                                            22, 23, 24, 25, 26, 27, 28, 29, 30, 31 };
+
+/* glibc's __start_context, after its call: mv a0, s2; beqz s2, 1f; jal setcontext; 1: j exit. */
+static gboolean
+is_coroutine_start (const guint8 *code, gsize size)
+{
+  return size > 10 && memcmp (code, "\x4a\x85\x63\x04\x09\x00\xef", 7) == 0 && code[10] == 0x6f;
+}
 
 static gboolean
 decode_plt_entry (const guint8 *code, gsize size, guint64 address, guint64 *slot)
@@ -51,6 +59,7 @@ const KpArch kp_arch_riscv64 = {
   /* li a7, 139; ecall */
   .sigreturn_code = "\x93\x08\xb0\x08\x73\x00\x00\x00",
   .signal_regs_offset = 304,
+  .is_coroutine_start = is_coroutine_start,
   .decode_plt_entry = decode_plt_entry,
   .is_kernel_root = is_kernel_root,
   .is_kernel_interrupt_entry = is_kernel_interrupt_entry,

@@ -6,6 +6,7 @@ base_sources = files(
   'figure.c',
   'file.c',
   'io.c',
+  'maps.c',
   'text.c',
 )
 core_sources += base_sources

@@ -1,5 +1,6 @@
 #include "src/naming/advice.h"
 
+#include "src/base/maps.h"
 #include "src/naming/packages.h"
 #include "src/profile/facts.h"
 #include "src/symbols/kernel-names.h"

@@ -84,7 +84,8 @@ resolve_frame (Resolver *self, KpFrame frame)
     frame.name = function->name;
     frame.function_offset = frame.offset - (address - function->start);
   }
-  if (self->depth > KP_RESOLVE_NAMES)
+  /* Padding has the line of the code before it. */
+  if (self->depth > KP_RESOLVE_NAMES && frame.name != NULL)
     emit_with_source (self, image, address, frame);
   else
     emit (self, &frame);

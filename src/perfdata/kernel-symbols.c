@@ -111,10 +111,8 @@ try_given (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *place,
 }
 
 static void
-report_hidden (KpProfile *profile, KpLayer layer)
+report_hidden (KpProfile *profile)
 {
-  if (kp_layer_is_guest (layer))
-    return;
   kp_profile_set_gap (
       profile,
       &(KpGap){ "kernel-addresses",
@@ -134,7 +132,9 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *so
   KpKernelSymbols symbols = { NULL };
 
   if (!kp_kernel_place_is_known (place)) {
-    report_hidden (profile, layer);
+    /* A list is tried as it stands, once all the addresses are known. */
+    if (is_host && sources->host.list == NULL)
+      report_hidden (profile);
     return symbols;
   }
   if (try_given (&symbols, layer, place, kp_sources_get_kernel (sources, layer), profile) ||

@@ -38,7 +38,6 @@ typedef struct {
 } KpMapping;
 
 #define KP_KERNEL_PATH "vmlinux"
-#define KP_VDSO_PATH "vdso"
 
 /* The section of user code whose file couldn't be read. Offsets then count the file's bytes. */
 #define KP_SECTION_UNREAD_FILE "(unread)"

@@ -23,6 +23,10 @@ typedef enum {
   KP_REQUEST_SECTIONS = 4,  /* Repeated: module string, section string, u64 address. */
   KP_REQUEST_BUILD_IDS = 5, /* Repeated: module string ("" for the kernel), u32 size, ELF notes. */
   KP_REQUEST_BTF = 6,       /* /sys/kernel/btf/vmlinux */
+  /* Asks, repeated: u32 process id, its name, u64 address. Each answer is a file's path and, unless
+   * that is empty, its build ID, the function, and as u64 the address in the file and the
+   * function's start and size. */
+  KP_REQUEST_LOCATE = 7,
 
   KP_REPLY_DATA = 128,
   KP_REPLY_END = 129,

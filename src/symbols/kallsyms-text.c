@@ -102,7 +102,8 @@ split_line (const char *text, const char *end, char buffer[MAX_LINE_LENGTH + 1],
 
   line->n_fields = 0;
   for (; text < end && *text != '\n' && *text != '\r' && length < MAX_LINE_LENGTH; text++) {
-    const gboolean is_space = (guchar) *text <= ' ';
+    /* An assembler's labels, which modules keep, may hold other control characters. */
+    const gboolean is_space = *text == '\0' || g_ascii_isspace (*text);
 
     if (!is_space && !in_field && line->n_fields < MAX_FIELDS)
       line->fields[line->n_fields++] = buffer + length;

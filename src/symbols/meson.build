@@ -3,6 +3,7 @@ elf_sources = files(
   'build-id.c',
   'elf-file.c',
   'elf-symbols.c',
+  'elf-unwind-index.c',
 )
 
 core_sources += elf_sources + files(

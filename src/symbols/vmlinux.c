@@ -93,7 +93,10 @@ kp_vmlinux_add_symbols (const KpElfFile *vmlinux, guint64 slide, KpKallsyms *sym
       type = 'D';
     else if (name[0] == '\0' || !is_in_code (table.elf, &symbol))
       continue;
-    if (!kp_kallsyms_add (symbols, symbol.st_value + slide, type, name, NULL))
+    /* A nameless mark ends each function, so that padding and unnamed code borrow no name. */
+    if (!kp_kallsyms_add (symbols, symbol.st_value + slide, type, name, NULL) ||
+        (symbol.st_size > 0 &&
+         !kp_kallsyms_add (symbols, symbol.st_value + symbol.st_size + slide, 'd', "", NULL)))
       return kp_fail (error, KP_ERROR_LIMIT, "it passes the limit of %d symbols",
                       KP_KALLSYMS_MAX_SYMBOLS);
   }

@@ -1,10 +1,6 @@
 #include "src/unwind/address-space.h"
 
-#include <string.h>
-
 #include "src/base/hash.h"
-
-#define DELETED_SUFFIX " (deleted)"
 
 /* A JIT makes new addresses without end. */
 #define MAX_CACHED_SITES (1 << 17)
@@ -28,21 +24,6 @@ struct _KpAddressSpace {
   GHashTable *sites;
   guint generation;
 };
-
-char *
-kp_region_clean_path (const char *path)
-{
-  static const char *const anonymous[] = { "//anon", "/dev/zero", "/anon_hugepage", "/SYSV" };
-
-  if (g_str_equal (path, "[vdso]"))
-    return g_strdup (KP_VDSO_PATH);
-  for (gsize i = 0; i < G_N_ELEMENTS (anonymous); i++)
-    if (path[0] != '/' || g_str_has_prefix (path, anonymous[i]))
-      return NULL;
-  return g_strndup (path,
-                    strlen (path) -
-                        (g_str_has_suffix (path, DELETED_SUFFIX) ? strlen (DELETED_SUFFIX) : 0));
-}
 
 static KpAddressSpace *
 address_space_new (const KpArch *arch, Shared *shared, GArray *regions)

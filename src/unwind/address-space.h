@@ -2,21 +2,10 @@
  * worked out once. */
 #pragma once
 
+#include "src/base/maps.h"
 #include "src/unwind/code-file.h"
 
 typedef struct _KpAddressSpace KpAddressSpace;
-
-typedef struct {
-  guint64 start;
-  guint64 end;
-  guint64 file_offset;
-  guint64 inode;
-  const char *path;     /* NULL for anonymous memory, such as a JIT's. */
-  const char *build_id; /* (nullable) */
-} KpRegion;
-
-/* @path: as the kernel shows it. Returns: (transfer full) (nullable): a region's. */
-char *kp_region_clean_path (const char *path);
 
 /* Returns: (transfer full) (nullable): the very file that @region maps. */
 typedef KpElfFile *(*KpOpenRegion) (gpointer data, const KpRegion *region);

@@ -3,34 +3,10 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-#define INDEX_ENTRY_SIZE 8
-
 struct _KpCfi {
   const KpArch *arch;
   Dwarf_CFI *tables;
-  KpCfiIndex index;
-  KpCursor entries;
 };
-
-static void
-read_index (KpCfi *self, const KpElfFile *file)
-{
-  /* The version, and the encodings that every linker uses. */
-  const guint32 usual_header = 1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 | DW_EH_PE_udata4 << 16 |
-                               (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24;
-  guint32 header, n_entries;
-  guint64 base;
-  KpCursor bytes;
-
-  if (!kp_elf_file_find_segment (file, PT_GNU_EH_FRAME, &base))
-    return;
-  bytes = kp_elf_file_get_bytes (file, base);
-  if (kp_cursor_read_u32 (&bytes, &header, NULL) && header == usual_header &&
-      kp_cursor_skip (&bytes, sizeof (guint32), NULL) &&
-      kp_cursor_read_u32 (&bytes, &n_entries, NULL) &&
-      kp_cursor_read_slice (&bytes, (guint64) n_entries * INDEX_ENTRY_SIZE, &self->entries, NULL))
-    self->index = (KpCfiIndex){ base, base + bytes.offset - self->entries.size, n_entries };
-}
 
 KpCfi *
 kp_cfi_new (const KpElfFile *file, const KpArch *arch)
@@ -39,7 +15,6 @@ kp_cfi_new (const KpElfFile *file, const KpArch *arch)
 
   self->arch = arch;
   self->tables = dwarf_getcfi_elf (kp_elf_file_get_elf (file));
-  read_index (self, file);
   return self;
 }
 
@@ -128,40 +103,4 @@ kp_cfi_derive_rule (const KpCfi *self, guint64 address)
   rule.kind = simplify (self->arch, frame, return_reg, &rule);
   free (frame);
   return rule;
-}
-
-static guint64
-get_entry_start (const KpCfi *self, guint32 entry)
-{
-  KpCursor entries = self->entries;
-  guint32 offset = 0;
-
-  entries.offset = (gsize) entry * INDEX_ENTRY_SIZE;
-  kp_cursor_read_u32 (&entries, &offset, NULL);
-  return self->index.base + (gint32) offset;
-}
-
-gboolean
-kp_cfi_find_function (const KpCfi *self, guint64 address, guint64 *start)
-{
-  guint32 low = 0;
-
-  for (guint32 high = self->index.n_entries; low < high;) {
-    const guint32 middle = low + (high - low) / 2;
-
-    if (get_entry_start (self, middle) <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  if (low == 0)
-    return FALSE;
-  *start = get_entry_start (self, low - 1);
-  return TRUE;
-}
-
-const KpCfiIndex *
-kp_cfi_get_index (const KpCfi *self)
-{
-  return &self->index;
 }

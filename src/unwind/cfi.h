@@ -24,13 +24,6 @@ typedef struct {
   gint32 fp_offset;     /* From the CFA; 0 if the frame pointer was left alone. */
 } KpUnwindRule;
 
-/* The sorted index in .eh_frame_hdr: pairs of 32-bit offsets from @base. */
-typedef struct {
-  guint64 base;
-  guint64 address;
-  guint32 n_entries;
-} KpCfiIndex;
-
 typedef struct _KpCfi KpCfi;
 
 /* @file must outlive the result. */
@@ -41,9 +34,3 @@ void kp_cfi_free (KpCfi *self);
 Dwarf_Frame *kp_cfi_find_frame (const KpCfi *self, guint64 address);
 
 KpUnwindRule kp_cfi_derive_rule (const KpCfi *self, guint64 address);
-
-/* Finds where the table entry for @address starts, which means something only if it has a rule. */
-gboolean kp_cfi_find_function (const KpCfi *self, guint64 address, guint64 *start);
-
-/* Returns: (transfer none): with no entries if the file has no index. */
-const KpCfiIndex *kp_cfi_get_index (const KpCfi *self);

@@ -10,6 +10,7 @@ struct _KpCodeFile {
   KpElfFile *elf;
   KpElfSymbols *symbols;
   KpCfi *cfi;
+  KpUnwindIndex index;
 };
 
 KpCodeFile *
@@ -19,7 +20,8 @@ kp_code_file_new (KpElfFile *elf)
   KpCodeFile *self = g_new (KpCodeFile, 1);
   g_autoptr (KpElfFile) debug = kp_elf_file_new_for_debug_id ("", kp_elf_file_get_build_id (elf));
 
-  *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug), kp_cfi_new (elf, arch) };
+  *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug), kp_cfi_new (elf, arch),
+                        kp_unwind_index_read (elf) };
   return self;
 }
 
@@ -40,10 +42,10 @@ kp_code_file_get_elf (const KpCodeFile *self)
   return self->elf;
 }
 
-const KpCfiIndex *
+const KpUnwindIndex *
 kp_code_file_get_index (const KpCodeFile *self)
 {
-  return kp_cfi_get_index (self->cfi);
+  return &self->index;
 }
 
 Dwarf_Frame *
@@ -138,7 +140,7 @@ kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_call
   site->rule = kp_cfi_derive_rule (self->cfi, address);
   frame->offset = frame->function_offset = address;
   if (site->rule.kind != KP_RULE_NONE)
-    kp_cfi_find_function (self->cfi, address, &frame->function_offset);
+    kp_unwind_index_find (&self->index, address, &frame->function_offset, NULL);
   else
     infer_rule (self, function, site);
   if (function != NULL)

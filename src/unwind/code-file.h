@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/profile/frame.h"
+#include "src/symbols/elf-unwind-index.h"
 #include "src/unwind/cfi.h"
 
 typedef struct _KpCodeFile KpCodeFile;
@@ -18,7 +19,7 @@ KpCodeFile *kp_code_file_new (KpElfFile *elf);
 void kp_code_file_free (KpCodeFile *self);
 
 const KpElfFile *kp_code_file_get_elf (const KpCodeFile *self);
-const KpCfiIndex *kp_code_file_get_index (const KpCodeFile *self);
+const KpUnwindIndex *kp_code_file_get_index (const KpCodeFile *self);
 
 /* As kp_cfi_find_frame(). */
 Dwarf_Frame *kp_code_file_find_frame (const KpCodeFile *self, guint64 address);

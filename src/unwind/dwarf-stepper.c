@@ -22,7 +22,7 @@ find_proc_info (unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info, in
                 void *data)
 {
   const KpCodeSite *site = ((KpDwarfStepper *) data)->site;
-  const KpCfiIndex *index = kp_code_file_get_index (site->file);
+  const KpUnwindIndex *index = kp_code_file_get_index (site->file);
   unw_dyn_info_t table = {
     .start_ip = pc,
     .end_ip = pc + 1,

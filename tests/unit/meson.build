@@ -1,6 +1,7 @@
 # Each name is a GLib test program, built from test-NAME.c.
 core_tests = [
   'cursor',
+  'demangle',
   'kallsyms',
   'kernel-walk',
   'orc',
@@ -25,6 +26,7 @@ endforeach
 host_tests = {
   'diff': ['profile-file.c'],
   'findings': ['profile-file.c'],
+  'perf-data': ['perf-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
   'tail': ['profile-file.c'],

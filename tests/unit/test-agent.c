@@ -67,7 +67,7 @@ request (const Peer *peer, KpPacketType type, GError **error)
 {
   const KpAgentLimits limits = { FAKE_PATIENCE_MS, KP_NO_DEADLINE, MAX_SIZE };
 
-  return kp_agent_request (peer->fd, type, &limits, error);
+  return kp_agent_request (peer->fd, type, NULL, &limits, error);
 }
 
 static void
@@ -148,7 +148,7 @@ test_agent_refuses_the_unknown (void)
   KpPacket packet = { KP_PROTOCOL_VERSION + 1, KP_REQUEST_HELLO, 7 };
 
   peer_start (&peer, NULL);
-  g_assert_null (request (&peer, KP_REQUEST_BTF + 1, &error));
+  g_assert_null (request (&peer, KP_REQUEST_LOCATE + 1, &error));
   g_assert_error (error, KP_ERROR, KP_ERROR_UNSUPPORTED);
 
   wire = kp_wire_new (peer.fd);
@@ -255,7 +255,7 @@ test_bad_agents (void)
     g_auto (Peer) peer;
 
     peer_start (&peer, cases[i].behaviour);
-    g_assert_null (kp_agent_request (peer.fd, KP_REQUEST_HELLO, &limits, &error));
+    g_assert_null (kp_agent_request (peer.fd, KP_REQUEST_HELLO, NULL, &limits, &error));
     g_assert_error (error, KP_ERROR, (int) cases[i].code);
   }
 }

@@ -146,7 +146,7 @@ test_files (Fixture *fixture, gconstpointer data)
   submit (fixture, IN_USER_MODE);
   submit (fixture, IN_MODULE);
   assert_finishes_with (fixture, "guest.symbols=files\n"
-                                 "stack [guest] not-unwound vfs_read vmlinux +110\n"
+                                 "stack [guest] not-unwound vfs_read vmlinux _stext +110\n"
                                  "stack\n"
                                  "stack [guest] user+0\n"
                                  "stack [guest] not-unwound virtio_queue_rq virtio_blk +50\n");
@@ -213,7 +213,8 @@ static void
 test_vmlinux_of_another_kernel (Fixture *fixture, gconstpointer data)
 {
   start_with_vmlinux (fixture, "ffffffff9a000000 T _stext\nffffffff9a000300 T _etext\n");
-  assert_finishes_with (fixture, "guest-vmlinux: *differs in size*not-unwound vmlinux +110\n");
+  assert_finishes_with (fixture,
+                        "guest-vmlinux: *differs in size*not-unwound vmlinux _stext +110\n");
 }
 
 static void
@@ -310,7 +311,7 @@ test_agent_starts_late (Fixture *fixture, gconstpointer data)
     submit (fixture, IN_VFS_READ);
     await_answers (fixture);
   }
-  assert_finishes_with (fixture, "*vfs_read vmlinux +110\nguest-symbols-late: The first *");
+  assert_finishes_with (fixture, "*vfs_read vmlinux _stext +110\nguest-symbols-late: The first *");
 }
 
 static void
@@ -448,7 +449,7 @@ test_backlog_is_bounded (Fixture *fixture, gconstpointer data)
   for (int i = 0; i < 3000; i++)
     kp_guest_submit (fixture->guest, &sample, GUINT_TO_POINTER (fixture->n_submitted++));
   g_assert_no_errno (kill (reader, SIGCONT));
-  assert_finishes_with (fixture, "*vfs_read vmlinux +110\nguest-backlog: *");
+  assert_finishes_with (fixture, "*vfs_read vmlinux _stext +110\nguest-backlog: *");
 }
 
 static void

@@ -1,15 +1,6 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Host stacks of a program whose answers are known, and of Debian's own QEMU.
 
-readonly TO_MAIN='^known-chain;_start;__libc_start_main;[^;]+;main'
-
-# start_subject MODE [PROGRAM]: sets $subject. It ends with the test's process group.
-start_subject() {
-  "${2:-$SUBJECTS/known-chain}" "$1" &
-  subject=$!
-  assert_eventually 10 grep -q libc "/proc/$subject/maps"
-}
-
 # profile_subject MODE N-SAMPLES [PROGRAM]
 profile_subject() {
   start_subject "$1" "${3:-}"
@@ -66,6 +57,31 @@ test_deleted_program_keeps_its_names() {
   start_subject split ./known-chain
   rm known-chain
   cp /bin/true known-chain
+  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  kill "$subject"
+  assert_json report.json '.functions[0] | .name == "spin" and .module == "known-chain"'
+}
+
+test_every_linker_and_layout() {
+  local linker layout
+  for linker in bfd gold lld mold; do
+    for layout in -pie -no-pie; do
+      echo "$linker $layout"
+      build_subject "-fuse-ld=$linker" "$layout"
+      profile_subject split 300 ./known-chain
+      assert_at_least "$(percent cpu.folded "$TO_MAIN;outer;inner;[a-z_]+;spin[; ]" .)" 98
+    done
+  done
+}
+
+test_program_in_another_mount_namespace() {
+  mkdir view
+  cp /bin/true view/known-chain
+  unshare --mount true || skip "needs a mount namespace"
+  unshare --mount sh -c 'mount -t tmpfs none view && cp "$0" view && exec view/known-chain split' \
+    "$SUBJECTS/known-chain" &
+  subject=$!
+  assert_eventually 10 grep -q view/known-chain "/proc/$subject/maps"
   record_at_least 100 1 kvmprof record --pid "$subject" -F 999
   kill "$subject"
   assert_json report.json '.functions[0] | .name == "spin" and .module == "known-chain"'

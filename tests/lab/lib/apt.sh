@@ -33,17 +33,20 @@ suite_sources() {
   archive=$(archive_of bookworm)
   security=$(archive_of "$suite-security")
   [[ -n $archive ]] || die "apt has no source for Debian 12 (bookworm)"
-  echo "deb [arch=amd64 target=Packages] $archive $suite main"
-  [[ -z $security ]] || echo "deb [arch=amd64 target=Packages] $security $suite-security main"
+  echo "deb [target=Packages] $archive $suite main"
+  [[ -z $security ]] || echo "deb [target=Packages] $security $suite-security main"
 }
 
 # suite_apt SUITE PROGRAM ARGUMENT...: runs an apt program on a private index of SUITE, which
 # lies in the working directory. The machine's own sources and indexes stay as they are.
+# SUITE is of amd64, unless it is followed by another architecture, as in trixie:arm64.
 suite_apt() {
-  local suite=$1 program=$2 index=$PWD/apt
+  local suite=${1%:*} architecture=amd64 program=$2 index=$PWD/apt
+  [[ $1 != *:* ]] || architecture=${1#*:}
   shift 2
   local options=(-qq -o "Dir::Etc::SourceList=$index/sources.list" -o Dir::Etc::SourceParts=-
     -o "Dir::State::Lists=$index/lists" -o "Dir::Cache=$index" -o Dir::State::Status=/dev/null
+    -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
     -o Acquire::Languages=none -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
   if [[ ! -d $index ]]; then
     mkdir -p "$index/lists/partial"
@@ -57,7 +60,7 @@ suite_apt() {
 unpack_packages() {
   local suite=$1 file
   shift
-  say "fetching $* from $suite"
+  say "fetching ${*:1:5}${6:+ and more} from $suite"
   suite_apt "$suite" apt-get download "$@"
   for file in ./*.deb; do
     dpkg-deb --extract "$file" .

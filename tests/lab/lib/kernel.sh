@@ -32,6 +32,22 @@ build_frame_pointer_kernel() {
   rm -rf source usr
 }
 
+# unpack_debug_kernel RELEASE: its vmlinux, and of its modules the one that tests use.
+unpack_debug_kernel() {
+  say "fetching the debug files of Linux $1"
+  suite_apt bookworm apt-get download "linux-image-$1-dbg"
+  dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards '*/boot/*' '*/virtio_blk.ko'
+  ln usr/lib/debug/boot/vmlinux-* vmlinux
+  rm -r ./*.deb apt
+}
+
+# Prints a folder, fit for --symfs, with the debug files of the default guest kernel.
+debug_kernel() {
+  local release
+  release=$(ls "$(guest_kernel 6.1)/lib/modules")
+  cached "debug-$release" unpack_debug_kernel "$release"
+}
+
 # host_kernel SERIES: prints the kernel's folder.
 host_kernel() {
   case $1 in

@@ -3,12 +3,38 @@
 
 SUBJECTS=$BUILD_DIR/tests/vm/subjects
 
-# Writes report.json, cpu.folded, wait.folded and io.folded.
+TO_MAIN='^known-chain;_start;__libc_start_main;[^;]+;main'
+export TO_MAIN
+
+# build_subject COMPILER-OPTION...: compiles ./known-chain, with ${compiler[@]} if that is set.
+build_subject() {
+  "${compiler[@]:-gcc}" -D_GNU_SOURCE -O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls \
+    -fno-builtin "$@" "$TOP/tests/vm/subjects/known-chain.c" -o known-chain
+}
+
+# subject_line TEXT: prints the number of the line of known-chain.c that has it.
+subject_line() {
+  grep -nF -m1 -- "$1" "$TOP/tests/vm/subjects/known-chain.c" | cut -d: -f1
+}
+
+build_id_of() {
+  readelf --notes "$1" | sed -n 's/.*Build ID: //p'
+}
+
+# start_subject MODE [PROGRAM]: sets $subject. It ends with the test's process group.
+start_subject() {
+  "${2:-$SUBJECTS/known-chain}" "$1" &
+  subject=$!
+  assert_eventually 10 grep -q libc "/proc/$subject/maps"
+}
+
+# read_profile [REPORT-OPTION...]: writes report.json, cpu.folded, wait.folded and io.folded.
+# shellcheck disable=SC2120
 read_profile() {
-  kvmprof report profile --format json >report.json
-  kvmprof report profile --format folded >cpu.folded
-  kvmprof report profile --format folded --view wait >wait.folded
-  kvmprof report profile --format folded --view io >io.folded
+  kvmprof report profile "$@" --format json >report.json
+  kvmprof report profile "$@" --format folded >cpu.folded
+  kvmprof report profile "$@" --format folded --view wait >wait.folded
+  kvmprof report profile "$@" --format folded --view io >io.folded
 }
 
 # weight FOLDED-FILE REGEX: prints the total weight of the stacks that match.

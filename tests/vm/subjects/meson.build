@@ -10,3 +10,4 @@ executable(
 executable('unwind-oracle', 'unwind-oracle.c', dependencies: host_dep)
 executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: kvm_dep)
 executable('list-requests', 'list-requests.c', dependencies: host_dep)
+executable('name-addresses', 'name-addresses.c', '../../unit/perf-file.c', dependencies: core_dep)

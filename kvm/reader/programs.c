@@ -1,0 +1,197 @@
+#include "kvm/reader/programs.h"
+
+#include <string.h>
+
+#include "kvm/agent/client.h"
+#include "kvm/reader/broker.h"
+#include "src/base/encode.h"
+#include "src/base/fd.h"
+#include "src/base/io.h"
+#include "src/symbols/build-id.h"
+
+#define ANSWER_MS 3000
+#define PAUSE_AFTER_FAILURE_MS 10000
+#define REST_AFTER_MS 1000
+#define FREE_WAIT_US (5 * G_TIME_SPAN_SECOND)
+#define WAIT_SHARE_DIVISOR 4
+#define MAX_ANSWER_SIZE 16384
+#define PAGE_SIZE 4096
+
+/* Libraries are unloaded and numbers are used again, so nothing is believed for ever. */
+#define MAX_AGE_MS 60000
+#define MAX_PLACES 16384
+
+/* A function in one process or, with no path, a page that the agent knows nothing of. */
+typedef struct {
+  guint32 pid;
+  guint64 start_gva;
+  guint64 size;
+  char process[KP_COMM_SIZE];
+  KpFrame frame; /* At the function's start. */
+} Place;
+
+struct _KpPrograms {
+  KpLink *broker;
+  KpResource channel;
+  int fd;
+  GTree *places;
+  GStringChunk *strings;
+  gint64 started_us;
+  gint64 waited_us;
+  gint64 next_try_us;
+  gint64 rest_us;
+  gint64 expiry_us;
+};
+
+static int
+compare_places (gconstpointer left, gconstpointer right, gpointer unused)
+{
+  const Place *a = left, *b = right;
+  const int order = (a->pid > b->pid) - (a->pid < b->pid);
+
+  if (order != 0 || !g_str_equal (a->process, b->process))
+    return order != 0 ? order : strcmp (a->process, b->process);
+  return (a->start_gva > b->start_gva) - (a->start_gva < b->start_gva);
+}
+
+KpPrograms *
+kp_programs_new (KpLink *broker, KpResource channel)
+{
+  KpPrograms *self = g_new (KpPrograms, 1);
+
+  *self = (KpPrograms){ broker,
+                        channel,
+                        -1,
+                        g_tree_new_full (compare_places, NULL, g_free, NULL),
+                        g_string_chunk_new (4096),
+                        g_get_monotonic_time () };
+  return self;
+}
+
+void
+kp_programs_free (KpPrograms *self)
+{
+  if (self == NULL)
+    return;
+  kp_clear_fd (&self->fd);
+  g_tree_unref (self->places);
+  g_string_chunk_free (self->strings);
+  g_free (self);
+}
+
+void
+kp_programs_rest (KpPrograms *self)
+{
+  if (self->fd >= 0 && g_get_monotonic_time () >= self->rest_us)
+    kp_clear_fd (&self->fd);
+}
+
+static const Place *
+find_place (const KpPrograms *self, const Place *wanted)
+{
+  GTreeNode *next = g_tree_upper_bound (self->places, wanted);
+  GTreeNode *node = next != NULL ? g_tree_node_previous (next) : g_tree_node_last (self->places);
+  const Place *place = node != NULL ? g_tree_node_key (node) : NULL;
+
+  return place != NULL && place->pid == wanted->pid &&
+                 g_str_equal (place->process, wanted->process) &&
+                 wanted->start_gva - place->start_gva < place->size
+             ? place
+             : NULL;
+}
+
+static gboolean
+read_text (KpCursor *answer, const char **text)
+{
+  if (!kp_cursor_read_string (answer, text, NULL) || strlen (*text) > KP_READER_MAX_TEXT_LENGTH)
+    return FALSE;
+  if (**text == '\0')
+    *text = NULL;
+  return TRUE;
+}
+
+/* @place: starts at the address that was asked for. */
+static gboolean
+read_place (KpCursor answer, Place *place)
+{
+  KpFrame *frame = &place->frame;
+  guint64 address;
+
+  if (!read_text (&answer, &frame->mapping.path))
+    return FALSE;
+  if (frame->mapping.path == NULL) {
+    place->start_gva -= place->start_gva % PAGE_SIZE;
+    place->size = PAGE_SIZE;
+    return TRUE;
+  }
+  if (!read_text (&answer, &frame->mapping.build_id) || !read_text (&answer, &frame->name) ||
+      !kp_cursor_read_u64 (&answer, &address, NULL) ||
+      !kp_cursor_read_u64 (&answer, &frame->function_offset, NULL) ||
+      !kp_cursor_read_u64 (&answer, &place->size, NULL))
+    return FALSE;
+  place->start_gva -= address - frame->function_offset;
+  return address - frame->function_offset < place->size &&
+         (frame->mapping.build_id == NULL || kp_build_id_is_valid (frame->mapping.build_id));
+}
+
+static GBytes *
+ask (KpPrograms *self, const Place *wanted)
+{
+  const KpAgentLimits limits = { ANSWER_MS, kp_deadline_after (ANSWER_MS), MAX_ANSWER_SIZE };
+  g_autoptr (GByteArray) question = g_byte_array_new ();
+
+  kp_encode_u32 (question, wanted->pid);
+  kp_encode_string (question, wanted->process);
+  kp_encode_u64 (question, wanted->start_gva);
+  if (self->fd < 0)
+    self->fd = kp_broker_open (self->broker, self->channel, ANSWER_MS, NULL);
+  return self->fd >= 0 ? kp_agent_request (self->fd, KP_REQUEST_LOCATE, question, &limits, NULL)
+                       : NULL;
+}
+
+static const Place *
+learn_place (KpPrograms *self, Place place)
+{
+  const gint64 now_us = g_get_monotonic_time ();
+  g_autoptr (GBytes) answer = NULL;
+  Place *kept;
+
+  if (now_us < self->next_try_us ||
+      self->waited_us > FREE_WAIT_US + (now_us - self->started_us) / WAIT_SHARE_DIVISOR)
+    return NULL;
+  answer = ask (self, &place);
+  self->waited_us += g_get_monotonic_time () - now_us;
+  self->rest_us = kp_deadline_after (REST_AFTER_MS);
+  if (answer == NULL || !read_place (kp_cursor_for_bytes (answer), &place)) {
+    self->next_try_us = kp_deadline_after (PAUSE_AFTER_FAILURE_MS);
+    kp_clear_fd (&self->fd);
+    return NULL;
+  }
+  kp_frame_keep_strings (&place.frame, self->strings);
+  kept = g_memdup2 (&place, sizeof place);
+  g_tree_replace (self->places, kept, NULL);
+  return kept;
+}
+
+KpFrame
+kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint64 gva)
+{
+  Place wanted = { .pid = task->pid, .start_gva = gva, .frame.layer = KP_LAYER_GUEST_USER };
+  const Place *place;
+  KpFrame frame;
+
+  if (g_get_monotonic_time () >= self->expiry_us || g_tree_nnodes (self->places) >= MAX_PLACES) {
+    g_tree_remove_all (self->places);
+    g_string_chunk_clear (self->strings);
+    self->expiry_us = kp_deadline_after (MAX_AGE_MS);
+  }
+  g_strlcpy (wanted.process, task->comm, sizeof wanted.process);
+  place = find_place (self, &wanted);
+  if (place == NULL)
+    place = learn_place (self, wanted);
+  if (place == NULL || place->frame.mapping.path == NULL)
+    return wanted.frame;
+  frame = place->frame;
+  frame.offset = frame.function_offset + (gva - place->start_gva);
+  return frame;
+}

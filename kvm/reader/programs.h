@@ -1,0 +1,19 @@
+/* Names guest user code by asking kvmprof-agent, once for each function of each process. */
+#pragma once
+
+#include "kvm/bpf/abi.h"
+#include "kvm/reader/messages.h"
+
+typedef struct _KpPrograms KpPrograms;
+
+/* @broker must outlive it. @channel: where the agent has answered before. */
+KpPrograms *kp_programs_new (KpLink *broker, KpResource channel);
+void kp_programs_free (KpPrograms *self);
+
+/* It may wait for the agent, but for no more than a share of the recording's time.
+ * Returns: the frame, with no mapping if it can't be placed. Its strings hold until the next call.
+ */
+KpFrame kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint64 gva);
+
+/* Frees the channel, which takes one client at a time, unless it was used just now. */
+void kp_programs_rest (KpPrograms *self);

@@ -1,0 +1,26 @@
+/* The code in a process's /proc/PID/maps. */
+#pragma once
+
+#include "src/base/error.h"
+
+#define KP_VDSO_PATH "vdso"
+
+typedef struct {
+  guint64 start;
+  guint64 end;
+  guint64 file_offset;
+  guint64 inode;
+  const char *path;     /* NULL for anonymous memory, such as a JIT's. */
+  const char *build_id; /* (nullable) */
+} KpRegion;
+
+/* @region: lives only during the call; its path is as the kernel shows it. */
+typedef void (*KpRegionFunc) (gpointer data, const KpRegion *region);
+
+void kp_maps_for_each_code (const char *maps, KpRegionFunc func, gpointer data);
+
+/* @path: as the kernel shows it. Returns: (transfer full) (nullable): a region's. */
+char *kp_region_clean_path (const char *path);
+
+/* Every process gets the same vDSO, so ours will do for another's @region of it. */
+GBytes *kp_maps_copy_own_vdso (const KpRegion *region);

@@ -1,0 +1,29 @@
+/* Builds a perf.data for tests, in its pipe form, with one cpu-clock event. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "src/naming/resolve.h"
+
+#define PERF_FILE_KERNEL_PID G_MAXUINT32
+
+typedef struct {
+  GByteArray *bytes;
+  guint64 time_ns; /* Of the next record; each moves it on. */
+} PerfFile;
+
+PerfFile perf_file_new (const char *arch);
+void perf_file_clear (PerfFile *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (PerfFile, perf_file_clear)
+
+void perf_file_add_record (PerfFile *self, guint32 type, guint16 misc, const GByteArray *body);
+void perf_file_add_build_id (PerfFile *self, guint16 mode, const char *path, const char *build_id);
+void perf_file_add_map (PerfFile *self, guint16 mode, guint32 pid, guint64 start, guint64 size,
+                        guint64 file_offset, const char *path);
+
+/* @chain: with its context markers; the sampled address is its first real one. */
+void perf_file_add_sample (PerfFile *self, guint16 mode, guint32 pid, const guint64 *chain,
+                           guint n_addresses);
+
+/* Returns: (transfer full): imported, and resolved with @paths. */
+KpProfile *perf_file_read (const PerfFile *self, const KpSymbolPaths *paths);

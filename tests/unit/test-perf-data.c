@@ -1,0 +1,221 @@
+/* The cases that perf's users complain of, and that no machine at hand records by itself. */
+#include <glib/gstdio.h>
+
+#include "src/base/fd.h"
+#include "src/base/file.h"
+#include "src/perfdata/import.h"
+#include "src/report/report.h"
+#include "tests/unit/perf-file.h"
+
+#define KERNEL PERF_RECORD_MISC_KERNEL
+#define USER PERF_RECORD_MISC_USER
+#define TEXT G_GUINT64_CONSTANT (0xffffffff81000000)
+#define SLIDE 0x2a00000
+#define PID 7
+
+#define ADD_SAMPLE(file, mode, ...)                                                                \
+  perf_file_add_sample (file, mode, PID, (const guint64[]){ __VA_ARGS__ },                         \
+                        sizeof ((const guint64[]){ __VA_ARGS__ }) / sizeof (guint64))
+
+static const char system_map[] = "ffffffff81000000 T _text\n"
+                                 "ffffffff81000100 T entry_SYSCALL_64\n"
+                                 "ffffffff81000200 T vfs_read\n"
+                                 "ffffffff81000300 T read_zero\n"
+                                 "ffffffff81000400 T _etext\n";
+
+static void
+add_kernel (PerfFile *file, guint64 start, guint64 size)
+{
+  perf_file_add_map (file, KERNEL, PERF_FILE_KERNEL_PID, start, size, start,
+                     "[kernel.kallsyms]_text");
+}
+
+/* @list: (nullable): given as --kallsyms and --guestkallsyms. @gaps: the ids, each with a space. */
+static void
+assert_report (const PerfFile *file, const char *list, const char *folded, const char *gaps)
+{
+  g_autofree char *path = NULL;
+  kp_autofd int fd = list != NULL ? g_file_open_tmp (NULL, &path, NULL) : -1;
+  g_autoptr (GString) text = g_string_new (NULL);
+  g_autoptr (KpProfile) profile = NULL;
+  g_autoptr (KpSelection) all = NULL;
+
+  g_assert_true (list == NULL || kp_file_write (fd, list, strlen (list)));
+  profile =
+      perf_file_read (file, &(KpSymbolPaths){ .host.kallsyms = path, .guest.kallsyms = path });
+  g_assert_true (list == NULL || g_unlink (path) == 0);
+  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  kp_report_folded (all, KP_EVENT_CPU, text);
+  g_assert_cmpstr (text->str, ==, folded);
+
+  g_string_truncate (text, 0);
+  for (guint i = 0; i < kp_profile_get_gaps (profile)->len; i++)
+    g_string_append_printf (text, "%s ",
+                            g_array_index (kp_profile_get_gaps (profile), KpGap, i).id);
+  g_assert_cmpstr (text->str, ==, gaps);
+}
+
+static void
+test_system_map_follows_kaslr (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  add_kernel (&file, TEXT + SLIDE, 0x400);
+  ADD_SAMPLE (&file, KERNEL, PERF_CONTEXT_KERNEL, TEXT + SLIDE + 0x317, TEXT + SLIDE + 0x300,
+              TEXT + SLIDE + 0x120);
+  assert_report (&file, system_map, "TID 7;entry_SYSCALL_64_[k];vfs_read_[k];read_zero_[k] 1\n",
+                 "");
+}
+
+static void
+test_another_kernels_symbols_are_refused (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  add_kernel (&file, TEXT + SLIDE, 0x480);
+  ADD_SAMPLE (&file, KERNEL, TEXT + SLIDE + 0x317);
+  assert_report (&file, system_map, "TID 7;[stack cut: not-unwound];vmlinux+0x317_[k] 1\n",
+                 "kernel-mismatch ");
+}
+
+static void
+test_hidden_addresses_need_that_boots_list (void)
+{
+  g_auto (PerfFile) same = perf_file_new ("x86_64");
+  g_auto (PerfFile) moved = perf_file_new ("x86_64");
+
+  add_kernel (&same, 0, 0);
+  ADD_SAMPLE (&same, KERNEL, TEXT + 0x317);
+  assert_report (&same, NULL, "TID 7;[stack cut: not-unwound];kernel+0xffffffff81000317_[k] 1\n",
+                 "kernel-addresses ");
+  assert_report (&same, system_map, "TID 7;[stack cut: not-unwound];read_zero_[k] 1\n", "");
+
+  add_kernel (&moved, 0, 0);
+  ADD_SAMPLE (&moved, KERNEL, TEXT + SLIDE + 0x317);
+  assert_report (&moved, system_map,
+                 "TID 7;[stack cut: not-unwound];kernel+0xffffffff83a00317_[k] 1\n",
+                 "kernel-mismatch ");
+}
+
+static void
+test_modules_may_lie_below_the_kernel (void)
+{
+  static const char kallsyms[] = "c0008000 T _text\nc0008100 T vfs_read\nc0008200 T _etext\n"
+                                 "bf000000 t fat_read\t[fat]\nbf000080 t fat_write\t[fat]\n";
+  g_auto (PerfFile) file = perf_file_new ("armv7l");
+  g_auto (PerfFile) rebooted = perf_file_new ("armv7l");
+
+  /* Old versions of perf let the last module reach over the kernel. */
+  add_kernel (&file, 0xc0008000, 0x200);
+  perf_file_add_map (&file, KERNEL, PERF_FILE_KERNEL_PID, 0xbf000000, 0x41000000, 0, "/lib/fat.ko");
+  ADD_SAMPLE (&file, KERNEL, PERF_CONTEXT_KERNEL, 0xbf000010, 0xc0008110);
+  assert_report (&file, kallsyms, "TID 7;vfs_read_[k];fat_read_[k] 1\n", "");
+
+  add_kernel (&rebooted, 0xc0008000, 0x200);
+  perf_file_add_map (&rebooted, KERNEL, PERF_FILE_KERNEL_PID, 0xbf000000, 0x1000, 0, "[loop]");
+  ADD_SAMPLE (&rebooted, KERNEL, PERF_CONTEXT_KERNEL, 0xbf000010, 0xc0008110);
+  assert_report (&rebooted, kallsyms, "TID 7;vfs_read_[k];loop+0x10_[k] 1\n", "");
+}
+
+static void
+test_chains_end_at_a_bad_address (void)
+{
+  static const guint64 bad[] = { 0, 0x7fff12345678 };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (bad); i++) {
+    g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+    perf_file_add_map (&file, USER, PID, 0x400000, 0x1000, 0, "/no/such/program");
+    ADD_SAMPLE (&file, USER, PERF_CONTEXT_USER, 0x400100, 0x400201, bad[i], 0x400301);
+    assert_report (&file, NULL, "TID 7;[stack cut: bad-address];program+0x200;program+0x100 1\n",
+                   "");
+  }
+}
+
+static void
+test_a_file_without_proof_is_not_read (void)
+{
+  g_autofree char *own = g_file_read_link ("/proc/self/exe", NULL);
+
+  for (int has_id = 0; has_id <= 1; has_id++) {
+    g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+    if (has_id)
+      perf_file_add_build_id (&file, USER, own, "0123456789abcdef");
+    perf_file_add_map (&file, USER, PID, 0x400000, 0x100000, 0, own);
+    ADD_SAMPLE (&file, USER, 0x420000);
+    assert_report (&file, NULL, "TID 7;[stack cut: not-unwound];test-perf-data+0x20000 1\n", "");
+  }
+}
+
+static void
+test_records_are_taken_in_time_order (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+  g_autoptr (GByteArray) nothing = g_byte_array_new ();
+
+  file.time_ns = 2000;
+  ADD_SAMPLE (&file, USER, 0x400100);
+  perf_file_add_record (&file, 68, 0, nothing); /* The end of a round. */
+  perf_file_add_record (&file, 999, 0, nothing);
+  file.time_ns = 1000;
+  perf_file_add_map (&file, USER, PID, 0x400000, 0x1000, 0, "/earlier");
+  file.time_ns = 3000;
+  perf_file_add_map (&file, USER, PID, 0x400000, 0x1000, 0, "/later");
+  assert_report (&file, NULL, "TID 7;[stack cut: not-unwound];earlier+0x100 1\n",
+                 "file-unknown-records ");
+}
+
+static void
+test_guest_samples (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  ADD_SAMPLE (&file, PERF_RECORD_MISC_GUEST_KERNEL, TEXT + 0x217);
+  ADD_SAMPLE (&file, PERF_RECORD_MISC_GUEST_KERNEL, TEXT + 0x217);
+  ADD_SAMPLE (&file, PERF_RECORD_MISC_GUEST_KERNEL, 0x400100);
+  assert_report (&file, system_map,
+                 "TID 7;[guest];[stack cut: not-unwound];vfs_read_[g] 2\n"
+                 "TID 7;[guest];(user code)_[u] 1\n",
+                 "");
+}
+
+static void
+test_every_cut_keeps_the_whole_samples (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
+  const guint start = file.bytes->len;
+  guint sample_size;
+
+  for (int i = 0; i < 4; i++)
+    ADD_SAMPLE (&file, USER, PERF_CONTEXT_USER, 0x400100, 0x400200);
+  sample_size = (file.bytes->len - start) / 4;
+  for (guint size = 8; size <= file.bytes->len; size++) {
+    g_autoptr (GBytes) part = g_bytes_new (file.bytes->data, size);
+    g_autoptr (GError) error = NULL;
+    g_autoptr (KpProfile) profile = kp_perf_data_import (part, NULL, sources, &error);
+
+    g_assert_true ((profile == NULL) == (error != NULL));
+    if (size < start)
+      continue;
+    g_assert_cmpuint (kp_profile_get_events (profile)->len, ==, (size - start) / sample_size);
+    g_assert_cmpuint (kp_profile_get_gaps (profile)->len, ==, (size - start) % sample_size != 0);
+  }
+}
+
+int
+main (int argc, char **argv)
+{
+  g_test_init (&argc, &argv, NULL);
+  g_test_add_func ("/perf-data/kaslr", test_system_map_follows_kaslr);
+  g_test_add_func ("/perf-data/another-kernel", test_another_kernels_symbols_are_refused);
+  g_test_add_func ("/perf-data/hidden-addresses", test_hidden_addresses_need_that_boots_list);
+  g_test_add_func ("/perf-data/modules-below", test_modules_may_lie_below_the_kernel);
+  g_test_add_func ("/perf-data/bad-address", test_chains_end_at_a_bad_address);
+  g_test_add_func ("/perf-data/unproven-file", test_a_file_without_proof_is_not_read);
+  g_test_add_func ("/perf-data/order", test_records_are_taken_in_time_order);
+  g_test_add_func ("/perf-data/guest", test_guest_samples);
+  g_test_add_func ("/perf-data/cut", test_every_cut_keeps_the_whole_samples);
+  return g_test_run ();
+}

@@ -1,0 +1,71 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# A guest's programs, its kernel's source, and what `perf kvm` records of it.
+
+time_limit=600
+
+use_named_guest() {
+  use_guest --agent --program "$SUBJECTS/known-chain"
+}
+
+test_agent_names_guest_programs() {
+  use_named_guest
+  guest --background known-chain libraries >/dev/null
+  guest --background known-chain split >/dev/null
+  record_at_least 1000 5 host kvmprof record --domain vm1 -F 499
+  assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 100
+  assert_at_most "$(percent cpu.folded 'known-chain\];\(user code\)' 'known-chain\];[^;]*_\[u\] ')" 2
+  assert_json report.json '[.functions[] | select(.layer == "guest-user") | [.module, .name]] |
+    contains([["known-chain", "spin"], ["libc.so.6", "abs"]])'
+  # The host has the debug file of that very libc.
+  assert_json report.json 'any(.functions[]; .name == "abs" and (.file | endswith("abs.c")))'
+}
+
+test_processes_that_have_gone_get_no_name() {
+  use_named_guest
+  guest --background 'while :; do timeout 1 known-chain split; /bin/true; ls / >/dev/null; done' \
+    >/dev/null
+  guest --background 'while :; do /bin/true; done' >/dev/null
+  record_at_least 1000 8 host kvmprof record --domain vm1 -F 499
+  assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 10
+  assert_equal "$(percent cpu.folded 'known-chain\];spin_' ';spin_\[u\]')" 100
+  assert_json report.json '.lost | all(. == 0)'
+}
+
+test_guest_kernel_source() {
+  local debug
+  debug=$(debug_kernel)
+  use_named_guest
+  load_kernel disk
+  record_at_least 1000 5 host kvmprof record --domain vm1 -F 499 --guest-symbols none
+  assert_lacks "$(<cpu.folded)" 'vfs_write_[g]'
+  assert_status 1 kvmprof annotate profile vfs_write
+
+  read_profile --guestvmlinux "$debug/vmlinux" --symfs "$debug"
+  assert_json report.json '[.functions[] | select(.layer == "guest-kernel")] |
+    any(.name == "vfs_write" and (.file | endswith("fs/read_write.c"))) and
+    any(.name == "virtio_queue_rq" and .module == "virtio_blk" and (.file | endswith("virtio_blk.c")))
+    and any(.inlined)'
+  for function in 'vfs_write_[g]' virtio_queue_rq; do
+    kvmprof annotate profile "$function" --symfs "$debug" --format json >annotated.json
+    assert_json annotated.json '.functions[0] | .layer == "guest-kernel" and .note == null and
+      (.instructions | max_by(.total - .self) | (.text | test("^(call|jmp)")) and .line > 0)'
+  done
+}
+
+test_perf_kvm() {
+  local pid
+  use_named_guest
+  load_kernel zero
+  guest cat /proc/kallsyms >kallsyms
+  guest cat /proc/modules >modules
+  pid=$(domain_pid)
+  host "perf kvm --host --guest --guestkallsyms kallsyms --guestmodules modules record \
+    -q -N -e cpu-clock -F 499 -o profile -p $pid -- sleep 5"
+  read_profile --guestkallsyms kallsyms --guestmodules modules
+  assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[guest\];[^;]*;[a-z_]+_\[g\] ' '_\[g\] ')" 80
+  assert_at_least "$(weight cpu.folded ';(read_zero|clear_user_[a-z_]*)_\[g\] ')" 100
+  assert_json report.json 'any(.threads[]; .name == "CPU 0/KVM" and .role == "vcpu")'
+
+  read_profile --guestvmlinux "$(debug_kernel)/vmlinux" --no-inline
+  assert_at_least "$(weight cpu.folded ';(read_zero|clear_user_[a-z_]*)_\[g\] ')" 100
+}

@@ -1,0 +1,203 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Debug files of every kind, source lines, and what is said of code that stays nameless.
+
+time_limit=900
+
+# Records a stripped ./known-chain, and leaves its debug file in ./debug.
+record_stripped() {
+  objcopy --only-keep-debug known-chain debug
+  strip known-chain
+  "${@:-true}"
+  start_subject split ./known-chain
+  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  kill "$subject"
+}
+
+# install_by_id ROOT FILE [BUILD-ID]
+install_by_id() {
+  local id=${3:-$(build_id_of "$2")}
+  install -D "$2" "$1/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
+}
+
+assert_nameless() {
+  read_profile "$@"
+  assert_json report.json '.functions[0] | .named == false and .file == null'
+}
+
+assert_named_with_line() {
+  read_profile "$@"
+  assert_json report.json '.functions[0] | .name == "spin" and (.line - $line | IN(-1, 0)) and
+    (.file | endswith("/known-chain.c"))' --argjson line "$(subject_line 'sink += i;')"
+  assert_json report.json 'all(.unnamed[]; .path // "" | endswith("known-chain") | not)'
+}
+
+test_old_profile_gains_names_by_build_id() {
+  build_subject
+  record_stripped
+  assert_nameless
+  assert_json report.json '.samples as $all | .unnamed[0] | .path == $path and .build_id == $id and
+    .self > 0.9 * $all' --arg path "$PWD/known-chain" --arg id "$(build_id_of debug)"
+  assert_contains "$(kvmprof report profile)" "Build ID: $(build_id_of debug)"
+
+  build_subject -O1
+  install_by_id root known-chain "$(build_id_of debug)"
+  assert_nameless --symfs root
+  install_by_id root debug
+  assert_named_with_line --symfs root
+}
+
+test_debuglink_with_and_without_a_build_id() {
+  local style
+  for style in sha1 none; do
+    rm -rf .debug
+    build_subject "-Wl,--build-id=$style"
+    record_stripped objcopy --add-gnu-debuglink=debug known-chain
+    mkdir .debug
+    mv debug .debug
+    if [[ $style == sha1 ]]; then
+      assert_named_with_line
+    else
+      # Nothing proves that the file at the path is the one that ran.
+      assert_nameless
+    fi
+  done
+}
+
+add_mini_debug_info() {
+  objcopy --strip-debug debug mini
+  xz mini
+  objcopy --add-section .gnu_debugdata=mini.xz known-chain
+  rm debug
+}
+
+test_mini_debug_info() {
+  build_subject
+  record_stripped add_mini_debug_info
+  assert_at_least "$(percent cpu.folded "$TO_MAIN;outer;inner;[a-z_]+;spin[; ]" .)" 98
+}
+
+# Functions that dwz finds in both files lose their names to the shared one.
+test_inlined_calls_through_dwz() {
+  local shared=/usr/lib/debug/.dwz/shared.debug
+  build_subject -Dnoinline=always_inline -Wno-attributes
+  cp known-chain twin
+  mkdir -p "root${shared%/*}"
+  dwz --multifile "root$shared" --multifile-name "$shared" known-chain twin
+  record_stripped
+  install_by_id root debug
+
+  read_profile --symfs root
+  assert_at_least "$(percent cpu.folded ';outer;inner;three_parts;spin[; ]' .)" 65
+  assert_json report.json '.functions[0] | .name == "spin" and .inlined'
+  read_profile --symfs root --no-inline
+  assert_json report.json '.functions[0] | .name == "outer" and .line == $line and .inlined == false' \
+    --argjson line "$(subject_line '    inner ();')"
+
+  cp twin "root$shared"
+  read_profile --symfs root
+  assert_json report.json '.functions[0] | .name == "outer" and .line == null'
+}
+
+test_debuginfod() {
+  local port=$((20000 + $$ % 10000)) server
+  build_subject
+  record_stripped
+  mkdir served
+  mv debug known-chain served
+  debuginfod --port "$port" --database :memory: --scan-file-dir served 2>server.log &
+  server=$!
+  export DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_CACHE_PATH=$PWD/probe no_proxy=127.0.0.1
+  has_debug_file() { rm -rf probe && debuginfod-find debuginfo "$(build_id_of served/debug)"; }
+  assert_eventually 60 has_debug_file
+
+  export DEBUGINFOD_CACHE_PATH=$PWD/cache
+  assert_contains "$(script -qec 'kvmprof annotate profile spin' /dev/null)" 'Downloading for known-chain'
+  assert_named_with_line
+  kvmprof annotate profile spin --format json >spin.json
+  assert_json spin.json '.functions[0] | .note == null and any(.instructions[]; .text == "retq")'
+
+  kill -STOP "$server"
+  assert_named_with_line
+  export DEBUGINFOD_CACHE_PATH=$PWD/empty DEBUGINFOD_TIMEOUT=1
+  assert_nameless
+  assert_json report.json 'any(.gaps[]; .id == "debuginfod" and (.summary | contains("timed out")))'
+  kill -KILL "$server"
+}
+
+test_install_command_fits_the_distribution() {
+  local id
+  use_native_guest
+  write_to_disk
+  record_at_least 300 2 kvmprof record --pid "$QEMU_PID" -F 999
+  id=$(build_id_of /usr/bin/qemu-system-x86_64)
+  command_for_qemu() {
+    kvmprof report profile --format json "$@" | jq -r ".unnamed[] | select(.build_id == \"$id\").command"
+  }
+  assert_equal "$(command_for_qemu)" 'sudo apt install qemu-system-x86-dbgsym'
+  mkdir -p rocky/etc leap/etc
+  printf 'ID="rocky"\nID_LIKE="rhel centos fedora"\n' >rocky/etc/os-release
+  printf 'ID="opensuse-leap"\nID_LIKE="suse opensuse"\n' >leap/etc/os-release
+  assert_matches "$(command_for_qemu --symfs rocky)" "^sudo dnf .* = $id'$"
+  assert_matches "$(command_for_qemu --symfs leap)" "^sudo zypper .*=$id'$"
+}
+
+test_annotate() {
+  start_subject split
+  record_at_least 1000 2 kvmprof record --pid "$subject" -F 1999
+  kill "$subject"
+  kvmprof annotate profile inner --format json >inner.json
+  assert_json inner.json '.functions[0] | .total as $all |
+    (.lines[] | select(.text == "  three_parts ();") | .total / $all | . > 0.68 and . < 0.82) and
+    ([.instructions[] | select(.total > 0.2 * $all) | .text[0:4]] == ["call", "call"]) and
+    ([.instructions[].total] | add) == $all'
+  assert_equal "$(jq -r '.functions[0].instructions[].address' inner.json)" \
+    "$(objdump --disassemble=inner --no-show-raw-insn "$SUBJECTS/known-chain" |
+      sed -n 's/^ *\([0-9a-f]*\):\t.*/0x\1/p')"
+  assert_matches "$(kvmprof annotate profile spin)" "% +$(subject_line 'sink += i;') +sink \+= i;"
+  assert_status 1 kvmprof annotate profile three
+  assert_contains "$stderr" 'Similar names: three_parts'
+  assert_status 2 kvmprof annotate profile
+}
+
+test_cpp_names() {
+  build_subject
+  objcopy --redefine-sym spin=_ZN6librbd5ImageIiE4spinEm known-chain
+  start_subject split ./known-chain
+  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  kill "$subject"
+  assert_contains "$stdout" 'librbd::Image<int>::spin'
+  assert_contains "$(kvmprof annotate profile 'librbd::Image<int>::spin')" 'sink += i;'
+}
+
+# assert_agreement FILE FILE-WITH-SYMBOLS LEAST-NAMED. Where a function is inlined twice, eu-addr2line
+# may mix up the two calls; LLVM's then decides.
+assert_agreement() {
+  local compare=(awk -f "$TOP/tests/vm/harness/compare-names.awk")
+  nm "$2" >symbols
+  "$SUBJECTS/name-addresses" "$1" 10000 >ours
+  awk -v RS= '{ print "0x" $1 }' ours | eu-addr2line -afi -e "$1" >elfutils
+  touch disputed
+  "${compare[@]}" -v differing=disputed symbols elfutils ours | tee elfutils.json
+  assert_json elfutils.json '.addresses == 10000 and .named >= $least and .inlined > 1000 and
+    .missing <= 10 and .differing <= 50' --argjson least "$3"
+
+  llvm-addr2line -afi -e "$2" <disputed >llvm
+  awk 'FILENAME == "disputed" { wanted[$1]; next }
+    { address = $1; sub(/^0*/, "0x", address) } address in wanted { print $0 "\n" }' \
+    disputed RS= ours >ours.disputed
+  "${compare[@]}" -v differing=/dev/stderr symbols llvm ours.disputed | tee llvm.json
+  assert_json llvm.json '.differing == 0 and .addresses == $n' --argjson n "$(wc -l <disputed)"
+}
+
+test_libc_agrees_with_addr2line() {
+  local libc=/usr/lib/x86_64-linux-gnu/libc.so.6 id
+  id=$(build_id_of "$libc")
+  assert_agreement "$libc" "/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug" 9500
+}
+
+# Over a quarter of this kernel's text is padding.
+test_kernel_agrees_with_addr2line() {
+  local vmlinux
+  vmlinux=$(debug_kernel)/vmlinux
+  assert_agreement "$vmlinux" "$vmlinux" 6000
+}

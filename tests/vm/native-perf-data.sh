@@ -1,0 +1,119 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Recordings that perf itself makes here, and those of a corpus if there is one.
+
+# perf_record PERF-OPTION...: records ./known-chain for a second, into `profile`.
+perf_record() {
+  [[ -e known-chain ]] || build_subject -fno-omit-frame-pointer
+  HOME=$PWD perf record -q -F 999 -o profile "$@" -- sh -c 'timeout 1 ./known-chain split; true'
+}
+
+count_by_perf() {
+  perf script -i "$1" -F tid 2>/dev/null | grep -c .
+}
+
+assert_known_chain() {
+  assert_at_least "$(percent cpu.folded "$TO_MAIN;outer;inner;[a-z_]+;spin[; ]" ';spin[; ]')" 99
+}
+
+test_dwarf_in_every_form() {
+  local options
+  for options in '' -z --buildid-mmap '--buildid-mmap -z'; do
+    # shellcheck disable=SC2086
+    perf_record -e cpu-clock --call-graph dwarf $options
+    read_profile
+    assert_json report.json '.samples == $n and .samples > 100' --argjson n "$(count_by_perf profile)"
+    assert_known_chain
+  done
+  gzip <profile | kvmprof report - --format folded | cmp - cpu.folded
+}
+
+test_pipe_on_stdin() {
+  perf_record -e cpu-clock --call-graph dwarf -z -o - | tee piped |
+    kvmprof report - --format folded >cpu.folded
+  assert_known_chain
+  kvmprof report piped --format folded | cmp - cpu.folded
+}
+
+test_frame_pointers() {
+  perf_record -e cpu-clock -g
+  read_profile
+  assert_at_least "$(percent cpu.folded ';main;outer;inner;' ';spin[; ]')" 99
+  # libc has no frame pointers, so no chain gets through it.
+  assert_equal "$(percent cpu.folded '^known-chain;\[stack cut: [a-z-]+\];__libc' ';spin[; ]')" 100
+}
+
+test_several_events() {
+  perf_record -e cpu-clock,page-faults/period=1/
+  read_profile
+  assert_json report.json '.samples == $n and any(.gaps[]; .id == "mixed-events")' \
+    --argjson n "$(count_by_perf profile)"
+  read_profile --event page-faults
+  assert_json report.json '.samples == $n and .functions[0].self_ns == null' \
+    --argjson n "$(perf script -i profile -F event | grep -c page-faults)"
+  read_profile --event cpu-clock
+  assert_json report.json '.functions[0] | .name == "spin" and .self_ns > 0'
+  assert_status 1 kvmprof report profile --event cycles
+  assert_matches "$stderr" "no event 'cycles'.*cpu-clock"
+}
+
+test_recording_that_was_killed() {
+  local recorder
+  build_subject
+  start_subject split ./known-chain
+  perf record -q -F 999 -e cpu-clock --call-graph dwarf -o profile -p "$subject" &
+  recorder=$!
+  is_large() { [[ -e profile && $(stat -c %s profile) -gt 2000000 ]]; }
+  assert_eventually 60 is_large
+  kill -KILL "$recorder" "$subject"
+  wait "$recorder" || true
+  read_profile
+  assert_json report.json '.samples > 200 and any(.gaps[]; .id == "file-unfinished")'
+  assert_known_chain
+}
+
+test_rebuilt_program_is_not_trusted() {
+  perf_record -e cpu-clock --call-graph dwarf
+  build_subject -O1
+  read_profile
+  assert_json report.json '.functions[0].named == false and .stacks.cut["no-file"] > 100 and
+    (.unnamed[0].remedy | contains("--symfs"))'
+  HOME=$PWD read_profile
+  assert_known_chain
+}
+
+test_diff_and_annotate() {
+  local mode
+  build_subject
+  for mode in split libraries; do
+    HOME=$PWD perf record -q -F 999 -e cpu-clock -o "$mode" -- \
+      sh -c "timeout 4.5 ./known-chain $mode; true"
+  done
+  kvmprof diff split libraries --format json >diff.json
+  assert_json diff.json 'any(.functions[]; .name == "spin" and .before > 0 and .after == 0)'
+  assert_contains "$(kvmprof annotate split spin)" 'sink += i;'
+}
+
+test_wrong_files_are_named() {
+  perf_record -e cpu-clock
+  assert_status 1 kvmprof report known-chain
+  assert_contains "$stderr" 'but an ELF file'
+  assert_status 1 kvmprof report profile --kallsyms profile
+  assert_contains "$stderr" 'it is a perf.data recording'
+  assert_status 1 kvmprof report profile -k "$(guest_kernel 6.1)/vmlinuz"
+  assert_contains "$stderr" 'it is a compressed kernel image'
+  assert_status 1 kvmprof report profile -k known-chain
+  assert_contains "$stderr" 'not a kernel'
+  assert_status 1 kvmprof report profile --symfs nowhere
+  assert_contains "$stderr" 'not a folder'
+}
+
+test_corpus() {
+  local corpus=${KVMPROF_CORPUS:-$TOP/../shared/corpus} file count n_files=0
+  [[ -e $corpus/MANIFEST.tsv ]] || skip "needs a corpus in KVMPROF_CORPUS"
+  while read -r file count; do
+    kvmprof report "$corpus/$file" >report.txt
+    assert_equal "$(kvmprof report "$corpus/$file" --format json | jq .samples)" "$count" "$file"
+    n_files=$((n_files + 1))
+  done < <(awk -F '\t' '/^perf-data/ { print $1, $9 }' "$corpus/MANIFEST.tsv")
+  assert_at_least "$n_files" 1
+}
