@@ -175,7 +175,7 @@ kp_message_read_stack (KpCursor *body, GArray *frames, GError **error)
 {
   g_array_set_size (frames, 0);
   while (kp_cursor_remaining (body) > 0) {
-    KpFrame frame;
+    KpFrame frame = { 0 };
 
     if (frames->len == KP_READER_MAX_FRAMES)
       return kp_cursor_fail (body, error, "a stack has more than %d frames", KP_READER_MAX_FRAMES);

@@ -186,7 +186,7 @@ read_thread (Reader *self, KpCursor *record, GError **error)
 static gboolean
 read_frame (Reader *self, KpCursor *record, GError **error)
 {
-  KpFrame frame;
+  KpFrame frame = { 0 };
   guint32 kind, layer;
   KpFrameId id;
 

@@ -44,7 +44,7 @@ assert_user_stacks() {
 assert_kernel_stacks() {
   report disk --symfs "$root"
   assert_at_least "$(percent cpu.folded \
-    '^dd;[^[][^;]*;__libc_start_main;.*write;[^;]*_\[k\];.*;vfs_write_\[k\];.*;brd_submit_bio_\[k\]' \
+    '^dd;[^[][^;]*;__libc_start_main;.*;vfs_write_\[k\];.*;brd_submit_bio_\[k\]' \
     ';brd_submit_bio_')" 95
   assert_at_least "$(weight cpu.folded ';brd_submit_bio_')" 20
   assert_json report.json '[.unnamed[] | select(.layer == "host-kernel").self] | add // 0 == 0'

@@ -61,6 +61,18 @@ test_debuglink_with_and_without_a_build_id() {
       assert_nameless
     fi
   done
+
+  # With its symbols left in, there is proof, and the debuglink's checksum decides.
+  strip --strip-debug --output-file=known-chain.new "$SUBJECTS/known-chain"
+  objcopy --only-keep-debug "$SUBJECTS/known-chain" .debug/debug
+  objcopy --remove-section=.note.gnu.build-id --add-gnu-debuglink=.debug/debug known-chain.new known-chain
+  start_subject split ./known-chain
+  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  kill "$subject"
+  assert_named_with_line
+  echo >>.debug/debug
+  read_profile
+  assert_json report.json '.functions[0] | .name == "spin" and .line == null'
 }
 
 add_mini_debug_info() {
@@ -79,7 +91,7 @@ test_mini_debug_info() {
 # Functions that dwz finds in both files lose their names to the shared one.
 test_inlined_calls_through_dwz() {
   local shared=/usr/lib/debug/.dwz/shared.debug
-  build_subject -Dnoinline=always_inline -Wno-attributes
+  build_subject -Dnoinline=flatten
   cp known-chain twin
   mkdir -p "root${shared%/*}"
   dwz --multifile "root$shared" --multifile-name "$shared" known-chain twin

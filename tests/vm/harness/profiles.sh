@@ -18,7 +18,7 @@ subject_line() {
 }
 
 build_id_of() {
-  readelf --notes "$1" | sed -n 's/.*Build ID: //p'
+  eu-readelf --notes "$1" | sed -n 's/.*Build ID: //p'
 }
 
 # start_subject MODE [PROGRAM]: sets $subject. It ends with the test's process group.
