@@ -21,10 +21,11 @@ kp_command_diff (char **argv, GError **error)
 {
   static const KpReadingSyntax syntax = { 2, "BEFORE AFTER",
                                           "Shows what changed between two profiles.",
-                                          "text or json" };
-  static const char *const formats[] = { "text", "json", NULL };
+                                          "text, json or html" };
+  static const char *const formats[] = { "text", "json", "html", NULL };
   static void (*const writers[]) (const KpDiff *, GString *) = { kp_report_diff_text,
-                                                                 kp_report_diff_json };
+                                                                 kp_report_diff_json,
+                                                                 kp_report_diff_html };
   g_auto (KpReading) reading = { 0 };
   g_autoptr (GString) text = g_string_new (NULL);
   g_autoptr (KpDiff) diff = NULL;
@@ -32,6 +33,8 @@ kp_command_diff (char **argv, GError **error)
 
   if (!kp_reading_parse (&reading, argv, &syntax, error) ||
       !kp_options_parse_choice ("--format", reading.format, formats, &format, error) ||
+      (writers[format] == kp_report_diff_html &&
+       !kp_reading_check_not_terminal (&reading, error)) ||
       !kp_reading_load (&reading, error) || !check_units (&reading, error))
     return FALSE;
   kp_reading_warn_of_gaps (&reading);

@@ -28,7 +28,7 @@ print_usage (FILE *stream)
 {
   fprintf (stream,
            "kvmprof profiles a QEMU/KVM virtual machine, guest and host together.\n\n"
-           "  kvmprof %-18s Record for 10 s and print a summary\n",
+           "  kvmprof %-18s Record for 10 s, print a summary and save a page\n",
            "TARGET");
   for (gsize i = 0; i < G_N_ELEMENTS (commands); i++)
     fprintf (stream, "  kvmprof %-8s %-9s %s\n", commands[i].name, commands[i].usage,

@@ -7,6 +7,7 @@ host_sources += files(
   'reading.c',
   'record.c',
   'report.c',
+  'summary.c',
   'terminal.c',
   'top.c',
 )

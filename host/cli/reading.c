@@ -1,6 +1,7 @@
 #include "host/cli/reading.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "host/cli/options.h"
 #include "host/cli/terminal.h"
@@ -104,6 +105,14 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
   return self->paths != NULL && check_files (self, syntax, error) &&
          kp_options_parse_filter (self->thread, roles, range, &self->filter, error) &&
          (view_name == NULL || kp_report_parse_view (view_name, &self->view, error));
+}
+
+gboolean
+kp_reading_check_not_terminal (const KpReading *self, GError **error)
+{
+  return self->output_path != NULL || !isatty (STDOUT_FILENO) ||
+         kp_fail (error, KP_ERROR_USAGE, "--format %s is not for a terminal; name a file with -o",
+                  self->format);
 }
 
 gboolean

@@ -33,6 +33,9 @@ typedef struct {
 gboolean kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax,
                            GError **error);
 
+/* For the formats that only a program can read. */
+gboolean kp_reading_check_not_terminal (const KpReading *self, GError **error);
+
 /* Fills in the sources, the profiles and their selections. */
 gboolean kp_reading_load (KpReading *self, GError **error);
 

@@ -3,17 +3,15 @@
 #include "host/cli/commands.h"
 #include "host/cli/options.h"
 #include "host/cli/output.h"
+#include "host/cli/summary.h"
 #include "host/cli/terminal.h"
 #include "host/sampler/perf-event.h"
 #include "host/sampler/recorder.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
+#include "src/base/figure.h"
 #include "src/base/time.h"
-#include "src/naming/resolve.h"
 #include "src/profile/facts.h"
-#include "src/profile/reader.h"
-#include "src/report/layout.h"
-#include "src/report/report.h"
 
 #define DEFAULT_DURATION_NS (10 * KP_NS_PER_S)
 #define MAX_FREQUENCY_HZ 100000
@@ -217,23 +215,6 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
   return is_saved;
 }
 
-static gboolean
-summarise (const KpOutput *output, KpSources *sources, GError **error)
-{
-  g_autoptr (GBytes) file = kp_output_read_back (output, error);
-  g_autoptr (KpProfile) profile = file != NULL ? kp_profile_read (file, error) : NULL;
-  g_autoptr (KpSelection) all = NULL;
-  g_autoptr (GString) text = g_string_new (NULL);
-
-  if (profile == NULL)
-    return FALSE;
-  kp_profile_resolve (profile, sources, KP_RESOLVE_NAMES);
-  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
-  kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
-  kp_report_summary (all, text);
-  return kp_output_write (NULL, text, error);
-}
-
 /* A VM that is gone explains whatever else went wrong. */
 static gboolean
 check_vm (const KpVm *vm, gboolean was_recorded, GError **error)
@@ -251,9 +232,9 @@ check_vm (const KpVm *vm, gboolean was_recorded, GError **error)
 }
 
 static gboolean
-run (char **argv, guint64 default_duration_ns, GError **error)
+run (char **argv, gboolean is_default, GError **error)
 {
-  g_auto (Request) request = { .duration_ns = default_duration_ns };
+  g_auto (Request) request = { .duration_ns = is_default ? DEFAULT_DURATION_NS : 0 };
   g_autoptr (KpOutput) output = NULL;
   g_autoptr (KpVm) vm = NULL;
   g_autoptr (KpSources) sources = NULL;
@@ -278,18 +259,19 @@ run (char **argv, guint64 default_duration_ns, GError **error)
     output = kp_output_create_default (kp_vm_get_name (vm), "kvmprof", error);
   if (vm == NULL || output == NULL)
     return FALSE;
-  return check_vm (vm, record (&request, vm, output, error) && summarise (output, sources, error),
-                   error);
+  return check_vm (
+      vm, record (&request, vm, output, error) && kp_summarise (output, sources, is_default, error),
+      error);
 }
 
 gboolean
 kp_command_default (char **argv, GError **error)
 {
-  return run (argv, DEFAULT_DURATION_NS, error);
+  return run (argv, TRUE, error);
 }
 
 gboolean
 kp_command_record (char **argv, GError **error)
 {
-  return run (argv, 0, error);
+  return run (argv, FALSE, error);
 }

@@ -159,7 +159,7 @@ kp_diff_new (const KpSelection *before, const KpSelection *after, KpEventKind vi
 {
   KpDiff *self = g_new (KpDiff, 1);
 
-  *self = (KpDiff){ measure_side (before, view), measure_side (after, view) };
+  *self = (KpDiff){ measure_side (before, view), measure_side (after, view), view };
   self->is_too_short =
       MIN (self->before.slices->len, self->after.slices->len) < KP_FINDINGS_LEAST_SECONDS;
   if (!self->is_too_short) {

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
   KpDiffSide before;
   KpDiffSide after;
+  KpEventKind view;
   gboolean is_too_short; /* To tell changes from noise. */
   GArray *findings;      /* (nullable): KpFindingChange; NULL if a side got no verdict. */
   /* (nullable): KpChange, largest first; NULL if a side is too short or didn't measure it. */

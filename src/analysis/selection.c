@@ -87,55 +87,92 @@ detect_polling (gpointer data, gpointer functions)
 
 /* A tick is in or out; an event that lasts is clipped. Returns: FALSE if none of it is left. */
 static gboolean
-clip_event (const KpSelection *self, const KpEvent *event, guint64 *weight_ns)
+clip_event (const KpSelection *self, KpEvent *event)
 {
-  *weight_ns = event->weight_ns;
-  if (event->span_ns > 0) {
-    const guint64 from_ns = MAX (event->time_ns, self->from_ns);
-    const guint64 to_ns = MIN (event->time_ns + event->span_ns, self->to_ns);
+  const guint64 from_ns = MAX (event->time_ns, self->from_ns);
+  const guint64 to_ns = MIN (event->time_ns + event->span_ns, self->to_ns);
 
-    if (from_ns >= to_ns)
-      return FALSE;
-    if (to_ns - from_ns < event->span_ns)
-      *weight_ns =
-          (guint64) ((double) *weight_ns * (double) (to_ns - from_ns) / (double) event->span_ns);
-    return TRUE;
-  }
-  return self->from_ns <= event->time_ns && event->time_ns < self->to_ns;
+  if (event->span_ns == 0)
+    return self->from_ns <= event->time_ns && event->time_ns < self->to_ns;
+  if (from_ns >= to_ns)
+    return FALSE;
+  if (to_ns - from_ns < event->span_ns)
+    event->weight_ns = (guint64) ((double) event->weight_ns * (double) (to_ns - from_ns) /
+                                  (double) event->span_ns);
+  event->time_ns = from_ns;
+  event->span_ns = to_ns - from_ns;
+  return TRUE;
+}
+
+/* Whether a tick is idle follows from its stack, so that is no part of its key. */
+static KpStackTotal
+make_key (const KpThread *thread, KpStackId stack, KpEventKind kind, gboolean is_idle)
+{
+  return (KpStackTotal){ thread, stack, .is_idle = is_idle && kind != KP_EVENT_CPU };
+}
+
+/* Fetches the profile's event at @index. Returns: FALSE unless it is of @kind and passes. */
+static gboolean
+select_event (const KpSelection *self, guint index, KpEventKind kind, KpEvent *event,
+              KpStackTotal *key)
+{
+  const KpEvent *stored = &g_array_index (kp_profile_get_events (self->profile), KpEvent, index);
+
+  if (stored->kind != kind)
+    return FALSE;
+  *event = *stored;
+  *key = make_key (find_thread (self, event->thread_id), event->stack, kind,
+                   event->flags & KP_EVENT_IDLE);
+  return key->thread != NULL && clip_event (self, event);
 }
 
 static GPtrArray *
 sum_events (const KpSelection *self, KpEventKind kind)
 {
-  const GArray *events = kp_profile_get_events (self->profile);
+  const guint n_events = kp_profile_get_events (self->profile)->len;
   g_autoptr (GHashTable) known = g_hash_table_new (hash_stack_total, stack_totals_equal);
   GPtrArray *totals = g_ptr_array_new_with_free_func (g_free);
 
-  for (guint i = 0; i < events->len; i++) {
-    const KpEvent *event = &g_array_index (events, KpEvent, i);
-    KpStackTotal key = { .stack = event->stack, .is_idle = event->flags & KP_EVENT_IDLE };
-    KpStackTotal *total;
-    guint64 weight_ns;
+  for (guint i = 0; i < n_events; i++) {
+    KpStackTotal key, *total;
+    KpEvent event;
 
-    if (event->kind != kind || !clip_event (self, event, &weight_ns))
+    if (!select_event (self, i, kind, &event, &key))
       continue;
-    key.thread = find_thread (self, event->thread_id);
-    if (key.thread == NULL)
-      continue;
-
     total = g_hash_table_lookup (known, &key);
     if (total == NULL) {
       total = g_memdup2 (&key, sizeof key);
       g_hash_table_add (known, total);
       g_ptr_array_add (totals, total);
     }
-    total->count += event->count;
-    total->weight_ns += weight_ns;
+    total->count += event.count;
+    total->weight_ns += event.weight_ns;
   }
   if (kind == KP_EVENT_CPU)
     g_ptr_array_foreach (totals, detect_polling, self->functions);
   g_ptr_array_sort (totals, compare_stack_totals);
   return totals;
+}
+
+void
+kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventFunc func,
+                             gpointer data)
+{
+  const guint n_events = kp_profile_get_events (self->profile)->len;
+  g_autoptr (GHashTable) totals =
+      g_hash_table_new_full (hash_stack_total, stack_totals_equal, g_free, NULL);
+  KpStackTotal key;
+  KpEvent event;
+
+  for (guint i = 0; i < self->stacks[kind]->len; i++) {
+    KpStackTotal *total = g_ptr_array_index (self->stacks[kind], i);
+
+    key = make_key (total->thread, total->stack, kind, total->is_idle);
+    g_hash_table_insert (totals, g_memdup2 (&key, sizeof key), total);
+  }
+  for (guint i = 0; i < n_events; i++)
+    if (select_event (self, i, kind, &event, &key))
+      func (data, &event, g_hash_table_lookup (totals, &key));
 }
 
 KpSelection *
@@ -217,6 +254,12 @@ const KpFunctions *
 kp_selection_get_functions (const KpSelection *self)
 {
   return self->functions;
+}
+
+guint64
+kp_selection_get_start_ns (const KpSelection *self)
+{
+  return self->from_ns;
 }
 
 guint64

@@ -43,6 +43,7 @@ KpSelection *kp_selection_new_slice (const KpSelection *self, guint64 from_ns, g
 gboolean kp_selection_has_all_threads (const KpSelection *self);
 const KpProfile *kp_selection_get_profile (const KpSelection *self);
 const KpFunctions *kp_selection_get_functions (const KpSelection *self);
+guint64 kp_selection_get_start_ns (const KpSelection *self);
 guint64 kp_selection_get_duration_ns (const KpSelection *self);
 
 /* Returns: (transfer none): KpThread pointers. */
@@ -52,6 +53,13 @@ const GPtrArray *kp_selection_get_threads (const KpSelection *self);
 const GPtrArray *kp_selection_get_stacks (const KpSelection *self, KpEventKind kind);
 
 guint64 kp_selection_count_events (const KpSelection *self, KpEventKind kind);
+
+/* @event: clipped to the selection's time; it lives only during the call. */
+typedef void (*KpEventFunc) (gpointer data, const KpEvent *event, const KpStackTotal *total);
+
+/* In the profile's order, which is only roughly that of time. */
+void kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventFunc func,
+                                  gpointer data);
 
 /* Tallies are kept by the second, so a second counts if its middle passes the filter.
  * Returns: (transfer full): a KpTallyTotal pointer for each key with @name. */

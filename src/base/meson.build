@@ -9,4 +9,4 @@ base_sources = files(
   'maps.c',
   'text.c',
 )
-core_sources += base_sources
+core_sources += base_sources + files('compress.c', 'numbering.c')

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/time.h"
 #include "src/profile/facts.h"
 
 struct _KpProfile {
@@ -184,6 +185,15 @@ const char *
 kp_profile_get_fact (const KpProfile *self, const char *key)
 {
   return g_tree_lookup (self->facts, key);
+}
+
+guint64
+kp_profile_get_wall_start_ns (const KpProfile *self)
+{
+  const char *text = kp_profile_get_fact (self, KP_FACT_STARTED);
+  g_autoptr (GDateTime) time = text != NULL ? g_date_time_new_from_iso8601 (text, NULL) : NULL;
+
+  return time != NULL ? MAX (g_date_time_to_unix (time), 0) * KP_NS_PER_S : 0;
 }
 
 gboolean

@@ -55,6 +55,9 @@ void kp_profile_add_tally (KpProfile *self, const KpTally *tally);
 /* Returns: (nullable) */
 const char *kp_profile_get_fact (const KpProfile *self, const char *key);
 
+/* Returns: when the recording began, since 1970; 0 if that is not known. */
+guint64 kp_profile_get_wall_start_ns (const KpProfile *self);
+
 /* Whether it was made from a perf.data. */
 gboolean kp_profile_is_imported (const KpProfile *self);
 

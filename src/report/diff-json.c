@@ -1,7 +1,7 @@
 #include "src/base/figure.h"
 #include "src/profile/facts.h"
 #include "src/report/diff.h"
-#include "src/report/json-builder.h"
+#include "src/report/json.h"
 
 static void
 add_side (JsonBuilder *json, const char *key, const KpDiffSide *side)
@@ -60,7 +60,7 @@ add_list (JsonBuilder *json, const char *key, GArray *list,
 }
 
 void
-kp_report_diff_json (const KpDiff *diff, GString *out)
+kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff)
 {
   static const char *const keys[KP_N_TOPICS] = {
     [KP_TOPIC_BUDGET] = "budget",
@@ -68,12 +68,19 @@ kp_report_diff_json (const KpDiff *diff, GString *out)
     [KP_TOPIC_DISKS] = "disks",
     [KP_TOPIC_FUNCTIONS] = "functions",
   };
-  g_autoptr (JsonBuilder) json = kp_json_new ();
 
   add_side (json, "before", &diff->before);
   add_side (json, "after", &diff->after);
   add_list (json, "findings", diff->findings, add_finding);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
     add_list (json, keys[topic], diff->changes[topic], add_change);
+}
+
+void
+kp_report_diff_json (const KpDiff *diff, GString *out)
+{
+  g_autoptr (JsonBuilder) json = kp_json_new ();
+
+  kp_json_add_diff_members (json, diff);
   kp_json_finish (json, out);
 }

@@ -5,3 +5,4 @@
 
 void kp_report_diff_text (const KpDiff *diff, GString *out);
 void kp_report_diff_json (const KpDiff *diff, GString *out);
+void kp_report_diff_html (const KpDiff *diff, GString *out);

@@ -111,6 +111,7 @@ kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency)
 
     kp_json_add_measure (json, percentiles[i].key, is_measured, ns);
   }
+  kp_json_add_buckets (json, "latencies", "from_ns", latency);
 }
 
 void
@@ -129,4 +130,30 @@ kp_json_add_amounts (JsonBuilder *json, const KpSelection *selection, KpAmount s
   kp_json_add_number (json, "total", total.count);
   kp_json_add_measure (json, "self_ns", is_timed, self.weight_ns);
   kp_json_add_measure (json, "total_ns", is_timed, total.weight_ns);
+}
+
+void
+kp_json_add_buckets (JsonBuilder *json, const char *key, const char *floor_key,
+                     const KpHistogram *histogram)
+{
+  kp_json_begin_array (json, key);
+  for (guint i = 0; i < KP_HISTOGRAM_BUCKETS && histogram->sum > 0; i++) {
+    if (histogram->buckets[i] == 0)
+      continue;
+    kp_json_begin_object (json, NULL);
+    kp_json_add_number (json, floor_key, kp_histogram_bucket_floor (i));
+    kp_json_add_number (json, "count", histogram->buckets[i]);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+}
+
+void
+kp_json_append_text (GString *out, const char *text)
+{
+  g_autofree char *escaped = kp_text_escape (text, NULL);
+  g_autoptr (JsonNode) node = json_node_init_string (json_node_alloc (), escaped);
+  g_autofree char *quoted = json_to_string (node, FALSE);
+
+  g_string_append (out, quoted);
 }

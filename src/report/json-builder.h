@@ -34,5 +34,12 @@ void kp_json_add_source_members (JsonBuilder *json, const KpSourcePlace *source)
 void kp_json_add_amounts (JsonBuilder *json, const KpSelection *selection, KpAmount self,
                           KpAmount total);
 
-/* count, time_ns and the percentiles. */
+/* count, time_ns, the percentiles and the histogram. */
 void kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency);
+
+/* The occupied buckets, each with its least value under @floor_key. */
+void kp_json_add_buckets (JsonBuilder *json, const char *key, const char *floor_key,
+                          const KpHistogram *histogram);
+
+/* For JSON that is written directly: @text as kp_json_add_text() would spell it. */
+void kp_json_append_text (GString *out, const char *text);

@@ -8,16 +8,7 @@ add_host_side (JsonBuilder *json, const KpDiskTraffic *traffic)
   kp_json_begin_object (json, "host");
   kp_json_add_latency_members (json, &traffic->latency);
   kp_json_add_number (json, "bytes", traffic->size.sum);
-  kp_json_begin_array (json, "sizes");
-  for (guint i = 0; i < KP_HISTOGRAM_BUCKETS && traffic->size.sum > 0; i++) {
-    if (traffic->size.buckets[i] == 0)
-      continue;
-    kp_json_begin_object (json, NULL);
-    kp_json_add_number (json, "from_bytes", kp_histogram_bucket_floor (i));
-    kp_json_add_number (json, "count", traffic->size.buckets[i]);
-    json_builder_end_object (json);
-  }
-  json_builder_end_array (json);
+  kp_json_add_buckets (json, "sizes", "from_bytes", &traffic->size);
   json_builder_end_object (json);
 }
 

@@ -1,8 +1,9 @@
+#include "src/report/json.h"
+
 #include "src/analysis/health.h"
 #include "src/analysis/hotspots.h"
 #include "src/analysis/unnamed.h"
 #include "src/profile/facts.h"
-#include "src/report/json-builder.h"
 #include "src/report/json-disks.h"
 #include "src/report/json-findings.h"
 #include "src/report/json-schedule.h"
@@ -167,11 +168,10 @@ add_gaps (JsonBuilder *json, const KpProfile *profile)
 }
 
 void
-kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
+kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
 {
   const KpProfile *profile = kp_selection_get_profile (selection);
   const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_CPU);
-  g_autoptr (JsonBuilder) json = kp_json_new ();
 
   add_target (json, profile);
   kp_json_begin_object (json, "facts");
@@ -193,7 +193,15 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
 
   kp_json_add_text (json, "view", kp_report_view_name (view));
   add_stacks (json, selection, view);
-  add_functions (json, selection, view);
   add_unnamed (json, selection, view);
+}
+
+void
+kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
+{
+  g_autoptr (JsonBuilder) json = kp_json_new ();
+
+  kp_json_add_overview_members (json, selection, view);
+  add_functions (json, selection, view);
   kp_json_finish (json, out);
 }

@@ -3,13 +3,19 @@ core_sources += files(
   'annotation-text.c',
   'diff-json.c',
   'diff-text.c',
+  'firefox-thread.c',
+  'firefox.c',
   'folded.c',
+  'html-data.c',
+  'html-tree.c',
+  'html.c',
   'json-builder.c',
   'json-disks.c',
   'json-findings.c',
   'json-schedule.c',
   'json.c',
   'layout.c',
+  'pprof.c',
   'report.c',
   'text-budget.c',
   'text-callers.c',
@@ -23,3 +29,5 @@ core_sources += files(
   'text-waits.c',
   'text.c',
 )
+
+subdir('page')

@@ -22,10 +22,10 @@ test_agent_names_guest_programs() {
 
 test_processes_that_have_gone_get_no_name() {
   use_named_guest
-  guest --background 'while :; do timeout 1 known-chain split; /bin/true; ls / >/dev/null; done' \
-    >/dev/null
-  guest --background 'while :; do /bin/true; done' >/dev/null
-  record_at_least 1000 8 host kvmprof record --domain vm1 -F 499
+  guest --background known-chain split >/dev/null
+  guest --background 'while :; do cat /proc/uptime; done >/dev/null' >/dev/null
+  record_at_least 500 10 host kvmprof record --domain vm1
+  assert_at_least "$(weight cpu.folded '\[process: (cat|exe|sh)\];\(user code\)')" 1
   assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 10
   assert_equal "$(percent cpu.folded 'known-chain\];spin_' ';spin_\[u\]')" 100
   assert_json report.json '.lost | all(. == 0)'
@@ -38,7 +38,7 @@ test_guest_kernel_source() {
   load_kernel disk
   record_at_least 1000 5 host kvmprof record --domain vm1 -F 499 --guest-symbols none
   assert_lacks "$(<cpu.folded)" 'vfs_write_[g]'
-  assert_status 1 kvmprof annotate profile vfs_write
+  assert_status 1 kvmprof annotate profile 'vfs_write_[g]'
 
   read_profile --guestvmlinux "$debug/vmlinux" --symfs "$debug"
   assert_json report.json '[.functions[] | select(.layer == "guest-kernel")] |

@@ -51,7 +51,7 @@ test_user_may_use_kvm_and_nothing_else() {
   assert_status 1 host as-user test -r /sys/kernel/tracing/trace
 }
 
-# See mend_emulator: without it, the guest or the host dies within seconds.
+# See mend_fpu_race: without it, the guest or the host dies within seconds.
 test_first_cpu_runs_a_guest_while_another_restores_its_fpu() {
   local boot_id
   use_guest

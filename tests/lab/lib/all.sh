@@ -12,6 +12,7 @@ shopt -s inherit_errexit
 . "$TOP/tests/lab/lib/build.sh"
 . "$TOP/tests/lab/lib/domain-xml.sh"
 . "$TOP/tests/lab/lib/domain.sh"
+. "$TOP/tests/lab/lib/emulator.sh"
 . "$TOP/tests/lab/lib/foreign.sh"
 . "$TOP/tests/lab/lib/guest.sh"
 . "$TOP/tests/lab/lib/host.sh"

@@ -1,0 +1,79 @@
+#include "host/cli/summary.h"
+
+#include <string.h>
+
+#include "host/cli/terminal.h"
+#include "src/base/fd.h"
+#include "src/base/file.h"
+#include "src/naming/resolve.h"
+#include "src/profile/reader.h"
+#include "src/report/report.h"
+
+#define PROFILE_SUFFIX ".kvmprof"
+
+static char *
+name_page (const char *profile_path)
+{
+  const gsize suffix_length =
+      g_str_has_suffix (profile_path, PROFILE_SUFFIX) ? strlen (PROFILE_SUFFIX) : 0;
+
+  return g_strdup_printf ("%.*s.html", (int) (strlen (profile_path) - suffix_length), profile_path);
+}
+
+/* The user didn't name this file, so it may replace only an earlier page. */
+static gboolean
+check_replaceable (const char *path, GError **error)
+{
+  kp_autofd int fd = kp_file_open_regular (path, NULL);
+  guint8 start[256];
+  const gssize size = fd >= 0 ? read (fd, start, sizeof start) : 0;
+
+  return size == 0 || kp_report_is_page (kp_cursor (start, MAX (size, 0))) ||
+         kp_fail (error, KP_ERROR_FAILED, "'%s' is some other file", path);
+}
+
+/* The profile is safe by now, so this is no reason to fail. */
+static void
+save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
+{
+  g_autofree char *path = name_page (profile_path);
+  g_autoptr (GString) page = g_string_new (NULL);
+  g_autoptr (KpSelection) all = NULL;
+  g_autoptr (GError) error = NULL;
+
+  kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
+  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  kp_report_html (all, KP_EVENT_CPU, page);
+  if (check_replaceable (path, &error) && kp_output_write (path, page, &error))
+    kp_terminal_say ("Open %s in a browser for the whole picture", path);
+  else
+    kp_terminal_say ("No page is saved, but 'kvmprof report --format html' makes one: %s",
+                     error->message);
+}
+
+static gboolean
+print_summary (const KpProfile *profile, GError **error)
+{
+  g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  kp_report_summary (all, text);
+  return kp_output_write (NULL, text, error);
+}
+
+gboolean
+kp_summarise (const KpOutput *output, KpSources *sources, gboolean saves_page, GError **error)
+{
+  g_autoptr (GBytes) file = kp_output_read_back (output, error);
+  g_autoptr (KpProfile) profile = file != NULL ? kp_profile_read (file, error) : NULL;
+
+  if (profile == NULL)
+    return FALSE;
+  kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
+  kp_profile_resolve (profile, sources, KP_RESOLVE_NAMES);
+  if (!print_summary (profile, error))
+    return FALSE;
+  if (saves_page)
+    save_page (profile, sources, kp_output_get_path (output));
+  return TRUE;
+}

@@ -1,0 +1,99 @@
+/* The Firefox Profiler's processed format, version 47, which its later releases upgrade. The long
+ * columns are written as text, since json-glib would take far more memory than the profile. */
+#include "src/base/time.h"
+#include "src/profile/facts.h"
+#include "src/report/firefox-thread.h"
+#include "src/report/json-builder.h"
+#include "src/report/report.h"
+
+static void
+append_categories (GString *out)
+{
+  static const char *const categories[KP_FIREFOX_N_CATEGORIES][2] = {
+    [KP_LAYER_GUEST_USER] = { "Guest user", "lightblue" },
+    [KP_LAYER_GUEST_KERNEL] = { "Guest kernel", "blue" },
+    [KP_LAYER_HOST_KERNEL] = { "Host kernel", "orange" },
+    [KP_LAYER_HOST_USER] = { "Host user", "yellow" },
+    [KP_FIREFOX_CATEGORY_OTHER] = { "Other", "grey" },
+    [KP_FIREFOX_CATEGORY_IDLE] = { "Idle", "transparent" },
+  };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (categories); i++)
+    g_string_append_printf (out,
+                            "%s{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",
+                            i > 0 ? "," : "", categories[i][0], categories[i][1]);
+}
+
+static void
+append_meta (const KpSelection *selection, const char *name, GString *out)
+{
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const char *frequency = kp_profile_get_fact (profile, KP_FACT_FREQUENCY);
+  const guint64 frequency_hz = frequency != NULL ? g_ascii_strtoull (frequency, NULL, 10) : 0;
+  const guint64 from_ns = kp_selection_get_start_ns (selection);
+
+  g_string_append (out, "\"meta\":{\"version\":27,\"preprocessedProfileVersion\":47,\"product\":");
+  kp_json_append_text (out, name);
+  g_string_append_printf (
+      out,
+      ",\"interval\":%.6f,\"startTime\":%" G_GUINT64_FORMAT
+      ",\"profilingStartTime\":%.6f,\"profilingEndTime\":%.6f,\"processType\":0,\"stackwalk\":1,"
+      "\"symbolicated\":true,\"symbolicationNotSupported\":true,\"usesOnlyOneStackType\":true,"
+      "\"sourceCodeIsNotOnSearchfox\":true,"
+      "\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"ns\"},"
+      "\"markerSchema\":[{\"name\":\"Span\",\"data\":[],"
+      "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"]}],\"categories\":[",
+      frequency_hz > 0 ? 1000.0 / (double) frequency_hz : 1,
+      kp_profile_get_wall_start_ns (profile) / KP_NS_PER_MS, (double) from_ns / KP_NS_PER_MS,
+      (double) (from_ns + kp_selection_get_duration_ns (selection)) / KP_NS_PER_MS);
+  append_categories (out);
+  g_string_append (out, "]}");
+}
+
+typedef struct {
+  const KpSelection *selection;
+  KpEventKind view;
+  GHashTable *threads; /* KpThread to KpFirefoxThread. */
+} Gatherer;
+
+static void
+take_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
+{
+  Gatherer *self = data;
+  KpFirefoxThread *thread = g_hash_table_lookup (self->threads, total->thread);
+
+  if (thread == NULL) {
+    thread = kp_firefox_thread_new (self->selection, total->thread, self->view);
+    g_hash_table_insert (self->threads, (gpointer) total->thread, thread);
+  }
+  kp_firefox_thread_add (thread, event, total);
+}
+
+void
+kp_report_firefox (const KpSelection *selection, KpEventKind view, GString *out)
+{
+  const char *name = kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_NAME);
+  const GPtrArray *order = kp_selection_get_threads (selection);
+  g_autoptr (GHashTable) threads =
+      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_firefox_thread_free);
+  Gatherer gatherer = { selection, view, threads };
+  const char *separator = "";
+
+  for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
+    if (kind == view || kind != KP_EVENT_CPU)
+      kp_selection_for_each_event (selection, kind, take_event, &gatherer);
+
+  g_string_append_c (out, '{');
+  append_meta (selection, name != NULL ? name : "kvmprof", out);
+  g_string_append (out, ",\"libs\":[],\"threads\":[");
+  for (guint i = 0; i < order->len; i++) {
+    KpFirefoxThread *thread = g_hash_table_lookup (threads, order->pdata[i]);
+
+    if (thread == NULL)
+      continue;
+    g_string_append (out, separator);
+    kp_firefox_thread_write (thread, name != NULL ? name : "kvmprof", out);
+    separator = ",";
+  }
+  g_string_append (out, "]}\n");
+}

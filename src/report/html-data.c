@@ -1,0 +1,204 @@
+#include "src/report/html-data.h"
+
+#include "src/base/compress.h"
+#include "src/base/encode.h"
+#include "src/base/time.h"
+#include "src/report/html-tree.h"
+
+#define MAX_COLUMNS 5
+
+typedef struct {
+  guint n_columns;
+  guint64 n_rows;
+  GByteArray *columns[MAX_COLUMNS];
+  guint64 last_time;
+} Table;
+
+enum {
+  TABLE_STACKS,
+  TABLE_TICKS,
+  TABLE_SPANS,
+  TABLE_DELAYS,
+  N_TABLES
+};
+
+struct _KpPageData {
+  KpPageTree *tree;
+  Table tables[N_TABLES];
+  GPtrArray *threads;
+  GHashTable *numbers; /* Of each KpThread and KpStackTotal. */
+};
+
+KpPageData *
+kp_page_data_new (void)
+{
+  KpPageData *self = g_new (KpPageData, 1);
+
+  *self = (KpPageData){ kp_page_tree_new (),
+                        { { 5 }, { 3 }, { 5 }, { 5 } },
+                        g_ptr_array_new (),
+                        g_hash_table_new (NULL, NULL) };
+  for (guint i = 0; i < N_TABLES; i++)
+    for (guint j = 0; j < MAX_COLUMNS; j++)
+      self->tables[i].columns[j] = g_byte_array_new ();
+  return self;
+}
+
+void
+kp_page_data_free (KpPageData *self)
+{
+  if (self == NULL)
+    return;
+  for (guint i = 0; i < N_TABLES; i++)
+    for (guint j = 0; j < MAX_COLUMNS; j++)
+      g_byte_array_unref (self->tables[i].columns[j]);
+  g_hash_table_unref (self->numbers);
+  g_ptr_array_unref (self->threads);
+  kp_page_tree_free (self->tree);
+  g_free (self);
+}
+
+static void
+add_row (Table *table, const guint64 values[MAX_COLUMNS])
+{
+  for (guint i = 0; i < table->n_columns; i++)
+    kp_encode_varint (table->columns[i], values[i]);
+  table->n_rows++;
+}
+
+/* Returns: the zigzag difference from the row before. */
+static guint64
+step_to (Table *table, guint64 time)
+{
+  const guint64 last = table->last_time;
+
+  table->last_time = time;
+  return time >= last ? 2 * (time - last) : 2 * (last - time) - 1;
+}
+
+static guint
+get_number (const KpPageData *self, gconstpointer thing)
+{
+  return GPOINTER_TO_UINT (g_hash_table_lookup (self->numbers, thing));
+}
+
+static void
+add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
+{
+  const GPtrArray *threads = kp_selection_get_threads (selection);
+  Table *table = &self->tables[TABLE_STACKS];
+
+  for (guint i = 0; i < threads->len; i++) {
+    g_hash_table_insert (self->numbers, threads->pdata[i], GUINT_TO_POINTER (self->threads->len));
+    g_ptr_array_add (self->threads, threads->pdata[i]);
+  }
+  for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++) {
+    const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+
+    for (guint i = 0; i < totals->len; i++) {
+      const KpStackTotal *total = totals->pdata[i];
+
+      g_hash_table_insert (self->numbers, totals->pdata[i], GUINT_TO_POINTER (table->n_rows));
+      add_row (table, (guint64[MAX_COLUMNS]){ view, get_number (self, total->thread),
+                                              kp_page_tree_add (self->tree, selection, total),
+                                              total->is_idle, is_before });
+    }
+  }
+}
+
+static void
+add_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
+{
+  KpPageData *self = data;
+  const guint stack = get_number (self, total);
+  Table *ticks = &self->tables[TABLE_TICKS], *spans = &self->tables[TABLE_SPANS];
+
+  /* The page's ranges are whole milliseconds, so ticks need no more. */
+  if (event->kind == KP_EVENT_CPU && event->count == 1)
+    add_row (ticks, (guint64[MAX_COLUMNS]){ stack, step_to (ticks, event->time_ns / KP_NS_PER_MS),
+                                            event->weight_ns });
+  else
+    add_row (spans, (guint64[MAX_COLUMNS]){ stack, step_to (spans, event->time_ns), event->span_ns,
+                                            event->weight_ns, event->count });
+}
+
+/* No event says when a thread had no CPU, but the budget does, by the second. */
+static void
+add_delays (KpPageData *self, const KpProfile *profile)
+{
+  const GArray *tallies = kp_profile_get_tallies (profile);
+
+  for (guint i = 0; i < tallies->len; i++) {
+    const KpTally *tally = &g_array_index (tallies, KpTally, i);
+    const KpThread *thread = kp_profile_find_thread (profile, tally->key.thread_id);
+    const gboolean is_queued = g_str_equal (tally->key.subject, KP_BUDGET_RUN_QUEUE);
+
+    if (g_str_equal (tally->key.name, KP_TALLY_BUDGET) &&
+        g_hash_table_contains (self->numbers, thread) &&
+        (is_queued || g_str_equal (tally->key.subject, KP_BUDGET_THROTTLED)))
+      add_row (&self->tables[TABLE_DELAYS],
+               (guint64[MAX_COLUMNS]){ get_number (self, thread), tally->from_ns / KP_NS_PER_MS,
+                                       tally->to_ns / KP_NS_PER_MS, is_queued ? tally->sum : 0,
+                                       is_queued ? 0 : tally->sum });
+  }
+}
+
+void
+kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
+{
+  add_stacks (self, selection, FALSE);
+  for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++)
+    kp_selection_for_each_event (selection, view, add_event, self);
+  add_delays (self, kp_selection_get_profile (selection));
+}
+
+void
+kp_page_data_add_side (KpPageData *self, const KpSelection *selection, gboolean is_before)
+{
+  const guint64 whole = kp_profile_weighs_time (kp_selection_get_profile (selection))
+                            ? kp_selection_get_duration_ns (selection)
+                            : kp_hotspots_sum_busy_ns (selection, KP_EVENT_CPU);
+
+  add_stacks (self, selection, is_before);
+  for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++) {
+    const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+
+    for (guint i = 0; i < totals->len; i++) {
+      const KpStackTotal *total = totals->pdata[i];
+      const double rate = (double) total->weight_ns * KP_NS_PER_S / (double) MAX (whole, 1);
+
+      add_row (&self->tables[TABLE_SPANS], (guint64[MAX_COLUMNS]){ get_number (self, total), 0, 0,
+                                                                   (guint64) rate, total->count });
+    }
+  }
+}
+
+void
+kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
+{
+  g_autoptr (GByteArray) bytes = g_byte_array_new ();
+  g_autoptr (GString) text = g_string_new (NULL);
+  g_autofree char *base64 = NULL;
+
+  kp_json_begin_array (json, "threads");
+  for (guint i = 0; i < self->threads->len; i++) {
+    kp_json_begin_object (json, NULL);
+    kp_json_add_thread_members (json, self->threads->pdata[i]);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+  kp_page_tree_add_names (self->tree, json);
+  kp_json_finish (json, text);
+
+  kp_encode_string (bytes, text->str);
+  kp_page_tree_encode (self->tree, bytes);
+  for (const Table *table = self->tables; table < self->tables + N_TABLES; table++) {
+    kp_encode_varint (bytes, table->n_rows);
+    for (guint i = 0; i < table->n_columns; i++)
+      g_byte_array_append (bytes, table->columns[i]->data, table->columns[i]->len);
+  }
+  g_string_truncate (text, 0);
+  kp_append_gzip (text, bytes->data, bytes->len);
+  base64 = g_base64_encode ((const guint8 *) text->str, text->len);
+  g_string_append (out, base64);
+}

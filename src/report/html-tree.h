@@ -1,0 +1,20 @@
+/* The page's tree of calls: threads that share a name, then functions, matched by name so that two
+ * profiles can share it. */
+#pragma once
+
+#include "src/report/json-builder.h"
+
+typedef struct _KpPageTree KpPageTree;
+
+KpPageTree *kp_page_tree_new (void);
+void kp_page_tree_free (KpPageTree *self);
+
+/* A node shows the source line of the first stack through it, so add the heaviest first.
+ * @selection must outlive @self. Returns: the node of @total's leaf. */
+guint kp_page_tree_add (KpPageTree *self, const KpSelection *selection, const KpStackTotal *total);
+
+/* Adds "functions" and "files". */
+void kp_page_tree_add_names (const KpPageTree *self, JsonBuilder *json);
+
+/* Appends the table of nodes. */
+void kp_page_tree_encode (const KpPageTree *self, GByteArray *out);

@@ -1,0 +1,81 @@
+/* The page. Everything that comes from a profile goes in as base64, which can't be taken for
+ * markup.
+ */
+#include <string.h>
+
+#include "src/base/time.h"
+#include "src/report/diff.h"
+#include "src/report/html-data.h"
+#include "src/report/json.h"
+#include "src/report/page/page-template.h"
+#include "src/report/report.h"
+#include "src/unwind/stack-end.h"
+
+#define DATA_MARK "@DATA@"
+#define GENERATOR_MARK "content=\"kvmprof\">"
+
+static JsonBuilder *
+begin_contents (const KpSelection *selection, KpEventKind view)
+{
+  const guint64 from_ns = kp_selection_get_start_ns (selection);
+  JsonBuilder *json = kp_json_new ();
+
+  kp_json_add_text (json, "view", kp_report_view_name (view));
+  kp_json_add_boolean (json, "is_timed",
+                       kp_profile_weighs_time (kp_selection_get_profile (selection)));
+  kp_json_add_number (json, "from_ms", from_ns / KP_NS_PER_MS);
+  kp_json_add_number (json, "to_ms",
+                      (from_ns + kp_selection_get_duration_ns (selection)) / KP_NS_PER_MS + 1);
+  kp_json_begin_object (json, "cuts");
+  for (KpStackEnd end = KP_STACK_WHOLE + 1; end < KP_N_STACK_ENDS; end++)
+    kp_json_add_text (json, kp_stack_end_id (end), kp_stack_end_explain (kp_stack_end_id (end)));
+  json_builder_end_object (json);
+  return json;
+}
+
+static void
+write_page (KpPageData *data, JsonBuilder *json, GString *out)
+{
+  const char *template = (const char *) page_template;
+  const char *mark = strstr (template, DATA_MARK);
+
+  g_string_append_len (out, template, mark - template);
+  kp_page_data_finish (data, json, out);
+  g_string_append (out, mark + strlen (DATA_MARK));
+}
+
+void
+kp_report_html (const KpSelection *selection, KpEventKind view, GString *out)
+{
+  g_autoptr (JsonBuilder) json = begin_contents (selection, view);
+  g_autoptr (KpPageData) data = kp_page_data_new ();
+
+  kp_json_begin_object (json, "report");
+  kp_json_add_overview_members (json, selection, view);
+  json_builder_end_object (json);
+  kp_page_data_add_events (data, selection);
+  write_page (data, json, out);
+}
+
+void
+kp_report_diff_html (const KpDiff *diff, GString *out)
+{
+  g_autoptr (JsonBuilder) json = begin_contents (diff->after.selection, diff->view);
+  g_autoptr (KpPageData) data = kp_page_data_new ();
+
+  kp_json_begin_object (json, "diff");
+  kp_json_add_diff_members (json, diff);
+  json_builder_end_object (json);
+  kp_page_data_add_side (data, diff->after.selection, FALSE);
+  kp_page_data_add_side (data, diff->before.selection, TRUE);
+  write_page (data, json, out);
+}
+
+gboolean
+kp_report_is_page (KpCursor start)
+{
+  const char *template = (const char *) page_template;
+
+  return kp_cursor_starts_with (
+      &start, template, strstr (template, GENERATOR_MARK) - template + strlen (GENERATOR_MARK));
+}

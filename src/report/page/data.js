@@ -1,0 +1,93 @@
+// Unpacks what html-data.c has put into the page: JSON, then tables of varints, a column at a time.
+
+/** @import { Contents } from './report.js' */
+
+export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
+
+/**
+ * @template {string} Column
+ * @typedef {Record<Column, Float64Array> & { length: number }} Table
+ */
+
+/**
+ * @typedef {object} Tables
+ * @property {Table<'parent' | 'func' | 'file' | 'line' | 'inlined'>} nodes a tree of calls, parents
+ *   first. Node 0 is the root, and a file of 0 is none.
+ * @property {Table<'view' | 'thread' | 'node' | 'idle' | 'before'>} stacks
+ * @property {Table<'stack' | 'ms' | 'weight'>} ticks
+ * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
+ * @property {Table<'thread' | 'from' | 'to' | 'queued' | 'throttled'>} delays
+ * @typedef {Contents & Tables} Data
+ */
+
+class TableReader {
+  /**
+   * @param {Uint8Array} bytes
+   * @param {number} offset
+   */
+  constructor(bytes, offset) {
+    this.bytes = bytes;
+    this.offset = offset;
+  }
+
+  /** @param {number} length */
+  readNumbers(length) {
+    const { bytes } = this;
+    const numbers = new Float64Array(length);
+    let { offset } = this;
+    for (let i = 0; i < length; i++) {
+      let value = 0;
+      let scale = 1;
+      for (; bytes[offset] >= 128; scale *= 128) value += (bytes[offset++] - 128) * scale;
+      numbers[i] = value + bytes[offset++] * scale;
+    }
+    this.offset = offset;
+    return numbers;
+  }
+
+  /**
+   * @template {string} Column
+   * @param {Column[]} columns
+   */
+  read(...columns) {
+    const [length] = this.readNumbers(1);
+    const entries = columns.map((column) => [column, this.readNumbers(length)]);
+    return /** @type {Table<Column>} */ ({ ...Object.fromEntries(entries), length });
+  }
+}
+
+/** @param {Float64Array} steps zigzag differences, each from the number before */
+function addUp(steps) {
+  for (let i = 0, sum = 0; i < steps.length; i++)
+    steps[i] = sum += steps[i] % 2 === 0 ? steps[i] / 2 : -(steps[i] + 1) / 2;
+}
+
+/** @param {string} base64 */
+async function inflate(base64) {
+  const text = atob(base64);
+  const packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/**
+ * @param {string} base64
+ * @returns {Promise<Data>}
+ */
+export async function unpack(base64) {
+  const bytes = await inflate(base64);
+  const jsonEnd = bytes.indexOf(0);
+  const reader = new TableReader(bytes, jsonEnd + 1);
+  const nodes = reader.read('parent', 'func', 'file', 'line', 'inlined');
+  const stacks = reader.read('view', 'thread', 'node', 'idle', 'before');
+  const ticks = reader.read('stack', 'ms', 'weight');
+  const spans = reader.read('stack', 'ns', 'span', 'weight', 'count');
+  const delays = reader.read('thread', 'from', 'to', 'queued', 'throttled');
+
+  for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
+  addUp(ticks.ms);
+  addUp(spans.ns);
+  const contents = JSON.parse(new TextDecoder().decode(bytes.subarray(0, jsonEnd)));
+  return { ...contents, nodes, stacks, ticks, spans, delays };
+}

@@ -1,0 +1,158 @@
+// The top and the bottom of the page: what was recorded and found, and what is missing.
+
+import { byId, element, fill } from './dom.js';
+import { formatBytes, formatCount, formatShare, formatTime } from './format.js';
+
+/** @import { Diff, Finding, Report } from './report.js' */
+
+const FEW_SAMPLES = 100;
+
+/** @type {Record<string, string>} */
+const VERDICTS = {
+  healthy: 'Nothing stands out.',
+  'too-short': 'Too short to judge: record for at least 3 s.',
+  unmeasured: "No verdict: the vCPUs' waits weren't measured.",
+};
+
+/** @param {{ samples: number, duration_ns: number }} recording */
+function describeSize({ samples, duration_ns }) {
+  return `${formatCount(samples)} samples in ${formatTime(duration_ns)}`;
+}
+
+/**
+ * @param {string} title
+ * @param {(string | undefined)[]} details
+ */
+function showHeading(title, details) {
+  document.title = `${title} · kvmprof`;
+  fill(byId('title'), title);
+  fill(byId('recording'), details.filter(Boolean).join(' · '));
+}
+
+/** @param {Finding} finding */
+function describeEvidence({ evidence }) {
+  const parts = Object.entries(evidence).map(([key, value]) => {
+    const format = key.endsWith('_ns')
+      ? formatTime
+      : key.endsWith('_bytes')
+        ? formatBytes
+        : formatCount;
+    return `${key.replace(/_(ns|bytes)$/, '').replaceAll('_', ' ')} ${format(value)}`;
+  });
+  return `Evidence: ${parts.join('; ')}.`;
+}
+
+/**
+ * @param {Finding} finding
+ * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
+ */
+function makeFinding(finding, showProof) {
+  const { id, summary, stack, remedy, command, trade_off } = finding;
+  const proof =
+    stack &&
+    element('button', { className: 'link', onclick: () => showProof(stack) }, 'Show the stacks ↓');
+  return element(
+    'article',
+    { className: 'card finding' },
+    element('h2', {}, summary),
+    element('p', {}, element('b', {}, 'Remedy: '), remedy, ' ', proof),
+    command !== null && element('pre', {}, command),
+    element('p', { className: 'quiet' }, `Trade-off: ${trade_off}`),
+    element('p', { className: 'quiet' }, describeEvidence(finding), ' ', element('code', {}, id)),
+  );
+}
+
+/**
+ * @param {Report} report
+ * @param {Record<string, string>} cuts what each reason means
+ */
+function listMissing({ gaps, unnamed, stacks, lost, samples }, cuts) {
+  const item = (
+    /** @type {string} */ what,
+    /** @type {string} */ remedy,
+    /** @type {string | null} */ command = null,
+  ) =>
+    element(
+      'li',
+      {},
+      element('b', {}, `${what}.`),
+      ` ${remedy}`,
+      command !== null && element('pre', {}, command),
+    );
+  return [
+    ...gaps.map(({ summary, remedy }) => item(summary, remedy)),
+    ...unnamed
+      .slice(0, 10)
+      .map(({ path, layer, total, remedy, command }) =>
+        item(
+          `${formatShare(total, stacks.total)} of the stacks have nameless code of ${path ?? layer}`,
+          remedy ? `${remedy}.` : '',
+          command,
+        ),
+      ),
+    ...Object.entries(stacks.cut).map(([reason, count]) =>
+      item(
+        `${formatShare(count, stacks.total)} of the stacks are cut as ${reason}`,
+        Object.hasOwn(cuts, reason) ? `That is, ${cuts[reason]}.` : '',
+      ),
+    ),
+    ...Object.entries(lost)
+      .filter(([, count]) => count > 0)
+      .map(([source, count]) =>
+        item(`${formatCount(count)} records of ${source} were lost`, 'Lower -F.'),
+      ),
+    ...(samples < FEW_SAMPLES
+      ? [item('There are too few samples to trust', 'Record for longer, or raise -F.')]
+      : []),
+  ];
+}
+
+/**
+ * @param {Report} report
+ * @param {Record<string, string>} cuts
+ * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
+ */
+export function showOverview(report, cuts, showProof) {
+  const { facts, findings, verdict, stacks } = report;
+  const event = facts['recording.event'];
+  const missing = listMissing(report, cuts);
+  showHeading(report.target.name ?? 'perf.data', [
+    describeSize(report),
+    event,
+    facts['recording.started']?.replace('T', ' '),
+    facts['guest.kernel'] && `guest ${facts['guest.kernel']}`,
+    facts['host.kernel'] && `host ${facts['host.kernel']}`,
+    `${formatShare(stacks.complete, stacks.total)} whole stacks`,
+  ]);
+  fill(
+    byId('findings'),
+    ...findings.map((finding) => makeFinding(finding, showProof)),
+    findings.length === 0 &&
+      !event &&
+      element('div', { className: 'card calm' }, element('h2', {}, VERDICTS[verdict])),
+  );
+  byId('missing').hidden = false;
+  fill(
+    byId('missing'),
+    element('h2', {}, 'What is missing'),
+    missing.length > 0 ? element('ul', {}, ...missing) : element('p', {}, 'Nothing.'),
+  );
+}
+
+/** @param {Diff} diff */
+export function showDiffOverview({ before, after, findings }) {
+  const fates = { went: 'Gone', came: 'New', stayed: 'Still there' };
+  const card = (/** @type {string} */ style, /** @type {string} */ text) =>
+    element('div', { className: `card ${style}` }, element('h2', {}, text));
+  showHeading(`${before.name ?? 'Before'} → ${after.name ?? 'after'}`, [
+    `before: ${describeSize(before)}`,
+    `after: ${describeSize(after)}`,
+  ]);
+  fill(
+    byId('findings'),
+    ...(findings ?? []).map(({ change, summary }) =>
+      card(change === 'went' ? 'calm' : 'finding', `${fates[change]}: ${summary}`),
+    ),
+    findings?.length === 0 && card('calm', 'No findings, before or after.'),
+  );
+}

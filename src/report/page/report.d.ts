@@ -1,0 +1,94 @@
+// The parts of the JSON reports that the page reads; docs/formats.md describes them.
+
+export type View = 'cpu' | 'wait' | 'io';
+
+export interface Latency {
+  count: number;
+  time_ns: number;
+  p50_ns: number | null;
+  p99_ns: number | null;
+  latencies: { from_ns: number; count: number }[];
+}
+
+export interface Exit extends Latency {
+  reason: string;
+  places: { access: string | null; address: string | null; function: string | null }[];
+}
+
+export interface Traffic {
+  host: (Latency & { bytes: number }) | null;
+  qemu: { count: number; time_ns: number; bytes: number } | null;
+}
+
+export interface Finding {
+  id: string;
+  summary: string;
+  evidence: Record<string, number>;
+  stack: { view: View; thread: string; frames: string[] } | null;
+  remedy: string;
+  command: string | null;
+  trade_off: string;
+}
+
+export interface Report {
+  target: { name: string | null };
+  facts: Record<string, string | undefined>;
+  duration_ns: number;
+  samples: number;
+  lost: Record<string, number>;
+  verdict: string;
+  findings: Finding[];
+  exits: Exit[] | null;
+  disks: { name: string; read: Traffic; write: Traffic; flush: Traffic }[];
+  gaps: { summary: string; remedy: string }[];
+  stacks: { total: number; complete: number; cut: Record<string, number> };
+  unnamed: {
+    layer: string;
+    path: string | null;
+    total: number;
+    remedy: string | null;
+    command: string | null;
+  }[];
+}
+
+export interface Change {
+  name: string;
+  measure: string;
+  unit: 'ns/s' | '1/s' | 'ns';
+  before: number;
+  after: number;
+}
+
+export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions', Change[] | null> {
+  before: { name: string | null; duration_ns: number; samples: number };
+  after: Diff['before'];
+  findings: { id: string; summary: string; change: 'went' | 'came' | 'stayed' }[] | null;
+}
+
+/** A function, a marker, or the threads that share a name. */
+export interface Func {
+  label: string;
+  kind: 'thread' | 'code' | 'marker' | 'exit' | 'cut' | 'inferred';
+  layer: string;
+  module: string | null;
+}
+
+export interface Thread {
+  tid: number;
+  name: string;
+  role: string;
+}
+
+/** What html-data.c writes ahead of the numbers. */
+export interface Contents {
+  view: View;
+  is_timed: boolean;
+  from_ms: number;
+  to_ms: number;
+  report?: Report;
+  diff?: Diff;
+  cuts: Record<string, string>;
+  threads: Thread[];
+  functions: Func[];
+  files: string[];
+}

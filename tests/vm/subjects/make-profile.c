@@ -1,0 +1,120 @@
+/* Writes a profile that no guest at hand would give, to stdout.
+ *
+ *   make-profile hostile    every name tries to break out of its format
+ *   make-profile large      a million samples of 50,000 distinct stacks */
+#include <stdio.h>
+
+#include "src/profile/facts.h"
+#include "tests/unit/profile-file.h"
+
+#define N_SAMPLES 1000000
+#define N_STACKS 50000
+#define N_FUNCTIONS 8000
+#define N_THREADS 32
+#define MIN_DEPTH 10
+#define MAX_DEPTH 60
+#define SECONDS 320
+
+static void
+add_tick (ProfileFile *file, const KpThread *thread, guint64 time_ns, const KpFrame *frames,
+          guint depth)
+{
+  kp_writer_add_event (file->writer, thread,
+                       &(KpEvent){ .time_ns = time_ns,
+                                   .weight_ns = TICK_NS,
+                                   .count = 1,
+                                   .stack = kp_writer_add_stack (file->writer, frames, depth) });
+}
+
+static guint64
+write_hostile (ProfileFile *file)
+{
+  static const char *const names[] = {
+    "</script><script>window.pwned=1</script>",
+    "<img src=x onerror=window.pwned=1>",
+    "\"'`\\",
+    "semi;colon 7",
+    "new\nline\r",
+    "\033[2J\033]0;title\a",
+    "\xff\xc0\x80latin\xe9",
+    "@DATA@ %s%n",
+    "__proto__",
+    "\xe2\x80\xae\xe2\x80\xa8",
+    "[stack cut: constructor]",
+  };
+
+  kp_writer_set_fact (file->writer, KP_FACT_NAME, "%s", names[0]);
+  for (guint i = 0; i < G_N_ELEMENTS (names); i++) {
+    const KpFrame frames[] = {
+      kp_frame_marker (KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL, NULL),
+      kp_frame_marker (KP_FRAME_PROCESS, KP_LAYER_GUEST_KERNEL, names[i]),
+      { KP_FRAME_CODE, KP_LAYER_GUEST_KERNEL, names[i], { names[i] }, 1 },
+      { KP_FRAME_CODE, KP_LAYER_GUEST_USER, NULL, { names[i] }, 1 },
+    };
+
+    kp_writer_set_gap (file->writer, &(KpGap){ names[i], names[i], names[i] });
+    add_tick (file, &(KpThread){ i + 1, i + 1, KP_ROLE_VCPU, names[i] }, i * TICK_NS, frames,
+              G_N_ELEMENTS (frames));
+  }
+  return KP_NS_PER_S;
+}
+
+/* Each stack leaves an earlier one within its last dozen frames, as real ones do. */
+static void
+invent_stacks (GRand *random, guint16 (*stacks)[MAX_DEPTH], guint *depths)
+{
+  for (int i = 0; i < N_STACKS; i++) {
+    const int model = i > 0 ? g_rand_int_range (random, 0, i) : 0;
+    const int n_shared =
+        i > 0 ? MAX ((int) depths[model] - g_rand_int_range (random, 1, 12), 1) : 0;
+    const int depth = n_shared + g_rand_int_range (random, 1, 16);
+
+    depths[i] = CLAMP (depth, MIN_DEPTH, MAX_DEPTH);
+    for (int j = 0; j < (int) depths[i]; j++)
+      stacks[i][j] = j < n_shared ? stacks[model][j] : g_rand_int_range (random, 0, N_FUNCTIONS);
+  }
+}
+
+static guint64
+write_large (ProfileFile *file)
+{
+  static guint16 stacks[N_STACKS][MAX_DEPTH];
+  static guint depths[N_STACKS];
+  static char names[N_FUNCTIONS][32];
+  g_autoptr (GRand) random = g_rand_new_with_seed (1);
+
+  for (guint i = 0; i < N_FUNCTIONS; i++)
+    g_snprintf (names[i], sizeof names[i], "function_%x", g_rand_int (random));
+  invent_stacks (random, stacks, depths);
+  for (guint i = 0; i < N_SAMPLES; i++) {
+    const guint stack = i < N_STACKS ? i : (guint) g_rand_int_range (random, 0, N_STACKS);
+    const guint thread = stack % N_THREADS + 1;
+    const guint64 time_ns = i * (SECONDS * KP_NS_PER_S / N_SAMPLES);
+    KpFrame frames[MAX_DEPTH];
+
+    for (guint j = 0; j < depths[stack]; j++)
+      frames[j] = (KpFrame){ KP_FRAME_CODE,
+                             j < MIN_DEPTH ? KP_LAYER_HOST_USER : KP_LAYER_HOST_KERNEL,
+                             names[stacks[stack][j]],
+                             { "module" },
+                             stacks[stack][j] + 1 };
+    if (i > 0 && i % (N_SAMPLES / SECONDS) == 0)
+      g_assert_true (kp_writer_flush (file->writer, time_ns, NULL));
+    add_tick (file, &(KpThread){ thread, thread, KP_ROLE_WORKER, "worker" }, time_ns, frames,
+              depths[stack]);
+  }
+  return SECONDS * KP_NS_PER_S;
+}
+
+int
+main (int argc, char **argv)
+{
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autoptr (GBytes) bytes = NULL;
+
+  g_assert_cmpint (argc, ==, 2);
+  g_assert_true (kp_writer_finish (
+      file.writer, (g_str_equal (argv[1], "large") ? write_large : write_hostile) (&file), NULL));
+  bytes = profile_file_get_bytes (&file);
+  return fwrite (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes), 1, stdout) != 1;
+}
