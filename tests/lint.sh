@@ -1,7 +1,7 @@
 #!/bin/bash
 # Checks the code without running it, and prints TAP.
 #
-#   tests/lint.sh [format|shell|includes|clang|tidy]...
+#   tests/lint.sh [format|shell|script|includes|clang|tidy]...
 #
 # With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match.
 # shellcheck source=tests/lab/lib/all.sh
@@ -19,6 +19,14 @@ check_format() {
 
 check_shell() {
   project_files ':!*.md' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
+}
+
+check_script() {
+  local tools=tests/js/node_modules/.bin
+  install_node_packages &&
+    project_files '*.js' '*.ts' '*.css' | xargs "$tools/prettier" --check &&
+    project_files '*.js' | xargs "$tools/eslint" --config tests/js/eslint.config.js &&
+    "$tools/tsc" --project tests/js
 }
 
 # includes_only FOLDER REGEX: FOLDER includes no header of ours but those whose path starts so.
@@ -48,7 +56,7 @@ check_tidy() {
 }
 
 cd "$TOP" || exit
-(($# > 0)) || set -- format shell includes clang tidy
+(($# > 0)) || set -- format shell script includes clang tidy
 install_packages build lint
 status=0 number=0
 for check; do

@@ -77,7 +77,7 @@ for option; do
   esac
 done
 
-install_packages build lab test
+install_packages build lab test page
 results=$(mktemp)
 trap 'rm -f "$results"' EXIT
 status=0

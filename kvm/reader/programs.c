@@ -10,7 +10,8 @@
 #include "src/symbols/build-id.h"
 
 #define ANSWER_MS 3000
-#define PAUSE_AFTER_FAILURE_MS 10000
+#define FIRST_GREETING_MS 200
+#define PAUSE_AFTER_FAILURE_MS 3000
 #define REST_AFTER_MS 1000
 #define FREE_WAIT_US (5 * G_TIME_SPAN_SECOND)
 #define WAIT_SHARE_DIVISOR 4
@@ -134,6 +135,21 @@ read_place (KpCursor answer, Place *place)
          (frame->mapping.build_id == NULL || kp_build_id_is_valid (frame->mapping.build_id));
 }
 
+/* A virtio-serial port drops what is sent before the guest has seen the last client go. */
+static void
+connect_to_agent (KpPrograms *self)
+{
+  self->fd = kp_broker_open (self->broker, self->channel, ANSWER_MS, NULL);
+  for (int wait_ms = FIRST_GREETING_MS; self->fd >= 0 && wait_ms < ANSWER_MS; wait_ms *= 2) {
+    const KpAgentLimits limits = { wait_ms, kp_deadline_after (wait_ms), MAX_ANSWER_SIZE };
+    g_autoptr (GBytes) hello = kp_agent_request (self->fd, KP_REQUEST_HELLO, NULL, &limits, NULL);
+
+    if (hello != NULL)
+      return;
+  }
+  kp_clear_fd (&self->fd);
+}
+
 static GBytes *
 ask (KpPrograms *self, const Place *wanted)
 {
@@ -143,8 +159,6 @@ ask (KpPrograms *self, const Place *wanted)
   kp_encode_u32 (question, wanted->pid);
   kp_encode_string (question, wanted->process);
   kp_encode_u64 (question, wanted->start_gva);
-  if (self->fd < 0)
-    self->fd = kp_broker_open (self->broker, self->channel, ANSWER_MS, NULL);
   return self->fd >= 0 ? kp_agent_request (self->fd, KP_REQUEST_LOCATE, question, &limits, NULL)
                        : NULL;
 }
@@ -159,6 +173,8 @@ learn_place (KpPrograms *self, Place place)
   if (now_us < self->next_try_us ||
       self->waited_us > FREE_WAIT_US + (now_us - self->started_us) / WAIT_SHARE_DIVISOR)
     return NULL;
+  if (self->fd < 0)
+    connect_to_agent (self);
   answer = ask (self, &place);
   self->waited_us += g_get_monotonic_time () - now_us;
   self->rest_us = kp_deadline_after (REST_AFTER_MS);

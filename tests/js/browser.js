@@ -5,15 +5,24 @@ import { pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
 
 export function launch() {
-  const found = execFileSync('sh', ['-c', 'command -v "${CHROMIUM:-chromium}"'], { encoding: 'utf8' });
+  const found = execFileSync('sh', ['-c', 'command -v "${CHROMIUM:-chromium}"'], {
+    encoding: 'utf8',
+  });
   return chromium.launch({ executablePath: found.trim() });
 }
 
 export async function openFile(browser, path, fragment = '', options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 }, offline: true, ...options });
+  const page = await browser.newPage({
+    viewport: { width: 1400, height: 1000 },
+    offline: true,
+    ...options,
+  });
   const url = pathToFileURL(resolve(path)).href;
   const complaints = [];
-  page.on('console', (message) => ['error', 'warning'].includes(message.type()) && complaints.push(message.text()));
+  page.on(
+    'console',
+    (message) => ['error', 'warning'].includes(message.type()) && complaints.push(message.text()),
+  );
   page.on('pageerror', (error) => complaints.push(error.message));
   page.on('request', (request) => request.url().startsWith(url) || complaints.push(request.url()));
   await page.goto(url + fragment);

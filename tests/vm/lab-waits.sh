@@ -14,12 +14,6 @@ record_between_pauses() {
   finish_recording
 }
 
-# assert_near ACTUAL EXPECTED PERCENT WHAT
-assert_near() {
-  echo "$4: $1, against $2"
-  assert_at_most "$(jq -n "100 * ($1 - $2 | fabs) / $2")" "$3" "the error in $4, in percent,"
-}
-
 test_budget_and_exits_agree_with_the_kernel() {
   local tid before after
   use_guest

@@ -55,6 +55,9 @@ function makeHatching(context, colour) {
 }
 
 export class FlameGraph {
+  /** @type {{ id: string, view: string, node: number }[]} where the findings' stacks end */
+  proofs = [];
+  letterWidth = 7;
   /** @type {Box[]} */
   #boxes = [];
   /** @type {Branch | undefined} where the keyboard is */
@@ -215,14 +218,31 @@ export class FlameGraph {
       context.fillText(share, left + width - 4 - share.length * this.letterWidth, area[1] + 12);
   }
 
-  letterWidth = 7;
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {State} state
+   * @param {(name: string) => string} colour
+   */
+  #flagProofs(context, { view, inverted }, colour) {
+    for (const proof of inverted ? [] : this.proofs) {
+      const box = this.#boxes.find(({ branch }) => branch.node === proof.node);
+      if (!box || proof.view !== view) continue;
+      const text = `▲ Finding: ${proof.id}`;
+      const width = context.measureText(text).width + 8;
+      const left = Math.min(box.left, this.canvas.clientWidth - width);
+      context.fillStyle = colour('ink');
+      context.fillRect(left, (box.row + 1) * ROW_HEIGHT, width, ROW_HEIGHT - 1);
+      context.fillStyle = colour('paper');
+      context.fillText(text, left + 4, (box.row + 1) * ROW_HEIGHT + 12);
+    }
+  }
 
   #draw() {
     if (!this.#shown) return;
-    const { zoomed, matches } = this.#shown;
+    const { zoomed, matches, state } = this.#shown;
     const colour = readPalette();
     const firstZoomedRow = zoomed.lineage.length - 1;
-    const context = beginDrawing(this.canvas, ((this.#boxes.at(-1)?.row ?? 0) + 1) * ROW_HEIGHT);
+    const context = beginDrawing(this.canvas, ((this.#boxes.at(-1)?.row ?? 0) + 2) * ROW_HEIGHT);
     const hatching = makeHatching(context, colour('quiet'));
     context.font = '12px ui-monospace, monospace';
     context.strokeStyle = colour('ink');
@@ -236,6 +256,7 @@ export class FlameGraph {
 
     context.globalAlpha = 1;
     context.setLineDash([]);
+    this.#flagProofs(context, state, colour);
     for (const { branch, left, width, row } of this.#boxes) {
       context.lineWidth = branch === this.#cursor ? 2.5 : 1;
       if (branch === this.#cursor || matches?.[branch.func])

@@ -82,13 +82,26 @@ function update(change, isTyping = false) {
 }
 
 /** @param {NonNullable<Finding['stack']>} stack */
-function showProof({ view, thread, frames }) {
-  const root = update({ ...initial, view });
-  const proof = [thread, ...frames].reduce(
-    (branch, label) =>
-      branch.children.find(({ func }) => data.functions[func].label === label) ?? branch,
-    root,
+function findProof({ thread, frames }) {
+  return [thread, ...frames].reduce(
+    (node, label) =>
+      tree
+        .childrenOf(node)
+        .find((child) => data.functions[data.nodes.func[child]].label === label) ?? node,
+    0,
   );
+}
+
+/** @param {number} node */
+function pathTo(node) {
+  const path = [];
+  for (; node !== 0; node = data.nodes.parent[node]) path.unshift(data.nodes.func[node]);
+  return path;
+}
+
+/** @param {NonNullable<Finding['stack']>} stack */
+function showProof(stack) {
+  const proof = update({ ...initial, view: stack.view }).follow(pathTo(findProof(stack)));
   const zoomed = proof.lineage.find(
     (branch) => branch.parent && proof.amount.weight >= LEAST_PROOF_SHARE * branch.amount.weight,
   );
@@ -100,6 +113,9 @@ function showProof({ view, thread, frames }) {
 if (data.report) {
   showOverview(data.report, data.cuts, showProof);
   showCounters(data.report);
+  flame.proofs = data.report.findings.flatMap(({ id, stack }) =>
+    stack ? [{ id, view: stack.view, node: findProof(stack) }] : [],
+  );
 } else if (data.diff) {
   showDiffOverview(data.diff);
   showChanges(data.diff);

@@ -67,3 +67,10 @@ unpack_packages() {
   done
   rm -r ./*.deb apt
 }
+
+# Installs tests/js/package.json. Debian's Node.js would replace any other, so it comes only if needed.
+install_node_packages() {
+  local stamp=$TOP/tests/js/node_modules/.package-lock.json
+  command -v npm >/dev/null || as_root "$LAB_SOURCE/install-quietly" nodejs npm
+  [[ $stamp -nt $TOP/tests/js/package-lock.json ]] || npm --prefix "$TOP/tests/js" ci --loglevel error >&2
+}

@@ -34,6 +34,12 @@ assert_at_most() {
     fail "${3:-the value} is '$1', not at most $2"
 }
 
+# assert_near ACTUAL EXPECTED PERCENT WHAT
+assert_near() {
+  echo "$4: $1, against $2"
+  assert_at_most "$(jq -n "100 * ($1 - $2 | fabs) / $2")" "$3" "the error in $4, in percent,"
+}
+
 # assert_contains TEXT PART
 assert_contains() {
   [[ $1 == *"$2"* ]] || fail "no '$2' in: ${1:0:4000}"

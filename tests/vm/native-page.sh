@@ -1,0 +1,43 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# The page and the exports, where no KVM is needed.
+
+time_limit=900
+
+test_hostile_symbols() {
+  use_consumers
+  "$SUBJECTS/make-profile" hostile >profile
+  assert_names_stay_text '</script><script>window.pwned=1</script>'
+  assert_equal "$(awk -F ';' '{ print NF }' names.folded | uniq -c | xargs)" '11 5' "lines and frames"
+  kvmprof annotate profile '\x1b\x5b2J\x1b\x5d0\x3btitle\x07' >annotated
+  assert_harmless annotated
+}
+
+test_page_is_saved_beside_the_profile() {
+  start_subject split
+  assert_status 0 kvmprof --pid "$subject" --duration 0.3 -o first.kvmprof
+  assert_equal "$(stat -c %a first.html)" 600
+  assert_status 0 kvmprof --pid "$subject" --duration 0.3 -o first.kvmprof
+  assert_contains "$stderr" 'Open first.html'
+
+  echo mine >notes.html
+  assert_status 0 kvmprof --pid "$subject" --duration 0.3 -o notes
+  assert_contains "$stderr" 'No page is saved'
+  assert_equal "$(<notes.html)" mine
+  assert_status 0 kvmprof record --pid "$subject" --duration 0.3 -o plain
+  [[ ! -e plain.html ]] || fail "record saved a page"
+  assert_status 2 script -qec 'kvmprof report plain --format pprof' /dev/null
+  assert_contains "$stdout" 'name a file with -o'
+}
+
+test_perf_data_and_empty_profiles_have_pages() {
+  local name
+  use_consumers
+  perf record -q -N -e page-faults -g -o profile -- ls /usr/bin >/dev/null
+  assert_exports_have_all_samples
+  sleep 60 &
+  kvmprof record --pid $! --duration 0.2 -o empty >/dev/null
+  for name in profile empty; do
+    kvmprof report "$name" --format html -o page.html
+    node "$JS/screenshot.js" page.html "$name.png"
+  done
+}
