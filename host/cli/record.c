@@ -92,6 +92,7 @@ parse_request (Request *self, char **argv, GError **error)
 {
   KpGuestConfig *guest = &self->options.guest;
   int frequency_hz = KP_RECORDER_DEFAULT_HZ;
+  int max_exit_rate = KP_RECORDER_DEFAULT_MAX_EXITS;
   g_autofree char *duration = NULL;
   g_autofree char *stacks = NULL;
   g_autofree char *symbols = NULL;
@@ -103,6 +104,8 @@ parse_request (Request *self, char **argv, GError **error)
     { "duration", 0, 0, KP_OPTION_ARG_TEXT, &duration, "How long to record, such as 30s", "TIME" },
     { "freq", 'F', 0, G_OPTION_ARG_INT, &frequency_hz, "Samples per second of CPU time (99)",
       "HZ" },
+    { "max-exit-rate", 0, 0, G_OPTION_ARG_INT, &max_exit_rate,
+      "Sample exits beyond this many a second on a vCPU (40000); 0 for never", "N" },
     { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path, "Where to save the profile",
       "FILE" },
     { "guest-stacks", 0, 0, KP_OPTION_ARG_TEXT, &stacks, "auto, registers, search or off", "HOW" },
@@ -123,6 +126,10 @@ parse_request (Request *self, char **argv, GError **error)
   strays = kp_options_parse (ours, "[-- qemu-system-x86_64 ARGS...]",
                              "Records a VM, saves the profile and prints a summary.", entries,
                              &self->symbols, error);
+  if (strays != NULL && max_exit_rate < 0)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "--max-exit-rate can't be negative; give 0 for no limit");
+  self->options.max_exits_per_s = max_exit_rate;
   self->options.kallsyms_path = self->symbols.host.kallsyms;
   guest->kallsyms_path = self->symbols.guest.kallsyms;
   guest->modules_path = self->symbols.guest.modules;

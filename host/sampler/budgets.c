@@ -21,6 +21,7 @@ typedef struct {
   guint64 born_ns;
   guint64 wall_ns;
   guint64 ns[KP_N_STATES];
+  guint64 last_seen_ns[KP_N_STATES]; /* The gain of the last tick that had its exits. */
 } Reported;
 
 struct _KpBudgets {
@@ -29,6 +30,7 @@ struct _KpBudgets {
   const struct bpf_map *wait_sites;
   GHashTable *reported; /* By TID. */
   gboolean has_baseline;
+  gboolean lacks_exits;
   guint64 now_ns;
 };
 
@@ -116,11 +118,26 @@ report_part (KpBudgets *self, const KpThread *thread, const char *part, guint64 
 }
 
 static void
+split_running_time (guint64 gains_ns[KP_N_STATES], const guint64 model_ns[KP_N_STATES])
+{
+  guint64 running_ns = 0, whole_ns = 0;
+
+  for (KpThreadState state = KP_STATE_GUEST; state <= KP_STATE_POLLING; state++) {
+    running_ns += gains_ns[state];
+    whole_ns += model_ns[state];
+  }
+  for (KpThreadState state = KP_STATE_GUEST; state <= KP_STATE_POLLING && whole_ns > 0; state++)
+    gains_ns[state] =
+        (guint64) ((double) running_ns * (double) model_ns[state] / (double) whole_ns);
+}
+
+static void
 report_clock (KpBudgets *self, const KpThread *thread, const KpThreadClock *clock)
 {
   Reported *reported = g_hash_table_lookup (self->reported, GUINT_TO_POINTER (thread->tid));
   /* The clock ran on while the map was being read, and the wall must not fall behind it. */
   const guint64 end_ns = clock->died_ns != 0 ? clock->died_ns : MAX (self->now_ns, clock->since_ns);
+  guint64 gains_ns[KP_N_STATES];
 
   if (reported == NULL || reported->born_ns != clock->born_ns) {
     reported = g_new0 (Reported, 1);
@@ -132,9 +149,14 @@ report_clock (KpBudgets *self, const KpThread *thread, const KpThreadClock *cloc
   for (KpThreadState state = 0; state < KP_N_STATES; state++) {
     const guint64 open_ns = state == clock->state ? end_ns - MIN (end_ns, clock->since_ns) : 0;
 
-    report_part (self, thread, state_names[state],
-                 kp_take_gain (clock->ns[state] + open_ns, &reported->ns[state]));
+    gains_ns[state] = kp_take_gain (clock->ns[state] + open_ns, &reported->ns[state]);
   }
+  if (self->lacks_exits)
+    split_running_time (gains_ns, reported->last_seen_ns);
+  else
+    memcpy (reported->last_seen_ns, gains_ns, sizeof gains_ns);
+  for (KpThreadState state = 0; state < KP_N_STATES; state++)
+    report_part (self, thread, state_names[state], gains_ns[state]);
 }
 
 static void
@@ -155,9 +177,10 @@ take_clock (gpointer data, const void *key, const void *value)
 }
 
 void
-kp_budgets_tick (KpBudgets *self, guint64 now_ns)
+kp_budgets_tick (KpBudgets *self, guint64 now_ns, gboolean lacks_exits)
 {
   self->now_ns = now_ns;
+  self->lacks_exits = lacks_exits;
   kp_bpf_map_foreach (self->clocks, take_clock, self);
   self->has_baseline = TRUE;
   start_missing_clocks (self);

@@ -4,6 +4,8 @@
 
 #include "host/sampler/bpf/schedule-abi.h"
 #include "src/base/compare.h"
+#include "src/base/figure.h"
+#include "src/base/time.h"
 #include "src/profile/facts.h"
 #include "src/profile/tallies.h"
 
@@ -26,8 +28,18 @@ struct _KpExits {
   GHashTable *reported; /* A key of either map, as GBytes, to as much of its value as was told. */
   KpIsa isa;
   gboolean has_baseline;
-  GArray *gains; /* Of SiteGain, during a tick. */
+  guint64 now_ns;
+
+  /* Of the last tick. */
+  guint64 span_ns;
+  GArray *total_gains;
+  GArray *gains; /* Of SiteGain. */
 };
+
+typedef struct {
+  KpExitKey key;
+  KpHistogram gain;
+} TotalGain;
 
 typedef struct {
   KpExits *exits;
@@ -44,6 +56,7 @@ kp_exits_new (KpSession *session, const struct bpf_map *totals, const struct bpf
                      g_hash_table_new_full (g_bytes_hash, g_bytes_equal,
                                             (GDestroyNotify) g_bytes_unref, g_free) };
   self->gains = g_array_new (FALSE, FALSE, sizeof (SiteGain));
+  self->total_gains = g_array_new (FALSE, FALSE, sizeof (TotalGain));
   return self;
 }
 
@@ -53,6 +66,7 @@ kp_exits_free (KpExits *self)
   if (self == NULL)
     return;
   g_hash_table_unref (self->reported);
+  g_array_unref (self->total_gains);
   g_array_unref (self->gains);
   g_free (self);
 }
@@ -76,16 +90,14 @@ take_total (gpointer data, const void *key, const void *value)
   KpExits *self = data;
   const KpExitKey *exit = key;
   KpThread *thread = kp_threads_find (self->session->threads, (pid_t) exit->tid);
-  g_autofree char *reason = kp_exit_reason_name (self->isa, exit->code);
-  KpHistogram gain;
+  TotalGain total = { *exit };
 
   if (thread == NULL)
     return;
   kp_thread_set_role (thread, KP_ROLE_VCPU);
-  gain = kp_histogram_take_gain (value, get_reported (self, self->totals, key));
-  if (self->has_baseline && (gain.count > 0 || gain.sum > 0))
-    kp_writer_add_tally (self->session->writer, thread,
-                         &(KpTallyKey){ KP_TALLY_EXIT, reason, exit->code }, &gain);
+  total.gain = kp_histogram_take_gain (value, get_reported (self, self->totals, key));
+  if (self->has_baseline && (total.gain.count > 0 || total.gain.sum > 0))
+    g_array_append_val (self->total_gains, total);
 }
 
 static void
@@ -131,25 +143,86 @@ compare_gains (gconstpointer left, gconstpointer right)
                              ((const SiteGain *) right)->gain.count);
 }
 
-void
-kp_exits_tick (KpExits *self, KpIsa isa)
+static guint64
+scale (guint64 value, double factor)
+{
+  return kp_figure_round ((double) value * factor);
+}
+
+static void
+write_gains (KpExits *self, double factor)
+{
+  for (guint i = 0; i < self->total_gains->len; i++) {
+    TotalGain total = g_array_index (self->total_gains, TotalGain, i);
+    const KpThread *thread = kp_threads_find (self->session->threads, (pid_t) total.key.tid);
+    g_autofree char *reason = kp_exit_reason_name (self->isa, total.key.code);
+
+    total.gain.count = scale (total.gain.count, factor);
+    total.gain.sum = scale (total.gain.sum, factor);
+    for (guint bucket = 0; bucket < KP_HISTOGRAM_BUCKETS; bucket++)
+      total.gain.buckets[bucket] = scale (total.gain.buckets[bucket], factor);
+    if (thread != NULL)
+      kp_writer_add_tally (self->session->writer, thread,
+                           &(KpTallyKey){ KP_TALLY_EXIT, reason, total.key.code }, &total.gain);
+  }
+  for (guint i = 0; i < self->gains->len; i++) {
+    SiteGain *site = g_memdup2 (&g_array_index (self->gains, SiteGain, i), sizeof *site);
+
+    site->gain =
+        (KpExitSite){ scale (site->gain.count, factor), scale (site->gain.total_ns, factor) };
+    kp_session_ask_guest (self->session, &(KpGuestSample){ TRUE, site->key.guest_ip }, NULL,
+                          write_site, site);
+  }
+}
+
+static guint64
+count_busiest (const KpExits *self)
+{
+  g_autoptr (GHashTable) counts = g_hash_table_new (NULL, NULL);
+  gsize most = 0;
+
+  for (guint i = 0; i < self->total_gains->len; i++) {
+    const TotalGain *total = &g_array_index (self->total_gains, TotalGain, i);
+    gpointer tid = GUINT_TO_POINTER (total->key.tid);
+    const gsize count = GPOINTER_TO_SIZE (g_hash_table_lookup (counts, tid)) + total->gain.count;
+
+    g_hash_table_insert (counts, tid, GSIZE_TO_POINTER (count));
+    most = MAX (most, count);
+  }
+  return most;
+}
+
+guint64
+kp_exits_tick (KpExits *self, KpIsa isa, guint64 now_ns)
 {
   if (isa != self->isa)
     kp_writer_set_fact (self->session->writer, KP_FACT_EXITS_ISA, "%s", kp_isa_name (isa));
   self->isa = isa;
+  self->span_ns = MAX (now_ns - self->now_ns, 1);
+  self->now_ns = now_ns;
+  g_array_set_size (self->total_gains, 0);
+  g_array_set_size (self->gains, 0);
   kp_bpf_map_foreach (self->totals, take_total, self);
   kp_bpf_map_foreach (self->sites, take_site, self);
+  self->has_baseline = TRUE;
 
   g_array_sort (self->gains, compare_gains);
-  for (guint i = 0; i < MIN (self->gains->len, MAX_SITES_PER_TICK); i++) {
+  g_array_set_size (self->gains, MIN (self->gains->len, MAX_SITES_PER_TICK));
+  for (guint i = 0; i < self->gains->len; i++) {
     const SiteGain *site = &g_array_index (self->gains, SiteGain, i);
     KpExitSite *reported = get_reported (self, self->sites, &site->key);
 
     reported->count += site->gain.count;
     reported->total_ns += site->gain.total_ns;
-    kp_session_ask_guest (self->session, &(KpGuestSample){ TRUE, site->key.guest_ip }, NULL,
-                          write_site, g_memdup2 (site, sizeof *site));
   }
-  g_array_set_size (self->gains, 0);
-  self->has_baseline = TRUE;
+  write_gains (self, 1);
+  /* A moment is too short to judge a rate by. */
+  return count_busiest (self) * KP_NS_PER_S / MAX (self->span_ns, KP_NS_PER_S / 2);
+}
+
+void
+kp_exits_estimate (KpExits *self, guint64 now_ns)
+{
+  write_gains (self, (double) (now_ns - self->now_ns) / (double) self->span_ns);
+  self->now_ns = now_ns;
 }

@@ -5,6 +5,7 @@ host_sources += files(
   'disk-hooks.c',
   'disk-source.c',
   'drain.c',
+  'exit-hooks.c',
   'exits.c',
   'host-kernel.c',
   'host-stacks.c',

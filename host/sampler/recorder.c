@@ -126,8 +126,12 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
   KpSession *session = &self->session;
   const pid_t pid = kp_vm_get_pid (vm);
 
-  *session = (KpSession){ vm, kp_arch_native (), options->frequency_hz, kp_writer_new (fd),
-                          kp_vm_uses_kvm (vm) };
+  *session = (KpSession){ vm,
+                          kp_arch_native (),
+                          options->frequency_hz,
+                          kp_writer_new (fd),
+                          kp_vm_uses_kvm (vm),
+                          .max_exits_per_s = options->max_exits_per_s };
   session->sampler = kp_sampler_new (pid, session->arch, options->frequency_hz, error);
   if (session->sampler == NULL)
     return NULL;

@@ -5,12 +5,15 @@
 #include "kvm/guest.h"
 
 #define KP_RECORDER_DEFAULT_HZ 99
+/* At a quarter of a microsecond for each, this many exits cost 1% of a vCPU. */
+#define KP_RECORDER_DEFAULT_MAX_EXITS 40000
 #define KP_RECORDER_STEP_MS 50
 
 typedef struct _KpRecorder KpRecorder;
 
 typedef struct {
   guint frequency_hz;
+  guint max_exits_per_s;
   const char *kallsyms_path; /* (nullable) */
   KpGuestConfig guest;       /* What the user chose; the rest is filled in from the VM. */
 } KpRecordOptions;

@@ -6,6 +6,7 @@
 #include "host/sampler/bpf/schedule-abi.h"
 #include "host/sampler/bpf/schedule.skel.h"
 #include "host/sampler/budgets.h"
+#include "host/sampler/exit-hooks.h"
 #include "host/sampler/exits.h"
 #include "host/sampler/source.h"
 #include "host/sampler/waits.h"
@@ -25,6 +26,7 @@ typedef struct {
   KpBudgets *budgets;
   KpWaits *waits;
   KpExits *exits; /* (nullable) */
+  KpExitHooks hooks;
   gboolean has_begun;
   guint64 n_lost_waits;
   guint64 n_lost_exits;
@@ -42,12 +44,6 @@ close_source (gpointer data)
   g_free (self);
 }
 
-static gboolean
-is_kvm_program (const struct bpf_program *program)
-{
-  return strstr (bpf_program__section_name (program), "/kvm_") != NULL;
-}
-
 /* Returns: (nullable): the programs, attached; or NULL and errno. */
 static struct kp_schedule *
 attach_programs (const KpSession *session, gboolean with_exits, gboolean with_guest)
@@ -62,7 +58,8 @@ attach_programs (const KpSession *session, gboolean with_exits, gboolean with_gu
   bpf->rodata->kp_pid = kp_vm_get_pid (session->vm);
   bpf_map__set_max_entries (bpf->maps.kp_exits,
                             EXIT_REASONS_PER_VCPU * (threads->len + SPARE_VCPUS));
-  bpf_object__for_each_program (program, bpf->obj) if (is_kvm_program (program))
+  bpf_object__for_each_program (program,
+                                bpf->obj) if (kp_is_exit_hook (bpf_program__section_name (program)))
       bpf_program__set_autoload (program, with_exits);
   bpf_program__set_autoload (bpf->progs.kp_on_switch, !with_guest);
   bpf_program__set_autoload (bpf->progs.kp_on_switch_guest, with_guest);
@@ -142,6 +139,7 @@ open_source (KpSession *session)
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "exits", "Exits weren't measured", advise_on_exits () });
 
+  self->hooks = (KpExitHooks){ session, self->bpf };
   self->budgets =
       kp_budgets_new (session, self->bpf->maps.kp_clocks, self->bpf->maps.kp_wait_sites);
   self->waits =
@@ -170,12 +168,19 @@ tick (gpointer data, guint64 now_ns)
 {
   Schedule *self = data;
   KpWriter *writer = self->session->writer;
+  const gboolean has_rested = self->hooks.n_resting_ticks > 0;
 
-  kp_budgets_tick (self->budgets, now_ns);
+  kp_budgets_tick (self->budgets, now_ns, has_rested);
   kp_bpf_map_foreach (self->bpf->maps.kp_rivals, take_rival, self);
   self->has_begun = TRUE;
   if (self->exits != NULL) {
-    kp_exits_tick (self->exits, self->bpf->bss->kp_isa);
+    guint64 exits_per_s = 0;
+
+    if (has_rested)
+      kp_exits_estimate (self->exits, now_ns);
+    else
+      exits_per_s = kp_exits_tick (self->exits, self->bpf->bss->kp_isa, now_ns);
+    kp_exit_hooks_pace (&self->hooks, exits_per_s);
     kp_writer_add_lost (writer, "exits",
                         kp_take_gain (self->bpf->bss->kp_n_lost_exits, &self->n_lost_exits));
   }

@@ -17,7 +17,8 @@ typedef struct {
   KpSampler *sampler;
   KpHostStacks *host;
   KpThreads *threads;
-  KpGuest *guest; /* (nullable) */
+  KpGuest *guest;        /* (nullable) */
+  guint max_exits_per_s; /* Of one vCPU, beyond which exits are sampled; 0 for never. */
   guint64 start_ns;
   guint64 delivered_ns; /* Every record up to this time has been delivered. */
 } KpSession;

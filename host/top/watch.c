@@ -69,7 +69,7 @@ keep_new_chunks (KpWatch *self, const KpVm *vm, const KpRecorder *recorder, int 
 static gboolean
 record (KpWatch *self, const KpVm *vm, int fd, GError **error)
 {
-  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ };
+  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS };
   g_autoptr (KpRecorder) recorder = kp_recorder_new (vm, &options, fd, error);
 
   if (recorder == NULL || !kp_recorder_start (recorder, error))

@@ -49,6 +49,28 @@ test_port_writes_are_counted() {
     [["io_serial_out", 3000]]'
 }
 
+test_exit_storm_is_sampled() {
+  local share='.budget[] | select(.role == "vcpu") | .kvm_ns / .running_ns'
+  use_guest
+  spoil_guest
+  load_kernel cpuid
+  assert_status 0 host kvmprof record --domain vm1 --duration 4 -o profile
+  read_profile
+  assert_json report.json '.facts["measured.exits"] == "counted"'
+  mv report.json counted.json
+
+  start_recording --max-exit-rate $(($(jq '[.exits[].count] | add' counted.json) / 4 / 4))
+  host 'for i in $(seq 30); do /usr/sbin/bpftool perf | grep -c kvm_entry; sleep 0.3; done; true' >attached
+  finish_recording
+  assert_equal "$(sort -u attached | xargs)" '0 1' "whether the hooks were on"
+  assert_json report.json 'any(.gaps[]; .id == "exits-sampled") and (.exits[0] |
+    .reason == "CPUID" and .places[0].count > 0.9 * .count)'
+  assert_json report.json '.budget[] | select(.role == "vcpu") | .unaccounted_ns <= 0.02 * .wall_ns'
+  assert_near "$(jq "$share" report.json)" "$(jq "$share" counted.json)" 30 "KVM's share"
+  assert_near "$(jq '([.exits[].time_ns] | add) / (.budget[] | select(.role == "vcpu").kvm_ns)' \
+    report.json)" 1 35 "exit time over KVM's"
+}
+
 test_throttling_is_told_from_contention() {
   use_guest
   load_kernel user

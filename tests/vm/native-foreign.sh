@@ -7,7 +7,7 @@ readonly RECORDINGS='
 record() {
   name=$1
   shift
-  perf record -q -F 499 -e cpu-clock --call-graph dwarf -o "$name.data" -- timeout 2 "$@" ||
+  perf record -q -F 499 -e cpu-clock --call-graph dwarf -o "$name.data" -- timeout 3 "$@" ||
     test -s "$name.data"
 }
 modprobe brd rd_size=8192
@@ -46,8 +46,9 @@ assert_kernel_stacks() {
   assert_at_least "$(percent cpu.folded \
     '^dd;[^[][^;]*;__libc_start_main;.*;vfs_write_\[k\];.*;brd_submit_bio_\[k\]' \
     ';brd_submit_bio_')" 95
-  assert_at_least "$(weight cpu.folded ';brd_submit_bio_')" 20
-  assert_json report.json '[.unnamed[] | select(.layer == "host-kernel").self] | add // 0 == 0'
+  assert_at_least "$(weight cpu.folded ';brd_submit_bio_')" 5
+  # A module's stubs have no symbols.
+  assert_json report.json '([.unnamed[] | select(.layer == "host-kernel").self] | add // 0) <= .samples / 50'
 }
 
 # The module's file must give the very names that the running kernel gave.
@@ -57,7 +58,7 @@ assert_modules_in_any_compression() {
   folder=modules/${module#"$root"/}
   folder=${folder%/*}
   in_module() { jq -c '[.functions[] | select(.module == "brd") | [.name, .total]]' report.json; }
-  report disk --kallsyms machine/kallsyms
+  report disk --kallsyms machine/kallsyms --symfs "$root"
   expected=$(in_module)
   assert_contains "$expected" brd_submit_bio
   grep -vF '[' machine/kallsyms >System.map

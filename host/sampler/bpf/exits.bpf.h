@@ -20,6 +20,7 @@ struct {
 } kp_exit_sites SEC (".maps");
 
 __u32 kp_isa;
+__u32 kp_exits_epoch; /* Grows while these programs are detached. */
 __u64 kp_n_lost_exits;
 
 static const KpExitTotal no_exits;
@@ -52,7 +53,6 @@ end_exit (KpThreadClock *clock)
   __u64 bucket = kp_histogram_bucket (clock->exit_ns);
   KpExitSite *site;
 
-  clock->is_in_exit = false;
   barrier_var (bucket);
   if (total != NULL && bucket < KP_HISTOGRAM_BUCKETS) {
     total->total_ns += clock->exit_ns;
@@ -93,6 +93,7 @@ kp_on_exit (const struct trace_event_raw_kvm_exit *event)
   clock->exit = (KpExitSiteKey){ .code = event->exit_reason, .guest_ip = ip < 0 ? ip : 0 };
   clock->exit_ns = 0;
   clock->is_in_exit = true;
+  clock->exit_epoch = kp_exits_epoch;
   total = find_exit_total (clock->exit.code);
   if (total != NULL)
     total->count++;
@@ -110,8 +111,9 @@ kp_on_entry (void *context)
   if (clock == NULL)
     return 0;
   enter_phase (clock, KP_STATE_GUEST);
-  if (clock->is_in_exit)
+  if (clock->is_in_exit && clock->exit_epoch == kp_exits_epoch)
     end_exit (clock);
+  clock->is_in_exit = false;
   return 0;
 }
 

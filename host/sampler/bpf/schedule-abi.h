@@ -106,6 +106,7 @@ typedef struct {
   __u64 exit_ns;
   __u64 polled_ns; /* KVM's own total, when last read. */
   __u32 is_in_exit;
+  __u64 exit_epoch;
 } KpThreadClock;
 
 /* Whether a thread that sleeps interruptibly in this system call is waiting for work. */

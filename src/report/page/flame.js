@@ -203,7 +203,8 @@ export class FlameGraph {
     const name = func ? shortName(func) : 'All';
     const room = Math.floor((width - 6) / this.letterWidth);
     const share = formatShare(weight, this.#shown?.root.amount.weight ?? 0);
-    context.fillStyle = isReal ? FRAME_INK : colour('ink');
+    context.fillStyle = isReal && context.globalAlpha === 1 ? FRAME_INK : colour('ink');
+    context.globalAlpha = 1;
     context.fillText(
       name.length <= room ? name : `${name.slice(0, room - 1)}…`,
       left + 3,
@@ -250,7 +251,7 @@ export class FlameGraph {
     this.letterWidth = context.measureText('m').width;
     for (const box of this.#boxes) {
       const isDimmed = matches ? !matches[box.branch.func] : box.row < firstZoomedRow;
-      context.globalAlpha = isDimmed ? 0.5 : 1;
+      context.globalAlpha = isDimmed ? 0.3 : 1;
       this.#drawBox(context, box, colour, hatching);
     }
 

@@ -80,7 +80,7 @@ export class FunctionTable {
         element(
           'button',
           { className: 'link', onclick: () => pick(func) },
-          swatch(colourOf(functions[func])),
+          !this.data.diff && swatch(colourOf(functions[func])),
           functions[func].label,
         ),
     };

@@ -1,0 +1,57 @@
+# shellcheck shell=bash disable=SC2034
+# Measuring commands, and printing medians.
+
+RUNS=${RUNS:-3}
+
+# measure COMMAND...: sets $wall and $cpu in seconds, and $peak_mb. Its output goes to `out`.
+measure() {
+  /usr/bin/time --output time --format '%e %U %S %M' "$@" >out 2>err || die "$* failed: $(<err)"
+  read -r wall cpu peak_mb < <(awk '{ print $1, $2 + $3, $4 * 1024 / 1e6 }' time)
+}
+
+calculate() {
+  awk "BEGIN { print $* }"
+}
+
+# note MEASURE KVMPROF [OTHER]: keeps one run's figures, each an awk expression.
+note() {
+  printf '%s\t%s\t%s\n' "$1" "$(calculate "$2")" "${3:+$(calculate "$3")}" >>figures
+}
+
+# Prints what was noted: medians, with the least and the most of the last column.
+print_figures() {
+  jq -Rrs '
+    def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+    def short: if . == 0 then 0 else (2 - (fabs | log10 | floor)) as $places
+      | if $places > 0 then (. * pow(10; $places) | round) / pow(10; $places) else round end end;
+    def spread: "\(median | short) (\(min | short) to \(max | short))";
+    split("\n")[:-1] | map(split("\t")) | . as $rows
+    | reduce .[][0] as $name ([]; if index([$name]) then . else . + [$name] end) | .[] as $name
+    | [$rows[] | select(.[0] == $name) | .[1:] | map(select(. != "") | tonumber)]
+    | if .[0][1] == null then "\($name): \(map(.[0]) | spread)"
+      else "\($name): \(map(.[0]) | median | short) against \(map(.[1]) | median | short), ratio \(
+        map(.[0] / .[1]) | spread)" end' figures
+  rm figures
+}
+
+# memory_mb PID: what it and its children hold now, with their BPF maps and perf's buffers.
+memory_mb() {
+  local pid
+  for pid in "$1" $(pgrep --parent "$1"); do
+    awk '/^[0-9a-f]+-/ { is_ring = /perf_event/ }
+      is_ring ? /^Size:/ : /^Rss:/ { print $2 * 1024 }' "/proc/$pid/smaps"
+    grep -ls '^map_id' "/proc/$pid"/fdinfo/* | xargs -r awk '/^memlock:/ { size = $2 }
+      /^map_id:/ && !seen[$2]++ { print size }' || true
+  done 2>/dev/null | awk '{ sum += $1 } END { print sum / 1e6 }'
+}
+
+# watch_memory FILE COMMAND...: runs it, and writes its memory to FILE every half second.
+watch_memory() {
+  "${@:2}" >out 2>err &
+  local pid=$!
+  while [[ -e /proc/$pid/exe ]]; do
+    memory_mb "$pid" || true
+    sleep 0.5
+  done >"$1"
+  wait "$pid"
+}

@@ -1,0 +1,8 @@
+executable(
+  'many-stacks',
+  'many-stacks.c',
+  c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
+  dependencies: dependency('threads'),
+  override_options: ['b_sanitize=none', 'optimization=2'],
+)
+executable('unwind-speed', 'unwind-speed.c', dependencies: host_dep)

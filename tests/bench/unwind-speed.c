@@ -1,0 +1,90 @@
+/* Copies stacks of a process, unwinds them again and again, and prints the nanoseconds for a frame
+ * by cached rules and by libunwind with its cache on: unwind-speed PID. */
+#include <stdio.h>
+
+#include "host/sampler/sampler.h"
+#include "host/target/process.h"
+#include "src/base/time.h"
+#include "src/unwind/user-unwinder.h"
+
+#define N_STACKS 1000
+#define N_ROUNDS 50
+#define FREQUENCY_HZ 1999
+
+typedef struct {
+  pid_t pid;
+  KpUserUnwinder *unwinder;
+  GPtrArray *samples;
+} Collector;
+
+static guint
+unwind (KpUserUnwinder *unwinder, const KpPerfRecord *sample, GArray *frames)
+{
+  const KpArch *arch = kp_arch_native ();
+  KpStackCopy stack;
+  KpRegs regs;
+
+  g_array_set_size (frames, 0);
+  if (!kp_perf_sample_get_regs (sample, arch->perf_regs_mask, arch, &regs))
+    return 0;
+  stack = (KpStackCopy){ regs.values[arch->sp_reg], sample->sample.user_stack };
+  return kp_user_unwinder_walk (unwinder, &regs, kp_stack_copy_read_word, &stack, frames) ==
+                 KP_STACK_WHOLE
+             ? frames->len
+             : 0;
+}
+
+static void
+keep_if_whole (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot)
+{
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  Collector *self = data;
+  gsize size;
+
+  if (record->type == PERF_RECORD_SAMPLE && (pid_t) record->pid == self->pid &&
+      unwind (self->unwinder, record, frames) > 0)
+    g_ptr_array_add (self->samples, kp_perf_record_copy (record, &size));
+}
+
+static double
+time_per_frame (KpUserUnwinder *unwinder, const GPtrArray *samples)
+{
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  guint64 best_ns = G_MAXUINT64, n_frames = 0;
+
+  for (int round = 0; round < N_ROUNDS; round++) {
+    const guint64 start_ns = kp_now_ns ();
+
+    n_frames = 0;
+    for (guint i = 0; i < samples->len; i++)
+      n_frames += unwind (unwinder, g_ptr_array_index (samples, i), frames);
+    best_ns = MIN (best_ns, kp_now_ns () - start_ns);
+  }
+  return (double) best_ns / (double) n_frames;
+}
+
+int
+main (int argc, char **argv)
+{
+  const pid_t pid = argc == 2 ? (pid_t) g_ascii_strtoll (argv[1], NULL, 10) : 0;
+  g_autoptr (KpProcess) process = kp_process_new (pid, kp_arch_native ());
+  g_autoptr (KpUserUnwinder) by_rules =
+      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_CACHED_RULES);
+  g_autoptr (KpUserUnwinder) by_libunwind =
+      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_LIBUNWIND);
+  g_autoptr (GPtrArray) samples = g_ptr_array_new_with_free_func (g_free);
+  g_autoptr (KpSampler) sampler = kp_sampler_new (pid, kp_arch_native (), FREQUENCY_HZ, NULL);
+  Collector collector = { pid, by_libunwind, samples };
+
+  g_assert_true (sampler != NULL && kp_process_load_maps (process, NULL));
+  kp_sampler_add_clock (sampler, -1, keep_if_whole, &collector);
+  g_assert_true (kp_sampler_start (sampler, NULL));
+  while (samples->len < N_STACKS) {
+    g_usleep (G_USEC_PER_SEC / 10);
+    kp_sampler_deliver (sampler, G_MAXUINT64);
+  }
+  kp_sampler_stop (sampler);
+  printf ("%.1f %.1f\n", time_per_frame (by_rules, samples),
+          time_per_frame (by_libunwind, samples));
+  return 0;
+}
