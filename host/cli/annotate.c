@@ -20,7 +20,7 @@ kp_command_annotate (char **argv, GError **error)
   if (!kp_reading_parse (&reading, argv, &syntax, error) ||
       !kp_options_parse_choice ("--format", reading.format, formats, &format, error))
     return FALSE;
-  reading.skips_inlines = TRUE;
+  reading.depth = KP_RESOLVE_NAMES;
   if (!kp_reading_load (&reading, error))
     return FALSE;
   kp_reading_warn_of_gaps (&reading);

@@ -7,7 +7,6 @@
 #include "host/cli/terminal.h"
 #include "src/base/decompress.h"
 #include "src/base/file.h"
-#include "src/naming/resolve.h"
 #include "src/perfdata/file.h"
 #include "src/perfdata/import.h"
 #include "src/profile/reader.h"
@@ -15,7 +14,7 @@
 #include "src/symbols/file-kind.h"
 
 static KpProfile *
-parse_profile (const KpReading *self, GBytes *stored, GError **error)
+parse_profile (const KpReading *self, GBytes *stored, gboolean is_mapped, GError **error)
 {
   g_autoptr (GBytes) file = kp_decompress (stored, KP_FILE_MAX_SIZE, error);
   const char *kind;
@@ -23,7 +22,8 @@ parse_profile (const KpReading *self, GBytes *stored, GError **error)
   if (file == NULL)
     return NULL;
   if (kp_perf_data_has_magic (file))
-    return kp_perf_data_import (file, self->event, self->sources, error);
+    return kp_perf_data_import ((KpPerfData){ file, is_mapped && file == stored }, self->event,
+                                self->sources, error);
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -42,19 +42,19 @@ parse_profile (const KpReading *self, GBytes *stored, GError **error)
 static KpProfile *
 load_profile (const KpReading *self, const char *path, GError **error)
 {
+  gboolean is_mapped;
   g_autoptr (GBytes) file =
-      kp_file_load_large (g_str_equal (path, "-") ? "/dev/stdin" : path, error);
+      kp_file_load_large (g_str_equal (path, "-") ? "/dev/stdin" : path, &is_mapped, error);
   KpProfile *profile;
 
   if (file == NULL)
     return NULL;
-  profile = parse_profile (self, file, error);
+  profile = parse_profile (self, file, is_mapped, error);
   if (profile == NULL) {
     g_prefix_error (error, "%s: ", path);
     return NULL;
   }
-  kp_profile_resolve (profile, self->sources,
-                      self->skips_inlines ? KP_RESOLVE_LINES : KP_RESOLVE_INLINES);
+  kp_profile_resolve (profile, self->sources, self->depth);
   return profile;
 }
 
@@ -85,6 +85,7 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
   g_autofree char *view_name = NULL;
   g_autofree char *roles = NULL;
   g_autofree char *range = NULL;
+  gboolean skips_inlines = FALSE;
   const GOptionEntry entries[] = {
     { "format", 0, 0, KP_OPTION_ARG_TEXT, &self->format, syntax->formats, "FORMAT" },
     { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path, "Write here, not to stdout",
@@ -96,12 +97,14 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
       "ROLE,..." },
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
     { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
-    { "no-inline", 0, 0, G_OPTION_ARG_NONE, &self->skips_inlines, "Show no inlined calls" },
+    { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
+      "Be quicker, with no inlined calls or source lines" },
     { NULL },
   };
 
   self->paths =
       kp_options_parse (argv, syntax->parameters, syntax->summary, entries, &self->symbols, error);
+  self->depth = skips_inlines ? KP_RESOLVE_NAMES : KP_RESOLVE_INLINES;
   return self->paths != NULL && check_files (self, syntax, error) &&
          kp_options_parse_filter (self->thread, roles, range, &self->filter, error) &&
          (view_name == NULL || kp_report_parse_view (view_name, &self->view, error));

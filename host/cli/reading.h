@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/analysis/selection.h"
-#include "src/naming/sources.h"
+#include "src/naming/resolve.h"
 
 #define KP_MAX_PROFILES 2
 
@@ -12,7 +12,7 @@ typedef struct {
   char *thread;
   char *event;
   char *function;
-  gboolean skips_inlines;
+  KpResolveDepth depth;
   KpSymbolPaths symbols;
   KpEventKind view;
   KpFilter filter;

@@ -10,6 +10,7 @@
 #include "src/base/time.h"
 
 #define MAX_QUEUED_BYTES (64 << 20)
+#define ITEMS_PER_CLOCK_READ 16
 #define POLL_MS 100
 #define DRAIN_NICENESS (-10)
 
@@ -25,6 +26,8 @@ typedef struct {
 
 struct _KpDrain {
   GPtrArray *rings;
+  const KpArch *arch;
+  const KpStackTops *tops;
   GThread *thread;
   int stop_fd;
 
@@ -50,7 +53,7 @@ item_clear (Item *item)
 }
 
 static void
-enqueue (KpDrain *self, KpStream *stream, const KpPerfRecord *record)
+enqueue (KpDrain *self, KpStream *stream, KpPerfRecord *record)
 {
   Item item = { .stream = stream };
 
@@ -59,6 +62,8 @@ enqueue (KpDrain *self, KpStream *stream, const KpPerfRecord *record)
     stream->n_dropped++;
     return;
   }
+  if (record->type == PERF_RECORD_SAMPLE)
+    kp_stack_tops_trim (self->tops, self->arch, record);
   item.record = kp_perf_record_copy (record, &item.size);
   if (self->snapshot->record != NULL && self->snapshot->record->tid == record->tid) {
     item.snapshot = g_steal_pointer (&self->snapshot->record);
@@ -128,11 +133,13 @@ drain_until_stopped (gpointer data)
 }
 
 KpDrain *
-kp_drain_new (GPtrArray *rings)
+kp_drain_new (GPtrArray *rings, const KpArch *arch, const KpStackTops *tops)
 {
   KpDrain *self = g_new0 (KpDrain, 1);
 
   self->rings = rings;
+  self->arch = arch;
+  self->tops = tops;
   self->stop_fd = eventfd (0, EFD_CLOEXEC);
   g_mutex_init (&self->lock);
   self->streams_by_id = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL);
@@ -208,7 +215,7 @@ kp_drain_deliver (KpDrain *self, guint64 deadline_ns)
   for (; n_delivered < self->sorted->len; n_delivered++) {
     const Item *item = &g_array_index (self->sorted, Item, n_delivered);
 
-    if (kp_now_ns () > deadline_ns)
+    if (n_delivered % ITEMS_PER_CLOCK_READ == 0 && kp_now_ns () > deadline_ns)
       watermark_ns = MIN (watermark_ns, item->record->time_ns - 1);
     if (item->record->time_ns > watermark_ns)
       break;

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "host/sampler/ring.h"
+#include "host/sampler/stack-tops.h"
 #include "host/sampler/stream.h"
 
 typedef struct _KpDrain KpDrain;
 
 /* @rings: of KpRing, which must outlive the result. Draining begins at once. */
-KpDrain *kp_drain_new (GPtrArray *rings);
+KpDrain *kp_drain_new (GPtrArray *rings, const KpArch *arch, const KpStackTops *tops);
 void kp_drain_free (KpDrain *self);
 
 /* Says which stream the event with @id belongs to, before that event is enabled. */

@@ -7,12 +7,14 @@
 #include "src/unwind/user-unwinder.h"
 
 #define TOUCHED_BELOW_SP (96 << 10)
+#define ROOT_FRAME_ROOM 256
 #define SLEEPER_STACK_SIZE (128 << 10)
 
 struct _KpHostStacks {
   pid_t pid;
   const KpArch *arch;
   guint stack_size;
+  KpStackTops *tops;
   KpThreads *threads;
   KpProcess *process;
   KpUserUnwinder *unwinder;
@@ -23,7 +25,7 @@ struct _KpHostStacks {
 };
 
 KpHostStacks *
-kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size)
+kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size, KpStackTops *tops)
 {
   KpHostStacks *self = g_new (KpHostStacks, 1);
 
@@ -31,6 +33,7 @@ kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size)
     .pid = pid,
     .arch = arch,
     .stack_size = stack_size,
+    .tops = tops,
     .threads = kp_threads_new (pid),
     .process = kp_process_new (pid, arch),
     .kernel = kp_kernel_names_from_symbols (arch, NULL),
@@ -137,6 +140,12 @@ add_user_segment (KpHostStacks *self, KpThread *thread, const KpRegs *regs, KpCu
     return KP_STACK_WHOLE;
   end = kp_user_unwinder_walk (self->unwinder, regs, kp_stack_copy_read_word, &copy, frames);
   kp_stack_end_segment (frames, first, KP_LAYER_HOST_USER, end);
+  /* A coroutine's stack is not the thread's own. */
+  if (self->tops != NULL && end == KP_STACK_WHOLE && copy.used_size > 0 &&
+      g_array_index (frames, KpFrame, first).kind == KP_FRAME_CODE)
+    kp_stack_tops_learn (self->tops, thread->tid, copy.sp + copy.used_size + ROOT_FRAME_ROOM);
+  else if (self->tops != NULL && end == KP_STACK_COPY_ENDED)
+    kp_stack_tops_learn (self->tops, thread->tid, 0);
   kp_thread_learn_role (thread, &g_array_index (frames, KpFrame, first), frames->len - first);
   return end;
 }

@@ -2,6 +2,7 @@
  * Frames are appended to arrays of KpFrame, root first; their strings live as long as @self. */
 #pragma once
 
+#include "host/sampler/stack-tops.h"
 #include "host/target/proc.h"
 #include "host/target/threads.h"
 #include "src/perfdata/record.h"
@@ -9,8 +10,9 @@
 
 typedef struct _KpHostStacks KpHostStacks;
 
-/* @stack_size: how much of a user stack a sample may hold. */
-KpHostStacks *kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size);
+/* @stack_size: how much of a user stack a sample may hold. @tops: (nullable): kept up to date. */
+KpHostStacks *kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size,
+                                  KpStackTops *tops);
 void kp_host_stacks_free (KpHostStacks *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpHostStacks, kp_host_stacks_free)
 

@@ -136,7 +136,8 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
   if (session->sampler == NULL)
     return NULL;
   session->host =
-      kp_host_stacks_new (pid, session->arch, kp_sampler_get_stack_size (session->sampler));
+      kp_host_stacks_new (pid, session->arch, kp_sampler_get_stack_size (session->sampler),
+                          kp_sampler_get_stack_tops (session->sampler));
   session->threads = kp_host_stacks_get_threads (session->host);
   if (!kp_host_stacks_catch_up (session->host, error) ||
       !load_given_kallsyms (self, options->kallsyms_path, error) ||

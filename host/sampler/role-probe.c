@@ -38,7 +38,7 @@ take_tick (gpointer host, const KpPerfRecord *record, const KpPerfRecord *snapsh
 KpHostStacks *
 kp_role_probe (pid_t pid, const KpArch *arch)
 {
-  KpHostStacks *host = kp_host_stacks_new (pid, arch, 0);
+  KpHostStacks *host = kp_host_stacks_new (pid, arch, 0, NULL);
   g_autoptr (KpSampler) sampler = NULL;
 
   if (!kp_host_stacks_catch_up (host, NULL) || !kp_role_probe_sleepers (host))

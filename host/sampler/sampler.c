@@ -36,6 +36,7 @@ struct _KpSampler {
   GPtrArray *rings;
   GPtrArray *followers; /* Streams whose events follow the VM. */
   GPtrArray *streams;   /* All, those that BPF writes too. */
+  KpStackTops *tops;
   KpDrain *drain;
 };
 
@@ -138,6 +139,7 @@ kp_sampler_new (pid_t pid, const KpArch *arch, guint frequency_hz, GError **erro
     .arch = arch,
     .frequency_hz = frequency_hz,
     .cgroup_fd = -1,
+    .tops = g_new0 (KpStackTops, 1),
     .helpers = g_hash_table_new (NULL, NULL),
     .rings = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_ring_free),
     .followers = g_ptr_array_new (),
@@ -146,7 +148,7 @@ kp_sampler_new (pid_t pid, const KpArch *arch, guint frequency_hz, GError **erro
   allow_many_descriptors ();
   if (!open_rings (self, error) || !choose_scope (self, error))
     return NULL;
-  self->drain = kp_drain_new (self->rings);
+  self->drain = kp_drain_new (self->rings, arch, self->tops);
   return g_steal_pointer (&self);
 }
 
@@ -156,6 +158,7 @@ kp_sampler_free (KpSampler *self)
   if (self == NULL)
     return;
   kp_drain_free (self->drain);
+  g_free (self->tops);
   g_ptr_array_unref (self->followers);
   g_ptr_array_unref (self->streams);
   g_ptr_array_unref (self->rings);
@@ -180,6 +183,12 @@ guint
 kp_sampler_get_stack_size (const KpSampler *self)
 {
   return self->stack_size;
+}
+
+KpStackTops *
+kp_sampler_get_stack_tops (const KpSampler *self)
+{
+  return self->tops;
 }
 
 static void

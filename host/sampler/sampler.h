@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/sampler/bpf-map.h"
+#include "host/sampler/stack-tops.h"
 #include "host/sampler/stream.h"
 
 #include <sys/types.h>
@@ -26,6 +27,9 @@ gboolean kp_sampler_sees_kernel (const KpSampler *self);
 
 /* Returns: how many bytes of the user stack a sample holds at most. */
 guint kp_sampler_get_stack_size (const KpSampler *self);
+
+/* Returns: (transfer none): for whoever unwinds the samples to fill in. */
+KpStackTops *kp_sampler_get_stack_tops (const KpSampler *self);
 
 /* The ticks, with the host's stacks. @program_fd: BPF to run at each, or -1. */
 void kp_sampler_add_clock (KpSampler *self, int program_fd, KpRecordFunc func, gpointer data);

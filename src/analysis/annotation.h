@@ -31,7 +31,7 @@ typedef struct {
   const char *lack;     /* (nullable): what is missing, and how to get it, as a sentence. */
 } KpAnnotation;
 
-/* @selection: of a profile that was resolved to KP_RESOLVE_LINES. @name: as reports show it, with
+/* @selection: of a profile that was resolved to KP_RESOLVE_NAMES. @name: as reports show it, with
  * or without its suffix. Several functions may have it.
  * Returns: (transfer full) (nullable): KpAnnotation pointers, heaviest first. */
 GPtrArray *kp_annotate (const KpSelection *selection, KpEventKind view, const char *name,

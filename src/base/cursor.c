@@ -16,81 +16,11 @@ kp_cursor_fail (const KpCursor *self, GError **error, const char *format, ...)
   return kp_fail (error, KP_ERROR_MALFORMED, "%s, at byte %zu", what, self->offset);
 }
 
-gboolean
-kp_cursor_seek (KpCursor *self, guint64 offset, GError **error)
+void
+kp_cursor_fail_short (const KpCursor *self, guint64 size, GError **error)
 {
-  if (offset > self->size)
-    return kp_cursor_fail (self, error, "offset %" G_GUINT64_FORMAT " lies past the end", offset);
-  self->offset = offset;
-  return TRUE;
-}
-
-gboolean
-kp_cursor_skip (KpCursor *self, guint64 size, GError **error)
-{
-  if (size > kp_cursor_remaining (self)) {
-    kp_cursor_fail (self, error, "%" G_GUINT64_FORMAT " bytes are needed but %zu remain", size,
-                    kp_cursor_remaining (self));
-    return FALSE;
-  }
-  self->offset += size;
-  return TRUE;
-}
-
-gboolean
-kp_cursor_read_slice (KpCursor *self, guint64 size, KpCursor *slice, GError **error)
-{
-  const gsize start = self->offset;
-
-  if (!kp_cursor_skip (self, size, error))
-    return FALSE;
-  *slice = kp_cursor (size > 0 ? self->data + start : self->data, size);
-  return TRUE;
-}
-
-gboolean
-kp_cursor_read_copy (KpCursor *self, void *buffer, gsize size, GError **error)
-{
-  KpCursor slice;
-
-  if (!kp_cursor_read_slice (self, size, &slice, error))
-    return FALSE;
-  if (size > 0)
-    memcpy (buffer, slice.data, size);
-  return TRUE;
-}
-
-gboolean
-kp_cursor_read_u8 (KpCursor *self, guint8 *value, GError **error)
-{
-  return kp_cursor_read_copy (self, value, sizeof *value, error);
-}
-
-gboolean
-kp_cursor_read_u16 (KpCursor *self, guint16 *value, GError **error)
-{
-  if (!kp_cursor_read_copy (self, value, sizeof *value, error))
-    return FALSE;
-  *value = GUINT16_FROM_LE (*value);
-  return TRUE;
-}
-
-gboolean
-kp_cursor_read_u32 (KpCursor *self, guint32 *value, GError **error)
-{
-  if (!kp_cursor_read_copy (self, value, sizeof *value, error))
-    return FALSE;
-  *value = GUINT32_FROM_LE (*value);
-  return TRUE;
-}
-
-gboolean
-kp_cursor_read_u64 (KpCursor *self, guint64 *value, GError **error)
-{
-  if (!kp_cursor_read_copy (self, value, sizeof *value, error))
-    return FALSE;
-  *value = GUINT64_FROM_LE (*value);
-  return TRUE;
+  kp_cursor_fail (self, error, "%" G_GUINT64_FORMAT " bytes are needed but %zu remain", size,
+                  kp_cursor_remaining (self));
 }
 
 gboolean

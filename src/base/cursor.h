@@ -2,6 +2,8 @@
  * Integers are little-endian. A failed read moves nothing, and its error gives the offset. */
 #pragma once
 
+#include <string.h>
+
 #include "src/base/error.h"
 
 typedef struct {
@@ -34,17 +36,82 @@ gboolean kp_cursor_starts_with (const KpCursor *self, const void *bytes, gsize s
 gboolean kp_cursor_fail (const KpCursor *self, GError **error, const char *format, ...)
     G_GNUC_PRINTF (3, 4);
 
-gboolean kp_cursor_seek (KpCursor *self, guint64 offset, GError **error);
-gboolean kp_cursor_skip (KpCursor *self, guint64 size, GError **error);
+/* Like kp_cursor_fail(), for a read of @size bytes. */
+void kp_cursor_fail_short (const KpCursor *self, guint64 size, GError **error);
+
+/* These are inline because unwinders and parsers spend their time in them. */
+
+static inline gboolean
+kp_cursor_seek (KpCursor *self, guint64 offset, GError **error)
+{
+  if (G_UNLIKELY (offset > self->size)) {
+    kp_cursor_fail (self, error, "offset %" G_GUINT64_FORMAT " lies past the end", offset);
+    return FALSE;
+  }
+  self->offset = offset;
+  return TRUE;
+}
+
+static inline gboolean
+kp_cursor_skip (KpCursor *self, guint64 size, GError **error)
+{
+  if (G_UNLIKELY (size > kp_cursor_remaining (self))) {
+    kp_cursor_fail_short (self, size, error);
+    return FALSE;
+  }
+  self->offset += size;
+  return TRUE;
+}
 
 /* Splits off the next @size bytes as a cursor of their own. */
-gboolean kp_cursor_read_slice (KpCursor *self, guint64 size, KpCursor *slice, GError **error);
-gboolean kp_cursor_read_copy (KpCursor *self, void *buffer, gsize size, GError **error);
+static inline gboolean
+kp_cursor_read_slice (KpCursor *self, guint64 size, KpCursor *slice, GError **error)
+{
+  const gsize start = self->offset;
 
-gboolean kp_cursor_read_u8 (KpCursor *self, guint8 *value, GError **error);
-gboolean kp_cursor_read_u16 (KpCursor *self, guint16 *value, GError **error);
-gboolean kp_cursor_read_u32 (KpCursor *self, guint32 *value, GError **error);
-gboolean kp_cursor_read_u64 (KpCursor *self, guint64 *value, GError **error);
+  if (!kp_cursor_skip (self, size, error))
+    return FALSE;
+  *slice = kp_cursor (size > 0 ? self->data + start : self->data, size);
+  return TRUE;
+}
+
+static inline gboolean
+kp_cursor_read_copy (KpCursor *self, void *buffer, gsize size, GError **error)
+{
+  const gsize start = self->offset;
+
+  if (!kp_cursor_skip (self, size, error))
+    return FALSE;
+  if (size > 0)
+    memcpy (buffer, self->data + start, size);
+  return TRUE;
+}
+
+G_STATIC_ASSERT (G_BYTE_ORDER == G_LITTLE_ENDIAN);
+
+static inline gboolean
+kp_cursor_read_u8 (KpCursor *self, guint8 *value, GError **error)
+{
+  return kp_cursor_read_copy (self, value, sizeof *value, error);
+}
+
+static inline gboolean
+kp_cursor_read_u16 (KpCursor *self, guint16 *value, GError **error)
+{
+  return kp_cursor_read_copy (self, value, sizeof *value, error);
+}
+
+static inline gboolean
+kp_cursor_read_u32 (KpCursor *self, guint32 *value, GError **error)
+{
+  return kp_cursor_read_copy (self, value, sizeof *value, error);
+}
+
+static inline gboolean
+kp_cursor_read_u64 (KpCursor *self, guint64 *value, GError **error)
+{
+  return kp_cursor_read_copy (self, value, sizeof *value, error);
+}
 
 /* Unsigned LEB128. */
 gboolean kp_cursor_read_varint (KpCursor *self, guint64 *value, GError **error);

@@ -70,12 +70,22 @@ kp_file_map (int fd, gboolean is_writable)
 }
 
 GBytes *
-kp_file_load_large (const char *path, GError **error)
+kp_file_load_large (const char *path, gboolean *is_mapped, GError **error)
 {
   kp_autofd int fd = kp_file_open_regular (path, NULL);
   GBytes *contents = fd >= 0 ? kp_file_map (fd, TRUE) : NULL;
 
+  if (is_mapped != NULL)
+    *is_mapped = contents != NULL;
   return contents != NULL ? contents : kp_file_load (path, error);
+}
+
+void
+kp_file_release_pages (const void *start, gsize size)
+{
+  const gsize skipped = GPOINTER_TO_SIZE (start) % getpagesize ();
+
+  madvise ((guint8 *) start - skipped, size / getpagesize () * getpagesize (), MADV_DONTNEED);
 }
 
 gboolean

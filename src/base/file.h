@@ -8,11 +8,16 @@
 /* Also for pipes, and for /proc, whose files claim to be empty. Errors name @path. */
 GBytes *kp_file_load (const char *path, GError **error);
 
-/* The same, but a file that can be mapped is, as a private copy, and may then be of any size. */
-GBytes *kp_file_load_large (const char *path, GError **error);
+/* The same, but a file that can be mapped is, as a private copy, and may then be of any size.
+ * @is_mapped: (optional) */
+GBytes *kp_file_load_large (const char *path, gboolean *is_mapped, GError **error);
 
 /* Writing changes only this process's copy. Returns: (nullable): NULL if empty or unmappable. */
 GBytes *kp_file_map (int fd, gboolean is_writable);
+
+/* Stops part of a mapped file from counting as our memory until it is read again. Any changes to it
+ * are lost; so would be the contents of memory that is no mapped file. */
+void kp_file_release_pages (const void *start, gsize size);
 
 /* For a path that someone else chose: a FIFO would block, and a device might act.
  * @inode: (optional). Returns: a descriptor for reading, or -1 unless it is a regular file. */

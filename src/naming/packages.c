@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/compare.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
@@ -97,19 +98,43 @@ is_plain_word (const char *text)
   return text != NULL && g_ascii_isalnum (text[0]) && text[strspn (text, WORD_CHARACTERS)] == '\0';
 }
 
+static gsize
+count_shared_letters (const char *one, const char *other)
+{
+  gsize n = 0;
+
+  while (one[n] != '\0' && one[n] == other[n])
+    n++;
+  return n;
+}
+
+static int
+compare_by_likeness (gconstpointer left, gconstpointer right, gpointer file_name)
+{
+  return kp_compare_falling (count_shared_letters (*(char *const *) left, file_name),
+                             count_shared_letters (*(char *const *) right, file_name));
+}
+
 /* Returns: (nullable): such as "libc6". dpkg may know a file in /usr/lib as one in /lib. */
 static char *
 find_dpkg_owner (const char *root, const char *path)
 {
   g_autofree char *folder = g_strconcat (root, "/var/lib/dpkg/info", NULL);
+  g_autofree char *file_name = g_path_get_basename (path);
   g_autofree char *line = g_strconcat ("\n", path, "\n", NULL);
   g_autofree char *unmerged =
       g_strconcat ("\n", path + (g_str_has_prefix (path, "/usr/") ? 4 : 0), "\n", NULL);
+  g_autoptr (GPtrArray) names = g_ptr_array_new_with_free_func (g_free);
   g_autoptr (GDir) lists = g_dir_open (folder, 0, NULL);
   const char *name;
 
-  while (lists != NULL && (name = g_dir_read_name (lists)) != NULL) {
-    g_autofree char *list = g_str_has_suffix (name, ".list") ? read_lines (folder, name) : NULL;
+  while (lists != NULL && (name = g_dir_read_name (lists)) != NULL)
+    if (g_str_has_suffix (name, ".list"))
+      g_ptr_array_add (names, g_strdup (name));
+  /* A package is mostly named like its file, which spares reading nearly all the lists. */
+  g_ptr_array_sort_with_data (names, compare_by_likeness, file_name);
+  for (guint i = 0; i < names->len; i++) {
+    g_autofree char *list = read_lines (folder, name = names->pdata[i]);
 
     if (list != NULL && (strstr (list, line) != NULL || strstr (list, unmerged) != NULL))
       return g_strndup (name, MIN (strcspn (name, ":"), strlen (name) - strlen (".list")));

@@ -57,7 +57,7 @@ emit_with_source (Resolver *self, KpImage *image, guint64 address, KpFrame frame
 
   if (n_levels == 0)
     emit (self, &frame);
-  for (guint i = 0; i < n_levels && (i == 0 || self->depth == KP_RESOLVE_INLINES); i++) {
+  for (guint i = 0; i < n_levels; i++) {
     frame.name = i > 0 ? levels[i].function : frame.name;
     frame.source = (KpSourcePlace){ levels[i].path, levels[i].line, i };
     emit (self, &frame);

@@ -6,8 +6,7 @@
 
 typedef enum {
   KP_RESOLVE_NAMES,   /* For nameless frames only, which is quick. */
-  KP_RESOLVE_LINES,   /* Source lines too, each in the function that was really called. */
-  KP_RESOLVE_INLINES, /* And a frame for each inlined call. */
+  KP_RESOLVE_INLINES, /* Source lines too, and a frame for each inlined call. */
 } KpResolveDepth;
 
 /* Renumbers @profile's frames and stacks. What stays nameless gets advice. */

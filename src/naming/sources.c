@@ -56,7 +56,7 @@ load_lists (KpKernelFiles *kernel, const KpKernelPaths *paths, GError **error)
 static gboolean
 load_vmlinux (KpKernelFiles *kernel, const char *path, GError **error)
 {
-  g_autoptr (GBytes) image = path != NULL ? kp_file_load_large (path, error) : NULL;
+  g_autoptr (GBytes) image = path != NULL ? kp_file_load_large (path, NULL, error) : NULL;
 
   if (image == NULL)
     return path == NULL;

@@ -114,10 +114,10 @@ find_records (KpCursor file, KpPerfHeader *header, KpCursor *records, KpPerfDama
 }
 
 gboolean
-kp_perf_data_read (GBytes *file, KpPerfHeader *header, KpPerfRecordFunc take, gpointer data,
+kp_perf_data_read (KpPerfData file, KpPerfHeader *header, KpPerfRecordFunc take, gpointer data,
                    KpPerfDamage *damage, GError **error)
 {
-  const KpCursor bytes = kp_cursor_for_bytes (file);
+  const KpCursor bytes = kp_cursor_for_bytes (file.bytes);
   KpCursor records;
 
   *damage = (KpPerfDamage){ 0 };
@@ -128,7 +128,7 @@ kp_perf_data_read (GBytes *file, KpPerfHeader *header, KpPerfRecordFunc take, gp
     g_prefix_error (error, "its perf.data header is damaged or cut short, so copy it again: ");
     return FALSE;
   }
-  if (!kp_perf_stream_read (records, header, take, data, damage, error))
+  if (!kp_perf_stream_read (records, file.is_mapped, header, take, data, damage, error))
     return FALSE;
   return kp_perf_header_get_events (header)->len > 0 ||
          kp_fail (error, KP_ERROR_MALFORMED, "this perf.data describes no event; record it again");

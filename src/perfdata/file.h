@@ -14,9 +14,14 @@ typedef struct {
 typedef void (*KpPerfRecordFunc) (gpointer data, const KpPerfEvent *event,
                                   const KpPerfRecord *record);
 
+typedef struct {
+  GBytes *bytes;
+  gboolean is_mapped; /* Its pages are then given back as it is read. */
+} KpPerfData;
+
 gboolean kp_perf_data_has_magic (GBytes *file);
 
 /* Fills in @header, and calls @take in the order of time. Fails only if nothing can be read; the
  * message is a clause. */
-gboolean kp_perf_data_read (GBytes *file, KpPerfHeader *header, KpPerfRecordFunc take,
+gboolean kp_perf_data_read (KpPerfData file, KpPerfHeader *header, KpPerfRecordFunc take,
                             gpointer data, KpPerfDamage *damage, GError **error);

@@ -175,7 +175,7 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
 }
 
 KpProfile *
-kp_perf_data_import (GBytes *file, const char *event, KpSources *sources, GError **error)
+kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GError **error)
 {
   g_autoptr (KpProfile) profile = kp_profile_new ();
   g_auto (Importer) self = { event, sources, kp_perf_header_new (), profile };

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "src/naming/sources.h"
+#include "src/perfdata/file.h"
 #include "src/profile/profile.h"
 
 /* @event: (nullable): the only event to take. Messages are written to follow the file's name and a
  * colon. Returns: (transfer full): with the names that unwinding has found; resolve it for more. */
-KpProfile *kp_perf_data_import (GBytes *file, const char *event, KpSources *sources,
+KpProfile *kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources,
                                 GError **error);

@@ -2,6 +2,8 @@
 
 /* Old files have no rounds. */
 #define MAX_HELD_SIZE (256 << 20)
+#define CACHE_LINE 64
+#define PREFETCHED_STACK_SIZE 768
 
 typedef struct {
   guint64 time_ns;
@@ -52,6 +54,20 @@ compare_times (gconstpointer left, gconstpointer right)
   return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
+/* Waiting for a large file's bytes would otherwise take as long as unwinding them. */
+static void
+prefetch (const KpPerfRecord *record)
+{
+  if (record->type != PERF_RECORD_SAMPLE)
+    return;
+  __builtin_prefetch (record->sample.callchain.data);
+  for (gsize i = 0; i < record->sample.user_regs.size; i += CACHE_LINE)
+    __builtin_prefetch (record->sample.user_regs.data + i);
+  for (gsize i = 0; i < MIN (record->sample.user_stack.size, PREFETCHED_STACK_SIZE);
+       i += CACHE_LINE)
+    __builtin_prefetch (record->sample.user_stack.data + i);
+}
+
 /* Hands over records up to @until_ns, for as long as more than @kept_size bytes are held. */
 static void
 release (KpPerfSorter *self, guint64 until_ns, gsize kept_size)
@@ -64,6 +80,8 @@ release (KpPerfSorter *self, guint64 until_ns, gsize kept_size)
 
     if (held->time_ns > until_ns)
       break;
+    if (n_released + 2 < self->held->len)
+      prefetch (held[2].record);
     self->take (self->data, held->event, held->record);
     self->held_size -= held->size;
   }
@@ -71,16 +89,18 @@ release (KpPerfSorter *self, guint64 until_ns, gsize kept_size)
 }
 
 void
-kp_perf_sorter_add (KpPerfSorter *self, const KpPerfEvent *event, const KpPerfRecord *record)
+kp_perf_sorter_add (KpPerfSorter *self, const KpPerfEvent *event, const KpPerfRecord *record,
+                    gboolean has_lasting_bytes)
 {
-  Held held = { .time_ns = record->time_ns, .event = event };
+  Held held = { .time_ns = record->time_ns, .size = sizeof *record, .event = event };
 
   /* Where only samples have times, the others keep their place among them. */
   if (!event->attr.sample_id_all && record->type != PERF_RECORD_SAMPLE)
     held.time_ns = self->latest_ns;
   if (held.time_ns == G_MAXUINT64)
     held.time_ns = 0;
-  held.record = kp_perf_record_copy (record, &held.size);
+  held.record = has_lasting_bytes ? g_memdup2 (record, sizeof *record)
+                                  : kp_perf_record_copy (record, &held.size);
   g_array_append_val (self->held, held);
   self->held_size += held.size;
   self->latest_ns = MAX (self->latest_ns, held.time_ns);

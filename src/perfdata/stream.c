@@ -3,11 +3,13 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "src/base/file.h"
 #include "src/perfdata/sorter.h"
 
 #define UNPACKED_ROOM (1 << 18) /* Several of the largest records. */
 /* Blank stacks pack about a thousandfold. */
 #define MAX_PACKING_RATIO 16384
+#define RELEASE_STEP ((gsize) 16 << 20)
 #define EVENT_UPDATE_NAME 2
 
 /* perf's own types, from tools/lib/perf/include/perf/event.h. */
@@ -30,6 +32,7 @@ typedef struct {
   KpPerfDamage *damage;
   KpPerfSorter *sorter;
   ZSTD_DCtx *zstd; /* One stream runs through all the compressed records. */
+  gboolean is_unpacking;
   guint8 *unpacked;
   gsize n_unpacked; /* The start of a record, whose rest is still to come. */
 } Stream;
@@ -67,7 +70,7 @@ take_kernel_record (Stream *self, guint32 type, KpCursor bytes)
   else if (event == NULL || !kp_perf_record_parse (from_start (bytes), &event->attr, &record, NULL))
     self->damage->n_malformed++;
   else
-    kp_perf_sorter_add (self->sorter, event, &record);
+    kp_perf_sorter_add (self->sorter, event, &record, !self->is_unpacking);
 }
 
 static gboolean
@@ -118,8 +121,10 @@ take_compressed (Stream *self, KpCursor packed)
       return FALSE;
     budget -= output.pos - self->n_unpacked;
     bytes = kp_cursor (self->unpacked, output.pos);
+    self->is_unpacking = TRUE;
     while (split_record (&bytes, &record, &type))
       take_plain_record (self, type, record);
+    self->is_unpacking = FALSE;
     self->n_unpacked = kp_cursor_remaining (&bytes);
     memmove (self->unpacked, self->unpacked + bytes.offset, self->n_unpacked);
     if (self->n_unpacked > G_MAXUINT16)
@@ -155,13 +160,14 @@ take_record (Stream *self, guint32 type, KpCursor record, KpCursor *rest)
 }
 
 gboolean
-kp_perf_stream_read (KpCursor records, KpPerfHeader *header, KpPerfRecordFunc take, gpointer data,
-                     KpPerfDamage *damage, GError **error)
+kp_perf_stream_read (KpCursor records, gboolean is_mapped, KpPerfHeader *header,
+                     KpPerfRecordFunc take, gpointer data, KpPerfDamage *damage, GError **error)
 {
   g_autoptr (KpPerfSorter) sorter = kp_perf_sorter_new (take, data);
   g_autofree guint8 *unpacked = g_malloc (UNPACKED_ROOM);
-  Stream self = { header, damage, sorter, ZSTD_createDCtx (), unpacked };
+  Stream self = { header, damage, sorter, ZSTD_createDCtx (), FALSE, unpacked };
   gboolean is_sound = TRUE;
+  gsize n_released = 0;
   KpCursor rest = records, record;
   guint32 type;
 
@@ -171,6 +177,10 @@ kp_perf_stream_read (KpCursor records, KpPerfHeader *header, KpPerfRecordFunc ta
     else if (!take_record (&self, type, record, &rest))
       break;
     records = rest;
+    if (is_mapped && records.offset >= n_released + 2 * RELEASE_STEP) {
+      n_released += RELEASE_STEP;
+      kp_file_release_pages (records.data, n_released);
+    }
   }
   ZSTD_freeDCtx (self.zstd);
   damage->n_unread = kp_cursor_remaining (&records) + self.n_unpacked;

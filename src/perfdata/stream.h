@@ -4,5 +4,6 @@
 #include "src/perfdata/file.h"
 
 /* As kp_perf_data_read(), for the @records alone. */
-gboolean kp_perf_stream_read (KpCursor records, KpPerfHeader *header, KpPerfRecordFunc take,
-                              gpointer data, KpPerfDamage *damage, GError **error);
+gboolean kp_perf_stream_read (KpCursor records, gboolean is_mapped, KpPerfHeader *header,
+                              KpPerfRecordFunc take, gpointer data, KpPerfDamage *damage,
+                              GError **error);

@@ -2,6 +2,8 @@
 
 #include "src/base/hash.h"
 
+#define N_RECENT 8192
+
 typedef struct {
   KpFrame frame;
   KpFrameId id;
@@ -19,6 +21,7 @@ struct _KpStackTable {
   GPtrArray *stacks;
   GHashTable *frame_set;
   GHashTable *stack_set;
+  KpStackId recent[N_RECENT]; /* By caller and offset: a guess that mostly spares both lookups. */
 };
 
 static guint
@@ -111,8 +114,16 @@ kp_stack_table_add (KpStackTable *self, const KpFrame *frames, guint n_frames)
 {
   KpStackId stack = KP_STACK_EMPTY;
 
-  for (guint i = 0; i < n_frames; i++)
-    stack = kp_stack_table_push (self, stack, kp_stack_table_add_frame (self, &frames[i]));
+  for (guint i = 0; i < n_frames; i++) {
+    KpStackId *guess =
+        &self->recent[kp_hash_u64 (frames[i].offset ^ (guint64) stack << 32) % N_RECENT];
+
+    if (*guess == KP_STACK_EMPTY || kp_stack_table_get_caller (self, *guess) != stack ||
+        !frames_equal (&frames[i],
+                       kp_stack_table_get_frame (self, kp_stack_table_get_leaf (self, *guess))))
+      *guess = kp_stack_table_push (self, stack, kp_stack_table_add_frame (self, &frames[i]));
+    stack = *guess;
+  }
   return stack;
 }
 

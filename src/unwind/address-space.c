@@ -4,6 +4,7 @@
 
 /* A JIT makes new addresses without end. */
 #define MAX_CACHED_SITES (1 << 17)
+#define N_RECENT_SITES 1024
 
 typedef struct {
   guint64 key;
@@ -23,6 +24,7 @@ struct _KpAddressSpace {
   GArray *regions; /* Oldest first, so the last match wins. */
   GHashTable *sites;
   guint generation;
+  CachedSite **recent_sites; /* By hash, ahead of @sites; made when first needed. */
 };
 
 static KpAddressSpace *
@@ -67,6 +69,7 @@ kp_address_space_free (KpAddressSpace *self)
 {
   if (self == NULL)
     return;
+  g_free (self->recent_sites);
   g_hash_table_unref (self->sites);
   g_array_unref (self->regions);
   g_rc_box_release_full (self->shared, clear_shared);
@@ -83,6 +86,7 @@ static void
 forget_sites (KpAddressSpace *self)
 {
   g_hash_table_remove_all (self->sites);
+  g_clear_pointer (&self->recent_sites, g_free);
   self->generation++;
 }
 
@@ -174,21 +178,12 @@ describe (KpAddressSpace *self, const KpRegion *region, guint64 address, gboolea
   return site;
 }
 
-const KpCodeSite *
-kp_address_space_lookup (KpAddressSpace *self, guint64 pc, gboolean is_caller)
+static CachedSite *
+add_site (KpAddressSpace *self, guint64 key, guint64 address, gboolean is_caller)
 {
-  const guint64 address = is_caller ? pc - 1 : pc;
-  const guint64 key = pc << 1 | (is_caller ? 1 : 0);
-  const KpRegion *region;
+  const KpRegion *region = find_region (self, address);
   CachedSite *cached;
 
-  if (pc >> 63 != 0)
-    return NULL;
-  cached = g_hash_table_lookup (self->sites, &key);
-  if (cached != NULL)
-    return &cached->site;
-
-  region = find_region (self, address);
   if (region == NULL)
     return NULL;
   if (g_hash_table_size (self->sites) >= MAX_CACHED_SITES)
@@ -196,5 +191,26 @@ kp_address_space_lookup (KpAddressSpace *self, guint64 pc, gboolean is_caller)
   cached = g_new (CachedSite, 1);
   *cached = (CachedSite){ key, describe (self, region, address, is_caller) };
   g_hash_table_add (self->sites, cached);
-  return &cached->site;
+  return cached;
+}
+
+const KpCodeSite *
+kp_address_space_lookup (KpAddressSpace *self, guint64 pc, gboolean is_caller)
+{
+  const guint64 key = pc << 1 | (is_caller ? 1 : 0);
+  const guint slot = kp_hash_u64 (key) % N_RECENT_SITES;
+  CachedSite *cached = self->recent_sites != NULL ? self->recent_sites[slot] : NULL;
+
+  if (pc >> 63 != 0)
+    return NULL;
+  if (cached != NULL && cached->key == key)
+    return &cached->site;
+
+  cached = g_hash_table_lookup (self->sites, &key);
+  if (cached == NULL)
+    cached = add_site (self, key, is_caller ? pc - 1 : pc, is_caller);
+  if (self->recent_sites == NULL)
+    self->recent_sites = g_new0 (CachedSite *, N_RECENT_SITES);
+  self->recent_sites[slot] = cached;
+  return cached != NULL ? &cached->site : NULL;
 }

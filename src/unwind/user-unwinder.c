@@ -30,11 +30,14 @@ typedef struct {
 gboolean
 kp_stack_copy_read_word (gpointer copy, guint64 address, guint64 *word)
 {
-  const KpStackCopy *self = copy;
+  KpStackCopy *self = copy;
   KpCursor bytes = self->bytes;
 
-  return kp_cursor_seek (&bytes, address - self->sp, NULL) &&
-         kp_cursor_read_u64 (&bytes, word, NULL);
+  if (!kp_cursor_seek (&bytes, address - self->sp, NULL) ||
+      !kp_cursor_read_u64 (&bytes, word, NULL))
+    return FALSE;
+  self->used_size = MAX (self->used_size, bytes.offset);
+  return TRUE;
 }
 
 KpUserUnwinder *

@@ -18,6 +18,7 @@ typedef enum {
 typedef struct {
   guint64 sp;
   KpCursor bytes;
+  gsize used_size; /* How far they have been read. */
 } KpStackCopy;
 
 /* A KpReadWord for a KpStackCopy. */

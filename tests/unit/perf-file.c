@@ -122,7 +122,7 @@ perf_file_read (const PerfFile *self, const KpSymbolPaths *paths)
   KpProfile *profile;
 
   g_assert_no_error (error);
-  profile = kp_perf_data_import (bytes, NULL, sources, &error);
+  profile = kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error);
   g_assert_no_error (error);
   kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
   return profile;

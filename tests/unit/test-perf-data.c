@@ -194,7 +194,8 @@ test_every_cut_keeps_the_whole_samples (void)
   for (guint size = 8; size <= file.bytes->len; size++) {
     g_autoptr (GBytes) part = g_bytes_new (file.bytes->data, size);
     g_autoptr (GError) error = NULL;
-    g_autoptr (KpProfile) profile = kp_perf_data_import (part, NULL, sources, &error);
+    g_autoptr (KpProfile) profile =
+        kp_perf_data_import ((KpPerfData){ part }, NULL, sources, &error);
 
     g_assert_true ((profile == NULL) == (error != NULL));
     if (size < start)

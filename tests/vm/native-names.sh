@@ -102,8 +102,10 @@ test_inlined_calls_through_dwz() {
   assert_at_least "$(percent cpu.folded ';outer;inner;three_parts;spin[; ]' .)" 65
   assert_json report.json '.functions[0] | .name == "spin" and .inlined'
   read_profile --symfs root --no-inline
-  assert_json report.json '.functions[0] | .name == "outer" and .line == $line and .inlined == false' \
-    --argjson line "$(subject_line '    inner ();')"
+  assert_json report.json '.functions[0] | .name == "outer" and .inlined == false'
+  kvmprof annotate profile outer --symfs root --format json >outer.json
+  assert_json outer.json '.functions[0] | (.lines | max_by(.self).line == $line) and
+    (.instructions | max_by(.self).inlined == "spin")' --argjson line "$(subject_line '    inner ();')"
 
   cp twin "root$shared"
   read_profile --symfs root

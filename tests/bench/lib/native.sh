@@ -48,7 +48,7 @@ section_cpu() {
   local run
   start_busy_qemu
   for ((run = 0; run < RUNS; run++)); do
-    record_with_both 6999 12 -z
+    record_with_both 9999 10 -z
     measure "${KVMPROF_REPORT[@]}" profile
     our_cpu=$(calculate "$our_cpu + $cpu")
     measure "${PERF_REPORT[@]}" -i perf.data
@@ -66,7 +66,7 @@ section_cpu() {
 section_perf_data() {
   local run our_wall our_peak_mb
   start_busy_qemu
-  "${PERF_RECORD[@]}" -F 6999 -p "$target" -o perf.data -- sleep 13
+  "${PERF_RECORD[@]}" -F 9999 -p "$target" -o perf.data -- sleep 12
   stop_targets
   note 'perf.data: samples' "$(of_report perf.data .samples)"
   for ((run = 0; run < RUNS; run++)); do
