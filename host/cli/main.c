@@ -1,4 +1,5 @@
 #include <locale.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,6 +9,7 @@
 #include "src/base/error.h"
 
 #define EXIT_USAGE 2
+#define LEAST_MAPPED_SIZE (1 << 20)
 
 static const struct {
   const char *name;
@@ -72,6 +74,9 @@ main (int argc, char **argv)
 {
   g_autoptr (GError) error = NULL;
 
+  /* Otherwise glibc keeps the room of symbol lists and BTF, which are needed only for a moment. */
+  mallopt (M_MMAP_THRESHOLD, LEAST_MAPPED_SIZE);
+  mallopt (M_TRIM_THRESHOLD, 8 * LEAST_MAPPED_SIZE);
   if (kp_guest_reader_is_requested (argc, argv))
     return kp_guest_reader_main ();
 

@@ -132,6 +132,7 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
                           kp_writer_new (fd),
                           kp_vm_uses_kvm (vm),
                           .max_exits_per_s = options->max_exits_per_s };
+  session->frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   session->sampler = kp_sampler_new (pid, session->arch, options->frequency_hz, error);
   if (session->sampler == NULL)
     return NULL;
@@ -166,6 +167,7 @@ kp_recorder_free (KpRecorder *self)
   kp_guest_free (self->session.guest);
   kp_host_stacks_free (self->session.host);
   kp_writer_free (self->session.writer);
+  g_array_unref (self->session.frames);
   g_free (self);
 }
 

@@ -1,7 +1,5 @@
 #include "host/sampler/session.h"
 
-#define USUAL_DEPTH 48
-
 typedef struct {
   GArray *frames;
   KpStackReady ready;
@@ -66,7 +64,7 @@ kp_session_unwind (KpSession *self, KpThread *thread, const KpPerfRecord *sample
                    const KpPerfRecord *snapshot, KpStackReady ready, gpointer data)
 {
   KpGuestSample guest = { kp_perf_sample_is_in_guest (sample), sample->sample.ip };
-  GArray *frames = g_array_sized_new (FALSE, FALSE, sizeof (KpFrame), USUAL_DEPTH);
+  GArray *frames = g_array_set_size (self->frames, 0);
 
   if (snapshot != NULL) {
     guest.snapshot = snapshot->sample.raw.data;
@@ -76,5 +74,8 @@ kp_session_unwind (KpSession *self, KpThread *thread, const KpPerfRecord *sample
     kp_thread_set_role (thread, KP_ROLE_VCPU);
   else
     kp_host_stacks_unwind_sample (self->host, thread, sample, frames);
-  kp_session_ask_guest (self, &guest, frames, ready, data);
+  if (guest.in_guest || guest.snapshot != NULL)
+    kp_session_ask_guest (self, &guest, g_array_copy (frames), ready, data);
+  else
+    ready (data, (const KpFrame *) frames->data, frames->len);
 }

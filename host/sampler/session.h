@@ -19,6 +19,7 @@ typedef struct {
   KpThreads *threads;
   KpGuest *guest;        /* (nullable) */
   guint max_exits_per_s; /* Of one vCPU, beyond which exits are sampled; 0 for never. */
+  GArray *frames;        /* Room for the stack that is being unwound. */
   guint64 start_ns;
   guint64 delivered_ns; /* Every record up to this time has been delivered. */
 } KpSession;

@@ -6,6 +6,7 @@
 void kp_encode_u32 (GByteArray *out, guint32 value);
 void kp_encode_u64 (GByteArray *out, guint64 value);
 void kp_encode_varint (GByteArray *out, guint64 value);
+void kp_encode_varints (GByteArray *out, const guint64 *values, gsize n_values);
 
 /* NULL is written as the empty string. */
 void kp_encode_string (GByteArray *out, const char *text);

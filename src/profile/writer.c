@@ -9,6 +9,12 @@
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
 
+typedef struct {
+  guint32 tid;
+  KpRole role;
+  char name[];
+} NotedThread;
+
 struct _KpWriter {
   int fd;
   gboolean wrote_header;
@@ -24,7 +30,7 @@ struct _KpWriter {
   guint64 chunk_start_ns;
   guint64 last_event_ns;
   GByteArray *records;
-  GHashTable *noted_threads; /* Id to the GBytes of its last record in this chunk. */
+  GHashTable *noted_threads; /* Id to the NotedThread of its last record in this chunk. */
 };
 
 static void
@@ -48,7 +54,7 @@ kp_writer_new (int fd)
   self->record = g_byte_array_new ();
   self->standing = g_byte_array_new ();
   self->records = g_byte_array_new ();
-  self->noted_threads = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_bytes_unref);
+  self->noted_threads = g_hash_table_new_full (NULL, NULL, NULL, g_free);
   start_run (self);
   return self;
 }
@@ -75,8 +81,7 @@ begin_record (KpWriter *self)
 static void
 end_record (const KpWriter *self, KpRecordType type, GByteArray *out)
 {
-  kp_encode_varint (out, type);
-  kp_encode_varint (out, self->record->len);
+  kp_encode_varints (out, (const guint64[]){ type, self->record->len }, 2);
   g_byte_array_append (out, self->record->data, self->record->len);
 }
 
@@ -112,20 +117,25 @@ kp_writer_set_gap (KpWriter *self, const KpGap *gap)
 void
 kp_writer_set_thread (KpWriter *self, const KpThread *thread)
 {
-  GByteArray *record = begin_record (self);
-  GBytes *noted = g_hash_table_lookup (self->noted_threads, GUINT_TO_POINTER (thread->id));
+  NotedThread *noted = g_hash_table_lookup (self->noted_threads, GUINT_TO_POINTER (thread->id));
+  GByteArray *record;
+  gsize name_size;
 
+  if (noted != NULL && noted->tid == thread->tid && noted->role == thread->role &&
+      g_strcmp0 (noted->name, thread->name) == 0)
+    return;
+  record = begin_record (self);
   kp_encode_varint (record, thread->id);
   kp_encode_varint (record, thread->tid);
   kp_encode_varint (record, thread->role);
   kp_encode_string (record, thread->name);
-  if (noted != NULL && g_bytes_get_size (noted) == record->len &&
-      memcmp (g_bytes_get_data (noted, NULL), record->data, record->len) == 0)
-    return;
-
   end_record (self, KP_RECORD_THREAD, self->records);
-  g_hash_table_insert (self->noted_threads, GUINT_TO_POINTER (thread->id),
-                       g_bytes_new (record->data, record->len));
+
+  name_size = strlen (thread->name) + 1;
+  noted = g_malloc (sizeof *noted + name_size);
+  *noted = (NotedThread){ thread->tid, thread->role };
+  memcpy (noted->name, thread->name, name_size);
+  g_hash_table_insert (self->noted_threads, GUINT_TO_POINTER (thread->id), noted);
 }
 
 KpStackId
@@ -135,28 +145,29 @@ kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_frames)
 }
 
 /* Zigzag coding, since an event that waited for the guest reader may come after later ones. */
-static void
-encode_difference (GByteArray *out, guint64 from, guint64 to)
+static guint64
+subtract (guint64 to, guint64 from)
 {
-  kp_encode_varint (out, to >= from ? 2 * (to - from) : 2 * (from - to) - 1);
+  return to >= from ? 2 * (to - from) : 2 * (from - to) - 1;
 }
 
 void
 kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *event)
 {
+  const guint64 numbers[] = { event->kind,
+                              thread->id,
+                              event->cpu,
+                              event->flags,
+                              event->count,
+                              event->span_ns,
+                              subtract (event->weight_ns, event->span_ns),
+                              event->stack,
+                              subtract (event->time_ns, self->last_event_ns) };
   GByteArray *record;
 
   kp_writer_set_thread (self, thread);
   record = begin_record (self);
-  kp_encode_varint (record, event->kind);
-  kp_encode_varint (record, thread->id);
-  kp_encode_varint (record, event->cpu);
-  kp_encode_varint (record, event->flags);
-  kp_encode_varint (record, event->count);
-  kp_encode_varint (record, event->span_ns);
-  encode_difference (record, event->span_ns, event->weight_ns);
-  kp_encode_varint (record, event->stack);
-  encode_difference (record, self->last_event_ns, event->time_ns);
+  kp_encode_varints (record, numbers, G_N_ELEMENTS (numbers));
   if (event->kind == KP_EVENT_IO) {
     kp_encode_varint (record, event->request.disk);
     kp_encode_varint (record, event->request.op);

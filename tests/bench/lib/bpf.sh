@@ -72,6 +72,6 @@ section_lab() {
   note "Lab: BPF for the VM's write against the write, ns" "$(cost_ns kp_on_write 'kp_(on|after)_write')" \
     "$(of_report "$profile" '.disks[0].write.host | .time_ns / .count')"
   note 'Lab: peak memory with a KVM guest, MB' "$(in_lab '. "$TOP/tests/bench/lib/measure.sh"
-    watch_memory ours kvmprof record --domain vm1 --duration 10 -o profile; sort -n ours | tail -1')"
+    peak=yes watch_memory ours kvmprof record --domain vm1 --duration 10 -o profile; sort -n ours | tail -1')"
   "$lab" down
 }

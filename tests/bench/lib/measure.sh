@@ -34,15 +34,19 @@ print_figures() {
   rm figures
 }
 
-# memory_mb PID: what it and its children hold now, with their BPF maps and perf's buffers.
+# memory_mb PID: what it and its children hold now, with their BPF maps and perf's buffers. A file
+# that they share counts once. With `peak` set, what each has given back since its peak counts too.
 memory_mb() {
   local pid
   for pid in "$1" $(pgrep --parent "$1"); do
-    awk '/^[0-9a-f]+-/ { is_ring = /perf_event/ }
-      is_ring ? /^Size:/ : /^Rss:/ { print $2 * 1024 }' "/proc/$pid/smaps"
-    grep -ls '^map_id' "/proc/$pid"/fdinfo/* | xargs -r awk '/^memlock:/ { size = $2 }
-      /^map_id:/ && !seen[$2]++ { print size }' || true
-  done 2>/dev/null | awk '{ sum += $1 } END { print sum / 1e6 }'
+    awk -v pid="$pid" '/^[0-9a-f]+-/ { is_ring = /perf_event/; key = $6 ~ /^\// ? $6 $3 : pid $1 }
+      is_ring ? /^Size:/ : /^Rss:/ { print key, $2 * 1024 }' "/proc/$pid/smaps"
+    [[ -z ${peak:-} ]] ||
+      awk '/^VmHWM/ { most = $2 } /^VmRSS/ { print FILENAME, (most - $2) * 1024 }' "/proc/$pid/status"
+    grep -ls '^map_id' "/proc/$pid"/fdinfo/* |
+      xargs -r awk '/^memlock:/ { size = $2 } /^map_id:/ { print "map" $2, size }' || true
+  done 2>/dev/null |
+    awk '$2 > most[$1] { sum += $2 - most[$1]; most[$1] = $2 } END { print sum / 1e6 }'
 }
 
 # watch_memory FILE COMMAND...: runs it, and writes its memory to FILE every half second.

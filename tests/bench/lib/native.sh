@@ -100,8 +100,8 @@ section_size() {
 
 section_memory() {
   start_busy_qemu
-  watch_memory ours kvmprof record --pid "$target" --duration 10 -o profile
-  watch_memory theirs "${PERF_RECORD[@]}" -F 99 -p "$target" -o perf.data -- sleep 10
+  peak=yes watch_memory ours kvmprof record --pid "$target" --duration 10 -o profile
+  peak=yes watch_memory theirs "${PERF_RECORD[@]}" -F 99 -p "$target" -o perf.data -- sleep 10
   note 'QEMU at 99 Hz: peak memory, MB' "$(sort -n ours | tail -1)" "$(sort -n theirs | tail -1)"
   stop_targets
   start_load 2
