@@ -100,7 +100,7 @@ add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
 
       g_hash_table_insert (self->numbers, totals->pdata[i], GUINT_TO_POINTER (table->n_rows));
       add_row (table, (guint64[MAX_COLUMNS]){ view, get_number (self, total->thread),
-                                              kp_page_tree_add (self->tree, selection, total),
+                                              kp_page_tree_add (self->tree, selection, view, total),
                                               total->is_idle, is_before });
     }
   }

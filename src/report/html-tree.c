@@ -7,14 +7,15 @@
 enum {
   PARENT_DISTANCE,
   FUNCTION,
-  FILE_NUMBER, /* From 1. */
-  LINE,
   IS_INLINED,
-  N_COLUMNS
+  FILE_NUMBER, /* From 1. These two are there once for each view. */
+  LINE = FILE_NUMBER + KP_N_EVENT_KINDS,
+  N_COLUMNS = LINE + KP_N_EVENT_KINDS
 };
 
 typedef struct {
   guint32 columns[N_COLUMNS];
+  guint8 has_own_line[KP_N_EVENT_KINDS]; /* Rather than that of a call. */
 } Node;
 
 typedef struct {
@@ -83,36 +84,52 @@ number_name (KpPageTree *self, const KpFunction *function, const KpThread *threa
 }
 
 static guint
-descend (KpPageTree *self, guint parent, guint function, const KpSourcePlace *source)
+descend (KpPageTree *self, guint parent, guint function, gboolean is_inlined)
 {
   const guint64 key = (guint64) parent << 32 | function;
   const guint known = GPOINTER_TO_UINT (g_hash_table_lookup (self->children, &key));
-  Node node = { { self->nodes->len - parent, function, 0, source->line,
-                  source->inline_depth > 0 } };
+  Node node = { { self->nodes->len - parent, function, is_inlined } };
 
   if (known != 0)
     return known;
-  if (source->path != NULL)
-    node.columns[FILE_NUMBER] = kp_numbering_add (self->files, source->path, NULL) + 1;
   g_hash_table_insert (self->children, g_memdup2 (&key, sizeof key),
                        GUINT_TO_POINTER (self->nodes->len));
   g_array_append_val (self->nodes, node);
   return self->nodes->len - 1;
 }
 
+static void
+offer_line (KpPageTree *self, guint index, KpEventKind view, const KpSourcePlace *source,
+            gboolean is_leaf)
+{
+  Node *node = &g_array_index (self->nodes, Node, index);
+
+  if (source->path == NULL || node->has_own_line[view] ||
+      (!is_leaf && node->columns[FILE_NUMBER + view] != 0))
+    return;
+  node->columns[FILE_NUMBER + view] = kp_numbering_add (self->files, source->path, NULL) + 1;
+  node->columns[LINE + view] = source->line;
+  node->has_own_line[view] = is_leaf;
+}
+
 guint
-kp_page_tree_add (KpPageTree *self, const KpSelection *selection, const KpStackTotal *total)
+kp_page_tree_add (KpPageTree *self, const KpSelection *selection, KpEventKind view,
+                  const KpStackTotal *total)
 {
   const KpStackTable *stacks = kp_profile_get_stacks (kp_selection_get_profile (selection));
   const KpFunctions *functions = kp_selection_get_functions (selection);
   KpFrameId frames[KP_STACK_MAX_DEPTH];
   const guint depth = kp_stack_table_unfold (stacks, total->stack, frames);
-  guint node = descend (self, 0, number_name (self, NULL, total->thread), &(KpSourcePlace){ NULL });
+  guint node = descend (self, 0, number_name (self, NULL, total->thread), FALSE);
 
-  for (guint i = 0; i < depth; i++)
+  for (guint i = 0; i < depth; i++) {
+    const KpSourcePlace *source = &kp_stack_table_get_frame (stacks, frames[i])->source;
+
     node = descend (self, node,
                     number_name (self, kp_functions_get_for_frame (functions, frames[i]), NULL),
-                    &kp_stack_table_get_frame (stacks, frames[i])->source);
+                    source->inline_depth > 0);
+    offer_line (self, node, view, source, i == depth - 1);
+  }
   return node;
 }
 

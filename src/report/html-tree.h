@@ -9,9 +9,11 @@ typedef struct _KpPageTree KpPageTree;
 KpPageTree *kp_page_tree_new (void);
 void kp_page_tree_free (KpPageTree *self);
 
-/* A node shows the source line of the first stack through it, so add the heaviest first.
+/* In each view, a node shows the source line of the first stack that ends in it, or else of the
+ * first through it, so add the heaviest first.
  * @selection must outlive @self. Returns: the node of @total's leaf. */
-guint kp_page_tree_add (KpPageTree *self, const KpSelection *selection, const KpStackTotal *total);
+guint kp_page_tree_add (KpPageTree *self, const KpSelection *selection, KpEventKind view,
+                        const KpStackTotal *total);
 
 /* Adds "functions" and "files". */
 void kp_page_tree_add_names (const KpPageTree *self, JsonBuilder *json);

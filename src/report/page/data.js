@@ -11,8 +11,8 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
 
 /**
  * @typedef {object} Tables
- * @property {Table<'parent' | 'func' | 'file' | 'line' | 'inlined'>} nodes a tree of calls, parents
- *   first. Node 0 is the root, and a file of 0 is none.
+ * @property {Table<'parent' | 'func' | 'inlined' | `${'cpu' | 'wait' | 'io'}${'File' | 'Line'}`>} nodes
+ *   a tree of calls, parents first. Node 0 is the root, and a file of 0 is none.
  * @property {Table<'view' | 'thread' | 'node' | 'idle' | 'before'>} stacks
  * @property {Table<'stack' | 'ms' | 'weight'>} ticks
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
@@ -79,7 +79,17 @@ export async function unpack(base64) {
   const bytes = await inflate(base64);
   const jsonEnd = bytes.indexOf(0);
   const reader = new TableReader(bytes, jsonEnd + 1);
-  const nodes = reader.read('parent', 'func', 'file', 'line', 'inlined');
+  const nodes = reader.read(
+    'parent',
+    'func',
+    'inlined',
+    'cpuFile',
+    'waitFile',
+    'ioFile',
+    'cpuLine',
+    'waitLine',
+    'ioLine',
+  );
   const stacks = reader.read('view', 'thread', 'node', 'idle', 'before');
   const ticks = reader.read('stack', 'ms', 'weight');
   const spans = reader.read('stack', 'ns', 'span', 'weight', 'count');

@@ -31,9 +31,11 @@ export function shortName({ label, kind }) {
 /**
  * @param {Data} data
  * @param {number} node
+ * @param {import('./state.js').State['view']} view
  */
-export function describeSource({ nodes, files }, node) {
-  const place = nodes.file[node] ? `${files[nodes.file[node] - 1]}:${nodes.line[node]}` : '';
+export function describeSource({ nodes, files }, node, view) {
+  const file = nodes[`${view}File`][node];
+  const place = file ? `${files[file - 1]}:${nodes[`${view}Line`][node]}` : '';
   return nodes.inlined[node] ? `${place} (inlined)` : place;
 }
 

@@ -131,14 +131,17 @@ export class FlameGraph {
     this.#explain(box, this.canvas.getBoundingClientRect().left + box.left, bottomOf() - 10);
   }
 
-  /** @param {Branch} branch */
-  #describe({ func, node }) {
+  /**
+   * @param {Branch} branch
+   * @param {State['view']} view
+   */
+  #describe({ func, node }, view) {
     const { kind, layer, module, label } = this.data.functions[func];
     const reason = label.replace(/^\[stack cut: |\]$/g, '');
     if (kind === 'code')
       return [
         [LAYER_TITLES[layer], module].filter(Boolean).join(' · '),
-        describeSource(this.data, node),
+        describeSource(this.data, node, view),
       ];
     if (kind === 'cut' && Object.hasOwn(this.data.cuts, reason))
       return [`${MARKER_NOTES.cut}: ${this.data.cuts[reason]}.`];
@@ -162,7 +165,7 @@ export class FlameGraph {
       tooltip,
       element('b', {}, func < 0 ? 'All' : data.functions[func].label),
       element('div', {}, share, describeAmount(data, this.#shown.state.view, amount)),
-      ...(func < 0 ? [] : this.#describe(box.branch)).map((text) =>
+      ...(func < 0 ? [] : this.#describe(box.branch, this.#shown.state.view)).map((text) =>
         element('div', { className: 'quiet' }, text),
       ),
     );

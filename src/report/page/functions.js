@@ -14,6 +14,8 @@ import { SortableTable } from './table.js';
 
 export class FunctionTable {
   #wholeWeight = 0;
+  /** @type {State['view']} */
+  #view = 'cpu';
 
   /**
    * @param {Data} data
@@ -39,7 +41,10 @@ export class FunctionTable {
         ...(data.diff ? [] : counts),
         this.#nameColumn('Function'),
         { title: 'Module', key: ({ func }) => data.functions[func].module ?? '' },
-        { title: 'Source', key: ({ node }) => describeSource(data, node).replace(/.*\//, '') },
+        {
+          title: 'Source',
+          key: ({ node }) => describeSource(data, node, this.#view).replace(/.*\//, ''),
+        },
       ],
       0,
     );
@@ -92,6 +97,7 @@ export class FunctionTable {
    */
   show(selection, matches) {
     this.#wholeWeight = selection.whole.weight;
+    this.#view = selection.view;
     // Every wait ends in the scheduler, so where self times tie, the callers decide.
     const rows = selection.sumFunctions().sort((a, b) => b.total.weight - a.total.weight);
     this.table.show(rows.filter(({ func }) => !matches || matches[func]));

@@ -123,6 +123,7 @@ export class Selection {
     const chosen = data.threads.map((thread) => isThreadChosen(thread, state));
     this.data = data;
     this.tree = tree;
+    this.view = state.view;
     this.self = new Amounts(nodes.length);
     for (let i = 0; i < stacks.length; i++) {
       if (VIEWS[stacks.view[i]] !== state.view || !chosen[stacks.thread[i]]) continue;
