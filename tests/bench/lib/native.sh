@@ -33,7 +33,10 @@ stop_targets() {
 
 # of_report FILE JQ-EXPRESSION
 of_report() {
+  # Hundreds of busy threads would leave the report next to no CPU.
+  [[ -z ${load:-} ]] || kill -STOP "$load"
   "${KVMPROF_REPORT[@]}" "$1" --format json | jq "$2"
+  [[ -z ${load:-} ]] || kill -CONT "$load"
 }
 
 # record_with_both HZ SECONDS PERF-OPTION...: sets $ours and $theirs to their samples, and *_cpu.
