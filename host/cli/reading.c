@@ -7,6 +7,7 @@
 #include "host/cli/terminal.h"
 #include "src/base/decompress.h"
 #include "src/base/file.h"
+#include "src/base/time.h"
 #include "src/perfdata/file.h"
 #include "src/perfdata/import.h"
 #include "src/profile/reader.h"
@@ -14,16 +15,17 @@
 #include "src/symbols/file-kind.h"
 
 static KpProfile *
-parse_profile (const KpReading *self, GBytes *stored, gboolean is_mapped, GError **error)
+parse_profile (const KpReading *self, KpPerfData stored, GError **error)
 {
-  g_autoptr (GBytes) file = kp_decompress (stored, KP_FILE_MAX_SIZE, error);
+  g_autoptr (GBytes) file = kp_decompress (stored.bytes, KP_FILE_MAX_SIZE, error);
   const char *kind;
 
   if (file == NULL)
     return NULL;
   if (kp_perf_data_has_magic (file))
-    return kp_perf_data_import ((KpPerfData){ file, is_mapped && file == stored }, self->event,
-                                self->sources, error);
+    return kp_perf_data_import (
+        (KpPerfData){ file, stored.is_mapped && file == stored.bytes, stored.written_at },
+        self->event, self->sources, error);
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -42,14 +44,18 @@ parse_profile (const KpReading *self, GBytes *stored, gboolean is_mapped, GError
 static KpProfile *
 load_profile (const KpReading *self, const char *path, GError **error)
 {
-  gboolean is_mapped;
-  g_autoptr (GBytes) file =
-      kp_file_load_large (g_str_equal (path, "-") ? "/dev/stdin" : path, &is_mapped, error);
+  const char *source = g_str_equal (path, "-") ? "/dev/stdin" : path;
+  KpPerfData stored = { NULL };
+  g_autoptr (GBytes) file = kp_file_load_large (source, &stored.is_mapped, error);
+  struct stat status;
   KpProfile *profile;
 
   if (file == NULL)
     return NULL;
-  profile = parse_profile (self, file, is_mapped, error);
+  stored.bytes = file;
+  if (stat (source, &status) == 0 && S_ISREG (status.st_mode))
+    stored.written_at = kp_timespec_to_ns (&status.st_mtim);
+  profile = parse_profile (self, stored, error);
   if (profile == NULL) {
     g_prefix_error (error, "%s: ", path);
     return NULL;
@@ -141,6 +147,7 @@ static gboolean
 is_about_reading (const char *gap_id)
 {
   return g_str_has_prefix (gap_id, "file-") || g_str_has_suffix (gap_id, "-mismatch") ||
+         g_str_has_suffix (gap_id, "-unchecked") || g_str_equal (gap_id, "build-ids") ||
          g_str_equal (gap_id, "mixed-events") || g_str_equal (gap_id, "debuginfod");
 }
 

@@ -70,6 +70,13 @@ extern const KpArch kp_arch_x86_64;
 const KpArch *kp_arch_for_machine (guint elf_machine);
 const KpArch *kp_arch_for_name (const char *name);
 
+/* Only those that can be unwound are known to be. */
+static inline gboolean
+kp_arch_is_64_bit (const KpArch *self)
+{
+  return self->perf_regs_mask != 0;
+}
+
 /* @mask: the registers that perf samples for DWARF call graphs, which differ on each. */
 const KpArch *kp_arch_for_perf_regs (guint64 mask);
 

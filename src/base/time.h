@@ -9,10 +9,16 @@
 #define KP_NS_PER_S G_GUINT64_CONSTANT (1000000000)
 
 static inline guint64
+kp_timespec_to_ns (const struct timespec *time)
+{
+  return time->tv_sec * KP_NS_PER_S + time->tv_nsec;
+}
+
+static inline guint64
 kp_now_ns (void)
 {
   struct timespec now;
 
   clock_gettime (CLOCK_MONOTONIC, &now);
-  return now.tv_sec * KP_NS_PER_S + now.tv_nsec;
+  return kp_timespec_to_ns (&now);
 }

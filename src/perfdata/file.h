@@ -17,6 +17,7 @@ typedef void (*KpPerfRecordFunc) (gpointer data, const KpPerfEvent *event,
 typedef struct {
   GBytes *bytes;
   gboolean is_mapped; /* Its pages are then given back as it is read. */
+  guint64 written_at; /* Nanoseconds since 1970; 0 if it isn't known. */
 } KpPerfData;
 
 gboolean kp_perf_data_has_magic (GBytes *file);

@@ -5,6 +5,7 @@
 #include "src/base/hash.h"
 #include "src/base/text.h"
 #include "src/naming/module-index.h"
+#include "src/symbols/build-id.h"
 
 #define BUILD_ID_ROOM 20
 #define MISC_BUILD_ID_SIZE (1 << 15)
@@ -135,12 +136,27 @@ kp_perf_header_name_event (KpPerfHeader *self, guint64 id, KpCursor name)
     replace_text (&event->name, name);
 }
 
+/* Containers and guests may each have a build of their own at one path. Neither then counts. */
+static void
+keep_build_id (GHashTable *by_path, const char *path, const char *id)
+{
+  gpointer known;
+
+  if (id[strspn (id, "0")] == '\0')
+    return;
+  if (!g_hash_table_lookup_extended (by_path, path, NULL, &known))
+    g_hash_table_insert (by_path, g_strdup (path), g_strdup (id));
+  else if (!kp_build_ids_match (known, id) && !kp_build_ids_match (id, known))
+    g_hash_table_insert (by_path, g_strdup (path), NULL);
+}
+
 static void
 add_build_id (KpPerfHeader *self, guint misc, KpCursor body)
 {
   const guint mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
   g_autofree char *module = NULL;
   g_autofree char *path = NULL;
+  g_autofree char *hex = NULL;
   gboolean is_kernel;
   KpCursor id;
 
@@ -152,11 +168,12 @@ add_build_id (KpPerfHeader *self, guint misc, KpCursor body)
   /* perf calls the kernel by the path of its vmlinux, if it has found one. */
   is_kernel = (mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL) &&
               module == NULL && (path[0] == '/' || strstr (path, "kernel.kallsyms") != NULL);
-  g_hash_table_insert (
-      self->build_ids[mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER],
-      g_strdup (is_kernel ? KERNEL_KEY : path),
+  hex =
       kp_text_hex (id.data, misc & MISC_BUILD_ID_SIZE ? MIN (id.data[BUILD_ID_ROOM], BUILD_ID_ROOM)
-                                                      : BUILD_ID_ROOM));
+                                                      : BUILD_ID_ROOM);
+  keep_build_id (
+      self->build_ids[mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER],
+      is_kernel ? KERNEL_KEY : path, hex);
 }
 
 void
@@ -211,8 +228,5 @@ kp_perf_header_get_text (const KpPerfHeader *self, KpPerfFeature feature)
 const char *
 kp_perf_header_find_build_id (const KpPerfHeader *self, gboolean in_guest, const char *path)
 {
-  const char *id =
-      g_hash_table_lookup (self->build_ids[in_guest], path != NULL ? path : KERNEL_KEY);
-
-  return id != NULL && id[strspn (id, "0")] != '\0' ? id : NULL;
+  return g_hash_table_lookup (self->build_ids[in_guest], path != NULL ? path : KERNEL_KEY);
 }

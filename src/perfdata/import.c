@@ -8,13 +8,17 @@
 #include "src/unwind/flat-stack.h"
 #include "src/unwind/kernel-chain.h"
 
+#define MAX_GUESTS 64
+
 typedef struct {
   const char *wanted_event;
   KpSources *sources;
   KpPerfHeader *header;
   KpProfile *profile;
   KpPerfKernel *host;
-  KpPerfKernel *guest;
+  KpPerfKernel *default_guest;
+  GHashTable *guests; /* Those that perf kvm found under --guestmount, by QEMU's process. */
+  guint64 written_at;
   GArray *frames;
   guint64 start_ns;
   KpPerfTally tally;
@@ -28,7 +32,8 @@ static void
 importer_clear (Importer *self)
 {
   kp_perf_tasks_free (self->tasks);
-  kp_perf_kernel_free (self->guest);
+  g_hash_table_unref (self->guests);
+  kp_perf_kernel_free (self->default_guest);
   kp_perf_kernel_free (self->host);
   kp_perf_header_free (self->header);
   g_array_unref (self->frames);
@@ -44,7 +49,8 @@ begin (Importer *self, const KpPerfEvent *event)
   /* An unfinished file has lost its machine's name. */
   self->arch =
       arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user);
-  self->tasks = kp_perf_tasks_new (self->arch, self->header, self->sources->finder, self->profile);
+  self->tasks = kp_perf_tasks_new (self->arch, self->header, self->written_at,
+                                   self->sources->finder, self->profile);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_ARCH, arch);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_KERNEL,
                        kp_perf_header_get_text (self->header, KP_PERF_FEATURE_RELEASE));
@@ -52,13 +58,40 @@ begin (Importer *self, const KpPerfEvent *event)
                        kp_perf_header_get_text (self->header, KP_PERF_FEATURE_HOSTNAME));
 }
 
-static void
-add_guest_frames (Importer *self, guint64 ip_gva)
+static KpPerfKernel *
+new_guest (const Importer *self)
 {
-  kp_flat_stack_append (self->frames, ip_gva);
-  if (kp_gva_is_kernel (ip_gva))
-    g_array_index (self->frames, KpFrame, self->frames->len - 1) =
-        kp_perf_kernel_locate (self->guest, ip_gva);
+  return kp_perf_kernel_new (KP_LAYER_GUEST_KERNEL, self->header, self->sources, self->profile);
+}
+
+static void
+note_guest_map (Importer *self, const KpPerfRecord *record)
+{
+  gpointer pid = GUINT_TO_POINTER (record->pid);
+  KpPerfKernel *guest =
+      (gint32) record->pid <= 0 ? self->default_guest : g_hash_table_lookup (self->guests, pid);
+
+  if (guest == NULL && g_hash_table_size (self->guests) < MAX_GUESTS) {
+    guest = new_guest (self);
+    g_hash_table_insert (self->guests, pid, guest);
+  }
+  if (guest != NULL)
+    kp_perf_kernel_note (guest, record);
+}
+
+static void
+add_guest_frames (Importer *self, const KpPerfRecord *sample)
+{
+  KpPerfKernel *guest = g_hash_table_lookup (self->guests, GUINT_TO_POINTER (sample->pid));
+  const guint64 ip_gva = sample->sample.ip;
+
+  if (guest == NULL)
+    guest = self->default_guest;
+  /* A 32-bit guest's kernel is known only by where it was recorded. */
+  if (kp_gva_is_kernel (ip_gva) || kp_perf_kernel_holds (guest, ip_gva))
+    kp_flat_stack_append_in_kernel (self->frames, kp_perf_kernel_locate (guest, ip_gva));
+  else
+    kp_flat_stack_append (self->frames, ip_gva);
 }
 
 static void
@@ -137,7 +170,7 @@ take_sample (Importer *self, const KpPerfEvent *source, const KpPerfRecord *samp
 
   g_array_set_size (self->frames, 0);
   if (kp_perf_sample_is_in_guest (sample)) {
-    add_guest_frames (self, sample->sample.ip);
+    add_guest_frames (self, sample);
   } else {
     add_user_frames (self, source, sample);
     add_kernel_frames (self, sample);
@@ -167,7 +200,7 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
   else if (record->type == PERF_RECORD_LOST_SAMPLES)
     self->tally.n_lost_samples += record->n_lost;
   else if (is_map && mode == PERF_RECORD_MISC_GUEST_KERNEL)
-    kp_perf_kernel_note (self->guest, record);
+    note_guest_map (self, record);
   else if ((is_map && mode == PERF_RECORD_MISC_KERNEL) || record->type == PERF_RECORD_KSYMBOL)
     kp_perf_kernel_note (self->host, record);
   else if (mode != PERF_RECORD_MISC_GUEST_USER || !is_map)
@@ -181,7 +214,9 @@ kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GEr
   g_auto (Importer) self = { event, sources, kp_perf_header_new (), profile };
 
   self.host = kp_perf_kernel_new (KP_LAYER_HOST_KERNEL, self.header, sources, profile);
-  self.guest = kp_perf_kernel_new (KP_LAYER_GUEST_KERNEL, self.header, sources, profile);
+  self.default_guest = new_guest (&self);
+  self.guests = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_perf_kernel_free);
+  self.written_at = file.written_at;
   self.frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   if (!kp_perf_data_read (file, self.header, take_record, &self, &self.tally.damage, error))
     return NULL;

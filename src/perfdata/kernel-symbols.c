@@ -10,6 +10,14 @@
 #define PAGE_SIZE 4096
 /* An end that is further off is the first module, or the end of memory. */
 #define MAX_MEASURED_SIZE (128 << 20)
+#define N_PROBES 512
+#define PROBE_STEP 32771
+
+static gboolean
+has_size (const KpKernelPlace *place)
+{
+  return place->end - place->anchor_address <= MAX_MEASURED_SIZE;
+}
 
 static gboolean
 ends_at (const KpKernelSymbols *symbols, const char *mark, guint64 end)
@@ -29,8 +37,8 @@ fit (KpKernelSymbols *symbols, const KpKernelPlace *place)
     return FALSE;
   symbols->slide = place->anchor_address - anchor_address;
   return symbols->slide % PAGE_SIZE == 0 &&
-         (place->end - place->anchor_address > MAX_MEASURED_SIZE ||
-          ends_at (symbols, "_etext", place->end) || ends_at (symbols, "_edata", place->end));
+         (!has_size (place) || ends_at (symbols, "_etext", place->end) ||
+          ends_at (symbols, "_edata", place->end));
 }
 
 /* @list: (transfer full) (nullable) */
@@ -74,7 +82,7 @@ try_running_kernel (KpKernelSymbols *symbols, const KpKernelPlace *place, const 
     return kp_build_ids_match (build_id, place->build_id) &&
            try_list (symbols, load_list ("/proc/kallsyms"), place);
   /* With no build ID, it takes a size that can be checked. */
-  return place->end - place->anchor_address <= MAX_MEASURED_SIZE && uname (&host) == 0 &&
+  return has_size (place) && uname (&host) == 0 &&
          (release == NULL || g_str_equal (release, host.release)) &&
          try_list (symbols, load_list ("/proc/kallsyms"), place);
 }
@@ -83,22 +91,77 @@ static void
 reject (KpProfile *profile, KpLayer layer, const char *option)
 {
   g_autofree char *summary = g_strdup_printf (
-      "%s is not used: it is another kernel's, whose code differs in size", option);
+      "%s is not used: it is another kernel's, whose code is laid out differently", option);
 
   kp_profile_set_gap (profile, &(KpGap){ kp_kernel_mismatch_gap_id (layer), summary,
                                          "Give the file of the kernel that was recorded" });
 }
 
-static gboolean
-try_given (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *place,
-           const KpKernelFiles *files, KpProfile *profile)
+static guint64
+measure_into_function (const KpKernelSymbols *symbols, guint64 address)
 {
-  *symbols = (KpKernelSymbols){ files->list };
-  if (fit (symbols, place))
-    return TRUE;
-  if (files->list != NULL)
-    reject (profile, layer, files->list_option);
+  const KpFrame frame =
+      kp_kallsyms_locate (symbols->list, KP_LAYER_HOST_KERNEL, address - symbols->slide);
 
+  return frame.name != NULL ? frame.offset - frame.function_offset : G_MAXUINT64;
+}
+
+/* A kernel's size is mostly padding, but two builds soon start their functions at other places. */
+static gboolean
+agree (const KpKernelSymbols *left, const KpKernelSymbols *right, const KpKernelPlace *place)
+{
+  guint n_named = 0, n_different = 0;
+
+  for (guint64 i = 0; i < N_PROBES; i++) {
+    const guint64 address = place->anchor_address + i * PROBE_STEP;
+    const guint64 a = measure_into_function (left, address),
+                  b = measure_into_function (right, address);
+
+    if (a != G_MAXUINT64 && b != G_MAXUINT64) {
+      n_named++;
+      n_different += a != b;
+    }
+  }
+  /* A vmlinux has a few labels that kallsyms leaves out. */
+  return n_different <= n_named / 16;
+}
+
+static void
+report_unchecked (KpProfile *profile, KpLayer layer, const KpKernelFiles *files)
+{
+  g_autofree char *summary = g_strdup_printf (
+      "Nothing proves that %s is the recorded kernel's; another build's gives wrong names",
+      files->list_option);
+  g_autofree char *remedy =
+      g_strdup_printf ("To be sure, give its vmlinux with %s", files->vmlinux_option);
+
+  kp_profile_set_gap (
+      profile, &(KpGap){ kp_layer_is_guest (layer) ? "guest-kernel-unchecked" : "kernel-unchecked",
+                         summary, remedy });
+}
+
+/* @symbols: (inout): what has been found without it. The list is preferred, for its modules. */
+static void
+try_given_list (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *place,
+                const KpKernelFiles *files, KpProfile *profile)
+{
+  KpKernelSymbols given = { files->list };
+  const gboolean is_proven = symbols->list != NULL && place->build_id != NULL;
+
+  if (!fit (&given, place) || (is_proven && !agree (&given, symbols, place))) {
+    reject (profile, layer, files->list_option);
+    return;
+  }
+  if (!is_proven && !(has_size (place) && given.slide == 0))
+    report_unchecked (profile, layer, files);
+  kp_kallsyms_free (symbols->owned);
+  *symbols = given;
+}
+
+static gboolean
+try_given_vmlinux (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *place,
+                   const KpKernelFiles *files, KpProfile *profile)
+{
   /* A wrong build ID is reported once the profile is read. */
   if (files->vmlinux == NULL ||
       (place->build_id != NULL &&
@@ -126,6 +189,7 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *so
                         KpProfile *profile)
 {
   const gboolean is_host = !kp_layer_is_guest (layer);
+  const KpKernelFiles *files = kp_sources_get_kernel (sources, layer);
   const char *release = is_host ? kp_profile_get_fact (profile, KP_FACT_HOST_KERNEL) : NULL;
   g_autofree char *cached = kp_finder_locate_in_perf_cache (place->build_id, "kallsyms");
   g_autoptr (KpElfFile) vmlinux = NULL;
@@ -137,12 +201,14 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *so
       report_hidden (profile);
     return symbols;
   }
-  if (try_given (&symbols, layer, place, kp_sources_get_kernel (sources, layer), profile) ||
-      try_list (&symbols, load_list (cached), place) ||
-      (is_host && try_running_kernel (&symbols, place, release)))
-    return symbols;
-  if (place->build_id != NULL)
+  if (!try_given_vmlinux (&symbols, layer, place, files, profile) &&
+      !try_list (&symbols, load_list (cached), place) && is_host)
+    try_running_kernel (&symbols, place, release);
+  if (files->list != NULL)
+    try_given_list (&symbols, layer, place, files, profile);
+  if (symbols.list == NULL && place->build_id != NULL) {
     vmlinux = kp_finder_find_vmlinux (sources->finder, release, place->build_id);
-  try_list (&symbols, load_vmlinux (vmlinux), place);
+    try_list (&symbols, load_vmlinux (vmlinux), place);
+  }
   return symbols;
 }

@@ -25,6 +25,6 @@ kp_kernel_place_is_known (const KpKernelPlace *self)
 }
 
 /* Tries the user's files, perf's cache, the running kernel and installed debug files, and gives
- * @profile a gap if the place is unknown or the user's list is another kernel's. */
+ * @profile a gap if the place is unknown or the user's list is, or may be, another kernel's. */
 KpKernelSymbols kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place,
                                         KpSources *sources, KpProfile *profile);

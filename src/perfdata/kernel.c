@@ -165,6 +165,19 @@ locate_in_range (const KpPerfKernel *self, const Range *range, guint64 address)
   return frame;
 }
 
+static gboolean
+is_in_image (const KpKernelPlace *place, guint64 address)
+{
+  return kp_kernel_place_is_known (place) && address < place->end &&
+         address - place->anchor_address < MAX_KERNEL_SIZE;
+}
+
+gboolean
+kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address)
+{
+  return is_in_image (&self->place, address) || find_range (self, address) != NULL;
+}
+
 KpFrame
 kp_perf_kernel_locate (gpointer data, guint64 address)
 {
@@ -183,8 +196,7 @@ kp_perf_kernel_locate (gpointer data, guint64 address)
   }
   if (range != NULL)
     return locate_in_range (self, range, address);
-  if (kp_kernel_place_is_known (place) && address < place->end &&
-      address - place->anchor_address < MAX_KERNEL_SIZE) {
+  if (is_in_image (place, address)) {
     frame.mapping = (KpMapping){ KP_KERNEL_PATH, place->build_id, place->anchor };
     frame.offset = frame.function_offset = address - place->anchor_address;
   }

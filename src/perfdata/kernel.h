@@ -13,6 +13,9 @@ void kp_perf_kernel_free (KpPerfKernel *self);
 /* Takes its mappings, and PERF_RECORD_KSYMBOL. */
 void kp_perf_kernel_note (KpPerfKernel *self, const KpPerfRecord *record);
 
+/* Returns: whether the recording has the kernel or a module at @address. */
+gboolean kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address);
+
 /* The first call of either seeks symbols, and may add gaps to the profile. */
 gboolean kp_perf_kernel_has_names (KpPerfKernel *self);
 

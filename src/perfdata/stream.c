@@ -9,6 +9,7 @@
 #define UNPACKED_ROOM (1 << 18) /* Several of the largest records. */
 /* Blank stacks pack about a thousandfold. */
 #define MAX_PACKING_RATIO 16384
+#define MAX_RECORDS (30 * 1000 * 1000) /* A few packed bytes can stand for a great many. */
 #define RELEASE_STEP ((gsize) 16 << 20)
 #define EVENT_UPDATE_NAME 2
 
@@ -35,6 +36,7 @@ typedef struct {
   gboolean is_unpacking;
   guint8 *unpacked;
   gsize n_unpacked; /* The start of a record, whose rest is still to come. */
+  guint64 n_records;
 } Stream;
 
 /* Leaves the offset of @record after its header. */
@@ -65,6 +67,7 @@ take_kernel_record (Stream *self, guint32 type, KpCursor bytes)
   const KpPerfEvent *event = kp_perf_header_find_event (self->header, from_start (bytes));
   KpPerfRecord record;
 
+  self->n_records++;
   if (type == 0 || type >= PERF_RECORD_MAX)
     self->damage->n_unknown++;
   else if (event == NULL || !kp_perf_record_parse (from_start (bytes), &event->attr, &record, NULL))
@@ -176,6 +179,11 @@ kp_perf_stream_read (KpCursor records, gboolean is_mapped, KpPerfHeader *header,
       is_sound = take_attr (&self, record, error);
     else if (!take_record (&self, type, record, &rest))
       break;
+    if (self.n_records > MAX_RECORDS)
+      is_sound = kp_fail (
+          error, KP_ERROR_LIMIT,
+          "it passes the limit of %d million records; record for less time, or with a lower -F",
+          MAX_RECORDS / 1000000);
     records = rest;
     if (is_mapped && records.offset >= n_released + 2 * RELEASE_STEP) {
       n_released += RELEASE_STEP;

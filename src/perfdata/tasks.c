@@ -1,12 +1,21 @@
 #include "src/perfdata/tasks.h"
 
+#include <sys/stat.h>
+
 #include "src/base/fd.h"
 #include "src/base/file.h"
+#include "src/base/time.h"
 #include "src/profile/roles.h"
+
+/* A process is still sampled for a moment after its exit. */
+#define MAX_EXITED_PROCESSES 256
+#define MAX_INHERITED_REGIONS (4 << 20)
 
 typedef struct {
   KpAddressSpace *space;
   KpUserUnwinder *unwinder; /* Made when first needed. */
+  guint n_inherited_regions;
+  gboolean has_exited;
 } Process;
 
 typedef struct {
@@ -21,6 +30,9 @@ struct _KpPerfTasks {
   KpAddressSpace *blank; /* Holds the files that all processes share. */
   GHashTable *processes;
   GHashTable *threads;
+  GQueue exited_pids;
+  guint n_inherited_regions;
+  guint64 written_at;
   guint32 last_id;
   guint n_unchecked;
 };
@@ -57,8 +69,17 @@ was_recorded_here (const KpPerfTasks *self)
   return host == NULL || g_str_equal (host, g_get_host_name ());
 }
 
+static gboolean
+is_recorded_file (const KpPerfTasks *self, const KpRegion *region, int fd)
+{
+  struct stat file;
+
+  return was_recorded_here (self) && fstat (fd, &file) == 0 && file.st_ino == region->inode &&
+         (self->written_at == 0 || kp_timespec_to_ns (&file.st_ctim) <= self->written_at);
+}
+
 /* A pipe and an unfinished file have no build IDs. Whatever is at the path may be another build, so
- * it takes the same inode, or the user's word. */
+ * it takes the same inode, unchanged since, or the user's word. */
 static KpElfFile *
 open_region (gpointer data, const KpRegion *region)
 {
@@ -68,25 +89,25 @@ open_region (gpointer data, const KpRegion *region)
   const char *root = kp_finder_get_root (self->finder);
   g_autofree char *path = g_strconcat (root, region->path, NULL);
   kp_autofd int fd = -1;
-  guint64 inode = 0;
 
   if (build_id != NULL)
     return kp_finder_find_program (self->finder, region->path, build_id, TRUE);
-  fd = region->path[0] == '/' ? kp_file_open_regular (path, &inode) : -1;
-  if (fd < 0 || (root[0] == '\0' && !(was_recorded_here (self) && region->inode == inode)))
+  fd = region->path[0] == '/' ? kp_file_open_regular (path, NULL) : -1;
+  if (fd < 0 || (root[0] == '\0' && !is_recorded_file (self, region, fd)))
     return NULL;
   self->n_unchecked++;
   return kp_elf_file_new_for_fd (fd);
 }
 
 KpPerfTasks *
-kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, KpFinder *finder,
-                   KpProfile *profile)
+kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, guint64 written_at,
+                   KpFinder *finder, KpProfile *profile)
 {
   KpPerfTasks *self = g_new (KpPerfTasks, 1);
 
   *self = (KpPerfTasks){
     .header = header,
+    .written_at = written_at,
     .finder = finder,
     .profile = profile,
     .blank = kp_address_space_new (arch, open_region, self),
@@ -101,6 +122,7 @@ kp_perf_tasks_free (KpPerfTasks *self)
 {
   if (self == NULL)
     return;
+  g_queue_clear (&self->exited_pids);
   g_hash_table_unref (self->threads);
   g_hash_table_unref (self->processes);
   kp_address_space_free (self->blank);
@@ -108,11 +130,31 @@ kp_perf_tasks_free (KpPerfTasks *self)
 }
 
 static Process *
+find_process (const KpPerfTasks *self, guint32 pid)
+{
+  return g_hash_table_lookup (self->processes, GUINT_TO_POINTER (pid));
+}
+
+static void
+forget_process (KpPerfTasks *self, guint32 pid)
+{
+  const Process *process = find_process (self, pid);
+
+  if (process != NULL)
+    self->n_inherited_regions -= process->n_inherited_regions;
+  g_hash_table_remove (self->processes, GUINT_TO_POINTER (pid));
+}
+
+static Process *
 start_process (KpPerfTasks *self, guint32 pid, const KpAddressSpace *parent)
 {
   Process *process = g_new0 (Process, 1);
 
-  process->space = kp_address_space_fork (parent);
+  process->space = kp_address_space_fork (
+      self->n_inherited_regions < MAX_INHERITED_REGIONS ? parent : self->blank);
+  process->n_inherited_regions = kp_address_space_count_regions (process->space);
+  self->n_inherited_regions += process->n_inherited_regions;
+  forget_process (self, pid);
   g_hash_table_insert (self->processes, GUINT_TO_POINTER (pid), process);
   return process;
 }
@@ -120,7 +162,7 @@ start_process (KpPerfTasks *self, guint32 pid, const KpAddressSpace *parent)
 static Process *
 get_process (KpPerfTasks *self, guint32 pid)
 {
-  Process *process = g_hash_table_lookup (self->processes, GUINT_TO_POINTER (pid));
+  Process *process = find_process (self, pid);
 
   return process != NULL ? process : start_process (self, pid, self->blank);
 }
@@ -158,6 +200,24 @@ note_fork (KpPerfTasks *self, const KpPerfRecord *fork)
 }
 
 static void
+note_exit (KpPerfTasks *self, const KpPerfRecord *record)
+{
+  Process *process = find_process (self, record->pid);
+  guint32 oldest_pid;
+
+  if (process == NULL || record->pid != record->tid)
+    return;
+  process->has_exited = TRUE;
+  g_queue_push_tail (&self->exited_pids, GUINT_TO_POINTER (record->pid));
+  if (self->exited_pids.length <= MAX_EXITED_PROCESSES)
+    return;
+  oldest_pid = GPOINTER_TO_UINT (g_queue_pop_head (&self->exited_pids));
+  process = find_process (self, oldest_pid);
+  if (process != NULL && process->has_exited)
+    forget_process (self, oldest_pid);
+}
+
+static void
 note_name (KpPerfTasks *self, const KpPerfRecord *record)
 {
   const Thread *thread = find_thread (self, record->tid);
@@ -166,6 +226,14 @@ note_name (KpPerfTasks *self, const KpPerfRecord *record)
     start_thread (self, record->tid, record->comm);
   if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
     start_process (self, record->pid, self->blank);
+}
+
+/* The build ID that perf lists for "[vdso]" is the 64-bit one's. */
+static gboolean
+is_vdso_of_32_bit_process (const KpPerfTasks *self, const KpRegion *region)
+{
+  return g_strcmp0 (region->path, KP_VDSO_PATH) == 0 && region->start <= G_MAXUINT32 &&
+         kp_arch_is_64_bit (kp_address_space_get_arch (self->blank));
 }
 
 static void
@@ -181,6 +249,11 @@ note_map (KpPerfTasks *self, const KpPerfRecord *record)
   /* Old kernels give the vDSO's address as its offset. */
   if (g_strcmp0 (path, KP_VDSO_PATH) == 0)
     region.file_offset = 0;
+  if (path != NULL && path[0] == '/' && region.build_id == NULL)
+    region.path =
+        record->map.path; /* With "(deleted)", so that its successor isn't taken for it. */
+  else if (is_vdso_of_32_bit_process (self, &region))
+    region = (KpRegion){ region.start, region.end, .path = "vdso32" };
   kp_address_space_map (get_process (self, record->pid)->space, &region);
 }
 
@@ -189,6 +262,8 @@ kp_perf_tasks_note (KpPerfTasks *self, const KpPerfRecord *record)
 {
   if (record->type == PERF_RECORD_FORK)
     note_fork (self, record);
+  else if (record->type == PERF_RECORD_EXIT)
+    note_exit (self, record);
   else if (record->type == PERF_RECORD_COMM)
     note_name (self, record);
   else if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&

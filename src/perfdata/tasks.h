@@ -8,12 +8,12 @@
 
 typedef struct _KpPerfTasks KpPerfTasks;
 
-/* The arguments must outlive it. */
-KpPerfTasks *kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, KpFinder *finder,
-                                KpProfile *profile);
+/* The arguments must outlive it. @written_at: as in KpPerfData. */
+KpPerfTasks *kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, guint64 written_at,
+                                KpFinder *finder, KpProfile *profile);
 void kp_perf_tasks_free (KpPerfTasks *self);
 
-/* Takes forks, names and user mappings, in the order of time. */
+/* Takes forks, exits, names and user mappings, in the order of time. */
 void kp_perf_tasks_note (KpPerfTasks *self, const KpPerfRecord *record);
 
 /* Returns: the id in the profile of @sample's thread, adding it if need be. */

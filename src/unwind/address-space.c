@@ -82,6 +82,12 @@ kp_address_space_get_arch (const KpAddressSpace *self)
   return self->arch;
 }
 
+guint
+kp_address_space_count_regions (const KpAddressSpace *self)
+{
+  return self->regions->len;
+}
+
 static void
 forget_sites (KpAddressSpace *self)
 {

@@ -20,6 +20,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpAddressSpace, kp_address_space_free)
 
 const KpArch *kp_address_space_get_arch (const KpAddressSpace *self);
 
+guint kp_address_space_count_regions (const KpAddressSpace *self);
+
 /* Copies @region, which hides whatever it overlaps. */
 void kp_address_space_map (KpAddressSpace *self, const KpRegion *region);
 void kp_address_space_unmap_all (KpAddressSpace *self);

@@ -12,3 +12,6 @@ kp_gva_is_kernel (guint64 gva)
 
 /* Appends it to @frames, an array of KpFrame, with no names. */
 void kp_flat_stack_append (GArray *frames, guint64 ip_gva);
+
+/* The same, for a frame that is known to be in the guest's kernel. */
+void kp_flat_stack_append_in_kernel (GArray *frames, KpFrame leaf);

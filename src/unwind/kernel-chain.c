@@ -71,6 +71,8 @@ kp_kernel_chain_name (const KpKernelNames *self, const guint64 *addresses, guint
     /* A kernel thread has no user registers to end at, so its chain ends in a zero. */
     if (addresses[i] == 0)
       return at_root ? KP_STACK_WHOLE : KP_STACK_BAD_ADDRESS;
+    if (i > 0 && kp_arch_is_64_bit (self->arch) && addresses[i] >> 63 == 0)
+      return KP_STACK_BAD_ADDRESS;
     frame = locate (self, is_caller ? addresses[i] - 1 : addresses[i]);
     g_array_append_val (frames, frame);
     at_root = is_root (self, addresses[i], &frame);

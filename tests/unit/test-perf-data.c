@@ -8,6 +8,7 @@
 #include "tests/unit/perf-file.h"
 
 #define KERNEL PERF_RECORD_MISC_KERNEL
+#define GUEST PERF_RECORD_MISC_GUEST_KERNEL
 #define USER PERF_RECORD_MISC_USER
 #define TEXT G_GUINT64_CONSTANT (0xffffffff81000000)
 #define SLIDE 0x2a00000
@@ -64,7 +65,7 @@ test_system_map_follows_kaslr (void)
   ADD_SAMPLE (&file, KERNEL, PERF_CONTEXT_KERNEL, TEXT + SLIDE + 0x317, TEXT + SLIDE + 0x300,
               TEXT + SLIDE + 0x120);
   assert_report (&file, system_map, "TID 7;entry_SYSCALL_64_[k];vfs_read_[k];read_zero_[k] 1\n",
-                 "");
+                 "kernel-unchecked ");
 }
 
 static void
@@ -171,12 +172,106 @@ test_guest_samples (void)
 {
   g_auto (PerfFile) file = perf_file_new ("x86_64");
 
-  ADD_SAMPLE (&file, PERF_RECORD_MISC_GUEST_KERNEL, TEXT + 0x217);
-  ADD_SAMPLE (&file, PERF_RECORD_MISC_GUEST_KERNEL, TEXT + 0x217);
-  ADD_SAMPLE (&file, PERF_RECORD_MISC_GUEST_KERNEL, 0x400100);
+  ADD_SAMPLE (&file, GUEST, TEXT + 0x217);
+  ADD_SAMPLE (&file, GUEST, TEXT + 0x217);
+  ADD_SAMPLE (&file, GUEST, 0x400100);
   assert_report (&file, system_map,
                  "TID 7;[guest];[stack cut: not-unwound];vfs_read_[g] 2\n"
                  "TID 7;[guest];(user code)_[u] 1\n",
+                 "");
+}
+
+static void
+test_kernel_chains_end_at_a_user_address (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  add_kernel (&file, TEXT, 0x400);
+  ADD_SAMPLE (&file, KERNEL, PERF_CONTEXT_KERNEL, TEXT + 0x317, 0x7ffd1234, TEXT + 0x120);
+  assert_report (&file, system_map, "TID 7;[stack cut: bad-address];read_zero_[k] 1\n", "");
+}
+
+static void
+test_each_guest_has_its_own_slide (void)
+{
+  static const char name[] = "[guest.kernel.kallsyms]_text";
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  perf_file_add_map (&file, GUEST, PID, TEXT, 0x400, TEXT, name);
+  perf_file_add_map (&file, GUEST, PID + 1, TEXT + SLIDE, 0x400, TEXT + SLIDE, name);
+  ADD_SAMPLE (&file, GUEST, TEXT + 0x217);
+  perf_file_add_sample (&file, GUEST, PID + 1, (const guint64[]){ TEXT + SLIDE + 0x317 }, 1);
+  assert_report (&file, system_map,
+                 "TID 7;[guest];[stack cut: not-unwound];vfs_read_[g] 1\n"
+                 "TID 8;[guest];[stack cut: not-unwound];read_zero_[g] 1\n",
+                 "guest-kernel-unchecked ");
+}
+
+static void
+test_32_bit_guest (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  perf_file_add_map (&file, GUEST, 0, 0xc1000000, 0x200, 0xc1000000,
+                     "[guest.kernel.kallsyms]_text");
+  ADD_SAMPLE (&file, GUEST, 0xc1000110);
+  assert_report (&file, "c1000000 T _text\nc1000100 T vfs_read\nc1000200 T _etext\n",
+                 "TID 7;[guest];[stack cut: not-unwound];vfs_read_[g] 1\n", "");
+}
+
+/* Returns: (transfer full) (nullable): the build ID of the code that @file has at 0x400100. */
+static char *
+sample_build_id (PerfFile *file, const char *path)
+{
+  g_autoptr (KpProfile) profile = NULL;
+  KpFrameId frames[KP_STACK_MAX_DEPTH];
+  const KpStackTable *stacks;
+  guint depth;
+
+  perf_file_add_map (file, USER, PID, 0x400000, 0x1000, 0, path);
+  ADD_SAMPLE (file, USER, 0x400100);
+  profile = perf_file_read (file, &(KpSymbolPaths){ NULL });
+  stacks = kp_profile_get_stacks (profile);
+  depth = kp_stack_table_unfold (
+      stacks, g_array_index (kp_profile_get_events (profile), KpEvent, 0).stack, frames);
+  return g_strdup (kp_stack_table_get_frame (stacks, frames[depth - 1])->mapping.build_id);
+}
+
+static void
+test_build_ids_are_not_borrowed (void)
+{
+  static const char id[] = "0123456789abcdef0123456789abcdef01234567";
+  static const struct {
+    const char *listed, *mapped, *second_id, *expected;
+  } cases[] = {
+    { "/no/libc.so", "/no/libc.so", id, id },
+    { "/no/libc.so", "/no/libc.so", "fedcba98", NULL },
+    { "[vdso]", "[vdso]", id, NULL },
+  };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (cases); i++) {
+    g_auto (PerfFile) file = perf_file_new ("x86_64");
+    g_autofree char *found = NULL;
+
+    perf_file_add_build_id (&file, USER, cases[i].listed, id);
+    perf_file_add_build_id (&file, USER, cases[i].listed, cases[i].second_id);
+    found = sample_build_id (&file, cases[i].mapped);
+    g_assert_cmpstr (found, ==, cases[i].expected);
+  }
+}
+
+static void
+test_a_deleted_file_is_not_its_successor (void)
+{
+  g_autofree char *own = g_file_read_link ("/proc/self/exe", NULL);
+  g_autofree char *deleted = g_strconcat (own, " (deleted)", NULL);
+  g_autoptr (KpElfFile) elf = kp_elf_file_new_for_path (own);
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  perf_file_add_build_id (&file, USER, own, kp_elf_file_get_build_id (elf));
+  perf_file_add_map (&file, USER, PID, 0x400000, 0x100000, 0, deleted);
+  ADD_SAMPLE (&file, USER, 0x420000);
+  assert_report (&file, NULL, "TID 7;[stack cut: not-unwound];test-perf-data (deleted)+0x20000 1\n",
                  "");
 }
 
@@ -217,6 +312,11 @@ main (int argc, char **argv)
   g_test_add_func ("/perf-data/unproven-file", test_a_file_without_proof_is_not_read);
   g_test_add_func ("/perf-data/order", test_records_are_taken_in_time_order);
   g_test_add_func ("/perf-data/guest", test_guest_samples);
+  g_test_add_func ("/perf-data/bad-kernel-address", test_kernel_chains_end_at_a_user_address);
+  g_test_add_func ("/perf-data/several-guests", test_each_guest_has_its_own_slide);
+  g_test_add_func ("/perf-data/32-bit-guest", test_32_bit_guest);
+  g_test_add_func ("/perf-data/borrowed-build-id", test_build_ids_are_not_borrowed);
+  g_test_add_func ("/perf-data/deleted-file", test_a_deleted_file_is_not_its_successor);
   g_test_add_func ("/perf-data/cut", test_every_cut_keeps_the_whole_samples);
   return g_test_run ();
 }

@@ -81,6 +81,26 @@ test_rebuilt_program_is_not_trusted() {
   assert_known_chain
 }
 
+test_program_overwritten_in_place_is_not_trusted() {
+  perf_record -e cpu-clock --call-graph dwarf -o - >profile
+  mv known-chain recorded
+  build_subject -O1
+  cp known-chain recorded
+  mv recorded known-chain
+  read_profile
+  assert_json report.json '.functions[0].named == false'
+}
+
+test_list_of_a_sister_build_is_refused() {
+  HOME=$PWD perf record -q -e cpu-clock -o profile -- dd if=/dev/zero of=/dev/null bs=1M count=4000
+  cat /proc/kallsyms >own
+  sed -E 's/0( [tT] [a-z])/8\1/' own >sister
+  read_profile --kallsyms own
+  assert_json report.json 'all(.gaps[]; .id | startswith("kernel-") | not)'
+  read_profile --kallsyms sister
+  assert_json report.json 'any(.gaps[]; .id == "kernel-mismatch") and .functions[0].named'
+}
+
 test_diff_and_annotate() {
   local mode
   build_subject
