@@ -166,7 +166,10 @@ section_rate() {
       [[ $(of_report profile '[.lost[]] | add') != 0 ]] || our_best=$hz
       [[ $(of_report perf.data .lost.perf) != 0 ]] || their_best=$hz
     done
-    ((n_threads == 26)) || note "$n_threads threads: highest rate that lost nothing, Hz" "$our_best" "$their_best + 1e-9"
+    if ((n_threads != 26)); then
+      note "$n_threads threads: kvmprof's highest rate that lost nothing, Hz" "$our_best"
+      note "$n_threads threads: perf's highest rate that lost nothing, Hz" "$their_best"
+    fi
     stop_targets
   done
 }
