@@ -44,7 +44,7 @@ static const File *
 keep_file (const char *key, GBytes *image)
 {
   g_autoptr (GBytes) owned = image;
-  KpElfFile *elf = image != NULL && !kp_is_compressed (image) ? kp_elf_file_new (image) : NULL;
+  KpElfFile *elf = owned != NULL && !kp_is_compressed (owned) ? kp_elf_file_new (owned) : NULL;
   g_autoptr (KpElfFile) debug = NULL;
   File *file;
 

@@ -27,7 +27,7 @@ KpElfFile *kp_finder_find_debug_file (KpFinder *self, const KpElfFile *program, 
                                       const char *build_id);
 
 /* A KpFindSharedDwarf. */
-KpElfFile *kp_finder_find_shared_dwarf (gpointer self, const char *path, const char *build_id);
+KpElfFile *kp_finder_find_shared_dwarf (gpointer data, const char *path, const char *build_id);
 
 /* @release: (nullable). The result may be a debug file, with no code. */
 KpElfFile *kp_finder_find_vmlinux (KpFinder *self, const char *release, const char *build_id);

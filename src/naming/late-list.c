@@ -31,17 +31,6 @@ kp_late_list_name (const KpKallsyms *list, KpFrame *frame)
   return TRUE;
 }
 
-static gboolean
-has_gap (const KpProfile *profile, const char *id)
-{
-  const GArray *gaps = kp_profile_get_gaps (profile);
-
-  for (guint i = 0; i < gaps->len; i++)
-    if (g_str_equal (g_array_index (gaps, KpGap, i).id, id))
-      return TRUE;
-  return FALSE;
-}
-
 const KpKallsyms *
 kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer)
 {
@@ -51,7 +40,7 @@ kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer
   g_autofree char *summary = NULL;
   guint n_frames = 0, n_missed = 0;
 
-  if (files->list == NULL || has_gap (profile, gap_id))
+  if (files->list == NULL || kp_profile_has_gap (profile, gap_id))
     return NULL;
   for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++) {
     KpFrame frame = *kp_stack_table_get_frame (stacks, id);

@@ -20,4 +20,4 @@ gboolean kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address);
 gboolean kp_perf_kernel_has_names (KpPerfKernel *self);
 
 /* A KpLocateKernelCode. No order of the kernel and its modules is assumed. */
-KpFrame kp_perf_kernel_locate (gpointer self, guint64 address);
+KpFrame kp_perf_kernel_locate (gpointer data, guint64 address);

@@ -223,6 +223,15 @@ kp_profile_get_facts (const KpProfile *self)
   return self->facts;
 }
 
+gboolean
+kp_profile_has_gap (const KpProfile *self, const char *id)
+{
+  for (guint i = 0; i < self->gaps->len; i++)
+    if (g_str_equal (g_array_index (self->gaps, KpGap, i).id, id))
+      return TRUE;
+  return FALSE;
+}
+
 const GArray *
 kp_profile_get_gaps (const KpProfile *self)
 {

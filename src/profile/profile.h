@@ -72,6 +72,7 @@ GTree *kp_profile_get_facts (const KpProfile *self);
 
 /* These return arrays in the order of arrival, of KpGap, KpThread, KpEvent and KpTally. */
 const GArray *kp_profile_get_gaps (const KpProfile *self);
+gboolean kp_profile_has_gap (const KpProfile *self, const char *id);
 const GArray *kp_profile_get_threads (const KpProfile *self);
 const GArray *kp_profile_get_events (const KpProfile *self);
 const GArray *kp_profile_get_tallies (const KpProfile *self);

@@ -66,16 +66,16 @@ kp_page_tree_free (KpPageTree *self)
 static guint
 number_name (KpPageTree *self, const KpFunction *function, const KpThread *thread)
 {
-  gconstpointer thing = function != NULL ? (gconstpointer) function : thread;
-  const Name name = { function, function == NULL ? thread->name : NULL };
+  gconstpointer thing = thread != NULL ? (gconstpointer) thread : function;
+  const Name name = { function, thread != NULL ? thread->name : NULL };
   g_autofree char *key = NULL;
   gpointer number;
   gboolean is_new;
 
   if (g_hash_table_lookup_extended (self->known_names, thing, NULL, &number))
     return GPOINTER_TO_UINT (number);
-  key = function == NULL ? g_strconcat (";", thread->name, NULL)
-                         : g_strconcat (function->label, ";", function->module, NULL);
+  key = function != NULL ? g_strconcat (function->label, ";", function->module, NULL)
+                         : g_strconcat (";", name.thread_name, NULL);
   number = GUINT_TO_POINTER (kp_numbering_add (self->name_numbers, key, &is_new));
   if (is_new)
     g_array_append_val (self->names, name);

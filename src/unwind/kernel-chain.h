@@ -20,5 +20,5 @@ typedef struct {
 KpKernelNames kp_kernel_names_from_symbols (const KpArch *arch, KpKallsyms *symbols);
 
 /* Appends to @frames, of KpFrame. Both it and @addresses run from the leaf. */
-KpStackEnd kp_kernel_chain_name (const KpKernelNames *names, const guint64 *addresses,
+KpStackEnd kp_kernel_chain_name (const KpKernelNames *self, const guint64 *addresses,
                                  guint n_addresses, GArray *frames);

@@ -21,17 +21,6 @@ fold (const KpProfile *profile)
   return g_string_free (text, FALSE);
 }
 
-static gboolean
-has_gap (const KpProfile *profile, const char *id)
-{
-  const GArray *gaps = kp_profile_get_gaps (profile);
-
-  for (guint i = 0; i < gaps->len; i++)
-    if (g_str_equal (g_array_index (gaps, KpGap, i).id, id))
-      return TRUE;
-  return FALSE;
-}
-
 /* One tick a second, all on one stack. @ends gets the file's size after each second. */
 static GByteArray *
 record_seconds (guint n_seconds, gsize *ends)
@@ -124,7 +113,7 @@ test_cut_at_any_byte (void)
       continue;
     }
     g_assert_cmpuint (kp_profile_get_events (profile)->len, ==, n_whole);
-    g_assert_cmpint (has_gap (profile, "file-unfinished"), ==, n_whole < 3);
+    g_assert_cmpint (kp_profile_has_gap (profile, "file-unfinished"), ==, n_whole < 3);
   }
 }
 
@@ -143,7 +132,7 @@ test_damage_costs_one_chunk (void)
     file->data[i] ^= 0x40;
     folded = fold (profile);
     g_assert_cmpstr (folded, ==, "worker;clone3;pwrite 2\n");
-    g_assert_true (has_gap (profile, "file-damaged"));
+    g_assert_true (kp_profile_has_gap (profile, "file-damaged"));
   }
 }
 

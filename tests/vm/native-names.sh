@@ -121,6 +121,7 @@ test_debuginfod() {
   debuginfod --port "$port" --database :memory: --scan-file-dir served 2>server.log &
   server=$!
   export DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_CACHE_PATH=$PWD/probe no_proxy=127.0.0.1
+  # shellcheck disable=SC2317 # The harness calls it.
   has_debug_file() { rm -rf probe && debuginfod-find debuginfo "$(build_id_of served/debug)"; }
   assert_eventually 60 has_debug_file
 

@@ -62,6 +62,7 @@ test_recording_that_was_killed() {
   start_subject split ./known-chain
   perf record -q -F 999 -e cpu-clock --call-graph dwarf -o profile -p "$subject" &
   recorder=$!
+  # shellcheck disable=SC2317 # The harness calls it.
   is_large() { [[ -e profile && $(stat -c %s profile) -gt 2000000 ]]; }
   assert_eventually 60 is_large
   kill -KILL "$recorder" "$subject"

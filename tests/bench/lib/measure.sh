@@ -43,6 +43,7 @@ memory_mb() {
       is_ring ? /^Size:/ : /^Rss:/ { print key, $2 * 1024 }' "/proc/$pid/smaps"
     [[ -z ${peak:-} ]] ||
       awk '/^VmHWM/ { most = $2 } /^VmRSS/ { print FILENAME, (most - $2) * 1024 }' "/proc/$pid/status"
+    # shellcheck disable=SC2016
     grep -ls '^map_id' "/proc/$pid"/fdinfo/* |
       xargs -r awk '/^memlock:/ { size = $2 } /^map_id:/ { print "map" $2, size }' || true
   done 2>/dev/null |

@@ -43,6 +43,7 @@ speedscope_total() {
 }
 
 # assert_exports_have_all_samples OPTION...
+# shellcheck disable=SC2120
 assert_exports_have_all_samples() {
   local samples
   samples=$(kvmprof report profile --format json "$@" | jq .samples)
