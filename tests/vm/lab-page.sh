@@ -11,6 +11,10 @@ record_disk_writes() {
 }
 
 test_page_has_the_numbers_of_the_report() {
+  # The page needs a finding, and whether mere copying makes one depends on this machine's speed.
+  use_host
+  undo_on_host 'sysctl vm.dirty_ratio=20'
+  host sysctl vm.dirty_bytes=1000000
   record_disk_writes
   assert_contains "$stderr" 'Open profile.html'
   node "$JS/screenshot.js" profile.html page.png
