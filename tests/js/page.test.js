@@ -89,7 +89,9 @@ pageTest('views switch', async (page) => {
     await page.click(`#views [value=${view}]`);
     const expected = report('--view', view);
     assert.ok(expected.functions.length > 0);
-    assert.equal(await shownCount(page), selfSum(expected, 'self'));
+    // A thread that was asleep from the start may have no frames, and so no function.
+    const frameless = (await shownCount(page)) - selfSum(expected, 'self');
+    assert.ok(frameless >= 0 && frameless <= (expected.stacks.cut['not-unwound'] ?? 0), view);
     await assertFunctions(page, expected);
   }
 });

@@ -11,11 +11,15 @@ record_disk_writes() {
 }
 
 test_page_has_the_numbers_of_the_report() {
-  # The page needs a finding, and whether mere copying makes one depends on this machine's speed.
-  use_host
-  undo_on_host 'sysctl vm.dirty_ratio=20'
-  host sysctl vm.dirty_bytes=1000000
-  record_disk_writes
+  use_consumers
+  # The page needs a finding with a stack, and this one doesn't depend on the machine's speed.
+  use_guest --disk-driver "cache='none' io='threads'"
+  spoil_guest
+  write_to_disk
+  limit_host_writes 20
+  load_kernel syscalls
+  record_at_least 500 10 host kvmprof --domain vm1 -F 199
+  assert_json report.json 'any(.findings[]; .id == "slow-storage")'
   assert_contains "$stderr" 'Open profile.html'
   node "$JS/screenshot.js" profile.html page.png
   end_background_jobs
