@@ -9,6 +9,8 @@
 #define MAX_WINDOW_LOG 23
 #define MAX_REASON_LENGTH 200
 #define OUTPUT_STEP 65536
+#define MAX_GREETING_SIZE 4096
+#define FIRST_REPEAT_MS 200
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (ZSTD_DCtx, ZSTD_freeDCtx)
 
@@ -83,31 +85,66 @@ receive_tagged (KpWire *wire, guint64 tag, gint64 deadline_us, KpPacket *packet,
   return FALSE;
 }
 
-GBytes *
-kp_agent_request (int fd, KpPacketType request, const GByteArray *payload,
-                  const KpAgentLimits *limits, GError **error)
+/* @packet: the answer's first. */
+static GBytes *
+receive_answer (KpWire *wire, KpPacket packet, const KpAgentLimits *limits, GError **error)
 {
-  const guint64 tag = kp_agent_new_tag ();
-  g_autoptr (KpWire) wire = kp_wire_new (fd);
   g_autoptr (ZSTD_DCtx) zstd = ZSTD_createDCtx ();
   g_autoptr (GByteArray) contents = g_byte_array_new ();
   Answer answer = { .zstd = zstd, .contents = contents, .max_size = limits->max_size };
-  KpPacket packet = { .version = KP_PROTOCOL_VERSION, .type = request, .tag = tag };
+
+  ZSTD_DCtx_setParameter (zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
+  while (take_packet (&answer, &packet, error)) {
+    if (packet.type == KP_REPLY_END)
+      return g_byte_array_free_to_bytes (g_steal_pointer (&contents));
+    if (!receive_tagged (wire, packet.tag, next_deadline (limits), &packet, error))
+      break;
+  }
+  return NULL;
+}
+
+GBytes *
+kp_agent_request (int fd, KpPacketType type, const GByteArray *payload, const KpAgentLimits *limits,
+                  GError **error)
+{
+  g_autoptr (KpWire) wire = kp_wire_new (fd);
+  KpPacket request = { KP_PROTOCOL_VERSION, type, kp_agent_new_tag () };
+  KpPacket first;
 
   if (payload != NULL) {
-    packet.payload = payload->data;
-    packet.payload_size = payload->len;
+    request.payload = payload->data;
+    request.payload_size = payload->len;
   }
-  ZSTD_DCtx_setParameter (zstd, ZSTD_d_windowLogMax, MAX_WINDOW_LOG);
-  if (!kp_wire_send (wire, &packet, next_deadline (limits), error))
+  if (!kp_wire_send (wire, &request, next_deadline (limits), error) ||
+      !receive_tagged (wire, request.tag, next_deadline (limits), &first, error))
     return NULL;
+  return receive_answer (wire, first, limits, error);
+}
 
-  do {
-    if (!receive_tagged (wire, tag, next_deadline (limits), &packet, error) ||
-        !take_packet (&answer, &packet, error))
-      return NULL;
-  } while (packet.type != KP_REPLY_END);
-  return g_byte_array_free_to_bytes (g_steal_pointer (&contents));
+/* The tag stays the same, so that a slow agent's answer to an earlier try counts too. */
+GBytes *
+kp_agent_greet (int fd, int timeout_ms, GError **error)
+{
+  const gint64 deadline_us = kp_deadline_after (timeout_ms);
+  const KpPacket request = { KP_PROTOCOL_VERSION, KP_REQUEST_HELLO, kp_agent_new_tag () };
+  g_autoptr (KpWire) wire = kp_wire_new (fd);
+
+  for (int wait_ms = FIRST_REPEAT_MS; kp_wire_send (wire, &request, deadline_us, error);
+       wait_ms *= 2) {
+    g_autoptr (GError) failure = NULL;
+    KpPacket first;
+
+    if (receive_tagged (wire, request.tag, MIN (kp_deadline_after (wait_ms), deadline_us), &first,
+                        &failure))
+      return receive_answer (
+          wire, first,
+          &(KpAgentLimits){ timeout_ms, kp_deadline_after (timeout_ms), MAX_GREETING_SIZE }, error);
+    if (failure->code != KP_ERROR_TIMEOUT) {
+      g_propagate_error (error, g_steal_pointer (&failure));
+      break;
+    }
+  }
+  return NULL;
 }
 
 guint64

@@ -16,5 +16,9 @@ typedef struct {
 GBytes *kp_agent_request (int fd, KpPacketType request, const GByteArray *payload,
                           const KpAgentLimits *limits, GError **error);
 
+/* Asks for the kernel's release, again and again for @timeout_ms: a virtio-serial port drops the
+ * answer to what comes before the guest has seen the client connect. */
+GBytes *kp_agent_greet (int fd, int timeout_ms, GError **error);
+
 /* Returns: a number that no earlier request to this guest has carried. */
 guint64 kp_agent_new_tag (void);

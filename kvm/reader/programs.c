@@ -10,7 +10,6 @@
 #include "src/symbols/build-id.h"
 
 #define ANSWER_MS 3000
-#define FIRST_GREETING_MS 200
 #define PAUSE_AFTER_FAILURE_MS 3000
 #define REST_AFTER_MS 1000
 #define FREE_WAIT_US (5 * G_TIME_SPAN_SECOND)
@@ -135,19 +134,14 @@ read_place (KpCursor answer, Place *place)
          (frame->mapping.build_id == NULL || kp_build_id_is_valid (frame->mapping.build_id));
 }
 
-/* A virtio-serial port drops what is sent before the guest has seen the last client go. */
 static void
 connect_to_agent (KpPrograms *self)
 {
-  self->fd = kp_broker_open (self->broker, self->channel, ANSWER_MS, NULL);
-  for (int wait_ms = FIRST_GREETING_MS; self->fd >= 0 && wait_ms < ANSWER_MS; wait_ms *= 2) {
-    const KpAgentLimits limits = { wait_ms, kp_deadline_after (wait_ms), MAX_ANSWER_SIZE };
-    g_autoptr (GBytes) hello = kp_agent_request (self->fd, KP_REQUEST_HELLO, NULL, &limits, NULL);
+  kp_autofd int fd = kp_broker_open (self->broker, self->channel, ANSWER_MS, NULL);
+  g_autoptr (GBytes) hello = fd >= 0 ? kp_agent_greet (fd, ANSWER_MS, NULL) : NULL;
 
-    if (hello != NULL)
-      return;
-  }
-  kp_clear_fd (&self->fd);
+  if (hello != NULL)
+    self->fd = g_steal_fd (&fd);
 }
 
 static GBytes *

@@ -99,12 +99,9 @@ static KpKernelInfo *
 load_through (KpLink *broker, KpResource channel, const char *source, int greeting_ms,
               GError **error)
 {
-  const KpAgentLimits limits = { greeting_ms, kp_deadline_after (greeting_ms),
-                                 KP_SOURCE_MAX_DETAIL_SIZE };
   kp_autofd int fd = kp_broker_open (broker, channel, greeting_ms, error);
   g_autoptr (KpKernelInfo) info = kp_kernel_info_new (source);
-  g_autoptr (GBytes) hello =
-      fd >= 0 ? kp_agent_request (fd, KP_REQUEST_HELLO, NULL, &limits, error) : NULL;
+  g_autoptr (GBytes) hello = fd >= 0 ? kp_agent_greet (fd, greeting_ms, error) : NULL;
 
   if (hello == NULL) {
     /* A port that no program in the guest has opened is simply silent. */

@@ -230,6 +230,26 @@ send_no_zstd (KpWire *wire, KpPacket *request)
 }
 
 static void
+miss_the_first_request (KpWire *wire, KpPacket *request)
+{
+  g_assert_true (kp_wire_receive (wire, request, KP_NO_DEADLINE, NULL));
+  fake_agent_answer (wire, request, "6.1.0", 6);
+  while (kp_wire_receive (wire, request, KP_NO_DEADLINE, NULL))
+    continue;
+}
+
+static void
+test_greeting_is_repeated (void)
+{
+  g_auto (Peer) peer;
+  g_autoptr (GBytes) hello = NULL;
+
+  peer_start (&peer, miss_the_first_request);
+  hello = kp_agent_greet (peer.fd, FAKE_PATIENCE_MS, NULL);
+  g_assert_cmpstr (g_bytes_get_data (hello, NULL), ==, "6.1.0");
+}
+
+static void
 test_bad_agents (void)
 {
   static const struct {
@@ -269,6 +289,7 @@ main (int argc, char **argv)
   g_test_add_func ("/agent/client-dies-mid-request", test_client_dies_mid_request);
   g_test_add_func ("/agent/client-dies-mid-reply", test_client_dies_mid_reply);
   g_test_add_func ("/agent/refuses-the-unknown", test_agent_refuses_the_unknown);
+  g_test_add_func ("/agent/greeting-is-repeated", test_greeting_is_repeated);
   g_test_add_func ("/agent/bad-agents", test_bad_agents);
   return g_test_run ();
 }
