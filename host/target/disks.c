@@ -7,6 +7,8 @@
 
 #include "host/target/proc.h"
 #include "host/target/xml.h"
+#include "src/base/fd.h"
+#include "src/base/process-root.h"
 
 #define MAX_NODE_DEPTH 8
 
@@ -47,13 +49,14 @@ add_disk (Search *search, char *name)
   return disk;
 }
 
-/* Stale attributes will do, and asking for fresh ones would hang on a dead NFS server. */
+/* Takes @path_fd. Stale attributes will do, and fresh ones would hang on a dead NFS server. */
 static gboolean
-identify (const char *path, struct stat *status)
+identify (int path_fd, struct stat *status)
 {
+  kp_autofd int fd = path_fd;
   struct statx found;
 
-  if (statx (AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &found) != 0)
+  if (statx (fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &found) != 0)
     return FALSE;
   *status = (struct stat){ .st_mode = found.stx_mode };
   if (S_ISBLK (found.stx_mode)) {
@@ -68,16 +71,14 @@ identify (const char *path, struct stat *status)
 static GArray *
 list_files (pid_t pid)
 {
-  g_autofree char *folder = g_strdup_printf ("/proc/%d/fd", pid);
-  g_autoptr (GDir) entries = g_dir_open (folder, 0, NULL);
+  g_autoptr (GArray) fds = kp_proc_list_fds (pid);
   GArray *files = g_array_new (FALSE, FALSE, sizeof (OpenFile));
-  const char *name;
 
-  while (entries != NULL && (name = g_dir_read_name (entries)) != NULL) {
-    g_autofree char *path = g_build_filename (folder, name, NULL);
-    OpenFile file = { (int) g_ascii_strtoll (name, NULL, 10) };
+  for (guint i = 0; i < fds->len; i++) {
+    OpenFile file = { g_array_index (fds, int, i) };
+    g_autofree char *path = g_strdup_printf ("/proc/%d/fd/%d", pid, file.fd);
 
-    if (identify (path, &file.status))
+    if (identify (open (path, O_PATH | O_CLOEXEC), &file.status))
       g_array_append_val (files, file);
   }
   return files;
@@ -87,15 +88,13 @@ list_files (pid_t pid)
 static void
 claim_file (Search *search, KpDisk *disk, const char *path)
 {
-  g_autofree char *ours = NULL;
   struct stat status;
 
   if (path == NULL)
     return;
   if (disk->image == NULL)
     disk->image = g_strdup (path);
-  ours = g_strdup_printf ("/proc/%d/%s%s", search->pid, path[0] == '/' ? "root" : "cwd/", path);
-  if (!identify (ours, &status))
+  if (!identify (kp_process_root_find (search->pid, path), &status))
     return;
   for (guint i = 0; i < search->files->len; i++) {
     OpenFile *file = &g_array_index (search->files, OpenFile, i);

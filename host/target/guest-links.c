@@ -1,30 +1,12 @@
 #include "host/target/guest-links.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "host/target/proc.h"
 #include "host/target/xml.h"
 
 #define AGENT_CHANNEL "org.kvmprof.agent.0"
 #define QEMU_GA_CHANNEL "org.qemu.guest_agent.0"
-
-/* Returns: (transfer full) (nullable): our way to what @pid, maybe in a container, calls @path. */
-static char *
-reach_path (pid_t pid, const char *path)
-{
-  g_autofree char *theirs = NULL;
-  struct stat our_file, their_file;
-
-  if (path == NULL)
-    return NULL;
-  theirs = g_strdup_printf ("/proc/%d/%s%s", pid, path[0] == '/' ? "root" : "cwd/", path);
-  if (stat (theirs, &their_file) != 0 ||
-      (stat (path, &our_file) == 0 && our_file.st_dev == their_file.st_dev &&
-       our_file.st_ino == their_file.st_ino))
-    return g_strdup (path);
-  return g_steal_pointer (&theirs);
-}
 
 static guint32
 parse_cid (const char *text)
@@ -33,45 +15,58 @@ parse_cid (const char *text)
 }
 
 static char *
-find_xml_channel (pid_t pid, const KpXml *xml, const char *name)
+find_xml_channel (const KpXml *xml, const char *name)
 {
-  g_autofree char *path = kp_xml_get (
+  return kp_xml_get (
       xml, "/domain/devices/channel[@type='unix' and target/@name='%s']/source/@path", name);
-
-  return reach_path (pid, path);
 }
 
 KpGuestLinks
-kp_guest_links_from_xml (pid_t pid, const char *domain_xml)
+kp_guest_links_from_xml (const char *domain_xml)
 {
   g_autoptr (KpXml) xml = kp_xml_parse (domain_xml);
   g_autofree char *cid = kp_xml_get (xml, "/domain/devices/vsock/cid/@address");
   g_autofree char *security = kp_xml_get (xml, "/domain/launchSecurity/@type");
 
-  return (KpGuestLinks){ find_xml_channel (pid, xml, AGENT_CHANNEL),
-                         find_xml_channel (pid, xml, QEMU_GA_CHANNEL), parse_cid (cid),
+  return (KpGuestLinks){ find_xml_channel (xml, AGENT_CHANNEL),
+                         find_xml_channel (xml, QEMU_GA_CHANNEL), parse_cid (cid),
                          security != NULL };
 }
 
-/* libvirt binds the socket itself and hands QEMU only the descriptor. */
+/* Returns: (transfer full) (nullable): the path of the socket that @pid has as @fd. */
 static char *
-find_bound_path (pid_t pid, const char *fd)
+find_bound_path (pid_t pid, const char *sockets, const char *fd)
 {
   g_autofree char *name = g_strconcat ("fd/", fd, NULL);
   g_autofree char *link = kp_proc_read_link (pid, name);
-  g_autofree char *sockets = kp_proc_read (pid, "net/unix");
-  g_autofree char *inode_and_root = NULL;
+  g_autofree char *inode = NULL;
   const char *path;
 
-  if (link == NULL || sockets == NULL || !g_str_has_prefix (link, "socket:["))
+  if (link == NULL || !g_str_has_prefix (link, "socket:["))
     return NULL;
-  inode_and_root = g_strdup_printf (" %" G_GUINT64_FORMAT " /",
-                                    g_ascii_strtoull (strchr (link, '[') + 1, NULL, 10));
-  path = strstr (sockets, inode_and_root);
+  inode = g_strdup_printf (" %" G_GUINT64_FORMAT " ",
+                           g_ascii_strtoull (strchr (link, '[') + 1, NULL, 10));
+  path = strstr (sockets, inode);
   if (path == NULL)
     return NULL;
-  path = strchr (path, '/');
+  path += strlen (inode);
   return g_strndup (path, strcspn (path, "\n"));
+}
+
+/* A process can rewrite its command line, so only a socket that it holds is believed. */
+static gboolean
+holds_socket (pid_t pid, const char *sockets, const char *path)
+{
+  g_autoptr (GArray) fds = kp_proc_list_fds (pid);
+
+  for (guint i = 0; i < fds->len; i++) {
+    g_autofree char *fd = g_strdup_printf ("%d", g_array_index (fds, int, i));
+    g_autofree char *bound_path = find_bound_path (pid, sockets, fd);
+
+    if (g_strcmp0 (bound_path, path) == 0)
+      return TRUE;
+  }
+  return FALSE;
 }
 
 static char *
@@ -79,16 +74,21 @@ find_args_channel (pid_t pid, const KpQemuArgs *args, const char *name)
 {
   KpQemuOption *port = kp_qemu_args_find (args, "device", "name", name);
   KpQemuOption *chardev = NULL;
-  g_autofree char *bound_path = NULL;
+  g_autofree char *sockets = NULL;
+  const char *path;
 
   if (port != NULL)
     chardev = kp_qemu_args_find (args, "chardev", "id", g_hash_table_lookup (port, "chardev"));
   if (chardev == NULL || g_strcmp0 (g_hash_table_lookup (chardev, "backend"), "socket") != 0)
     return NULL;
-  if (!g_hash_table_contains (chardev, "fd"))
-    return reach_path (pid, g_hash_table_lookup (chardev, "path"));
-  bound_path = find_bound_path (pid, g_hash_table_lookup (chardev, "fd"));
-  return reach_path (pid, bound_path);
+  sockets = kp_proc_read (pid, "net/unix");
+  if (sockets == NULL)
+    return NULL;
+  /* libvirt binds the socket itself and hands QEMU only the descriptor. */
+  if (g_hash_table_contains (chardev, "fd"))
+    return find_bound_path (pid, sockets, g_hash_table_lookup (chardev, "fd"));
+  path = g_hash_table_lookup (chardev, "path");
+  return path != NULL && holds_socket (pid, sockets, path) ? g_strdup (path) : NULL;
 }
 
 KpGuestLinks

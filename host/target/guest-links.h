@@ -5,7 +5,7 @@
 
 #include "host/target/qemu-args.h"
 
-/* Whatever the VM lacks is NULL or 0. */
+/* Whatever the VM lacks is NULL or 0. Paths are as QEMU names them. */
 typedef struct {
   char *agent_socket_path;
   char *qemu_ga_socket_path;
@@ -14,7 +14,7 @@ typedef struct {
 } KpGuestLinks;
 
 /* The live XML also has the devices that were plugged in after QEMU started. */
-KpGuestLinks kp_guest_links_from_xml (pid_t pid, const char *domain_xml);
+KpGuestLinks kp_guest_links_from_xml (const char *domain_xml);
 KpGuestLinks kp_guest_links_from_args (pid_t pid, const KpQemuArgs *args);
 
 void kp_guest_links_clear (KpGuestLinks *self);

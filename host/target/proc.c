@@ -160,11 +160,18 @@ kp_proc_list_threads (pid_t pid)
   return list_ids (folder);
 }
 
+GArray *
+kp_proc_list_fds (pid_t pid)
+{
+  g_autofree char *folder = build_path (pid, "fd");
+
+  return list_ids (folder);
+}
+
 gboolean
 kp_proc_has_open (pid_t pid, const char *prefix)
 {
-  g_autofree char *folder = build_path (pid, "fd");
-  g_autoptr (GArray) fds = list_ids (folder);
+  g_autoptr (GArray) fds = kp_proc_list_fds (pid);
 
   for (guint i = 0; i < fds->len; i++) {
     g_autofree char *name = g_strdup_printf ("fd/%d", g_array_index (fds, int, i));

@@ -43,9 +43,10 @@ gboolean kp_proc_read_syscall (pid_t tid, KpProcSyscall *syscall);
 /* Returns: the process that @tid belongs to, or 0. */
 pid_t kp_proc_get_process (pid_t tid);
 
-/* These return (transfer full) arrays of pid_t, in rising order. */
+/* These return (transfer full) arrays of int, in rising order. */
 GArray *kp_proc_list_processes (void);
 GArray *kp_proc_list_threads (pid_t pid);
+GArray *kp_proc_list_fds (pid_t pid);
 
 /* Whether @pid has a descriptor whose target starts with @prefix. */
 gboolean kp_proc_has_open (pid_t pid, const char *prefix);

@@ -1,10 +1,12 @@
 #include "host/target/process.h"
 
+#include <fcntl.h>
 #include <sys/uio.h>
 
 #include "host/target/proc.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
+#include "src/base/process-root.h"
 
 #define SMALLEST_PAGE 4096
 #define MAX_TOUCHED_PAGES 32
@@ -12,13 +14,16 @@
 struct _KpProcess {
   pid_t pid;
   KpAddressSpace *space;
+  gboolean shares_our_root;
 };
 
+/* Takes @path_fd. */
 static KpElfFile *
-open_if_inode (const char *path, guint64 wanted)
+open_if_inode (int path_fd, guint64 wanted)
 {
+  kp_autofd int found = path_fd;
   guint64 inode = 0;
-  kp_autofd int fd = kp_file_open_regular (path, &inode);
+  kp_autofd int fd = kp_file_reopen_regular (found, &inode);
 
   return fd >= 0 && kp_inodes_match (inode, wanted) ? kp_elf_file_new_for_fd (fd) : NULL;
 }
@@ -36,7 +41,6 @@ open_region (gpointer data, const KpRegion *region)
 {
   const KpProcess *self = data;
   g_autofree char *mapped = NULL;
-  g_autofree char *in_root = NULL;
   KpElfFile *file;
 
   if (g_str_equal (region->path, KP_VDSO_PATH))
@@ -45,11 +49,12 @@ open_region (gpointer data, const KpRegion *region)
   /* Only root may follow the first, which survives an upgrade; the last outlives the process. */
   mapped = g_strdup_printf ("/proc/%d/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x",
                             self->pid, region->start, region->end);
-  in_root = g_strdup_printf ("/proc/%d/root%s", self->pid, region->path);
-  file = open_if_inode (mapped, region->inode);
+  file = open_if_inode (open (mapped, O_PATH | O_CLOEXEC), region->inode);
   if (file == NULL)
-    file = open_if_inode (in_root, region->inode);
-  return file != NULL ? file : open_if_inode (region->path, region->inode);
+    file = open_if_inode (kp_process_root_find (self->pid, region->path), region->inode);
+  if (file == NULL && self->shares_our_root)
+    file = open_if_inode (kp_process_root_find (getpid (), region->path), region->inode);
+  return file;
 }
 
 KpProcess *
@@ -57,7 +62,8 @@ kp_process_new (pid_t pid, const KpArch *arch)
 {
   KpProcess *self = g_new (KpProcess, 1);
 
-  *self = (KpProcess){ pid, kp_address_space_new (arch, open_region, self) };
+  *self = (KpProcess){ pid, kp_address_space_new (arch, open_region, self),
+                       kp_process_root_is_ours (pid) };
   return self;
 }
 

@@ -252,6 +252,12 @@ kp_vm_get_domain (const KpVm *self)
 }
 
 gboolean
+kp_vm_was_launched (const KpVm *self)
+{
+  return self->was_launched;
+}
+
+gboolean
 kp_vm_is_qemu (const KpVm *self)
 {
   return self->is_qemu;
@@ -331,6 +337,6 @@ KpGuestLinks
 kp_vm_get_guest_links (const KpVm *self)
 {
   if (self->domain != NULL)
-    return kp_guest_links_from_xml (self->pid, kp_domain_get_xml (self->domain));
+    return kp_guest_links_from_xml (kp_domain_get_xml (self->domain));
   return kp_guest_links_from_args (self->pid, self->args);
 }

@@ -1,7 +1,7 @@
 #include "kvm/agent/connect.h"
 
-#include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -10,6 +10,7 @@
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
+#include "src/base/process-root.h"
 
 /* Returns: 0, or an errno. */
 static int
@@ -51,17 +52,31 @@ connect_to (const struct sockaddr *address, socklen_t size, const char *name, in
   return result == 0 ? g_steal_fd (&fd) : fail_to_connect (name, result, error);
 }
 
-int
-kp_connect_unix (const char *path, GError **error)
+/* A socket keeps the name that it was bound to, however it is reached. */
+static gboolean
+is_bound_to (int fd, const char *path)
 {
-  /* Behind /proc/PID/root, libvirt's paths can outgrow sun_path; a descriptor's name can't. */
-  kp_autofd int node = open (path, O_PATH | O_CLOEXEC);
+  struct sockaddr_un peer = { 0 };
+
+  return getpeername (fd, (struct sockaddr *) &peer, &(socklen_t){ sizeof peer }) == 0 &&
+         strncmp (peer.sun_path, path, sizeof peer.sun_path) == 0;
+}
+
+int
+kp_connect_unix (pid_t pid, const char *path, GError **error)
+{
+  kp_autofd int node = kp_process_root_find (pid, path);
+  kp_autofd int fd = -1;
   struct sockaddr_un address = { .sun_family = AF_UNIX };
 
   if (node < 0)
     return fail_to_connect (path, errno, error);
   g_snprintf (address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", node);
-  return connect_to ((struct sockaddr *) &address, sizeof address, path, 0, error);
+  fd = connect_to ((struct sockaddr *) &address, sizeof address, path, 0, error);
+  if (fd < 0 || is_bound_to (fd, path))
+    return g_steal_fd (&fd);
+  kp_fail (error, KP_ERROR_FAILED, "%s leads to some other socket", path);
+  return -1;
 }
 
 int

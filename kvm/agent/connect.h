@@ -3,6 +3,10 @@
 #pragma once
 
 #include <glib.h>
+#include <sys/types.h>
 
-int kp_connect_unix (const char *path, GError **error);
+/* @path: as process @pid names it. QEMU can replace the file, so a link to another socket is
+ * refused. */
+int kp_connect_unix (pid_t pid, const char *path, GError **error);
+
 int kp_connect_vsock (guint32 cid, guint32 port, int timeout_ms, GError **error);

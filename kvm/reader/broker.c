@@ -17,6 +17,7 @@ struct _KpBroker {
   GThread *thread;
 
   int files[N_FILES];
+  pid_t pid;
   char *agent_socket_path;
   guint32 vsock_cid;
 
@@ -38,11 +39,11 @@ open_resource (KpBroker *self, guint64 resource, int timeout_ms, GError **error)
   if (resource < N_FILES && self->files[resource] >= 0)
     return g_steal_fd (&self->files[resource]);
   if (resource == KP_RESOURCE_AGENT_SOCKET && self->agent_socket_path != NULL)
-    return kp_connect_unix (self->agent_socket_path, error);
+    return kp_connect_unix (self->pid, self->agent_socket_path, error);
   if (resource == KP_RESOURCE_AGENT_VSOCK && self->vsock_cid != 0)
     return kp_connect_vsock (self->vsock_cid, KP_AGENT_VSOCK_PORT, timeout_ms, error);
   if (resource == KP_RESOURCE_QEMU_GA_SOCKET && self->qemu_ga_socket_path != NULL)
-    return kp_connect_unix (self->qemu_ga_socket_path, error);
+    return kp_connect_unix (self->pid, self->qemu_ga_socket_path, error);
   refuse (error);
   return -1;
 }
@@ -128,6 +129,7 @@ kp_broker_new (const KpGuestConfig *config, KpLink *link, GError **error)
       !open_file ("--guestvmlinux", config->vmlinux_path, &files[KP_RESOURCE_VMLINUX], error))
     return NULL;
 
+  self->pid = config->pid != 0 ? config->pid : getpid ();
   self->agent_socket_path = g_strdup (config->agent_socket_path);
   self->vsock_cid = config->vsock_cid;
   if (config->symbols == KP_GUEST_SYMBOLS_QEMU_GA) {

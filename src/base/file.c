@@ -26,18 +26,25 @@ kp_file_load (const char *path, GError **error)
 }
 
 int
-kp_file_open_regular (const char *path, guint64 *inode)
+kp_file_reopen_regular (int path_fd, guint64 *inode)
 {
-  kp_autofd int path_fd = open (path, O_PATH | O_CLOEXEC);
-  g_autofree char *reopened = NULL;
+  g_autofree char *name = g_strdup_printf ("/proc/self/fd/%d", path_fd);
   struct stat file;
 
   if (path_fd < 0 || fstat (path_fd, &file) != 0 || !S_ISREG (file.st_mode))
     return -1;
   if (inode != NULL)
     *inode = file.st_ino;
-  reopened = g_strdup_printf ("/proc/self/fd/%d", path_fd);
-  return open (reopened, O_RDONLY | O_CLOEXEC);
+  /* Its owner could hold a lease on it, for which a plain open() waits. */
+  return open (name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+int
+kp_file_open_regular (const char *path, guint64 *inode)
+{
+  kp_autofd int path_fd = open (path, O_PATH | O_CLOEXEC);
+
+  return kp_file_reopen_regular (path_fd, inode);
 }
 
 typedef struct {

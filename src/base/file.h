@@ -23,6 +23,9 @@ void kp_file_release_pages (const void *start, gsize size);
  * @inode: (optional). Returns: a descriptor for reading, or -1 unless it is a regular file. */
 int kp_file_open_regular (const char *path, guint64 *inode);
 
+/* The same for an O_PATH descriptor, which may be -1. */
+int kp_file_reopen_regular (int path_fd, guint64 *inode);
+
 /* overlayfs may put a layer's number into an inode's upper bits. */
 static inline gboolean
 kp_inodes_match (guint64 one, guint64 other)

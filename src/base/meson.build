@@ -7,6 +7,7 @@ base_sources = files(
   'file.c',
   'io.c',
   'maps.c',
+  'process-root.c',
   'text.c',
 )
 core_sources += base_sources + files('compress.c', 'numbering.c')

@@ -73,7 +73,7 @@ test_links_from_args (void)
   rmdir (folder);
 
   g_assert_cmpstr (links.agent_socket_path, ==, address.sun_path);
-  g_assert_cmpstr (links.qemu_ga_socket_path, ==, "/none/1.qga");
+  g_assert_null (links.qemu_ga_socket_path); /* This process holds no such socket. */
   g_assert_cmpuint (links.vsock_cid, ==, 7);
   g_assert_true (links.is_encrypted);
 }
@@ -82,7 +82,6 @@ static void
 test_links_from_xml (void)
 {
   g_auto (KpGuestLinks) links = kp_guest_links_from_xml (
-      getpid (),
       "<domain><devices><vsock><cid auto='yes' address='3'/></vsock>"
       "<channel type='pty'><source path='/dev/pts/1'/><target name='org.qemu.guest_agent.0'/></channel>"
       "<channel type='unix'><source path='/none/a&amp;b'/><target name='org.kvmprof.agent.0'/></channel>"
