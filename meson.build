@@ -13,6 +13,7 @@ add_project_arguments(
   '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74',
   '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74',
   '-DKP_VERSION="@0@"'.format(meson.project_version()),
+  '-DKP_SANITIZED=@0@'.format(get_option('b_sanitize') == 'none' ? 0 : 1),
   cc.get_supported_arguments(
     '-Wformat=2',
     '-Wmissing-prototypes',

@@ -29,10 +29,5 @@ subdir('bpf')
 subdir('kernel')
 subdir('memory')
 
-kvm_lib = static_library(
-  'kvm',
-  kvm_sources,
-  c_args: '-DKP_SANITIZED=@0@'.format(get_option('b_sanitize') == 'none' ? 0 : 1),
-  dependencies: kvm_deps,
-)
+kvm_lib = static_library('kvm', kvm_sources, dependencies: kvm_deps)
 kvm_dep = declare_dependency(link_with: kvm_lib, dependencies: kvm_deps)
