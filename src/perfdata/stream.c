@@ -9,7 +9,9 @@
 #define UNPACKED_ROOM (1 << 18) /* Several of the largest records. */
 /* Blank stacks pack about a thousandfold. */
 #define MAX_PACKING_RATIO 16384
-#define MAX_RECORDS (30 * 1000 * 1000) /* A few packed bytes can stand for a great many. */
+#define MAX_RECORDS (30 * 1000 * 1000)
+/* A real record packs to several bytes at best; this many are let off one. */
+#define MAX_FREE_RECORDS 65536
 #define RELEASE_STEP ((gsize) 16 << 20)
 #define EVENT_UPDATE_NAME 2
 
@@ -162,6 +164,20 @@ take_record (Stream *self, guint32 type, KpCursor record, KpCursor *rest)
   }
 }
 
+static gboolean
+check_count (guint64 n_records, gsize size, GError **error)
+{
+  if (n_records > MAX_FREE_RECORDS + size)
+    return kp_fail (error, KP_ERROR_LIMIT,
+                    "it unpacks to more records than it has bytes, as no recording does; check "
+                    "where it came from");
+  return n_records <= MAX_RECORDS ||
+         kp_fail (
+             error, KP_ERROR_LIMIT,
+             "it passes the limit of %d million records; record for less time, or with a lower -F",
+             MAX_RECORDS / 1000000);
+}
+
 gboolean
 kp_perf_stream_read (KpCursor records, gboolean is_mapped, KpPerfHeader *header,
                      KpPerfRecordFunc take, gpointer data, KpPerfDamage *damage, GError **error)
@@ -179,11 +195,7 @@ kp_perf_stream_read (KpCursor records, gboolean is_mapped, KpPerfHeader *header,
       is_sound = take_attr (&self, record, error);
     else if (!take_record (&self, type, record, &rest))
       break;
-    if (self.n_records > MAX_RECORDS)
-      is_sound = kp_fail (
-          error, KP_ERROR_LIMIT,
-          "it passes the limit of %d million records; record for less time, or with a lower -F",
-          MAX_RECORDS / 1000000);
+    is_sound = is_sound && check_count (self.n_records, rest.offset, error);
     records = rest;
     if (is_mapped && records.offset >= n_released + 2 * RELEASE_STEP) {
       n_released += RELEASE_STEP;

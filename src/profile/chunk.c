@@ -86,10 +86,16 @@ kp_chunk_next (KpCursor *file, KpChunk *chunk, gsize *skipped_bytes)
   return FALSE;
 }
 
+guint64
+kp_chunk_get_size (const KpChunk *chunk)
+{
+  return ZSTD_getFrameContentSize (chunk->stored.data, chunk->stored.size);
+}
+
 GBytes *
 kp_chunk_unpack (const KpChunk *chunk, GError **error)
 {
-  const guint64 size = ZSTD_getFrameContentSize (chunk->stored.data, chunk->stored.size);
+  const guint64 size = kp_chunk_get_size (chunk);
   g_autofree guint8 *payload = NULL;
 
   /* zstd's error values are above the limit too. */

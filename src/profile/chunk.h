@@ -17,5 +17,8 @@ void kp_chunk_append (GByteArray *file, guint32 type, guint32 flags, const GByte
  * Returns: FALSE at the end of @file. */
 gboolean kp_chunk_next (KpCursor *file, KpChunk *chunk, gsize *skipped_bytes);
 
+/* Returns: the size that the payload claims to have. */
+guint64 kp_chunk_get_size (const KpChunk *chunk);
+
 /* Returns: (transfer full): the payload. */
 GBytes *kp_chunk_unpack (const KpChunk *chunk, GError **error);

@@ -9,6 +9,12 @@
 /* A run's ids are mapped to the profile's. Those that a damaged chunk defined map to LOST_ID. */
 #define LOST_ID G_MAXUINT32
 #define MAX_IDS_PER_RUN (1 << 24)
+#define MAX_LOST_IDS                                                                               \
+  (2 * MAX_IDS_PER_RUN) /* In a whole file; a few bytes can claim a great many. */
+
+/* Recordings shrink about fivefold, to several bytes an event. Small files are let off both. */
+#define MAX_PACKING_RATIO 100
+#define MAX_FREE_EVENTS (2 << 20)
 
 typedef struct {
   KpProfile *profile;
@@ -20,6 +26,8 @@ typedef struct {
   guint64 to_ns;
   guint64 last_event_ns;
   guint64 covered_ns;
+  guint64 n_lost_ids;
+  guint64 unpacked_size;
   gboolean saw_span;
   gboolean saw_end;
 } Reader;
@@ -104,13 +112,14 @@ check_thread (const Reader *self, const KpCursor *record, guint32 id, GError **e
 }
 
 static void
-resume_ids (GArray *ids, guint32 next_id)
+resume_ids (Reader *self, GArray *ids, guint32 next_id)
 {
-  const guint32 lost = LOST_ID;
+  const guint n_known = MIN (ids->len, next_id);
 
-  while (ids->len < next_id)
-    g_array_append_val (ids, lost);
+  self->n_lost_ids += next_id - n_known;
   g_array_set_size (ids, next_id);
+  if (next_id > n_known)
+    memset (&g_array_index (ids, guint32, n_known), 0xff, (next_id - n_known) * sizeof (guint32));
 }
 
 static gboolean
@@ -132,8 +141,10 @@ read_span (Reader *self, KpCursor *record, GError **error)
     g_array_set_size (self->frame_ids, 0);
     g_array_set_size (self->stack_ids, 1);
   }
-  resume_ids (self->frame_ids, next_frame);
-  resume_ids (self->stack_ids, next_stack);
+  resume_ids (self, self->frame_ids, next_frame);
+  resume_ids (self, self->stack_ids, next_stack);
+  if (self->n_lost_ids > MAX_LOST_IDS)
+    return kp_cursor_fail (record, error, "too many stacks are missing");
   self->run = run;
   self->saw_span = TRUE;
   self->last_event_ns = self->from_ns;
@@ -306,10 +317,11 @@ read_records (Reader *self, const KpChunk *chunk, GError **error)
   g_autoptr (GBytes) payload = kp_chunk_unpack (chunk, error);
   KpCursor records;
 
+  self->unpacked_size += MIN (kp_chunk_get_size (chunk), KP_CHUNK_MAX_SIZE);
   if (payload == NULL)
     return FALSE;
 
-  records = kp_cursor (g_bytes_get_data (payload, NULL), g_bytes_get_size (payload));
+  records = kp_cursor_for_bytes (payload);
   while (kp_cursor_remaining (&records) > 0) {
     guint64 type, size;
     KpCursor record;
@@ -358,6 +370,20 @@ kp_profile_has_magic (GBytes *file)
 }
 
 static gboolean
+check_limits (const Reader *self, const KpCursor *file, GError **error)
+{
+  if (self->unpacked_size > KP_CHUNK_MAX_SIZE + (guint64) MAX_PACKING_RATIO * file->size ||
+      kp_profile_get_events (self->profile)->len > MAX_FREE_EVENTS + file->size)
+    return kp_fail (
+        error, KP_ERROR_LIMIT,
+        "it unpacks to far more than any recording of its size; check where it came from");
+  return self->n_lost_ids <= MAX_LOST_IDS ||
+         kp_fail (error, KP_ERROR_LIMIT,
+                  "it lacks over %d stacks that it refers to; copy the original file again",
+                  MAX_LOST_IDS);
+}
+
+static gboolean
 read_file (Reader *self, GBytes *bytes, GError **error)
 {
   KpCursor file = kp_cursor (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
@@ -378,6 +404,8 @@ read_file (Reader *self, GBytes *bytes, GError **error)
     if (chunk.type == KP_CHUNK_RECORDS) {
       if (!read_records (self, &chunk, NULL))
         skipped_bytes += chunk.stored.size;
+      if (!check_limits (self, &file, error))
+        return FALSE;
     } else if (chunk.flags & KP_CHUNK_REQUIRED) {
       return kp_fail (
           error, KP_ERROR_UNSUPPORTED,

@@ -9,6 +9,7 @@
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
+#include "tests/unit/caps.h"
 #include "tests/unit/fake-agent.h"
 
 #define SHORT_MS 200
@@ -284,6 +285,7 @@ int
 main (int argc, char **argv)
 {
   g_test_init (&argc, &argv, NULL);
+  cap_resources (256, 60);
   (void) signal (SIGPIPE, SIG_IGN);
   g_test_add_func ("/agent/serves-a-large-file", test_serves_a_large_file);
   g_test_add_func ("/agent/client-dies-mid-request", test_client_dies_mid_request);

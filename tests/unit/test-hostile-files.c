@@ -1,0 +1,140 @@
+/* Small files that stand for a great deal. */
+#include <string.h>
+#include <zstd.h>
+
+#include "src/base/encode.h"
+#include "src/perfdata/import.h"
+#include "src/profile/chunk.h"
+#include "src/profile/format.h"
+#include "src/profile/reader.h"
+#include "src/symbols/kallsyms.h"
+#include "tests/unit/caps.h"
+#include "tests/unit/perf-file.h"
+
+#define MIB (1 << 20)
+#define N_COPIES 4096
+#define PERF_RECORD_COMPRESSED 81
+
+static void
+append_copies (GByteArray *out, const GByteArray *part, guint n_copies)
+{
+  for (guint i = 0; i < n_copies; i++)
+    g_byte_array_append (out, part->data, part->len);
+}
+
+static GByteArray *
+pack (const GByteArray *bytes)
+{
+  GByteArray *packed = g_byte_array_set_size (g_byte_array_new (), ZSTD_compressBound (bytes->len));
+
+  return g_byte_array_set_size (
+      packed, ZSTD_compress (packed->data, packed->len, bytes->data, bytes->len, 1));
+}
+
+static void
+add_record (GByteArray *records, guint type, const guint64 *fields, gsize n_fields)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  kp_encode_varints (body, fields, n_fields);
+  kp_encode_varint (records, type);
+  kp_encode_varint (records, body->len);
+  append_copies (records, body, 1);
+}
+
+static void
+assert_profile_is_refused (const GByteArray *records, const char *pattern)
+{
+  g_autoptr (GByteArray) chunk = g_byte_array_new ();
+  GByteArray *file = g_byte_array_new ();
+  g_autoptr (GBytes) bytes = NULL;
+  g_autoptr (GError) error = NULL;
+
+  g_byte_array_append (file, (const guint8 *) KP_FORMAT_MAGIC, strlen (KP_FORMAT_MAGIC));
+  kp_encode_u32 (file, KP_FORMAT_VERSION);
+  kp_chunk_append (chunk, KP_CHUNK_RECORDS, KP_CHUNK_REQUIRED, records);
+  append_copies (file, chunk, N_COPIES);
+  bytes = g_byte_array_free_to_bytes (file);
+  g_assert_null (kp_profile_read (bytes, &error));
+  g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
+  g_assert_true (g_pattern_match_simple (pattern, error->message));
+}
+
+static void
+test_profile_of_endless_events (void)
+{
+  g_autoptr (GByteArray) records = g_byte_array_new ();
+
+  add_record (records, KP_RECORD_SPAN, (const guint64[]){ 1, 0, 1, 0, 1 }, 5);
+  add_record (records, KP_RECORD_THREAD, (const guint64[]){ 1, 1, 0, 0 }, 4);
+  while (records->len < 8 * MIB)
+    add_record (records, KP_RECORD_EVENT, (const guint64[9]){ KP_EVENT_CPU, 1 }, 9);
+  assert_profile_is_refused (records, "it unpacks to far more than*");
+}
+
+static void
+test_profile_of_endless_padding (void)
+{
+  g_autoptr (GByteArray) records = g_byte_array_new_take (g_malloc0 (MIB), MIB);
+
+  assert_profile_is_refused (records, "it unpacks to far more than*");
+}
+
+static void
+test_profile_of_missing_stacks (void)
+{
+  g_autoptr (GByteArray) records = g_byte_array_new ();
+
+  for (guint run = 1; run < 1000; run++)
+    add_record (records, KP_RECORD_SPAN, (const guint64[]){ run, 0, 1, 15 << 20, 15 << 20 }, 5);
+  assert_profile_is_refused (records, "it lacks over * stacks*");
+}
+
+static void
+test_perf_data_of_endless_samples (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+  g_auto (PerfFile) sample = { g_byte_array_new () };
+  g_autoptr (GByteArray) samples = g_byte_array_new ();
+  g_autoptr (GByteArray) packed = NULL;
+  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
+  g_autoptr (GBytes) bytes = NULL;
+  g_autoptr (GError) error = NULL;
+
+  perf_file_add_sample (&sample, PERF_RECORD_MISC_USER, 7, (const guint64[]){ 0x401000 }, 1);
+  append_copies (samples, sample.bytes, 16384);
+  packed = pack (samples);
+  for (guint i = 0; i < N_COPIES; i++)
+    perf_file_add_record (&file, PERF_RECORD_COMPRESSED, 0, packed);
+  bytes = g_bytes_new (file.bytes->data, file.bytes->len);
+  g_assert_null (kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error));
+  g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
+}
+
+static void
+test_symbol_list_that_unpacks_to_gigabytes (void)
+{
+  g_autoptr (GByteArray) blanks = g_byte_array_new_take (g_malloc0 (MIB), MIB);
+  g_autoptr (GByteArray) packed = pack (blanks);
+  GByteArray *file = g_byte_array_new ();
+  g_autoptr (GBytes) bytes = NULL;
+  g_autoptr (GError) error = NULL;
+
+  append_copies (file, packed, N_COPIES);
+  bytes = g_byte_array_free_to_bytes (file);
+  g_assert_null (kp_kallsyms_parse (bytes, NULL, &error));
+  g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
+}
+
+int
+main (int argc, char **argv)
+{
+  g_test_init (&argc, &argv, NULL);
+  cap_resources (1024, 60);
+  g_test_add_func ("/hostile-files/endless-events", test_profile_of_endless_events);
+  g_test_add_func ("/hostile-files/endless-padding", test_profile_of_endless_padding);
+  g_test_add_func ("/hostile-files/missing-stacks", test_profile_of_missing_stacks);
+  g_test_add_func ("/hostile-files/endless-samples", test_perf_data_of_endless_samples);
+  g_test_add_func ("/hostile-files/huge-symbol-list", test_symbol_list_that_unpacks_to_gigabytes);
+  return g_test_run ();
+}
