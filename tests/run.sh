@@ -47,11 +47,21 @@ run_unit_tests() {
   unit_results "$log" && return "$status"
 }
 
+# The tests of limits again, where no sanitizer keeps memory from being capped.
+run_capped_tests() {
+  local log=$BUILD_DIR/meson-logs/testlog.json status=0
+  meson test -C "$BUILD_DIR" --no-rebuild agent confinement hostile-files hostile-kernel \
+    >/dev/null || status=$?
+  unit_results "$log" && return "$status"
+}
+
 run_everything() {
   local status=0
   step "build with warnings fatal" build_project "$BUILD_DIR" -Dwerror=true || return
   [[ $lint == no ]] || "$TOP/tests/lint.sh" || status=1
   run_unit_tests || status=1
+  run_capped_tests || status=1
+  "$TOP/tests/fuzz/run" || status=1
   "$TOP/tests/vm/run" "${vm_options[@]}" || status=1
   return "$status"
 }

@@ -105,7 +105,10 @@ scan (Search *search, guint64 from_gpa, gint64 step)
 
   for (guint i = 0; i < MAX_DISTANCE / SCAN_STEP && (gint64) gpa >= 0 && may_go_on (search); i++) {
     const char *at = bytes;
+    guint64 start_gpa, end_gpa;
 
+    if (step > 0 && !kp_memory_find_range (search->memory, gpa, &start_gpa, &end_gpa))
+      break;
     kp_memory_fetch (search->memory, gpa, bytes, size);
     while (may_go_on (search) &&
            (at = memmem (at, bytes + size - at, signature, sizeof signature)) != NULL) {

@@ -15,9 +15,21 @@ probe_from (const KpKallsyms *list, guint64 start)
   }
 }
 
-int
-LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
+void
+fuzz_write_seed (GByteArray *seed)
 {
+  static const char text[] = "ffffffff81000000 T _stext\nffffffff81000100 T vfs_read\n"
+                             "ffffffff81000200 T _etext\nffffffffc0000040 t f\t[blk]\n"
+                             "\fblk 16384 2 - Live 0xffffffffc0000000\n";
+
+  g_byte_array_append (seed, (const guint8 *) text, strlen (text));
+}
+
+void
+fuzz_one (KpCursor input)
+{
+  const guint8 *data = input.data;
+  const gsize size = input.size;
   const guint8 *split = memchr (data, '\f', size);
   g_autoptr (GBytes) symbols =
       g_bytes_new_static (data, split != NULL ? (gsize) (split - data) : size);
@@ -31,5 +43,4 @@ LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
     probe_from (list, kp_kallsyms_get_origin (list));
     probe_from (list, G_GUINT64_CONSTANT (0xffffffffc0000000));
   }
-  return 0;
 }

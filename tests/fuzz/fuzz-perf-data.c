@@ -1,30 +1,39 @@
 /* Whatever can be imported can be reported in every format. */
-#include "src/naming/resolve.h"
 #include "src/perfdata/import.h"
-#include "src/report/report.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/unit/perf-file.h"
 
-int
-LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
+void
+fuzz_write_seed (GByteArray *seed)
 {
-  static const KpReportFunc formats[] = { kp_report_text, kp_report_json,  kp_report_folded,
-                                          kp_report_html, kp_report_pprof, kp_report_firefox };
-  g_autoptr (GBytes) file = g_bytes_new_static (data, size);
+  static const guint64 chain[] = { PERF_CONTEXT_KERNEL, 0xffffffff81000317, PERF_CONTEXT_USER,
+                                   0x401010 };
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  perf_file_add_build_id (&file, PERF_RECORD_MISC_USER, "/none/program", "ab12");
+  perf_file_add_build_id (&file, PERF_RECORD_MISC_KERNEL, "[kernel.kallsyms]", "cd34");
+  perf_file_add_map (&file, PERF_RECORD_MISC_USER, 7, 0x401000, 0x1000, 0, "/none/program");
+  perf_file_add_map (&file, PERF_RECORD_MISC_KERNEL, PERF_FILE_KERNEL_PID, 0xffffffff81000000,
+                     0x400, 0xffffffff81000000, "[kernel.kallsyms]_text");
+  perf_file_add_sample (&file, PERF_RECORD_MISC_KERNEL, 7, chain, G_N_ELEMENTS (chain));
+  perf_file_add_sample (&file, PERF_RECORD_MISC_GUEST_KERNEL, 7, chain + 1, 1);
+  g_byte_array_append (seed, file.bytes->data, file.bytes->len);
+}
+
+void
+fuzz_one (KpCursor input)
+{
+  g_autoptr (GBytes) file = g_bytes_new_static (input.data, input.size);
   g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpProfile) profile =
-      kp_perf_data_has_magic (file)
-          ? kp_perf_data_import ((KpPerfData){ file }, NULL, sources, &error)
-          : NULL;
-  g_autoptr (KpSelection) all = NULL;
-  g_autoptr (GString) out = g_string_new (NULL);
+  g_autoptr (KpProfile) profile = NULL;
 
+  if (!kp_perf_data_has_magic (file))
+    return;
+  profile = kp_perf_data_import ((KpPerfData){ file }, NULL, sources, &error);
+  g_assert_true ((profile == NULL) == (error != NULL));
   if (profile == NULL)
-    return 0;
-  g_assert_no_error (error);
+    return;
   kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
-  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
-  if (all != NULL)
-    formats[size % G_N_ELEMENTS (formats)](all, KP_EVENT_CPU, out);
-  return 0;
+  fuzz_report (profile, input.size);
 }

@@ -1,9 +1,23 @@
-# Each name is a libFuzzer target, built from fuzz-NAME.c by tests/fuzz/run.
-foreach name : ['kallsyms', 'perf-data']
+# Each name is a libFuzzer target, built from fuzz-NAME.c and these by tests/fuzz/run.
+fuzz_targets = {
+  'agent-replies': ['../unit/fake-agent.c'],
+  'agent-requests': agent_server_sources,
+  'guest-ram': ['../unit/fake-kernel.c'],
+  'guest-unwinder': ['../unit/fake-kernel.c'],
+  'kallsyms': [],
+  'orc': [],
+  'perf-data': ['../unit/perf-file.c'],
+  'profile': [],
+  'reader-messages': [],
+  'user-unwinder': [],
+}
+
+foreach name, sources : fuzz_targets
   executable(
     'fuzz-' + name,
-    'fuzz-@0@.c'.format(name),
-    dependencies: host_dep,
+    ['fuzz-@0@.c'.format(name), 'fuzz.c', sources],
+    c_args: '-DSAMPLE_PROFILE="@0@/../unit/data/format-1.kvmprof"'.format(meson.current_source_dir()),
+    dependencies: kvm_dep,
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,
   )

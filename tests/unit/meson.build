@@ -15,7 +15,10 @@ endforeach
 # Likewise, with what each needs beyond its own file.
 kvm_tests = {
   'agent': ['fake-agent.c', agent_server_sources],
+  'confinement': [],
   'guest': ['fake-agent.c'],
+  'hostile-files': ['perf-file.c'],
+  'hostile-kernel': ['fake-kernel.c'],
 }
 
 foreach name, sources : kvm_tests
@@ -29,6 +32,7 @@ host_tests = {
   'perf-data': ['perf-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
+  'round-trip': ['profile-file.c'],
   'tail': ['profile-file.c'],
   'target': [],
   'user-unwinder': [],

@@ -1,0 +1,38 @@
+/* What a guest reader that has been taken over may send. Only a guest's frames get through. */
+#include "kvm/reader/messages.h"
+#include "tests/fuzz/fuzz.h"
+
+void
+fuzz_write_seed (GByteArray *seed)
+{
+  static const guint8 marker[26] = { KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL };
+
+  g_byte_array_append (seed, marker, sizeof marker);
+}
+
+static KpCursor *
+rewound (KpCursor *input)
+{
+  input->offset = 0;
+  return input;
+}
+
+void
+fuzz_one (KpCursor input)
+{
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  g_autoptr (GError) failure = NULL;
+  const char *key, *value;
+  KpGap gap;
+
+  if (kp_message_read_stack (rewound (&input), frames, NULL))
+    for (guint i = 0; i < frames->len; i++)
+      g_assert_true (kp_layer_is_guest (g_array_index (frames, KpFrame, i).layer));
+  if (kp_message_read_gap (rewound (&input), &gap, NULL))
+    g_assert_true (g_str_has_prefix (gap.id, "guest"));
+  if (kp_message_read_fact (rewound (&input), &key, &value, NULL))
+    g_assert_true (g_str_has_prefix (key, "guest"));
+  kp_message_read_failure (rewound (&input), &failure);
+  for (const char *c = failure->message; *c != '\0'; c++)
+    g_assert_false (g_ascii_iscntrl (*c));
+}
