@@ -114,10 +114,29 @@ get_sudo_id (const char *variable)
                                                                                         : G_MAXUINT;
 }
 
+/* Whoever owns the old file, has it open or has another link to it could read what follows. The
+ * descriptor keeps its number, since the recorder has it by now. */
+static gboolean
+replace_old_file (KpOutput *self)
+{
+  kp_autofd int fd = -1;
+  struct stat old;
+
+  if (unlink (self->path) == 0) {
+    fd = open (self->path, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
+    self->is_unused = fd >= 0;
+    return fd >= 0 && dup3 (fd, self->fd, O_CLOEXEC) >= 0;
+  }
+  /* It is a mount point, or its folder is read-only. */
+  return fstat (self->fd, &old) == 0 &&
+         (old.st_uid == geteuid () || old.st_uid == get_sudo_id ("SUDO_UID")) &&
+         ftruncate (self->fd, 0) == 0;
+}
+
 gboolean
 kp_output_begin (KpOutput *self, GError **error)
 {
-  if (ftruncate (self->fd, 0) != 0)
+  if (!self->is_unused && !replace_old_file (self))
     return fail_to_open (self->path, error);
 
   /* Some filesystems have no modes or owners, and the result is still wanted there. */

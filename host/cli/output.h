@@ -21,7 +21,7 @@ const char *kp_output_get_path (const KpOutput *self);
 /* Returns: (transfer none): open for reading too. */
 int kp_output_get_fd (const KpOutput *self);
 
-/* Empties the file. */
+/* Puts a new file in the place of an old one. */
 gboolean kp_output_begin (KpOutput *self, GError **error);
 
 GBytes *kp_output_read_back (const KpOutput *self, GError **error);

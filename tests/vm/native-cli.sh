@@ -68,6 +68,35 @@ test_outputs_lose_nothing() {
   assert_equal "$(<kept)" precious
 }
 
+test_outputs_are_the_callers_alone() {
+  ((EUID == 0)) || skip 'needs root'
+  echo precious >kept
+  ln -s kept linked.html
+  SUDO_UID=1234 SUDO_GID=56 kvmprof --duration 0.2 -o linked -- "${SPIN[@]}" 2>messages
+  assert_contains "$(<messages)" 'No page is saved'
+
+  # Another user has got in first, and keeps a way to each file.
+  install -m 666 -o 99 /dev/null profile
+  install -m 666 -o 99 /dev/null profile.html
+  ln profile spy
+  ln profile.html spy.html
+  SUDO_UID=1234 SUDO_GID=56 kvmprof --duration 0.2 -o profile -- "${SPIN[@]}"
+  SUDO_UID=1234 SUDO_GID=56 kvmprof report profile --format pprof -o export
+  assert_equal "$(stat -c %a:%u:%g linked profile profile.html export | sort -u)" 600:1234:56
+  assert_equal "$(cat kept spy spy.html)" precious
+}
+
+test_secrets_on_the_command_line_stay_out() {
+  truncate --size 1M disk.img
+  assert_status 0 kvmprof record --duration 1 -o profile -- \
+    qemu-system-x86_64 -nodefaults -display none -m 32 -S -object secret,id=key,data=sesame \
+    -drive 'if=none,file=json:{"driver":"raw",,"node-name":"sesame",,"file":{"driver":"null-co"}}' \
+    -drive file=disk.img,format=raw,if=none,id=disk -device virtio-blk,drive=disk,serial=sesame
+  "$SUBJECTS/unpack-profile" profile | strings >records
+  assert_contains "$(<records)" disk.img
+  assert_lacks "$(<records)" sesame
+}
+
 test_default_names_never_collide() {
   kvmprof --duration 0.2 -- "${SPIN[@]}" &
   kvmprof --duration 0.2 -- "${SPIN[@]}"
