@@ -59,8 +59,8 @@ kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
   if (function == NULL)
     return FALSE;
   kp_finding_describe (
-      finding, cost_ns,
-      "The host is not the cause: the guest itself kept %.1f vCPUs busy, most of all %s%s%s.",
+      finding, cost_ns, "%s guest itself kept %.1f vCPUs busy, most of all %s%s%s.",
+      vm->findings->list->len == 0 ? "The host is not the cause: the" : "The",
       (double) work_ns / (double) vm->duration_ns, process != NULL ? process->frame->name : "",
       process != NULL ? ", in " : "in ",
       function->frame->layer == KP_LAYER_GUEST_USER ? "user mode" : function->name);
