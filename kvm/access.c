@@ -3,6 +3,7 @@
 #include "kvm/memory/server.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
+#include "src/base/privileges.h"
 
 /* It takes about a tenth of a second; this allows for a host that is itself emulated. */
 #define KERNEL_PATIENCE_US (30 * G_TIME_SPAN_SECOND)
@@ -117,11 +118,13 @@ report_failure (const KpAccess *self, const KpGuestCallbacks *callbacks, gpointe
 {
   g_autofree char *summary =
       g_strconcat ("Guest samples are flat, with no callers: ", self->failure->message, NULL);
-  const char *remedy =
-      self->failure->code == KP_ERROR_PERMISSION
-          ? "Run kvmprof as root, on a host that is not in lockdown=confidentiality."
-          : "Use a host kernel from 5.17 on, with CONFIG_DEBUG_INFO_BTF_MODULES.";
+  const char *remedy = "Use a host kernel from 5.17 on, with CONFIG_DEBUG_INFO_BTF_MODULES.";
 
+  if (self->failure->code == KP_ERROR_PERMISSION)
+    remedy =
+        geteuid () != 0
+            ? KP_UNLOCK_BPF
+            : "Run kvmprof with all of root's capabilities, on a host that is not in lockdown=confidentiality.";
   callbacks->gap (data, &(KpGap){ "guest-stacks", summary, remedy });
 }
 

@@ -46,6 +46,7 @@ struct _KpGuest {
   guint n_notices;
   gboolean knows_source;
 
+  gboolean is_ready;
   gboolean is_loading;
   gboolean is_finishing;
   gint64 last_look_us;
@@ -266,6 +267,9 @@ take_message (KpGuest *self, KpMessage *message, GError **error)
   case KP_MESSAGE_LOADING:
     self->is_loading = TRUE;
     return TRUE;
+  case KP_MESSAGE_READY:
+    self->is_ready = TRUE;
+    return TRUE;
   case KP_MESSAGE_FAILED:
     return kp_message_read_failure (&message->body, error);
   case KP_MESSAGE_FINISHED:
@@ -337,6 +341,15 @@ dispatch (KpGuest *self, gint64 deadline_us)
                 "Record again; if it recurs, report it with the guest kernel's version.");
     g_clear_error (&self->trouble);
   }
+}
+
+void
+kp_guest_await_symbols (KpGuest *self)
+{
+  const gint64 deadline_us = kp_deadline_after (KP_SOURCE_SILENCE_MS);
+
+  while (self->reader != 0 && !self->is_ready && g_get_monotonic_time () < deadline_us)
+    dispatch (self, deadline_us);
 }
 
 void

@@ -1,7 +1,7 @@
 /* The host's view into one guest: raw samples in, named frames out.
  *
  * Everything that a guest controls is interpreted by a child process, the guest reader, so answers
- * come later. No call here waits for the guest, and no trouble in the guest is an error: it is
+ * come later. No sample waits for the guest, and no trouble in the guest is an error: it is
  * reported as a gap, and samples still come back with as much as is known.
  *
  * Use a KpGuest from one thread at a time; the thread that made it must outlive it. The program's
@@ -47,7 +47,7 @@ typedef struct {
   const char *modules_path;
   const char *vmlinux_path;
 
-  const char *agent_socket_path;
+  const char *agent_socket_path; /* As QEMU names it. */
   guint32 vsock_cid;
 
   /* libvirt keeps qemu-guest-agent's socket to itself, so there the command is used instead. */
@@ -56,7 +56,7 @@ typedef struct {
   gpointer qemu_ga_data;
 } KpGuestConfig;
 
-/* Called only from kp_guest_dispatch() and kp_guest_finish(). Arguments are borrowed. */
+/* Called only from the last three functions below. Arguments are borrowed. */
 typedef struct {
   /* Once for each sample, in the order of submission. @frames run from the root: [guest], the
    * process, the guest's frames and, if the host was handling an exit, [exit: REASON].
@@ -93,6 +93,10 @@ KpProbe *kp_guest_get_probe (const KpGuest *self);
 gboolean kp_guest_set_snapshot_output (KpGuest *self, int cpu, int event_fd, GError **error);
 
 void kp_guest_submit (KpGuest *self, const KpGuestSample *sample, gpointer token);
+
+/* Waits a bounded time for the first symbols. Samples that come before those would have to wait,
+ * unsaved, and would show the agent at work. */
+void kp_guest_await_symbols (KpGuest *self);
 
 /* Hands over whatever is ready. */
 void kp_guest_dispatch (KpGuest *self);

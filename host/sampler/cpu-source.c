@@ -1,6 +1,12 @@
 /* CPU time: a stack at every tick of the clock. */
 #include "host/sampler/source.h"
+#include "host/target/kernel-file.h"
 #include "src/base/time.h"
+
+typedef struct {
+  KpSession *session;
+  char *online_cpus; /* NULL once they have changed. */
+} Clock;
 
 typedef struct {
   KpSession *session;
@@ -45,6 +51,12 @@ connect_snapshots (gpointer guest, int cpu, int event_fd, GError **error)
   return kp_guest_set_snapshot_output (guest, cpu, event_fd, error);
 }
 
+static char *
+list_online_cpus (void)
+{
+  return kp_kernel_file_read ("/sys/devices/system/cpu", "online");
+}
+
 static gpointer
 open_source (KpSession *session)
 {
@@ -58,7 +70,31 @@ open_source (KpSession *session)
     program_fd = -1;
   }
   kp_sampler_add_clock (session->sampler, program_fd, take_tick, session);
-  return session;
+  return g_memdup2 (&(Clock){ session, list_online_cpus () }, sizeof (Clock));
 }
 
-const KpSource kp_cpu_source = { .open = open_source };
+/* The kernel drops a CPU's events when it goes offline, and doesn't bring them back with it. */
+static void
+watch_cpus (gpointer data, guint64 now_ns)
+{
+  Clock *self = data;
+  g_autofree char *online_cpus = list_online_cpus ();
+
+  if (self->online_cpus == NULL || g_strcmp0 (online_cpus, self->online_cpus) == 0)
+    return;
+  g_clear_pointer (&self->online_cpus, g_free);
+  kp_writer_set_gap (
+      self->session->writer,
+      &(KpGap){ "host-cpus",
+                "A host CPU went offline or came online; one that came online was not sampled",
+                "Record again." });
+}
+
+static void
+close_source (gpointer data)
+{
+  g_free (((Clock *) data)->online_cpus);
+  g_free (data);
+}
+
+const KpSource kp_cpu_source = { .open = open_source, .tick = watch_cpus, .close = close_source };

@@ -179,7 +179,12 @@ finish (gpointer data)
   Disks *self = data;
 
   if (self->qemu != NULL) {
-    kp_qemu_disks_await (self->qemu);
+    if (!kp_qemu_disks_await (self->qemu) && !kp_vm_has_exited (self->session->vm))
+      kp_writer_set_gap (
+          self->session->writer,
+          &(KpGap){ "libvirt",
+                    "QEMU's counts of disk requests end early: libvirt stopped giving them",
+                    "Check that libvirtd runs, and record again." });
     kp_qemu_disks_write (self->qemu, self->session->writer);
   }
   if (self->hooks != NULL)

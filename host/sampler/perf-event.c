@@ -39,6 +39,18 @@ kp_perf_event_open (struct perf_event_attr *attr, pid_t pid, gboolean is_cgroup,
   return (int) fd;
 }
 
+static const char *
+advise_on_permission (void)
+{
+  if (geteuid () == 0)
+    return "in a container, kvmprof needs CAP_SYS_ADMIN";
+  /* Levels above 2 are Debian's and Ubuntu's own. */
+  if (kp_perf_read_setting ("paranoid", 2) > 2)
+    return "for a QEMU of your own set 'sysctl kernel.perf_event_paranoid=2', or else run kvmprof "
+           "with sudo";
+  return "run kvmprof with sudo";
+}
+
 gboolean
 kp_perf_event_fail (GError **error)
 {
@@ -47,9 +59,7 @@ kp_perf_event_fail (GError **error)
   case EPERM:
     return kp_fail (error, KP_ERROR_PERMISSION,
                     "No permission to sample the VM (kernel.perf_event_paranoid is %d); %s",
-                    (int) kp_perf_read_setting ("paranoid", 2),
-                    geteuid () == 0 ? "in a container, kvmprof needs CAP_SYS_ADMIN"
-                                    : "run kvmprof with sudo");
+                    (int) kp_perf_read_setting ("paranoid", 2), advise_on_permission ());
   case ENOSYS:
     return kp_fail (error, KP_ERROR_UNSUPPORTED,
                     "This kernel has no perf events; boot one with CONFIG_PERF_EVENTS");

@@ -6,6 +6,7 @@ typedef struct {
   char *name;
   gboolean has_baseline;
   gboolean has_news;
+  gboolean is_behind;
   KpDiskCounters read[KP_N_DISK_OPS];
   KpDiskCounters written[KP_N_DISK_OPS];
 } Disk;
@@ -35,6 +36,18 @@ clear (gpointer data)
   kp_domain_free (self->domain);
 }
 
+static gboolean
+reconnect (KpQemuDisks *self)
+{
+  KpDomain *again = kp_domain_reconnect (self->domain);
+
+  if (again == NULL)
+    return FALSE;
+  kp_domain_free (self->domain);
+  self->domain = again;
+  return TRUE;
+}
+
 /* Called with the lock held. */
 static void
 read_disk (KpQemuDisks *self, Disk *disk)
@@ -43,8 +56,10 @@ read_disk (KpQemuDisks *self, Disk *disk)
   gboolean was_read;
 
   g_mutex_unlock (&self->lock);
-  was_read = kp_domain_read_disk (self->domain, disk->name, counters);
+  was_read = kp_domain_read_disk (self->domain, disk->name, counters) ||
+             (reconnect (self) && kp_domain_read_disk (self->domain, disk->name, counters));
   g_mutex_lock (&self->lock);
+  disk->is_behind = disk->has_baseline && !was_read;
   if (!was_read)
     return;
   memcpy (disk->read, counters, sizeof counters);
@@ -114,16 +129,20 @@ kp_qemu_disks_ask (KpQemuDisks *self)
   g_mutex_unlock (&self->lock);
 }
 
-void
+gboolean
 kp_qemu_disks_await (KpQemuDisks *self)
 {
   const gint64 deadline_us = g_get_monotonic_time () + PATIENCE_US;
+  gboolean is_reachable = TRUE;
 
   g_mutex_lock (&self->lock);
   while (self->n_answered != self->n_asked)
     if (!g_cond_wait_until (&self->changed, &self->lock, deadline_us))
       break;
+  for (guint i = 0; i < self->n_disks; i++)
+    is_reachable &= !self->disks[i].is_behind;
   g_mutex_unlock (&self->lock);
+  return is_reachable;
 }
 
 static void

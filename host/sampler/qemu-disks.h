@@ -13,8 +13,8 @@ void kp_qemu_disks_free (KpQemuDisks *self);
 /* Has the counters read again, and returns at once. The first reading is the baseline. */
 void kp_qemu_disks_ask (KpQemuDisks *self);
 
-/* Waits a little for the last answer. */
-void kp_qemu_disks_await (KpQemuDisks *self);
+/* Waits a little for the last answer. Returns: FALSE if libvirt has stopped giving counts. */
+gboolean kp_qemu_disks_await (KpQemuDisks *self);
 
 /* Adds what the answers so far have gained. */
 void kp_qemu_disks_write (KpQemuDisks *self, KpWriter *writer);

@@ -5,6 +5,7 @@
 #include "host/sampler/host-kernel.h"
 #include "host/sampler/role-probe.h"
 #include "host/sampler/source.h"
+#include "src/base/privileges.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
@@ -42,7 +43,7 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
 
   if (!kp_sampler_sees_kernel (session->sampler)) {
     add_gap (self, "permission", "Only QEMU's own code was sampled, not the kernel or the guest",
-             "Run kvmprof with sudo.");
+             KP_UNLOCK_HOST_KERNEL);
     return TRUE;
   }
   if (!kp_vm_is_qemu (session->vm) && !session->uses_kvm) {
@@ -150,6 +151,8 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     self->states[i] = sources[i]->open (session);
   note_pause (self);
+  if (session->guest != NULL && !kp_vm_was_launched (vm))
+    kp_guest_await_symbols (session->guest);
   return g_steal_pointer (&self);
 }
 
@@ -181,7 +184,7 @@ name_the_kernel (KpRecorder *self)
   if (g_error_matches (error, KP_ERROR, KP_ERROR_PERMISSION))
     add_gap (self, "host-symbols", "The host's kernel hides its addresses, so it has no names",
              geteuid () == 0 ? "Run 'sysctl kernel.kptr_restrict=1' on the host."
-                             : "Run kvmprof with sudo.");
+                             : KP_UNLOCK_HOST_KERNEL);
   else
     add_gap (self, "host-symbols", error->message, "Give the host's symbols with --kallsyms.");
 }

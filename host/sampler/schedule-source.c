@@ -10,6 +10,7 @@
 #include "host/sampler/exits.h"
 #include "host/sampler/source.h"
 #include "host/sampler/waits.h"
+#include "src/base/privileges.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
@@ -103,7 +104,7 @@ advise_on_bpf (int error_number)
   if (is_in_pid_namespace ())
     return "Run kvmprof in the host's pid namespace.";
   if (error_number == EPERM)
-    return geteuid () != 0 ? "Run kvmprof with sudo."
+    return geteuid () != 0 ? KP_UNLOCK_BPF
                            : "BPF is forbidden: check the kernel's lockdown mode, and CAP_BPF.";
   return "They need Linux 5.15 or later, with BPF and CONFIG_DEBUG_INFO_BTF.";
 }

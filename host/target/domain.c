@@ -137,6 +137,19 @@ kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **e
   return g_steal_pointer (&self);
 }
 
+KpDomain *
+kp_domain_reconnect (const KpDomain *self)
+{
+  g_autoptr (KpDomain) again = virConnectIsAlive (self->connection) != 1
+                                   ? kp_domain_open (self->uri, self->uuid, FALSE, NULL)
+                                   : NULL;
+
+  /* With another id, it has been started anew. */
+  return again != NULL && kp_domain_get_id (again) == kp_domain_get_id (self)
+             ? g_steal_pointer (&again)
+             : NULL;
+}
+
 static void
 clear_domain (gpointer data)
 {

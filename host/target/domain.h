@@ -14,6 +14,9 @@ KpDomain *kp_domain_ref (KpDomain *self);
 void kp_domain_free (KpDomain *self); /* Drops one reference. */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDomain, kp_domain_free)
 
+/* Returns: (transfer full) (nullable): the same running domain, if libvirt was restarted. */
+KpDomain *kp_domain_reconnect (const KpDomain *self);
+
 const char *kp_domain_get_name (const KpDomain *self);
 const char *kp_domain_get_uuid (const KpDomain *self);
 guint kp_domain_get_id (const KpDomain *self);

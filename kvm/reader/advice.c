@@ -101,6 +101,15 @@ kp_advise_late_symbols (KpLink *link, guint64 n_samples)
 }
 
 void
+kp_advise_unanswered (KpLink *link, guint64 n_samples)
+{
+  kp_advise (link, "guest-agent", "Check that kvmprof-agent still runs in the guest.",
+             "%" G_GUINT64_FORMAT " samples of guest programs have no names: kvmprof-agent was "
+             "slow, gone, or busy with another recording",
+             n_samples);
+}
+
+void
 kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unnamed,
                     guint64 n_samples)
 {

@@ -17,6 +17,9 @@ void kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const
 /* The first @n_samples of the guest kernel came before its symbols did. */
 void kp_advise_late_symbols (KpLink *link, guint64 n_samples);
 
+/* The agent did not say where @n_samples of guest programs were. */
+void kp_advise_unanswered (KpLink *link, guint64 n_samples);
+
 /* The symbols were to come from memory alone, and didn't. */
 void kp_advise_no_memory (KpLink *link);
 

@@ -22,6 +22,7 @@ typedef enum {
 
   /* From the reader, on the sample link. */
   KP_MESSAGE_STARTED,
+  KP_MESSAGE_READY, /* Its first look for symbols is over. */
   KP_MESSAGE_STACK,
   KP_MESSAGE_FINISHED,
   KP_MESSAGE_GAP,

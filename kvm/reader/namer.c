@@ -240,6 +240,8 @@ kp_namer_finish (KpNamer *self, gboolean were_names_wanted)
     return;
   }
 
+  if (self->programs != NULL && kp_programs_count_unanswered (self->programs) > 0)
+    kp_advise_unanswered (self->samples, kp_programs_count_unanswered (self->programs));
   if (self->n_early_samples > 0 && self->config->symbols != KP_GUEST_SYMBOLS_NONE)
     kp_advise_late_symbols (self->samples, self->n_early_samples);
   if (self->n_samples >= MIN_SAMPLES_TO_JUDGE &&

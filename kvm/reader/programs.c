@@ -41,6 +41,7 @@ struct _KpPrograms {
   gint64 next_try_us;
   gint64 rest_us;
   gint64 expiry_us;
+  guint64 n_unanswered;
 };
 
 static int
@@ -199,9 +200,16 @@ kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint64 gva)
   place = find_place (self, &wanted);
   if (place == NULL)
     place = learn_place (self, wanted);
+  self->n_unanswered += place == NULL;
   if (place == NULL || place->frame.mapping.path == NULL)
     return wanted.frame;
   frame = place->frame;
   frame.offset = frame.function_offset + (gva - place->start_gva);
   return frame;
+}
+
+guint64
+kp_programs_count_unanswered (const KpPrograms *self)
+{
+  return self->n_unanswered;
 }

@@ -17,3 +17,6 @@ KpFrame kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint6
 
 /* Frees the channel, which takes one client at a time, unless it was used just now. */
 void kp_programs_rest (KpPrograms *self);
+
+/* Returns: how many addresses went without a name for want of an answer. */
+guint64 kp_programs_count_unanswered (const KpPrograms *self);

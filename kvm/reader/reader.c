@@ -68,6 +68,7 @@ run (KpLink *samples, KpLink *broker, GError **error)
   kp_link_queue (samples, KP_MESSAGE_STARTED, NULL);
 
   kp_namer_update (namer);
+  kp_link_queue (samples, KP_MESSAGE_READY, NULL);
   stacker = kp_stacker_new (&config, samples, tracker, namer);
   return answer_samples (samples, stacker, error);
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Finding a real KVM guest, and recording its host side.
 
-slow_tests=(test_hidden_host_addresses test_session_domain test_vhost_and_io_uring_threads)
+slow_tests=(test_hidden_host_addresses test_vhost_and_io_uring_threads)
 
 # record OPTION...: a short look at the host's side alone.
 record() {
@@ -59,7 +59,7 @@ test_errors_name_the_next_step() {
   host virsh -q undefine off
 
   assert_status 1 host as-user kvmprof --domain vm1 -c qemu:///system -o /tmp/denied
-  assert_matches "$stderr" '^kvmprof: No permission .*; run kvmprof with sudo$'
+  assert_matches "$stderr" '^kvmprof: No permission .* run kvmprof with sudo$'
   assert_status 1 host test -e /tmp/denied
 }
 
@@ -98,31 +98,6 @@ test_launch_on_kvm_without_libvirt() {
     any(.threads[]; .role == "vcpu" and .samples > 0) and
     .stacks.host.complete >= 0.95 * .stacks.host.total'
   assert_at_least "$(weight cpu.folded ';clone3;start_thread;.*;kvm_cpu_exec;')" 1
-}
-
-test_destroyed_vm_keeps_the_profile() {
-  use_guest
-  spoil_guest
-  write_to_disk
-  host kvmprof record --domain vm1 --guest-stacks off --guest-symbols none -o profile >summary &
-  assert_eventually 120 test -s profile
-  host virsh -q destroy vm1
-  wait $!
-  assert_contains "$(<summary)" 'The VM stopped'
-  read_profile
-  assert_json report.json '.samples > 0 and all(.gaps[]; .id != "file-unfinished")'
-}
-
-test_session_domain() {
-  use_guest --session
-  write_to_disk
-  host 'echo 2 >/proc/sys/kernel/perf_event_paranoid'
-  assert_status 0 host as-user kvmprof --domain vm1 -c qemu:///session --duration 5 -F 499 \
-    -o /tmp/session.kvmprof
-  host 'mv /tmp/session.kvmprof profile'
-  read_profile
-  assert_json report.json '.samples > 0 and .samples == .layers["host-user"] and
-    any(.gaps[]; .id == "permission" and (.remedy | contains("sudo")))'
 }
 
 test_vhost_and_io_uring_threads() {

@@ -47,7 +47,7 @@ domain_xml() {
 <domain type='kvm'>
   <name>$name</name>
   <memory unit='MiB'>${guest[memory]}</memory>
-  <vcpu>${guest[vcpus]}</vcpu>
+  <vcpu current='${guest[vcpus]}'>${guest[max-vcpus]:-${guest[vcpus]}}</vcpu>
   $iothreads
   <os>
     <type arch='x86_64' machine='${guest[machine]}'>hvm</type>

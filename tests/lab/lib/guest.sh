@@ -8,7 +8,7 @@ export GUEST_LINES=4 GUEST_BOOT_SECONDS=180
 parse_guest_options() {
   declare -gA guest=([kernel]=6.1 [vcpus]=1 [memory]=256 [cpu]='' [append]='' [machine]=pc
     ['disk-format']=raw ['disk-size']=256M ['disk-driver']="cache='writeback' io='threads'"
-    ['disk-xml']='' ['device-xml']='' ['cpu-xml']='' ['domain-xml']='')
+    ['disk-xml']='' ['device-xml']='' ['cpu-xml']='' ['domain-xml']='' ['max-vcpus']='')
   guest_modules=(virtio_pci virtio_console virtio_blk)
   guest_programs=()
   while (($# > 0)); do

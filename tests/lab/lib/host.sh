@@ -40,9 +40,13 @@ push_kvmprof() {
   [[ ! -e $BUILD_DIR/host/kvmprof ]] || push_files "$BUILD_DIR/host/kvmprof"
 }
 
+unpack_apparmor() {
+  unpack_packages bookworm apparmor libvirt-daemon-system
+}
+
 # host_up OPTION...: starts a host, unless one with these options is running and answers.
 host_up() {
-  local options=$* vendor=amd series=6.1 cpus=2 memory=4096 append='' kernel
+  local options=$* vendor=amd series=6.1 cpus=2 memory=4096 append='' cgroups=2 apparmor='' kernel
   while (($# > 0)); do
     case $1 in
       --vendor) vendor=${2:?} ;;
@@ -50,6 +54,8 @@ host_up() {
       --cpus) cpus=${2:?} ;;
       --memory) memory=${2:?} ;;
       --append) append=${2:?} ;;
+      --cgroups) cgroups=${2:?} ;;
+      --security) [[ ${2:?} == none ]] || apparmor=$(cached apparmor unpack_apparmor) ;;
       *) die "no option '$1'; see: lab help" ;;
     esac
     shift 2
@@ -65,7 +71,7 @@ host_up() {
   host_down
   mkdir -p "$LAB_DIR"/{domains,host}
   "boot_${vendor}_host" "$kernel" "$cpus" "$memory" \
-    "$QUICK_BOOT mitigations=off $append"
+    "$QUICK_BOOT mitigations=off LAB_CGROUPS=$cgroups ${apparmor:+LAB_APPARMOR=$apparmor} $append"
   if ! host_answers 120; then
     tail -n 30 "$LAB_DIR/host/console.log" >&2
     end_process "$LAB_DIR/host/pid"

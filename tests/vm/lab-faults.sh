@@ -1,0 +1,230 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Things that go wrong during a recording. None may lose what was recorded, harm the VM or leave
+# anything behind.
+
+time_limit=600
+slow_tests=(test_guest_reboots)
+
+readonly READING='\[process: zero\];entry_SYSCALL_64.*;read_zero_\[g\]'
+
+list_leftovers() {
+  host 'bpftool prog | grep -c "^[0-9]"; bpftool map | grep -c "name kp_"; pgrep -l kvmprof
+    ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c perf_event
+    find /tmp /var/tmp /dev/shm /sys/fs/bpf ! -name background.log; true'
+}
+
+is_as_before() {
+  list_leftovers | diff before -
+}
+
+use_busy_guest() {
+  use_guest --agent --max-vcpus 2 --program "$SUBJECTS/known-chain"
+  load_kernel zero
+  list_leftovers >before
+}
+
+# The kernel frees BPF objects a moment after their last descriptor.
+assert_nothing_is_left() {
+  assert_eventually 60 is_as_before
+  assert_equal "$(find . -name '.?*')" ''
+}
+
+assert_all_is_well() {
+  assert_nothing_is_left
+  assert_equal "$(host virsh -q domstate vm1)" running
+  assert_equal "$(guest 'dmesg | grep -cE "BUG|Oops|general protection"; echo alive' | xargs)" '0 alive'
+  assert_status 1 is_tainted
+}
+
+start_whole_recording() {
+  start_recording "$@"
+  assert_eventually 120 has_stack "$READING"
+}
+
+# assert_stack_follows NAME: the recording takes in a process that starts only now.
+assert_stack_follows() {
+  guest --background kernel-load zero "$1" >/dev/null
+  assert_eventually 120 has_stack "\[process: $1\];entry_SYSCALL_64.*;read_zero_\[g\]"
+}
+
+assert_gaps() {
+  assert_equal "$(jq -r '[.gaps[].id] | sort | join(" ")' report.json)" "$*" "the gaps"
+}
+
+# It dies just before a chunk is due, which is the worst moment.
+kill_late_in_a_second() {
+  host 'mkfifo messages; kvmprof record --domain vm1 -o profile 2>messages &
+    read -r _ <messages; sleep 6.9; kill -KILL $!; rm messages'
+  kvmprof report profile --role vcpu --time 4.9, --format folded | grep -E "$READING" >/dev/null
+}
+
+# A stall of the emulator can only add to the loss, so one good try in three is proof.
+test_kvmprof_is_killed() {
+  use_busy_guest
+  kill_late_in_a_second || kill_late_in_a_second || kill_late_in_a_second
+  read_profile
+  assert_gaps file-unfinished
+  assert_all_is_well
+}
+
+test_disk_fills_up() {
+  local status=0
+  use_busy_guest
+  undo_on_host 'umount /run/small'
+  host 'mkdir -p /run/small && mount -t tmpfs -o size=1m small /run/small'
+  host 'kvmprof record --domain vm1 -o /run/small/profile &
+    until [ -s /run/small/profile ]; do sleep 0.2; done
+    sleep 4; cat /dev/zero >/run/small/filler; wait $!' 2>messages || status=$?
+  assert_equal "$status" 1
+  assert_contains "$(<messages)" "Can't write the profile: No space left on device; it keeps"
+  host cp /run/small/profile .
+  read_profile
+  assert_gaps file-unfinished
+  assert_stack "$READING"
+  assert_all_is_well
+}
+
+test_vm_is_paused_and_resumed() {
+  use_busy_guest
+  start_whole_recording
+  undo_on_host 'virsh -q resume vm1 2>/dev/null; true'
+  host 'virsh -q suspend vm1; sleep 3; virsh -q resume vm1'
+  assert_stack_follows resumed
+  finish_recording
+  assert_gaps
+  assert_all_is_well
+}
+
+# The rates of two recordings are compared, since the emulator drops ticks for both alike.
+test_buffers_overflow() {
+  use_busy_guest
+  host 'kvmprof record --domain vm1 -F 199 --guest-symbols memory -o profile >summary & stopped=$!
+    kvmprof record --domain vm1 -F 199 --guest-symbols memory -o witness >/dev/null & witness=$!
+    until [ -s profile ] && [ -s witness ]; do sleep 0.2; done
+    sleep 3; kill -STOP $stopped; sleep 10; kill -CONT $stopped; sleep 3
+    kill -TERM $stopped $witness; wait $stopped && wait $witness'
+  assert_matches "$(<summary)" '^Lost samples: .*[0-9] cpu'
+  read_profile
+  kvmprof report witness --format json >witness.json
+  assert_json report.json '.lost.cpu > .samples / 2'
+  assert_near "$(jq '(.samples + .lost.cpu) / .duration_ns' report.json)" \
+    "$(jq '(.samples + .lost.cpu) / .duration_ns' witness.json)" 10 'the ticks, kept or lost'
+  assert_json witness.json '.lost.cpu < .samples / 10'
+  assert_all_is_well
+}
+
+test_two_recordings_and_perf() {
+  local name
+  use_busy_guest
+  host "kvmprof record --domain vm1 --duration 10 -o one >/dev/null & one=\$!
+    kvmprof record --domain vm1 --duration 10 -o two >/dev/null & two=\$!
+    until [ -s one ] || [ -s two ]; do sleep 0.2; done
+    perf kvm --host --guest record -q -N -e cpu-clock -F 99 -o three -p $(domain_pid) -- sleep 5 &&
+      wait \$one && wait \$two"
+  for name in one two; do
+    mv "$name" profile
+    read_profile
+    assert_at_least "$(percent cpu.folded 'zero\];(entry_SYSCALL|asm_|\(user)' 'zero\]')" 95
+    assert_at_least "$(weight cpu.folded "$READING")" 100
+  done
+  kvmprof report three --format json >perf.json
+  assert_json perf.json '.samples > 50'
+  assert_all_is_well
+}
+
+test_host_cpu_goes_offline() {
+  local switch=/sys/devices/system/cpu/cpu1/online
+  use_busy_guest
+  start_whole_recording
+  undo_on_host "echo 1 >$switch"
+  host "echo 0 >$switch"
+  assert_stack_follows alone
+  host "echo 1 >$switch"
+  finish_recording
+  assert_gaps host-cpus
+  assert_all_is_well
+}
+
+count_requests() {
+  kvmprof report profile --format json | jq '.disks[0].write.qemu.count'
+}
+
+has_counted() {
+  [[ $(count_requests) == "$1" ]]
+}
+
+test_libvirtd_restarts() {
+  local restart='pid=$(cat /run/libvirtd.pid); kill $pid
+    while [ -e /proc/$pid/fd/0 ]; do sleep 0.2; done; libvirtd --daemon'
+  use_busy_guest
+  start_whole_recording
+  assert_eventually 120 has_counted 0
+  host "$restart" >/dev/null 2>&1
+  assert_eventually 120 host virsh -q domblkstat vm1 vda
+  guest dd if=/dev/zero of=/dev/vda bs=4k count=25 oflag=direct
+  assert_eventually 120 has_counted 25
+  finish_recording
+  assert_gaps
+  assert_all_is_well
+}
+
+test_guest_reader_is_killed() {
+  use_busy_guest
+  start_whole_recording
+  host 'kill -KILL "$(pgrep --parent "$(cat pid)")"'
+  write_to_disk
+  assert_eventually 120 has_stack '^worker;.*;ext4_buffered_write_iter_\[k\]'
+  finish_recording
+  assert_contains "$(<summary)" 'The guest reader stopped'
+  assert_all_is_well
+}
+
+test_vcpu_is_added() {
+  use_busy_guest
+  spoil_guest
+  start_whole_recording
+  host virsh -q setvcpus vm1 2 --live
+  assert_eventually 120 guest 'echo 1 >/sys/devices/system/cpu/cpu1/online'
+  guest --background taskset 2 kernel-load zero added >/dev/null
+  assert_eventually 120 has_stack '^CPU 1/KVM;\[guest\];\[process: added\];entry_SYSCALL_64.*;read_zero'
+  finish_recording
+  assert_json report.json '[.budget[] | select(.role == "vcpu" and .guest_ns > 0)] | length == 2'
+  assert_all_is_well
+}
+
+test_agent_is_killed() {
+  use_busy_guest
+  spoil_guest
+  start_whole_recording
+  guest killall -KILL kvmprof-agent
+  guest --background known-chain split >/dev/null
+  assert_eventually 120 has_stack '\[process: known-chain\];\(user code\)'
+  assert_stack_follows later
+  finish_recording
+  assert_gaps guest-agent
+  assert_all_is_well
+}
+
+test_guest_reboots() {
+  use_busy_guest
+  start_whole_recording
+  end_background_jobs
+  lab reboot vm1
+  assert_stack_follows reborn
+  finish_recording
+  assert_json report.json '.facts["guest.reboots"] == "1"'
+  assert_all_is_well
+}
+
+test_vm_is_destroyed() {
+  use_busy_guest
+  spoil_guest
+  start_whole_recording
+  host virsh -q destroy vm1
+  wait "$recording"
+  assert_contains "$(<summary)" 'The VM stopped'
+  read_profile
+  assert_json report.json 'all(.gaps[]; .id != "file-unfinished")'
+  assert_stack "$READING"
+  assert_nothing_is_left
+}
