@@ -1,5 +1,6 @@
 #include <locale.h>
 #include <malloc.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,8 +22,10 @@ static const struct {
   { "report", "FILE", "Show a profile or a perf.data", kp_command_report },
   { "annotate", "FILE NAME", "Show where within a function the time goes", kp_command_annotate },
   { "diff", "A B", "Show what changed between two profiles", kp_command_diff },
-  { "top", "", "Watch every VM on the host, live", kp_command_top },
+  { "top", "[TARGET]", "Watch every VM on the host, live", kp_command_top },
   { "list", "", "Show the running VMs and their threads", kp_command_list },
+  { "doctor", "[TARGET]", "Show what can be measured, and how to unlock the rest",
+    kp_command_doctor },
 };
 
 static void
@@ -80,6 +83,8 @@ main (int argc, char **argv)
   if (kp_guest_reader_is_requested (argc, argv))
     return kp_guest_reader_main ();
 
+  /* libvirt writes to its socket even after its daemon has gone. */
+  (void) signal (SIGPIPE, SIG_IGN);
   /* Names may be in any script, but numbers and messages stay the same for scripts to read. */
   setlocale (LC_CTYPE, "");
   if (argc < 2) {

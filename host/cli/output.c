@@ -1,6 +1,7 @@
 #include "host/cli/output.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "src/base/error.h"
@@ -155,14 +156,24 @@ kp_output_read_back (const KpOutput *self, GError **error)
   return kp_io_read_to_end (self->fd, KP_FILE_MAX_SIZE, error);
 }
 
+static gboolean
+print (const GString *text, GError **error)
+{
+  if (kp_file_write (STDOUT_FILENO, text->str, text->len))
+    return TRUE;
+  /* A reader such as head(1) has seen enough, so end quietly, as other filters do. */
+  if (errno == EPIPE && signal (SIGPIPE, SIG_DFL) != SIG_ERR)
+    (void) raise (SIGPIPE);
+  return kp_fail_errno (error, "Can't write to standard output");
+}
+
 gboolean
 kp_output_write (const char *path, const GString *text, GError **error)
 {
   g_autoptr (KpOutput) self = NULL;
 
   if (path == NULL || g_str_equal (path, "-") || g_str_equal (path, "/dev/stdout"))
-    return kp_file_write (STDOUT_FILENO, text->str, text->len) ||
-           kp_fail_errno (error, "Can't write to standard output");
+    return print (text, error);
   self = kp_output_open (path, error);
   return self != NULL && kp_output_begin (self, error) &&
          (kp_file_write (self->fd, text->str, text->len) || fail_to_open (path, error));

@@ -8,7 +8,7 @@ slow_tests=(test_guest_reboots)
 readonly READING='\[process: zero\];entry_SYSCALL_64.*;read_zero_\[g\]'
 
 list_leftovers() {
-  host 'bpftool prog | grep -c "^[0-9]"; bpftool map | grep -c "name kp_"; pgrep -l kvmprof
+  host '{ bpftool prog; bpftool map; } | grep -o "name kp_[a-z_]*"; pgrep -l kvmprof
     ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c perf_event
     find /tmp /var/tmp /dev/shm /sys/fs/bpf ! -name background.log; true'
 }
@@ -87,6 +87,8 @@ test_disk_fills_up() {
 test_vm_is_paused_and_resumed() {
   use_busy_guest
   start_whole_recording
+  assert_status 1 is_as_before
+  assert_matches "$(xargs <<<"$stdout")" 'name kp_sample .*kvmprof'
   undo_on_host 'virsh -q resume vm1 2>/dev/null; true'
   host 'virsh -q suspend vm1; sleep 3; virsh -q resume vm1'
   assert_stack_follows resumed
@@ -146,7 +148,7 @@ test_host_cpu_goes_offline() {
 }
 
 count_requests() {
-  kvmprof report profile --format json | jq '.disks[0].write.qemu.count'
+  kvmprof report profile --format json 2>/dev/null | jq '.disks[0].write.qemu.count'
 }
 
 has_counted() {
