@@ -8,6 +8,7 @@ host_deps = [
 ]
 
 subdir('cli')
+subdir('doctor')
 subdir('sampler')
 subdir('target')
 subdir('top')

@@ -86,6 +86,12 @@ kp_access_update (KpAccess *self)
     kp_probe_bind (self->probe, &self->failure);
 }
 
+gboolean
+kp_access_is_emulated (const KpAccess *self)
+{
+  return self->pid != 0 && !self->has_vm;
+}
+
 KpProbe *
 kp_access_get_probe (const KpAccess *self)
 {

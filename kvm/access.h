@@ -18,6 +18,9 @@ void kp_access_await_kernel (KpAccess *self);
 /* Call it often: a QEMU that has only just been started makes its VM later. */
 void kp_access_update (KpAccess *self);
 
+/* Whether QEMU has made no KVM VM, so far. */
+gboolean kp_access_is_emulated (const KpAccess *self);
+
 /* Returns: (transfer none) (nullable) */
 KpProbe *kp_access_get_probe (const KpAccess *self);
 

@@ -223,6 +223,9 @@ report_gap (KpGuest *self, const char *id, const char *raw_summary, const char *
   g_autofree char *summary = kp_text_escape (raw_summary, NULL);
   g_autofree char *remedy = kp_text_escape (raw_remedy, NULL);
 
+  /* Under TCG there is nothing to name. */
+  if (g_str_equal (id, "guest-symbols") && kp_access_is_emulated (self->access))
+    return;
   self->callbacks.gap (self->data, &(KpGap){ id, summary, remedy });
 }
 

@@ -11,14 +11,13 @@ kp_command_annotate (char **argv, GError **error)
     1, "FILE FUNCTION", "Shows a function's source lines and instructions, with their shares.",
     "text or json", .takes_function = TRUE
   };
-  static const char *const formats[] = { "text", "json", NULL };
   g_auto (KpReading) reading = { 0 };
   g_autoptr (GString) text = g_string_new (NULL);
   g_autoptr (GPtrArray) annotations = NULL;
-  guint format;
+  gboolean as_json;
 
   if (!kp_reading_parse (&reading, argv, &syntax, error) ||
-      !kp_options_parse_choice ("--format", reading.format, formats, &format, error))
+      !kp_options_parse_plain_format (reading.format, &as_json, error))
     return FALSE;
   reading.depth = KP_RESOLVE_NAMES;
   if (!kp_reading_load (&reading, error))
@@ -28,7 +27,7 @@ kp_command_annotate (char **argv, GError **error)
       kp_annotate (reading.selections[0], reading.view, reading.function, reading.sources, error);
   if (annotations == NULL)
     return FALSE;
-  (format == 0 ? kp_report_annotations_text : kp_report_annotations_json) (
-      reading.selections[0], reading.view, annotations, text);
+  (as_json ? kp_report_annotations_json
+           : kp_report_annotations_text) (reading.selections[0], reading.view, annotations, text);
   return kp_output_write (reading.output_path, text, error);
 }

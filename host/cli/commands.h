@@ -12,3 +12,4 @@ gboolean kp_command_annotate (char **argv, GError **error);
 gboolean kp_command_diff (char **argv, GError **error);
 gboolean kp_command_top (char **argv, GError **error);
 gboolean kp_command_list (char **argv, GError **error);
+gboolean kp_command_doctor (char **argv, GError **error);

@@ -1,6 +1,6 @@
 #include "host/cli/commands.h"
-#include "host/cli/options.h"
 #include "host/cli/output.h"
+#include "host/cli/target.h"
 #include "host/cli/terminal.h"
 #include "host/sampler/role-probe.h"
 #include "host/target/vm.h"
@@ -117,7 +117,6 @@ list_vms (const char *uri, gboolean as_json, GString *out)
 gboolean
 kp_command_list (char **argv, GError **error)
 {
-  static const char *const formats[] = { "text", "json", NULL };
   g_autofree char *format = NULL;
   g_autofree char *uri = NULL;
   const GOptionEntry entries[] = {
@@ -128,16 +127,16 @@ kp_command_list (char **argv, GError **error)
   g_auto (GStrv) strays = kp_options_parse (argv, NULL, "Shows the running VMs and their threads.",
                                             entries, NULL, error);
   g_autoptr (GString) text = g_string_new (NULL);
-  guint as_json;
+  gboolean as_json;
 
-  if (strays == NULL || !kp_options_parse_choice ("--format", format, formats, &as_json, error))
+  if (strays == NULL || !kp_options_parse_plain_format (format, &as_json, error))
     return FALSE;
   if (strays[0] != NULL)
     return kp_fail (error, KP_ERROR_USAGE, "Unexpected '%s'; 'kvmprof list' shows every VM",
                     strays[0]);
-  if (kp_arch_native () == NULL)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "kvmprof inspects VMs only on x86-64 hosts");
+  if (!kp_target_check_host (error))
+    return FALSE;
 
-  list_vms (uri, as_json > 0, text);
+  list_vms (uri, as_json, text);
   return kp_output_write (NULL, text, error);
 }

@@ -64,6 +64,17 @@ kp_options_parse_choice (const char *option, const char *text, const char *const
 }
 
 gboolean
+kp_options_parse_plain_format (const char *text, gboolean *as_json, GError **error)
+{
+  static const char *const formats[] = { "text", "json", NULL };
+  guint index = 0;
+  const gboolean is_known = kp_options_parse_choice ("--format", text, formats, &index, error);
+
+  *as_json = index > 0;
+  return is_known;
+}
+
+gboolean
 kp_options_parse_time (const char *option, const char *text, guint64 *ns, GError **error)
 {
   static const struct {

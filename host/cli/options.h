@@ -17,6 +17,9 @@ GStrv kp_options_parse (char **argv, const char *parameters, const char *summary
 gboolean kp_options_parse_choice (const char *option, const char *text, const char *const *choices,
                                   guint *index, GError **error);
 
+/* For a --format of text, the default, or json. */
+gboolean kp_options_parse_plain_format (const char *text, gboolean *as_json, GError **error);
+
 /* Seconds, unless the number is followed by ms, s, m or h. */
 gboolean kp_options_parse_time (const char *option, const char *text, guint64 *ns, GError **error);
 

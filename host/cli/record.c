@@ -1,13 +1,12 @@
 #include <glib-unix.h>
 
 #include "host/cli/commands.h"
-#include "host/cli/options.h"
 #include "host/cli/output.h"
 #include "host/cli/summary.h"
+#include "host/cli/target.h"
 #include "host/cli/terminal.h"
 #include "host/sampler/perf-event.h"
 #include "host/sampler/recorder.h"
-#include "src/arch/arch.h"
 #include "src/base/error.h"
 #include "src/base/figure.h"
 #include "src/base/time.h"
@@ -17,10 +16,7 @@
 #define MAX_FREQUENCY_HZ 100000
 
 typedef struct {
-  char *domain;
-  char *uri;
-  int pid;
-  GStrv command;
+  KpTarget target;
   char *output_path;
   guint64 duration_ns; /* 0: until stopped. */
   KpSymbolPaths symbols;
@@ -30,32 +26,12 @@ typedef struct {
 static void
 request_clear (Request *self)
 {
-  g_free (self->domain);
-  g_free (self->uri);
-  g_strfreev (self->command);
+  kp_target_clear (&self->target);
   g_free (self->output_path);
   kp_symbol_paths_clear (&self->symbols);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Request, request_clear)
-
-static gboolean
-check_target (const Request *self, char **strays, GError **error)
-{
-  const int n_targets = (self->domain != NULL) + (self->pid != 0) + (self->command != NULL);
-
-  if (strays[0] != NULL)
-    return kp_fail (error, KP_ERROR_USAGE,
-                    "Unexpected '%s'; put --domain before a domain, or -- before a command",
-                    strays[0]);
-  if (n_targets != 1 || (self->command != NULL && self->command[0] == NULL))
-    return kp_fail (error, KP_ERROR_USAGE,
-                    "Name one VM, with --domain NAME, --pid PID or -- and a QEMU command line; "
-                    "'kvmprof list' shows those that run");
-  if (self->uri != NULL && self->domain == NULL)
-    return kp_fail (error, KP_ERROR_USAGE, "--connect is for --domain; leave it out");
-  return TRUE;
-}
 
 static gboolean
 parse_pace (Request *self, int frequency_hz, const char *duration, GError **error)
@@ -97,10 +73,7 @@ parse_request (Request *self, char **argv, GError **error)
   g_autofree char *stacks = NULL;
   g_autofree char *symbols = NULL;
   const GOptionEntry entries[] = {
-    { "domain", 0, 0, KP_OPTION_ARG_TEXT, &self->domain, "A libvirt domain", "NAME|UUID|ID" },
-    { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &self->uri, "The libvirt to ask for it", "URI" },
-    { "pid", 'p', 0, G_OPTION_ARG_INT, &self->pid, "A running QEMU, with or without libvirt",
-      "PID" },
+    KP_TARGET_OPTIONS (&self->target),
     { "duration", 0, 0, KP_OPTION_ARG_TEXT, &duration, "How long to record, such as 30s", "TIME" },
     { "freq", 'F', 0, G_OPTION_ARG_INT, &frequency_hz, "Samples per second of CPU time (99)",
       "HZ" },
@@ -113,19 +86,11 @@ parse_request (Request *self, char **argv, GError **error)
       "FROM" },
     { NULL },
   };
-  g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
-  g_auto (GStrv) ours = NULL;
-  g_auto (GStrv) strays = NULL;
+  g_auto (GStrv) ours = kp_target_take_command (&self->target, argv);
+  g_auto (GStrv) strays = kp_options_parse (ours, KP_TARGET_COMMAND,
+                                            "Records a VM, saves the profile and prints a summary.",
+                                            entries, &self->symbols, error);
 
-  for (; *argv != NULL && !g_str_equal (*argv, "--"); argv++)
-    g_strv_builder_add (builder, *argv);
-  if (*argv != NULL)
-    self->command = g_strdupv (argv + 1);
-  ours = g_strv_builder_end (builder);
-
-  strays = kp_options_parse (ours, "[-- qemu-system-x86_64 ARGS...]",
-                             "Records a VM, saves the profile and prints a summary.", entries,
-                             &self->symbols, error);
   if (strays != NULL && max_exit_rate < 0)
     return kp_fail (error, KP_ERROR_USAGE,
                     "--max-exit-rate can't be negative; give 0 for no limit");
@@ -134,7 +99,7 @@ parse_request (Request *self, char **argv, GError **error)
   guest->kallsyms_path = self->symbols.guest.kallsyms;
   guest->modules_path = self->symbols.guest.modules;
   guest->vmlinux_path = self->symbols.guest.vmlinux;
-  return strays != NULL && check_target (self, strays, error) &&
+  return strays != NULL && kp_target_check (&self->target, strays, TRUE, error) &&
          parse_pace (self, frequency_hz, duration, error) &&
          parse_guest_choices (guest, stacks, symbols, error);
 }
@@ -143,21 +108,13 @@ static KpVm *
 open_vm (const Request *request, GError **error)
 {
   const gboolean uses_qemu_ga = request->options.guest.symbols == KP_GUEST_SYMBOLS_QEMU_GA;
-  KpDomain *domain;
+  KpVm *vm = kp_target_open (&request->target, uses_qemu_ga, error);
 
-  if (request->command != NULL)
-    return kp_vm_launch (request->command, error);
-  if (request->domain == NULL)
-    return kp_vm_open_pid (request->pid, error);
-
-  domain = kp_domain_open (request->uri, request->domain, uses_qemu_ga, error);
-  if (domain == NULL)
-    return NULL;
-  if (uses_qemu_ga)
+  if (uses_qemu_ga && vm != NULL && kp_vm_get_domain (vm) != NULL)
     kp_terminal_say (
         "Asking qemu-guest-agent taints domain '%s' (custom-ga-command) until it stops",
-        kp_domain_get_name (domain));
-  return kp_vm_open_domain (domain, error);
+        kp_vm_get_name (vm));
+  return vm;
 }
 
 static gboolean
@@ -246,10 +203,8 @@ run (char **argv, gboolean is_default, GError **error)
   g_autoptr (KpVm) vm = NULL;
   g_autoptr (KpSources) sources = NULL;
 
-  if (!parse_request (&request, argv, error))
+  if (!parse_request (&request, argv, error) || !kp_target_check_host (error))
     return FALSE;
-  if (kp_arch_native () == NULL)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "kvmprof records only on x86-64 hosts");
 
   /* The recorder reads the other symbol files itself. */
   sources = kp_sources_new (

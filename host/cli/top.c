@@ -3,10 +3,9 @@
 #include <unistd.h>
 
 #include "host/cli/commands.h"
-#include "host/cli/options.h"
 #include "host/cli/output.h"
+#include "host/cli/target.h"
 #include "host/top/screen.h"
-#include "src/arch/arch.h"
 #include "src/base/error.h"
 #include "src/base/time.h"
 #include "src/profile/excerpt.h"
@@ -15,21 +14,18 @@
 #define LEAST_DELAY_NS (100 * KP_NS_PER_MS)
 
 typedef struct {
-  char *domain;
-  char *uri;
-  int pid;
+  KpTarget target;
   char *filter;
   int n_snapshots;
   gboolean wants_snapshots;
-  guint as_json;
+  gboolean as_json;
   KpTopOptions options;
 } Request;
 
 static void
 request_clear (Request *self)
 {
-  g_free (self->domain);
-  g_free (self->uri);
+  kp_target_clear (&self->target);
   g_free (self->filter);
 }
 
@@ -41,7 +37,7 @@ check_request (const Request *self, char **strays, GError **error)
   if (strays[0] != NULL)
     return kp_fail (error, KP_ERROR_USAGE,
                     "Unexpected '%s'; choose a running VM with --domain or --pid", strays[0]);
-  if (self->domain != NULL && self->pid != 0)
+  if (self->target.domain != NULL && self->target.pid != 0)
     return kp_fail (error, KP_ERROR_USAGE, "Give --domain or --pid, not both");
   if (self->options.delay_ns < LEAST_DELAY_NS)
     return kp_fail (error, KP_ERROR_USAGE,
@@ -55,15 +51,12 @@ check_request (const Request *self, char **strays, GError **error)
 static gboolean
 parse_request (Request *self, char **argv, GError **error)
 {
-  static const char *const formats[] = { "text", "json", NULL };
   g_autofree char *format = NULL;
   g_autofree char *delay = NULL;
   g_autofree char *sort = NULL;
   int n_snapshots = G_MININT;
   const GOptionEntry entries[] = {
-    { "domain", 0, 0, KP_OPTION_ARG_TEXT, &self->domain, "Open this domain", "NAME|UUID|ID" },
-    { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &self->uri, "The libvirt to ask", "URI" },
-    { "pid", 'p', 0, G_OPTION_ARG_INT, &self->pid, "Open this QEMU", "PID" },
+    KP_TARGET_OPTIONS (&self->target),
     { "delay", 'd', 0, KP_OPTION_ARG_TEXT, &delay, "The time between updates (2s)", "TIME" },
     { "sort", 0, 0, KP_OPTION_ARG_TEXT, &sort,
       "guest, exit, qemu, steal, exit-rate, iops, disk, latency or name", "KEY" },
@@ -80,9 +73,8 @@ parse_request (Request *self, char **argv, GError **error)
   self->wants_snapshots = format != NULL || n_snapshots != G_MININT || !isatty (STDOUT_FILENO) ||
                           !isatty (STDIN_FILENO);
   self->n_snapshots = n_snapshots != G_MININT ? n_snapshots : 1;
-  self->options = (KpTopOptions){ self->uri, DEFAULT_DELAY_NS, { .filter = self->filter } };
-  return strays != NULL &&
-         kp_options_parse_choice ("--format", format, formats, &self->as_json, error) &&
+  self->options = (KpTopOptions){ self->target.uri, DEFAULT_DELAY_NS, { .filter = self->filter } };
+  return strays != NULL && kp_options_parse_plain_format (format, &self->as_json, error) &&
          kp_options_parse_choice ("--sort", sort, kp_sort_names, &self->options.view.sort_key,
                                   error) &&
          (delay == NULL ||
@@ -94,25 +86,19 @@ parse_request (Request *self, char **argv, GError **error)
 static gboolean
 open_target (const Request *request, KpVm **vm, GError **error)
 {
-  if (request->domain != NULL) {
-    KpDomain *domain = kp_domain_open (request->uri, request->domain, FALSE, error);
-
-    *vm = domain != NULL ? kp_vm_open_domain (domain, error) : NULL;
-  } else if (request->pid != 0) {
-    *vm = kp_vm_open_pid (request->pid, error);
-  } else {
+  if (!kp_target_is_given (&request->target))
     return TRUE;
-  }
-  return *vm != NULL &&
-         (kp_vm_is_qemu (*vm) ||
-          kp_fail (error, KP_ERROR_NOT_FOUND,
-                   "Process %d is not QEMU; 'kvmprof list' shows the running VMs", request->pid));
+  *vm = kp_target_open (&request->target, FALSE, error);
+  return *vm != NULL && (kp_vm_is_qemu (*vm) ||
+                         kp_fail (error, KP_ERROR_NOT_FOUND,
+                                  "Process %d is not QEMU; 'kvmprof list' shows the running VMs",
+                                  request->target.pid));
 }
 
 static gboolean
 print_snapshots (const Request *request, GError **error)
 {
-  g_autoptr (KpFleet) fleet = kp_fleet_new (request->uri);
+  g_autoptr (KpFleet) fleet = kp_fleet_new (request->target.uri);
 
   kp_fleet_refresh (fleet);
   for (gint64 i = 0; request->n_snapshots == 0 || i < request->n_snapshots; i++) {
@@ -150,10 +136,9 @@ kp_command_top (char **argv, GError **error)
   g_auto (Request) request = { 0 };
   g_autoptr (KpVm) vm = NULL;
 
-  if (!parse_request (&request, argv, error) || !open_target (&request, &vm, error))
+  if (!parse_request (&request, argv, error) || !kp_target_check_host (error) ||
+      !open_target (&request, &vm, error))
     return FALSE;
-  if (kp_arch_native () == NULL)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "kvmprof inspects VMs only on x86-64 hosts");
   if (request.wants_snapshots) {
     request.options.view.only_pid = vm != NULL ? kp_vm_get_pid (vm) : 0;
     return print_snapshots (&request, error);

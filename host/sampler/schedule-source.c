@@ -90,8 +90,7 @@ is_in_pid_namespace (void)
 static const char *
 advise_on_exits (void)
 {
-  if (!g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS) &&
-      g_file_test ("/sys/module/kvm/initstate", G_FILE_TEST_EXISTS))
+  if (kp_bpf_explain_missing_btf () != NULL)
     return "Boot a host kernel with CONFIG_DEBUG_INFO_BTF_MODULES.";
   if (!g_file_test ("/sys/kernel/tracing/events", G_FILE_TEST_EXISTS))
     return "Run 'mount -t tracefs none /sys/kernel/tracing'.";

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <cpuid.h>
 #include <fcntl.h>
 #include <sys/pidfd.h>
 
@@ -13,8 +12,11 @@
 #define VM_LINK "anon_inode:kvm-vm"
 #define VCPU_LINK "anon_inode:kvm-vcpu:*"
 
+#ifdef __x86_64__
+#include <cpuid.h>
 #define CPUID_EXTENDED_FEATURES 0x80000001
 #define CPUID_SVM (1u << 2)
+#endif
 
 struct _KpProbe {
   struct kp_sampler *skeleton;
@@ -43,11 +45,24 @@ kp_bpf_quieten (void)
 static KpIsa
 find_isa (void)
 {
+#ifdef __x86_64__
   unsigned eax, ebx, ecx, edx;
 
-  return __get_cpuid (CPUID_EXTENDED_FEATURES, &eax, &ebx, &ecx, &edx) && (ecx & CPUID_SVM)
-             ? KP_ISA_SVM
-             : KP_ISA_VMX;
+  if (__get_cpuid (CPUID_EXTENDED_FEATURES, &eax, &ebx, &ecx, &edx) && (ecx & CPUID_SVM))
+    return KP_ISA_SVM;
+#endif
+  return KP_ISA_VMX;
+}
+
+const char *
+kp_bpf_explain_missing_btf (void)
+{
+  if (!g_file_test ("/sys/kernel/btf/vmlinux", G_FILE_TEST_EXISTS))
+    return "the host's kernel has no BTF";
+  if (g_file_test ("/sys/module/kvm/initstate", G_FILE_TEST_EXISTS) &&
+      !g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS))
+    return "the host's kvm module has no BTF";
+  return NULL;
 }
 
 static gboolean
@@ -55,11 +70,8 @@ explain_load_failure (int number, GError **error)
 {
   if (number == EPERM)
     return kp_fail (error, KP_ERROR_PERMISSION, "BPF programs may not be loaded");
-  if (!g_file_test ("/sys/kernel/btf/vmlinux", G_FILE_TEST_EXISTS))
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "the host's kernel has no BTF");
-  if (g_file_test ("/sys/module/kvm/initstate", G_FILE_TEST_EXISTS) &&
-      !g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS))
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "the host's kvm module has no BTF");
+  if (kp_bpf_explain_missing_btf () != NULL)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED, "%s", kp_bpf_explain_missing_btf ());
   return kp_fail (error, KP_ERROR_UNSUPPORTED, "the host's kernel refuses the BPF program (%s)",
                   g_strerror (number));
 }

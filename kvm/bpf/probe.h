@@ -20,6 +20,9 @@ typedef struct {
 /* Turns libbpf's warnings into debug messages, which G_MESSAGES_DEBUG=all shows. */
 void kp_bpf_quieten (void);
 
+/* Returns: (nullable): a clause, if the kernel or its KVM module has none. */
+const char *kp_bpf_explain_missing_btf (void);
+
 /* The sampler does nothing until kp_probe_bind() has succeeded.
  * Errors are clauses: KP_ERROR_PERMISSION, or KP_ERROR_UNSUPPORTED if the host lacks something. */
 KpProbe *kp_probe_new (pid_t pid, const KpProbeOptions *options, GError **error);

@@ -31,6 +31,15 @@ kp_finder_new (const char *symfs, KpDownloadProgress progress)
   return self;
 }
 
+KpFinder *
+kp_finder_new_offline (void)
+{
+  KpFinder *self = g_new0 (KpFinder, 1);
+
+  self->roots[self->n_roots++].path = g_strdup ("");
+  return self;
+}
+
 void
 kp_finder_free (KpFinder *self)
 {

@@ -10,6 +10,10 @@ typedef struct _KpFinder KpFinder;
 
 /* Both arguments may be NULL. */
 KpFinder *kp_finder_new (const char *symfs, KpDownloadProgress progress);
+
+/* One that looks only on this machine. */
+KpFinder *kp_finder_new_offline (void);
+
 void kp_finder_free (KpFinder *self);
 
 /* Returns: (transfer none): the folder that stands for the recorded system's root; "" for ours. */

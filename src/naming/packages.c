@@ -23,12 +23,15 @@ typedef enum {
 static const struct {
   const char *id;
   const char *hint;
+  const char *stock_kernel;
 } families[] = {
-  [FAMILY_UBUNTU] = { "ubuntu", "Install its debug package, from Ubuntu's ddebs archive" },
+  [FAMILY_UBUNTU] = { "ubuntu", "Install its debug package, from Ubuntu's ddebs archive",
+                      "sudo apt install linux-generic" },
   [FAMILY_DEBIAN] = { "debian",
-                      "Install its debug package; -dbgsym ones are in Debian's debug archive" },
-  [FAMILY_FEDORA] = { "fedora", "Install its debug package" },
-  [FAMILY_SUSE] = { "suse", "Install its debug package" },
+                      "Install its debug package; -dbgsym ones are in Debian's debug archive",
+                      "sudo apt install linux-image-amd64" },
+  [FAMILY_FEDORA] = { "fedora", "Install its debug package", "sudo dnf install kernel" },
+  [FAMILY_SUSE] = { "suse", "Install its debug package", "sudo zypper install kernel-default" },
   [FAMILY_OTHER] = { NULL, "Install its debug file" },
 };
 
@@ -176,6 +179,13 @@ kp_packages_advise_for_program (const KpPackages *self, const char *path, const 
   }
 }
 
+/* Theirs end in the architecture, as a cloud's own or a home-built one doesn't. */
+static gboolean
+is_debians_kernel (const char *release)
+{
+  return g_str_has_suffix (release, "64");
+}
+
 char *
 kp_packages_advise_for_kernel (const KpPackages *self, const char *release)
 {
@@ -185,10 +195,18 @@ kp_packages_advise_for_kernel (const KpPackages *self, const char *release)
   case FAMILY_UBUNTU:
     return g_strdup_printf ("sudo apt install linux-image-%s-dbgsym", release);
   case FAMILY_DEBIAN:
-    return g_strdup_printf ("sudo apt install linux-image-%s-dbg", release);
+    return is_debians_kernel (release)
+               ? g_strdup_printf ("sudo apt install linux-image-%s-dbg", release)
+               : NULL;
   case FAMILY_FEDORA:
     return g_strdup_printf ("sudo dnf debuginfo-install kernel-%s", release);
   default:
     return NULL;
   }
+}
+
+const char *
+kp_packages_advise_for_stock_kernel (const KpPackages *self)
+{
+  return families[self->family].stock_kernel;
 }

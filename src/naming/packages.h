@@ -15,5 +15,8 @@ char *kp_packages_advise_for_program (const KpPackages *self, const char *path,
                                       const char *build_id);
 char *kp_packages_advise_for_kernel (const KpPackages *self, const char *release);
 
+/* Returns: (transfer none) (nullable): the command that installs its usual x86-64 kernel. */
+const char *kp_packages_advise_for_stock_kernel (const KpPackages *self);
+
 /* Returns: (transfer none): a sentence on where those packages come from. */
 const char *kp_packages_get_hint (const KpPackages *self);

@@ -7,7 +7,7 @@
 
 struct _KpUserUnwinder {
   KpAddressSpace *space;
-  KpUnwindMethod method;
+  KpUserUnwindMethod method;
   KpDwarfStepper *stepper; /* Made when first needed. */
   guint stepper_generation;
 };
@@ -41,7 +41,7 @@ kp_stack_copy_read_word (gpointer copy, guint64 address, guint64 *word)
 }
 
 KpUserUnwinder *
-kp_user_unwinder_new (KpAddressSpace *space, KpUnwindMethod method)
+kp_user_unwinder_new (KpAddressSpace *space, KpUserUnwindMethod method)
 {
   KpUserUnwinder *self = g_new (KpUserUnwinder, 1);
 

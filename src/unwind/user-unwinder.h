@@ -12,7 +12,7 @@ typedef enum {
   KP_UNWIND_CACHED_RULES, /* One of the others takes over a stack that these can't express. */
   KP_UNWIND_LIBUNWIND,    /* Slow; only for this machine's architecture. The yardstick. */
   KP_UNWIND_FULL_STEPS,   /* Slow; for any architecture. */
-} KpUnwindMethod;
+} KpUserUnwindMethod;
 
 /* Bytes copied from the stack pointer upwards. */
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 gboolean kp_stack_copy_read_word (gpointer copy, guint64 address, guint64 *word);
 
 /* @space must outlive the result. */
-KpUserUnwinder *kp_user_unwinder_new (KpAddressSpace *space, KpUnwindMethod method);
+KpUserUnwinder *kp_user_unwinder_new (KpAddressSpace *space, KpUserUnwindMethod method);
 void kp_user_unwinder_free (KpUserUnwinder *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpUserUnwinder, kp_user_unwinder_free)
 

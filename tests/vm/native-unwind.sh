@@ -92,7 +92,8 @@ test_stripped_qemu_with_unnamed_threads() {
   write_to_disk
   record_at_least 2000 2 kvmprof record --pid "$QEMU_PID" -F 1999
   assert_json report.json '[.threads[].role] | contains(["main", "vcpu", "iothread", "worker"])'
-  assert_json report.json 'any(.gaps[]; .id == "guest-tcg") and .exits == null'
+  assert_json report.json '[.gaps[].id | select(startswith("guest"))] == ["guest-tcg"] and
+    .exits == null'
   assert_lacks "$(<cpu.folded)" unknown
 
   kvmprof report profile --format json --role iothread,worker >io.json

@@ -1,0 +1,41 @@
+/* TARGET on a command line: --domain, --pid, or a QEMU command after "--". */
+#pragma once
+
+#include "host/cli/options.h"
+#include "host/target/vm.h"
+
+typedef struct {
+  char *domain;
+  char *uri;
+  int pid;
+  GStrv command;
+} KpTarget;
+
+/* Rows for a command's table of options. */
+/* clang-format off */
+#define KP_TARGET_OPTIONS(target)                                                                  \
+  { "domain", 0, 0, KP_OPTION_ARG_TEXT, &(target)->domain, "A libvirt domain", "NAME|UUID|ID" },   \
+  { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &(target)->uri, "The libvirt to ask", "URI" },          \
+  { "pid", 'p', 0, G_OPTION_ARG_INT, &(target)->pid, "A running QEMU, with or without libvirt",    \
+    "PID" }
+/* clang-format on */
+
+#define KP_TARGET_COMMAND "[-- qemu-system-x86_64 ARGS...]"
+
+void kp_target_clear (KpTarget *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpTarget, kp_target_clear)
+
+/* Keeps what follows "--". Returns: (transfer full): the arguments before it. */
+GStrv kp_target_take_command (KpTarget *self, char **argv);
+
+gboolean kp_target_is_given (const KpTarget *self);
+
+/* @strays: the arguments that were no options. */
+gboolean kp_target_check (const KpTarget *self, char **strays, gboolean is_required,
+                          GError **error);
+
+/* @for_agent: whether libvirt will be asked to talk to qemu-guest-agent. */
+KpVm *kp_target_open (const KpTarget *self, gboolean for_agent, GError **error);
+
+/* Fails where kvmprof can only read profiles. */
+gboolean kp_target_check_host (GError **error);

@@ -1,0 +1,240 @@
+#include <fcntl.h>
+#include <string.h>
+
+#include "host/doctor/doctor.h"
+#include "host/sampler/host-kernel.h"
+#include "host/sampler/perf-event.h"
+#include "host/target/kernel-file.h"
+#include "kvm/bpf/probe.h"
+#include "src/arch/arch.h"
+#include "src/base/error.h"
+#include "src/base/fd.h"
+#include "src/base/privileges.h"
+#include "src/naming/packages.h"
+
+#define TRACEFS "/sys/kernel/tracing"
+#define AS_ROOT "sudo kvmprof doctor"
+
+static void
+add_gap (KpChecks *checks, const char *id, const char *summary, const char *remedy,
+         const char *command)
+{
+  kp_checks_add (checks, &(KpCheck){ id, KP_CHECK_GAP, summary, remedy, command });
+}
+
+static gboolean
+exists (const char *path)
+{
+  return g_file_test (path, G_FILE_TEST_EXISTS);
+}
+
+static char *
+read_cpu_field (const char *key)
+{
+  g_autofree char *text = kp_kernel_file_read ("/proc", "cpuinfo");
+  const char *line = text != NULL ? strstr (text, key) : NULL;
+  const char *colon = line != NULL ? strchr (line, ':') : NULL;
+
+  return colon != NULL ? g_strndup (colon + 1, strcspn (colon + 1, "\n")) : g_strdup ("");
+}
+
+/* Returns: (nullable): the module that drives this CPU's virtualization. */
+static const char *
+find_kvm_module (void)
+{
+  g_autofree char *flags = read_cpu_field ("\nflags");
+
+  if (strstr (flags, " svm ") != NULL)
+    return "kvm_amd";
+  return strstr (flags, " vmx ") != NULL ? "kvm_intel" : NULL;
+}
+
+static void
+check_cpu (KpChecks *checks)
+{
+  g_autofree char *vendor = g_strstrip (read_cpu_field ("vendor_id"));
+  const char *module = find_kvm_module ();
+
+  if (module != NULL)
+    kp_checks_pass (checks, "cpu", "%s; guest stacks start from %s", vendor,
+                    g_str_equal (module, "kvm_amd") ? "the vCPU's registers"
+                                                    : "a search, and a few in a hundred are cut");
+  else
+    add_gap (checks, "cpu",
+             "The CPU offers neither VT-x nor AMD-V, so only QEMU's side can be seen",
+             "Turn it on in the firmware or, if this host is a VM, turn on nested virtualization.",
+             NULL);
+}
+
+static void
+check_kvm (KpChecks *checks)
+{
+  g_autofree char *command = g_strconcat ("sudo modprobe ", find_kvm_module (), NULL);
+
+  if (find_kvm_module () == NULL)
+    return;
+  if (exists ("/dev/kvm"))
+    kp_checks_pass (checks, "kvm", "KVM is loaded");
+  else
+    add_gap (checks, "kvm", "There is no /dev/kvm", "Load KVM:", command);
+}
+
+static gboolean
+may_sample (gboolean with_kernel)
+{
+  struct perf_event_attr attr = kp_perf_attr_new (PERF_COUNT_SW_CPU_CLOCK);
+  kp_autofd int fd = -1;
+
+  attr.exclude_kernel = !with_kernel;
+  fd = kp_perf_event_open (&attr, 0, FALSE, -1);
+  return fd >= 0;
+}
+
+static void
+check_permissions (KpChecks *checks)
+{
+  g_autoptr (GError) error = NULL;
+
+  if (may_sample (TRUE)) {
+    kp_checks_pass (checks, "permissions", "The kernel and %s can be sampled",
+                    geteuid () == 0 ? "every QEMU" : "your own QEMU");
+  } else if (geteuid () != 0 && errno == EACCES) {
+    add_gap (checks, "permissions",
+             may_sample (FALSE) ? "Only your own QEMU's code can be sampled, not the kernel"
+                                : "Nothing can be sampled",
+             "Run kvmprof with sudo, or let every user sample the kernel in their own processes:",
+             "sudo sysctl kernel.perf_event_paranoid=1");
+  } else {
+    kp_perf_event_fail (&error);
+    add_gap (checks, "permissions", error->message, NULL, NULL);
+  }
+}
+
+static void
+check_host_symbols (KpChecks *checks)
+{
+  g_autoptr (KpKallsyms) symbols = kp_host_kernel_finish (kp_host_kernel_load (NULL), NULL);
+
+  if (symbols != NULL)
+    kp_checks_pass (checks, "host-symbols", "The host's kernel has names");
+  else
+    add_gap (checks, "host-symbols", "The host's kernel hides its addresses",
+             geteuid () == 0 ? "Show them to root:" : "Run kvmprof with sudo, or show them to all:",
+             geteuid () == 0 ? "sudo sysctl kernel.kptr_restrict=1"
+                             : "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1");
+}
+
+/* Returns: (transfer full): the mode; without securityfs, the one that the kernel was booted in. */
+static char *
+read_lockdown (void)
+{
+  g_autofree char *modes = kp_kernel_file_read ("/sys/kernel/security", "lockdown");
+  g_autofree char *arguments = kp_kernel_file_read ("/proc", "cmdline");
+  const char *text = modes != NULL ? modes : arguments;
+  const char *mark = modes != NULL ? "[" : "lockdown=";
+  const char *mode = text != NULL ? strstr (text, mark) : NULL;
+
+  if (mode == NULL)
+    return g_strdup ("none");
+  mode += strlen (mark);
+  return g_strndup (mode, strcspn (mode, "] "));
+}
+
+static gboolean
+is_locked_down (void)
+{
+  g_autofree char *mode = read_lockdown ();
+
+  return g_str_equal (mode, "confidentiality");
+}
+
+static void
+check_lockdown (KpChecks *checks)
+{
+  g_autofree char *mode = read_lockdown ();
+
+  if (!is_locked_down ())
+    kp_checks_pass (checks, "lockdown", "The mode is '%s', which allows all that kvmprof does",
+                    mode);
+  else
+    add_gap (
+        checks, "lockdown", "The mode 'confidentiality' forbids looking into the kernel",
+        "Change it to 'integrity', and reboot:",
+        exists ("/usr/sbin/grubby")
+            ? "sudo grubby --update-kernel=ALL --args=lockdown=integrity"
+            : "sudo sed -i s/lockdown=confidentiality/lockdown=integrity/ /etc/default/grub && "
+              "sudo update-grub");
+}
+
+static void
+check_btf (KpChecks *checks)
+{
+  g_autoptr (KpPackages) packages = kp_packages_new ("");
+
+  if (kp_bpf_explain_missing_btf () == NULL)
+    kp_checks_pass (checks, "btf", "The kernel describes its own types and KVM's");
+  else
+    add_gap (checks, "btf", "The kernel or its KVM module has no BTF, which the BPF programs need",
+             "Boot a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, as the distribution's own has:",
+             kp_packages_advise_for_stock_kernel (packages));
+}
+
+static void
+check_bpf (KpChecks *checks)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (KpProbe) probe = kp_probe_new (getpid (), &(KpProbeOptions){ 0 }, &error);
+  g_autoptr (KpPackages) packages = kp_packages_new ("");
+  g_autofree char *summary = NULL;
+
+  if (probe != NULL) {
+    kp_checks_pass (checks, "bpf", "The program that takes guest stacks loads");
+    return;
+  }
+  summary = g_strconcat ("Guest stacks can't be taken: ", error->message, NULL);
+  if (geteuid () != 0)
+    add_gap (checks, "bpf", summary, KP_UNLOCK_BPF, AS_ROOT);
+  else if (is_locked_down () || kp_bpf_explain_missing_btf () != NULL)
+    add_gap (checks, "bpf", summary, "Close the gap above.", NULL);
+  else if (error->code == KP_ERROR_PERMISSION)
+    add_gap (checks, "bpf", summary, "Run kvmprof on the host itself, not in a container.", NULL);
+  else
+    add_gap (checks, "bpf", summary,
+             "Boot Linux 5.17 or later, with KVM:", kp_packages_advise_for_stock_kernel (packages));
+}
+
+static void
+check_tracepoints (KpChecks *checks)
+{
+  const char *id = "tracepoints";
+
+  if (faccessat (AT_FDCWD, TRACEFS "/events/kvm/kvm_exit", F_OK, AT_EACCESS) == 0)
+    kp_checks_pass (checks, id, "KVM's exits can be traced");
+  else if (errno == EACCES)
+    kp_checks_add (checks, &(KpCheck){ id, KP_CHECK_UNKNOWN, "Only root may look for KVM's",
+                                       "Ask as root:", AS_ROOT });
+  else if (!exists (TRACEFS "/events"))
+    add_gap (checks, id, "tracefs is not mounted, so exits can't be measured",
+             "Mount it:", "sudo mount -t tracefs none " TRACEFS);
+  else
+    add_gap (checks, id, "KVM has no tracepoints, so exits can't be measured",
+             "Load KVM:", "sudo modprobe kvm");
+}
+
+void
+kp_doctor_check_host (KpChecks *checks)
+{
+  static void (*const all[]) (KpChecks *) = {
+    check_cpu,      check_kvm, check_permissions, check_host_symbols,
+    check_lockdown, check_btf, check_bpf,         check_tracepoints,
+  };
+
+  if (kp_arch_native () == NULL) {
+    add_gap (checks, "cpu", "kvmprof records only on x86-64 hosts",
+             "Record with perf, and read its file with 'kvmprof report':",
+             "sudo perf record --call-graph dwarf --all-cpus sleep 10");
+    return;
+  }
+  for (gsize i = 0; i < G_N_ELEMENTS (all); i++)
+    all[i](checks);
+}

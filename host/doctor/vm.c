@@ -1,0 +1,138 @@
+#include <sys/mman.h>
+
+#include "host/doctor/doctor.h"
+#include "host/sampler/recorder.h"
+#include "src/base/error.h"
+#include "src/base/fd.h"
+#include "src/base/file.h"
+#include "src/profile/facts.h"
+#include "src/profile/reader.h"
+#include "src/protocol/protocol.h"
+
+#define TRIAL_STEPS 20
+
+static KpProfile *
+record_briefly (const KpVm *vm, GError **error)
+{
+  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS };
+  kp_autofd int fd = memfd_create ("trial", MFD_CLOEXEC);
+  g_autoptr (KpRecorder) recorder = kp_recorder_new (vm, &options, fd, error);
+  g_autoptr (GBytes) file = NULL;
+
+  if (recorder == NULL || !kp_recorder_start (recorder, error))
+    return NULL;
+  for (guint i = 0; i < TRIAL_STEPS; i++) {
+    g_usleep (KP_RECORDER_STEP_MS * G_TIME_SPAN_MILLISECOND);
+    if (!kp_recorder_step (recorder, error))
+      return NULL;
+  }
+  if (!kp_recorder_finish (recorder, KP_ENDED_BY_DURATION, error))
+    return NULL;
+  file = kp_file_map (fd, FALSE);
+  if (file == NULL)
+    kp_fail_errno (error, "Can't read the trial recording");
+  return file != NULL ? kp_profile_read (file, error) : NULL;
+}
+
+/* Returns: (transfer full): the command that would check @vm as root. */
+static char *
+repeat_as_root (const KpVm *vm)
+{
+  return g_strdup_printf ("sudo kvmprof doctor --pid %d", kp_vm_get_pid (vm));
+}
+
+/* A gap of the same name takes the place of each. */
+static void
+add_measures (KpChecks *checks, const KpProfile *trial)
+{
+  static const struct {
+    const char *id;
+    const char *fact;
+    const char *summary;
+  } measures[] = {
+    { "guest-symbols", KP_FACT_GUEST_SYMBOLS, "The guest's kernel is named from" },
+    { "guest-stacks", "guest.stacks", "Guest stacks are found by" },
+    { "exits", KP_FACT_EXITS, "Exits are" },
+    { "waits", KP_FACT_WAITS, "Waits are" },
+    { "io", KP_FACT_IO, "Disk requests are" },
+  };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (measures); i++) {
+    const char *how = kp_profile_get_fact (trial, measures[i].fact);
+
+    if (how != NULL && !g_str_equal (how, "none") && !g_str_equal (how, "flat") &&
+        !kp_profile_has_gap (trial, measures[i].id))
+      kp_checks_pass (checks, measures[i].id, "%s %s", measures[i].summary, how);
+  }
+}
+
+static void
+add_gaps (KpChecks *checks, const KpVm *vm, const KpProfile *trial)
+{
+  const GArray *gaps = kp_profile_get_gaps (trial);
+  g_autofree char *command = geteuid () != 0 ? repeat_as_root (vm) : NULL;
+
+  for (guint i = 0; i < gaps->len; i++) {
+    const KpGap *gap = &g_array_index (gaps, KpGap, i);
+
+    kp_checks_add (checks, &(KpCheck){ gap->id, KP_CHECK_GAP, gap->summary, gap->remedy,
+                                       strstr (gap->remedy, "sudo") != NULL ? command : NULL });
+  }
+}
+
+static char *
+describe_new_channel (KpDomain *domain)
+{
+  g_autofree char *uri = kp_domain_get_uri (domain);
+  const gboolean is_session = uri != NULL && strstr (uri, "/session") != NULL;
+
+  return g_strdup_printf (
+      "echo \"<channel type='unix'><target type='virtio' name='%s'/></channel>\""
+      " | %s attach-device %s /dev/stdin --live",
+      KP_AGENT_PORT_NAME, is_session ? "virsh -c qemu:///session" : "sudo virsh",
+      kp_domain_get_uuid (domain));
+}
+
+static void
+check_agent (KpChecks *checks, const KpVm *vm, const char *source)
+{
+  g_auto (KpGuestLinks) links = kp_vm_get_guest_links (vm);
+  KpCheck check = { "guest-programs", KP_CHECK_GAP,
+                    "Only the guest's kernel is named, not its programs" };
+  g_autofree char *command = NULL;
+
+  if (g_str_has_prefix (source, "agent")) {
+    kp_checks_pass (checks, check.id, "kvmprof-agent names the guest's programs");
+    return;
+  }
+  if (links.agent_socket_path != NULL || links.vsock_cid != 0) {
+    check.remedy = "Install kvmprof-agent in the guest, and there run "
+                   "'sudo systemctl start kvmprof-agent'.";
+  } else if (kp_vm_get_domain (vm) != NULL) {
+    check.remedy = "Install kvmprof-agent in the guest, and add the channel that starts it:";
+    check.command = command = describe_new_channel (kp_vm_get_domain (vm));
+  } else {
+    check.remedy = "Install kvmprof-agent in the guest, and give QEMU the channel that "
+                   "'man kvmprof-agent' shows.";
+  }
+  kp_checks_add (checks, &check);
+}
+
+void
+kp_doctor_check_vm (KpChecks *checks, const KpVm *vm)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (KpProfile) trial = record_briefly (vm, &error);
+  g_autofree char *command = geteuid () != 0 ? repeat_as_root (vm) : NULL;
+
+  if (trial == NULL) {
+    kp_checks_add (checks, &(KpCheck){ "recording", KP_CHECK_GAP, error->message, NULL, command });
+    return;
+  }
+  kp_checks_pass (checks, "recording", "%s (pid %d) can be recorded", kp_vm_get_name (vm),
+                  kp_vm_get_pid (vm));
+  add_measures (checks, trial);
+  add_gaps (checks, vm, trial);
+  if (kp_profile_get_fact (trial, KP_FACT_GUEST_KERNEL) != NULL)
+    check_agent (checks, vm, kp_profile_get_fact (trial, KP_FACT_GUEST_SYMBOLS));
+}
