@@ -2,6 +2,7 @@ project(
   'kvmprof',
   'c',
   version: '0.1.0',
+  license: 'GPL-2.0-or-later',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
@@ -29,7 +30,7 @@ add_project_arguments(
 # Every include names its folder from the top, so that its direction can be seen and checked.
 top_inc = include_directories('.')
 
-math_dep = meson.get_compiler('c').find_library('m')
+math_dep = cc.find_library('m')
 glib_dep = dependency('glib-2.0', version: '>= 2.74')
 json_dep = dependency('json-glib-1.0')
 zstd_dep = dependency('libzstd')
@@ -44,4 +45,8 @@ subdir('src')
 subdir('kvm')
 subdir('host')
 subdir('guest-agent')
-subdir('tests')
+if get_option('tests') and host_machine.cpu_family() == 'x86_64'
+  subdir('tests')
+endif
+
+install_man('docs/man/kvmprof.1', 'docs/man/kvmprof-agent.8')

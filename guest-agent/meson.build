@@ -21,3 +21,11 @@ kvmprof_agent = executable(
   override_options: ['b_sanitize=none'],
   install: true,
 )
+
+configure_file(
+  input: 'kvmprof-agent.service.in',
+  output: '@BASENAME@',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system',
+)
+install_data('60-kvmprof-agent.rules', install_dir: 'lib/udev/rules.d')

@@ -18,7 +18,7 @@ check_format() {
 }
 
 check_shell() {
-  project_files ':!*.md' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
+  project_files ':!*.md' ':!*/_kvmprof' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
 }
 
 check_script() {

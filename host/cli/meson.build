@@ -1,6 +1,7 @@
 host_sources += files(
   'annotate.c',
   'diff.c',
+  'doctor.c',
   'list.c',
   'options.c',
   'output.c',
@@ -8,6 +9,14 @@ host_sources += files(
   'record.c',
   'report.c',
   'summary.c',
+  'target.c',
   'terminal.c',
   'top.c',
 )
+
+install_data(
+  'completion/kvmprof.bash',
+  rename: 'kvmprof',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)
+install_data('completion/_kvmprof', install_dir: get_option('datadir') / 'zsh/site-functions')

@@ -20,6 +20,7 @@ shopt -s inherit_errexit
 . "$TOP/tests/lab/lib/intel.sh"
 . "$TOP/tests/lab/lib/kernel.sh"
 . "$TOP/tests/lab/lib/line.sh"
+. "$TOP/tests/lab/lib/root.sh"
 
 [[ $TOP$BUILD_DIR$LAB_DIR$LAB_CACHE != *,* ]] ||
   die "QEMU's options can't hold a path with a comma; move the checkout, or set LAB_DIR or LAB_CACHE"
