@@ -1,9 +1,9 @@
 #include "host/sampler/bpf-map.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 
 #include "src/base/error.h"
-#include <errno.h>
 
 #define BATCH_SIZE 64 /* Far above any hash bucket's length, which a batch must hold. */
 

@@ -1,7 +1,5 @@
 #include "host/sampler/exits.h"
 
-#include <string.h>
-
 #include "host/sampler/bpf/schedule-abi.h"
 #include "src/base/compare.h"
 #include "src/base/figure.h"

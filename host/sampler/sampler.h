@@ -1,11 +1,11 @@
 /* The perf events of one recording. Add streams, start, then deliver from time to time. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "host/sampler/bpf-map.h"
 #include "host/sampler/stack-tops.h"
 #include "host/sampler/stream.h"
-
-#include <sys/types.h>
 
 #define KP_SOURCE_SIDE_BAND "side-band"
 

@@ -1,7 +1,6 @@
 #include "host/sampler/waits.h"
 
 #include <bpf/bpf.h>
-#include <string.h>
 
 #include "host/sampler/bpf/schedule-abi.h"
 #include "src/base/compare.h"

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "host/sampler/recorder.h"
+#include "host/target/vm.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"

@@ -1,7 +1,8 @@
 /* Records one VM in the background, and keeps only its last minute. */
 #pragma once
 
-#include "host/target/vm.h"
+#include <sys/types.h>
+
 #include "src/profile/tail.h"
 
 typedef struct _KpWatch KpWatch;

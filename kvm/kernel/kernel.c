@@ -1,12 +1,11 @@
 #include "kvm/kernel/kernel.h"
-#include "kvm/kernel/block-layout.h"
 
 #include <string.h>
 
+#include "kvm/kernel/block-layout.h"
 #include "kvm/kernel/image.h"
 #include "kvm/kernel/layout.h"
 #include "kvm/kernel/module-list.h"
-#include "src/base/error.h"
 #include "src/symbols/build-id.h"
 
 /* Debian's BTF and ORC tables take about 5 MiB each. */

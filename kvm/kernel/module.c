@@ -1,7 +1,6 @@
 #include "kvm/kernel/module.h"
 
 #include <elf.h>
-#include <string.h>
 
 #include "kvm/kernel/image.h"
 #include "src/symbols/build-id.h"

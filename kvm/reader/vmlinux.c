@@ -1,6 +1,7 @@
 #include "kvm/reader/vmlinux.h"
 
 #include "src/base/file.h"
+#include "src/symbols/vmlinux.h"
 
 KpElfFile *
 kp_guest_vmlinux_open (int fd, GError **error)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kvm/reader/source.h"
-#include "src/symbols/vmlinux.h"
+#include "src/symbols/elf-file.h"
 
 /* @fd: (transfer none) */
 KpElfFile *kp_guest_vmlinux_open (int fd, GError **error);
