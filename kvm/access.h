@@ -10,7 +10,6 @@ typedef struct _KpAccess KpAccess;
 /* @socket_fd: (transfer full): leads to the reader's KpMachine. */
 KpAccess *kp_access_new (const KpGuestConfig *config, int socket_fd);
 void kp_access_free (KpAccess *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpAccess, kp_access_free)
 
 /* Snapshots are of little use until the reader has found the kernel. The wait is bounded. */
 void kp_access_await_kernel (KpAccess *self);

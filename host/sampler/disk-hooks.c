@@ -59,7 +59,7 @@ share_maps (const KpDiskHooks *self, struct kp_disks *bpf)
 
   bpf_map__set_max_entries (bpf->maps.kp_scratch, libbpf_num_possible_cpus ());
   if (first == NULL)
-    return self->probe == NULL || kp_probe_share_maps (self->probe, bpf->obj, FALSE, NULL);
+    return self->probe == NULL || kp_probe_share_maps (self->probe, bpf->obj, FALSE);
 
   bpf_object__for_each_map (map, bpf->obj)
   {

@@ -14,7 +14,6 @@ typedef struct _KpHostStacks KpHostStacks;
 KpHostStacks *kp_host_stacks_new (pid_t pid, const KpArch *arch, guint stack_size,
                                   KpStackTops *tops);
 void kp_host_stacks_free (KpHostStacks *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpHostStacks, kp_host_stacks_free)
 
 KpThreads *kp_host_stacks_get_threads (const KpHostStacks *self);
 

@@ -65,10 +65,9 @@ attach_programs (const KpSession *session, gboolean with_exits, gboolean with_gu
   bpf_program__set_autoload (bpf->progs.kp_on_switch, !with_guest);
   bpf_program__set_autoload (bpf->progs.kp_on_switch_guest, with_guest);
 
-  result =
-      with_guest && !kp_probe_share_maps (kp_guest_get_probe (session->guest), bpf->obj, TRUE, NULL)
-          ? -EINVAL
-          : kp_schedule__load (bpf);
+  result = with_guest && !kp_probe_share_maps (kp_guest_get_probe (session->guest), bpf->obj, TRUE)
+               ? -EINVAL
+               : kp_schedule__load (bpf);
   if (result == 0)
     result = kp_schedule__attach (bpf);
   if (result == 0)

@@ -229,8 +229,7 @@ kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **error)
 }
 
 gboolean
-kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, gboolean with_scratch,
-                     GError **error)
+kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, gboolean with_scratch)
 {
   struct bpf_map *ours;
 
@@ -241,7 +240,7 @@ kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, gboolean wi
     if (theirs != NULL && !bpf_map__is_internal (theirs) &&
         (with_scratch || ours != self->skeleton->maps.kp_scratch) &&
         bpf_map__reuse_fd (theirs, bpf_map__fd (ours)) != 0)
-      return kp_fail_errno (error, "the BPF map %s can't be shared", bpf_map__name (ours));
+      return FALSE;
   }
   return TRUE;
 }

@@ -44,8 +44,8 @@ gboolean kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **err
 /* Makes @object, which is open but not yet loaded, use this probe's maps for those that the
  * headers in this folder declare. Programs that a tick can interrupt need scratch space of their
  * own. */
-gboolean kp_probe_share_maps (const KpProbe *self, struct bpf_object *object, gboolean with_scratch,
-                              GError **error);
+gboolean kp_probe_share_maps (const KpProbe *self, struct bpf_object *object,
+                              gboolean with_scratch);
 
 /* Returns: the marks of the boot that is running, or zeros. */
 KpBootMarks kp_probe_read_marks (KpProbe *self);

@@ -14,7 +14,6 @@ typedef enum {
 /* @code is borrowed. */
 KpCalls *kp_calls_new (KpCode *code);
 void kp_calls_free (KpCalls *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpCalls, kp_calls_free)
 
 /* Returns: (transfer none): as kp_code_decode_call_before(), valid until the next call here. */
 const KpInstruction *kp_calls_find (KpCalls *self, guint64 return_gva);

@@ -44,7 +44,6 @@ typedef struct {
 /* @kernel is borrowed. */
 KpCode *kp_code_new (KpKernel *kernel);
 void kp_code_free (KpCode *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpCode, kp_code_free)
 
 /* Sees through thunks: a jump to a return thunk is a return, and so on. */
 KpInstruction kp_code_decode (KpCode *self, guint64 gva);

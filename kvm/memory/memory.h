@@ -8,7 +8,6 @@ typedef struct _KpMemory KpMemory;
 
 KpMemory *kp_memory_new (const KpMachine *machine);
 void kp_memory_free (KpMemory *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpMemory, kp_memory_free)
 
 /* Lets @size more bytes be fetched; after that, every read fails. At first there is no limit. */
 void kp_memory_set_allowance (KpMemory *self, guint64 size);

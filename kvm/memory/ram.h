@@ -18,7 +18,6 @@ typedef gboolean (*KpFindSlot) (gpointer data, guint64 gpa, KpSlot *slot);
 
 KpRam *kp_ram_open (pid_t pid, KpFindSlot find_slot, gpointer data, GError **error);
 void kp_ram_free (KpRam *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpRam, kp_ram_free)
 
 /* Fills @buffer, with zeros where there is no slot or no resident page.
  * Returns: whether there was no such hole. */
