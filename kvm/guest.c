@@ -6,6 +6,7 @@
 #include "kvm/reader/source.h"
 #include "src/base/io.h"
 #include "src/base/text.h"
+#include "src/profile/facts.h"
 #include "src/unwind/flat-stack.h"
 
 /* While the reader is busy, samples first lose their snapshots; then the reader is given up. */
@@ -234,7 +235,7 @@ report_fact (KpGuest *self, const char *key, const char *raw_value)
 {
   g_autofree char *value = kp_text_escape (raw_value, NULL);
 
-  self->knows_source |= g_str_equal (key, "guest.symbols");
+  self->knows_source |= g_str_equal (key, KP_FACT_GUEST_SYMBOLS);
   self->callbacks.fact (self->data, key, value);
 }
 
@@ -378,7 +379,7 @@ kp_guest_finish (KpGuest *self)
 
   kp_access_finish (self->access, &self->callbacks, self->data);
   if (!self->knows_source)
-    report_fact (self, "guest.symbols", "none");
+    report_fact (self, KP_FACT_GUEST_SYMBOLS, "none");
   if (self->n_dropped_snapshots > 0) {
     g_autofree char *summary = g_strdup_printf (
         "%" G_GUINT64_FORMAT " guest stacks were dropped while the guest reader was busy",

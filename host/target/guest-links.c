@@ -4,9 +4,8 @@
 
 #include "host/target/proc.h"
 #include "host/target/xml.h"
-
-#define AGENT_CHANNEL "org.kvmprof.agent.0"
-#define QEMU_GA_CHANNEL "org.qemu.guest_agent.0"
+#include "kvm/agent/qemu-ga.h"
+#include "src/protocol/protocol.h"
 
 static guint32
 parse_cid (const char *text)
@@ -28,8 +27,8 @@ kp_guest_links_from_xml (const char *domain_xml)
   g_autofree char *cid = kp_xml_get (xml, "/domain/devices/vsock/cid/@address");
   g_autofree char *security = kp_xml_get (xml, "/domain/launchSecurity/@type");
 
-  return (KpGuestLinks){ find_xml_channel (xml, AGENT_CHANNEL),
-                         find_xml_channel (xml, QEMU_GA_CHANNEL), parse_cid (cid),
+  return (KpGuestLinks){ find_xml_channel (xml, KP_AGENT_PORT_NAME),
+                         find_xml_channel (xml, KP_QEMU_GA_PORT_NAME), parse_cid (cid),
                          security != NULL };
 }
 
@@ -95,8 +94,8 @@ KpGuestLinks
 kp_guest_links_from_args (pid_t pid, const KpQemuArgs *args)
 {
   return (KpGuestLinks){
-    find_args_channel (pid, args, AGENT_CHANNEL),
-    find_args_channel (pid, args, QEMU_GA_CHANNEL),
+    find_args_channel (pid, args, KP_AGENT_PORT_NAME),
+    find_args_channel (pid, args, KP_QEMU_GA_PORT_NAME),
     parse_cid (kp_qemu_args_get (args, "device", "guest-cid")),
     kp_qemu_args_get (args, "machine", "confidential-guest-support") != NULL ||
         kp_qemu_args_get (args, "machine", "memory-encryption") != NULL,

@@ -3,6 +3,8 @@
 
 #include "kvm/agent/client.h"
 
+#define KP_QEMU_GA_PORT_NAME "org.qemu.guest_agent.0"
+
 typedef enum {
   KP_QEMU_GA_KALLSYMS,
   KP_QEMU_GA_MODULES,

@@ -1,8 +1,8 @@
 #include "kvm/reader/advice.h"
 
+#include "kvm/agent/qemu-ga.h"
 #include "src/protocol/protocol.h"
 
-#define QEMU_GA_PORT_NAME "org.qemu.guest_agent.0"
 #define OR_FILES ", or give --guestkallsyms."
 
 void
@@ -64,8 +64,8 @@ kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *
                                    : config->has_agent_socket || config->has_vsock;
 
   if (!has_channel) {
-    g_autofree char *how =
-        describe_new_channel (config, agent, is_qemu_ga ? QEMU_GA_PORT_NAME : KP_AGENT_PORT_NAME);
+    g_autofree char *how = describe_new_channel (
+        config, agent, is_qemu_ga ? KP_QEMU_GA_PORT_NAME : KP_AGENT_PORT_NAME);
 
     kp_advise (link, id, how, "%s: the VM has no channel for %s", loss, agent);
   } else if (failure->code == KP_ERROR_PERMISSION) {

@@ -7,6 +7,7 @@
 #include "kvm/reader/vmlinux.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
+#include "src/profile/facts.h"
 #include "src/symbols/kernel-names.h"
 
 /* Later tries are brief, because the end of a recording may have to wait for one. */
@@ -65,9 +66,9 @@ adopt (KpNamer *self, KpKernelInfo *kernel)
   if (kernel->has_agent)
     self->programs = kp_programs_new (self->broker, kernel->agent_channel);
 
-  kp_message_queue_fact (self->samples, "guest.symbols", kernel->source);
+  kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, kernel->source);
   if (kernel->release != NULL)
-    kp_message_queue_fact (self->samples, "guest.kernel", kernel->release);
+    kp_message_queue_fact (self->samples, KP_FACT_GUEST_KERNEL, kernel->release);
 }
 
 KpNamer *
@@ -229,7 +230,7 @@ void
 kp_namer_finish (KpNamer *self, gboolean were_names_wanted)
 {
   if (!self->has_had_symbols) {
-    kp_message_queue_fact (self->samples, "guest.symbols", "none");
+    kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, "none");
     if (were_names_wanted && self->failure != NULL)
       kp_advise_no_symbols (self->samples, self->config, self->failure);
     if (were_names_wanted && self->config->symbols == KP_GUEST_SYMBOLS_MEMORY)
