@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "host/sampler/perf-event.h"
+#include "host/target/kernel-file.h"
 #include "src/base/fd.h"
 
 #define MIN_SIZE (128 << 10)
@@ -32,10 +33,9 @@ static gboolean
 is_offline (int cpu)
 {
   g_autofree char *path = g_strdup_printf ("/sys/devices/system/cpu/cpu%d", cpu);
-  g_autofree char *switch_path = g_build_filename (path, "online", NULL);
-  g_autofree char *text = NULL;
+  g_autofree char *text = kp_kernel_file_read (path, "online");
 
-  if (g_file_get_contents (switch_path, &text, NULL, NULL))
+  if (text != NULL)
     return text[0] == '0';
   return cpu > 0 && !g_file_test (path, G_FILE_TEST_EXISTS);
 }

@@ -3,6 +3,7 @@
 #include <mntent.h>
 #include <string.h>
 
+#include "host/target/kernel-file.h"
 #include "host/target/proc.h"
 #include "src/base/compare.h"
 
@@ -69,13 +70,12 @@ holds_all_threads (const char *top, pid_t pid)
 static gboolean
 is_crowded (const char *folder)
 {
-  g_autofree char *path = g_build_filename (folder, "cgroup.procs", NULL);
-  g_autofree char *text = NULL;
+  g_autofree char *text = kp_kernel_file_read (folder, "cgroup.procs");
   g_auto (GStrv) pids = NULL;
   guint n_processes = 0;
 
   /* This also fails for a threaded cgroup, whose processes belong to its parent. */
-  if (!g_file_get_contents (path, &text, NULL, NULL))
+  if (text == NULL)
     return FALSE;
   pids = g_strsplit (text, "\n", -1);
   for (char **pid = pids; *pid != NULL; pid++) {

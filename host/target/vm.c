@@ -113,8 +113,7 @@ kp_vm_find_domain (KpVm *self, const char *uri)
 static gboolean
 runs_domain (const KpVm *self, const KpDomain *domain)
 {
-  return g_strcmp0 (kp_qemu_args_get (self->args, "uuid", "uuid"), kp_domain_get_uuid (domain)) ==
-         0;
+  return g_strcmp0 (kp_vm_get_uuid (self), kp_domain_get_uuid (domain)) == 0;
 }
 
 static KpVm *

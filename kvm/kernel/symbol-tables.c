@@ -292,7 +292,7 @@ expand (const KpSymbolTables *self, KpCursor tokens, char text[MAX_NAME_SIZE])
 gboolean
 kp_symbol_tables_foreach (const KpSymbolTables *self, KpSymbolFunc func, gpointer data)
 {
-  KpCursor names = kp_cursor (g_bytes_get_data (self->names, NULL), g_bytes_get_size (self->names));
+  KpCursor names = kp_cursor_for_bytes (self->names);
 
   for (guint32 i = 0; i < self->n_symbols; i++) {
     char text[MAX_NAME_SIZE];

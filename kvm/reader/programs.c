@@ -4,6 +4,7 @@
 
 #include "kvm/agent/client.h"
 #include "kvm/reader/broker.h"
+#include "src/base/compare.h"
 #include "src/base/encode.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
@@ -15,7 +16,6 @@
 #define FREE_WAIT_US (5 * G_TIME_SPAN_SECOND)
 #define WAIT_SHARE_DIVISOR 4
 #define MAX_ANSWER_SIZE 16384
-#define PAGE_SIZE 4096
 
 /* Libraries are unloaded and numbers are used again, so nothing is believed for ever. */
 #define MAX_AGE_MS 60000
@@ -48,11 +48,11 @@ static int
 compare_places (gconstpointer left, gconstpointer right, gpointer unused)
 {
   const Place *a = left, *b = right;
-  const int order = (a->pid > b->pid) - (a->pid < b->pid);
+  const int order = kp_compare_falling (b->pid, a->pid);
 
   if (order != 0 || !g_str_equal (a->process, b->process))
     return order != 0 ? order : strcmp (a->process, b->process);
-  return (a->start_gva > b->start_gva) - (a->start_gva < b->start_gva);
+  return kp_compare_falling (b->start_gva, a->start_gva);
 }
 
 KpPrograms *
@@ -121,8 +121,8 @@ read_place (KpCursor answer, Place *place)
   if (!read_text (&answer, &frame->mapping.path))
     return FALSE;
   if (frame->mapping.path == NULL) {
-    place->start_gva -= place->start_gva % PAGE_SIZE;
-    place->size = PAGE_SIZE;
+    place->start_gva -= place->start_gva % KP_PAGE_SIZE;
+    place->size = KP_PAGE_SIZE;
     return TRUE;
   }
   if (!read_text (&answer, &frame->mapping.build_id) || !read_text (&answer, &frame->name) ||

@@ -44,7 +44,7 @@ add_build_id (KpKernelInfo *info, const char *module, KpCursor *cursor, GError *
 static gboolean
 add_records (KpKernelInfo *info, GBytes *records, AddRecord add_record, GError **error)
 {
-  KpCursor cursor = kp_cursor (g_bytes_get_data (records, NULL), g_bytes_get_size (records));
+  KpCursor cursor = kp_cursor_for_bytes (records);
   const char *module;
 
   while (kp_cursor_remaining (&cursor) > 0)
