@@ -16,8 +16,8 @@ read_text (KpCursor *body, const char **text, GError **error)
          kp_cursor_fail (body, error, "a text is longer than %d bytes", KP_READER_MAX_TEXT_LENGTH);
 }
 
-static gboolean
-read_optional_text (KpCursor *body, const char **text, GError **error)
+gboolean
+kp_message_read_optional_text (KpCursor *body, const char **text, GError **error)
 {
   if (!read_text (body, text, error))
     return FALSE;
@@ -71,9 +71,9 @@ kp_message_read_start (KpCursor *body, KpReaderConfig *config, GError **error)
 {
   return kp_cursor_read_copy (body, config, sizeof *config, error) &&
          read_text (body, &config->vm_name, error) &&
-         read_optional_text (body, &config->kallsyms_path, error) &&
-         read_optional_text (body, &config->modules_path, error) &&
-         read_optional_text (body, &config->vmlinux_path, error);
+         kp_message_read_optional_text (body, &config->kallsyms_path, error) &&
+         kp_message_read_optional_text (body, &config->modules_path, error) &&
+         kp_message_read_optional_text (body, &config->vmlinux_path, error);
 }
 
 void
@@ -156,10 +156,10 @@ read_frame (KpCursor *body, KpFrame *frame, GError **error)
   guint64 kind, layer;
 
   if (!kp_cursor_read_varint (body, &kind, error) || !kp_cursor_read_varint (body, &layer, error) ||
-      !read_optional_text (body, &frame->name, error) ||
-      !read_optional_text (body, &frame->mapping.path, error) ||
-      !read_optional_text (body, &frame->mapping.build_id, error) ||
-      !read_optional_text (body, &frame->mapping.section, error) ||
+      !kp_message_read_optional_text (body, &frame->name, error) ||
+      !kp_message_read_optional_text (body, &frame->mapping.path, error) ||
+      !kp_message_read_optional_text (body, &frame->mapping.build_id, error) ||
+      !kp_message_read_optional_text (body, &frame->mapping.section, error) ||
       !kp_cursor_read_u32 (body, &frame->mapping.boot, error) ||
       !kp_cursor_read_u64 (body, &frame->offset, error) ||
       !kp_cursor_read_u64 (body, &frame->function_offset, error))

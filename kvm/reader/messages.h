@@ -62,6 +62,9 @@ typedef struct {
   gboolean has_qemu_ga_command;
 } KpReaderConfig;
 
+/* Reads a string that is short enough to pass on to kvmprof. An empty one gives NULL. */
+gboolean kp_message_read_optional_text (KpCursor *body, const char **text, GError **error);
+
 /* Each pair queues a message, and reads its body. What is read borrows from that body. */
 
 void kp_message_queue_start (KpLink *link, const KpGuestConfig *config);

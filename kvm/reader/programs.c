@@ -101,16 +101,6 @@ find_place (const KpPrograms *self, const Place *wanted)
              : NULL;
 }
 
-static gboolean
-read_text (KpCursor *answer, const char **text)
-{
-  if (!kp_cursor_read_string (answer, text, NULL) || strlen (*text) > KP_READER_MAX_TEXT_LENGTH)
-    return FALSE;
-  if (**text == '\0')
-    *text = NULL;
-  return TRUE;
-}
-
 /* @place: starts at the address that was asked for. */
 static gboolean
 read_place (KpCursor answer, Place *place)
@@ -118,14 +108,15 @@ read_place (KpCursor answer, Place *place)
   KpFrame *frame = &place->frame;
   guint64 address;
 
-  if (!read_text (&answer, &frame->mapping.path))
+  if (!kp_message_read_optional_text (&answer, &frame->mapping.path, NULL))
     return FALSE;
   if (frame->mapping.path == NULL) {
     place->start_gva -= place->start_gva % KP_PAGE_SIZE;
     place->size = KP_PAGE_SIZE;
     return TRUE;
   }
-  if (!read_text (&answer, &frame->mapping.build_id) || !read_text (&answer, &frame->name) ||
+  if (!kp_message_read_optional_text (&answer, &frame->mapping.build_id, NULL) ||
+      !kp_message_read_optional_text (&answer, &frame->name, NULL) ||
       !kp_cursor_read_u64 (&answer, &address, NULL) ||
       !kp_cursor_read_u64 (&answer, &frame->function_offset, NULL) ||
       !kp_cursor_read_u64 (&answer, &place->size, NULL))
