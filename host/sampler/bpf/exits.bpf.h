@@ -162,7 +162,7 @@ kp_on_halt_end (void *context)
 
 /* An exit that emulates several accesses goes by its first. */
 static __always_inline int
-note_access (KpAccess access, __u64 address)
+note_access (KpExitAccess access, __u64 address)
 {
   KpThreadClock *clock = find_own_clock ();
 

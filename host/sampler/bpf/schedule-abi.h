@@ -64,11 +64,11 @@ typedef enum {
   KP_ACCESS_PORT,
   KP_ACCESS_MMIO,
   KP_N_ACCESSES,
-} KpAccess;
+} KpExitAccess;
 
 typedef struct {
   __u32 code;
-  __u32 access; /* KpAccess */
+  __u32 access; /* KpExitAccess */
   __u64 address;
   __u64 guest_ip; /* 0 in user mode. */
 } KpExitSiteKey;
