@@ -10,8 +10,8 @@
 
 typedef struct {
   const KpVm *vm;
-  KpDomain *domain; /* (nullable) */
-  char *pause;      /* (nullable) */
+  const KpDomain *domain; /* (nullable) */
+  char *pause;            /* (nullable) */
   KpHostStacks *host;
   GPtrArray *threads;
 } Entry;
@@ -22,30 +22,22 @@ entry_clear (Entry *self)
   g_ptr_array_unref (self->threads);
   kp_host_stacks_free (self->host);
   g_free (self->pause);
-  kp_domain_free (self->domain);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Entry, entry_clear)
 
 /* libvirt only adds to what /proc tells, so a VM is listed whether or not it answers. */
 static Entry
-inspect (const KpVm *vm, const char *uri)
+inspect (KpVm *vm, const char *uri)
 {
   Entry entry = { vm };
 
-  if (kp_vm_get_uuid (vm) != NULL)
-    entry.domain = kp_domain_open (uri, kp_vm_get_uuid (vm), FALSE, NULL);
-  entry.pause =
-      entry.domain != NULL ? kp_domain_explain_pause (entry.domain) : kp_vm_explain_pause (vm);
+  kp_vm_find_domain (vm, uri);
+  entry.domain = kp_vm_get_domain (vm);
+  entry.pause = kp_vm_explain_pause (vm);
   entry.host = kp_role_probe (kp_vm_get_pid (vm), kp_arch_native ());
   entry.threads = kp_threads_list (kp_host_stacks_get_threads (entry.host));
   return entry;
-}
-
-static const char *
-get_name (const Entry *entry)
-{
-  return entry->domain != NULL ? kp_domain_get_name (entry->domain) : kp_vm_get_name (entry->vm);
 }
 
 static void
@@ -58,7 +50,7 @@ append_text (const Entry *entry, GString *out)
   if (out->len > 0)
     g_string_append_c (out, '\n');
   kp_layout_paragraph (
-      out, "%s: pid %d%s, %s, %s%s", get_name (entry), kp_vm_get_pid (entry->vm),
+      out, "%s: pid %d%s, %s, %s%s", kp_vm_get_name (entry->vm), kp_vm_get_pid (entry->vm),
       domain != NULL ? domain : "", kp_vm_uses_kvm (entry->vm) ? "KVM" : "emulated",
       entry->pause != NULL ? "paused: " : "running", entry->pause != NULL ? entry->pause : "");
   g_string_append_printf (out, "%9s  %-8s  %s\n", "TID", "Role", "Thread");
@@ -74,7 +66,7 @@ static void
 add_json (const Entry *entry, JsonBuilder *json)
 {
   kp_json_begin_object (json, NULL);
-  kp_json_add_text (json, "name", get_name (entry));
+  kp_json_add_text (json, "name", kp_vm_get_name (entry->vm));
   kp_json_add_text (json, "uuid", kp_vm_get_uuid (entry->vm));
   kp_json_add_number (json, "pid", kp_vm_get_pid (entry->vm));
   kp_json_add_measure (json, "domain_id", entry->domain != NULL,

@@ -94,6 +94,7 @@ parse_request (Request *self, char **argv, GError **error)
   if (strays != NULL && max_exit_rate < 0)
     return kp_fail (error, KP_ERROR_USAGE,
                     "--max-exit-rate can't be negative; give 0 for no limit");
+  self->options.awaits_symbols = self->target.command == NULL; /* Or it would miss the boot. */
   self->options.max_exits_per_s = max_exit_rate;
   self->options.kallsyms_path = self->symbols.host.kallsyms;
   guest->kallsyms_path = self->symbols.guest.kallsyms;
@@ -123,6 +124,14 @@ note_signal (gpointer was_signalled)
   /* With the handler gone, a second Ctrl-C ends kvmprof at once. */
   *(gboolean *) was_signalled = TRUE;
   return G_SOURCE_REMOVE;
+}
+
+static gboolean
+is_under_nohup (void)
+{
+  struct sigaction action;
+
+  return sigaction (SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 /* Returns: (nullable): a KP_ENDED_BY_* string. */
@@ -157,12 +166,12 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
       kp_recorder_new (vm, &request->options, kp_output_get_fd (output), error);
   gboolean was_signalled = FALSE;
   const char *ended_by = NULL;
-  gboolean is_saved;
 
   if (recorder == NULL)
     return FALSE;
   for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
-    g_unix_signal_add (signals[i], note_signal, &was_signalled);
+    if (signals[i] != SIGHUP || !is_under_nohup ())
+      g_unix_signal_add (signals[i], note_signal, &was_signalled);
 
   if (kp_recorder_start (recorder, error) && kp_output_begin (output, error)) {
     if (request->duration_ns > 0)
@@ -173,10 +182,10 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
     ended_by = step_until_end (recorder, vm, request->duration_ns, &was_signalled, error);
     kp_terminal_clear_progress ();
   }
-  is_saved = ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
+  /* Finishing may wait for a slow guest, and Ctrl-C must be able to cut that short. */
   while (g_source_remove_by_user_data (&was_signalled))
     continue;
-  return is_saved;
+  return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
 }
 
 /* A VM that is gone explains whatever else went wrong. */

@@ -2,10 +2,8 @@
 
 #include "host/doctor/doctor.h"
 #include "host/target/proc.h"
-#include "src/base/fd.h"
-#include "src/base/file.h"
+#include "host/target/process.h"
 #include "src/base/maps.h"
-#include "src/base/process-root.h"
 #include "src/naming/finder.h"
 #include "src/naming/packages.h"
 #include "src/symbols/build-id.h"
@@ -16,7 +14,7 @@ typedef struct {
   KpFinder *finder;
   KpPackages *packages;
   gboolean has_debuginfod;
-  pid_t pid;
+  KpProcess *process;
 } Search;
 
 /* @file: (nullable). @loss: what is missing without its DWARF. */
@@ -57,11 +55,9 @@ check_kernel (const Search *self)
 }
 
 static void
-check_program (const Search *self, const char *path, const char *name)
+check_program (const Search *self, const KpRegion *region, const char *path, const char *name)
 {
-  kp_autofd int found = kp_process_root_find (self->pid, path);
-  kp_autofd int fd = kp_file_reopen_regular (found, NULL);
-  g_autoptr (KpElfFile) program = fd >= 0 ? kp_elf_file_new_for_fd (fd) : NULL;
+  g_autoptr (KpElfFile) program = kp_process_open_region (self->process, region);
   g_autoptr (KpElfFile) debug = NULL;
   g_autofree char *command = NULL;
   const char *build_id;
@@ -77,11 +73,12 @@ check_program (const Search *self, const char *path, const char *name)
 static void
 check_region (gpointer self, const KpRegion *region)
 {
-  g_autofree char *name = g_path_get_basename (region->path);
+  g_autofree char *path = kp_region_clean_path (region->path);
+  g_autofree char *name = g_path_get_basename (path != NULL ? path : "");
 
   if (kp_qemu_is_program (name) || g_str_has_prefix (name, "libc.so") ||
       g_str_has_prefix (name, "libglib-"))
-    check_program (self, region->path, name);
+    check_program (self, region, path, name);
 }
 
 void
@@ -90,8 +87,10 @@ kp_doctor_check_debug_files (KpChecks *checks, const KpVm *vm)
   const char *servers = g_getenv ("DEBUGINFOD_URLS");
   g_autoptr (KpPackages) packages = kp_packages_new ("");
   g_autofree char *maps = vm != NULL ? kp_proc_read (kp_vm_get_pid (vm), "maps") : NULL;
+  g_autoptr (KpProcess) process =
+      vm != NULL ? kp_process_new (kp_vm_get_pid (vm), kp_arch_native ()) : NULL;
   Search search = { checks, kp_finder_new_offline (), packages, servers != NULL && *servers != '\0',
-                    vm != NULL ? kp_vm_get_pid (vm) : 0 };
+                    process };
 
   check_kernel (&search);
   if (maps != NULL)

@@ -14,7 +14,8 @@
 static KpProfile *
 record_briefly (const KpVm *vm, GError **error)
 {
-  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS };
+  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS,
+                                    .awaits_symbols = TRUE };
   kp_autofd int fd = memfd_create ("trial", MFD_CLOEXEC);
   g_autoptr (KpRecorder) recorder = kp_recorder_new (vm, &options, fd, error);
   g_autoptr (GBytes) file = NULL;

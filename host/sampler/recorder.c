@@ -151,7 +151,7 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     self->states[i] = sources[i]->open (session);
   note_pause (self);
-  if (session->guest != NULL && !kp_vm_was_launched (vm))
+  if (session->guest != NULL && options->awaits_symbols)
     kp_guest_await_symbols (session->guest);
   return g_steal_pointer (&self);
 }

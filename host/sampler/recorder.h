@@ -14,6 +14,7 @@ typedef struct _KpRecorder KpRecorder;
 typedef struct {
   guint frequency_hz;
   guint max_exits_per_s;
+  gboolean awaits_symbols;   /* The guest's, before it starts. */
   const char *kallsyms_path; /* (nullable) */
   KpGuestConfig guest;       /* What the user chose; the rest is filled in from the VM. */
 } KpRecordOptions;

@@ -36,10 +36,9 @@ open_vdso (const KpRegion *region)
   return kp_elf_file_new (image);
 }
 
-static KpElfFile *
-open_region (gpointer data, const KpRegion *region)
+KpElfFile *
+kp_process_open_region (const KpProcess *self, const KpRegion *region)
 {
-  const KpProcess *self = data;
   g_autofree char *mapped = NULL;
   KpElfFile *file;
 
@@ -55,6 +54,12 @@ open_region (gpointer data, const KpRegion *region)
   if (file == NULL && self->shares_our_root)
     file = open_if_inode (kp_process_root_find (getpid (), region->path), region->inode);
   return file;
+}
+
+static KpElfFile *
+open_region (gpointer self, const KpRegion *region)
+{
+  return kp_process_open_region (self, region);
 }
 
 KpProcess *

@@ -19,6 +19,9 @@ gboolean kp_process_load_maps (KpProcess *self, GError **error);
 /* @region's path is as the kernel gives it. */
 void kp_process_map (KpProcess *self, const KpRegion *region);
 
+/* Returns: (transfer full) (nullable): the very file that @region maps. */
+KpElfFile *kp_process_open_region (const KpProcess *self, const KpRegion *region);
+
 /* Returns: how many bytes, from the first on, could be read. */
 gsize kp_process_read (const KpProcess *self, guint64 address, void *buffer, gsize size);
 

@@ -251,12 +251,6 @@ kp_vm_get_domain (const KpVm *self)
 }
 
 gboolean
-kp_vm_was_launched (const KpVm *self)
-{
-  return self->was_launched;
-}
-
-gboolean
 kp_vm_is_qemu (const KpVm *self)
 {
   return self->is_qemu;

@@ -35,7 +35,6 @@ const KpQemuArgs *kp_vm_get_args (const KpVm *self);
 const char *kp_vm_get_uuid (const KpVm *self);
 KpDomain *kp_vm_get_domain (const KpVm *self);
 
-gboolean kp_vm_was_launched (const KpVm *self);
 gboolean kp_vm_is_qemu (const KpVm *self);
 gboolean kp_vm_uses_kvm (const KpVm *self);
 gboolean kp_vm_has_exited (const KpVm *self);

@@ -174,6 +174,8 @@ gboolean
 kp_message_read_stack (KpCursor *body, GArray *frames, GError **error)
 {
   g_array_set_size (frames, 0);
+  if (body->size > KP_READER_MAX_STACK_SIZE)
+    return kp_cursor_fail (body, error, "a stack takes over %zu bytes", KP_READER_MAX_STACK_SIZE);
   while (kp_cursor_remaining (body) > 0) {
     KpFrame frame = { 0 };
 

@@ -12,6 +12,7 @@
 #define KP_READER_MEMORY_FD 5 /* See kvm/memory/wire.h. */
 
 #define KP_READER_MAX_FRAMES 1024
+#define KP_READER_MAX_STACK_SIZE ((gsize) 128 * 1024) /* Encoded; real ones take a few KiB. */
 #define KP_READER_MAX_TEXT_LENGTH 4096
 
 typedef enum {

@@ -53,6 +53,16 @@ test_accelerator (void)
 }
 
 static void
+test_bottomless_json (void)
+{
+  g_autofree char *brackets = g_strnfill (1 << 20, '[');
+  g_autofree char *command = g_strconcat ("kvm -name vm1 -device {\"a\":", brackets, NULL);
+  g_autoptr (KpQemuArgs) args = parse (command);
+
+  g_assert_cmpstr (kp_qemu_args_get (args, "name", "guest"), ==, "vm1");
+}
+
+static void
 test_links_from_args (void)
 {
   g_autofree char *folder = g_dir_make_tmp (NULL, NULL);
@@ -141,6 +151,7 @@ main (int argc, char **argv)
   g_test_init (&argc, &argv, NULL);
   g_test_add_func ("/target/option-forms", test_option_forms);
   g_test_add_func ("/target/accelerator", test_accelerator);
+  g_test_add_func ("/target/bottomless-json", test_bottomless_json);
   g_test_add_func ("/target/links-from-args", test_links_from_args);
   g_test_add_func ("/target/links-from-xml", test_links_from_xml);
   g_test_add_func ("/target/role-goes-by-the-outermost-name", test_role_goes_by_the_outermost_name);

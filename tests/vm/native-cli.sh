@@ -115,6 +115,16 @@ test_ctrl_c_keeps_the_profile() {
     all(.gaps[]; .id != "file-unfinished")'
 }
 
+test_nohup_outlasts_a_hangup() {
+  trap '' HUP
+  start_recording
+  kill -HUP "$recorder"
+  sleep 1
+  kill "$subject"
+  wait "$recorder"
+  assert_contains "$(<summary)" 'The VM stopped'
+}
+
 test_end_of_the_vm_keeps_the_profile() {
   start_recording
   kill -KILL "$subject"

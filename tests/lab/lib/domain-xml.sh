@@ -51,7 +51,7 @@ domain_xml() {
   $iothreads
   <os>
     <type arch='x86_64' machine='${guest[machine]}'>hvm</type>
-    <loader type='rom'>/usr/share/qemu/qboot.rom</loader>
+    <loader type='rom'>$home/qboot.rom</loader>
     <kernel>$home/vmlinuz</kernel>
     <initrd>$home/initrd.cpio</initrd>
     <cmdline>$(guest_command_line)</cmdline>
