@@ -5,12 +5,11 @@
 #include <sys/utsname.h>
 
 static const KpArch arch_i386 = { .name = "i?86", .elf_machine = EM_386 };
-static const KpArch arch_arm = { .name = "arm*", .elf_machine = EM_ARM };
+static const KpArch arch_arm = { .name = "arm*", .elf_machine = EM_ARM, .mode_bits = 1 };
 static const KpArch arch_other = { .name = "*", .elf_machine = EM_NONE };
 
-static const KpArch *const arches[] = {
-  &kp_arch_x86_64, &kp_arch_aarch64, &kp_arch_riscv64, &arch_i386, &arch_arm,
-};
+#define ADDRESS_OF(name) &kp_arch_##name,
+static const KpArch *const arches[] = { &arch_i386, &arch_arm, KP_FOR_EACH_ARCH (ADDRESS_OF) };
 
 const KpArch *
 kp_arch_for_machine (guint elf_machine)

@@ -24,10 +24,11 @@ kp_regs_has (const KpRegs *self, guint number)
   return (self->known >> number & 1) != 0;
 }
 
-/* One whose stacks can't be unwound has only the first two members. Any function may be NULL. */
+/* One whose stacks can't be unwound has only the first three members. Any function may be NULL. */
 typedef struct {
   const char *name; /* As uname gives it, or a glob. */
   guint elf_machine;
+  guint64 mode_bits; /* Of a function's symbol: they choose an instruction set, such as Thumb. */
 
   guint sp_reg;
   guint fp_reg;
@@ -54,17 +55,23 @@ typedef struct {
   /* Finds the GOT slot that the PLT entry in @code, at @address, jumps through. */
   gboolean (*decode_plt_entry) (const guint8 *code, gsize size, guint64 address, guint64 *slot);
 
-  /* Whether the kernel function @name begins a stack, or was entered by an interrupt, not a call.
-   */
+  /* Whether the kernel function @name begins a stack, and whether an interrupt entered it. */
   gboolean (*is_kernel_root) (const char *name);
   gboolean (*is_kernel_interrupt_entry) (const char *name);
+  /* How far into a kernel function its call to a BPF trampoline may end; 0 if it isn't known. */
+  guint max_tracing_call_end;
 } KpArch;
 
 #define KP_SIGRETURN_CODE_SIZE 8
 
-extern const KpArch kp_arch_aarch64;
-extern const KpArch kp_arch_riscv64;
-extern const KpArch kp_arch_x86_64;
+/* To add one, define kp_arch_NAME in NAME.c, name that file in meson.build, and add a row here. */
+#define KP_FOR_EACH_ARCH(ROW)                                                                      \
+  ROW (x86_64)                                                                                     \
+  ROW (aarch64)                                                                                    \
+  ROW (riscv64)
+
+#define KP_DECLARE_ARCH(name) extern const KpArch kp_arch_##name;
+KP_FOR_EACH_ARCH (KP_DECLARE_ARCH)
 
 /* These never return NULL. @name: (nullable) */
 const KpArch *kp_arch_for_machine (guint elf_machine);

@@ -79,4 +79,5 @@ const KpArch kp_arch_x86_64 = {
   .decode_plt_entry = decode_plt_entry,
   .is_kernel_root = is_kernel_root,
   .is_kernel_interrupt_entry = is_kernel_interrupt_entry,
+  .max_tracing_call_end = 9, /* A landing pad and a call. */
 };

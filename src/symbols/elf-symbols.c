@@ -63,8 +63,7 @@ place_function (const KpElfFile *file, GElf_Sym *entry)
   gelf_getshdr (elf_getscn (kp_elf_file_get_elf (file), entry->st_shndx), &section);
   if (header->e_type == ET_REL)
     entry->st_value += section.sh_addr;
-  if (header->e_machine == EM_ARM)
-    entry->st_value &= ~(guint64) 1; /* It marks Thumb code. */
+  entry->st_value &= ~kp_arch_for_machine (header->e_machine)->mode_bits;
   return entry->st_shndx != SHN_UNDEF && entry->st_size > 0 &&
          (type == STT_FUNC || (type == STT_NOTYPE && (section.sh_flags & SHF_EXECINSTR)));
 }

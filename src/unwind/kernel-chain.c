@@ -2,8 +2,6 @@
 
 #include <linux/perf_event.h>
 
-#define MAX_TRACING_CALL_END 9 /* A landing pad and a call. */
-
 static KpFrame
 locate_by_symbols (gpointer symbols, guint64 address)
 {
@@ -51,7 +49,8 @@ count_tracing_frames (const KpKernelNames *self, const KpFrame *callee, const gu
 {
   const KpFrame traced = locate (self, callers[1] - 1);
 
-  if (traced.name == NULL || traced.offset - traced.function_offset >= MAX_TRACING_CALL_END)
+  if (traced.name == NULL ||
+      traced.offset - traced.function_offset >= self->arch->max_tracing_call_end)
     return 0;
   if (g_strcmp0 (traced.name, callee->name) == 0)
     return 2;
@@ -77,7 +76,7 @@ kp_kernel_chain_name (const KpKernelNames *self, const guint64 *addresses, guint
     g_array_append_val (frames, frame);
     at_root = is_root (self, addresses[i], &frame);
     is_caller = !is_interrupt_entry (self, &frame);
-    if (i + 2 < n_addresses && self->arch == &kp_arch_x86_64)
+    if (i + 2 < n_addresses && self->arch->max_tracing_call_end > 0)
       i += count_tracing_frames (self, &frame, &addresses[i + 1]);
   }
   if (n_addresses >= PERF_MAX_STACK_DEPTH)
