@@ -1,5 +1,6 @@
 core_sources += files(
   'chunk.c',
+  'cut-reason.c',
   'excerpt.c',
   'frame.c',
   'histogram.c',

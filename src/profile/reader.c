@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "src/profile/chunk.h"
+#include "src/profile/cut-reason.h"
 #include "src/profile/format.h"
-#include "src/unwind/stack-end.h"
 
 /* A run's ids are mapped to the profile's. Those that a damaged chunk defined map to LOST_ID. */
 #define LOST_ID G_MAXUINT32

@@ -1,6 +1,6 @@
 #include "src/unwind/flat-stack.h"
 
-#include "src/unwind/stack-end.h"
+#include "src/profile/cut-reason.h"
 
 static void
 append (GArray *frames, KpFrame frame)

@@ -1,0 +1,38 @@
+#include "src/profile/cut-reason.h"
+
+#include <glib.h>
+
+static const struct {
+  const char *id;
+  const char *explanation;
+} ends[KP_N_STACK_ENDS] = {
+  [KP_STACK_WHOLE] = { "whole", "it reaches its start" },
+  [KP_STACK_COPY_ENDED] = { "copy-ended", "the stack goes on beyond the bytes that were copied" },
+  [KP_STACK_UNREADABLE] = { "unreadable", "the stack's memory could not be read" },
+  [KP_STACK_NO_UNWIND_INFO] = { "no-unwind-info", "the code has no unwind table" },
+  [KP_STACK_BAD_ADDRESS] = { "bad-address", "a return address lies outside all known code" },
+  [KP_STACK_NO_REGISTERS] = { "no-registers", "a register that the walk needs is not known" },
+  [KP_STACK_LOOPED] = { "looped", "the walk made no progress" },
+  [KP_STACK_TOO_DEEP] = { "too-deep", "the stack has more frames than the limit" },
+  [KP_STACK_AMBIGUOUS] = { "ambiguous", "several callers fit, and none is shown" },
+  [KP_STACK_NOT_UNWOUND] = { "not-unwound", "only the sampled address was taken" },
+  [KP_STACK_DAMAGED] = { "damaged", "its callers were in a damaged part of the file" },
+  [KP_STACK_NO_FRAME_POINTER] = { "no-frame-pointer",
+                                  "the chain of frame pointers ends; record with --call-graph dwarf" },
+  [KP_STACK_NO_FILE] = { "no-file", "the file with the unwind table wasn't found" },
+};
+
+const char *
+kp_stack_end_id (KpStackEnd end)
+{
+  return ends[end].id;
+}
+
+const char *
+kp_stack_end_explain (const char *id)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (ends); i++)
+    if (g_str_equal (ends[i].id, id))
+      return ends[i].explanation;
+  return NULL;
+}
