@@ -37,7 +37,6 @@ kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer
   const KpKernelFiles *files = kp_sources_get_kernel (sources, layer);
   const KpStackTable *stacks = kp_profile_get_stacks (profile);
   const char *gap_id = kp_kernel_mismatch_gap_id (layer);
-  g_autofree char *summary = NULL;
   guint n_frames = 0, n_missed = 0;
 
   if (files->list == NULL || kp_profile_has_gap (profile, gap_id))
@@ -56,10 +55,9 @@ kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer
   if (n_missed <= n_frames / POOR_FIT_DIVISOR)
     return files->list;
 
-  summary = g_strdup_printf ("%s is not used: it misses %u of %u addresses, so it is of another "
+  kp_profile_set_gap_printf (profile, gap_id, "Copy /proc/kallsyms before that system reboots",
+                             "%s is not used: it misses %u of %u addresses, so it is of another "
                              "kernel or boot",
                              files->list_option, n_missed, n_frames);
-  kp_profile_set_gap (
-      profile, &(KpGap){ gap_id, summary, "Copy /proc/kallsyms before that system reboots" });
   return NULL;
 }

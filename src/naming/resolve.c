@@ -124,7 +124,6 @@ check_vmlinux (const Resolver *self, KpLayer layer)
 {
   const KpKernelFiles *files = kp_sources_get_kernel (self->sources, layer);
   const char *given = files->vmlinux != NULL ? kp_elf_file_get_build_id (files->vmlinux) : NULL;
-  g_autofree char *summary = NULL;
   const char *recorded = NULL;
 
   for (KpFrameId id = 0; given != NULL && id < kp_stack_table_count_frames (self->stacks); id++) {
@@ -138,11 +137,10 @@ check_vmlinux (const Resolver *self, KpLayer layer)
   }
   if (recorded == NULL)
     return;
-  summary = g_strdup_printf ("%s is not used: it is another kernel's, with build ID %s, not %s",
+  kp_profile_set_gap_printf (self->profile, kp_kernel_mismatch_gap_id (layer),
+                             "Give the vmlinux of the kernel that was recorded",
+                             "%s is not used: it is another kernel's, with build ID %s, not %s",
                              files->vmlinux_option, given, recorded);
-  kp_profile_set_gap (self->profile,
-                      &(KpGap){ kp_kernel_mismatch_gap_id (layer), summary,
-                                "Give the vmlinux of the kernel that was recorded" });
 }
 
 static void
@@ -150,12 +148,11 @@ check_downloads (const Resolver *self)
 {
   const char *failure =
       kp_downloader_get_failure (kp_finder_get_downloader (self->sources->finder));
-  g_autofree char *summary = g_strconcat ("debuginfod gave no answer: ", failure, NULL);
 
   if (failure != NULL)
-    kp_profile_set_gap (
-        self->profile,
-        &(KpGap){ "debuginfod", summary, "Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT" });
+    kp_profile_set_gap_printf (self->profile, "debuginfod",
+                               "Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
+                               "debuginfod gave no answer: %s", failure);
 }
 
 void

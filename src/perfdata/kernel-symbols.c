@@ -90,11 +90,9 @@ try_running_kernel (KpKernelSymbols *symbols, const KpKernelPlace *place, const 
 static void
 reject (KpProfile *profile, KpLayer layer, const char *option)
 {
-  g_autofree char *summary = g_strdup_printf (
+  kp_profile_set_gap_printf (
+      profile, kp_kernel_mismatch_gap_id (layer), "Give the file of the kernel that was recorded",
       "%s is not used: it is another kernel's, whose code is laid out differently", option);
-
-  kp_profile_set_gap (profile, &(KpGap){ kp_kernel_mismatch_gap_id (layer), summary,
-                                         "Give the file of the kernel that was recorded" });
 }
 
 static guint64

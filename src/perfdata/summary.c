@@ -47,19 +47,6 @@ list_events (const GPtrArray *events, const KpPerfTally *tally)
   return g_string_free (list, FALSE);
 }
 
-G_GNUC_PRINTF (4, 5)
-static void
-add_gap (KpProfile *profile, const char *id, const char *remedy, const char *format, ...)
-{
-  g_autofree char *summary = NULL;
-  va_list args;
-
-  va_start (args, format);
-  summary = g_strdup_vprintf (format, args);
-  va_end (args);
-  kp_profile_set_gap (profile, &(KpGap){ id, summary, remedy });
-}
-
 static void
 describe_event (KpProfile *profile, const KpPerfEvent *event)
 {
@@ -81,8 +68,8 @@ describe_mixture (KpProfile *profile, const char *list)
     g_array_index (samples, KpEvent, i).weight_ns = 1;
   kp_profile_set_fact (profile, KP_FACT_EVENT, "several events");
   kp_profile_set_fact (profile, KP_FACT_WEIGHT, "samples");
-  add_gap (profile, "mixed-events", "Choose one with --event",
-           "The samples of several events are counted together: %s", list);
+  kp_profile_set_gap_printf (profile, "mixed-events", "Choose one with --event",
+                             "The samples of several events are counted together: %s", list);
 }
 
 static void
@@ -91,21 +78,25 @@ describe_damage (KpProfile *profile, const KpPerfTally *tally)
   const KpPerfDamage *damage = &tally->damage;
 
   if (damage->is_unfinished)
-    add_gap (profile, "file-unfinished", "End perf with Ctrl-C, and copy the whole file",
-             "This perf.data was never finished or is cut short, so it may lack build IDs");
+    kp_profile_set_gap_printf (
+        profile, "file-unfinished", "End perf with Ctrl-C, and copy the whole file",
+        "This perf.data was never finished or is cut short, so it may lack build IDs");
   if (damage->n_unread > 0 && !damage->is_unfinished)
-    add_gap (profile, "file-damaged", "Copy it again, and keep perf's messages out of its output",
-             "Its last %s bytes are no whole records", kp_figure_count (damage->n_unread).text);
+    kp_profile_set_gap_printf (
+        profile, "file-damaged", "Copy it again, and keep perf's messages out of its output",
+        "Its last %s bytes are no whole records", kp_figure_count (damage->n_unread).text);
   if (damage->n_malformed > 0)
-    add_gap (profile, "file-malformed-records", "Record it again", "Malformed records skipped: %s",
-             kp_figure_count (damage->n_malformed).text);
+    kp_profile_set_gap_printf (profile, "file-malformed-records", "Record it again",
+                               "Malformed records skipped: %s",
+                               kp_figure_count (damage->n_malformed).text);
   if (damage->n_unknown > 0)
-    add_gap (profile, "file-unknown-records", "The tool that wrote it may show more",
-             "Records of unknown types skipped: %s", kp_figure_count (damage->n_unknown).text);
+    kp_profile_set_gap_printf (
+        profile, "file-unknown-records", "The tool that wrote it may show more",
+        "Records of unknown types skipped: %s", kp_figure_count (damage->n_unknown).text);
   if (tally->n_unchecked_files > 0)
-    add_gap (profile, "build-ids", "Record with --buildid-mmap",
-             "Files that were read with no build ID to check them by: %u",
-             tally->n_unchecked_files);
+    kp_profile_set_gap_printf (profile, "build-ids", "Record with --buildid-mmap",
+                               "Files that were read with no build ID to check them by: %u",
+                               tally->n_unchecked_files);
 }
 
 /* perf ends a file with its own sum of the losses that the kernel has reported on the way. */

@@ -154,6 +154,19 @@ kp_profile_set_gap (KpProfile *self, const KpGap *gap)
 }
 
 void
+kp_profile_set_gap_printf (KpProfile *self, const char *id, const char *remedy,
+                           const char *summary_format, ...)
+{
+  g_autofree char *summary = NULL;
+  va_list args;
+
+  va_start (args, summary_format);
+  summary = g_strdup_vprintf (summary_format, args);
+  va_end (args);
+  kp_profile_set_gap (self, &(KpGap){ id, summary, remedy });
+}
+
+void
 kp_profile_set_thread (KpProfile *self, const KpThread *thread)
 {
   const guint index =

@@ -46,6 +46,8 @@ void kp_profile_extend_to (KpProfile *self, guint64 time_ns);
  * removes the fact. */
 void kp_profile_set_fact (KpProfile *self, const char *key, const char *value);
 void kp_profile_set_gap (KpProfile *self, const KpGap *gap);
+void kp_profile_set_gap_printf (KpProfile *self, const char *id, const char *remedy,
+                                const char *summary_format, ...) G_GNUC_PRINTF (4, 5);
 void kp_profile_set_thread (KpProfile *self, const KpThread *thread);
 
 /* Their threads must have been set. */

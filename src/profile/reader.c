@@ -341,23 +341,17 @@ note_losses (const Reader *self, gsize skipped_bytes)
 {
   const guint64 duration_ns = kp_profile_get_duration_ns (self->profile);
 
-  if (self->covered_ns < duration_ns || (skipped_bytes > 0 && self->saw_end)) {
-    g_autofree char *summary = g_strdup_printf (
+  if (self->covered_ns < duration_ns || (skipped_bytes > 0 && self->saw_end))
+    kp_profile_set_gap_printf (
+        self->profile, "file-damaged", "Copy the original file again",
         "The file is damaged: %zu bytes, which held %.1f s of the recording, can't be read",
         skipped_bytes, (double) (duration_ns - MIN (self->covered_ns, duration_ns)) / 1e9);
-
-    kp_profile_set_gap (self->profile,
-                        &(KpGap){ "file-damaged", summary, "Copy the original file again" });
-  }
-  if (!self->saw_end) {
-    g_autofree char *summary = g_strdup_printf (
-        "The file has no end, so whatever followed %.1f s is missing", (double) duration_ns / 1e9);
-
-    kp_profile_set_gap (self->profile,
-                        &(KpGap){ "file-unfinished", summary,
-                                  "Check that kvmprof had finished, the disk had room and the "
-                                  "whole file was copied" });
-  }
+  if (!self->saw_end)
+    kp_profile_set_gap_printf (self->profile, "file-unfinished",
+                               "Check that kvmprof had finished, the disk had room and the "
+                               "whole file was copied",
+                               "The file has no end, so whatever followed %.1f s is missing",
+                               (double) duration_ns / 1e9);
 }
 
 gboolean
