@@ -357,10 +357,9 @@ note_losses (const Reader *self, gsize skipped_bytes)
 gboolean
 kp_profile_has_magic (GBytes *file)
 {
-  const gsize length = strlen (KP_FORMAT_MAGIC);
+  const KpCursor bytes = kp_cursor_for_bytes (file);
 
-  return g_bytes_get_size (file) >= length &&
-         memcmp (g_bytes_get_data (file, NULL), KP_FORMAT_MAGIC, length) == 0;
+  return kp_cursor_starts_with (&bytes, KP_FORMAT_MAGIC, strlen (KP_FORMAT_MAGIC));
 }
 
 static gboolean
@@ -380,7 +379,7 @@ check_limits (const Reader *self, const KpCursor *file, GError **error)
 static gboolean
 read_file (Reader *self, GBytes *bytes, GError **error)
 {
-  KpCursor file = kp_cursor (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+  KpCursor file = kp_cursor_for_bytes (bytes);
   gsize skipped_bytes = 0;
   guint32 version = KP_FORMAT_VERSION;
   KpChunk chunk;

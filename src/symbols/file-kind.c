@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/base/cursor.h"
+
 #define BYTES_TO_SNIFF 1024
 
 const char *
@@ -24,18 +26,14 @@ kp_file_kind_describe (GBytes *contents)
     { 0, "\xfe\xff", "UTF-16 text" },
     { 0, "ffffffffffffffff B The real System.map", "Debian's placeholder for a System.map" },
   };
-  gsize size;
-  const char *data = g_bytes_get_data (contents, &size);
+  KpCursor bytes = kp_cursor_for_bytes (contents);
 
-  if (size == 0)
+  if (bytes.size == 0)
     return "empty (scp copies nothing from /proc, but cat does)";
 
-  for (gsize i = 0; i < G_N_ELEMENTS (kinds); i++) {
-    const gsize length = strlen (kinds[i].magic);
-
-    if (size >= kinds[i].offset + length &&
-        memcmp (data + kinds[i].offset, kinds[i].magic, length) == 0)
+  for (gsize i = 0; i < G_N_ELEMENTS (kinds); i++)
+    if (kp_cursor_seek (&bytes, kinds[i].offset, NULL) &&
+        kp_cursor_starts_with (&bytes, kinds[i].magic, strlen (kinds[i].magic)))
       return kinds[i].description;
-  }
-  return memchr (data, '\0', MIN (size, BYTES_TO_SNIFF)) != NULL ? "binary data" : NULL;
+  return memchr (bytes.data, '\0', MIN (bytes.size, BYTES_TO_SNIFF)) != NULL ? "binary data" : NULL;
 }
