@@ -1,7 +1,5 @@
 #include "src/base/figure.h"
 
-#include "src/base/time.h"
-
 KpFigure
 kp_figure_count (guint64 count)
 {

@@ -1,7 +1,7 @@
 /* The code in a process's /proc/PID/maps. */
 #pragma once
 
-#include "src/base/error.h"
+#include <glib.h>
 
 #define KP_VDSO_PATH "vdso"
 

@@ -1,7 +1,6 @@
 #include "src/naming/downloader.h"
 
 #include <elfutils/debuginfod.h>
-#include <stdlib.h>
 
 #include "src/base/fd.h"
 #include "src/symbols/build-id.h"

@@ -1,7 +1,6 @@
 #include "src/naming/module-index.h"
 
 #include <fts.h>
-#include <string.h>
 
 struct _KpModuleIndex {
   GHashTable *paths; /* A name to a GPtrArray. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "src/naming/sources.h"
-#include "src/perfdata/header.h"
 #include "src/profile/profile.h"
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "src/naming/module-index.h"
+#include "src/perfdata/kernel-symbols.h"
 
 #define PAGE_SIZE 4096
 /* Old versions of perf let the last module reach to the end of memory. */

@@ -1,7 +1,9 @@
 /* A kernel that a perf.data recorded, the host's or a guest's: where it and its modules lay. */
 #pragma once
 
-#include "src/perfdata/kernel-symbols.h"
+#include "src/naming/sources.h"
+#include "src/perfdata/header.h"
+#include "src/profile/profile.h"
 
 typedef struct _KpPerfKernel KpPerfKernel;
 

@@ -40,8 +40,7 @@ typedef struct {
   };
 } KpPerfRecord;
 
-/* Reads the id of the event that wrote a whole record. @attr: that of any event in the recording.
- */
+/* Reads the id of the event that wrote a whole record. @attr: that of any event recorded. */
 gboolean kp_perf_record_get_id (KpCursor bytes, const struct perf_event_attr *attr, guint64 *id);
 
 gboolean kp_perf_record_parse (KpCursor bytes, const struct perf_event_attr *attr,

@@ -249,9 +249,9 @@ note_map (KpPerfTasks *self, const KpPerfRecord *record)
   /* Old kernels give the vDSO's address as its offset. */
   if (g_strcmp0 (path, KP_VDSO_PATH) == 0)
     region.file_offset = 0;
+  /* Without a build ID a path keeps its "(deleted)", so that its successor isn't taken for it. */
   if (path != NULL && path[0] == '/' && region.build_id == NULL)
-    region.path =
-        record->map.path; /* With "(deleted)", so that its successor isn't taken for it. */
+    region.path = record->map.path;
   else if (is_vdso_of_32_bit_process (self, &region))
     region = (KpRegion){ region.start, region.end, .path = "vdso32" };
   kp_address_space_map (get_process (self, record->pid)->space, &region);

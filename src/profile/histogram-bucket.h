@@ -2,9 +2,8 @@
  * bucket's middle is within 13% of any value in it. BPF programs include this file too. */
 #pragma once
 
-#define KP_HISTOGRAM_BUCKETS                                                                       \
-  160 /* Values from 2^41, 36 minutes in nanoseconds, share the last.                              \
-       */
+/* Values from 2^41, 36 minutes in nanoseconds, share the last. */
+#define KP_HISTOGRAM_BUCKETS 160
 
 static inline unsigned int
 kp_histogram_bucket (unsigned long long value)

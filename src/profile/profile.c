@@ -1,7 +1,5 @@
 #include "src/profile/profile.h"
 
-#include <string.h>
-
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 

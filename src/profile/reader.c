@@ -9,8 +9,8 @@
 /* A run's ids are mapped to the profile's. Those that a damaged chunk defined map to LOST_ID. */
 #define LOST_ID G_MAXUINT32
 #define MAX_IDS_PER_RUN (1 << 24)
-#define MAX_LOST_IDS                                                                               \
-  (2 * MAX_IDS_PER_RUN) /* In a whole file; a few bytes can claim a great many. */
+/* In a whole file; a few bytes can claim a great many. */
+#define MAX_LOST_IDS (2 * MAX_IDS_PER_RUN)
 
 /* Recordings shrink about fivefold, to several bytes an event. Small files are let off both. */
 #define MAX_PACKING_RATIO 100

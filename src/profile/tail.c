@@ -1,5 +1,7 @@
 #include "src/profile/tail.h"
 
+#include <string.h>
+
 #include "src/profile/format.h"
 
 /* A chunk needs the earlier ones of its run. */

@@ -3,6 +3,5 @@
 
 #include <glib.h>
 
-/* Returns: (transfer none) (nullable): words to follow "it is", or NULL if @contents may be text.
- */
+/* Returns: (transfer none) (nullable): words to follow "it is", or NULL if it may be text. */
 const char *kp_file_kind_describe (GBytes *contents);

@@ -1,5 +1,4 @@
-/* The symbols of one running kernel and its modules. Immutable once sealed, so threads may share
- * it.
+/* The symbols of one running kernel and its modules. Once sealed, threads may share it.
  *
  * kallsyms gives no sizes: a function reaches to the next symbol, but never past the end of its
  * image's text or, where it is known, of its module. Where the end is in doubt, the name is

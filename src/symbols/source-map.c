@@ -22,7 +22,7 @@ struct _KpSourceMap {
   Dwarf *dwarf;
   Dwarf *shared;
   GArray *units;
-  GHashTable *functions; /* A unit's Span to those of its functions. */
+  GHashTable *functions; /* The address of a unit's DIE to the Spans of its functions. */
   GStringChunk *paths;
 };
 

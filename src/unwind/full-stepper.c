@@ -1,7 +1,6 @@
 #include "src/unwind/full-stepper.h"
 
 #include <dwarf.h>
-#include <stdlib.h>
 
 #define MAX_OPERANDS 16
 

@@ -16,16 +16,12 @@
 typedef enum {
   KP_X86_AX = 0,
   KP_X86_DX = 2,
-  KP_X86_BX = 3,
   KP_X86_SP = 4,
   KP_X86_BP = 5,
   KP_X86_DI = 7,
   KP_X86_R10 = 10,
-  KP_X86_R12 = 12,
   KP_X86_R13 = 13,
-  KP_X86_R14 = 14,
-  KP_X86_R15 = 15,
-  KP_X86_N_REGISTERS,
+  KP_X86_N_REGISTERS = 16,
 } KpX86Register;
 
 typedef struct {
