@@ -28,11 +28,14 @@ static guint
 hash_frame (gconstpointer key)
 {
   const KpFrame *frame = key;
+  const char *const texts[] = { frame->name, frame->mapping.path, frame->mapping.build_id,
+                                frame->mapping.section };
+  guint hash =
+      kp_hash_u64 (frame->offset) + 31 * kp_hash_u64 (frame->function_offset) + frame->mapping.boot;
 
-  /* Offsets tell code apart well enough, which spares hashing most names. */
-  if (frame->offset == 0 && frame->name != NULL)
-    return g_str_hash (frame->name);
-  return kp_hash_u64 (frame->offset);
+  for (gsize i = 0; i < G_N_ELEMENTS (texts); i++)
+    hash = 31 * hash + (texts[i] != NULL ? g_str_hash (texts[i]) : 0);
+  return hash;
 }
 
 static gboolean

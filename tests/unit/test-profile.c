@@ -7,6 +7,7 @@
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
 #include "src/report/report.h"
+#include "tests/unit/caps.h"
 #include "tests/unit/profile-file.h"
 
 static const KpThread worker = { 1, 100, KP_ROLE_WORKER, "worker" };
@@ -229,10 +230,26 @@ test_opens_format_1 (void)
   g_assert_cmpuint (g_array_index (submitters, KpSubmitter, 0).time_ns, ==, 62395068);
 }
 
+/* If these all hash alike, the test runs out of its CPU time. */
+static void
+test_many_frames_at_one_offset (void)
+{
+  const guint n_frames = 200000;
+  g_autoptr (KpStackTable) stacks = kp_stack_table_new ();
+
+  for (guint i = 0; i < n_frames; i++) {
+    g_autofree char *path = g_strdup_printf ("/bin/%u", i);
+
+    kp_stack_table_add_frame (stacks, &(KpFrame){ .mapping.path = path, .offset = 0x1000 });
+  }
+  g_assert_cmpuint (kp_stack_table_count_frames (stacks), ==, n_frames);
+}
+
 int
 main (int argc, char **argv)
 {
   g_test_init (&argc, &argv, NULL);
+  cap_resources (1024, 60);
   g_test_add_func ("/profile/keeps-every-field", test_keeps_every_field);
   g_test_add_func ("/profile/cut-at-any-byte", test_cut_at_any_byte);
   g_test_add_func ("/profile/damage-costs-one-chunk", test_damage_costs_one_chunk);
@@ -242,5 +259,6 @@ main (int argc, char **argv)
   g_test_add_func ("/profile/later-formats", test_later_formats);
   g_test_add_func ("/histogram/buckets-tile-the-numbers", test_buckets_tile_the_numbers);
   g_test_add_func ("/histogram/quantiles", test_quantiles);
+  g_test_add_func ("/profile/many-frames-at-one-offset", test_many_frames_at_one_offset);
   return g_test_run ();
 }
