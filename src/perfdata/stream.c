@@ -69,7 +69,6 @@ take_kernel_record (Stream *self, guint32 type, KpCursor bytes)
   const KpPerfEvent *event = kp_perf_header_find_event (self->header, from_start (bytes));
   KpPerfRecord record;
 
-  self->n_records++;
   if (type == 0 || type >= PERF_RECORD_MAX)
     self->damage->n_unknown++;
   else if (event == NULL || !kp_perf_record_parse (from_start (bytes), &event->attr, &record, NULL))
@@ -96,6 +95,7 @@ take_plain_record (Stream *self, guint32 type, KpCursor record)
 {
   guint64 kind, id;
 
+  self->n_records++;
   if (type < RECORD_ATTR || type >= RECORD_AFTER_LAST)
     take_kernel_record (self, type, record);
   else if (type == RECORD_FINISHED_ROUND)
@@ -110,7 +110,22 @@ take_plain_record (Stream *self, guint32 type, KpCursor record)
 }
 
 static gboolean
-take_compressed (Stream *self, KpCursor packed)
+check_count (guint64 n_records, gsize size, GError **error)
+{
+  if (n_records > MAX_FREE_RECORDS + size)
+    return kp_fail (error, KP_ERROR_LIMIT,
+                    "it unpacks to more records than it has bytes, as no recording does; check "
+                    "where it came from");
+  return n_records <= MAX_RECORDS ||
+         kp_fail (
+             error, KP_ERROR_LIMIT,
+             "it passes the limit of %d million records; record for less time, or with a lower -F",
+             MAX_RECORDS / 1000000);
+}
+
+/* @offset: where @packed ends among the records. It stops early once there are too many. */
+static gboolean
+take_compressed (Stream *self, KpCursor packed, gsize offset)
 {
   ZSTD_inBuffer input = { packed.data, packed.size, packed.offset };
   gsize budget = MAX (packed.size * MAX_PACKING_RATIO, UNPACKED_ROOM);
@@ -134,7 +149,8 @@ take_compressed (Stream *self, KpCursor packed)
     memmove (self->unpacked, self->unpacked + bytes.offset, self->n_unpacked);
     if (self->n_unpacked > G_MAXUINT16)
       return FALSE;
-  } while (input.pos < input.size || output.pos == output.size);
+  } while ((input.pos < input.size || output.pos == output.size) &&
+           check_count (self->n_records, offset, NULL));
   return TRUE;
 }
 
@@ -148,10 +164,11 @@ take_record (Stream *self, guint32 type, KpCursor record, KpCursor *rest)
 
   switch (type) {
   case RECORD_COMPRESSED:
-    return take_compressed (self, record);
+    return take_compressed (self, record, rest->offset);
   case RECORD_COMPRESSED2:
     return kp_cursor_read_u64 (&record, &size, NULL) &&
-           kp_cursor_read_slice (&record, size, &packed, NULL) && take_compressed (self, packed);
+           kp_cursor_read_slice (&record, size, &packed, NULL) &&
+           take_compressed (self, packed, rest->offset);
   /* The payloads of these two follow them, and don't count in their size. */
   case RECORD_TRACING_DATA:
     return kp_cursor_read_u32 (&record, &small_size, NULL) &&
@@ -162,20 +179,6 @@ take_record (Stream *self, guint32 type, KpCursor record, KpCursor *rest)
     take_plain_record (self, type, record);
     return TRUE;
   }
-}
-
-static gboolean
-check_count (guint64 n_records, gsize size, GError **error)
-{
-  if (n_records > MAX_FREE_RECORDS + size)
-    return kp_fail (error, KP_ERROR_LIMIT,
-                    "it unpacks to more records than it has bytes, as no recording does; check "
-                    "where it came from");
-  return n_records <= MAX_RECORDS ||
-         kp_fail (
-             error, KP_ERROR_LIMIT,
-             "it passes the limit of %d million records; record for less time, or with a lower -F",
-             MAX_RECORDS / 1000000);
 }
 
 gboolean

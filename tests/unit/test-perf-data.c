@@ -1,5 +1,6 @@
 /* The cases that perf's users complain of, and that no machine at hand records by itself. */
 #include <glib/gstdio.h>
+#include <zstd.h>
 
 #include "src/base/fd.h"
 #include "src/base/file.h"
@@ -13,6 +14,8 @@
 #define TEXT G_GUINT64_CONSTANT (0xffffffff81000000)
 #define SLIDE 0x2a00000
 #define PID 7
+#define RECORD_FINISHED_ROUND 68
+#define RECORD_COMPRESSED 81
 
 #define ADD_SAMPLE(file, mode, ...)                                                                \
   perf_file_add_sample (file, mode, PID, (const guint64[]){ __VA_ARGS__ },                         \
@@ -300,6 +303,45 @@ test_every_cut_keeps_the_whole_samples (void)
   }
 }
 
+static void
+count_record (gpointer n_records, const KpPerfEvent *event, const KpPerfRecord *record)
+{
+  ++*(guint *) n_records;
+}
+
+/* Packs half a million empty records of @type into one. Returns: how many were handed over. */
+static guint
+read_packed_flood (guint32 type)
+{
+  const guint n_packed = 1 << 19;
+  g_autofree struct perf_event_header *records = g_new (struct perf_event_header, n_packed);
+  g_autoptr (GByteArray) packed = g_byte_array_set_size (g_byte_array_new (), G_MAXINT16);
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+  KpPerfHeader *header = kp_perf_header_new ();
+  g_autoptr (GBytes) bytes = NULL;
+  g_autoptr (GError) error = NULL;
+  KpPerfDamage damage;
+  guint n_taken = 0;
+
+  for (guint i = 0; i < n_packed; i++)
+    records[i] = (struct perf_event_header){ type, 0, sizeof *records };
+  g_byte_array_set_size (
+      packed, ZSTD_compress (packed->data, packed->len, records, n_packed * sizeof *records, 1));
+  perf_file_add_record (&file, RECORD_COMPRESSED, 0, packed);
+  bytes = g_bytes_new (file.bytes->data, file.bytes->len);
+  kp_perf_data_read ((KpPerfData){ bytes }, header, count_record, &n_taken, &damage, &error);
+  kp_perf_header_free (header);
+  g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
+  return n_taken;
+}
+
+static void
+test_packed_records_are_limited (void)
+{
+  g_assert_cmpuint (read_packed_flood (PERF_RECORD_THROTTLE), <, 1 << 17);
+  g_assert_cmpuint (read_packed_flood (RECORD_FINISHED_ROUND), ==, 0);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -318,5 +360,6 @@ main (int argc, char **argv)
   g_test_add_func ("/perf-data/borrowed-build-id", test_build_ids_are_not_borrowed);
   g_test_add_func ("/perf-data/deleted-file", test_a_deleted_file_is_not_its_successor);
   g_test_add_func ("/perf-data/cut", test_every_cut_keeps_the_whole_samples);
+  g_test_add_func ("/perf-data/packed-flood", test_packed_records_are_limited);
   return g_test_run ();
 }
