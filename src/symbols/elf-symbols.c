@@ -8,6 +8,8 @@
 
 #define VERSION_IS_HIDDEN 0x8000
 #define MAX_MINI_DEBUG_INFO_SIZE (256 << 20)
+/* Any number of symbols can share one long name. Real ones add up to less than their file. */
+#define MAX_NAME_BYTES_PER_BYTE 4
 
 typedef struct {
   KpElfFunction function;
@@ -16,7 +18,8 @@ typedef struct {
 
 struct _KpElfSymbols {
   GStringChunk *names;
-  GArray *symbols; /* By start, one for each. */
+  gssize name_budget; /* How many more bytes of names will be read. */
+  GArray *symbols;    /* By start, one for each. */
 };
 
 /* "pwrite" comes before "pwrite64", "__libc_pwrite" and any name kept only for old programs. */
@@ -41,6 +44,13 @@ add_symbol (KpElfSymbols *self, const GElf_Sym *entry, const char *name, gboolea
   symbol.obscurity = rate_obscurity (symbol.function.name, is_obsolete,
                                      GELF_ST_BIND (entry->st_info) == STB_LOCAL);
   g_array_append_val (self->symbols, symbol);
+}
+
+static void
+renew_name_budget (KpElfSymbols *self, const KpElfFile *file)
+{
+  self->name_budget =
+      MAX_NAME_BYTES_PER_BYTE * (gssize) g_bytes_get_size (kp_elf_file_get_image (file));
 }
 
 static Elf_Scn *
@@ -80,12 +90,15 @@ add_table (KpElfSymbols *self, const KpElfFile *file, guint type)
   if (type == SHT_DYNSYM)
     versions = elf_getdata (next_section (elf, NULL, SHT_GNU_versym, &unused), NULL);
 
-  for (int i = 0; table != NULL && gelf_getsym (table, i, &entry) != NULL; i++) {
+  renew_name_budget (self, file);
+  for (int i = 0; self->name_budget > 0 && table != NULL && gelf_getsym (table, i, &entry) != NULL;
+       i++) {
     const char *name = elf_strptr (elf, header.sh_link, entry.st_name);
     GElf_Versym version = 0;
 
     if (name == NULL || name[0] == '\0' || !place_function (file, &entry))
       continue;
+    self->name_budget -= (gssize) strlen (name);
     gelf_getversym (versions, i, &version);
     add_symbol (self, &entry, name, (version & VERSION_IS_HIDDEN) != 0);
   }
@@ -145,7 +158,7 @@ add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header
   const guint64 entry_size = header->sh_entsize > 0 ? header->sh_entsize : 16;
   KpCursor entry;
 
-  while (kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
+  while (self->name_budget > 0 && kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
     Symbol symbol = { { NULL, header->sh_addr + code.offset - entry_size, entry_size } };
     g_autofree char *name = NULL;
     const char *import = NULL;
@@ -156,6 +169,7 @@ add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header
     if (import == NULL)
       continue;
     name = g_strconcat (import, "@plt", NULL);
+    self->name_budget -= (gssize) strlen (name);
     symbol.function.name = g_string_chunk_insert (self->names, name);
     g_array_append_val (self->symbols, symbol);
   }
@@ -171,6 +185,7 @@ add_plt (KpElfSymbols *self, const KpElfFile *file)
 
   if (arch->decode_plt_entry == NULL)
     return;
+  renew_name_budget (self, file);
   imports = find_imports (kp_elf_file_get_elf (file));
   for (Elf_Scn *section = NULL;
        (section = kp_elf_file_next_section (file, section, &header, &name)) != NULL;)

@@ -2,6 +2,7 @@
 
 #include "src/base/error.h"
 #include "src/symbols/build-id.h"
+#include "src/symbols/elf-symbols.h"
 #include "src/symbols/kallsyms.h"
 
 /* In the kernel's order: modules last, and unsorted. "below" lies under the kernel, as on Arm. */
@@ -219,6 +220,42 @@ test_build_id (void)
     g_assert_null (kp_build_id_from_notes (notes, size));
 }
 
+/* Every function has the same long name, which the file holds only once. */
+static void
+test_elf_names_are_limited (void)
+{
+  struct Image {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[3];
+    Elf64_Sym symbols[1024];
+    char names[1 << 16];
+  } *image = g_new0 (struct Image, 1);
+  g_autoptr (GBytes) bytes = g_bytes_new_take (image, sizeof *image);
+  g_autoptr (KpElfFile) file = NULL;
+  g_autoptr (KpElfSymbols) symbols = NULL;
+
+  image->header = (Elf64_Ehdr){ { 0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
+                                ET_EXEC,
+                                .e_shoff = offsetof (struct Image, sections),
+                                .e_shnum = 3 };
+  image->sections[1] = (Elf64_Shdr){ .sh_type = SHT_SYMTAB,
+                                     .sh_offset = offsetof (struct Image, symbols),
+                                     .sh_size = sizeof image->symbols,
+                                     .sh_link = 2 };
+  image->sections[2] = (Elf64_Shdr){ .sh_type = SHT_STRTAB,
+                                     .sh_offset = offsetof (struct Image, names),
+                                     .sh_size = sizeof image->names };
+  memset (image->names, 'f', sizeof image->names - 1);
+  for (gsize i = 0; i < G_N_ELEMENTS (image->symbols); i++)
+    image->symbols[i] =
+        (Elf64_Sym){ .st_info = STT_FUNC, .st_shndx = SHN_ABS, .st_value = i, .st_size = 1 };
+
+  file = kp_elf_file_new (bytes);
+  symbols = kp_elf_symbols_load (file, NULL);
+  g_assert_nonnull (kp_elf_symbols_lookup (symbols, 0));
+  g_assert_null (kp_elf_symbols_lookup (symbols, 100));
+}
+
 int
 main (int argc, char **argv)
 {
@@ -229,5 +266,6 @@ main (int argc, char **argv)
   g_test_add_func ("/kallsyms/limits", test_limits);
   g_test_add_func ("/kallsyms/sections", test_sections);
   g_test_add_func ("/kallsyms/build-id", test_build_id);
+  g_test_add_func ("/kallsyms/elf-names-are-limited", test_elf_names_are_limited);
   return g_test_run ();
 }
