@@ -3,30 +3,6 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-struct _KpCfi {
-  const KpArch *arch;
-  Dwarf_CFI *tables;
-};
-
-KpCfi *
-kp_cfi_new (const KpElfFile *file, const KpArch *arch)
-{
-  KpCfi *self = g_new0 (KpCfi, 1);
-
-  self->arch = arch;
-  self->tables = dwarf_getcfi_elf (kp_elf_file_get_elf (file));
-  return self;
-}
-
-void
-kp_cfi_free (KpCfi *self)
-{
-  if (self == NULL)
-    return;
-  dwarf_cfi_end (self->tables);
-  g_free (self);
-}
-
 typedef enum {
   REG_UNDEFINED,
   REG_UNCHANGED,
@@ -80,19 +56,18 @@ simplify (const KpArch *arch, Dwarf_Frame *frame, int return_reg, KpUnwindRule *
 }
 
 Dwarf_Frame *
-kp_cfi_find_frame (const KpCfi *self, guint64 address)
+kp_cfi_find_frame (Dwarf_CFI *tables, guint64 address)
 {
   Dwarf_Frame *frame;
 
-  return self->tables != NULL && dwarf_cfi_addrframe (self->tables, address, &frame) == 0 ? frame
-                                                                                          : NULL;
+  return tables != NULL && dwarf_cfi_addrframe (tables, address, &frame) == 0 ? frame : NULL;
 }
 
 KpUnwindRule
-kp_cfi_derive_rule (const KpCfi *self, guint64 address)
+kp_cfi_derive_rule (Dwarf_CFI *tables, const KpArch *arch, guint64 address)
 {
   KpUnwindRule rule = { KP_RULE_NONE };
-  Dwarf_Frame *frame = kp_cfi_find_frame (self, address);
+  Dwarf_Frame *frame = kp_cfi_find_frame (tables, address);
   bool is_signal_frame = false;
   int return_reg;
 
@@ -100,7 +75,7 @@ kp_cfi_derive_rule (const KpCfi *self, guint64 address)
     return rule;
   return_reg = dwarf_frame_info (frame, NULL, NULL, &is_signal_frame);
   rule.is_signal_frame = is_signal_frame;
-  rule.kind = simplify (self->arch, frame, return_reg, &rule);
+  rule.kind = simplify (arch, frame, return_reg, &rule);
   free (frame);
   return rule;
 }

@@ -4,7 +4,6 @@
 #include <elfutils/libdw.h>
 
 #include "src/arch/arch.h"
-#include "src/symbols/elf-file.h"
 
 typedef enum {
   KP_RULE_NONE,      /* No table covers the address. */
@@ -24,13 +23,8 @@ typedef struct {
   gint32 fp_offset;     /* From the CFA; 0 if the frame pointer was left alone. */
 } KpUnwindRule;
 
-typedef struct _KpCfi KpCfi;
+/* @tables may be NULL in both.
+ * Returns: (transfer full) (nullable): the table's whole row, for free(). */
+Dwarf_Frame *kp_cfi_find_frame (Dwarf_CFI *tables, guint64 address);
 
-/* @file must outlive the result. */
-KpCfi *kp_cfi_new (const KpElfFile *file, const KpArch *arch);
-void kp_cfi_free (KpCfi *self);
-
-/* Returns: (transfer full) (nullable): the table's whole row, for free(). */
-Dwarf_Frame *kp_cfi_find_frame (const KpCfi *self, guint64 address);
-
-KpUnwindRule kp_cfi_derive_rule (const KpCfi *self, guint64 address);
+KpUnwindRule kp_cfi_derive_rule (Dwarf_CFI *tables, const KpArch *arch, guint64 address);

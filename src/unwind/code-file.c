@@ -9,7 +9,7 @@ struct _KpCodeFile {
   const KpArch *arch;
   KpElfFile *elf;
   KpElfSymbols *symbols;
-  KpCfi *cfi;
+  Dwarf_CFI *cfi; /* (nullable) */
   KpUnwindIndex index;
 };
 
@@ -20,8 +20,8 @@ kp_code_file_new (KpElfFile *elf)
   KpCodeFile *self = g_new (KpCodeFile, 1);
   g_autoptr (KpElfFile) debug = kp_elf_file_new_for_debug_id ("", kp_elf_file_get_build_id (elf));
 
-  *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug), kp_cfi_new (elf, arch),
-                        kp_unwind_index_read (elf) };
+  *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug),
+                        dwarf_getcfi_elf (kp_elf_file_get_elf (elf)), kp_unwind_index_read (elf) };
   return self;
 }
 
@@ -30,7 +30,7 @@ kp_code_file_free (KpCodeFile *self)
 {
   if (self == NULL)
     return;
-  kp_cfi_free (self->cfi);
+  dwarf_cfi_end (self->cfi);
   kp_elf_symbols_free (self->symbols);
   kp_elf_file_unref (self->elf);
   g_free (self);
@@ -137,7 +137,7 @@ kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_call
   }
 
   function = kp_elf_symbols_lookup (self->symbols, address);
-  site->rule = kp_cfi_derive_rule (self->cfi, address);
+  site->rule = kp_cfi_derive_rule (self->cfi, self->arch, address);
   frame->offset = frame->function_offset = address;
   if (site->rule.kind != KP_RULE_NONE)
     kp_unwind_index_find (&self->index, address, &frame->function_offset, NULL);
