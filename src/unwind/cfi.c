@@ -34,7 +34,7 @@ locate_register (Dwarf_Frame *frame, int number, gint32 *offset)
   return REG_COMPLEX;
 }
 
-static KpRuleKind
+static KpCfiKind
 simplify (const KpArch *arch, Dwarf_Frame *frame, int return_reg, KpUnwindRule *rule)
 {
   const RegState return_state = locate_register (frame, return_reg, &rule->return_offset);
@@ -43,16 +43,16 @@ simplify (const KpArch *arch, Dwarf_Frame *frame, int return_reg, KpUnwindRule *
   size_t n_ops;
 
   if (return_state == REG_UNDEFINED)
-    return KP_RULE_OUTERMOST;
+    return KP_CFI_OUTERMOST;
   rule->returns_by_link =
       return_state == REG_UNCHANGED && arch->link_reg != 0 && return_reg == (int) arch->link_reg;
   if ((return_state != REG_SAVED && !rule->returns_by_link) || fp_state == REG_COMPLEX ||
       rule->is_signal_frame || dwarf_frame_cfa (frame, &cfa, &n_ops) != 0 || n_ops != 1 ||
       cfa->atom != DW_OP_bregx || !narrow (cfa->number2, &rule->cfa_offset))
-    return KP_RULE_COMPLEX;
+    return KP_CFI_COMPLEX;
   if (cfa->number == arch->sp_reg)
-    return KP_RULE_FROM_SP;
-  return cfa->number == arch->fp_reg ? KP_RULE_FROM_FP : KP_RULE_COMPLEX;
+    return KP_CFI_FROM_SP;
+  return cfa->number == arch->fp_reg ? KP_CFI_FROM_FP : KP_CFI_COMPLEX;
 }
 
 Dwarf_Frame *
@@ -66,7 +66,7 @@ kp_cfi_find_frame (Dwarf_CFI *tables, guint64 address)
 KpUnwindRule
 kp_cfi_derive_rule (Dwarf_CFI *tables, const KpArch *arch, guint64 address)
 {
-  KpUnwindRule rule = { KP_RULE_NONE };
+  KpUnwindRule rule = { KP_CFI_NONE };
   Dwarf_Frame *frame = kp_cfi_find_frame (tables, address);
   bool is_signal_frame = false;
   int return_reg;

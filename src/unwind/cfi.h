@@ -6,16 +6,16 @@
 #include "src/arch/arch.h"
 
 typedef enum {
-  KP_RULE_NONE,      /* No table covers the address. */
-  KP_RULE_FROM_SP,   /* The caller's stack pointer, the CFA, is ours plus @cfa_offset. */
-  KP_RULE_FROM_FP,   /* It is the frame pointer plus @cfa_offset. */
-  KP_RULE_OUTERMOST, /* There is no caller. */
-  KP_RULE_COMPLEX,   /* It takes a full DWARF interpreter: signal frames, the PLT, longjmp. */
-  KP_RULE_SIGRETURN, /* A signal frame that no table describes. */
-} KpRuleKind;
+  KP_CFI_NONE,      /* No table covers the address. */
+  KP_CFI_FROM_SP,   /* The caller's stack pointer, the CFA, is ours plus @cfa_offset. */
+  KP_CFI_FROM_FP,   /* It is the frame pointer plus @cfa_offset. */
+  KP_CFI_OUTERMOST, /* There is no caller. */
+  KP_CFI_COMPLEX,   /* It takes a full DWARF interpreter: signal frames, the PLT, longjmp. */
+  KP_CFI_SIGRETURN, /* A signal frame that no table describes. */
+} KpCfiKind;
 
 typedef struct {
-  KpRuleKind kind;
+  KpCfiKind kind;
   gboolean is_signal_frame; /* The caller was interrupted, and has no return address. */
   gboolean returns_by_link; /* The return address is still in its register. */
   gint32 cfa_offset;

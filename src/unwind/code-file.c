@@ -71,7 +71,7 @@ name_landmark (const KpCodeFile *self, const KpCodeSite *site)
 
   if (site->rule.is_signal_frame)
     return name_stub (self, start, STUB_REACH / 2);
-  if (site->rule.kind != KP_RULE_OUTERMOST)
+  if (site->rule.kind != KP_CFI_OUTERMOST)
     return NULL;
   if (start == kp_elf_file_get_header (self->elf)->e_entry)
     return "_start";
@@ -104,11 +104,11 @@ infer_rule (const KpCodeFile *self, const KpElfFunction *function, KpCodeSite *s
   const guint64 entry = kp_elf_file_get_header (self->elf)->e_entry;
 
   if (function != NULL && self->arch->link_reg != 0 && g_str_has_suffix (function->name, "@plt")) {
-    site->rule = (KpUnwindRule){ KP_RULE_FROM_SP, .returns_by_link = TRUE };
+    site->rule = (KpUnwindRule){ KP_CFI_FROM_SP, .returns_by_link = TRUE };
   } else if (entry != 0 && site->frame.offset - entry < STUB_REACH &&
              (function == NULL || function->start == entry)) {
     /* The dynamic loader's entry point. */
-    site->rule.kind = KP_RULE_OUTERMOST;
+    site->rule.kind = KP_CFI_OUTERMOST;
     site->frame.function_offset = entry;
   }
 }
@@ -123,13 +123,13 @@ kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_call
 
   /* Nothing called this code: makecontext() planted its address, and no table says so. */
   if (is_caller && is_coroutine_start (self, pc)) {
-    site->rule = (KpUnwindRule){ KP_RULE_OUTERMOST };
+    site->rule = (KpUnwindRule){ KP_CFI_OUTERMOST };
     *frame = kp_frame_marker (KP_FRAME_COROUTINE, KP_LAYER_HOST_USER, NULL);
     return;
   }
   frame->mapping.build_id = kp_elf_file_get_build_id (self->elf);
   if (is_sigreturn (self, pc)) {
-    site->rule = (KpUnwindRule){ KP_RULE_SIGRETURN, .is_signal_frame = TRUE };
+    site->rule = (KpUnwindRule){ KP_CFI_SIGRETURN, .is_signal_frame = TRUE };
     function = kp_elf_symbols_lookup (self->symbols, pc);
     frame->name = function != NULL ? function->name : "rt_sigreturn";
     frame->offset = frame->function_offset = pc;
@@ -139,7 +139,7 @@ kp_code_file_describe (const KpCodeFile *self, guint64 address, gboolean is_call
   function = kp_elf_symbols_lookup (self->symbols, address);
   site->rule = kp_cfi_derive_rule (self->cfi, self->arch, address);
   frame->offset = frame->function_offset = address;
-  if (site->rule.kind != KP_RULE_NONE)
+  if (site->rule.kind != KP_CFI_NONE)
     kp_unwind_index_find (&self->index, address, &frame->function_offset, NULL);
   else
     infer_rule (self, function, site);

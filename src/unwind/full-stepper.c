@@ -188,7 +188,7 @@ kp_full_step (const KpArch *arch, const KpCodeSite *site, KpRegs *regs, KpReadWo
   KpStackEnd end = KP_STACK_NO_UNWIND_INFO;
   KpRegs caller = { 0 };
 
-  if (site->rule.kind == KP_RULE_SIGRETURN) {
+  if (site->rule.kind == KP_CFI_SIGRETURN) {
     end = step_out_of_signal (&machine, arch, &caller);
   } else if ((frame = kp_code_file_find_frame (site->file, site->frame.offset)) != NULL) {
     /* The PLT's rule reads the program counter, as the register that returns are said to be in. */

@@ -64,15 +64,15 @@ step_by_rule (Walk *walk, const KpUnwindRule *rule)
 {
   guint64 cfa;
 
-  if (rule->kind == KP_RULE_COMPLEX || rule->kind == KP_RULE_SIGRETURN) {
+  if (rule->kind == KP_CFI_COMPLEX || rule->kind == KP_CFI_SIGRETURN) {
     walk->met_complex_rule = TRUE;
     return KP_STACK_NO_UNWIND_INFO;
   }
-  if ((rule->kind == KP_RULE_FROM_FP && !walk->knows_fp) ||
+  if ((rule->kind == KP_CFI_FROM_FP && !walk->knows_fp) ||
       (rule->returns_by_link && !walk->knows_link))
     return KP_STACK_NO_REGISTERS;
 
-  cfa = (rule->kind == KP_RULE_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
+  cfa = (rule->kind == KP_CFI_FROM_FP ? walk->fp : walk->sp) + rule->cfa_offset;
   if (rule->returns_by_link)
     walk->pc = walk->link;
   else if (!walk->read_word (walk->memory, cfa + rule->return_offset, &walk->pc))
@@ -106,7 +106,7 @@ static gboolean
 has_advanced (const KpUnwindRule *rule, guint64 callee_sp, guint64 sp)
 {
   return sp > callee_sp || (sp == callee_sp && rule->returns_by_link) ||
-         rule->kind == KP_RULE_COMPLEX || rule->kind == KP_RULE_SIGRETURN;
+         rule->kind == KP_CFI_COMPLEX || rule->kind == KP_CFI_SIGRETURN;
 }
 
 static KpStackEnd
@@ -122,9 +122,9 @@ walk_to_root (KpAddressSpace *space, Walk *walk, GArray *frames)
     if (site == NULL)
       return KP_STACK_BAD_ADDRESS;
     g_array_append_val (frames, site->frame);
-    if (site->rule.kind == KP_RULE_OUTERMOST)
+    if (site->rule.kind == KP_CFI_OUTERMOST)
       return KP_STACK_WHOLE;
-    if (site->rule.kind == KP_RULE_NONE)
+    if (site->rule.kind == KP_CFI_NONE)
       return site->frame.mapping.section != NULL ? KP_STACK_NO_FILE : KP_STACK_NO_UNWIND_INFO;
 
     end = step (walk, site);
@@ -198,7 +198,7 @@ kp_user_unwinder_name_chain (KpUserUnwinder *self, const guint64 *addresses, gui
     if (site == NULL)
       return KP_STACK_BAD_ADDRESS;
     g_array_append_val (frames, site->frame);
-    if (site->rule.kind == KP_RULE_OUTERMOST)
+    if (site->rule.kind == KP_CFI_OUTERMOST)
       return KP_STACK_WHOLE;
   }
   return n_addresses < PERF_MAX_STACK_DEPTH ? KP_STACK_NO_FRAME_POINTER : KP_STACK_TOO_DEEP;

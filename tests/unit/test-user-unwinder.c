@@ -120,7 +120,7 @@ test_new_mapping_hides_old_names (Fixture *fixture, gconstpointer method)
   /* This program's path, but not its inode: the file was replaced. */
   kp_address_space_map (space, &(KpRegion){ pc - 1, pc + 1, 0, 1, "/proc/self/exe" });
   g_assert_null (kp_address_space_lookup (space, pc, FALSE)->frame.name);
-  g_assert_cmpint (kp_address_space_lookup (space, pc, FALSE)->rule.kind, ==, KP_RULE_NONE);
+  g_assert_cmpint (kp_address_space_lookup (space, pc, FALSE)->rule.kind, ==, KP_CFI_NONE);
 }
 
 static void
