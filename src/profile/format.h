@@ -7,7 +7,11 @@
 #define KP_FORMAT_VERSION 1
 #define KP_FORMAT_RUN_NS (60 * KP_NS_PER_S) /* At most. */
 
+/* Of a whole file, beyond one chunk's worth. Recordings shrink about fivefold. */
+#define KP_FORMAT_MAX_PACKING_RATIO 100
+
 #define KP_CHUNK_RECORDS 1
+#define KP_CHUNK_BALLAST 2
 #define KP_CHUNK_REQUIRED 0x1 /* A reader that doesn't know the chunk's type must give up. */
 
 typedef enum {

@@ -12,8 +12,7 @@
 /* In a whole file; a few bytes can claim a great many. */
 #define MAX_LOST_IDS (2 * MAX_IDS_PER_RUN)
 
-/* Recordings shrink about fivefold, to several bytes an event. Small files are let off both. */
-#define MAX_PACKING_RATIO 100
+/* A real event or tally packs to several bytes; this many are let off one. */
 #define MAX_FREE_EVENTS (2 << 20)
 
 typedef struct {
@@ -365,8 +364,10 @@ kp_profile_has_magic (GBytes *file)
 static gboolean
 check_limits (const Reader *self, const KpCursor *file, GError **error)
 {
-  if (self->unpacked_size > KP_CHUNK_MAX_SIZE + (guint64) MAX_PACKING_RATIO * file->size ||
-      kp_profile_get_events (self->profile)->len > MAX_FREE_EVENTS + file->size)
+  if (self->unpacked_size >
+          KP_CHUNK_MAX_SIZE + (guint64) KP_FORMAT_MAX_PACKING_RATIO * file->size ||
+      kp_profile_get_events (self->profile)->len + kp_profile_get_tallies (self->profile)->len >
+          MAX_FREE_EVENTS + file->size)
     return kp_fail (
         error, KP_ERROR_LIMIT,
         "it unpacks to far more than any recording of its size; check where it came from");

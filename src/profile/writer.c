@@ -30,6 +30,7 @@ struct _KpWriter {
   guint64 chunk_start_ns;
   guint64 last_event_ns;
   GByteArray *records;
+  gsize new_text_size;       /* Of the frames that are yet to be written. */
   GHashTable *noted_threads; /* Id to the NotedThread of its last record in this chunk. */
 };
 
@@ -141,7 +142,18 @@ kp_writer_set_thread (KpWriter *self, const KpThread *thread)
 KpStackId
 kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_frames)
 {
-  return kp_stack_table_add (self->stacks, frames, n_frames);
+  const guint n_known = kp_stack_table_count_frames (self->stacks);
+  const KpStackId stack = kp_stack_table_add (self->stacks, frames, n_frames);
+
+  for (KpFrameId id = n_known; id < kp_stack_table_count_frames (self->stacks); id++) {
+    const KpFrame *frame = kp_stack_table_get_frame (self->stacks, id);
+    const char *texts[] = { frame->name, frame->mapping.path, frame->mapping.build_id,
+                            frame->mapping.section };
+
+    for (gsize i = 0; i < G_N_ELEMENTS (texts); i++)
+      self->new_text_size += texts[i] != NULL ? strlen (texts[i]) : 0;
+  }
+  return stack;
 }
 
 /* Zigzag coding, since an event that waited for the guest reader may come after later ones. */
@@ -217,8 +229,7 @@ kp_writer_add_lost (KpWriter *self, const char *source, guint64 count)
 gboolean
 kp_writer_is_full (const KpWriter *self)
 {
-  /* Names of 512 bytes in all the new frames still leave a chunk well inside its limit. */
-  return self->records->len > KP_CHUNK_MAX_SIZE / 8 ||
+  return self->records->len + self->new_text_size > KP_CHUNK_MAX_SIZE / 8 ||
          kp_stack_table_count_frames (self->stacks) - self->n_written_frames > 1 << 14 ||
          kp_stack_table_count_stacks (self->stacks) - self->n_written_stacks > 1 << 20;
 }
@@ -269,6 +280,19 @@ encode_new_stacks (KpWriter *self, GByteArray *out)
   }
 }
 
+/* A guest can choose names that pack so well that a reader would refuse the file, and the host's
+ * side with it. */
+static void
+add_ballast (GByteArray *file, gsize unpacked_size)
+{
+  g_autoptr (GByteArray) noise = g_byte_array_new ();
+
+  while (file->len + noise->len <= unpacked_size / KP_FORMAT_MAX_PACKING_RATIO)
+    kp_encode_u32 (noise, g_random_int ());
+  if (noise->len > 0)
+    kp_chunk_append (file, KP_CHUNK_BALLAST, 0, noise);
+}
+
 gboolean
 kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
 {
@@ -286,8 +310,10 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
   encode_new_stacks (self, payload);
   g_byte_array_append (payload, self->records->data, self->records->len);
   kp_chunk_append (file, KP_CHUNK_RECORDS, KP_CHUNK_REQUIRED, payload);
+  add_ballast (file, payload->len);
 
   g_byte_array_set_size (self->records, 0);
+  self->new_text_size = 0;
   g_hash_table_remove_all (self->noted_threads);
   self->chunk_start_ns = time_ns;
   self->last_event_ns = time_ns;

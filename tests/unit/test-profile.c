@@ -153,6 +153,26 @@ test_lost_stacks_return_with_the_next_run (void)
 }
 
 static void
+test_long_names_lose_nothing (void)
+{
+  const guint n_frames = 12000;
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autofree char *text = g_strnfill (4096, 'a');
+  g_autoptr (KpProfile) profile = NULL;
+
+  for (guint i = 0; i < n_frames; i++) {
+    const KpFrame frame = { .name = text, .mapping.path = text, .offset = i };
+
+    kp_writer_add_event (file.writer, &worker,
+                         &(KpEvent){ .stack = kp_writer_add_stack (file.writer, &frame, 1) });
+    g_assert_true (!kp_writer_is_full (file.writer) || kp_writer_flush (file.writer, i, NULL));
+  }
+  profile = profile_file_finish (&file, n_frames);
+  g_assert_cmpuint (kp_profile_get_events (profile)->len, ==, n_frames);
+  g_assert_cmpuint (kp_profile_get_gaps (profile)->len, ==, 0);
+}
+
+static void
 test_later_formats (void)
 {
   gsize ends[1];
@@ -256,6 +276,7 @@ main (int argc, char **argv)
   g_test_add_func ("/profile/lost-stacks-return-with-the-next-run",
                    test_lost_stacks_return_with_the_next_run);
   g_test_add_func ("/profile/opens-format-1", test_opens_format_1);
+  g_test_add_func ("/profile/long-names-lose-nothing", test_long_names_lose_nothing);
   g_test_add_func ("/profile/later-formats", test_later_formats);
   g_test_add_func ("/histogram/buckets-tile-the-numbers", test_buckets_tile_the_numbers);
   g_test_add_func ("/histogram/quantiles", test_quantiles);
