@@ -99,6 +99,21 @@ test_names_stay_text (void)
   g_assert_null (strchr (summary->str, '\033'));
 }
 
+static void
+test_clone_is_its_own_proof (void)
+{
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autoptr (KpProfile) profile = NULL;
+  g_autoptr (KpSelection) all = NULL;
+  g_autoptr (KpFindings) findings = NULL;
+
+  profile_file_add_ticks (&file, &vcpu, 0, "[guest];[process: dd];copy.isra.0_[g]", 300);
+  profile = profile_file_finish (&file, 3 * KP_NS_PER_S);
+  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  findings = kp_findings_new (all);
+  g_assert_nonnull (kp_findings_find (findings, "guest-busy")->proof);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -109,5 +124,6 @@ main (int argc, char **argv)
   g_test_add_func ("/findings/who-counts-as-a-rival", test_who_counts_as_a_rival);
   g_test_add_func ("/findings/no-budget-is-not-health", test_no_budget_is_not_health);
   g_test_add_func ("/findings/names-stay-text", test_names_stay_text);
+  g_test_add_func ("/findings/clone-is-its-own-proof", test_clone_is_its_own_proof);
   return g_test_run ();
 }

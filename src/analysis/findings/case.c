@@ -90,7 +90,7 @@ is_sign (const KpFunction *function, const char *const *signs)
   if (clone != NULL)
     g_strlcpy (clone, function->label + strlen (function->name), strlen (clone) + 1);
   for (; *signs != NULL; signs++)
-    if (g_pattern_match_simple (*signs, label))
+    if (g_pattern_match_simple (*signs, label) || g_str_equal (*signs, function->label))
       return TRUE;
   return FALSE;
 }

@@ -46,7 +46,8 @@ typedef struct {
 #define KP_VCPUS (1U << KP_ROLE_VCPU)
 
 /* @roles: one bit for each KpRole. @signs: NULL-terminated patterns for frames, as folded stacks
- * spell them but for a clone's suffix: "vfs_read_[k]", "[exit: *]". Idle stacks count too. */
+ * spell them: "vfs_read_[k]", "[exit: *]". Without a clone's suffix, a sign covers all the clones.
+ * Idle stacks count too. */
 KpMatch kp_case_match (const KpCase *self, KpEventKind view, guint roles, const char *const *signs);
 
 /* Likewise over CPU time and waits together. The proof comes from the heavier of the two. */
