@@ -1,27 +1,11 @@
 #include "src/analysis/findings/rules.h"
 #include "src/base/compare.h"
 
-/* A specific cause stands ahead of the symptom that it explains. */
+#define RULE_ROW(id, check) { id, check },
 static const struct {
   const char *id;
   KpRule *check;
-} rules[] = {
-  { "vm-paused", kp_rule_vm_paused },
-  { "cpu-throttled", kp_rule_cpu_throttled },
-  { "cpu-contention", kp_rule_cpu_contention },
-  { "host-swapping", kp_rule_host_swapping },
-  { "guest-page-faults", kp_rule_guest_page_faults },
-  { "main-loop-bound", kp_rule_main_loop_bound },
-  { "slow-clocksource", kp_rule_slow_clocksource },
-  { "emulated-device", kp_rule_emulated_device },
-  { "disk-throttled", kp_rule_disk_throttled },
-  { "flush-heavy", kp_rule_flush_heavy },
-  { "host-page-cache", kp_rule_host_page_cache },
-  { "slow-storage", kp_rule_slow_storage },
-  { "halt-polling", kp_rule_halt_polling },
-  { "guest-busy", kp_rule_guest_busy },
-  { "exit-storm", kp_rule_exit_storm },
-};
+} rules[] = { KP_RULES (RULE_ROW) };
 
 static int
 compare_costs (gconstpointer left, gconstpointer right)

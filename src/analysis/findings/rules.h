@@ -1,7 +1,6 @@
-/* The rules. To add one, write its file, declare it here and list it in findings.c. */
+/* The rules, and what they all include. To add one, write its file and give it a row below. */
 #pragma once
 
-#include "src/analysis/findings/case.h"
 #include "src/analysis/findings/finding.h"
 #include "src/analysis/findings/remedy.h"
 #include "src/base/figure.h"
@@ -11,18 +10,23 @@
 /* Returns: whether @vm has the fault; only then is @finding filled in. */
 typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
 
-KpRule kp_rule_cpu_contention;
-KpRule kp_rule_cpu_throttled;
-KpRule kp_rule_disk_throttled;
-KpRule kp_rule_emulated_device;
-KpRule kp_rule_exit_storm;
-KpRule kp_rule_flush_heavy;
-KpRule kp_rule_guest_busy;
-KpRule kp_rule_guest_page_faults;
-KpRule kp_rule_halt_polling;
-KpRule kp_rule_host_page_cache;
-KpRule kp_rule_host_swapping;
-KpRule kp_rule_main_loop_bound;
-KpRule kp_rule_slow_clocksource;
-KpRule kp_rule_slow_storage;
-KpRule kp_rule_vm_paused;
+/* They run in this order: a specific cause stands ahead of the symptom that it explains. */
+#define KP_RULES(ROW)                                                                              \
+  ROW ("vm-paused", kp_rule_vm_paused)                                                             \
+  ROW ("cpu-throttled", kp_rule_cpu_throttled)                                                     \
+  ROW ("cpu-contention", kp_rule_cpu_contention)                                                   \
+  ROW ("host-swapping", kp_rule_host_swapping)                                                     \
+  ROW ("guest-page-faults", kp_rule_guest_page_faults)                                             \
+  ROW ("main-loop-bound", kp_rule_main_loop_bound)                                                 \
+  ROW ("slow-clocksource", kp_rule_slow_clocksource)                                               \
+  ROW ("emulated-device", kp_rule_emulated_device)                                                 \
+  ROW ("disk-throttled", kp_rule_disk_throttled)                                                   \
+  ROW ("flush-heavy", kp_rule_flush_heavy)                                                         \
+  ROW ("host-page-cache", kp_rule_host_page_cache)                                                 \
+  ROW ("slow-storage", kp_rule_slow_storage)                                                       \
+  ROW ("halt-polling", kp_rule_halt_polling)                                                       \
+  ROW ("guest-busy", kp_rule_guest_busy)                                                           \
+  ROW ("exit-storm", kp_rule_exit_storm)
+
+#define KP_DECLARE_RULE(id, check) KpRule check;
+KP_RULES (KP_DECLARE_RULE)
