@@ -7,8 +7,8 @@
 gboolean
 kp_command_report (char **argv, GError **error)
 {
-  static const KpReadingSyntax syntax = { 1, "FILE", "Shows a saved profile, or a perf.data.",
-                                          "text, json, folded, html, pprof or firefox" };
+  g_autofree char *formats = kp_report_list_formats (" or ");
+  const KpReadingSyntax syntax = { 1, "FILE", "Shows a saved profile, or a perf.data.", formats };
   g_auto (KpReading) reading = { 0 };
   g_autoptr (GString) text = g_string_new (NULL);
   const KpReportFormat *format;

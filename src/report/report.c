@@ -2,11 +2,8 @@
 
 #include "src/base/error.h"
 
-static const KpReportFormat formats[] = {
-  { "text", kp_report_text, TRUE },     { "json", kp_report_json, TRUE },
-  { "folded", kp_report_folded, TRUE }, { "html", kp_report_html, FALSE },
-  { "pprof", kp_report_pprof, FALSE },  { "firefox", kp_report_firefox, FALSE },
-};
+#define FORMAT_ROW(name, write, is_readable) { name, write, is_readable },
+static const KpReportFormat formats[] = { KP_REPORT_FORMATS (FORMAT_ROW) };
 
 static const char *const view_names[KP_N_EVENT_KINDS] = {
   [KP_EVENT_CPU] = "cpu",
@@ -14,17 +11,26 @@ static const char *const view_names[KP_N_EVENT_KINDS] = {
   [KP_EVENT_IO] = "io",
 };
 
+char *
+kp_report_list_formats (const char *last_separator)
+{
+  GString *names = g_string_new (formats[0].name);
+
+  for (gsize i = 1; i < G_N_ELEMENTS (formats); i++)
+    g_string_append_printf (names, "%s%s", i + 1 < G_N_ELEMENTS (formats) ? ", " : last_separator,
+                            formats[i].name);
+  return g_string_free (names, FALSE);
+}
+
 const KpReportFormat *
 kp_report_find_format (const char *name, GError **error)
 {
-  g_autoptr (GString) names = g_string_new (NULL);
+  g_autofree char *names = kp_report_list_formats (", ");
 
-  for (gsize i = 0; i < G_N_ELEMENTS (formats); i++) {
+  for (gsize i = 0; i < G_N_ELEMENTS (formats); i++)
     if (g_str_equal (formats[i].name, name))
       return &formats[i];
-    g_string_append_printf (names, "%s%s", i > 0 ? ", " : "", formats[i].name);
-  }
-  kp_fail (error, KP_ERROR_USAGE, "There is no format '%s'; use one of: %s", name, names->str);
+  kp_fail (error, KP_ERROR_USAGE, "There is no format '%s'; use one of: %s", name, names);
   return NULL;
 }
 

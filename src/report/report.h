@@ -1,17 +1,23 @@
-/* The output formats. Each is one function in a file of its own, and one row in report.c. */
+/* The output formats. To add one, write its function in a file of its own and give it a row. */
 #pragma once
 
 #include "src/analysis/selection.h"
 #include "src/base/cursor.h"
 
+/* The members of each KpReportFormat, in the order in which --help names them. */
+#define KP_REPORT_FORMATS(ROW)                                                                     \
+  ROW ("text", kp_report_text, TRUE)                                                               \
+  ROW ("json", kp_report_json, TRUE)                                                               \
+  ROW ("folded", kp_report_folded, TRUE)                                                           \
+  ROW ("html", kp_report_html, FALSE)                                                              \
+  ROW ("pprof", kp_report_pprof, FALSE)                                                            \
+  ROW ("firefox", kp_report_firefox, FALSE)
+
 typedef void (*KpReportFunc) (const KpSelection *selection, KpEventKind view, GString *out);
 
-void kp_report_text (const KpSelection *selection, KpEventKind view, GString *out);
-void kp_report_json (const KpSelection *selection, KpEventKind view, GString *out);
-void kp_report_folded (const KpSelection *selection, KpEventKind view, GString *out);
-void kp_report_html (const KpSelection *selection, KpEventKind view, GString *out);
-void kp_report_pprof (const KpSelection *selection, KpEventKind view, GString *out);
-void kp_report_firefox (const KpSelection *selection, KpEventKind view, GString *out);
+#define KP_DECLARE_FORMAT(name, write, is_readable)                                                \
+  void write (const KpSelection *selection, KpEventKind view, GString *out);
+KP_REPORT_FORMATS (KP_DECLARE_FORMAT)
 
 /* Whether a file that begins with @start is a page of kvmprof's. */
 gboolean kp_report_is_page (KpCursor start);
@@ -27,6 +33,9 @@ typedef struct {
   KpReportFunc write;
   gboolean is_readable; /* On a terminal. */
 } KpReportFormat;
+
+/* Returns: (transfer full): their names, with commas between all but the last two. */
+char *kp_report_list_formats (const char *last_separator);
 
 /* Returns: (nullable) */
 const KpReportFormat *kp_report_find_format (const char *name, GError **error);
