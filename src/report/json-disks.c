@@ -1,6 +1,6 @@
-#include "src/report/json-disks.h"
-
+/* The JSON report's members for disk I/O. */
 #include "src/analysis/disks.h"
+#include "src/report/json.h"
 
 static void
 add_host_side (JsonBuilder *json, const KpDiskTraffic *traffic)

@@ -1,6 +1,6 @@
-#include "src/report/json-findings.h"
-
+/* The findings' part of the JSON report. */
 #include "src/analysis/findings/findings.h"
+#include "src/report/json.h"
 #include "src/report/report.h"
 
 static void

@@ -1,9 +1,9 @@
-#include "src/report/json-schedule.h"
-
+/* The members of the JSON report that tell where threads' time went. */
 #include "src/analysis/budget.h"
 #include "src/analysis/exits.h"
 #include "src/analysis/waits.h"
 #include "src/profile/facts.h"
+#include "src/report/json.h"
 
 #define MAX_PLACES 20
 

@@ -4,9 +4,6 @@
 #include "src/analysis/hotspots.h"
 #include "src/analysis/unnamed.h"
 #include "src/profile/facts.h"
-#include "src/report/json-disks.h"
-#include "src/report/json-findings.h"
-#include "src/report/json-schedule.h"
 #include "src/report/report.h"
 
 static void

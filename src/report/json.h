@@ -4,8 +4,21 @@
 #include "src/analysis/diff.h"
 #include "src/report/json-builder.h"
 
-/* All but the functions. */
+/* json.c: all but the functions. */
 void kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
                                    KpEventKind view);
 
+/* json-schedule.c */
+void kp_json_add_budget (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_waits (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_exits (JsonBuilder *json, const KpSelection *selection);
+
+/* json-disks.c */
+void kp_json_add_disks (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_submitters (JsonBuilder *json, const KpSelection *selection);
+
+/* json-findings.c: verdict and findings[]. */
+void kp_json_add_findings (JsonBuilder *json, const KpSelection *selection);
+
+/* diff-json.c */
 void kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff);
