@@ -96,6 +96,19 @@ kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread)
 }
 
 void
+kp_json_add_stack (JsonBuilder *json, const char *key, const KpSelection *selection,
+                   KpStackId stack)
+{
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  const guint depth = kp_functions_unfold (kp_selection_get_functions (selection), stack, path);
+
+  kp_json_begin_array (json, key);
+  for (guint i = 0; i < depth; i++)
+    kp_json_add_text (json, NULL, path[i]->label);
+  json_builder_end_array (json);
+}
+
+void
 kp_json_add_latency_members (JsonBuilder *json, const KpHistogram *latency)
 {
   static const struct {

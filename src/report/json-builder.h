@@ -27,6 +27,10 @@ void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);
 
 void kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread);
 
+/* Its labels, root first. */
+void kp_json_add_stack (JsonBuilder *json, const char *key, const KpSelection *selection,
+                        KpStackId stack);
+
 /* file and line. */
 void kp_json_add_source_members (JsonBuilder *json, const KpSourcePlace *source);
 

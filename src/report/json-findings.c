@@ -6,22 +6,14 @@
 static void
 add_proof (JsonBuilder *json, const KpFindings *findings, const KpFinding *finding)
 {
-  const KpFunction *path[KP_STACK_MAX_DEPTH];
-  guint depth;
-
   if (finding->proof == NULL) {
     kp_json_add_null (json, "stack");
     return;
   }
-  depth = kp_functions_unfold (kp_selection_get_functions (findings->selection),
-                               finding->proof->stack, path);
   kp_json_begin_object (json, "stack");
   kp_json_add_text (json, "view", kp_report_view_name (finding->view));
   kp_json_add_text (json, "thread", finding->proof->thread->name);
-  kp_json_begin_array (json, "frames");
-  for (guint i = 0; i < depth; i++)
-    kp_json_add_text (json, NULL, path[i]->label);
-  json_builder_end_array (json);
+  kp_json_add_stack (json, "frames", findings->selection, finding->proof->stack);
   json_builder_end_object (json);
 }
 

@@ -53,18 +53,6 @@ kp_json_add_budget (JsonBuilder *json, const KpSelection *selection)
   json_builder_end_array (json);
 }
 
-static void
-add_stack (JsonBuilder *json, const KpSelection *selection, KpStackId stack)
-{
-  const KpFunction *path[KP_STACK_MAX_DEPTH];
-  const guint depth = kp_functions_unfold (kp_selection_get_functions (selection), stack, path);
-
-  kp_json_begin_array (json, "stack");
-  for (guint i = 0; i < depth; i++)
-    kp_json_add_text (json, NULL, path[i]->label);
-  json_builder_end_array (json);
-}
-
 void
 kp_json_add_waits (JsonBuilder *json, const KpSelection *selection)
 {
@@ -84,7 +72,7 @@ kp_json_add_waits (JsonBuilder *json, const KpSelection *selection)
     kp_json_add_text (json, "cause", share->cause->id);
     kp_json_add_number (json, "count", share->amount.count);
     kp_json_add_number (json, "time_ns", share->amount.weight_ns);
-    add_stack (json, selection, share->heaviest_stack);
+    kp_json_add_stack (json, "stack", selection, share->heaviest_stack);
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
