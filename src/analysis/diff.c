@@ -106,14 +106,14 @@ compare_changes (gconstpointer left, gconstpointer right)
 }
 
 static void
-compare_metrics (KpDiff *self, KpEventKind view)
+compare_metrics (KpDiff *self)
 {
   GHashTableIter all;
   KpMetric *metric;
 
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
-    if (kp_metrics_cover (self->before.selection, topic, view) &&
-        kp_metrics_cover (self->after.selection, topic, view))
+    if (kp_metrics_cover (self->before.selection, topic, self->view) &&
+        kp_metrics_cover (self->after.selection, topic, self->view))
       self->changes[topic] = g_array_new (FALSE, FALSE, sizeof (KpChange));
 
   g_hash_table_iter_init (&all, self->before.metrics);
@@ -140,16 +140,16 @@ compare_findings (const KpFindings *before, const KpFindings *after)
   for (guint i = 0; i < before->list->len; i++) {
     const KpFinding *old = g_ptr_array_index (before->list, i);
     const KpFinding *new = kp_findings_find (after, old->id);
+    const KpFindingChange change = new != NULL ? (KpFindingChange){ KP_FINDING_STAYED, new }
+                                               : (KpFindingChange){ KP_FINDING_WENT, old };
 
-    g_array_append_vals (
-        changes, &(KpFindingChange){ new != NULL ? KP_FINDING_STAYED : KP_FINDING_WENT, old, new },
-        1);
+    g_array_append_val (changes, change);
   }
   for (guint i = 0; i < after->list->len; i++) {
     const KpFinding *new = g_ptr_array_index (after->list, i);
 
     if (kp_findings_find (before, new->id) == NULL)
-      g_array_append_vals (changes, &(KpFindingChange){ KP_FINDING_CAME, NULL, new }, 1);
+      g_array_append_vals (changes, &(KpFindingChange){ KP_FINDING_CAME, new }, 1);
   }
   return changes;
 }
@@ -164,7 +164,7 @@ kp_diff_new (const KpSelection *before, const KpSelection *after, KpEventKind vi
       MIN (self->before.slices->len, self->after.slices->len) < KP_FINDINGS_LEAST_SECONDS;
   if (!self->is_too_short) {
     self->findings = compare_findings (self->before.findings, self->after.findings);
-    compare_metrics (self, view);
+    compare_metrics (self);
   }
   return self;
 }

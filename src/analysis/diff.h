@@ -25,8 +25,7 @@ typedef enum {
 
 typedef struct {
   KpFindingFate fate;
-  const KpFinding *before; /* (nullable) */
-  const KpFinding *after;  /* (nullable) */
+  const KpFinding *latest;
 } KpFindingChange;
 
 typedef struct {

@@ -19,11 +19,10 @@ static void
 add_finding (JsonBuilder *json, gconstpointer element)
 {
   const KpFindingChange *change = element;
-  const KpFinding *latest = change->after != NULL ? change->after : change->before;
 
-  kp_json_add_text (json, "id", latest->id);
+  kp_json_add_text (json, "id", change->latest->id);
   kp_json_add_text (json, "change", kp_finding_fate_id (change->fate));
-  kp_json_add_text (json, "summary", latest->summary);
+  kp_json_add_text (json, "summary", change->latest->summary);
 }
 
 static void

@@ -38,9 +38,9 @@ append_findings (const KpDiff *diff, GString *out)
     kp_layout_paragraph (out, "Findings: none, before or after.");
   for (guint i = 0; diff->findings != NULL && i < diff->findings->len; i++) {
     const KpFindingChange *change = &g_array_index (diff->findings, KpFindingChange, i);
-    const KpFinding *latest = change->after != NULL ? change->after : change->before;
 
-    kp_layout_paragraph (out, "%s: %s. %s", fates[change->fate], latest->id, latest->summary);
+    kp_layout_paragraph (out, "%s: %s. %s", fates[change->fate], change->latest->id,
+                         change->latest->summary);
   }
 }
 
