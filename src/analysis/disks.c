@@ -128,8 +128,7 @@ kp_submitters_measure (const KpSelection *selection)
   submitters = g_array_new (FALSE, FALSE, sizeof (KpSubmitter));
   for (guint i = 0; i < stacks->len; i++) {
     const KpStackTotal *total = g_ptr_array_index (stacks, i);
-    const KpSubmitter first = { kp_submitter_find (selection, total->stack),
-                                .heaviest_stack = total->stack };
+    const KpSubmitter first = { kp_submitter_find (selection, total->stack) };
     gpointer key = (gpointer) (first.process != NULL ? first.process : "");
     KpSubmitter *submitter;
 

@@ -23,7 +23,6 @@ typedef struct {
   const char *process; /* (nullable): NULL for what couldn't be linked. */
   guint64 time_ns;
   guint64 count;
-  KpStackId heaviest_stack;
 } KpSubmitter;
 
 const char *kp_disk_op_name (KpDiskOp op);

@@ -23,7 +23,7 @@ KpThreadShare
 kp_hotspots_overall (const KpSelection *selection, KpEventKind view)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
-  KpThreadShare share = { .n_threads = kp_selection_get_threads (selection)->len };
+  KpThreadShare share = { 0 };
 
   for (guint i = 0; i < totals->len; i++)
     add_to_thread (&share, selection, g_ptr_array_index (totals, i));

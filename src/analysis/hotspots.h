@@ -20,8 +20,8 @@ typedef struct {
   const KpFunction *function;
   KpAmount self;
   KpAmount total; /* With its callees; a recursive call counts once. */
-  const KpFrame
-      *hottest; /* Its frame with the most self time or, with none, in the heaviest stack. */
+  /* Its frame with the most self time or, with none, in the heaviest stack. */
+  const KpFrame *hottest;
 } KpFunctionShare;
 
 static inline void

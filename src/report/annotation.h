@@ -1,3 +1,4 @@
+/* The output formats of an annotation. */
 #pragma once
 
 #include "src/analysis/annotation.h"

@@ -90,7 +90,7 @@ kp_firefox_thread_free (KpFirefoxThread *self)
 static guint
 share_row (KpFirefoxThread *self, TableId table, guint64 key, Row row)
 {
-  gpointer index = GUINT_TO_POINTER (self->tables[table]->len);
+  gpointer index;
 
   if (!g_hash_table_lookup_extended (self->rows[table], &key, NULL, &index)) {
     index = GUINT_TO_POINTER (self->tables[table]->len);

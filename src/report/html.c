@@ -1,6 +1,4 @@
-/* The page. Everything that comes from a profile goes in as base64, which can't be taken for
- * markup.
- */
+/* The page. All that comes from a profile goes in as base64, which can't be taken for markup. */
 #include <string.h>
 
 #include "src/base/time.h"

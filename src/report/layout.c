@@ -1,7 +1,5 @@
 #include "src/report/layout.h"
 
-#include <string.h>
-
 #include "src/base/text.h"
 
 void

@@ -1,6 +1,6 @@
 /* The call tree. An only callee stands right below its caller, so that deep stacks stay narrow. */
 #include "src/analysis/call-tree.h"
-#include "src/report/layout.h"
+#include "src/base/figure.h"
 #include "src/report/text-sections.h"
 
 #define LEAST_SHARE 0.01

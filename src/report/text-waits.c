@@ -35,7 +35,7 @@ kp_text_waits (const KpSelection *selection, guint max_rows, GString *out)
     g_string_append_printf (out, "%-21s %9s %10s  %s\n", "Blocked thread", "Time", "Waits", "On");
   for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
     const KpWaitShare *share = &g_array_index (shares, KpWaitShare, i);
-    g_autofree char *name = kp_text_name_threads (share->thread, 1);
+    g_autofree char *name = kp_label_escape (share->thread->name);
 
     kp_layout_cell (out, name, 21);
     g_string_append_printf (out, " %9s %10s  %s\n", kp_figure_time (share->amount.weight_ns).text,

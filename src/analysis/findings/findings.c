@@ -20,7 +20,7 @@ judge (KpCase *vm)
   const gboolean is_too_short = vm->duration_ns < KP_FINDINGS_LEAST_SECONDS * KP_NS_PER_S;
 
   /* A perf.data need not be of one VM, or of any. */
-  if (kp_profile_is_imported (kp_selection_get_profile (vm->findings->selection)))
+  if (kp_profile_is_imported (vm->profile))
     return KP_VERDICT_UNMEASURED;
   for (gsize i = 0; i < G_N_ELEMENTS (rules); i++) {
     g_autoptr (KpFinding) finding = kp_finding_new (rules[i].id);

@@ -1,4 +1,4 @@
-// Numbers as people read them, spelt as the text report spells them.
+// Numbers as people read them, in much the same form as the text report.
 
 /** @param {number} count */
 export function formatCount(count) {
