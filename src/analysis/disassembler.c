@@ -1,7 +1,8 @@
 #include "src/analysis/disassembler.h"
 
 #include <capstone/capstone.h>
-#include <elf.h>
+
+#include "src/arch/arch.h"
 
 struct _KpDisassembler {
   csh handle;
@@ -12,31 +13,16 @@ struct _KpDisassembler {
 KpDisassembler *
 kp_disassembler_new (guint elf_machine)
 {
-  static const struct {
-    guint elf_machine;
-    cs_arch arch;
-    cs_mode mode;
-  } machines[] = {
-    { EM_X86_64, CS_ARCH_X86, CS_MODE_64 },
-    { EM_386, CS_ARCH_X86, CS_MODE_32 },
-    { EM_AARCH64, CS_ARCH_ARM64, CS_MODE_ARM },
-#if CS_API_MAJOR >= 5
-    { EM_RISCV, CS_ARCH_RISCV, CS_MODE_RISCV64 | CS_MODE_RISCVC },
-#endif
-  };
+  const KpInstructionSet *set = kp_arch_for_machine (elf_machine)->instructions;
+  KpDisassembler self = { 0 };
 
-  for (gsize i = 0; i < G_N_ELEMENTS (machines); i++) {
-    KpDisassembler self = { .has_fixed_size = elf_machine == EM_AARCH64 };
-
-    if (machines[i].elf_machine != elf_machine ||
-        cs_open (machines[i].arch, machines[i].mode, &self.handle) != CS_ERR_OK)
-      continue;
-    if (machines[i].arch == CS_ARCH_X86)
-      cs_option (self.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
-    self.instruction = cs_malloc (self.handle);
-    return g_memdup2 (&self, sizeof self);
-  }
-  return NULL;
+  if (set == NULL || cs_open (set->arch, set->mode, &self.handle) != CS_ERR_OK)
+    return NULL;
+  if (set->arch == CS_ARCH_X86)
+    cs_option (self.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
+  self.instruction = cs_malloc (self.handle);
+  self.has_fixed_size = set->has_fixed_size;
+  return g_memdup2 (&self, sizeof self);
 }
 
 void

@@ -1,3 +1,4 @@
+#include <capstone/capstone.h>
 #include <elf.h>
 
 #include "src/arch/arch.h"
@@ -54,6 +55,7 @@ is_kernel_root (const char *name)
 const KpArch kp_arch_aarch64 = {
   .name = "aarch64",
   .elf_machine = EM_AARCH64,
+  .instructions = &(const KpInstructionSet){ CS_ARCH_ARM64, CS_MODE_ARM, TRUE },
   .sp_reg = SP_REG,
   .fp_reg = 29,
   .link_reg = LINK_REG,

@@ -1,10 +1,14 @@
 #include "src/arch/arch.h"
 
+#include <capstone/capstone.h>
 #include <elf.h>
 #include <fnmatch.h>
 #include <sys/utsname.h>
 
-static const KpArch arch_i386 = { .name = "i?86", .elf_machine = EM_386 };
+static const KpArch arch_i386 = { .name = "i?86",
+                                  .elf_machine = EM_386,
+                                  .instructions =
+                                      &(const KpInstructionSet){ CS_ARCH_X86, CS_MODE_32 } };
 static const KpArch arch_arm = { .name = "arm*", .elf_machine = EM_ARM, .mode_bits = 1 };
 static const KpArch arch_other = { .name = "*", .elf_machine = EM_NONE };
 

@@ -24,10 +24,18 @@ kp_regs_has (const KpRegs *self, guint number)
   return (self->known >> number & 1) != 0;
 }
 
+/* How Capstone decodes it, as its cs_arch and cs_mode. */
+typedef struct {
+  int arch;
+  int mode;
+  gboolean has_fixed_size;
+} KpInstructionSet;
+
 /* One whose stacks can't be unwound has only the first three members. Any function may be NULL. */
 typedef struct {
   const char *name; /* As uname gives it, or a glob. */
   guint elf_machine;
+  const KpInstructionSet *instructions; /* (nullable) */
   guint64 mode_bits; /* Of a function's symbol: they choose an instruction set, such as Thumb. */
 
   guint sp_reg;

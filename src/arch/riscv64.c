@@ -1,3 +1,4 @@
+#include <capstone/capstone.h>
 #include <elf.h>
 #include <string.h>
 
@@ -49,6 +50,9 @@ is_kernel_root (const char *name)
 const KpArch kp_arch_riscv64 = {
   .name = "riscv64",
   .elf_machine = EM_RISCV,
+#if CS_API_MAJOR >= 5
+  .instructions = &(const KpInstructionSet){ CS_ARCH_RISCV, CS_MODE_RISCV64 | CS_MODE_RISCVC },
+#endif
   .sp_reg = 2,
   .fp_reg = 8,
   .link_reg = 1,

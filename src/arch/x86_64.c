@@ -1,3 +1,4 @@
+#include <capstone/capstone.h>
 #include <elf.h>
 #include <string.h>
 
@@ -68,6 +69,7 @@ is_kernel_root (const char *name)
 const KpArch kp_arch_x86_64 = {
   .name = "x86_64",
   .elf_machine = EM_X86_64,
+  .instructions = &(const KpInstructionSet){ CS_ARCH_X86, CS_MODE_64 },
   .sp_reg = 7,
   .fp_reg = 6,
   .perf_regs_mask = 0xff01ff,

@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "src/base/time.h"
+#include "src/profile/cut-reason.h"
 #include "src/report/diff.h"
 #include "src/report/html-data.h"
 #include "src/report/json.h"
 #include "src/report/page/page-template.h"
 #include "src/report/report.h"
-#include "src/unwind/stack-end.h"
 
 #define DATA_MARK "@DATA@"
 #define GENERATOR_MARK "content=\"kvmprof\">"

@@ -1,9 +1,9 @@
 /* What was recorded, and how far it can be trusted. */
 #include "src/analysis/health.h"
+#include "src/profile/cut-reason.h"
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
 #include "src/report/text-sections.h"
-#include "src/unwind/stack-end.h"
 
 static const char *
 get_fact (const KpProfile *profile, const char *key, const char *fallback)
@@ -124,7 +124,9 @@ describe_losses (const KpSelection *selection, GString *out)
   if (lost->len == 0)
     kp_layout_paragraph (out, "Lost samples: none.%s", too_few);
   else
-    kp_layout_paragraph (out, "Lost samples: %s, because buffers filled up; lower -F.", lost->str);
+    kp_layout_paragraph (out, "Lost samples: %s, because buffers filled up; lower -F.%s", lost->str,
+                         n_samples < KP_FEW_SAMPLES ? " Those that are left are too few to trust."
+                                                    : "");
 }
 
 void

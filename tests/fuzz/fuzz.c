@@ -5,6 +5,8 @@
 
 #include "src/report/report.h"
 
+#define WRITER(name, write, is_readable) write,
+
 /* NOLINTBEGIN(readability-identifier-naming): libFuzzer's entry points. */
 int LLVMFuzzerInitialize (const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput (const guint8 *data, gsize size);
@@ -58,8 +60,7 @@ fuzz_patch (KpCursor input, void *target, gsize size)
 void
 fuzz_report (KpProfile *profile, gsize choice)
 {
-  static const KpReportFunc formats[] = { kp_report_text, kp_report_json,  kp_report_folded,
-                                          kp_report_html, kp_report_pprof, kp_report_firefox };
+  static const KpReportFunc formats[] = { KP_REPORT_FORMATS (WRITER) };
   g_autoptr (GString) out = g_string_new (NULL);
   g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
 

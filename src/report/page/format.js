@@ -33,5 +33,7 @@ export function formatBytes(bytes) {
 export function formatShare(part, whole) {
   const percent = whole > 0 ? (100 * part) / whole : 0;
   if (percent === 0 || percent === 100) return `${percent}%`;
-  return percent < 0.05 ? '<0.1%' : `${percent.toFixed(1)}%`;
+  return percent < 0.05
+    ? '<0.1%'
+    : `${(percent < 100 ? Math.min(percent, 99.9) : percent).toFixed(1)}%`;
 }
