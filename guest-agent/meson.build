@@ -12,9 +12,14 @@ foreach library : ['glib-2.0', 'libelf', 'liblzma', 'libzstd', 'zlib']
   agent_deps += dependency(library, static: true)
 endforeach
 
+agent_sources = files('main.c', 'serial.c', 'vsock.c')
+if not cc.has_function('elf_end', dependencies: agent_deps, args: '-static')
+  agent_sources += files('libelf-mend.c')
+endif
+
 kvmprof_agent = executable(
   'kvmprof-agent',
-  ['main.c', 'serial.c', 'vsock.c', agent_server_sources, arch_sources, base_sources, elf_sources, protocol_sources],
+  [agent_sources, agent_server_sources, arch_sources, base_sources, elf_sources, protocol_sources],
   include_directories: top_inc,
   dependencies: agent_deps,
   link_args: agent_link_args,

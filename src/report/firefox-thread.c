@@ -225,7 +225,7 @@ append_table (const KpFirefoxThread *self, TableId table, GString *out)
 
     g_string_append_printf (out, ",\"%.*s\":[", key_length, *fixed);
     for (guint i = 0; i < rows->len; i++)
-      g_string_append (g_string_append (out, i > 0 ? "," : ""), *fixed + key_length + 1);
+      g_string_append_printf (out, "%s%s", i > 0 ? "," : "", *fixed + key_length + 1);
     g_string_append_c (out, ']');
   }
   if (table == SAMPLES)

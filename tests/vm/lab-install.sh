@@ -103,8 +103,10 @@ test_debian_13_and_qemu_10() {
   clone_into_root
   in_root root 'apt-get -qq install qemu-system-x86 >/dev/null && cd /kvmprof &&
     meson setup -Dwerror=true build && meson install -C build' >build.log 2>&1 ||
-    fail "$(grep -m40 -A6 -E 'error|FAILED' build.log)"
+    fail "$(grep -m40 -A6 -E 'error:|FAILED' build.log)"
   assert_lacks "$(<build.log)" 'warning:'
+  assert_matches "$(in_root root kvmprof-agent --version)" '^kvmprof-agent [0-9]'
+  in_root root 'meson test -C /kvmprof/build' >unit.log || fail "$(tail -n 40 unit.log)"
   assert_contains "$(in_root root qemu-system-x86_64 --version)" 'version 10.'
 
   # The guest's lines can't cross to the lab's host, so its load is on its command line.
@@ -136,10 +138,10 @@ test_cross_build_for_aarch64() {
   unpack_release
   mv source root
   in_root root 'dpkg --add-architecture arm64 && apt-get -qq update && cd /source &&
-    apt-get -qq build-dep --host-architecture arm64 ./ && apt-get -qq install qemu-user' >/dev/null
+    apt-get -qq build-dep --host-architecture arm64 ./ && apt-get -qq install crossbuild-essential-arm64 qemu-user' >/dev/null
   in_root root 'cd /source && DEB_CFLAGS_APPEND=-Werror dpkg-buildpackage -b --host-arch arm64 --no-sign &&
     dpkg-deb --extract /kvmprof_*_arm64.deb /arm' >build.log 2>&1 ||
-    fail "$(grep -m40 -A6 -E 'error|FAILED' build.log)"
+    fail "$(grep -m40 -A6 -E 'error:|FAILED' build.log)"
 
   cp "$TOP/tests/unit/data/format-1.kvmprof" root/profile
   for subcommand in 'record --pid 1' top list 'doctor --pid 1'; do
