@@ -120,25 +120,45 @@ time_work() {
   if (($# > 0)); then
     "$@" >out 2>err &
     profiler=$!
-    sleep 1.5
   fi
+  sleep 0.7
   start=$EPOCHREALTIME
-  in_bare_guest "$PWD/vm" 120 "for i in \$(seq 12); do $WRITES; done" </dev/null
+  in_bare_guest "$PWD/vm" 120 "$WRITES; $WRITES" </dev/null
   calculate "$EPOCHREALTIME - $start"
   [[ -z $profiler ]] || kill "$profiler"
   wait || true
 }
 
+# print_mean_ratio TITLE FILE BASE-FILE: the geometric mean over their lines, within two standard errors.
+print_mean_ratio() {
+  paste "$2" "$3" | awk -v title="$1" '{ x = log($1 / $2); sum += x; squares += x * x }
+    END {
+      mean = sum / NR; margin = 2 * sqrt((squares / NR - mean * mean) / (NR - 1))
+      printf "%s: mean ratio %.3f (%.3f to %.3f)\n", title, exp(mean), exp(mean - margin), exp(mean + margin)
+    }'
+}
+
+# The machine's speed drifts by more than any profiler costs, so rounds are short, many and shuffled.
 section_slowdown() {
-  local run alone
+  local run who
   start_qemu
   time_work >/dev/null
-  for ((run = 0; run < 3 * RUNS; run++)); do
-    alone=$(time_work)
-    note 'Guest work under kvmprof against alone, s' "$(time_work kvmprof record --pid "$target" -o profile)" "$alone"
-    note 'Guest work under perf against alone, s' "$(time_work "${PERF_RECORD[@]}" -F 99 -p "$target" -o perf.data)" "$alone"
-    note 'Guest work alone against alone, s' "$(time_work)" "$alone"
+  for ((run = 0; run < 20 * RUNS; run++)); do
+    for who in $(shuf -e kvmprof perf alone again); do
+      case $who in
+        kvmprof) time_work kvmprof record --pid "$target" -o profile ;;
+        perf) time_work "${PERF_RECORD[@]}" -F 99 -p "$target" -o perf.data ;;
+        *) time_work ;;
+      esac >>"$who.times"
+    done
   done
+  for who in kvmprof perf again; do
+    paste "$who.times" alone.times | while read -r time alone; do
+      note "Guest work, $who against alone, s" "$time" "$alone"
+    done
+    print_mean_ratio "Guest work, $who against alone" "$who.times" alone.times
+  done
+  print_mean_ratio 'Guest work, kvmprof against perf' kvmprof.times perf.times
 }
 
 section_latency() {
