@@ -10,6 +10,19 @@
 #define LOADER "/lib64/ld-linux-x86-64.so.2"
 #define N_WORDS 32
 
+/* For a rule about register 60,000,000, libdw asks for gigabytes. Here that fails, as it would
+ * under a limit, and the unwinder must cope. NOLINTBEGIN(bugprone-reserved-identifier,
+ * cert-dcl37-c, cert-dcl51-cpp, readability-identifier-naming) */
+const char *__asan_default_options (void);
+
+const char *
+__asan_default_options (void)
+{
+  return "max_allocation_size_mb=32:allocator_may_return_null=1";
+}
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp,
+ * readability-identifier-naming) */
+
 /* The code and the stack both lie at address 0, so that small numbers hit them. */
 static GBytes *loader;
 static GElf_Shdr code, tables;
