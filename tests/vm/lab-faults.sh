@@ -37,7 +37,7 @@ assert_all_is_well() {
 }
 
 start_whole_recording() {
-  start_recording "$@"
+  start_recording
   assert_eventually 120 has_stack "$READING"
 }
 

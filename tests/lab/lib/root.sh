@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # parse_command fills `remote_command`.
 # Clean Debian systems in folders, to install into.
 
 bootstrap_root() {
