@@ -13,7 +13,7 @@ typedef struct {
 /* Makes one request on the non-blocking @fd, skipping whatever earlier clients left unread.
  * Fails with KP_ERROR_UNSUPPORTED if the agent is of another version or lacks the request.
  * @payload: (nullable). Returns: (transfer full): the answer, decompressed. */
-GBytes *kp_agent_request (int fd, KpPacketType request, const GByteArray *payload,
+GBytes *kp_agent_request (int fd, KpPacketType type, const GByteArray *payload,
                           const KpAgentLimits *limits, GError **error);
 
 /* Asks for the kernel's release, again and again for @timeout_ms: a virtio-serial port drops the
