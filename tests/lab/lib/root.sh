@@ -4,7 +4,8 @@
 bootstrap_root() {
   install_packages install
   say "making a clean root of $1"
-  mmdebstrap --quiet --variant=apt "$1" root "$(archive_of bookworm)"
+  mmdebstrap --quiet --variant=apt --hook-dir=/usr/share/mmdebstrap/hooks/maybe-merged-usr \
+    "$1" root "$(archive_of bookworm)"
 }
 
 # make_root SUITE FOLDER: one that has little but apt, and takes its packages as this machine does.
