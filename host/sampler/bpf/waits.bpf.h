@@ -64,7 +64,7 @@ is_idle (const KpThreadClock *clock, const struct task_struct___sched *task,
 static __noinline __u64
 hash_kernel_stack (void *context)
 {
-  __u64 frames[HASHED_FRAMES];
+  __u64 frames[HASHED_FRAMES] = { 0 }; /* Some verifiers take the helper to read it. */
   __u64 hash = 0;
 
   bpf_get_stack (context, frames, sizeof frames, 0);
