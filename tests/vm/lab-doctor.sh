@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # kvmprof doctor: each gap is made on a real host, and closed by the very command that it prints.
 
-slow_tests=(test_lockdown)
+slow_tests=(test_lockdown test_oldest_host_kernel test_newer_host_kernel)
 
 # examine COMMAND...: one that ends in doctor and its options.
 examine() {
@@ -72,4 +72,22 @@ test_lockdown() {
   use_host --append lockdown=confidentiality
   examine kvmprof doctor
   assert_equal "$(state_of lockdown) $(state_of bpf)" 'gap gap'
+}
+
+# Each kernel's verifier has its own ideas.
+assert_all_programs_load() {
+  use_host --kernel "$1"
+  use_guest
+  host uname -r
+  examine kvmprof doctor --domain vm1
+  assert_json doctor.json '[.checks[] | select(.state == "ok").id] |
+    contains(["guest-stacks", "exits", "waits", "io"])'
+}
+
+test_oldest_host_kernel() {
+  assert_all_programs_load 6.1-oldest
+}
+
+test_newer_host_kernel() {
+  assert_all_programs_load 6.12
 }

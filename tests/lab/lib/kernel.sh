@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # Kernels for hosts and guests. Each is a cache folder that holds vmlinuz and lib/modules.
 
-# unpack_debian_kernel SUITE SERIES FLAVOUR. The package's name changes with every update.
+# unpack_debian_kernel SUITE SERIES FLAVOUR [1]: the newest, or with 1 the oldest.
+# The package's name changes with every update.
 unpack_debian_kernel() {
   local suite=$1 series=$2 flavour=$3 package
   package=$(suite_apt "$suite" apt-cache pkgnames "linux-image-$series." |
-    grep -E "[0-9]-$flavour\$" | sort -V | tail -1) || die "$suite has no Linux $series"
+    grep -E "[0-9]-$flavour\$" | sort -V | sed -n "${4:-\$}p") || die "$suite has no Linux $series"
   unpack_packages "$suite" "$package"
   [[ -d lib ]] || ln -s usr/lib lib
   depmod --basedir . "${package#linux-image-}"
@@ -52,7 +53,8 @@ debug_kernel() {
 host_kernel() {
   case $1 in
     6.1 | 6.12) cached "host-$1" unpack_debian_kernel bookworm "$1" amd64 ;;
-    *) die "no host kernel '$1': choose 6.1 or 6.12" ;;
+    6.1-oldest) cached "host-$1" unpack_debian_kernel bookworm 6.1 amd64 1 ;;
+    *) die "no host kernel '$1': choose 6.1, 6.1-oldest or 6.12" ;;
   esac
 }
 
