@@ -22,6 +22,7 @@ typedef struct {
   GArray *frames;
   guint64 start_ns;
   KpPerfTally tally;
+  GError *refusal;
 
   /* A pipe says what its machine is only as it goes, so these wait for the first record. */
   const KpArch *arch;
@@ -31,6 +32,7 @@ typedef struct {
 static void
 importer_clear (Importer *self)
 {
+  g_clear_error (&self->refusal);
   kp_perf_tasks_free (self->tasks);
   g_hash_table_unref (self->guests);
   kp_perf_kernel_free (self->default_guest);
@@ -193,6 +195,8 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
 
   if (self->arch == NULL)
     begin (self, event);
+  if (self->refusal != NULL || !kp_perf_tasks_check_limits (self->tasks, &self->refusal))
+    return;
   if (record->type == PERF_RECORD_SAMPLE)
     take_sample (self, event, record);
   else if (record->type == PERF_RECORD_LOST)
@@ -220,6 +224,10 @@ kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GEr
   self.frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   if (!kp_perf_data_read (file, self.header, take_record, &self, &self.tally.damage, error))
     return NULL;
+  if (self.refusal != NULL) {
+    g_propagate_error (error, g_steal_pointer (&self.refusal));
+    return NULL;
+  }
   if (self.tasks != NULL)
     self.tally.n_unchecked_files = kp_perf_tasks_count_unchecked_files (self.tasks);
   return kp_perf_summarise (profile, self.header, event, &self.tally, error)

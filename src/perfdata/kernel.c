@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/compare.h"
 #include "src/naming/module-index.h"
 #include "src/perfdata/kernel-symbols.h"
 
@@ -30,14 +31,6 @@ struct _KpPerfKernel {
   gboolean has_sought_symbols;
 };
 
-static int
-compare_starts (gconstpointer left, gconstpointer right, gpointer unused)
-{
-  const guint64 a = *(const guint64 *) left, b = *(const guint64 *) right;
-
-  return (a > b) - (a < b);
-}
-
 KpPerfKernel *
 kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header, KpSources *sources,
                     KpProfile *profile)
@@ -49,7 +42,7 @@ kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header, KpSources *source
                           sources,
                           profile,
                           g_string_chunk_new (4096),
-                          g_tree_new_full (compare_starts, NULL, g_free, NULL) };
+                          g_tree_new_full (kp_compare_u64_keys, NULL, g_free, NULL) };
   return self;
 }
 

@@ -9,7 +9,10 @@
 
 /* A process is still sampled for a moment after its exit. */
 #define MAX_EXITED_PROCESSES 256
-#define MAX_INHERITED_REGIONS (4 << 20)
+#define MAX_PROCESSES 65536
+/* One short record, a fork, copies all of a process's regions. */
+#define MAX_INHERITED_REGIONS (2 << 20)
+#define MAX_COPIED_REGIONS (32 << 20)
 
 typedef struct {
   KpAddressSpace *space;
@@ -31,7 +34,8 @@ struct _KpPerfTasks {
   GHashTable *processes;
   GHashTable *threads;
   GQueue exited_pids;
-  guint n_inherited_regions;
+  guint n_inherited_regions; /* By the processes that are left. */
+  guint n_copied_regions;    /* Ever. */
   guint64 written_at;
   guint32 last_id;
   guint n_unchecked;
@@ -150,10 +154,10 @@ start_process (KpPerfTasks *self, guint32 pid, const KpAddressSpace *parent)
 {
   Process *process = g_new0 (Process, 1);
 
-  process->space = kp_address_space_fork (
-      self->n_inherited_regions < MAX_INHERITED_REGIONS ? parent : self->blank);
+  process->space = kp_address_space_fork (parent);
   process->n_inherited_regions = kp_address_space_count_regions (process->space);
   self->n_inherited_regions += process->n_inherited_regions;
+  self->n_copied_regions += process->n_inherited_regions;
   forget_process (self, pid);
   g_hash_table_insert (self->processes, GUINT_TO_POINTER (pid), process);
   return process;
@@ -269,6 +273,22 @@ kp_perf_tasks_note (KpPerfTasks *self, const KpPerfRecord *record)
   else if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&
            record->map.is_code)
     note_map (self, record);
+}
+
+gboolean
+kp_perf_tasks_check_limits (const KpPerfTasks *self, GError **error)
+{
+  if (g_hash_table_size (self->processes) > MAX_PROCESSES)
+    return kp_fail (error, KP_ERROR_LIMIT,
+                    "it passes the limit of %d processes at once; record fewer, with -p",
+                    MAX_PROCESSES);
+  if (self->n_inherited_regions > MAX_INHERITED_REGIONS ||
+      self->n_copied_regions > MAX_COPIED_REGIONS)
+    return kp_fail (
+        error, KP_ERROR_LIMIT,
+        "its forks pass the limit of %d inherited mappings at once, or %d in all; record for less time, or with --no-inherit",
+        MAX_INHERITED_REGIONS, MAX_COPIED_REGIONS);
+  return TRUE;
 }
 
 static KpRole

@@ -16,6 +16,9 @@ void kp_perf_tasks_free (KpPerfTasks *self);
 /* Takes forks, exits, names and user mappings, in the order of time. */
 void kp_perf_tasks_note (KpPerfTasks *self, const KpPerfRecord *record);
 
+/* Once this fails, @self must be given no more records. */
+gboolean kp_perf_tasks_check_limits (const KpPerfTasks *self, GError **error);
+
 /* Returns: the id in the profile of @sample's thread, adding it if need be. */
 guint32 kp_perf_tasks_get_thread_id (KpPerfTasks *self, const KpPerfRecord *sample);
 

@@ -1,6 +1,7 @@
 #include "src/unwind/address-space.h"
 
 #include "src/base/hash.h"
+#include "src/unwind/region-map.h"
 
 /* A JIT makes new addresses without end. */
 #define MAX_CACHED_SITES (1 << 17)
@@ -21,14 +22,14 @@ typedef struct {
 struct _KpAddressSpace {
   const KpArch *arch;
   Shared *shared;
-  GArray *regions; /* Oldest first, so the last match wins. */
+  KpRegionMap *regions;
   GHashTable *sites;
   guint generation;
   CachedSite **recent_sites; /* By hash, ahead of @sites; made when first needed. */
 };
 
 static KpAddressSpace *
-address_space_new (const KpArch *arch, Shared *shared, GArray *regions)
+address_space_new (const KpArch *arch, Shared *shared, KpRegionMap *regions)
 {
   KpAddressSpace *self = g_new (KpAddressSpace, 1);
 
@@ -45,14 +46,14 @@ kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer dat
   *shared = (Shared){ open_region, data, g_string_chunk_new (4096),
                       g_hash_table_new_full (g_str_hash, g_str_equal, g_free,
                                              (GDestroyNotify) kp_code_file_free) };
-  return address_space_new (arch, shared, g_array_new (FALSE, FALSE, sizeof (KpRegion)));
+  return address_space_new (arch, shared, kp_region_map_new ());
 }
 
 KpAddressSpace *
 kp_address_space_fork (const KpAddressSpace *parent)
 {
   return address_space_new (parent->arch, g_rc_box_acquire (parent->shared),
-                            g_array_copy (parent->regions));
+                            kp_region_map_copy (parent->regions));
 }
 
 static void
@@ -71,7 +72,7 @@ kp_address_space_free (KpAddressSpace *self)
     return;
   g_free (self->recent_sites);
   g_hash_table_unref (self->sites);
-  g_array_unref (self->regions);
+  kp_region_map_free (self->regions);
   g_rc_box_release_full (self->shared, clear_shared);
   g_free (self);
 }
@@ -85,7 +86,7 @@ kp_address_space_get_arch (const KpAddressSpace *self)
 guint
 kp_address_space_count_regions (const KpAddressSpace *self)
 {
-  return self->regions->len;
+  return kp_region_map_count (self->regions);
 }
 
 static void
@@ -101,25 +102,18 @@ kp_address_space_map (KpAddressSpace *self, const KpRegion *region)
 {
   KpRegion kept = *region;
 
-  for (guint i = self->regions->len; i-- > 0;) {
-    const KpRegion *old = &g_array_index (self->regions, KpRegion, i);
-
-    if (old->start < region->end && region->start < old->end)
-      forget_sites (self);
-    if (region->start <= old->start && old->end <= region->end)
-      g_array_remove_index (self->regions, i);
-  }
   if (region->path != NULL)
     kept.path = g_string_chunk_insert_const (self->shared->strings, region->path);
   if (region->build_id != NULL)
     kept.build_id = g_string_chunk_insert_const (self->shared->strings, region->build_id);
-  g_array_append_val (self->regions, kept);
+  if (kp_region_map_add (self->regions, &kept))
+    forget_sites (self);
 }
 
 void
 kp_address_space_unmap_all (KpAddressSpace *self)
 {
-  g_array_set_size (self->regions, 0);
+  kp_region_map_remove_all (self->regions);
   forget_sites (self);
 }
 
@@ -127,18 +121,6 @@ guint
 kp_address_space_get_generation (const KpAddressSpace *self)
 {
   return self->generation;
-}
-
-static const KpRegion *
-find_region (const KpAddressSpace *self, guint64 address)
-{
-  for (guint i = self->regions->len; i-- > 0;) {
-    const KpRegion *region = &g_array_index (self->regions, KpRegion, i);
-
-    if (region->start <= address && address < region->end)
-      return region;
-  }
-  return NULL;
 }
 
 static const KpCodeFile *
@@ -187,7 +169,7 @@ describe (KpAddressSpace *self, const KpRegion *region, guint64 address, gboolea
 static CachedSite *
 add_site (KpAddressSpace *self, guint64 key, guint64 address, gboolean is_caller)
 {
-  const KpRegion *region = find_region (self, address);
+  const KpRegion *region = kp_region_map_find (self->regions, address);
   CachedSite *cached;
 
   if (region == NULL)

@@ -8,6 +8,7 @@ core_sources += files(
   'kernel-chain.c',
   'kernel-walk.c',
   'orc.c',
+  'region-map.c',
   'stack-end.c',
   'user-unwinder.c',
 )

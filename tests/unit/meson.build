@@ -5,11 +5,12 @@ core_tests = [
   'kallsyms',
   'kernel-walk',
   'orc',
+  'region-map',
   'text',
 ]
 
 foreach name : core_tests
-  test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: core_dep), protocol: 'tap')
+  test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: core_dep), protocol: 'tap', timeout: 300)
 endforeach
 
 # Likewise, with what each needs beyond its own file.

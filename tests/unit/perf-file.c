@@ -98,6 +98,22 @@ perf_file_add_map (PerfFile *self, guint16 mode, guint32 pid, guint64 start, gui
 }
 
 void
+perf_file_add_fork (PerfFile *self, guint32 parent_pid, guint32 pid)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  /* Once for the processes, and once for their threads. */
+  for (guint i = 0; i < 2; i++) {
+    kp_encode_u32 (body, pid);
+    kp_encode_u32 (body, parent_pid);
+  }
+  kp_encode_u64 (body, self->time_ns);
+  add_task (body, pid);
+  kp_encode_u64 (body, self->time_ns++);
+  perf_file_add_record (self, PERF_RECORD_FORK, 0, body);
+}
+
+void
 perf_file_add_sample (PerfFile *self, guint16 mode, guint32 pid, const guint64 *chain,
                       guint n_addresses)
 {

@@ -20,6 +20,7 @@ void perf_file_add_record (PerfFile *self, guint32 type, guint16 misc, const GBy
 void perf_file_add_build_id (PerfFile *self, guint16 mode, const char *path, const char *build_id);
 void perf_file_add_map (PerfFile *self, guint16 mode, guint32 pid, guint64 start, guint64 size,
                         guint64 file_offset, const char *path);
+void perf_file_add_fork (PerfFile *self, guint32 parent_pid, guint32 pid);
 
 /* @chain: with its context markers; the sampled address is its first real one. */
 void perf_file_add_sample (PerfFile *self, guint16 mode, guint32 pid, const guint64 *chain,

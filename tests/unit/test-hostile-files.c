@@ -91,24 +91,80 @@ test_profile_of_missing_stacks (void)
 }
 
 static void
+assert_perf_data_is_refused (const PerfFile *file, const char *pattern)
+{
+  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
+  g_autoptr (GBytes) bytes = g_bytes_new (file->bytes->data, file->bytes->len);
+  g_autoptr (GError) error = NULL;
+
+  g_assert_null (kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error));
+  g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
+  g_assert_true (g_pattern_match_simple (pattern, error->message));
+}
+
+static void
 test_perf_data_of_endless_samples (void)
 {
   g_auto (PerfFile) file = perf_file_new ("x86_64");
   g_auto (PerfFile) sample = { g_byte_array_new () };
   g_autoptr (GByteArray) samples = g_byte_array_new ();
   g_autoptr (GByteArray) packed = NULL;
-  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
-  g_autoptr (GBytes) bytes = NULL;
-  g_autoptr (GError) error = NULL;
 
   perf_file_add_sample (&sample, PERF_RECORD_MISC_USER, 7, (const guint64[]){ 0x401000 }, 1);
   append_copies (samples, sample.bytes, 16384);
   packed = pack (samples);
   for (guint i = 0; i < N_COPIES; i++)
     perf_file_add_record (&file, PERF_RECORD_COMPRESSED, 0, packed);
-  bytes = g_bytes_new (file.bytes->data, file.bytes->len);
-  g_assert_null (kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error));
-  g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
+  assert_perf_data_is_refused (&file, "it unpacks to more records*");
+}
+
+static PerfFile
+make_process_with_pages (guint32 pid, guint64 n_pages)
+{
+  PerfFile file = perf_file_new ("x86_64");
+
+  for (guint64 page = n_pages; page > 0; page--)
+    perf_file_add_map (&file, PERF_RECORD_MISC_USER, pid, page * 4096, 4096, 0, "//anon");
+  return file;
+}
+
+/* A JIT maps without end, and perf records no unmapping. */
+static void
+test_perf_data_of_many_mappings (void)
+{
+  const guint64 n_pages = 500000;
+  g_auto (PerfFile) file = make_process_with_pages (7, n_pages);
+  g_autoptr (KpProfile) profile = NULL;
+  const KpStackTable *stacks;
+  KpStackId stack;
+
+  perf_file_add_sample (&file, PERF_RECORD_MISC_USER, 7, (const guint64[]){ 0x401234 }, 1);
+  profile = perf_file_read (&file, &(KpSymbolPaths){ NULL });
+  stacks = kp_profile_get_stacks (profile);
+  stack = g_array_index (kp_profile_get_events (profile), KpEvent, 0).stack;
+  g_assert_cmphex (
+      kp_stack_table_get_frame (stacks, kp_stack_table_get_leaf (stacks, stack))->offset, ==,
+      0x401000);
+}
+
+static void
+test_perf_data_of_endless_forks (gconstpointer n_children)
+{
+  g_auto (PerfFile) file = make_process_with_pages (7, 1000);
+
+  for (guint i = 0; i < 200000; i++)
+    perf_file_add_fork (&file, 7, 8 + i % GPOINTER_TO_UINT (n_children));
+  assert_perf_data_is_refused (&file, "its forks pass the limit*");
+}
+
+static void
+test_perf_data_of_endless_processes (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  for (guint32 pid = 1; pid < 500000; pid++)
+    perf_file_add_sample (&file, PERF_RECORD_MISC_USER, pid, (const guint64[]){ 0x401000 }, 1);
+  assert_perf_data_is_refused (&file, "* processes at once*");
 }
 
 static void
@@ -135,6 +191,12 @@ main (int argc, char **argv)
   g_test_add_func ("/hostile-files/endless-padding", test_profile_of_endless_padding);
   g_test_add_func ("/hostile-files/missing-stacks", test_profile_of_missing_stacks);
   g_test_add_func ("/hostile-files/endless-samples", test_perf_data_of_endless_samples);
+  g_test_add_func ("/hostile-files/many-mappings", test_perf_data_of_many_mappings);
+  g_test_add_data_func ("/hostile-files/forks-that-stay", GUINT_TO_POINTER (10000),
+                        test_perf_data_of_endless_forks);
+  g_test_add_data_func ("/hostile-files/forks-that-go", GUINT_TO_POINTER (1),
+                        test_perf_data_of_endless_forks);
+  g_test_add_func ("/hostile-files/endless-processes", test_perf_data_of_endless_processes);
   g_test_add_func ("/hostile-files/huge-symbol-list", test_symbol_list_that_unpacks_to_gigabytes);
   return g_test_run ();
 }
