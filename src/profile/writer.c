@@ -9,6 +9,11 @@
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
 
+/* A guest can make up new frames without end, so a run also ends when its table is this large. */
+#define MAX_RUN_FRAMES (1 << 18)
+#define MAX_RUN_STACKS (1 << 20)
+#define MAX_RUN_TEXT_SIZE (32 << 20)
+
 typedef struct {
   guint32 tid;
   KpRole role;
@@ -26,6 +31,7 @@ struct _KpWriter {
   KpStackTable *stacks;
   guint n_written_frames;
   guint n_written_stacks;
+  gsize written_text_size;
 
   guint64 chunk_start_ns;
   guint64 last_event_ns;
@@ -41,6 +47,7 @@ start_run (KpWriter *self)
   self->stacks = kp_stack_table_new ();
   self->n_written_frames = 0;
   self->n_written_stacks = 1;
+  self->written_text_size = 0;
   self->run++;
   self->run_start_ns = self->chunk_start_ns;
   g_byte_array_append (self->records, self->standing->data, self->standing->len);
@@ -293,6 +300,15 @@ add_ballast (GByteArray *file, gsize unpacked_size)
     kp_chunk_append (file, KP_CHUNK_BALLAST, 0, noise);
 }
 
+static gboolean
+is_run_over (const KpWriter *self)
+{
+  /* The next chunk will last about a second, and must end within its run's minute. */
+  return self->chunk_start_ns + KP_NS_PER_S >= self->run_start_ns + KP_FORMAT_RUN_NS ||
+         self->n_written_frames > MAX_RUN_FRAMES || self->n_written_stacks > MAX_RUN_STACKS ||
+         self->written_text_size > MAX_RUN_TEXT_SIZE;
+}
+
 gboolean
 kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
 {
@@ -313,12 +329,12 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
   add_ballast (file, payload->len);
 
   g_byte_array_set_size (self->records, 0);
+  self->written_text_size += self->new_text_size;
   self->new_text_size = 0;
   g_hash_table_remove_all (self->noted_threads);
   self->chunk_start_ns = time_ns;
   self->last_event_ns = time_ns;
-  /* The next chunk will last about a second, and must end within its run's minute. */
-  if (time_ns + KP_NS_PER_S >= self->run_start_ns + KP_FORMAT_RUN_NS)
+  if (is_run_over (self))
     start_run (self);
   return kp_file_write (self->fd, file->data, file->len) ||
          kp_fail (

@@ -2,6 +2,7 @@
 core_tests = [
   'cursor',
   'demangle',
+  'hostile-frames',
   'kallsyms',
   'kernel-walk',
   'orc',
