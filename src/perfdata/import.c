@@ -8,7 +8,8 @@
 #include "src/unwind/flat-stack.h"
 #include "src/unwind/kernel-chain.h"
 
-#define MAX_GUESTS 64
+#define MAX_GUESTS 1024
+#define MAX_PATHS_MIB 64
 
 typedef struct {
   const char *wanted_event;
@@ -18,6 +19,8 @@ typedef struct {
   KpPerfKernel *host;
   KpPerfKernel *default_guest;
   GHashTable *guests; /* Those that perf kvm found under --guestmount, by QEMU's process. */
+  GHashTable *paths;  /* Of all mappings, each once. */
+  gsize paths_size;
   guint64 written_at;
   GArray *frames;
   guint64 start_ns;
@@ -34,6 +37,7 @@ importer_clear (Importer *self)
 {
   g_clear_error (&self->refusal);
   kp_perf_tasks_free (self->tasks);
+  g_hash_table_unref (self->paths);
   g_hash_table_unref (self->guests);
   kp_perf_kernel_free (self->default_guest);
   kp_perf_kernel_free (self->host);
@@ -73,12 +77,11 @@ note_guest_map (Importer *self, const KpPerfRecord *record)
   KpPerfKernel *guest =
       (gint32) record->pid <= 0 ? self->default_guest : g_hash_table_lookup (self->guests, pid);
 
-  if (guest == NULL && g_hash_table_size (self->guests) < MAX_GUESTS) {
+  if (guest == NULL) {
     guest = new_guest (self);
     g_hash_table_insert (self->guests, pid, guest);
   }
-  if (guest != NULL)
-    kp_perf_kernel_note (guest, record);
+  kp_perf_kernel_note (guest, record);
 }
 
 static void
@@ -187,6 +190,26 @@ take_sample (Importer *self, const KpPerfEvent *source, const KpPerfRecord *samp
 }
 
 static void
+count_path (Importer *self, const char *path)
+{
+  if (g_hash_table_add (self->paths, g_strdup (path)))
+    self->paths_size += strlen (path);
+}
+
+static gboolean
+check_limits (const Importer *self, GError **error)
+{
+  if (g_hash_table_size (self->guests) > MAX_GUESTS)
+    return kp_fail (error, KP_ERROR_LIMIT,
+                    "it passes the limit of %d guests; mount fewer under --guestmount", MAX_GUESTS);
+  if (self->paths_size > (gsize) MAX_PATHS_MIB << 20)
+    return kp_fail (error, KP_ERROR_LIMIT,
+                    "the names of its mappings pass the limit of %d MiB; record for less time",
+                    MAX_PATHS_MIB);
+  return kp_perf_tasks_check_limits (self->tasks, error);
+}
+
+static void
 take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record)
 {
   Importer *self = data;
@@ -195,8 +218,11 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
 
   if (self->arch == NULL)
     begin (self, event);
-  if (self->refusal != NULL || !kp_perf_tasks_check_limits (self->tasks, &self->refusal))
+  if (self->refusal != NULL || !check_limits (self, &self->refusal))
     return;
+  if (is_map || record->type == PERF_RECORD_KSYMBOL)
+    count_path (self, record->map.path);
+
   if (record->type == PERF_RECORD_SAMPLE)
     take_sample (self, event, record);
   else if (record->type == PERF_RECORD_LOST)
@@ -220,6 +246,7 @@ kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GEr
   self.host = kp_perf_kernel_new (KP_LAYER_HOST_KERNEL, self.header, sources, profile);
   self.default_guest = new_guest (&self);
   self.guests = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_perf_kernel_free);
+  self.paths = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   self.written_at = file.written_at;
   self.frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   if (!kp_perf_data_read (file, self.header, take_record, &self, &self.tally.damage, error))

@@ -9,6 +9,8 @@
    PERF_SAMPLE_IDENTIFIER)
 #define BRANCH_SIZE 24
 #define BRANCH_COUNTERS (1 << 19) /* PERF_SAMPLE_BRANCH_COUNTERS, from Linux 6.8. */
+#define MAX_COMM_LENGTH 64        /* Linux allows 15. */
+#define MAX_PATH_LENGTH 4096
 #define BUILD_ID_ROOM 20
 
 /* Each of @fields takes eight bytes. */
@@ -157,6 +159,14 @@ read_sample (KpCursor *bytes, const struct perf_event_attr *attr, KpPerfRecord *
           read_user_stack (bytes, &record->sample.user_stack, error));
 }
 
+static gboolean
+read_text (KpCursor *bytes, gsize max_length, const char **text, GError **error)
+{
+  return kp_cursor_read_string (bytes, text, error) &&
+         (strlen (*text) <= max_length ||
+          kp_cursor_fail (bytes, error, "a name is longer than %zu bytes", max_length));
+}
+
 /* In MMAP2, the device and inode or else the build ID, then the protection and flags. */
 static gboolean
 read_file_identity (KpCursor *bytes, KpPerfRecord *record, GError **error)
@@ -195,7 +205,7 @@ read_map (KpCursor *bytes, KpPerfRecord *record, GError **error)
          kp_cursor_read_u64 (bytes, &record->map.size, error) &&
          kp_cursor_read_u64 (bytes, &record->map.file_offset, error) &&
          (record->type == PERF_RECORD_MMAP || read_file_identity (bytes, record, error)) &&
-         kp_cursor_read_string (bytes, &record->map.path, error);
+         read_text (bytes, MAX_PATH_LENGTH, &record->map.path, error);
 }
 
 static gboolean
@@ -210,7 +220,7 @@ read_kernel_symbol (KpCursor *bytes, KpPerfRecord *record, GError **error)
     return FALSE;
   record->map.size = size;
   record->map.is_code = !(flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER);
-  return kp_cursor_read_string (bytes, &record->map.path, error);
+  return read_text (bytes, MAX_PATH_LENGTH, &record->map.path, error);
 }
 
 static gboolean
@@ -223,7 +233,8 @@ read_side_band (KpCursor *bytes, KpPerfRecord *record, GError **error)
   case PERF_RECORD_KSYMBOL:
     return read_kernel_symbol (bytes, record, error);
   case PERF_RECORD_COMM:
-    return read_task (bytes, record, error) && kp_cursor_read_string (bytes, &record->comm, error);
+    return read_task (bytes, record, error) &&
+           read_text (bytes, MAX_COMM_LENGTH, &record->comm, error);
   case PERF_RECORD_FORK:
   case PERF_RECORD_EXIT:
     return kp_cursor_read_u32 (bytes, &record->pid, error) &&

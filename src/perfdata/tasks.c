@@ -10,6 +10,7 @@
 /* A process is still sampled for a moment after its exit. */
 #define MAX_EXITED_PROCESSES 256
 #define MAX_PROCESSES 65536
+#define MAX_THREADS (1 << 20)
 /* One short record, a fork, copies all of a process's regions. */
 #define MAX_INHERITED_REGIONS (2 << 20)
 #define MAX_COPIED_REGIONS (32 << 20)
@@ -149,6 +150,16 @@ forget_process (KpPerfTasks *self, guint32 pid)
   g_hash_table_remove (self->processes, GUINT_TO_POINTER (pid));
 }
 
+static void
+forget_oldest_exit (KpPerfTasks *self)
+{
+  const guint32 pid = GPOINTER_TO_UINT (g_queue_pop_head (&self->exited_pids));
+  const Process *process = find_process (self, pid);
+
+  if (process != NULL && process->has_exited)
+    forget_process (self, pid);
+}
+
 static Process *
 start_process (KpPerfTasks *self, guint32 pid, const KpAddressSpace *parent)
 {
@@ -160,6 +171,8 @@ start_process (KpPerfTasks *self, guint32 pid, const KpAddressSpace *parent)
   self->n_copied_regions += process->n_inherited_regions;
   forget_process (self, pid);
   g_hash_table_insert (self->processes, GUINT_TO_POINTER (pid), process);
+  while (self->n_inherited_regions > MAX_INHERITED_REGIONS && self->exited_pids.length > 0)
+    forget_oldest_exit (self);
   return process;
 }
 
@@ -207,18 +220,13 @@ static void
 note_exit (KpPerfTasks *self, const KpPerfRecord *record)
 {
   Process *process = find_process (self, record->pid);
-  guint32 oldest_pid;
 
   if (process == NULL || record->pid != record->tid)
     return;
   process->has_exited = TRUE;
   g_queue_push_tail (&self->exited_pids, GUINT_TO_POINTER (record->pid));
-  if (self->exited_pids.length <= MAX_EXITED_PROCESSES)
-    return;
-  oldest_pid = GPOINTER_TO_UINT (g_queue_pop_head (&self->exited_pids));
-  process = find_process (self, oldest_pid);
-  if (process != NULL && process->has_exited)
-    forget_process (self, oldest_pid);
+  if (self->exited_pids.length > MAX_EXITED_PROCESSES)
+    forget_oldest_exit (self);
 }
 
 static void
@@ -282,6 +290,9 @@ kp_perf_tasks_check_limits (const KpPerfTasks *self, GError **error)
     return kp_fail (error, KP_ERROR_LIMIT,
                     "it passes the limit of %d processes at once; record fewer, with -p",
                     MAX_PROCESSES);
+  if (g_hash_table_size (self->threads) > MAX_THREADS)
+    return kp_fail (error, KP_ERROR_LIMIT,
+                    "it passes the limit of %d threads; record fewer, with -p", MAX_THREADS);
   if (self->n_inherited_regions > MAX_INHERITED_REGIONS ||
       self->n_copied_regions > MAX_COPIED_REGIONS)
     return kp_fail (

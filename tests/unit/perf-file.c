@@ -97,8 +97,8 @@ perf_file_add_map (PerfFile *self, guint16 mode, guint32 pid, guint64 start, gui
   perf_file_add_record (self, PERF_RECORD_MMAP, mode, body);
 }
 
-void
-perf_file_add_fork (PerfFile *self, guint32 parent_pid, guint32 pid)
+static void
+add_fork_or_exit (PerfFile *self, guint32 type, guint32 parent_pid, guint32 pid)
 {
   g_autoptr (GByteArray) body = g_byte_array_new ();
 
@@ -110,7 +110,31 @@ perf_file_add_fork (PerfFile *self, guint32 parent_pid, guint32 pid)
   kp_encode_u64 (body, self->time_ns);
   add_task (body, pid);
   kp_encode_u64 (body, self->time_ns++);
-  perf_file_add_record (self, PERF_RECORD_FORK, 0, body);
+  perf_file_add_record (self, type, 0, body);
+}
+
+void
+perf_file_add_fork (PerfFile *self, guint32 parent_pid, guint32 pid)
+{
+  add_fork_or_exit (self, PERF_RECORD_FORK, parent_pid, pid);
+}
+
+void
+perf_file_add_exit (PerfFile *self, guint32 parent_pid, guint32 pid)
+{
+  add_fork_or_exit (self, PERF_RECORD_EXIT, parent_pid, pid);
+}
+
+void
+perf_file_add_name (PerfFile *self, guint32 pid, const char *name)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  add_task (body, pid);
+  add_padded (body, name);
+  add_task (body, pid);
+  kp_encode_u64 (body, self->time_ns++);
+  perf_file_add_record (self, PERF_RECORD_COMM, 0, body);
 }
 
 void

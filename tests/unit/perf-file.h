@@ -21,6 +21,8 @@ void perf_file_add_build_id (PerfFile *self, guint16 mode, const char *path, con
 void perf_file_add_map (PerfFile *self, guint16 mode, guint32 pid, guint64 start, guint64 size,
                         guint64 file_offset, const char *path);
 void perf_file_add_fork (PerfFile *self, guint32 parent_pid, guint32 pid);
+void perf_file_add_exit (PerfFile *self, guint32 parent_pid, guint32 pid);
+void perf_file_add_name (PerfFile *self, guint32 pid, const char *name);
 
 /* @chain: with its context markers; the sampled address is its first real one. */
 void perf_file_add_sample (PerfFile *self, guint16 mode, guint32 pid, const guint64 *chain,

@@ -94,7 +94,7 @@ static void
 assert_perf_data_is_refused (const PerfFile *file, const char *pattern)
 {
   g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
-  g_autoptr (GBytes) bytes = g_bytes_new (file->bytes->data, file->bytes->len);
+  g_autoptr (GBytes) bytes = g_bytes_new_static (file->bytes->data, file->bytes->len);
   g_autoptr (GError) error = NULL;
 
   g_assert_null (kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error));
@@ -158,12 +158,92 @@ test_perf_data_of_endless_forks (gconstpointer n_children)
 }
 
 static void
+add_user_sample (PerfFile *file, guint32 pid)
+{
+  perf_file_add_sample (file, PERF_RECORD_MISC_USER, pid, (const guint64[]){ 0x401000 }, 1);
+}
+
+static const char *
+get_sampled_name (const KpProfile *profile)
+{
+  const GArray *events = kp_profile_get_events (profile);
+
+  g_assert_cmpuint (events->len, ==, 1);
+  return kp_profile_find_thread (profile, g_array_index (events, KpEvent, 0).thread_id)->name;
+}
+
+static void
+test_perf_data_of_forks_that_exit (void)
+{
+  g_auto (PerfFile) file = make_process_with_pages (7, 9000);
+  g_autoptr (KpProfile) profile = NULL;
+
+  perf_file_add_name (&file, 7, "jit");
+  for (guint32 pid = 8; pid < 308; pid++) {
+    perf_file_add_fork (&file, 7, pid);
+    perf_file_add_exit (&file, 7, pid);
+  }
+  add_user_sample (&file, 307);
+  profile = perf_file_read (&file, &(KpSymbolPaths){ NULL });
+  g_assert_cmpstr (get_sampled_name (profile), ==, "jit");
+}
+
+/* Each fork would copy the name. */
+static void
+test_perf_data_of_long_name (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+  g_autofree char *name = g_strnfill (60000, 'a');
+  g_autoptr (KpProfile) profile = NULL;
+
+  perf_file_add_name (&file, 7, name);
+  for (guint32 pid = 8; pid < 30000; pid++)
+    perf_file_add_fork (&file, 7, pid);
+  add_user_sample (&file, 7);
+  profile = perf_file_read (&file, &(KpSymbolPaths){ NULL });
+  g_assert_cmpstr (get_sampled_name (profile), ==, "TID 7");
+}
+
+static void
+test_perf_data_of_endless_paths (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  for (guint i = 0; i < 20000; i++) {
+    g_autofree char *path = g_strdup_printf ("/%4000u", i);
+
+    perf_file_add_map (&file, PERF_RECORD_MISC_USER, 7, 4096, 4096, 0, path);
+  }
+  assert_perf_data_is_refused (&file, "the names of its mappings pass*");
+}
+
+static void
+test_perf_data_of_endless_guests (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  for (guint32 pid = 1; pid < 500000; pid++)
+    perf_file_add_map (&file, PERF_RECORD_MISC_GUEST_KERNEL, pid, 4096, 4096, 0, "[blk]");
+  assert_perf_data_is_refused (&file, "* guests;*");
+}
+
+static void
+test_perf_data_of_endless_threads (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  for (guint32 tid = 1; tid < 1100000; tid++)
+    perf_file_add_name (&file, tid, "a");
+  assert_perf_data_is_refused (&file, "* threads;*");
+}
+
+static void
 test_perf_data_of_endless_processes (void)
 {
   g_auto (PerfFile) file = perf_file_new ("x86_64");
 
   for (guint32 pid = 1; pid < 500000; pid++)
-    perf_file_add_sample (&file, PERF_RECORD_MISC_USER, pid, (const guint64[]){ 0x401000 }, 1);
+    add_user_sample (&file, pid);
   assert_perf_data_is_refused (&file, "* processes at once*");
 }
 
@@ -196,6 +276,11 @@ main (int argc, char **argv)
                         test_perf_data_of_endless_forks);
   g_test_add_data_func ("/hostile-files/forks-that-go", GUINT_TO_POINTER (1),
                         test_perf_data_of_endless_forks);
+  g_test_add_func ("/hostile-files/forks-that-exit", test_perf_data_of_forks_that_exit);
+  g_test_add_func ("/hostile-files/long-name", test_perf_data_of_long_name);
+  g_test_add_func ("/hostile-files/endless-paths", test_perf_data_of_endless_paths);
+  g_test_add_func ("/hostile-files/endless-guests", test_perf_data_of_endless_guests);
+  g_test_add_func ("/hostile-files/endless-threads", test_perf_data_of_endless_threads);
   g_test_add_func ("/hostile-files/endless-processes", test_perf_data_of_endless_processes);
   g_test_add_func ("/hostile-files/huge-symbol-list", test_symbol_list_that_unpacks_to_gigabytes);
   return g_test_run ();
