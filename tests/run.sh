@@ -50,7 +50,7 @@ run_unit_tests() {
 # The tests of limits again, where no sanitizer keeps memory from being capped.
 run_capped_tests() {
   local log=$BUILD_DIR/meson-logs/testlog.json status=0
-  meson test -C "$BUILD_DIR" --no-rebuild agent confinement hostile-{files,frames,kernel} \
+  meson test -C "$BUILD_DIR" --no-rebuild agent confinement hostile-{files,frames,kernel,shapes} \
     >/dev/null || status=$?
   unit_results "$log" && return "$status"
 }

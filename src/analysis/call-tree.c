@@ -7,25 +7,52 @@ node_new (KpCallNode *parent, const KpThread *thread, const KpFunction *function
 {
   KpCallNode *node = g_new (KpCallNode, 1);
 
-  *node = (KpCallNode){ thread, function };
+  *node = (KpCallNode){ parent, thread, function };
   node->children = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_call_tree_free);
   if (parent != NULL)
     g_ptr_array_add (parent->children, node);
   return node;
 }
 
-/* Stacks come heaviest first, so the search is short where it matters. */
-static KpCallNode *
-descend (KpCallNode *node, const KpThread *thread, const KpFunction *function)
+static guint
+hash_call (gconstpointer call)
 {
-  for (guint i = 0; i < node->children->len; i++) {
-    KpCallNode *child = g_ptr_array_index (node->children, i);
+  const KpCallNode *node = call;
 
-    if (thread != NULL ? kp_thread_is_namesake (child->thread, thread)
-                       : child->function == function)
-      return child;
+  return g_direct_hash (node->parent) * 31 + g_direct_hash (node->function);
+}
+
+static gboolean
+is_same_call (gconstpointer left, gconstpointer right)
+{
+  const KpCallNode *a = left;
+  const KpCallNode *b = right;
+
+  return a->parent == b->parent && a->function == b->function;
+}
+
+static KpCallNode *
+enter_thread (GHashTable *threads, KpCallNode *root, const KpThread *thread)
+{
+  KpCallNode *node = g_hash_table_lookup (threads, thread);
+
+  if (node == NULL) {
+    node = node_new (root, thread, NULL);
+    g_hash_table_insert (threads, (gpointer) thread, node);
   }
-  return node_new (node, thread, function);
+  return node;
+}
+
+static KpCallNode *
+enter_function (GHashTable *calls, KpCallNode *caller, const KpFunction *function)
+{
+  KpCallNode *node = g_hash_table_lookup (calls, &(KpCallNode){ caller, NULL, function });
+
+  if (node == NULL) {
+    node = node_new (caller, NULL, function);
+    g_hash_table_add (calls, node);
+  }
+  return node;
 }
 
 static int
@@ -47,6 +74,8 @@ KpCallNode *
 kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean of_idle)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+  g_autoptr (GHashTable) threads = kp_thread_table_new (TRUE, NULL);
+  g_autoptr (GHashTable) calls = g_hash_table_new (hash_call, is_same_call);
   KpCallNode *root = node_new (NULL, NULL, NULL);
 
   for (guint i = 0; i < totals->len; i++) {
@@ -58,11 +87,11 @@ kp_call_tree_new (const KpSelection *selection, KpEventKind view, gboolean of_id
     if (!total->is_idle != !of_idle)
       continue;
     depth = kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
-    node = descend (root, total->thread, NULL);
+    node = enter_thread (threads, root, total->thread);
     kp_amount_add (&root->total, total);
     kp_amount_add (&node->total, total);
     for (guint j = 0; j < depth; j++) {
-      node = descend (node, NULL, path[j]);
+      node = enter_function (calls, node, path[j]);
       kp_amount_add (&node->total, total);
     }
     kp_amount_add (&node->self, total);

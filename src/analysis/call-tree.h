@@ -6,6 +6,7 @@
 typedef struct _KpCallNode KpCallNode;
 
 struct _KpCallNode {
+  const KpCallNode *parent;
   const KpThread *thread;     /* Set on the root's children, which merge namesakes. */
   const KpFunction *function; /* Set below them. */
   KpAmount self;

@@ -13,16 +13,17 @@ is_on_side (const KpFrame *frame, KpSide side)
                               : frame->layer == KP_LAYER_GUEST_KERNEL;
 }
 
+/* @places: the index in @cuts of each reason. */
 static void
-count_cut (GArray *cuts, const char *reason, guint64 count)
+count_cut (GArray *cuts, GHashTable *places, const char *reason, guint64 count)
 {
-  for (guint i = 0; i < cuts->len; i++) {
-    if (g_str_equal (g_array_index (cuts, KpCutCount, i).reason, reason)) {
-      g_array_index (cuts, KpCutCount, i).count += count;
-      return;
-    }
+  gpointer place = GUINT_TO_POINTER (cuts->len);
+
+  if (!g_hash_table_lookup_extended (places, reason, NULL, &place)) {
+    g_hash_table_insert (places, (gpointer) reason, place);
+    g_array_append_vals (cuts, &(KpCutCount){ reason }, 1);
   }
-  g_array_append_vals (cuts, &(KpCutCount){ reason, count }, 1);
+  g_array_index (cuts, KpCutCount, GPOINTER_TO_UINT (place)).count += count;
 }
 
 static int
@@ -36,6 +37,7 @@ KpHealth
 kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+  g_autoptr (GHashTable) places = g_hash_table_new (g_str_hash, g_str_equal);
   KpHealth health = { .cuts = g_array_new (FALSE, FALSE, sizeof (KpCutCount)) };
 
   for (guint i = 0; i < totals->len; i++) {
@@ -60,7 +62,7 @@ kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
     if (cut == NULL)
       health.n_whole += total->count;
     else
-      count_cut (health.cuts, cut->name != NULL ? cut->name : "", total->count);
+      count_cut (health.cuts, places, cut->name != NULL ? cut->name : "", total->count);
   }
   g_array_sort (health.cuts, compare_cuts);
   return health;

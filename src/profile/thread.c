@@ -27,9 +27,11 @@ kp_role_parse (const char *name, KpRole *role, GError **error)
 }
 
 static guint
-hash_name (gconstpointer thread)
+hash_namesake (gconstpointer data)
 {
-  return g_str_hash (((const KpThread *) thread)->name);
+  const KpThread *thread = data;
+
+  return thread->role == KP_ROLE_VCPU ? g_direct_hash (thread) : g_str_hash (thread->name);
 }
 
 gboolean
@@ -47,6 +49,6 @@ GHashTable *
 kp_thread_table_new (gboolean merge_namesakes, GDestroyNotify free_value)
 {
   return merge_namesakes
-             ? g_hash_table_new_full (hash_name, kp_thread_is_namesake, NULL, free_value)
+             ? g_hash_table_new_full (hash_namesake, kp_thread_is_namesake, NULL, free_value)
              : g_hash_table_new_full (NULL, NULL, NULL, free_value);
 }

@@ -31,6 +31,7 @@ endforeach
 host_tests = {
   'diff': ['profile-file.c'],
   'findings': ['profile-file.c'],
+  'hostile-shapes': ['profile-file.c'],
   'perf-data': ['perf-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],

@@ -33,6 +33,7 @@ parse_label (char *label)
     { "[guest", KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL },
     { "[process: ", KP_FRAME_PROCESS, KP_LAYER_GUEST_KERNEL },
     { "[exit: ", KP_FRAME_EXIT, KP_LAYER_GUEST_KERNEL },
+    { "[inferred link", KP_FRAME_LINK, KP_LAYER_GUEST_KERNEL },
     { "[stack cut: ", KP_FRAME_CUT, KP_LAYER_HOST_USER },
   };
   static const char *const suffixes[] = { "_[u]", "_[g]", "_[k]" };
