@@ -4,6 +4,9 @@
 
 #define MAX_COUNTED_UNDERSCORES 7
 
+/* Position-independent startup code knows the rest of the kernel by aliases with this prefix. */
+#define STARTUP_PREFIX "__pi_"
+
 typedef enum {
   TIER_STAND_IN = 1,
   TIER_WEAK,
@@ -17,6 +20,8 @@ is_boundary (const char *name)
     "_text", "_stext", "_etext", "_sinittext", "_einittext", "__init_begin", "__init_end", NULL,
   };
 
+  if (g_str_has_prefix (name, STARTUP_PREFIX))
+    name += strlen (STARTUP_PREFIX);
   return name[0] == '_' && (g_strv_contains (exact, name) ||
                             (name[1] == '_' && (g_str_has_suffix (name, "_text_start") ||
                                                 g_str_has_suffix (name, "_text_end"))));
@@ -27,7 +32,8 @@ static gboolean
 is_stand_in (const char *name)
 {
   /* The padding ahead of a function, and the 32-bit twin of a system call with no arguments. */
-  static const char *const prefixes[] = { "__pfx_", "__cfi_", "__ia32_", "__do_sys_" };
+  static const char *const prefixes[] = { "__pfx_", "__cfi_", "__ia32_", "__do_sys_",
+                                          STARTUP_PREFIX };
 
   if (name[0] != '_')
     return g_str_equal (name, "init_module") || g_str_equal (name, "cleanup_module");

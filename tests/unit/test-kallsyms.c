@@ -18,6 +18,10 @@ static const char symbols_text[] = "0000000000001000 A cpu_debug_store\n"
                                    "ffffffff81000300 T __entry_text_start\n"
                                    "ffffffff81000300 T __entry_function\n"
                                    "ffffffff81000400 T __entry_text_end\n"
+                                   "ffffffff81000400 T __pi__text\n"
+                                   "ffffffff81000480 T __pi___x86_indirect_thunk_rax\n"
+                                   "ffffffff81000480 T __x86_indirect_thunk_rax\n"
+                                   "ffffffff81000490 T __pi___x86_indirect_thunk_rcx\n"
                                    "ffffffff81000500 T last_function\n"
                                    "ffffffff81000600 T _etext\n"
                                    "ffffffff81000700 T __start_rodata\n"
@@ -61,6 +65,8 @@ assert_resolves (const char *symbols_copy, const char *modules_copy)
     { 0xffffffff81000201, "__x64_sys_getpid", "vmlinux", 0x201 },
     { 0xffffffff81000301, "__entry_function", "vmlinux", 0x301 },
     { 0xffffffff81000401, NULL, "vmlinux", 0x401 },
+    { 0xffffffff81000481, "__x86_indirect_thunk_rax", "vmlinux", 0x481 },
+    { 0xffffffff81000491, "__pi___x86_indirect_thunk_rcx", "vmlinux", 0x491 },
     { 0xffffffff810005ff, "last_function", "vmlinux", 0x5ff },
     { 0xffffffff81000600, NULL, NULL, 0xffffffff81000600 },
     { 0xffffffff81000701, NULL, NULL, 0xffffffff81000701 },
