@@ -34,9 +34,9 @@ test_ready_host_and_vm() {
   use_guest
   describe_host >before
   examine kvmprof doctor --domain vm1
-  assert_json doctor.json '[.checks[] | select(.state == "ok").id] | contains(["cpu", "kvm", "permissions",
-    "host-symbols", "lockdown", "btf", "bpf", "tracepoints", "recording", "guest-symbols",
-    "guest-stacks", "exits", "waits", "io"])'
+  assert_json doctor.json '["cpu", "kvm", "permissions", "host-symbols", "lockdown", "btf", "bpf",
+    "tracepoints", "recording", "guest-symbols", "guest-stacks", "exits", "waits", "io"] -
+    [.checks[] | select(.state == "ok").id] == []'
   assert_json doctor.json '[.checks[] | select(.state != "ok")] |
     (map(.id) | unique) == ["debug-files", "guest-programs"]'
   assert_status 0 host kvmprof doctor --domain vm1
@@ -80,8 +80,8 @@ assert_all_programs_load() {
   use_guest
   host uname -r
   examine kvmprof doctor --domain vm1
-  assert_json doctor.json '[.checks[] | select(.state == "ok").id] |
-    contains(["guest-stacks", "exits", "waits", "io"])'
+  assert_json doctor.json '["guest-stacks", "exits", "waits", "io"] -
+    [.checks[] | select(.state == "ok").id] == []'
 }
 
 test_oldest_host_kernel() {

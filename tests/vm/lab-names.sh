@@ -14,8 +14,8 @@ test_agent_names_guest_programs() {
   record_at_least 1000 5 host kvmprof record --domain vm1 -F 499
   assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 100
   assert_at_most "$(percent cpu.folded 'known-chain\];\(user code\)' 'known-chain\];[^;]*_\[u\] ')" 2
-  assert_json report.json '[.functions[] | select(.layer == "guest-user") | [.module, .name]] |
-    contains([["known-chain", "spin"], ["libc.so.6", "abs"]])'
+  assert_json report.json '[["known-chain", "spin"], ["libc.so.6", "abs"]] -
+    [.functions[] | select(.layer == "guest-user") | [.module, .name]] == []'
   # The host has the debug file of that very libc.
   assert_json report.json 'any(.functions[]; .name == "abs" and (.file | endswith("abs.c")))'
 }

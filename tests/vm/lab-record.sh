@@ -33,7 +33,7 @@ test_domain_by_uuid_id_and_pid() {
   pid=$(domain_pid)
   host kvmprof list --format json >list.json
   assert_json list.json '.vms[] | select(.name == "vm1") | .pid == $pid and .kvm and
-    .paused == null and ([.threads[].role] | contains(["main", "vcpu", "iothread"]))' \
+    .paused == null and ["main", "vcpu", "iothread"] - [.threads[].role] == []' \
     --argjson pid "$pid"
 
   record --domain "$(jq -r '.vms[] | select(.name == "vm1") | .uuid' list.json)"

@@ -91,7 +91,7 @@ test_stripped_qemu_with_unnamed_threads() {
   use_native_guest
   write_to_disk
   record_at_least 2000 2 kvmprof record --pid "$QEMU_PID" -F 1999
-  assert_json report.json '[.threads[].role] | contains(["main", "vcpu", "iothread", "worker"])'
+  assert_json report.json '["main", "vcpu", "iothread", "worker"] - [.threads[].role] == []'
   assert_json report.json '[.gaps[].id | select(startswith("guest"))] == ["guest-tcg"] and
     .exits == null'
   assert_lacks "$(<cpu.folded)" unknown
@@ -107,5 +107,5 @@ test_stripped_qemu_with_unnamed_threads() {
 
   kvmprof list --format json >list.json
   assert_json list.json '.vms[] | select(.pid == $pid) | .kvm == false and
-    ([.threads[].role] | contains(["main", "vcpu", "iothread", "worker"]))' --argjson pid "$QEMU_PID"
+    ["main", "vcpu", "iothread", "worker"] - [.threads[].role] == []' --argjson pid "$QEMU_PID"
 }
