@@ -50,6 +50,7 @@ struct _KpGuest {
   gboolean is_ready;
   gboolean is_loading;
   gboolean is_finishing;
+  gint64 finish_deadline_us;
   gint64 last_look_us;
   gint64 waited_us;
 };
@@ -179,6 +180,12 @@ kp_guest_submit (KpGuest *self, const KpGuestSample *sample, gpointer token)
   }
 }
 
+static gboolean
+is_taker_full (const KpGuest *self)
+{
+  return self->callbacks.is_full (self->data);
+}
+
 static void
 deliver_oldest (KpGuest *self)
 {
@@ -195,7 +202,7 @@ deliver_unanswered (KpGuest *self)
   const Pending *pending;
 
   while ((pending = g_queue_peek_head (&self->pending)) != NULL &&
-         (!pending->was_sent || self->reader == 0)) {
+         (!pending->was_sent || self->reader == 0) && !is_taker_full (self)) {
     g_array_set_size (self->frames, 0);
     if (pending->in_guest)
       kp_flat_stack_append (self->frames, pending->ip_gva);
@@ -206,7 +213,6 @@ deliver_unanswered (KpGuest *self)
 static gboolean
 take_stack (KpGuest *self, KpCursor *body, GError **error)
 {
-  deliver_unanswered (self);
   if (g_queue_is_empty (&self->pending))
     return kp_fail (error, KP_ERROR_MALFORMED, "it sent a stack for no sample");
   if (!kp_message_read_stack (body, self->frames, error))
@@ -297,6 +303,9 @@ take_messages (KpGuest *self, gint64 deadline_us, GError **error)
     g_autoptr (GError) failure = NULL;
     KpMessage message;
 
+    deliver_unanswered (self);
+    if (is_taker_full (self))
+      break;
     if (!kp_link_receive (self->link, &message, deadline_us, &failure))
       return failure->code == KP_ERROR_TIMEOUT ||
              kp_fail (error, KP_ERROR_FAILED, "%s",
@@ -315,7 +324,7 @@ check_progress (KpGuest *self, GError **error)
   const gint64 now_us = g_get_monotonic_time ();
 
   deliver_unanswered (self);
-  if (self->is_finishing || !g_queue_is_empty (&self->pending))
+  if ((self->is_finishing || !g_queue_is_empty (&self->pending)) && !is_taker_full (self))
     self->waited_us += MIN (now_us - self->last_look_us, MAX_STEP_MS * G_TIME_SPAN_MILLISECOND);
   self->last_look_us = now_us;
 
@@ -363,19 +372,32 @@ kp_guest_dispatch (KpGuest *self)
   dispatch (self, 0);
 }
 
-void
-kp_guest_finish (KpGuest *self)
+/* Returns: whether the reader has gone, and every sample has been handed over. */
+static gboolean
+drain (KpGuest *self)
 {
-  const gint64 deadline_us = kp_deadline_after (FINISH_MS);
-
-  self->is_finishing = TRUE;
-  if (self->reader != 0)
-    kp_link_queue (self->link, KP_MESSAGE_FINISH, NULL);
-  while (self->reader != 0 && g_get_monotonic_time () < deadline_us)
+  if (!self->is_finishing) {
+    self->is_finishing = TRUE;
+    self->finish_deadline_us = kp_deadline_after (FINISH_MS);
+    if (self->reader != 0)
+      kp_link_queue (self->link, KP_MESSAGE_FINISH, NULL);
+  }
+  while (self->reader != 0 && g_get_monotonic_time () < self->finish_deadline_us) {
+    if (is_taker_full (self))
+      return FALSE;
     dispatch (self, kp_deadline_after (MAX_STEP_MS));
+  }
   if (self->reader != 0)
     end_reader (self, g_error_new_literal (KP_ERROR, KP_ERROR_TIMEOUT, "it took too long"));
   dispatch (self, 0);
+  return g_queue_is_empty (&self->pending);
+}
+
+gboolean
+kp_guest_finish (KpGuest *self)
+{
+  if (!drain (self))
+    return FALSE;
 
   kp_access_finish (self->access, &self->callbacks, self->data);
   if (!self->knows_source)
@@ -387,4 +409,5 @@ kp_guest_finish (KpGuest *self)
 
     report_gap (self, "guest-backlog", summary, "Sample less often, with -F.");
   }
+  return TRUE;
 }

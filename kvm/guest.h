@@ -66,6 +66,8 @@ typedef struct {
   void (*gap) (gpointer data, const KpGap *gap);
   /* Such as "guest.symbols" (where they came from) and "guest.kernel" (its release). */
   void (*fact) (gpointer data, const char *key, const char *value);
+  /* While it is true, no more stacks are handed over. */
+  gboolean (*is_full) (gpointer data);
 } KpGuestCallbacks;
 
 typedef struct {
@@ -101,5 +103,6 @@ void kp_guest_await_symbols (KpGuest *self);
 /* Hands over whatever is ready. */
 void kp_guest_dispatch (KpGuest *self);
 
-/* Hands over the rest, waiting a bounded time for symbols that are still on their way. */
-void kp_guest_finish (KpGuest *self);
+/* Hands over the rest, waiting a bounded time for symbols that are still on their way.
+ * Returns: FALSE if the taker became full; make room, and call it again. */
+gboolean kp_guest_finish (KpGuest *self);

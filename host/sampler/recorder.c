@@ -272,13 +272,16 @@ gboolean
 kp_recorder_finish (KpRecorder *self, const char *ended_by, GError **error)
 {
   KpSession *session = &self->session;
+  guint64 end_ns;
 
   kp_sampler_stop (session->sampler);
   tick (self, kp_now_ns ());
+  end_ns = kp_session_elapsed_ns (session, self->last_tick_ns);
   name_the_kernel (self);
   session->delivered_ns = kp_sampler_deliver (session->sampler, G_MAXUINT64);
-  if (session->guest != NULL)
-    kp_guest_finish (session->guest);
+  while (session->guest != NULL && !kp_guest_finish (session->guest))
+    if (!kp_writer_flush (session->writer, end_ns, error))
+      return FALSE;
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     if (self->states[i] != NULL && sources[i]->finish != NULL)
       sources[i]->finish (self->states[i]);
@@ -286,6 +289,5 @@ kp_recorder_finish (KpRecorder *self, const char *ended_by, GError **error)
   if (!kp_vm_has_exited (session->vm))
     note_pause (self);
   kp_writer_set_fact (session->writer, KP_FACT_ENDED_BY, "%s", ended_by);
-  return kp_writer_finish (session->writer, kp_session_elapsed_ns (session, self->last_tick_ns),
-                           error);
+  return kp_writer_finish (session->writer, end_ns, error);
 }

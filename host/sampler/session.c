@@ -28,10 +28,17 @@ take_guest_fact (gpointer session, const char *key, const char *value)
   kp_writer_set_fact (((KpSession *) session)->writer, key, "%s", value);
 }
 
+static gboolean
+is_chunk_full (gpointer session)
+{
+  return kp_writer_is_full (((KpSession *) session)->writer);
+}
+
 const KpGuestCallbacks kp_session_guest_callbacks = {
   .stack = take_guest_stack,
   .gap = take_guest_gap,
   .fact = take_guest_fact,
+  .is_full = is_chunk_full,
 };
 
 KpThread *

@@ -29,6 +29,7 @@ typedef struct {
   GString *log; /* A line for each callback. */
   guint n_submitted;
   guint n_answered;
+  guint room; /* For more stacks. */
 
   int listener;
   GThread *agent;
@@ -42,6 +43,8 @@ log_stack (gpointer data, gpointer token, const KpFrame *frames, guint n_frames)
   Fixture *fixture = data;
 
   g_assert_cmpuint (GPOINTER_TO_UINT (token), ==, fixture->n_answered);
+  g_assert_cmpuint (fixture->room, >, 0);
+  fixture->room--;
   fixture->n_answered++;
   g_string_append (fixture->log, "stack");
   for (const KpFrame *frame = frames; n_frames-- > 0; frame++) {
@@ -73,7 +76,13 @@ log_fact (gpointer data, const char *key, const char *value)
   g_string_append_printf (((Fixture *) data)->log, "%s=%s\n", key, value);
 }
 
-static const KpGuestCallbacks callbacks = { log_stack, log_gap, log_fact };
+static gboolean
+is_full (gpointer data)
+{
+  return ((Fixture *) data)->room == 0;
+}
+
+static const KpGuestCallbacks callbacks = { log_stack, log_gap, log_fact, is_full };
 
 /* Each test works in a folder of its own. */
 static void
@@ -84,6 +93,7 @@ set_up (Fixture *fixture, gconstpointer data)
   g_assert_true (g_file_set_contents ("kallsyms", kallsyms, -1, NULL));
   g_assert_true (g_file_set_contents ("modules", modules, -1, NULL));
   fixture->log = g_string_new (NULL);
+  fixture->room = G_MAXUINT;
   fixture->listener = -1;
   fixture->agent_kallsyms = kallsyms;
   fixture->agent_version = KP_PROTOCOL_VERSION;
@@ -131,7 +141,7 @@ await_answers (Fixture *fixture)
 static void
 assert_finishes_with (Fixture *fixture, const char *pattern)
 {
-  kp_guest_finish (fixture->guest);
+  g_assert_true (kp_guest_finish (fixture->guest));
   g_assert_cmpuint (fixture->n_answered, ==, fixture->n_submitted);
   if (!g_pattern_match_simple (pattern, fixture->log->str))
     g_assert_cmpstr (fixture->log->str, ==, pattern);
@@ -150,6 +160,23 @@ test_files (Fixture *fixture, gconstpointer data)
                                  "stack\n"
                                  "stack [guest] user+0\n"
                                  "stack [guest] not-unwound virtio_queue_rq virtio_blk +50\n");
+}
+
+/* Samples that the reader answers alternate with those that it never sees. */
+static void
+test_backlog_comes_in_portions (Fixture *fixture, gconstpointer data)
+{
+  guint n_portions = 1;
+
+  start (fixture, (KpGuestConfig){ .kallsyms_path = "kallsyms" });
+  for (int i = 0; i < 100; i++)
+    submit (fixture, i % 3 == 0 ? IN_VFS_READ : 0);
+  for (fixture->room = 7; !kp_guest_finish (fixture->guest); fixture->room = 7)
+    n_portions++;
+  g_assert_cmpuint (fixture->n_answered, ==, 100);
+  g_assert_cmpuint (n_portions, ==, 15);
+  g_assert_true (g_str_has_suffix (
+      fixture->log->str, "stack\nstack [guest] not-unwound vfs_read vmlinux _stext +110\n"));
 }
 
 static void
@@ -475,6 +502,7 @@ main (int argc, char **argv)
   g_test_init (&argc, &argv, NULL);
   (void) signal (SIGPIPE, SIG_IGN);
   add_test ("files/named", test_files, NULL);
+  add_test ("files/backlog-in-portions", test_backlog_comes_in_portions, NULL);
   add_test ("files/of-another-boot", test_files_of_another_boot, NULL);
   add_test ("files/unfit", test_unfit_files, NULL);
   add_test ("vmlinux/slid", test_vmlinux, NULL);
