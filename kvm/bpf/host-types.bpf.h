@@ -79,6 +79,12 @@ struct kvm_vcpu_arch {
   bool guest_state_protected;
 };
 
+/* Newer kernels, such as 7.3, keep RIP apart from the other registers. */
+struct kvm_vcpu_arch___own_rip {
+  unsigned long rip;
+  unsigned long regs_avail[1];
+};
+
 struct kvm_vcpu_stat {
   __u64 guest_mode;
 };

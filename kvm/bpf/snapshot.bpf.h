@@ -51,8 +51,16 @@ kp_read_cpu (const KpGuestLayout *layout, KpSnapshotHeader *header)
 static __always_inline void
 kp_read_registers (struct kvm_vcpu *vcpu, KpSnapshotHeader *header)
 {
-  const __u32 fresh = BPF_CORE_READ (vcpu, arch.regs_avail);
+  const struct kvm_vcpu_arch___own_rip *newer = (void *) &vcpu->arch;
+  __u64 fresh, ip;
 
+  if (bpf_core_field_exists (newer->rip)) {
+    fresh = BPF_CORE_READ (newer, regs_avail[0]);
+    ip = BPF_CORE_READ (newer, rip);
+  } else {
+    fresh = BPF_CORE_READ (vcpu, arch.regs_avail);
+    ip = BPF_CORE_READ (vcpu, arch.regs[KP_KVM_RIP]);
+  }
   bpf_core_read (header->registers, sizeof header->registers, &vcpu->arch.regs);
   if (fresh & 1 << KP_KVM_RSP)
     header->flags |= KP_SNAPSHOT_HAS_SP;
@@ -60,7 +68,7 @@ kp_read_registers (struct kvm_vcpu *vcpu, KpSnapshotHeader *header)
     header->registers[KP_KVM_RSP] = 0;
   if (fresh & 1 << KP_KVM_RIP) {
     header->flags |= KP_SNAPSHOT_HAS_IP;
-    header->ip = BPF_CORE_READ (vcpu, arch.regs[KP_KVM_RIP]);
+    header->ip = ip;
   }
 }
 

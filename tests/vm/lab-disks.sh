@@ -2,7 +2,7 @@
 # Disk requests, from the guest's process to the host's file system.
 
 slow_tests=(test_native_aio_and_linux_6_12_guest test_io_uring test_qcow2_and_ext4
-  test_linux_5_10_guest test_linux_6_12_host)
+  test_linux_5_10_guest test_linux_6_12_host test_linux_7_3_host)
 
 readonly HALF=$((4 * 1024 * 1024))
 readonly BY_OFFSET="if .offset < $HALF then \"three\" else \"one\" end"
@@ -150,11 +150,19 @@ test_linux_5_10_guest() {
   assert_pair_is_linked "$BY_OFFSET" shared /dev/vda
 }
 
-test_linux_6_12_host() {
-  use_host --kernel 6.12
+check_host_kernel() {
+  use_host --kernel "$1"
   use_guest --disk-driver "cache='none' io='io_uring'"
   assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
   assert_json report.json '.gaps == [] and (.exits | length > 0) and
     .stacks.guest.complete > 0.9 * .stacks.guest.total and
     all(.budget[] | select(.role == "vcpu"); .unaccounted_ns <= 0.02 * .wall_ns)'
+}
+
+test_linux_6_12_host() {
+  check_host_kernel 6.12
+}
+
+test_linux_7_3_host() {
+  check_host_kernel 7.3
 }

@@ -2,7 +2,7 @@
 # Whole guest-kernel stacks, from a guest that runs nothing of ours.
 
 time_limit=600
-slow_tests=(test_module_and_reboot_during_recording test_linux_6_12 test_linux_5_10
+slow_tests=(test_module_and_reboot_during_recording test_linux_6_12 test_linux_7_3 test_linux_5_10
   test_frame_pointers test_two_vcpus_and_sparse_memory test_large_resident_guest
   test_huge_pages_kpti_and_four_levels test_nested_guest)
 
@@ -115,6 +115,10 @@ test_flat_samples_without_bpf() {
 
 test_linux_6_12() {
   check_kernel 6.12
+}
+
+test_linux_7_3() {
+  check_kernel 7.3
 }
 
 test_linux_5_10() {

@@ -15,7 +15,7 @@ boot_amd_host() {
 
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/amd-init"
   initramfs_add_modules "$host/initrd" "$kernel" virtio_pci virtio_console virtio_blk \
-    9pnet_virtio 9p crc32c_generic ext4 kvm_amd vhost_net vhost_vsock
+    9pnet_virtio 9p ext4 kvm_amd vhost_net vhost_vsock
   build_host_overlay "$host/initrd/overlay" "$kernel" '/dev/vport*'
   cp "$host/initrd/overlay/etc/lab.env" "$host/initrd/etc"
   initramfs_finish "$host/initrd"

@@ -36,7 +36,7 @@ boot_intel_host() {
   local kernel=$1 memory=$3 command_line=$4 host=$LAB_DIR/host
   install_packages intel
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/intel-init"
-  initramfs_add_modules "$host/initrd" "$kernel" ata_piix sd_mod crc32c_generic ext4 \
+  initramfs_add_modules "$host/initrd" "$kernel" ata_piix sd_mod ext4 \
     kvm_intel vhost_net vhost_vsock
   initramfs_finish "$host/initrd"
   make_boot_cd "$host/boot.iso" "$kernel" "$host/initrd.cpio" "$command_line loglevel=5"

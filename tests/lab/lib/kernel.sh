@@ -4,13 +4,17 @@
 # unpack_debian_kernel SUITE SERIES FLAVOUR [1]: the newest, or with 1 the oldest.
 # The package's name changes with every update.
 unpack_debian_kernel() {
-  local suite=$1 series=$2 flavour=$3 package
+  local suite=$1 series=$2 flavour=$3 package release parts
   package=$(suite_apt "$suite" apt-cache pkgnames "linux-image-$series." |
     grep -E "[0-9]-$flavour\$" | sort -V | sed -n "${4:-\$}p") || die "$suite has no Linux $series"
-  unpack_packages "$suite" "$package"
+  release=${package#linux-image-}
+  # The newest kernels come in several packages.
+  mapfile -t parts < <(suite_apt "$suite" apt-cache pkgnames linux- |
+    grep -xE "linux-(base|binary|modules)-${release//+/[+]}")
+  unpack_packages "$suite" "$package" "${parts[@]}"
   [[ -d lib ]] || ln -s usr/lib lib
-  depmod --basedir . "${package#linux-image-}"
-  ln boot/vmlinuz-* vmlinuz
+  depmod --basedir . "$release"
+  ln "$(find . -type f -name 'vmlinuz*' -print -quit)" vmlinuz
 }
 
 # Debian's x86 kernels all unwind with ORC, so one with frame pointers has to be built.
@@ -54,7 +58,8 @@ host_kernel() {
   case $1 in
     6.1 | 6.12) cached "host-$1" unpack_debian_kernel bookworm "$1" amd64 ;;
     6.1-oldest) cached "host-$1" unpack_debian_kernel bookworm 6.1 amd64 1 ;;
-    *) die "no host kernel '$1': choose 6.1, 6.1-oldest or 6.12" ;;
+    7.3) cached "host-$1" unpack_debian_kernel trixie-backports "$1" amd64 ;;
+    *) die "no host kernel '$1': choose 6.1, 6.1-oldest, 6.12 or 7.3" ;;
   esac
 }
 
@@ -64,10 +69,11 @@ guest_kernel() {
   case $1 in
     5.10) cached "guest-$1" unpack_debian_kernel bullseye "$1" cloud-amd64 ;;
     6.1 | 6.12) cached "guest-$1" unpack_debian_kernel bookworm "$1" cloud-amd64 ;;
+    7.3) cached "guest-$1" unpack_debian_kernel trixie-backports "$1" cloud-amd64 ;;
     frame-pointer)
       digest=$(read_list "$LAB_SOURCE/guest/frame-pointer.config" | sha256sum)
       cached "guest-$1-${digest:0:8}" build_frame_pointer_kernel
       ;;
-    *) die "no guest kernel '$1': choose 5.10, 6.1, 6.12 or frame-pointer" ;;
+    *) die "no guest kernel '$1': choose 5.10, 6.1, 6.12, 7.3 or frame-pointer" ;;
   esac
 }
