@@ -131,6 +131,8 @@ report_failure (const KpAccess *self, const KpGuestCallbacks *callbacks, gpointe
         geteuid () != 0
             ? KP_UNLOCK_BPF
             : "Run kvmprof with all of root's capabilities, on a host that is not in lockdown=confidentiality.";
+  else if (self->failure->code == KP_ERROR_UNSUPPORTED && kp_bpf_is_expected_to_load ())
+    remedy = KP_REPORT_BPF;
   callbacks->gap (data, &(KpGap){ "guest-stacks", summary, remedy });
 }
 

@@ -198,6 +198,8 @@ check_bpf (KpChecks *checks)
     add_gap (checks, "bpf", summary, "Close the gap above.", NULL);
   else if (error->code == KP_ERROR_PERMISSION)
     add_gap (checks, "bpf", summary, "Run kvmprof on the host itself, not in a container.", NULL);
+  else if (kp_bpf_is_expected_to_load ())
+    add_gap (checks, "bpf", summary, KP_REPORT_BPF, NULL);
   else
     add_gap (checks, "bpf", summary,
              "Boot Linux 5.17 or later, with KVM:", kp_packages_advise_for_stock_kernel (packages));

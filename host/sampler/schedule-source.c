@@ -104,8 +104,8 @@ advise_on_bpf (int error_number)
   if (error_number == EPERM)
     return geteuid () != 0 ? KP_UNLOCK_BPF
                            : "BPF is forbidden: check the kernel's lockdown mode, and CAP_BPF.";
-  if (error_number == EACCES)
-    return "The kernel's verifier refuses them; report that, with what G_MESSAGES_DEBUG=all prints.";
+  if (error_number == EACCES || kp_bpf_is_expected_to_load ())
+    return "The kernel refuses their programs. " KP_REPORT_BPF;
   return "They need Linux 5.15 or later, with BPF and CONFIG_DEBUG_INFO_BTF.";
 }
 

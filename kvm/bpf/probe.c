@@ -3,7 +3,9 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/pidfd.h>
+#include <sys/utsname.h>
 
 #include "sampler.skel.h"
 #include "src/base/error.h"
@@ -63,6 +65,17 @@ kp_bpf_explain_missing_btf (void)
       !g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS))
     return "the host's kvm module has no BTF";
   return NULL;
+}
+
+gboolean
+kp_bpf_is_expected_to_load (void)
+{
+  struct utsname host;
+
+  return uname (&host) == 0 && g_str_equal (host.machine, "x86_64") &&
+         strverscmp (host.release, "5.17") >= 0 &&
+         g_file_test ("/sys/module/kvm", G_FILE_TEST_EXISTS) &&
+         kp_bpf_explain_missing_btf () == NULL;
 }
 
 static gboolean

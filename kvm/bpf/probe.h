@@ -23,6 +23,12 @@ void kp_bpf_quieten (void);
 /* Returns: (nullable): a clause, if the kernel or its KVM module has none. */
 const char *kp_bpf_explain_missing_btf (void);
 
+/* Whether the kernel is of a kind that the programs are written for. If it still refuses one, the
+ * fault is kvmprof's, and the remedy is KP_REPORT_BPF. */
+gboolean kp_bpf_is_expected_to_load (void);
+
+#define KP_REPORT_BPF "Report that, with 'uname -r' and what G_MESSAGES_DEBUG=all prints."
+
 /* The sampler does nothing until kp_probe_bind() has succeeded.
  * Errors are clauses: KP_ERROR_PERMISSION, or KP_ERROR_UNSUPPORTED if the host lacks something. */
 KpProbe *kp_probe_new (pid_t pid, const KpProbeOptions *options, GError **error);
