@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define MAX_BRACKETS 512
+#define MAX_PREFIX_LENGTH 256 /* Each key within repeats it. */
 
 struct _KpQemuArgs {
   GHashTable *options; /* Name to an array of KpQemuOption. */
@@ -62,6 +63,8 @@ flatten_json (KpQemuOption *values, const char *prefix, JsonObject *object)
   const char *name;
   JsonNode *node;
 
+  if (prefix != NULL && strlen (prefix) > MAX_PREFIX_LENGTH)
+    return;
   json_object_iter_init (&members, object);
   while (json_object_iter_next (&members, &name, &node)) {
     g_autofree char *key = prefix != NULL ? g_strjoin (".", prefix, name, NULL) : g_strdup (name);

@@ -2,12 +2,15 @@
 fuzz_targets = {
   'agent-replies': ['../unit/fake-agent.c'],
   'agent-requests': agent_server_sources,
+  'elf': [],
   'guest-ram': ['../unit/fake-kernel.c'],
   'guest-unwinder': ['../unit/fake-kernel.c'],
   'kallsyms': [],
   'orc': [],
   'perf-data': ['../unit/perf-file.c'],
   'profile': [],
+  'qemu-args': ['../../host/target/qemu-args.c', 'json-leaks.c'],
+  'qemu-ga-replies': ['json-leaks.c'],
   'reader-messages': [],
   'user-unwinder': [],
 }

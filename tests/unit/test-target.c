@@ -63,6 +63,17 @@ test_bottomless_json (void)
 }
 
 static void
+test_json_with_a_huge_key (void)
+{
+  g_autofree char *key = g_strnfill (60000, 'k');
+  g_autofree char *command =
+      g_strdup_printf ("kvm -device {\"%s\":{\"a\":1,\"b\":2},\"id\":\"d\"}", key);
+  g_autoptr (KpQemuArgs) args = parse (command);
+
+  g_assert_cmpuint (g_hash_table_size (kp_qemu_args_find (args, "device", "id", "d")), ==, 1);
+}
+
+static void
 test_links_from_args (void)
 {
   g_autofree char *folder = g_dir_make_tmp (NULL, NULL);
@@ -152,6 +163,7 @@ main (int argc, char **argv)
   g_test_add_func ("/target/option-forms", test_option_forms);
   g_test_add_func ("/target/accelerator", test_accelerator);
   g_test_add_func ("/target/bottomless-json", test_bottomless_json);
+  g_test_add_func ("/target/huge-key", test_json_with_a_huge_key);
   g_test_add_func ("/target/links-from-args", test_links_from_args);
   g_test_add_func ("/target/links-from-xml", test_links_from_xml);
   g_test_add_func ("/target/role-goes-by-the-outermost-name", test_role_goes_by_the_outermost_name);
