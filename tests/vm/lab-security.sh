@@ -44,6 +44,7 @@ test_each_privilege_unlocks_what_is_promised() {
   host "$(grep -oP "(?<=')sysctl [^']*" <<<"$remedy")"
   record_as_user
   assert_stack '^worker;.*;ext4_buffered_write_iter_\[k\]'
+  assert_stack '^CPU 0/KVM;\[guest\];'
   assert_json report.json 'any(.gaps[]; .id == "guest-stacks" and (.remedy | contains("CAP_")))'
 }
 
