@@ -25,7 +25,9 @@ kvm_tests = {
 
 foreach name, sources : kvm_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: kvm_dep)
-  test(name, program, protocol: 'tap', timeout: 300)
+  # Tracing each of its millions of allocations in full would take ten minutes.
+  env = name == 'hostile-files' ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
+  test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 
 host_tests = {
