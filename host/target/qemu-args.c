@@ -1,8 +1,10 @@
 #include "host/target/qemu-args.h"
 
-#include <json-glib/json-glib.h>
 #include <string.h>
 
+#include "src/base/json-input.h"
+
+/* Any user can name a program like QEMU. */
 #define MAX_BRACKETS 512
 #define MAX_PREFIX_LENGTH 256 /* Each key within repeats it. */
 
@@ -82,26 +84,14 @@ flatten_json (KpQemuOption *values, const char *prefix, JsonObject *object)
   }
 }
 
-/* json-glib recurses without a limit, and any user can name a program like QEMU. */
-static gboolean
-is_shallow (const char *json)
-{
-  guint n_brackets = 0;
-
-  for (; *json != '\0'; json++)
-    n_brackets += *json == '{' || *json == '[';
-  return n_brackets <= MAX_BRACKETS;
-}
-
 static void
 add_option (KpQemuArgs *self, const char *option, const char *text)
 {
   KpQemuOption *values = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  g_autoptr (JsonNode) json =
-      text[0] == '{' && is_shallow (text) ? json_from_string (text, NULL) : NULL;
+  g_autoptr (JsonNode) json = kp_json_parse_object (text, strlen (text), MAX_BRACKETS);
   GPtrArray *list = g_hash_table_lookup (self->options, option);
 
-  if (json != NULL && JSON_NODE_HOLDS_OBJECT (json))
+  if (json != NULL)
     flatten_json (values, NULL, json_node_get_object (json));
   else
     parse_list (values, option, text);

@@ -1,17 +1,17 @@
 #include "kvm/agent/qemu-ga.h"
 
-#include <json-glib/json-glib.h>
 #include <string.h>
 
 #include "src/base/error.h"
 #include "src/base/io.h"
+#include "src/base/json-input.h"
 
 /* libvirt gives a command five seconds and its reply 4 MiB; a slow guest must manage in those. */
 #define READ_SIZE (256 * 1024)
 #define MAX_REPLY_SIZE (2 * READ_SIZE)
 #define MAX_REASON_LENGTH 200
 
-/* json-glib recurses without a limit. Replies are two levels deep, and base64 has no brackets. */
+/* Replies are two levels deep, and base64 has no brackets. */
 #define MAX_BRACKETS 32
 
 /* Not valid in JSON: it resets the agent's parser, and precedes its reply to a sync. */
@@ -71,17 +71,10 @@ fail_refused (const char *reason, KpErrorCode code, GError **error)
 static JsonNode *
 parse_json (GBytes *bytes)
 {
-  g_autoptr (JsonParser) parser = json_parser_new ();
-  gsize size, n_brackets = 0;
+  gsize size;
   const char *text = g_bytes_get_data (bytes, &size);
 
-  for (gsize i = 0; i < size; i++)
-    n_brackets += text[i] == '{' || text[i] == '[';
-  if (n_brackets == 0 || n_brackets > MAX_BRACKETS || size > MAX_REPLY_SIZE ||
-      !json_parser_load_from_data (parser, text, (gssize) size, NULL) ||
-      json_parser_get_root (parser) == NULL)
-    return NULL;
-  return json_node_copy (json_parser_get_root (parser));
+  return size <= MAX_REPLY_SIZE ? kp_json_parse_object (text, size, MAX_BRACKETS) : NULL;
 }
 
 /* Returns: (transfer full): the reply, whose "return" is a @type. */

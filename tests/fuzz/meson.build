@@ -9,8 +9,8 @@ fuzz_targets = {
   'orc': [],
   'perf-data': ['../unit/perf-file.c'],
   'profile': [],
-  'qemu-args': ['../../host/target/qemu-args.c', 'json-leaks.c'],
-  'qemu-ga-replies': ['json-leaks.c'],
+  'qemu-args': ['../../host/target/qemu-args.c'],
+  'qemu-ga-replies': [],
   'reader-messages': [],
   'user-unwinder': [],
 }

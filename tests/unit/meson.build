@@ -3,6 +3,7 @@ core_tests = [
   'cursor',
   'demangle',
   'hostile-frames',
+  'json-input',
   'kallsyms',
   'kernel-walk',
   'orc',
