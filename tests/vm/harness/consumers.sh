@@ -24,11 +24,16 @@ firefox_total() {
   # Its socket's path has to be short.
   PROFILER_CLI_SESSION_DIR=$(mktemp --directory)
   export PROFILER_CLI_SESSION_DIR
-  "$cli" load export.json >&2
-  for thread in $("$cli" thread list --json | jq -r '.threads[].threadHandle'); do
-    "$cli" thread samples --thread "$thread" --include-idle --json
+  # Its "load" gives this daemon only half a second to start.
+  timeout 300 "$cli" --daemon "$PWD/export.json" --session export >&2 &
+  # A client that comes before the session's record deletes its socket.
+  assert_eventually 60 test -s "$PROFILER_CLI_SESSION_DIR/export.json"
+  assert_eventually 60 "$cli" thread list --session export >/dev/null
+  for thread in $("$cli" thread list --session export --json | jq -r '.threads[].threadHandle'); do
+    "$cli" thread samples --session export --thread "$thread" --include-idle --json
   done | jq -s 'map(.categoryBreakdown.totalSamples) | add' || true
-  "$cli" stop >&2
+  "$cli" stop export >&2
+  wait $!
   rm -r "$PROFILER_CLI_SESSION_DIR"
 }
 
