@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Naming a real guest's kernel functions: from kvmprof-agent, from files and from qemu-guest-agent.
 
+# These come first of the lab's tests, so on a bare machine one of them downloads and builds it.
+time_limit=900
 slow_tests=(test_hidden_addresses test_channel_is_plugged_in_again test_qemu_ga_taints_and_says_so)
 
 readonly CHANNEL='/var/lib/libvirt/qemu/channel/target/*vm1/org.kvmprof.agent.0'
