@@ -208,7 +208,8 @@ test_main_loop_bound() {
   for _ in 1 2 3 4 5 6 7 8; do
     write_to_disk bs=4k
   done
-  guest --background 'yes >/dev/ttyS0' >/dev/null
+  # Serial output needs QEMU's lock. Without the pauses it would cost as much as the main loop.
+  guest --background 'while :; do yes | head -n 40; sleep 0.1; done >/dev/ttyS0' >/dev/null
   assert_first main-loop-bound "iothread='1'"
 }
 
