@@ -123,7 +123,7 @@ test_two_recordings_and_perf() {
   host "kvmprof record --domain vm1 --duration 10 -o one >/dev/null & one=\$!
     kvmprof record --domain vm1 --duration 10 -o two >/dev/null & two=\$!
     until [ -s one ] || [ -s two ]; do sleep 0.2; done
-    perf kvm --host --guest record -q -N -e cpu-clock -F 99 -o three -p $(domain_pid) -- sleep 5 &&
+    perf kvm --host --guest record -N -e cpu-clock -F 99 -o three -t $(vcpu_tid) -- sleep 5 &&
       wait \$one && wait \$two"
   for name in one two; do
     mv "$name" profile

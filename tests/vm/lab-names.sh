@@ -53,14 +53,12 @@ test_guest_kernel_source() {
 }
 
 test_perf_kvm() {
-  local pid
   use_named_guest
   load_kernel zero
   guest cat /proc/kallsyms >kallsyms
   guest cat /proc/modules >modules
-  pid=$(domain_pid)
   host "perf kvm --host --guest --guestkallsyms kallsyms --guestmodules modules record \
-    -q -N -e cpu-clock -F 499 -o profile -p $pid -- sleep 5"
+    -N -e cpu-clock -F 499 -o profile -t $(vcpu_tid) -- sleep 5"
   read_profile --guestkallsyms kallsyms --guestmodules modules
   assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[guest\];[^;]*;[a-z_]+_\[g\] ' '_\[g\] ')" 80
   assert_at_least "$(weight cpu.folded ';(read_zero|clear_user_[a-z_]*)_\[g\] ')" 100

@@ -3,10 +3,6 @@
 
 readonly TRACE=/sys/kernel/tracing
 
-vcpu_tid() {
-  host kvmprof list --format json | jq '.vms[].threads[] | select(.role == "vcpu") | .tid'
-}
-
 # A paused VM stands still, so counters that are read around this cover the same work.
 record_between_pauses() {
   start_recording

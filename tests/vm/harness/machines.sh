@@ -130,6 +130,12 @@ domain_pid() {
   on_host 60 cat "/run/libvirt/qemu/$DOMAIN.pid" </dev/null
 }
 
+# Prints the thread id of vm1's vCPU. Give perf this rather than the process: it gives up if one of
+# QEMU's idle workers ends while it starts.
+vcpu_tid() {
+  host kvmprof list --format json | jq '.vms[].threads[] | select(.role == "vcpu") | .tid'
+}
+
 release_machines() {
   end_background_jobs
   if [[ -d ${guest_folder:-} && ! -e $VERDICTS/spoiled ]]; then
