@@ -7,12 +7,12 @@ slow_tests=(test_guest_reboots)
 
 readonly READING='\[process: zero\];entry_SYSCALL_64.*;read_zero_\[g\]'
 
-# The tests' own files are no leftovers, and are among these if the checkout is in /tmp.
+# The checkout is a mount of its own, which may lie in /tmp.
 list_leftovers() {
-  host sh -c '{ bpftool prog; bpftool map; } | grep -o "name kp_[a-z_]*"; pgrep -l kvmprof
+  host '{ bpftool prog; bpftool map; } | grep -o "name kp_[a-z_]*"; pgrep -l kvmprof
     ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c perf_event
-    find /tmp /var/tmp /dev/shm /sys/fs/bpf -path "$0" -prune -o ! -name background.log -print
-    true' "$LAB_DIR"
+    find /tmp /var/tmp /dev/shm /sys/fs/bpf -xdev ! -name background.log
+    true'
 }
 
 is_as_before() {
