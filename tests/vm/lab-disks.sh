@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Disk requests, from the guest's process to the host's file system.
 
-slow_tests=(test_native_aio_and_linux_6_12_guest test_io_uring test_qcow2_and_ext4
-  test_linux_5_10_guest test_linux_6_12_host test_linux_7_3_host)
+slow_tests=(test_slow_host_disk_is_blocked_time test_native_aio_and_linux_6_12_guest test_io_uring
+  test_qcow2_and_ext4 test_linux_5_10_guest test_linux_6_12_host test_linux_7_3_host)
 
 readonly HALF=$((4 * 1024 * 1024))
 readonly BY_OFFSET="if .offset < $HALF then \"three\" else \"one\" end"

@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # kvmprof doctor: each gap is made on a real host, and closed by the very command that it prints.
 
-slow_tests=(test_lockdown test_oldest_host_kernel test_newer_host_kernel)
+slow_tests=(test_commands_close_the_gaps test_lockdown test_oldest_host_kernel
+  test_newer_host_kernel)
 
 # examine COMMAND...: one that ends in doctor and its options.
 examine() {

@@ -3,7 +3,8 @@
 # anything behind.
 
 time_limit=600
-slow_tests=(test_guest_reboots)
+slow_tests=(test_host_cpu_goes_offline test_libvirtd_restarts test_vcpu_is_added
+  test_agent_is_killed test_guest_reboots)
 
 readonly READING='\[process: zero\];entry_SYSCALL_64.*;read_zero_\[g\]'
 

@@ -2,6 +2,7 @@
 # What a profile must not hold, what a user without root gets, and hosts that are locked down.
 
 time_limit=600
+slow_tests=(test_apparmor_cgroup_1_and_lockdown)
 
 readonly SECRET=sesame77
 

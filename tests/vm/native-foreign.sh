@@ -2,6 +2,7 @@
 # Recordings that perf makes on emulated aarch64 and riscv64 machines, read on this one.
 
 time_limit=1200
+slow_tests=(test_riscv64)
 
 readonly RECORDINGS='
 record() {
