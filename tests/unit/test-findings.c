@@ -114,6 +114,73 @@ test_clone_is_its_own_proof (void)
   g_assert_nonnull (kp_findings_find (findings, "guest-busy")->proof);
 }
 
+/* A vCPU's time, in percent. It is idle for the rest. */
+typedef struct {
+  guint guest, kvm, queued;
+  gboolean lacks_samples;
+} Shares;
+
+/* Returns: (transfer full): each finding's id and sentence, a line each. */
+static char *
+find_in_shares (Shares shares)
+{
+  const char *const parts[] = { KP_BUDGET_WALL, KP_BUDGET_GUEST, KP_BUDGET_KVM, KP_BUDGET_RUN_QUEUE,
+                                KP_BUDGET_IDLE };
+  const guint percents[] = { 100, shares.guest, shares.kvm, shares.queued,
+                             100 - shares.guest - shares.kvm - shares.queued };
+  const guint64 percent_ns = 5 * KP_NS_PER_S / 100;
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autoptr (KpProfile) profile = NULL;
+  g_autoptr (KpSelection) all = NULL;
+  g_autoptr (KpFindings) findings = NULL;
+  GString *text = g_string_new (NULL);
+
+  for (gsize i = 0; i < G_N_ELEMENTS (parts); i++)
+    kp_writer_add_tally (file.writer, &vcpu, &(KpTallyKey){ KP_TALLY_BUDGET, parts[i] },
+                         &(KpHistogram){ .sum = percents[i] * percent_ns });
+  kp_writer_add_tally (file.writer, NULL, &(KpTallyKey){ KP_TALLY_RIVAL, "hog", 1 },
+                       &(KpHistogram){ 1, shares.queued * percent_ns });
+  if (!shares.lacks_samples)
+    profile_file_add_ticks (&file, &vcpu, 0, "[guest];[process: dd];read_zero_[g]",
+                            shares.guest * 5);
+  profile = profile_file_finish (&file, 100 * percent_ns);
+  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  findings = kp_findings_new (all);
+  for (guint i = 0; i < findings->list->len; i++) {
+    const KpFinding *finding = g_ptr_array_index (findings->list, i);
+
+    g_string_append_printf (text, "%s: %s\n", finding->id, finding->summary);
+  }
+  return g_string_free (text, FALSE);
+}
+
+static void
+test_sleepless_vcpu_is_not_healthy (void)
+{
+  g_autofree char *dominant = find_in_shares ((Shares){ 80, 5, 5 });
+  g_autofree char *sleepless = find_in_shares ((Shares){ 67, 15, 18 });
+  g_autofree char *resting = find_in_shares ((Shares){ 67, 10, 5 });
+  g_autofree char *starved = find_in_shares ((Shares){ 60, 10, 30 });
+
+  g_assert_true (g_str_has_prefix (dominant, "guest-busy: The host is not the cause: "));
+  g_assert_cmpstr (sleepless, ==,
+                   "guest-busy: The guest itself kept 0.7 vCPUs busy, most of all dd, in "
+                   "read_zero.\n");
+  g_assert_cmpstr (resting, ==, "");
+  g_assert_true (g_str_has_prefix (starved, "cpu-contention: "));
+  g_assert_null (strstr (starved, "guest-busy"));
+}
+
+/* As in top's first seconds, when the samples still wait for the host's symbols. */
+static void
+test_busy_guest_without_samples (void)
+{
+  g_autofree char *found = find_in_shares ((Shares){ 80, 15, 5, .lacks_samples = TRUE });
+
+  g_assert_cmpstr (
+      found, ==, "guest-busy: The host is not the cause: the guest itself kept 0.8 vCPUs busy.\n");
+}
+
 int
 main (int argc, char **argv)
 {
@@ -125,5 +192,7 @@ main (int argc, char **argv)
   g_test_add_func ("/findings/no-budget-is-not-health", test_no_budget_is_not_health);
   g_test_add_func ("/findings/names-stay-text", test_names_stay_text);
   g_test_add_func ("/findings/clone-is-its-own-proof", test_clone_is_its_own_proof);
+  g_test_add_func ("/findings/sleepless-vcpu-is-not-healthy", test_sleepless_vcpu_is_not_healthy);
+  g_test_add_func ("/findings/busy-guest-without-samples", test_busy_guest_without_samples);
   return g_test_run ();
 }

@@ -4,6 +4,11 @@
 
 #define SATURATED_PERCENT 75
 
+/* Exits and the run queue may each take too little for a finding, and still keep the guest's share
+ * under that. A vCPU that has no time to spare is saturated all the same. */
+#define LEAST_PERCENT 50
+#define MOST_ASLEEP_PERCENT 10
+
 /* Returns: (nullable): the heaviest of the guest's functions or, of @kind, its processes. */
 static const KpFunction *
 find_heaviest (const KpCase *vm, KpFrameKind kind, guint64 *heaviest_ns)
@@ -43,35 +48,70 @@ measure_work (const KpCase *vm)
   return guest_ns > 0 && sampled_ns >= samples.idle.weight_ns ? guest_ns : sampled_ns;
 }
 
-gboolean
-kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
+static gboolean
+never_sleeps (const KpBudget *budget)
 {
-  const guint64 work_ns = measure_work (vm);
-  const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, work_ns);
-  const KpFunction *process, *function;
+  const guint64 *parts_ns = budget->parts_ns;
+  const guint64 awake_ns = parts_ns[KP_PART_GUEST] + parts_ns[KP_PART_KVM] +
+                           parts_ns[KP_PART_RUNNING] + parts_ns[KP_PART_RUN_QUEUE] +
+                           parts_ns[KP_PART_THROTTLED];
+
+  return budget->wall_ns > 0 && awake_ns >= budget->wall_ns / 100 * (100 - MOST_ASLEEP_PERCENT);
+}
+
+static gboolean
+has_sleepless_vcpu (const KpCase *vm)
+{
+  for (guint i = 0; i < vm->budgets->len; i++) {
+    const KpBudget *budget = &g_array_index (vm->budgets, KpBudget, i);
+
+    if (budget->thread->role == KP_ROLE_VCPU && never_sleeps (budget))
+      return TRUE;
+  }
+  return FALSE;
+}
+
+/* Returns: (transfer full): a clause that names the work, or "" if no sample shows it. */
+static char *
+name_work (const KpCase *vm, KpFinding *finding)
+{
   guint64 process_ns, function_ns;
+  const KpFunction *process = find_heaviest (vm, KP_FRAME_PROCESS, &process_ns);
+  const KpFunction *function = find_heaviest (vm, KP_FRAME_CODE, &function_ns);
   KpMatch match;
 
-  if (!kp_case_reaches (vm, cost_ns, SATURATED_PERCENT))
-    return FALSE;
-  process = find_heaviest (vm, KP_FRAME_PROCESS, &process_ns);
-  function = find_heaviest (vm, KP_FRAME_CODE, &function_ns);
   if (function == NULL)
-    return FALSE;
-  kp_finding_describe (
-      finding, cost_ns, "%s guest itself kept %.1f vCPUs busy, most of all %s%s%s.",
-      vm->findings->list->len == 0 ? "The host is not the cause: the" : "The",
-      (double) work_ns / (double) vm->duration_ns, process != NULL ? process->frame->name : "",
-      process != NULL ? ", in " : "in ",
-      function->frame->layer == KP_LAYER_GUEST_USER ? "user mode" : function->name);
-  kp_finding_add_evidence (finding, "guest_ns", work_ns);
+    return g_strdup ("");
   kp_finding_add_evidence (finding, "function_ns", function_ns);
   if (process != NULL)
     kp_finding_add_evidence (finding, "process_ns", process_ns);
   match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ function->label, NULL });
   kp_finding_prove (finding, &match);
+  return g_strconcat (", most of all ", process != NULL ? process->frame->name : "",
+                      process != NULL ? ", in " : "in ",
+                      function->frame->layer == KP_LAYER_GUEST_USER ? "user mode" : function->name,
+                      NULL);
+}
+
+gboolean
+kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
+{
+  const guint64 work_ns = measure_work (vm);
+  const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, work_ns);
+  const gboolean is_alone = vm->findings->list->len == 0;
+  const gboolean is_dominant = kp_case_reaches (vm, cost_ns, SATURATED_PERCENT);
+  g_autofree char *work = NULL;
+
+  if (!is_dominant &&
+      !(is_alone && kp_case_reaches (vm, cost_ns, LEAST_PERCENT) && has_sleepless_vcpu (vm)))
+    return FALSE;
+  kp_finding_add_evidence (finding, "guest_ns", work_ns);
+  work = name_work (vm, finding);
+  kp_finding_describe (finding, cost_ns, "%s guest itself kept %.1f vCPUs busy%s.",
+                       is_alone && is_dominant ? "The host is not the cause: the" : "The",
+                       (double) work_ns / (double) vm->duration_ns, work);
   kp_finding_advise (finding, "Look at that work inside the guest.");
-  if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT)
+  if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT || never_sleeps (&vm->vcpus))
     kp_finding_advise (finding, "If it can run in parallel, raise %s.",
                        kp_remedy_pick (vm, "the domain's <vcpu>", "QEMU's -smp"));
   finding->trade_off = "More vCPUs help only work that runs in parallel, and need host CPUs.";

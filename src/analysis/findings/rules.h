@@ -25,8 +25,8 @@ typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
   ROW ("host-page-cache", kp_rule_host_page_cache)                                                 \
   ROW ("slow-storage", kp_rule_slow_storage)                                                       \
   ROW ("halt-polling", kp_rule_halt_polling)                                                       \
-  ROW ("guest-busy", kp_rule_guest_busy)                                                           \
-  ROW ("exit-storm", kp_rule_exit_storm)
+  ROW ("exit-storm", kp_rule_exit_storm)                                                           \
+  ROW ("guest-busy", kp_rule_guest_busy)
 
 #define KP_DECLARE_RULE(id, check) KpRule check;
 KP_RULES (KP_DECLARE_RULE)
