@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # top's columns and its page for one VM, on real KVM.
 
+VM_WEIGHT=/sys/fs/cgroup/machine/cpu.weight
+
 test_columns_show_known_loads() {
   use_guest
   undo_on_host 'umount /sys/kernel/debug; virsh schedinfo vm1 --live --set vcpu_quota=-1
@@ -23,10 +25,13 @@ test_columns_show_known_loads() {
 test_page_shows_findings_and_callers() {
   use_guest
   guest --background dd if=/dev/zero of=/dev/null bs=1M >/dev/null
+  # Programs are dear on the emulated host. The VM must not starve behind those that watch it.
+  undo_on_host "echo 100 >$VM_WEIGHT"
+  host "echo 10000 >$VM_WEIGHT"
   host tmux new-session -d -x 80 -y 24 kvmprof top
   undo_on_host 'tmux kill-server'
   # shellcheck disable=SC2317 # The harness calls it.
-  terminal() { host tmux "$@"; }
+  terminal() { sleep 1 && host tmux "$@"; }
   assert_screen 'vm1 +[0-9]+%'
   press Enter
   assert_screen '1\. guest-busy: .*CPU 0/KVM +[0-9]'

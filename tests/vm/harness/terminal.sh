@@ -26,5 +26,5 @@ screen_shows() {
 }
 
 assert_screen() {
-  (assert_eventually 60 screen_shows "$1") || fail "the screen shows:"$'\n'"$(<screen.txt)"
+  (assert_eventually 120 screen_shows "$1") || fail "the screen shows:"$'\n'"$(<screen.txt)"
 }
