@@ -13,7 +13,8 @@ test_agent_names_guest_programs() {
   guest --background known-chain split >/dev/null
   record_at_least 1000 5 host kvmprof record --domain vm1 -F 499
   assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 100
-  assert_at_most "$(percent cpu.folded 'known-chain\];\(user code\)' 'known-chain\];[^;]*_\[u\] ')" 2
+  assert_at_least \
+    "$(percent cpu.folded '_\[u\] ' 'known-chain\];(\(user code\)|[^;]*_\[u\] )')" 98
   assert_json report.json '[["known-chain", "spin"], ["libc.so.6", "abs"]] -
     [.functions[] | select(.layer == "guest-user") | [.module, .name]] == []'
   # The host has the debug file of that very libc.

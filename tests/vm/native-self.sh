@@ -59,6 +59,11 @@ TESTS
   assert_equal "$(grep -c '^not ok' <<<"$stdout")" 6 "the number of failures"
 }
 
+test_percent_ignores_stacks_outside_the_whole() {
+  printf '%s\n' 'main;spin 3' 'cut;spin 1' 'main;other 4' >cpu.folded
+  assert_equal "$(percent cpu.folded '^main;' ';spin ')" 75
+}
+
 test_oldest_and_frame_pointer_guests_boot() {
   use_native_guest --kernel 5.10
   assert_matches "$(guest uname -r)" '^5\.10\.'

@@ -42,9 +42,9 @@ weight() {
   { grep -E -- "$2" "$1" || true; } | awk '{ sum += $NF } END { printf "%.0f\n", sum }'
 }
 
-# percent FOLDED-FILE PART-REGEX WHOLE-REGEX
+# percent FOLDED-FILE PART-REGEX WHOLE-REGEX: of the stacks that match WHOLE, how many match PART.
 percent() {
-  jq -n "100 * $(weight "$1" "$2") / $(weight "$1" "$3")"
+  jq -n "100 * $(weight <(grep -E -- "$3" "$1") "$2") / $(weight "$1" "$3")"
 }
 
 # record_at_least N-SAMPLES SECONDS KVMPROF-COMMAND...: a loaded machine delivers fewer ticks, so
