@@ -100,7 +100,6 @@ test_limit_inside_qemu_shows_only_there() {
     .qemu.time_ns / .qemu.count > 5 * .host.time_ns / .host.count)'
 }
 
-# limit_host_writes IOPS
 test_slow_host_disk_is_blocked_time() {
   use_guest --disk-driver "cache='none' io='threads'"
   write_to_disk
