@@ -156,7 +156,10 @@ test_two_faults_at_once() {
 
 test_flush_heavy() {
   use_guest
+  spoil_guest
   load_kernel syncs
+  # The lab's own disk flushes at once. Writes stay quick: they only reach the page cache.
+  limit_host_writes 20
   assert_first flush-heavy 'fdatasync'
   assert_lacks "$(<before.json)" unsafe
 }
