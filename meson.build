@@ -9,10 +9,11 @@ project(
 
 cc = meson.get_compiler('c')
 
+# RHEL 9 sets the floors: GLib 2.68, to which these hold the code, and glibc 2.34, which the lint checks.
 add_project_arguments(
   '-D_GNU_SOURCE',
-  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74',
-  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74',
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68',
   '-DKP_VERSION="@0@"'.format(meson.project_version()),
   '-DKP_SANITIZED=@0@'.format(get_option('b_sanitize') == 'none' ? 0 : 1),
   cc.get_supported_arguments(
@@ -31,7 +32,7 @@ add_project_arguments(
 top_inc = include_directories('.')
 
 math_dep = cc.find_library('m')
-glib_dep = dependency('glib-2.0', version: '>= 2.74')
+glib_dep = dependency('glib-2.0', version: '>= 2.68')
 json_dep = dependency('json-glib-1.0')
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')

@@ -51,7 +51,7 @@ kp_access_new (const KpGuestConfig *config, int socket_fd)
   self->probe = kp_probe_new (self->pid, &options, &self->failure);
   kp_access_update (self);
   if (self->failure == NULL && !self->is_encrypted)
-    self->server = kp_memory_server_new (self->pid, self->probe, g_steal_fd (&fd), &self->failure);
+    self->server = kp_memory_server_new (self->pid, self->probe, kp_steal_fd (&fd), &self->failure);
   return self;
 }
 

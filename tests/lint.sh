@@ -1,13 +1,14 @@
 #!/bin/bash
 # Checks the code without running it, and prints TAP.
 #
-#   tests/lint.sh [format|shell|script|includes|clang|tidy]...
+#   tests/lint.sh [format|shell|script|includes|clang|glibc|tidy]...
 #
 # With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match.
 # shellcheck source=tests/lab/lib/all.sh
 . "$(dirname "$(realpath "$0")")/lab/lib/all.sh"
 
 CLANG_BUILD=$BUILD_DIR-clang
+OLDEST_GLIBC=2.34
 
 project_files() {
   git ls-files --cached --others --exclude-standard -- "$@"
@@ -47,6 +48,22 @@ check_clang() {
   CC=clang build_project "$CLANG_BUILD" -Dwerror=true
 }
 
+# Prints the functions and variables that glibc has only since a release after our oldest.
+list_new_in_glibc() {
+  objdump --dynamic-syms /usr/lib/x86_64-linux-gnu/lib[cm].so.6 | awk -v oldest="${OLDEST_GLIBC#2.}" '
+    match($0, /GLIBC_2\.[0-9]+/) { if (substr($0, RSTART + 8) + 0 > oldest) new[$NF]; else old[$NF] }
+    END { for (name in new) if (!(name in old)) print name }'
+}
+
+# Objects are searched, since a static program no longer shows what it took from glibc.
+check_glibc() {
+  local new used
+  check_clang && new=$(list_new_in_glibc) && [[ -n $new ]] &&
+    used=$(find "$CLANG_BUILD" -name '*.c.o' -print0 | xargs -0 nm --undefined-only --print-file-name) ||
+    return
+  ! grep -wF "$new" <<<"$used" || { echo "These are newer than glibc $OLDEST_GLIBC." && false; }
+}
+
 check_tidy() {
   [[ -e $CLANG_BUILD/compile_commands.json ]] || check_clang || return
   jq -r '.[].file | select(startswith("../")) | ltrimstr("../")' \
@@ -56,7 +73,7 @@ check_tidy() {
 }
 
 cd "$TOP" || exit
-(($# > 0)) || set -- format shell script includes clang tidy
+(($# > 0)) || set -- format shell script includes clang glibc tidy
 install_packages build lint
 status=0 number=0
 for check; do

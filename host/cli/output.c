@@ -52,7 +52,7 @@ kp_output_open (const char *path, GError **error)
              path);
     return NULL;
   }
-  return output_new (path, g_steal_fd (&fd), is_new);
+  return output_new (path, kp_steal_fd (&fd), is_new);
 }
 
 KpOutput *

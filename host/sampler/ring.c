@@ -60,7 +60,7 @@ kp_ring_new (int cpu, gsize size, GError **error)
     if (control != MAP_FAILED) {
       KpRing *self = g_new (KpRing, 1);
 
-      *self = (KpRing){ cpu, g_steal_fd (&fd), control, size, g_malloc (G_MAXUINT16) };
+      *self = (KpRing){ cpu, kp_steal_fd (&fd), control, size, g_malloc (G_MAXUINT16) };
       return self;
     }
   }

@@ -244,7 +244,7 @@ open_event (KpSampler *self, KpStream *stream, pid_t target, gboolean is_cgroup,
     return -1;
   kp_drain_route (self->drain, id, stream);
   g_array_append_val (stream->fds, fd);
-  return g_steal_fd (&fd);
+  return kp_steal_fd (&fd);
 }
 
 static gboolean

@@ -3,13 +3,13 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "host/target/proc.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
+#include "src/base/pidfd.h"
 
 #define VCPU_FD "anon_inode:kvm-vcpu"
 #define LAUNCH_TIMEOUT_MS 10000
@@ -42,7 +42,7 @@ vm_new (pid_t pid, char **argv, GError **error)
   g_autofree char *program = kp_proc_read_link (pid, "exe");
 
   self->pid = pid;
-  self->pidfd = pidfd_open (pid, 0);
+  self->pidfd = kp_pidfd_open (pid);
   if (self->pidfd < 0) {
     kp_fail_errno (error, "Can't watch process %d", pid);
     return NULL;

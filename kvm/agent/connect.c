@@ -49,7 +49,7 @@ connect_to (const struct sockaddr *address, socklen_t size, const char *name, in
   kp_autofd int fd = socket (address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   const int result = fd < 0 ? errno : connect_within (fd, address, size, timeout_ms);
 
-  return result == 0 ? g_steal_fd (&fd) : fail_to_connect (name, result, error);
+  return result == 0 ? kp_steal_fd (&fd) : fail_to_connect (name, result, error);
 }
 
 /* A socket keeps the name that it was bound to, however it is reached. */
@@ -74,7 +74,7 @@ kp_connect_unix (pid_t pid, const char *path, GError **error)
   g_snprintf (address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", node);
   fd = connect_to ((struct sockaddr *) &address, sizeof address, path, 0, error);
   if (fd < 0 || is_bound_to (fd, path))
-    return g_steal_fd (&fd);
+    return kp_steal_fd (&fd);
   kp_fail (error, KP_ERROR_FAILED, "%s leads to some other socket", path);
   return -1;
 }

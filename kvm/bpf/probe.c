@@ -4,12 +4,12 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/utsname.h>
 
 #include "sampler.skel.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
+#include "src/base/pidfd.h"
 
 #define VM_LINK "anon_inode:kvm-vm"
 #define VCPU_LINK "anon_inode:kvm-vcpu:*"
@@ -97,7 +97,7 @@ kp_probe_new (pid_t pid, const KpProbeOptions *options, GError **error)
   self->pid = pid;
   self->options = *options;
   self->isa = find_isa ();
-  self->pidfd = pidfd_open (pid, 0);
+  self->pidfd = kp_pidfd_open (pid);
   if (self->pidfd < 0) {
     kp_fail_errno (error, "process %d can't be opened", pid);
     return NULL;
@@ -176,7 +176,7 @@ static gboolean
 query_descriptor (const KpProbe *self, const struct bpf_program *program, int fd,
                   const char *pattern, KpQuery *query)
 {
-  kp_autofd int copy = pidfd_getfd (self->pidfd, fd, 0);
+  kp_autofd int copy = kp_pidfd_copy_fd (self->pidfd, fd);
   g_autofree char *name = NULL;
 
   if (copy < 0)

@@ -37,7 +37,7 @@ static int
 open_resource (KpBroker *self, guint64 resource, int timeout_ms, GError **error)
 {
   if (resource < N_FILES && self->files[resource] >= 0)
-    return g_steal_fd (&self->files[resource]);
+    return kp_steal_fd (&self->files[resource]);
   if (resource == KP_RESOURCE_AGENT_SOCKET && self->agent_socket_path != NULL)
     return kp_connect_unix (self->pid, self->agent_socket_path, error);
   if (resource == KP_RESOURCE_AGENT_VSOCK && self->vsock_cid != 0)

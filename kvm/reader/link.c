@@ -77,7 +77,7 @@ kp_link_accept_fds (KpLink *self)
 int
 kp_link_take_fd (KpLink *self)
 {
-  return g_steal_fd (&self->received_fd);
+  return kp_steal_fd (&self->received_fd);
 }
 
 void

@@ -68,7 +68,7 @@ kp_reader_process_start (KpLink **sample_link, KpLink **broker_link, int *memory
 
   *sample_link = g_steal_pointer (&samples);
   *broker_link = g_steal_pointer (&broker);
-  *memory_fd = g_steal_fd (&memory);
+  *memory_fd = kp_steal_fd (&memory);
   return pid;
 }
 

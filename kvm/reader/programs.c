@@ -8,6 +8,7 @@
 #include "src/base/encode.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
+#include "src/base/tree.h"
 #include "src/symbols/build-id.h"
 
 #define ANSWER_MS 3000
@@ -133,7 +134,7 @@ connect_to_agent (KpPrograms *self)
   g_autoptr (GBytes) hello = fd >= 0 ? kp_agent_greet (fd, ANSWER_MS, NULL) : NULL;
 
   if (hello != NULL)
-    self->fd = g_steal_fd (&fd);
+    self->fd = kp_steal_fd (&fd);
 }
 
 static GBytes *
@@ -183,7 +184,7 @@ kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint64 gva)
   KpFrame frame;
 
   if (g_get_monotonic_time () >= self->expiry_us || g_tree_nnodes (self->places) >= MAX_PLACES) {
-    g_tree_remove_all (self->places);
+    kp_tree_remove_all (self->places);
     g_string_chunk_clear (self->strings);
     self->expiry_us = kp_deadline_after (MAX_AGE_MS);
   }

@@ -1,6 +1,7 @@
 #include "src/unwind/region-map.h"
 
 #include "src/base/compare.h"
+#include "src/base/tree.h"
 
 /* A stretch of a region that nothing hides. */
 typedef struct {
@@ -93,7 +94,7 @@ kp_region_map_add (KpRegionMap *self, const KpRegion *region)
 void
 kp_region_map_remove_all (KpRegionMap *self)
 {
-  g_tree_remove_all (self->pieces);
+  kp_tree_remove_all (self->pieces);
 }
 
 const KpRegion *

@@ -203,8 +203,9 @@ write_symbol_tables (FakeRam *self, KpUnwindMethod method)
 FakeRam *
 fake_ram_new (KpUnwindMethod method)
 {
-  FakeRam *self = g_aligned_alloc0 (1, sizeof *self, KP_PAGE_SIZE);
+  FakeRam *self = aligned_alloc (KP_PAGE_SIZE, sizeof *self);
 
+  memset (self, 0, sizeof *self);
   write_code (self);
   write_orc (self);
   write_modules (self);

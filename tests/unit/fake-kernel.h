@@ -55,7 +55,7 @@ typedef struct {
   guint64 stack[4 + KP_PT_REGS_SIZE / 8];
 } FakeSnapshot;
 
-/* Returns: (transfer full): free it with g_aligned_free(). */
+/* Returns: (transfer full): free it with free(). */
 FakeRam *fake_ram_new (KpUnwindMethod method);
 
 KpKernel *fake_ram_attach (FakeRam *self, GError **error);

@@ -20,7 +20,7 @@ static void
 tear_down (Fixture *fixture, gconstpointer method)
 {
   kp_kernel_free (fixture->kernel);
-  g_aligned_free (fixture->ram);
+  free (fixture->ram);
 }
 
 static void

@@ -148,10 +148,12 @@ forward_input (Call *self)
 void
 relay_call (const char *folder, unsigned timeout_s, char **argv)
 {
-  Call self = { .job = arc4random () };
+  Call self = { 0 };
   FrameReader reader = { 0 };
   int signal_fd;
 
+  if (getentropy (&self.job, sizeof self.job) < 0)
+    err (RELAY_EXIT_FAILURE, "cannot number the job");
   alarm (timeout_s);
   while (!claim_line (&self, folder))
     usleep (50 * 1000);

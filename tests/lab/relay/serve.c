@@ -1,3 +1,4 @@
+#include "src/base/pidfd.h"
 #include "tests/lab/relay/frame.h"
 #include "tests/lab/relay/relay.h"
 
@@ -8,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -87,7 +87,7 @@ start_job (Server *self, const Frame *start)
       dup2 (job_ends[stream], stream);
     execute (start);
   }
-  self->fds[WATCH_EXIT] = pidfd_open (self->pid, 0);
+  self->fds[WATCH_EXIT] = kp_pidfd_open (self->pid);
   if (self->fds[WATCH_EXIT] < 0)
     err (RELAY_EXIT_FAILURE, "cannot start a job");
   for (int stream = 0; stream < N_STREAMS; stream++)
