@@ -172,7 +172,7 @@ append_tokens (GByteArray *out)
 
 /* In the order of Linux 6.4. */
 static void
-write_symbol_tables (FakeRam *self, KpUnwindMethod method)
+write_symbol_tables (guint8 *place, KpUnwindMethod method, guint64 text_gva)
 {
   g_autoptr (GByteArray) out = g_byte_array_new ();
   g_autoptr (GByteArray) names = g_byte_array_new ();
@@ -180,7 +180,7 @@ write_symbol_tables (FakeRam *self, KpUnwindMethod method)
   gint32 offsets[N_SYMBOLS];
 
   for (guint i = 0; i < N_SYMBOLS; i++) {
-    Symbol symbol = i < G_N_ELEMENTS (symbols) ? symbols[i] : (Symbol){ "dx", sizeof *self };
+    Symbol symbol = i < G_N_ELEMENTS (symbols) ? symbols[i] : (Symbol){ "dx", sizeof (FakeRam) };
 
     if (method != KP_UNWIND_ORC && strstr (symbol.name, "_orc_") != NULL)
       symbol.name = "dx";
@@ -195,9 +195,9 @@ write_symbol_tables (FakeRam *self, KpUnwindMethod method)
   append_aligned (out, markers->data, markers->len);
   append_tokens (out);
   append_aligned (out, offsets, sizeof offsets);
-  kp_encode_u64 (out, FAKE_TEXT_GVA);
-  g_assert_cmpuint (out->len, <=, sizeof self->symbol_tables);
-  memcpy (self->symbol_tables, out->data, out->len);
+  kp_encode_u64 (out, text_gva);
+  g_assert_cmpuint (out->len, <=, FAKE_SYMBOL_TABLES_SIZE);
+  memcpy (place, out->data, out->len);
 }
 
 FakeRam *
@@ -210,12 +210,18 @@ fake_ram_new (KpUnwindMethod method)
   write_orc (self);
   write_modules (self);
   write_btf (self);
-  write_symbol_tables (self, method);
+  write_symbol_tables (self->symbol_tables, method, FAKE_TEXT_GVA);
   g_strlcpy (self->banner, "Linux version 6.4.0-fake (", sizeof self->banner);
   self->page_tables[0][FAKE_TEXT_GVA >> 39 & 511] = AT (page_tables[1]) | KP_PTE_PRESENT;
   self->page_tables[1][FAKE_TEXT_GVA >> 30 & 511] = AT (page_tables[2]) | KP_PTE_PRESENT;
   self->page_tables[2][FAKE_TEXT_GVA >> 21 & 511] = KP_PTE_HUGE | KP_PTE_PRESENT;
   return self;
+}
+
+void
+fake_ram_plant_symbol_tables (FakeRam *self, guint64 text_gva)
+{
+  write_symbol_tables (self->planted_symbol_tables, KP_UNWIND_ORC, text_gva);
 }
 
 static gboolean

@@ -9,6 +9,7 @@
 #define FAKE_FUNCTION_SIZE 64
 #define FAKE_N_MODULES 2
 #define FAKE_N_ORC_ENTRIES 5
+#define FAKE_SYMBOL_TABLES_SIZE 8192
 
 /* The kernel's image starts at physical address 0. */
 #define FAKE_GVA(ram, member) (FAKE_TEXT_GVA + ((guint8 *) &(ram)->member - (guint8 *) (ram)))
@@ -44,7 +45,8 @@ typedef struct {
   guint64 first_module_gva;
   FakeModule modules[FAKE_N_MODULES];
   guint8 btf[1024];
-  guint8 symbol_tables[12288];
+  guint8 planted_symbol_tables[FAKE_SYMBOL_TABLES_SIZE];
+  guint8 symbol_tables[FAKE_SYMBOL_TABLES_SIZE];
   _Alignas(KP_PAGE_SIZE) guint64 page_tables[3][512]; /* From the top level down. */
 } FakeRam;
 
@@ -57,6 +59,9 @@ typedef struct {
 
 /* Returns: (transfer full): free it with free(). */
 FakeRam *fake_ram_new (KpUnwindMethod method);
+
+/* Adds the tables of this kernel as it would be at @text_gva, where a search meets them first. */
+void fake_ram_plant_symbol_tables (FakeRam *self, guint64 text_gva);
 
 KpKernel *fake_ram_attach (FakeRam *self, GError **error);
 

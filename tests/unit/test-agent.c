@@ -110,6 +110,7 @@ test_serves_a_large_file (void)
   } else {
     g_assert_error (error, KP_ERROR, KP_ERROR_FAILED);
     g_assert_nonnull (strstr (error->message, "cannot read /sys/kernel/btf/vmlinux"));
+    g_test_skip ("needs a kernel with BTF, for the large file");
   }
   assert_says_hello (&peer);
 }

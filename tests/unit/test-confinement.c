@@ -159,16 +159,22 @@ test_paths_stay_in_the_root (Fixture *fixture, gconstpointer data)
 static void
 test_nothing_blocks (Fixture *fixture, gconstpointer data)
 {
-  kp_autofd int holder = open ("jail/inside", O_RDWR);
-
   g_assert_false (can_read (getpid (), "jail/fifo"));
   g_assert_false (can_read (getpid (), "/dev/zero"));
   g_assert_cmpint (kp_connect_unix (getpid (), "jail/fifo", NULL), ==, -1);
+}
 
-  /* A plain open() would wait until the kernel broke the lease, and then succeed. */
+/* A plain open() would wait until the kernel broke the lease, and then succeed. */
+static void
+test_lease_does_not_block (Fixture *fixture, gconstpointer data)
+{
+  kp_autofd int holder = open ("jail/inside", O_RDWR);
+
   (void) signal (SIGIO, SIG_IGN);
-  if (fcntl (holder, F_SETLEASE, F_WRLCK) == 0)
-    g_assert_false (can_read (getpid (), "jail/inside"));
+  g_assert_true (can_read (getpid (), "jail/inside"));
+  g_assert_no_errno (fcntl (holder, F_SETLEASE, F_WRLCK));
+  g_assert_false (can_read (getpid (), "jail/inside"));
+  g_assert_cmpint (errno, ==, EWOULDBLOCK);
 }
 
 static void
@@ -192,6 +198,8 @@ main (int argc, char **argv)
   g_test_add ("/paths/stay-in-the-root", Fixture, NULL, set_up, test_paths_stay_in_the_root,
               tear_down);
   g_test_add ("/paths/nothing-blocks", Fixture, NULL, set_up, test_nothing_blocks, tear_down);
+  g_test_add ("/paths/lease-does-not-block", Fixture, NULL, set_up, test_lease_does_not_block,
+              tear_down);
   g_test_add ("/paths/link-to-another-socket", Fixture, NULL, set_up, test_link_to_another_socket,
               tear_down);
   return g_test_run ();

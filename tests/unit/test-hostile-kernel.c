@@ -111,16 +111,19 @@ test_page_tables_loop (Fixture *fixture, gconstpointer method)
   assert_is_refused (fixture);
 }
 
+/* RAM keeps them over a reboot, and a guest can forge them. */
 static void
-test_false_vmcoreinfo (Fixture *fixture, gconstpointer method)
+test_symbol_tables_of_another_boot (Fixture *fixture, gconstpointer method)
 {
-  static const char note[] = "\13\0\0\0\377\377\377\177\0\0\0\0VMCOREINFO\0\0"
-                             "OSRELEASE=9.9-false\nKERNELOFFSET=200000\n"
-                             "SYMBOL(init_top_pgt)=ffffffff81000000\n"
-                             "SYMBOL(kallsyms_names)=ffffffff81000000\n"
-                             "SYMBOL(kallsyms_num_syms)=ffffffff81000000\n";
+  FakeRam *ram = fixture->ram;
 
-  memcpy (fixture->ram->page_tables[0], note, sizeof note);
+  fake_ram_plant_symbol_tables (ram, FAKE_TEXT_GVA + 0x200000);
+  test_unspoilt (fixture, method);
+  memset (ram->symbol_tables, 0, sizeof ram->symbol_tables);
+  assert_is_refused (fixture);
+
+  /* Only their addresses were against them: tables in that place are read. */
+  fake_ram_plant_symbol_tables (ram, FAKE_TEXT_GVA);
   test_unspoilt (fixture, method);
 }
 
@@ -156,7 +159,7 @@ main (int argc, char **argv)
   add_test ("module-list-loops", test_module_list_loops, KP_UNWIND_ORC);
   add_test ("module-claims-too-much", test_module_claims_too_much, KP_UNWIND_ORC);
   add_test ("page-tables-loop", test_page_tables_loop, KP_UNWIND_ORC);
-  add_test ("false-vmcoreinfo", test_false_vmcoreinfo, KP_UNWIND_ORC);
+  add_test ("symbol-tables-of-another-boot", test_symbol_tables_of_another_boot, KP_UNWIND_ORC);
   add_test ("false-symbol-tables", test_false_symbol_tables, KP_UNWIND_ORC);
   return g_test_run ();
 }

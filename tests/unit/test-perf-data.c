@@ -136,20 +136,37 @@ test_chains_end_at_a_bad_address (void)
   }
 }
 
+/* The linker defines this as the start of our own file, as it is mapped. */
+extern const char __ehdr_start[];
+
+/* Samples this very function, in a recording that lists this program with @build_id, if any, and
+ * maps it with @path_suffix. @leaf: (nullable): the frame's name, if not that of nameless code. */
+static void
+assert_own_code_is (const char *build_id, const char *path_suffix, const char *leaf)
+{
+  const gsize offset = GPOINTER_TO_SIZE (assert_own_code_is) - GPOINTER_TO_SIZE (__ehdr_start);
+  g_autofree char *own = g_file_read_link ("/proc/self/exe", NULL);
+  g_autofree char *mapped = g_strconcat (own, path_suffix, NULL);
+  g_autofree char *nameless = g_strdup_printf ("test-perf-data%s+0x%zx", path_suffix, offset);
+  g_autofree char *folded =
+      g_strdup_printf ("TID 7;[stack cut: not-unwound];%s 1\n", leaf != NULL ? leaf : nameless);
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  if (build_id != NULL)
+    perf_file_add_build_id (&file, USER, own, build_id);
+  perf_file_add_map (&file, USER, PID, 0x400000, 0x10000000, 0, mapped);
+  ADD_SAMPLE (&file, USER, 0x400000 + offset);
+  assert_report (&file, NULL, folded, "");
+}
+
 static void
 test_a_file_without_proof_is_not_read (void)
 {
-  g_autofree char *own = g_file_read_link ("/proc/self/exe", NULL);
+  g_autoptr (KpElfFile) own = kp_elf_file_new_for_path ("/proc/self/exe");
 
-  for (int has_id = 0; has_id <= 1; has_id++) {
-    g_auto (PerfFile) file = perf_file_new ("x86_64");
-
-    if (has_id)
-      perf_file_add_build_id (&file, USER, own, "0123456789abcdef");
-    perf_file_add_map (&file, USER, PID, 0x400000, 0x100000, 0, own);
-    ADD_SAMPLE (&file, USER, 0x420000);
-    assert_report (&file, NULL, "TID 7;[stack cut: not-unwound];test-perf-data+0x20000 1\n", "");
-  }
+  assert_own_code_is (kp_elf_file_get_build_id (own), "", "assert_own_code_is");
+  assert_own_code_is (NULL, "", NULL);
+  assert_own_code_is ("0123456789abcdef", "", NULL);
 }
 
 static void
@@ -266,16 +283,9 @@ test_build_ids_are_not_borrowed (void)
 static void
 test_a_deleted_file_is_not_its_successor (void)
 {
-  g_autofree char *own = g_file_read_link ("/proc/self/exe", NULL);
-  g_autofree char *deleted = g_strconcat (own, " (deleted)", NULL);
-  g_autoptr (KpElfFile) elf = kp_elf_file_new_for_path (own);
-  g_auto (PerfFile) file = perf_file_new ("x86_64");
+  g_autoptr (KpElfFile) own = kp_elf_file_new_for_path ("/proc/self/exe");
 
-  perf_file_add_build_id (&file, USER, own, kp_elf_file_get_build_id (elf));
-  perf_file_add_map (&file, USER, PID, 0x400000, 0x100000, 0, deleted);
-  ADD_SAMPLE (&file, USER, 0x420000);
-  assert_report (&file, NULL, "TID 7;[stack cut: not-unwound];test-perf-data (deleted)+0x20000 1\n",
-                 "");
+  assert_own_code_is (kp_elf_file_get_build_id (own), " (deleted)", NULL);
 }
 
 static void

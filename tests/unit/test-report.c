@@ -154,6 +154,8 @@ test_names_stay_text (void)
   for (gsize i = 0; i < G_N_ELEMENTS (formats); i++) {
     g_autofree char *text = render (profile, NULL, formats[i], KP_EVENT_CPU);
 
+    /* Folded stacks hold no facts or paths, and are compared whole above. */
+    g_assert_true (formats[i] == kp_report_folded || strstr (text, "[2J") != NULL);
     g_assert_true (g_utf8_validate (text, -1, NULL));
     g_assert_null (strchr (text, '\033'));
   }

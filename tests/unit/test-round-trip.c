@@ -159,8 +159,9 @@ assert_is_whole (GBytes *file, const GString *written, guint64 n_lost)
   g_assert_cmpuint (kp_profile_get_gaps (profile)->len, ==, 0);
 }
 
-static void
-assert_cut_gives_a_start (GBytes *file, const GString *written, GRand *rand)
+/* Returns: whether the file still opens. */
+static gboolean
+check_cut_gives_a_start (GBytes *file, const GString *written, GRand *rand)
 {
   g_autoptr (GBytes) cut = g_bytes_new_from_bytes (
       file, 0, g_rand_int_range (rand, 0, (gint32) g_bytes_get_size (file)));
@@ -169,10 +170,12 @@ assert_cut_gives_a_start (GBytes *file, const GString *written, GRand *rand)
 
   g_assert_true (profile == NULL || (g_str_has_prefix (written->str, found->str) &&
                                      kp_profile_has_gap (profile, "file-unfinished")));
+  return profile != NULL;
 }
 
-static void
-assert_damage_is_told (GBytes *file, GRand *rand)
+/* Returns: whether the file still opens. */
+static gboolean
+check_damage_is_told (GBytes *file, GRand *rand)
 {
   g_autoptr (GByteArray) bytes = g_bytes_unref_to_array (g_bytes_ref (file));
   g_autoptr (GBytes) spoilt = g_bytes_new_static (bytes->data, bytes->len);
@@ -182,11 +185,14 @@ assert_damage_is_told (GBytes *file, GRand *rand)
   profile = kp_profile_read (spoilt, NULL);
   g_assert_true (profile == NULL || kp_profile_has_gap (profile, "file-damaged") ||
                  kp_profile_has_gap (profile, "file-unfinished"));
+  return profile != NULL;
 }
 
 static void
 test_round_trip (void)
 {
+  guint n_cut_opened = 0, n_damaged_opened = 0;
+
   for (guint32 seed = 1; seed <= N_SEEDS; seed++) {
     g_autoptr (GRand) rand = g_rand_new_with_seed (seed);
     g_autoptr (GString) written = g_string_new (NULL);
@@ -194,9 +200,12 @@ test_round_trip (void)
     g_autoptr (GBytes) file = record (rand, written, &n_lost);
 
     assert_is_whole (file, written, n_lost);
-    assert_cut_gives_a_start (file, written, rand);
-    assert_damage_is_told (file, rand);
+    n_cut_opened += check_cut_gives_a_start (file, written, rand);
+    n_damaged_opened += check_damage_is_told (file, rand);
   }
+  /* A reader that refused every spoilt file would pass those checks too. */
+  g_assert_cmpuint (n_cut_opened, >, N_SEEDS / 2);
+  g_assert_cmpuint (n_damaged_opened, >, N_SEEDS / 2);
 }
 
 int
