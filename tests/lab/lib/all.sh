@@ -10,6 +10,7 @@ shopt -s inherit_errexit
 . "$TOP/tests/lab/lib/apt.sh"
 . "$TOP/tests/lab/lib/bare.sh"
 . "$TOP/tests/lab/lib/build.sh"
+. "$TOP/tests/lab/lib/debian.sh"
 . "$TOP/tests/lab/lib/domain-xml.sh"
 . "$TOP/tests/lab/lib/domain.sh"
 . "$TOP/tests/lab/lib/emulator.sh"

@@ -10,8 +10,8 @@ share_option() {
 
 # boot_amd_host KERNEL CPUS MEMORY_MIB COMMAND_LINE
 boot_amd_host() {
-  local kernel=$1 cpus=$2 memory=$3 command_line=$4 host=$LAB_DIR/host qemu lines
-  qemu=$(cached outer-emulator fetch_emulator)
+  local kernel=$1 cpus=$2 memory=$3 command_line=$4 host=$LAB_DIR/host emulator lines
+  choose_emulator "$cpus"
 
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/amd-init"
   initramfs_add_modules "$host/initrd" "$kernel" virtio_pci virtio_console virtio_blk \
@@ -24,9 +24,7 @@ boot_amd_host() {
   make_lines "$host/lines" "$AMD_HOST_LINES"
   mapfile -t lines < <(line_options "$host/lines" "$AMD_HOST_LINES")
 
-  QEMU_MODULE_DIR=$qemu/usr/lib/x86_64-linux-gnu/qemu "$qemu/usr/bin/qemu-system-x86_64" \
-    -L "$qemu/usr/share/qemu" -L "$qemu/usr/share/seabios" \
-    -nodefaults -no-user-config -display none -no-reboot -daemonize -pidfile "$host/pid" \
+  "${emulator[@]}" -nodefaults -no-user-config -display none -no-reboot -daemonize -pidfile "$host/pid" \
     -accel tcg,thread=multi -cpu max -smp "$cpus" -m "$memory" \
     -kernel "$kernel/vmlinuz" -initrd "$host/initrd.cpio" -append "$command_line" \
     -serial "file:$host/console.log" "${lines[@]}" \

@@ -2,12 +2,20 @@
 # Debian packages: installing tools, and unpacking what must not be installed.
 
 as_root() {
+  ((EUID == 0)) || command -v sudo >/dev/null || die "this needs root, and there is no sudo; run it as root"
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# announce_download WHAT...: a test may not download, since that would count against its time limit.
+announce_download() {
+  [[ ! -v LAB_OFFLINE ]] || die "a test is $*; do that in its file's prepare()"
+  say "$@"
 }
 
 # install_packages LIST...: installs whatever is missing of tests/packages/LIST.txt.
 install_packages() {
   local list package missing=()
+  command -v apt-get >/dev/null || die "this needs Debian 12 or 13; docs/getting-started.md has other ways"
   for list; do
     for package in $(read_list "$TOP/tests/packages/$list.txt"); do
       [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
@@ -15,7 +23,7 @@ install_packages() {
     done
   done
   if ((${#missing[@]} > 0)); then
-    say "installing ${missing[*]}"
+    announce_download "installing ${missing[*]}"
     as_root "$LAB_SOURCE/install-quietly" "${missing[@]}"
   fi
 }
@@ -28,11 +36,19 @@ archive_of() {
   { "${query[@]}" 'Origin: Debian' && "${query[@]}" --no-release-info; } | sed -n 1p
 }
 
+# Prints the address of the archive that this machine's own Debian comes from. It has the others too.
+debian_archive() {
+  local suite
+  for suite in "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" stable oldstable; do
+    archive_of "$suite" | grep . && return
+  done
+  die "apt has no source for this machine's Debian; add one, and run apt-get update"
+}
+
 suite_sources() {
   local suite=$1 archive security
-  archive=$(archive_of bookworm)
+  archive=$(debian_archive)
   security=$(archive_of "$suite-security")
-  [[ -n $archive ]] || die "apt has no source for Debian 12 (bookworm)"
   echo "deb [target=Packages] $archive $suite main"
   [[ -z $security ]] || echo "deb [target=Packages] $security $suite-security main"
 }
@@ -60,7 +76,7 @@ suite_apt() {
 unpack_packages() {
   local suite=$1 file
   shift
-  say "fetching ${*:1:5}${6:+ and more} from $suite"
+  announce_download "fetching ${*:1:5}${6:+ and more} from $suite"
   suite_apt "$suite" apt-get download "$@"
   for file in ./*.deb; do
     dpkg-deb --extract "$file" .
@@ -71,6 +87,8 @@ unpack_packages() {
 # Installs tests/js/package.json. Debian's Node.js would replace any other, so it comes only if needed.
 install_node_packages() {
   local stamp=$TOP/tests/js/node_modules/.package-lock.json
-  command -v npm >/dev/null || as_root "$LAB_SOURCE/install-quietly" nodejs npm
-  [[ $stamp -nt $TOP/tests/js/package-lock.json ]] || npm --prefix "$TOP/tests/js" ci --loglevel error >&2
+  command -v npm >/dev/null || install_packages node
+  [[ ! $stamp -nt $TOP/tests/js/package-lock.json ]] || return 0
+  announce_download "installing the page's tools with npm"
+  npm --prefix "$TOP/tests/js" ci --loglevel error >&2
 }

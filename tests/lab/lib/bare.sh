@@ -23,7 +23,7 @@ bare_prepare() {
     -drive "if=none,id=vda,file=$folder/disk,format=${guest[disk-format]},$attributes"
     -device "virtio-blk-pci,drive=vda$iothread")
   [[ -z $iothread ]] || qemu_command+=(-object 'iothread,id=io1')
-  [[ ! -v guest[agent] && ! -v guest[agent-channel] ]] ||
+  [[ ! -v guest[agent-channel] ]] ||
     qemu_command+=(-chardev "socket,id=agent,path=$folder/agent.sock,server=on,wait=off"
       -device 'virtserialport,chardev=agent,name=org.kvmprof.agent.0')
 }
@@ -39,7 +39,7 @@ in_bare_guest() {
 # bare_start FOLDER: runs `qemu_command`, and returns once the guest is up.
 bare_start() {
   "${qemu_command[@]}" -daemonize
-  if ! in_bare_guest "$1" "$GUEST_BOOT_SECONDS" true </dev/null; then
+  if ! in_bare_guest "$1" "$BOOT_SECONDS" true </dev/null; then
     tail -n 30 "$1/console.log" >&2
     die "the guest did not start"
   fi

@@ -1,13 +1,19 @@
 # shellcheck shell=bash
 # Building the project, for the scripts that must work on a bare machine.
 
+# configure_project FOLDER [MESON-OPTION...]
+configure_project() {
+  if [[ ! -e $1/build.ninja ]]; then
+    meson setup "${@:2}" "$1" "$TOP"
+  elif (($# > 1)); then
+    meson configure "${@:2}" "$1"
+  fi
+}
+
 # build_project FOLDER [MESON-OPTION...]: speaks only if it fails.
 build_project() {
-  local folder=$1 again=() log
-  shift
-  [[ ! -e $folder/build.ninja ]] || again=(--reconfigure)
-  log=$({ meson setup "${again[@]}" "$@" "$folder" "$TOP" && meson compile -C "$folder"; } 2>&1) &&
-    return
+  local log
+  log=$({ configure_project "$@" && meson compile -C "$1"; } 2>&1) && return
   tail -n 60 <<<"$log" >&2
   return 1
 }

@@ -13,6 +13,9 @@ export TOP LAB_SOURCE BUILD_DIR LAB_DIR LAB_CACHE RELAY
 # Kernel arguments that skip the checks which are slow, or fail falsely, on an emulated CPU.
 export QUICK_BOOT='console=ttyS0 quiet panic=-1 no_timer_check tsc=reliable cryptomgr.notests'
 
+# Only a machine that hangs takes this long, however slow the one that emulates it.
+export BOOT_SECONDS=600
+
 say() {
   echo "${0##*/}: $*" >&2
 }

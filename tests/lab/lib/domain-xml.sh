@@ -3,8 +3,10 @@
 
 # --cpu is a list such as "-la57,+pcid", of changes to the host's own CPU.
 cpu_xml() {
-  local feature
-  echo "<cpu mode='host-passthrough'>"
+  local feature mode=host-passthrough
+  # Under KVM the two are one CPU, but libvirt taints a domain that resumes with the first.
+  [[ ! -v guest[debian] ]] || mode=maximum
+  echo "<cpu mode='$mode'>"
   for feature in ${guest[cpu]//,/ }; do
     case $feature in
       -*) echo "<feature policy='disable' name='${feature#-}'/>" ;;
@@ -16,9 +18,9 @@ cpu_xml() {
 
 channels_xml() {
   local home=$1 line
-  [[ ! -v guest[agent] && ! -v guest[agent-channel] ]] ||
+  [[ ! -v guest[agent-channel] ]] ||
     echo "<channel type='unix'><target type='virtio' name='org.kvmprof.agent.0'/></channel>"
-  [[ ! -v guest[qemu-ga] ]] ||
+  [[ ! -v guest[qemu-ga-channel] ]] ||
     echo "<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>"
   for ((line = 0; line < GUEST_LINES; line++)); do
     echo "<channel type='pipe'><source path='$home/lines/$line'/>" \
@@ -38,7 +40,20 @@ network_xml() {
 XML
 }
 
+# root_disk_xml HOME IOTHREAD: the small guest has none.
+root_disk_xml() {
+  [[ ! -v guest[debian] ]] || cat <<XML
+<controller type='scsi' model='virtio-scsi'><driver $2/></controller>
+<disk type='file' device='disk'>
+  <driver name='qemu' type='qcow2' cache='none' io='threads'/>
+  <source file='$1/root.qcow2'/>
+  <target dev='sda' bus='scsi'/>
+</disk>
+XML
+}
+
 # domain_xml NAME HOME: HOME is the folder on the host that holds the domain's files.
+# The UUID follows from the name, because a saved guest resumes only under its own.
 # qboot stands in for SeaBIOS, whose many exits would double the time before the kernel starts.
 domain_xml() {
   local name=$1 home=$2 iothreads='<iothreads>1</iothreads>' iothread="iothread='1'"
@@ -46,6 +61,7 @@ domain_xml() {
   cat <<XML
 <domain type='kvm'>
   <name>$name</name>
+  <uuid>$(md5sum <<<"$name" | cut -c-32)</uuid>
   <memory unit='MiB'>${guest[memory]}</memory>
   <vcpu current='${guest[vcpus]}'>${guest[max-vcpus]:-${guest[vcpus]}}</vcpu>
   $iothreads
@@ -60,6 +76,7 @@ domain_xml() {
   $(cpu_xml)
   ${guest[domain-xml]}
   <devices>
+    $(root_disk_xml "$home" "$iothread")
     <disk type='file' device='disk'>
       <driver name='qemu' type='${guest[disk-format]}' ${guest[disk-driver]} $iothread/>
       <source file='$home/disk.${guest[disk-format]}'/>

@@ -15,7 +15,7 @@ domain_console() {
 }
 
 await_domain() {
-  if ! in_domain "$1" "$GUEST_BOOT_SECONDS" true </dev/null; then
+  if ! in_domain "$1" "$BOOT_SECONDS" true </dev/null; then
     domain_console "$1" | tail -n 30 >&2
     die "the guest $1 did not start"
   fi
@@ -43,9 +43,19 @@ free_subnet() {
   echo "10.0.$number"
 }
 
+# launch_domain NAME: starts what its folder holds, and waits for the guest.
+launch_domain() {
+  local name=$1 folder=$LAB_DIR/domains/$1 owner
+  push_files "$folder"
+  owner=$(domain_owner "$name")
+  on_host "$BOOT_SECONDS" start-domain "$name" "$folder" "${guest[disk-format]}" \
+    "${guest[disk-size]}" "$GUEST_LINES" ${owner:+"$owner"} </dev/null
+  await_domain "$name"
+}
+
 # domain_start NAME OPTION...: replaces any domain of that name, and returns once the guest is up.
 domain_start() {
-  local name=$1 folder=$LAB_DIR/domains/$1 owner
+  local name=$1 folder=$LAB_DIR/domains/$1
   shift
   parse_guest_options "$@"
   is_running "$LAB_DIR/host/pid" || die "the lab is not running; run: lab up"
@@ -53,13 +63,15 @@ domain_start() {
   guest[subnet]=$(free_subnet)
   mkdir "$folder"
   [[ ! -v guest[session] ]] || touch "$folder/session"
-  build_guest_image "$folder"
   domain_xml "$name" "$IMAGES/$name" >"$folder/domain.xml"
-  push_files "$folder"
-  owner=$(domain_owner "$name")
-  on_host "$GUEST_BOOT_SECONDS" start-domain "$name" "$folder" "${guest[disk-format]}" \
-    "${guest[disk-size]}" "$GUEST_LINES" ${owner:+"$owner"} </dev/null
-  await_domain "$name"
+  if [[ -v guest[debian] ]]; then
+    link_debian_files "$name"
+    launch_domain "$name"
+    equip_debian_guest "$name"
+  else
+    build_guest_image "$folder"
+    launch_domain "$name"
+  fi
 }
 
 # The guest resets itself: QEMU's process stays, and the kernel comes up at a new address.
@@ -68,6 +80,6 @@ domain_reboot() {
   old=$(in_domain "$name" 30 cat "$boot_id" </dev/null)
   in_domain "$name" 30 sh -c 'reboot -f -d 1 >/dev/null 2>&1 &' </dev/null
   # A request that arrives just as the guest goes down is lost, so each try is short.
-  await "$GUEST_BOOT_SECONDS" in_domain "$name" 5 grep -qv "$old" "$boot_id" </dev/null 2>/dev/null ||
+  await "$BOOT_SECONDS" in_domain "$name" 5 grep -qv "$old" "$boot_id" </dev/null 2>/dev/null ||
     die "the guest $name did not come back"
 }

@@ -1,5 +1,11 @@
 # shellcheck shell=bash
-# The AMD lab's outer emulator: a private copy of QEMU 10, with two races in its SVM patched out.
+# The emulator of an AMD host with several CPUs: a private QEMU 10, with two races in its SVM patched
+# out. Both are between CPUs, so a host with one runs on this machine's own QEMU, as it is.
+
+# The SHA-256 of each qemu-system-x86_64 that the patches are known to fit.
+MENDABLE_BUILDS=(
+  e8f995668153f7c1af1896a15ed1642848ff5d3722a0ca69d6fd3c9864b1a87e # 1:10.0.2+ds-2+deb13u1~bpo12+1
+)
 
 # disassemble PROGRAM FUNCTION: prints "FILE-OFFSET SIZE INSTRUCTION" for each instruction.
 disassemble() {
@@ -32,7 +38,7 @@ mend_fpu_race() {
 }
 
 # helper_vmrun() delivers an injected interrupt, but also leaves it in exception_index. If another
-# thread kicks the CPU just then, the guest takes it again, with interrupts off, and dies. The store
+# CPU kicks this one just then, the guest takes it again, with interrupts off, and dies. The store
 # is the last one below the CPU's `env` ahead of the delivery.
 mend_double_injection() {
   local offset size
@@ -42,9 +48,35 @@ mend_double_injection() {
   overwrite "$1" 220 "$offset" "$size"
 }
 
-# Debian 12's own QEMU 7.2 is more prone to freeze under load.
-fetch_emulator() {
+# mend_emulator PROGRAM
+mend_emulator() {
+  local digest
+  digest=$(sha256sum <"$1")
+  [[ " ${MENDABLE_BUILDS[*]} " == *" ${digest%% *} "* ]] ||
+    die "the lab's patches are not known to fit the QEMU with SHA-256 ${digest%% *}." \
+      "A host with --cpus 1 needs none; for more, see 'The emulator' in docs/testing.md"
+  mend_fpu_race "$1"
+  mend_double_injection "$1"
+}
+
+# With several CPUs, Debian 12's own QEMU 7.2 is more prone to freeze under load.
+unpack_emulator() {
   unpack_packages bookworm-backports qemu-system-{x86,common,data} seabios
-  mend_fpu_race usr/bin/qemu-system-x86_64
-  mend_double_injection usr/bin/qemu-system-x86_64
+  mend_emulator usr/bin/qemu-system-x86_64
+}
+
+# Prints the folder of the patched QEMU.
+mended_emulator() {
+  cached outer-emulator unpack_emulator
+}
+
+# choose_emulator CPUS: fills the list `emulator` with the start of its command.
+# shellcheck disable=SC2034 # The caller reads it.
+choose_emulator() {
+  local root
+  emulator=(qemu-system-x86_64)
+  (($1 > 1)) || return 0
+  root=$(mended_emulator)
+  emulator=(env "QEMU_MODULE_DIR=$root/usr/lib/x86_64-linux-gnu/qemu"
+    "$root/usr/bin/qemu-system-x86_64" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios")
 }

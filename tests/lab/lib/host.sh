@@ -44,6 +44,10 @@ unpack_apparmor() {
   unpack_packages bookworm apparmor libvirt-daemon-system
 }
 
+apparmor_files() {
+  cached apparmor unpack_apparmor
+}
+
 # host_up OPTION...: starts a host, unless one with these options is running and answers.
 host_up() {
   local options=$* vendor=amd series=6.1 cpus=2 memory=4096 append='' cgroups=2 apparmor='' kernel
@@ -55,7 +59,7 @@ host_up() {
       --memory) memory=${2:?} ;;
       --append) append=${2:?} ;;
       --cgroups) cgroups=${2:?} ;;
-      --security) [[ ${2:?} == none ]] || apparmor=$(cached apparmor unpack_apparmor) ;;
+      --security) [[ ${2:?} == none ]] || apparmor=$(apparmor_files) ;;
       *) die "no option '$1'; see: lab help" ;;
     esac
     shift 2
@@ -72,7 +76,7 @@ host_up() {
   mkdir -p "$LAB_DIR"/{domains,host}
   "boot_${vendor}_host" "$kernel" "$cpus" "$memory" \
     "$QUICK_BOOT mitigations=off LAB_CGROUPS=$cgroups ${apparmor:+LAB_APPARMOR=$apparmor} $append"
-  if ! host_answers 120; then
+  if ! host_answers "$BOOT_SECONDS"; then
     tail -n 30 "$LAB_DIR/host/console.log" >&2
     end_process "$LAB_DIR/host/pid"
     die "the host did not start; its console is in $LAB_DIR/host/console.log"

@@ -39,7 +39,7 @@ build_frame_pointer_kernel() {
 
 # unpack_debug_kernel RELEASE: its vmlinux, and of its modules the one that tests use.
 unpack_debug_kernel() {
-  say "fetching the debug files of Linux $1"
+  announce_download "fetching the debug files of Linux $1"
   suite_apt bookworm apt-get download "linux-image-$1-dbg"
   dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards '*/boot/*' '*/virtio_blk.ko'
   ln usr/lib/debug/boot/vmlinux-* vmlinux

@@ -2,22 +2,34 @@
 # Clean Debian systems in folders, to install into.
 
 bootstrap_root() {
-  install_packages install
-  say "making a clean root of $1"
+  install_packages debian
+  announce_download "making a clean root of $1"
   mmdebstrap --quiet --variant=apt --hook-dir=/usr/share/mmdebstrap/hooks/maybe-merged-usr \
-    "$1" root "$(archive_of bookworm)"
+    "$1" root "$(debian_archive)"
 }
 
-# make_root SUITE FOLDER: one that has little but apt, and takes its packages as this machine does.
+# clean_root SUITE: prints the cache's own, which must stay as it is.
+clean_root() {
+  cached "root-$1" bootstrap_root "$1" | sed 's|$|/root|'
+}
+
+# make_root SUITE FOLDER: one that has little but apt, not even apt's index. It reaches the network as
+# this machine does.
 make_root() {
-  cp -a "$(cached "root-$1" bootstrap_root "$1")/root" "$2"
+  local certificates=/usr/local/share/ca-certificates
+  cp -a "$(clean_root "$1")" "$2"
+  [[ ! -d $certificates ]] || cp -rL --parents "$certificates" "$2"
   cp --dereference --remove-destination /etc/{hosts,resolv.conf} "$2/etc"
   apt-config dump | { grep -i '^Acquire::http.*proxy' || true; } >"$2/etc/apt/apt.conf.d/50proxy"
-  printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$2/usr/sbin/policy-rc.d"
-  printf 'APT::Get::Assume-Yes "true";\nAPT::Install-Recommends "false";\nAcquire::Retries "3";\n' \
-    >"$2/etc/apt/apt.conf.d/50unattended"
   echo force-unsafe-io >"$2/etc/dpkg/dpkg.cfg.d/unsafe-io"
-  in_root "$2" apt-get -qq update
+}
+
+# ready_apt FOLDER: after this, apt in that root has its index, asks nothing and starts no service.
+ready_apt() {
+  printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$1/usr/sbin/policy-rc.d"
+  printf 'APT::Get::Assume-Yes "true";\nAPT::Install-Recommends "false";\nAcquire::Retries "3";\n' \
+    >"$1/etc/apt/apt.conf.d/50unattended"
+  in_root "$1" apt-get -qq update
 }
 
 # in_root FOLDER COMMAND: as parse_command takes it.
