@@ -1,10 +1,11 @@
 #!/bin/bash
-# Installs what the tests need on Debian 12, builds, and runs them. The last line is their count.
+# Installs what the tests need on Debian 12 or 13, builds, and runs them. The last line is their count.
 #
-#   tests/run.sh [--all] [--lint]
+#   tests/run.sh [--lint] [--all] [--group NAME]...
 #
-#   --all    run the slow tests too: the Intel lab, and more guest kernels and VM shapes
-#   --lint   run tests/lint.sh too
+#   --lint        run tests/lint.sh too
+#   --group NAME  run that lab group instead of the default suite; docs/testing.md lists them
+#   --all         run the default suite and every lab group
 # shellcheck source=tests/lab/lib/all.sh
 . "$(dirname "$(realpath "$0")")/lab/lib/all.sh"
 
@@ -34,35 +35,49 @@ unit_results() {
       else empty end' "$1"
 }
 
+# run_unit_tests BUILD-FOLDER
 run_unit_tests() {
-  local log=$SANITIZED_BUILD/meson-logs/testlog.json status=0
+  local log=$1/meson-logs/testlog.json status=0
+  rm -f "$log"
+  meson test -C "$1" --no-rebuild --timeout-multiplier 10 >/dev/null || status=$?
+  unit_results "$log" && return "$status"
+}
+
+run_sanitized_tests() {
   step "build under ASan and UBSan" \
     build_project "$SANITIZED_BUILD" -Db_sanitize=address,undefined -Db_lundef=false || return
-  rm -f "$log"
   # GLib has no frame pointers, so the fast unwinder would trace every leak to g_malloc alone.
   G_SLICE=always-malloc ASAN_OPTIONS=fast_unwind_on_malloc=0:malloc_context_size=8 \
     LSAN_OPTIONS="suppressions='$TOP/tests/unit/leaks.supp'" \
-    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-    meson test -C "$SANITIZED_BUILD" --no-rebuild --timeout-multiplier 10 >/dev/null || status=$?
-  unit_results "$log" && return "$status"
+    UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 run_unit_tests "$SANITIZED_BUILD"
 }
 
-# The tests of limits again, where no sanitizer keeps memory from being capped.
-run_capped_tests() {
-  local log=$BUILD_DIR/meson-logs/testlog.json status=0
-  meson test -C "$BUILD_DIR" --no-rebuild agent confinement hostile-{files,frames,kernel,shapes} \
-    >/dev/null || status=$?
-  unit_results "$log" && return "$status"
+# The plain build's unit tests run too, since only there can their memory be capped.
+run_tests_without_vms() {
+  local status=0
+  run_sanitized_tests || status=1
+  run_unit_tests "$BUILD_DIR" || status=1
+  "$TOP/tests/fuzz/run" || status=1
+  return "$status"
+}
+
+# The VM tests mostly wait, or keep one core busy, so the rest run beside them, on what is left. A
+# pipeline starts both, because a shell's background jobs would be deaf to Ctrl-C.
+run_default_suite() {
+  {
+    "$TOP/tests/vm/run" main-job "$TOP"/tests/vm/native-*.sh >&3 |
+      { renice 10 "$BASHPID" >/dev/null; run_tests_without_vms; }
+  } 3>&1
 }
 
 run_everything() {
-  local status=0
+  local status=0 group
   step "build with warnings fatal" build_project "$BUILD_DIR" -Dwerror=true || return
   [[ $lint == no ]] || "$TOP/tests/lint.sh" || status=1
-  run_unit_tests || status=1
-  run_capped_tests || status=1
-  "$TOP/tests/fuzz/run" || status=1
-  "$TOP/tests/vm/run" "${vm_options[@]}" || status=1
+  [[ $default_suite == no ]] || run_default_suite || status=1
+  for group in "${groups[@]}"; do
+    "$TOP/tests/vm/run" "lab-$group" || status=1
+  done
   return "$status"
 }
 
@@ -78,18 +93,37 @@ summarize() {
     }' "$1"
 }
 
-lint=no vm_options=()
-for option; do
-  case $option in
-    --all) vm_options=(--all) ;;
+list_groups() {
+  basename -s .sh "$TOP"/tests/vm/lab-*.sh | sed 's/^lab-//'
+}
+
+# Under sudo, what was made in the checkout goes back to its owner.
+clean_up() {
+  rm -f "$results"
+  [[ ! -v SUDO_USER ]] ||
+    chown -fR "$SUDO_USER:" "$BUILD_DIR"{,-clang,-fuzz,-sanitized} "$TOP"/{.cache,tests/js/node_modules} ||
+    true
+}
+
+lint=no default_suite=yes groups=()
+while (($# > 0)); do
+  case $1 in
     --lint) lint=yes ;;
+    --all) default_suite=yes && mapfile -t groups < <(list_groups) ;;
+    --group)
+      shift
+      [[ -e $TOP/tests/vm/lab-${1:-}.sh ]] || die "no group '${1:-}'; choose one of: $(list_groups | xargs)"
+      default_suite=no groups+=("$1")
+      ;;
     *) show_usage ;;
   esac
+  shift
 done
+((EUID == 0)) || die "the tests sample the kernel and load BPF programs; run this with sudo"
 
-install_packages build lab test page
 results=$(mktemp)
-trap 'rm -f "$results"' EXIT
+trap clean_up EXIT
+install_packages build lab test page fuzz
 status=0
 run_everything 2>&1 | tee "$results" || status=$?
 summarize "$results" "$status"

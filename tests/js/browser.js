@@ -4,11 +4,14 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { chromium } from 'playwright-core';
 
+// Only a browser that hangs takes this long, however slow the machine.
+const HANG_MS = 300_000;
+
 export function launch() {
   const found = execFileSync('sh', ['-c', 'command -v "${CHROMIUM:-chromium}"'], {
     encoding: 'utf8',
   });
-  return chromium.launch({ executablePath: found.trim() });
+  return chromium.launch({ executablePath: found.trim(), timeout: HANG_MS });
 }
 
 export async function openFile(browser, path, fragment = '', options = {}) {
@@ -17,6 +20,7 @@ export async function openFile(browser, path, fragment = '', options = {}) {
     offline: true,
     ...options,
   });
+  page.setDefaultTimeout(HANG_MS);
   const url = pathToFileURL(resolve(path)).href;
   const complaints = [];
   page.on(

@@ -1,16 +1,7 @@
 // Drives the page of the profile in $PROFILE, and checks its numbers against the JSON report's.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
-import { after, test } from 'node:test';
-import { launch, openPage } from './browser.js';
+import { kvmprof, pageTest, profile, ROW_HEIGHT } from './page-test.js';
 
-const ROW_HEIGHT = 17;
-const profile = process.env.PROFILE;
-const browser = await launch();
-after(() => browser.close());
-
-const kvmprof = (...args) =>
-  execFileSync('kvmprof', args, { encoding: 'utf8', maxBuffer: 1 << 28 });
 const report = (...options) =>
   JSON.parse(kvmprof('report', profile, '--format', 'json', ...options));
 const busySamples = ({ samples, layers }) => samples - layers.idle;
@@ -23,7 +14,6 @@ const suffixes = {
 };
 const labelOf = ({ name, layer }) => name + suffixes[layer];
 const whole = report();
-kvmprof('report', profile, '--format', 'html', '-o', 'page.html');
 
 /** The samples of the folded stacks that `accept` takes, without those of polling. */
 function countFolded(accept) {
@@ -48,15 +38,6 @@ const readRows = (page, selector) =>
     rows.map((row) => [...row.cells].map((cell) => cell.textContent)),
   );
 
-function pageTest(title, body, { file = 'page.html', fragment, options } = {}) {
-  test(title, async () => {
-    const { page, complaints } = await openPage(browser, file, fragment, options);
-    await body(page);
-    assert.deepEqual(complaints, []);
-    await page.close();
-  });
-}
-
 /** Every function on the page has the report's count, and the first its share too. */
 async function assertFunctions(page, expected) {
   const rows = (await readRows(page, '#function-table')).filter((row) => row.length > 1);
@@ -79,7 +60,6 @@ pageTest('the overview is the report', async (page) => {
   const [[share]] = await assertFunctions(page, whole);
   assert.equal(share, `${((100 * whole.functions[0].self) / busySamples(whole)).toFixed(1)}%`);
   assert.equal(await page.locator('#lane-names button').count(), whole.threads.length);
-  assert.match(await page.textContent('#missing'), /apt install qemu-system-x86-dbgsym/);
   await page.check('#idle');
   assert.equal(await shownCount(page), whole.samples);
 });
@@ -160,15 +140,6 @@ pageTest('the keyboard walks the inverted graph', async (page) => {
   assert.equal(await zoomedCount(page), whole.functions[0].self);
   await page.keyboard.press('Escape');
   assert.doesNotMatch(await page.textContent('#shown'), /Zoomed/);
-});
-
-pageTest('a tooltip has the source line', async (page) => {
-  await page.selectOption('#thread', 'worker');
-  await page.hover('#flame', { position: { x: 5, y: 3.5 * ROW_HEIGHT } });
-  assert.match(
-    await page.textContent('#tooltip'),
-    /start_thread.*libc\.so\.6.*pthread_create\.c:\d+/,
-  );
 });
 
 pageTest('a finding leads to its stack', async (page) => {

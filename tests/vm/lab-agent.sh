@@ -1,9 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Naming a real guest's kernel functions: from kvmprof-agent, from files and from qemu-guest-agent.
 
-# These come first of the lab's tests, so on a bare machine one of them downloads and builds it.
-time_limit=900
-slow_tests=(test_hidden_addresses test_channel_is_plugged_in_again test_qemu_ga_taints_and_says_so)
+prepare() {
+  fetch_lab
+  qemu_ga_files
+}
 
 readonly CHANNEL='/var/lib/libvirt/qemu/channel/target/*vm1/org.kvmprof.agent.0'
 readonly UNSLID_TEXT=ffffffff81000000
@@ -27,7 +28,7 @@ agent_is_on_vsock() {
 # start_agent TRANSPORT
 start_agent() {
   guest --background kvmprof-agent --transport "$1" >/dev/null
-  assert_eventually 60 "agent_is_on_${1//-/_}"
+  assert_eventually "agent_is_on_${1//-/_}"
 }
 
 # record SECONDS OPTION...: leaves the summary in $stdout, and the report in report.json.
@@ -35,16 +36,6 @@ record() {
   rm -f profile
   assert_status 0 host kvmprof record --domain vm1 --duration "$1s" -F 499 -o profile "${@:2}"
   kvmprof report profile --format json >report.json
-}
-
-# record_enough N-SAMPLES OPTION...: a loaded machine delivers fewer ticks, so it records longer.
-record_enough() {
-  local seconds
-  for seconds in 10 30 90; do
-    record "$seconds" "${@:2}"
-    (($(jq .samples report.json) < $1)) || return 0
-  done
-  fail "fewer than $1 samples came in $seconds s"
 }
 
 assert_source() {
@@ -82,7 +73,7 @@ assert_agent_names_guest() {
   assert_lacks "$(guest "grep -m1 ' _stext' /proc/kallsyms")" "$UNSLID_TEXT"
   start_agent "$1"
   write_to_disk
-  record_enough 2000 --guest-symbols agent
+  record_at_least 2000 10 host kvmprof record --domain vm1 -F 499 --guest-symbols agent
 
   assert_disk_path_is_named "agent ($1)"
   assert_equal "$(jq -r '.facts["guest.kernel"]' report.json)" "$(guest uname -r)"
@@ -104,7 +95,7 @@ test_files() {
   guest cat /proc/kallsyms >kallsyms
   guest cat /proc/modules >modules
   write_to_disk
-  record_enough 1000 --guestkallsyms kallsyms --guestmodules modules
+  record_at_least 1000 10 host kvmprof record --domain vm1 -F 499 --guestkallsyms kallsyms --guestmodules modules
   assert_disk_path_is_named files
 }
 
@@ -139,7 +130,7 @@ test_client_dies_mid_reply() {
   use_guest_with_channels
   start_agent virtio-serial
   assert_equal "$(host "$BUILD_DIR/tests/vm/workloads/agent-peer $CHANNEL")" answered
-  assert_eventually 120 agent_gives_symbols
+  assert_eventually agent_gives_symbols
 }
 
 test_vsock_answers_only_the_host() {
@@ -158,9 +149,9 @@ test_channel_is_plugged_in_again() {
   echo "<channel type='unix'><target type='virtio' name='org.kvmprof.agent.0'/></channel>" >xml
   host virsh detach-device-alias vm1 \
     "$(host virsh dumpxml vm1 | grep -A1 "name='org.kvmprof" | grep -o 'channel[0-9]*')"
-  assert_eventually 60 guest '! grep -q kvmprof /sys/class/virtio-ports/*/name'
-  assert_eventually 60 host virsh attach-device vm1 xml
-  assert_eventually 60 agent_is_on_virtio_serial
+  assert_eventually guest '! grep -q kvmprof /sys/class/virtio-ports/*/name'
+  assert_eventually host virsh attach-device vm1 xml
+  assert_eventually agent_is_on_virtio_serial
   record 1 --guest-symbols agent
   assert_source 'agent (virtio-serial)'
 }
@@ -168,7 +159,7 @@ test_channel_is_plugged_in_again() {
 test_qemu_ga_taints_and_says_so() {
   use_guest_with_channels
   write_to_disk
-  record_enough 1000 --guest-symbols qemu-ga
+  record_at_least 1000 10 host kvmprof record --domain vm1 -F 499 --guest-symbols qemu-ga
   assert_contains "$stderr" taint
   assert_disk_path_is_named qemu-ga
   assert_status 0 is_tainted

@@ -1,24 +1,14 @@
 # shellcheck shell=bash
 # The examples, and demo.sh by both of its ways.
 
-time_limit=900
-slow_tests=(test_demo_uses_real_kvm_where_there_is_one test_hot_io_worker
-  test_guest_kernel_hotspot test_starved_vm)
-
-# The profile that the demo says it saved holds the guest's writes, on both sides.
-assert_demo_profile() {
-  [[ $stderr =~ Saved\ ([^ ]+\.kvmprof) ]] || fail "no profile was saved: $stderr"
-  mv "$BUILD_DIR/demo/${BASH_REMATCH[1]}" demo.kvmprof
-  kvmprof report demo.kvmprof --format folded >stacks
-  assert_matches "$(<stacks)" ';pwrite(64|v[0-9]*);.*ext4_[a-z_]+_\[k\]'
-  assert_matches "$(<stacks)" '\[guest\];.*_\[g\]'
+prepare() {
+  fetch_lab
 }
 
 test_demo_prints_a_summary_and_leaves_nothing() {
   mkdir tmp
   TMPDIR=$WORK/tmp assert_status 0 "$TOP/examples/demo.sh"
-  assert_contains "$stdout" 'Whole stacks: '
-  assert_demo_profile
+  assert_demo_shows_its_fault /
   assert_equal "$(ls -A tmp)" '' "what is left in TMPDIR"
   assert_status 1 pgrep --full "$WORK/tmp"
 }
@@ -28,8 +18,7 @@ test_demo_uses_real_kvm_where_there_is_one() {
   LAB_TIMEOUT=600 assert_status 0 \
     host env TMPDIR=/var/lib/libvirt/images "$TOP/examples/demo.sh" --no-build
   assert_contains "$stderr" "this machine's KVM"
-  assert_contains "$stdout" 'Whole stacks: '
-  assert_demo_profile
+  assert_demo_shows_its_fault /
   assert_equal "$(host pgrep qemu-system)" "$(domain_pid)" "the QEMU that is left"
 }
 

@@ -1,8 +1,13 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Disk requests, from the guest's process to the host's file system.
 
-slow_tests=(test_slow_host_disk_is_blocked_time test_native_aio_and_linux_6_12_guest test_io_uring
-  test_qcow2_and_ext4 test_linux_5_10_guest test_linux_6_12_host test_linux_7_3_host)
+prepare() {
+  fetch_lab
+  guest_kernel 5.10
+  guest_kernel 6.12
+  host_kernel 6.12
+  host_kernel 7.3
+}
 
 readonly HALF=$((4 * 1024 * 1024))
 readonly BY_OFFSET="if .offset < $HALF then \"three\" else \"one\" end"
@@ -38,9 +43,23 @@ test_synchronous_pair() {
   assert_io_share "^worker;\[guest\];$GUEST_WRITE.*;$LINK.*;pwrite[v64]*;.*;ext4_file_write_iter_\[k\] " 50
   assert_json report.json '.submitters | map({ (.process // ""): .count }) | add |
     .three / .one | . > 2 and . < 4.5'
-  assert_lacks "$(<cpu.folded)" 'ext4_file_write_iter_[k];ext4_file_write_iter'
   assert_json report.json '.stacks.host.complete >= 0.98 * .stacks.host.total'
   assert_matches "$(kvmprof report profile --view io)" 'Disk vda: /.*disk.raw, format raw, aio threads'
+}
+
+# kvmprof's own hook on that function calls it again, through a trampoline.
+test_hooked_function_is_in_a_stack_once() {
+  local hooked='ext4_file_write_iter_\[k\]' view
+  use_guest
+  write_to_disk
+  start_recording -F 499
+  await_recording has_stack ";$hooked;ext4_buffered_write_iter_"
+  await_recording has_stack ";$hooked " --view io
+  finish_recording
+  for view in cpu io; do
+    assert_at_least "$(weight "$view.folded" ";(vfs_write|do_iter_readv_writev)_\[k\];${hooked}[; ]")" 1
+    assert_equal "$(weight "$view.folded" "$hooked;.*$hooked")" 0 "the $view view's stacks with it twice"
+  done
 }
 
 test_pair_with_an_inherited_buffer() {
@@ -54,28 +73,9 @@ test_asynchronous_pair() {
   assert_io_share '\[process: (one|three)\];\[inferred link\]' 90
 }
 
-# Prints libvirt's counters as JSON.
-block_statistics() {
-  host virsh -q domblkstat vm1 vda | jq -Rn '[inputs / " " | select(length > 2) |
-    { (.[1]): (.[2] | tonumber) }] | add'
-}
-
 test_totals_agree_with_libvirt() {
   use_guest
-  block_statistics >before.json
-  start_recording
-  guest 'dd if=/dev/zero of=/dev/vda bs=64k count=200 oflag=direct conv=fsync
-    dd if=/dev/vda of=/dev/null bs=4k count=300 iflag=direct' 2>/dev/null
-  finish_recording
-  block_statistics >after.json
-  assert_json report.json '($b[0] | with_entries(.value -= $a[0][.key])) as $libvirt | .disks[0] |
-    [.read, .write, .flush] as $ours |
-    [$libvirt | [.rd_req, .rd_bytes], [.wr_req, .wr_bytes], [.flush_operations, 0]] as $theirs |
-    $theirs == [[300, 300 * 4096], [200, 200 * 65536], [1, 0]] and
-    ($ours | map([.host.count, .host.bytes])) == $theirs and
-    ($ours | map([.qemu.count, .qemu.bytes])) == $theirs and
-    all($ours[]; .qemu.time_ns > .host.time_ns and .host.p50_ns <= .host.p99_ns)' \
-    --slurpfile a before.json --slurpfile b after.json
+  assert_requests_agree_with_libvirt
 }
 
 test_flushes_and_the_page_cache() {
@@ -154,8 +154,8 @@ check_host_kernel() {
   use_guest --disk-driver "cache='none' io='io_uring'"
   assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
   assert_json report.json '.gaps == [] and (.exits | length > 0) and
-    .stacks.guest.complete > 0.9 * .stacks.guest.total and
-    all(.budget[] | select(.role == "vcpu"); .unaccounted_ns <= 0.02 * .wall_ns)'
+    .stacks.guest.complete > 0.9 * .stacks.guest.total'
+  assert_json report.json '.budget[] | select(.role == "vcpu") | .unaccounted_ns <= 0.02 * .wall_ns'
 }
 
 test_linux_6_12_host() {

@@ -1,8 +1,11 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # kvmprof doctor: each gap is made on a real host, and closed by the very command that it prints.
 
-slow_tests=(test_commands_close_the_gaps test_lockdown test_oldest_host_kernel
-  test_newer_host_kernel)
+prepare() {
+  fetch_lab
+  host_kernel 6.1-oldest
+  host_kernel 6.12
+}
 
 # examine COMMAND...: one that ends in doctor and its options.
 examine() {
@@ -64,7 +67,7 @@ test_commands_close_the_gaps() {
   guest --background kvmprof-agent >/dev/null
   examine kvmprof doctor --domain vm1
   obey guest-programs
-  assert_eventually 60 host "virsh dumpxml vm1 | grep \"kvmprof.agent.0' state='connected'\""
+  assert_eventually host "virsh dumpxml vm1 | grep \"kvmprof.agent.0' state='connected'\""
   examine kvmprof doctor --domain vm1
   assert_equal "$(state_of guest-programs)" ok
 }

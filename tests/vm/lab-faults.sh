@@ -2,9 +2,9 @@
 # Things that go wrong during a recording. None may lose what was recorded, harm the VM or leave
 # anything behind.
 
-time_limit=600
-slow_tests=(test_host_cpu_goes_offline test_libvirtd_restarts test_vcpu_is_added
-  test_agent_is_killed test_guest_reboots)
+prepare() {
+  fetch_lab
+}
 
 readonly READING='\[process: zero\];entry_SYSCALL_64.*;read_zero_\[g\]'
 
@@ -28,7 +28,7 @@ use_busy_guest() {
 
 # The kernel frees BPF objects a moment after their last descriptor.
 assert_nothing_is_left() {
-  assert_eventually 60 is_as_before
+  assert_eventually is_as_before
   assert_equal "$(find . -name '.?*')" ''
 }
 
@@ -41,13 +41,13 @@ assert_all_is_well() {
 
 start_whole_recording() {
   start_recording
-  assert_eventually 120 has_stack "$READING"
+  assert_eventually has_stack "$READING"
 }
 
 # assert_stack_follows NAME: the recording takes in a process that starts only now.
 assert_stack_follows() {
   guest --background kernel-load zero "$1" >/dev/null
-  assert_eventually 120 has_stack "\[process: $1\];entry_SYSCALL_64.*;read_zero_\[g\]"
+  assert_eventually has_stack "\[process: $1\];entry_SYSCALL_64.*;read_zero_\[g\]"
 }
 
 assert_gaps() {
@@ -163,11 +163,11 @@ test_libvirtd_restarts() {
     while [ -e /proc/$pid/fd/0 ]; do sleep 0.2; done; libvirtd --daemon'
   use_busy_guest
   start_whole_recording
-  assert_eventually 120 has_counted 0
+  assert_eventually has_counted 0
   host "$restart" >/dev/null 2>&1
-  assert_eventually 120 host virsh -q domblkstat vm1 vda
+  assert_eventually host virsh -q domblkstat vm1 vda
   guest dd if=/dev/zero of=/dev/vda bs=4k count=25 oflag=direct
-  assert_eventually 120 has_counted 25
+  assert_eventually has_counted 25
   finish_recording
   assert_gaps
   assert_all_is_well
@@ -178,7 +178,7 @@ test_guest_reader_is_killed() {
   start_whole_recording
   host 'kill -KILL "$(pgrep --parent "$(cat pid)")"'
   write_to_disk
-  assert_eventually 120 has_stack '^worker;.*;ext4_buffered_write_iter_\[k\]'
+  assert_eventually has_stack '^worker;.*;ext4_buffered_write_iter_\[k\]'
   finish_recording
   assert_contains "$(<summary)" 'The guest reader stopped'
   assert_all_is_well
@@ -189,9 +189,9 @@ test_vcpu_is_added() {
   spoil_guest
   start_whole_recording
   host virsh -q setvcpus vm1 2 --live
-  assert_eventually 120 guest 'echo 1 >/sys/devices/system/cpu/cpu1/online'
+  assert_eventually guest 'echo 1 >/sys/devices/system/cpu/cpu1/online'
   guest --background taskset 2 kernel-load zero added >/dev/null
-  assert_eventually 120 has_stack '^CPU 1/KVM;\[guest\];\[process: added\];entry_SYSCALL_64.*;read_zero'
+  assert_eventually has_stack '^CPU 1/KVM;\[guest\];\[process: added\];entry_SYSCALL_64.*;read_zero'
   finish_recording
   assert_json report.json '[.budget[] | select(.role == "vcpu" and .guest_ns > 0)] | length == 2'
   assert_all_is_well
@@ -203,7 +203,7 @@ test_agent_is_killed() {
   start_whole_recording
   guest killall -KILL kvmprof-agent
   guest --background known-chain split >/dev/null
-  assert_eventually 120 has_stack '\[process: known-chain\];\(user code\)'
+  assert_eventually has_stack '\[process: known-chain\];\(user code\)'
   assert_stack_follows later
   finish_recording
   assert_gaps guest-agent

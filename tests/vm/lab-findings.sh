@@ -1,11 +1,10 @@
 # shellcheck shell=bash
 # Each finding, on a real VM that has the fault; and none on those that are well.
 
-time_limit=400
-slow_tests=(test_occasional_writer_is_healthy test_cpu_contention test_halt_polling
-  test_slow_clocksource test_exit_storm test_disk_throttled test_flush_heavy test_host_page_cache
-  test_vm_paused_by_a_full_disk test_host_swapping test_guest_page_faults test_main_loop_bound
-  test_slow_storage)
+prepare() {
+  fetch_lab
+}
+
 CLOCKSOURCE=/sys/devices/system/clocksource/clocksource0/current_clocksource
 HALT_POLL=/sys/module/kvm/parameters/halt_poll_ns
 THP=/sys/kernel/mm/transparent_hugepage/enabled
@@ -58,12 +57,14 @@ test_occasional_writer_is_healthy() {
   guest --background 'while :; do head -c 4096 /dev/zero; usleep 60000; done |
     dd of=/dev/vda bs=4k iflag=fullblock oflag=direct' >/dev/null
   assert_healthy
+  assert_json profile.json '.disks[0].write.host.count > 0'
 }
 
 test_steady_writer_is_healthy() {
   use_guest
   write_to_disk
   assert_healthy
+  assert_json profile.json '.disks[0].write.host.count > 0'
 }
 
 test_guest_busy() {
@@ -179,7 +180,7 @@ test_vm_paused_by_a_full_disk() {
   undo_on_host "rm -f $IMAGES/filler"
   host "fallocate -l 1T $IMAGES/filler; cat /dev/zero >>$IMAGES/filler; true" 2>/dev/null
   guest --background 'sleep 2; dd if=/dev/zero of=/dev/vda bs=1M seek=200 oflag=direct' >/dev/null
-  assert_eventually 60 host 'virsh domstate vm1 | grep paused'
+  assert_eventually host 'virsh domstate vm1 | grep paused'
   assert_first vm-paused 'vda: no space.*Free space'
   host rm "$IMAGES/filler"
   assert_remedy_works vm-paused

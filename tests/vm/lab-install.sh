@@ -2,13 +2,17 @@
 # Each way to install, into a clean root. They take what is committed, not the working tree.
 
 time_limit=1800
-slow_tests=(test_readme_installs_from_git test_agent_starts_when_its_channel_appears
-  test_debian_13_and_qemu_10 test_cross_build_for_aarch64)
+
+prepare() {
+  fetch_lab
+  install_packages install
+  clean_root bookworm
+  clean_root trixie
+}
 
 use_root() {
-  ((EUID == 0)) || skip 'needs root'
-  install_packages install
   make_root "$1" root
+  ready_apt root
 }
 
 # Leaves the release's tarball unpacked, in `source`.
@@ -53,21 +57,39 @@ test_packages_from_the_tarball() {
   assert_main_job kvmprof
 }
 
-# clone_into_root: leaves a checkout in /kvmprof, with what the README says to install.
-clone_into_root() {
-  git clone --quiet --bare "$TOP" root/origin.git
-  in_root root 'apt-get -qq install git sudo >/dev/null && git clone -q file:///origin.git /kvmprof'
-  in_root root "cd /kvmprof && $(grep -m1 '^sudo apt-get' "$TOP/README.md")" >/dev/null
+install_build_dependencies() {
+  clone_into_root
+  in_root root "cd /kvmprof && $(manual_command docs/getting-started.md 'sudo apt-get update')" >/dev/null
 }
 
-test_readme_installs_from_git() {
-  local install
-  install=$(grep -m1 '^meson setup' "$TOP/README.md")
+test_manual_installs_from_git() {
+  local setup
+  setup=$(manual_command docs/getting-started.md 'meson setup')
   use_root bookworm
-  clone_into_root
-  in_root root "cd /kvmprof && ${install/setup/setup --prefix /opt/kvmprof}" >/dev/null
-  rm -r root/{kvmprof,origin.git}
+  install_build_dependencies
+  in_root root "cd /kvmprof && $setup --prefix /opt/kvmprof &&
+    $(manual_command docs/getting-started.md 'sudo meson install')" >/dev/null
+  rm -r root/kvmprof
   assert_main_job /opt/kvmprof/bin/kvmprof
+}
+
+# The first run, which finds no such VM, spares the emulated host the build.
+test_quick_start_profiles_the_vm_that_is_named() {
+  local command
+  command=$(manual_command README.md '\./quick-start.sh vm1')
+  make_root bookworm root
+  clone_into_root
+  assert_status 1 in_root root "cd /kvmprof && $command --connect test:///default"
+  assert_contains "$stderr" "no domain 'vm1'"
+  use_guest
+  write_to_disk
+  assert_status 0 host "$LAB_SOURCE/enter-root" root sh -c "cd /kvmprof && $command"
+  assert_matches "$stdout" "^vm1 \(pid $(domain_pid)\): "
+  test -s root/kvmprof/vm1-*.html
+  mv root/kvmprof/vm1-*.kvmprof profile
+  read_profile
+  assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  rm -r root
 }
 
 agent_answers() {
@@ -91,16 +113,17 @@ test_agent_starts_when_its_channel_appears() {
     -monitor pipe:monitor -device virtio-serial \
     -chardev socket,id=agent,path=agent.sock,server=on,wait=off &
   qemu=$!
-  assert_eventually 300 grep -qs 'login:' console
+  assert_eventually grep -qs 'login:' console
   assert_lacks "$(<console)" 'Symbols for kvmprof'
   echo 'device_add virtserialport,chardev=agent,name=org.kvmprof.agent.0' >monitor.in
-  assert_eventually 120 agent_answers
+  assert_eventually agent_answers
+  assert_eventually grep -q 'Symbols for kvmprof' console
   kill "$qemu"
 }
 
 test_debian_13_and_qemu_10() {
   use_root trixie
-  clone_into_root
+  install_build_dependencies
   in_root root 'apt-get -qq install qemu-system-x86 >/dev/null && cd /kvmprof &&
     meson setup -Dwerror=true build && meson install -C build' >build.log 2>&1 ||
     fail "$(grep -m40 -A6 -E 'error:|FAILED' build.log)"
@@ -121,7 +144,7 @@ test_debian_13_and_qemu_10() {
     -nodefaults -display none -name new,debug-threads=on -pidfile /pid -serial file:/console \
     -kernel /guest/vmlinuz -initrd /guest/initrd.cpio -append "$QUICK_BOOT rdinit=/bin/sh /load" \
     -drive if=virtio,format=raw,aio=threads,file=/dev/shm/disk
-  assert_eventually 300 grep -qs writing root/console
+  assert_eventually grep -qs writing root/console
   assert_status 0 host "$LAB_SOURCE/enter-root" root kvmprof --pid "$(<root/pid)" -F 299 -o /profile
   echo "$stdout"
   mv root/profile .

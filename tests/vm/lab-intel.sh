@@ -1,7 +1,12 @@
 # shellcheck shell=bash disable=SC2154
 # The Intel lab. Its tests share one guest, since booting it takes minutes.
 
-slow=yes
+prepare() {
+  install_packages intel
+  host_kernel 6.1
+  guest_kernel 6.1
+}
+
 time_limit=1800
 
 test_guest_runs_under_kvm_intel_with_ept() {
@@ -24,7 +29,10 @@ test_whole_stacks_and_exits() {
   use_host --vendor intel
   use_closed_guest
   load_whole_kernel
-  record_at_least 1500 2 host kvmprof --domain vm1 -F 999
+  # This host's clock counts instructions, and its files can't be watched from outside.
+  assert_status 0 host kvmprof --domain vm1 -F 999 --duration 3 -o profile
+  read_profile
+  assert_json report.json '.samples >= 1500'
   assert_json report.json '.facts["guest.stacks"] == "search" and .facts["host.isa"] == "vmx" and
     any(.exits[]; .reason == "EXTERNAL_INTERRUPT" and .isa == "vmx" and .code == 1 and .count > 0)'
   assert_whole_guest_stacks 90

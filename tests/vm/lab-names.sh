@@ -1,7 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # A guest's programs, its kernel's source, and what `perf kvm` records of it.
 
-time_limit=600
+prepare() {
+  fetch_lab
+  debug_kernel
+}
 
 use_named_guest() {
   use_guest --agent --program "$SUBJECTS/known-chain"
@@ -67,4 +70,11 @@ test_perf_kvm() {
 
   read_profile --guestvmlinux "$(debug_kernel)/vmlinux" --no-inline
   assert_at_least "$(weight cpu.folded ';(read_zero|clear_user_[a-z_]*)_\[g\] ')" 100
+}
+
+# Over a quarter of this kernel's text is padding.
+test_kernel_agrees_with_addr2line() {
+  local vmlinux
+  vmlinux=$(debug_kernel)/vmlinux
+  assert_names_agree "$vmlinux" "$vmlinux" 6000
 }

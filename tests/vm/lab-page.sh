@@ -1,17 +1,18 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # The page and the exports, of a real VM.
 
-time_limit=900
+prepare() {
+  fetch_lab
+  fetch_consumers
+}
 
 record_disk_writes() {
-  use_consumers
   use_guest
   guest --background 'while :; do dd if=/dev/zero of=/dev/vda bs=1M count=200 oflag=direct; done' >/dev/null
   record_at_least 500 10 host kvmprof --domain vm1 -F 199
 }
 
 test_page_has_the_numbers_of_the_report() {
-  use_consumers
   # The page needs a finding with a stack, and this one doesn't depend on the machine's speed.
   use_guest --disk-driver "cache='none' io='threads'"
   spoil_guest
@@ -26,6 +27,7 @@ test_page_has_the_numbers_of_the_report() {
   load_kernel zero
   assert_status 0 host kvmprof record --domain vm1 --duration 6 -o other
   PROFILE=profile OTHER_PROFILE=other node "$JS/page.test.js"
+  PROFILE=profile node "$JS/page-names.test.js"
 }
 
 test_exports_follow_views_and_filters() {
@@ -48,7 +50,6 @@ test_exports_follow_views_and_filters() {
 
 test_hostile_process_names() {
   local name
-  use_consumers
   use_guest
   for name in '</script>"'\''' 'a;b 1\nc' '\033[2J\033]0;x\007' '\377\300\200'; do
     guest --background sh -c 'exec kernel-load zero "$(printf "$0")"' "$name" >/dev/null

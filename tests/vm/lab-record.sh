@@ -1,7 +1,9 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Finding a real KVM guest, and recording its host side.
 
-slow_tests=(test_hidden_host_addresses test_vhost_and_io_uring_threads)
+prepare() {
+  fetch_lab
+}
 
 # record OPTION...: a short look at the host's side alone.
 record() {
@@ -77,9 +79,9 @@ test_paused_vm_is_recorded() {
 test_hidden_host_addresses() {
   use_guest
   write_to_disk
+  undo_on_host 'echo 0 >/proc/sys/kernel/kptr_restrict'
   host 'cp /proc/kallsyms /tmp/kallsyms; echo 2 >/proc/sys/kernel/kptr_restrict'
-  host kvmprof --domain vm1 --duration 1 -F 499 --guest-stacks off -o profile || true
-  host 'echo 0 >/proc/sys/kernel/kptr_restrict'
+  assert_status 0 host kvmprof --domain vm1 --duration 1 -F 499 --guest-stacks off -o profile
   read_profile
   assert_json report.json 'any(.gaps[]; .id == "host-symbols" and (.remedy | contains("kptr_restrict=1")))
     and ([.functions[] | select(.layer == "host-kernel") | .named] | unique == [false])'

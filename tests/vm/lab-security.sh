@@ -1,8 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # What a profile must not hold, what a user without root gets, and hosts that are locked down.
 
-time_limit=600
-slow_tests=(test_apparmor_cgroup_1_and_lockdown)
+prepare() {
+  fetch_lab
+  apparmor_files
+}
 
 readonly SECRET=sesame77
 

@@ -1,9 +1,11 @@
 # shellcheck shell=bash
 # The lab is only worth testing in while it is like a real host.
 
-time_limit=600
-slow_tests=(test_guest_reboots_within_the_same_qemu test_options_reach_the_guest
-  test_user_runs_a_session_domain test_newer_host_can_swap test_frozen_lab_is_restarted_once)
+prepare() {
+  fetch_lab
+  guest_kernel 6.12
+  host_kernel 6.12
+}
 
 test_qemu_is_confined_as_on_a_real_host() {
   local pid
@@ -58,8 +60,8 @@ test_first_cpu_runs_a_guest_while_another_restores_its_fpu() {
   spoil_guest
   boot_id=$(guest cat /proc/sys/kernel/random/boot_id)
   host virsh -q vcpupin vm1 0 0
-  host "taskset -c 1 timeout 8 $BUILD_DIR/tests/vm/workloads/fpu-restores || true" &
-  LAB_TIMEOUT=40 guest 'timeout 8 cat /dev/zero >/dev/ttyS0 || true'
+  host "taskset -c 1 timeout 8 $BUILD_DIR/tests/vm/workloads/fpu-restores; [ \$? = 124 ]" &
+  LAB_TIMEOUT=40 assert_status 143 guest 'timeout 8 cat /dev/zero >/dev/ttyS0'
   wait $!
   assert_equal "$(LAB_TIMEOUT=20 guest cat /proc/sys/kernel/random/boot_id)" "$boot_id"
 }
@@ -79,6 +81,7 @@ test_options_reach_the_guest() {
   assert_matches "$(guest uname -r)" '^6\.12\.'
   assert_equal "$(guest nproc)" 2 "the number of vCPUs"
   assert_at_least "$(guest awk '/MemTotal/ { print $2 }' /proc/meminfo)" 4500000 "RAM in KiB"
+  assert_contains "$(host cat /proc/cpuinfo)" la57
   assert_lacks "$(guest cat /proc/cpuinfo)" la57
   assert_status 0 guest ping -c 1 -W 60 10.0.0.1
   assert_contains "$(host ps -eLo comm)" "vhost-$(domain_pid)"
@@ -101,15 +104,13 @@ test_newer_host_can_swap() {
 }
 
 test_frozen_lab_is_restarted_once() {
-  cat >sample.sh <<'TESTS'
+  assert_sample_run 0 <<'TESTS'
   test_freezes_at_first() {
     use_host
     mkdir "$LAB_DIR/froze" && kill -STOP "$(<"$LAB_DIR/host/pid")"
     LAB_TIMEOUT=20 host true
   }
 TESTS
-  sed -i 's/^  //' sample.sh
-  LAB_DIR=$WORK/lab assert_status 0 "$TOP/tests/vm/run" sample.sh
   assert_matches "$stdout" '^# The lab froze'
   assert_matches "$stdout" '^ok 1 - sample.sh:test_freezes_at_first \('
 }

@@ -1,48 +1,11 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Whole guest-kernel stacks, from a guest that runs nothing of ours.
 
-time_limit=600
-slow_tests=(test_module_and_reboot_during_recording test_linux_6_12 test_linux_7_3 test_linux_5_10
-  test_frame_pointers test_two_vcpus_and_sparse_memory test_large_resident_guest
-  test_huge_pages_kpti_and_four_levels test_nested_guest)
+prepare() {
+  fetch_lab
+}
 
 readonly MIB=$((1024 * 1024))
-
-# record N-SAMPLES OPTION...
-record() {
-  record_at_least "$1" $(($1 / 300)) host kvmprof --domain vm1 -F 499 "${@:2}"
-}
-
-guest_kallsyms() {
-  guest 'cd /proc/sys/kernel; echo 1 >kptr_restrict; gzip </proc/kallsyms; echo 2 >kptr_restrict' |
-    gunzip
-}
-
-assert_symbols_equal_the_guests() {
-  guest_kallsyms | sort >own.kallsyms
-  host "$SUBJECTS/kallsyms-from-ram $(domain_pid) >unsorted.kallsyms"
-  sort unsorted.kallsyms | diff own.kallsyms - | head -n 20 >differences || true
-  assert_equal "$(<differences)" ''
-  assert_at_least "$(grep -c '\[virtio_blk\]' own.kallsyms)" 10
-}
-
-# Forced on AMD, the search is graded against the walk from the true RSP.
-assert_search_is_right() {
-  record 1500 --guest-stacks search
-  jq '.facts | with_entries(select(.key | startswith("guest.search.")) |
-    .key |= ltrimstr("guest.search.") | .value |= tonumber)' report.json | tee grades.json
-  assert_json grades.json 'add >= 1000 and .exact >= 0.9 * add and .wrong <= 0.01 * add'
-}
-
-check_kernel() {
-  use_closed_guest --kernel "$1"
-  assert_symbols_equal_the_guests
-  load_whole_kernel
-  record 3000
-  assert_whole_guest_stacks 99
-  assert_known_paths
-  assert_search_is_right
-}
 
 test_linux_6_1() {
   check_kernel 6.1
@@ -62,7 +25,7 @@ test_stacks_agree_with_the_guests_own() {
   load_kernel zero
   guest 'own-stacks $(pidof zero) 500' >addresses
   name_own_stacks kallsyms addresses | grep -v sysvec >own
-  record 2000
+  record_stacks 2000
   sed -n 's/_\[g\]//g; s/.*\[process: zero\];\(.*\) [0-9]*$/\1/p' cpu.folded >ours
   assert_at_least "$(wc -l <own)" 300
   assert_at_least $((100 * $(grep -cxFf ours own) / $(wc -l <own))) 95 \
@@ -74,7 +37,7 @@ test_exit_joins_guest_and_host() {
   use_closed_guest --kernel 6.1
   load_kernel disk
   guest --background 'while usleep 50000; do echo ........ >/dev/ttyS0; done' >/dev/null
-  record 2000
+  record_stacks 2000
   assert_stack ";virtio_queue_rq_.*;iowrite16_\[g\];\[exit: NPF\];$host;.*;ioctl;.*_\[k\] "
   assert_stack ";io_serial_(in|out)_\[g\];\[exit: IOIO\];$host;address_space_(rw|read|write)"
 }
@@ -85,17 +48,17 @@ test_module_and_reboot_during_recording() {
   spoil_guest
   load_kernel zero
   start_recording -F 499
-  assert_eventually 120 has_stack '\[process: zero\];.*;read_zero_\[g\]'
+  assert_eventually has_stack '\[process: zero\];.*;read_zero_\[g\]'
 
   guest 'killall zero; modprobe loop; losetup /dev/loop0 /dev/vda'
   guest --background 'while :; do dd if=/dev/zero of=/dev/loop0 count=999 oflag=direct; done' \
     >/dev/null
-  assert_eventually 120 has_stack "$in_module"
+  assert_eventually has_stack "$in_module"
 
   end_background_jobs
   lab reboot vm1
   guest --background kernel-load zero reborn >/dev/null
-  assert_eventually 120 has_stack '\[process: reborn\];entry_SYSCALL_64.*;read_zero_\[g\]'
+  assert_eventually has_stack '\[process: reborn\];entry_SYSCALL_64.*;read_zero_\[g\]'
   finish_recording
   assert_json report.json '.facts["guest.reboots"] == "1" and
     any(.functions[]; .module == "loop" and .layer == "guest-kernel" and .named)'
@@ -113,22 +76,6 @@ test_flat_samples_without_bpf() {
   assert_at_least "$(percent cpu.folded '\[guest\];\[stack cut: [^;]*;[a-z_0-9.]*_\[g\] ' '_\[g\]')" 99
 }
 
-test_linux_6_12() {
-  check_kernel 6.12
-}
-
-test_linux_7_3() {
-  check_kernel 7.3
-}
-
-test_linux_5_10() {
-  check_kernel 5.10
-}
-
-test_frame_pointers() {
-  check_kernel frame-pointer
-}
-
 qemu_resident_kib() {
   host awk '/^VmRSS/ { print $2 }' "/proc/$(domain_pid)/status"
 }
@@ -141,7 +88,7 @@ test_two_vcpus_and_sparse_memory() {
   guest --background kernel-load zero left 0 >/dev/null
   guest --background kernel-load user right 1 >/dev/null
   before=$(qemu_resident_kib)
-  record 2000
+  record_stacks 2000
   assert_at_most $(($(qemu_resident_kib) - before)) 8192 "the KiB by which QEMU grew"
   assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[guest\];\[process: left\]' '^CPU 0/')" 90
   assert_at_least "$(percent cpu.folded '^CPU 1/KVM;\[guest\];\[process: right\]' '^CPU 1/')" 90
@@ -157,7 +104,7 @@ test_large_resident_guest() {
   assert_at_least "$(qemu_resident_kib)" $((3 * MIB))
   assert_contains "$(guest cat /proc/iomem | grep -c '^[0-9a-f]*-[0-9a-f]* : System RAM')" 3
   load_whole_kernel
-  record 2000
+  record_stacks 2000
   assert_whole_guest_stacks 99
   assert_at_most "$(jq -r '.facts["guest.bytes_read"]' report.json)" $((256 * MIB))
 }
@@ -173,7 +120,7 @@ test_huge_pages_kpti_and_four_levels() {
   assert_lacks "$(guest cat /proc/cpuinfo)" la57
   assert_equal "$(host cat /sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages)" 0
   load_whole_kernel
-  record 2000
+  record_stacks 2000
   host 'echo 0 >/proc/sys/vm/nr_hugepages'
   assert_whole_guest_stacks 98
 }
@@ -181,7 +128,7 @@ test_huge_pages_kpti_and_four_levels() {
 test_nested_guest() {
   use_closed_guest --module kvm_amd
   guest --background nested-guest >/dev/null
-  record 800
+  record_stacks 800
   assert_contains "$stdout" 'the guest was running a nested'
   assert_json report.json '.exits | length > 0'
 }

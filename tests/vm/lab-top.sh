@@ -1,6 +1,10 @@
 # shellcheck shell=bash disable=SC2154
 # top's columns and its page for one VM, on real KVM.
 
+prepare() {
+  fetch_lab
+}
+
 VM_WEIGHT=/sys/fs/cgroup/machine/cpu.weight
 
 test_columns_show_known_loads() {

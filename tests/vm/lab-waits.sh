@@ -1,6 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # The time budget, the exits and the waits, against what the host's kernel says itself.
 
+prepare() {
+  fetch_lab
+}
+
 readonly TRACE=/sys/kernel/tracing
 
 # A paused VM stands still, so counters that are read around this cover the same work.
@@ -84,8 +88,8 @@ test_hung_worker_has_a_stack() {
   use_guest
   write_to_disk
   folder=$(host "stat -c %m \$(virsh -q domblklist vm1 | awk '{ print \$2 }')")
-  host "fsfreeze -f $folder; sleep 2
-    kvmprof --domain vm1 --duration 2 --guest-stacks off -o profile; fsfreeze -u $folder" >summary
+  undo_on_host "fsfreeze -u $folder"
+  host "fsfreeze -f $folder && sleep 2 && kvmprof --domain vm1 --duration 2 --guest-stacks off -o profile" >summary
   read_profile
   assert_at_least "$(weight wait.folded '^worker;clone3?;.*;pwrite[v64]*;.*percpu_rwsem_wait')" 1800000
   assert_contains "$(<summary)" 'Blocked most: worker'

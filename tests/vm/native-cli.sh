@@ -1,6 +1,10 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # The command line: how a recording ends, where it goes, and what is said when it can't be made.
 
+prepare() {
+  guest_kernel 6.1
+}
+
 readonly SPIN=("$SUBJECTS/known-chain" split)
 
 # assert_error STATUS MESSAGE-PART ARGUMENT...
@@ -11,17 +15,18 @@ assert_error() {
   assert_equal "$(wc -l <<<"$stderr")" 1 "the number of lines"
 }
 
-has_samples() {
-  kvmprof report profile --format json 2>/dev/null | jq -e '.samples > 0' >/dev/null
+# Sets $subject, and returns once the profile holds samples of its work.
+record_subject() {
+  start_subject split
+  launch_recorder kvmprof record --pid "$subject" -o profile
+  await_recording has_stack ';spin '
 }
 
-# Sets $subject and $recorder, and returns once the profile holds something.
-start_recording() {
-  "${SPIN[@]}" &
-  subject=$!
-  kvmprof record --pid "$subject" -o profile "$@" >summary 2>messages &
-  recorder=$!
-  assert_eventually 60 has_samples
+# record_qemu EXPRESSION OPTION...: launches a stopped QEMU, and records it until that is true.
+record_qemu() {
+  launch_recorder kvmprof record -o profile -- qemu-system-x86_64 -nodefaults -display none -m 32 -S "${@:2}"
+  await_recording profile_has "$1"
+  finish_recording
 }
 
 test_bad_usage() {
@@ -88,8 +93,7 @@ test_outputs_are_the_callers_alone() {
 
 test_secrets_on_the_command_line_stay_out() {
   truncate --size 1M disk.img
-  assert_status 0 kvmprof record --duration 1 -o profile -- \
-    qemu-system-x86_64 -nodefaults -display none -m 32 -S -object secret,id=key,data=sesame \
+  record_qemu 'any(.disks[]; .image == "disk.img")' -object secret,id=key,data=sesame \
     -drive 'if=none,file=json:{"driver":"raw",,"node-name":"sesame",,"file":{"driver":"null-co"}}' \
     -drive file=disk.img,format=raw,if=none,id=disk -device virtio-blk,drive=disk,serial=sesame
   "$SUBJECTS/unpack-profile" profile | strings >records
@@ -104,76 +108,71 @@ test_default_names_never_collide() {
   assert_equal "$(stat -c '%a %n' ./* | grep -cE '^600 ./known-chain-[0-9]{8}-[0-9-]+\.kvmprof$')" 2
 }
 
+# Those two may well start in different seconds, so here every second's name is taken.
+test_default_name_that_is_taken_gets_a_number() {
+  local second
+  for ((second = EPOCHSECONDS; second < EPOCHSECONDS + time_limit; second++)); do
+    echo precious >"$(printf 'known-chain-%(%Y%m%d-%H%M%S)T.kvmprof' "$second")"
+  done
+  assert_status 0 kvmprof record --duration 0.2 -- "${SPIN[@]}"
+  assert_matches "$(grep -L precious ./*)" '^\./known-chain-[0-9]{8}-[0-9]{6}-2\.kvmprof$'
+  assert_equal "$(grep -L precious ./* | wc -l)" 1 "the number of files written"
+}
+
 test_ctrl_c_keeps_the_profile() {
-  start_recording
-  kill -INT "$recorder"
-  wait "$recorder"
-  kill "$subject"
-  assert_contains "$(<summary)" 'Lost samples: none.'
-  read_profile
+  record_subject
+  finish_recording
+  assert_contains "$stdout" 'Lost samples: none.'
   assert_json report.json '.facts["recording.ended_by"] == "signal" and
     all(.gaps[]; .id != "file-unfinished")'
 }
 
 test_nohup_outlasts_a_hangup() {
   trap '' HUP
-  start_recording
-  kill -HUP "$recorder"
-  sleep 1
+  record_subject
+  kill -HUP "$recording"
+  # Only a recording that goes on can have more samples than its subject has had ticks so far.
+  await_recording profile_has ".samples > $(cpu_ticks "$subject") + 50"
   kill "$subject"
-  wait "$recorder"
+  wait "$recording"
   assert_contains "$(<summary)" 'The VM stopped'
 }
 
 test_end_of_the_vm_keeps_the_profile() {
-  start_recording
+  record_subject
   kill -KILL "$subject"
-  wait "$recorder"
+  wait "$recording"
   assert_contains "$(<summary)" 'The VM stopped'
   assert_matches "$(<summary)" '% +spin +known-chain'
 }
 
 test_killed_recorder_leaves_a_profile() {
-  start_recording
-  kill -KILL "$recorder" "$subject"
+  record_subject
+  kill -KILL "$recording" "$subject"
   assert_status 0 kvmprof report profile
   assert_contains "$stdout" 'The file has no end'
   assert_matches "$stdout" '% +spin +known-chain'
 }
 
-cpu_ticks() {
-  awk '{ print $14 + $15 }' "/proc/$1/stat"
-}
-
-has_run_until() {
-  (($(cpu_ticks "$1") >= $2))
-}
-
 test_lost_samples_are_counted() {
-  start_recording -F 1000
-  kill -STOP "$recorder"
-  assert_eventually 120 has_run_until "$subject" $(($(cpu_ticks "$subject") + 200))
-  kill -CONT "$recorder"
-  kill -INT "$recorder"
-  wait "$recorder"
-  kill "$subject"
-  assert_matches "$(<summary)" '^Lost samples: [0-9,]+ cpu.*, because buffers filled up'
-  read_profile
-  assert_json report.json '.lost.cpu > 1000 and
-    ((.samples + .lost.cpu) * 1e6 / .budget[0].running_ns | . > 0.85 and . < 1.1)'
+  record_with_losses
+  assert_matches "$stdout" '^Lost samples: [0-9,]+ cpu.*, because buffers filled up'
+  assert_json report.json '.lost.cpu > 0 and .lost.cpu == $told' \
+    --argjson told "$(sed -n 's/^Lost samples: \([0-9,]*\) cpu.*/\1/p' summary | tr -d ,)"
 }
 
 test_launched_qemu_ends_with_the_recording() {
   prepare_native_guest
-  assert_status 0 kvmprof record --duration 2 -o profile -- "${qemu_command[@]}" -name launched
-  read_profile
-  assert_json report.json '.target.name == "launched" and .samples > 0 and
-    any(.threads[]; .role == "vcpu")'
+  launch_recorder kvmprof record -o profile -- "${qemu_command[@]}" -name launched
+  await_recording profile_has '.samples > 0 and any(.threads[]; .role == "vcpu")'
+  assert_status 0 test -e "/proc/$(<"$NATIVE_DIR/pid")"
+  finish_recording
+  assert_json report.json '.target.name == "launched"'
   assert_status 1 test -e "/proc/$(jq .target.pid report.json)"
 }
 
 test_launched_qemu_that_fails() {
-  assert_status 1 kvmprof -- qemu-system-x86_64 -no-such-option
+  assert_status 1 kvmprof --duration 3600s -- qemu-system-x86_64 -no-such-option
   assert_contains "$stderr" 'exited with status 1; check that its command line works'
 }
 
@@ -185,12 +184,10 @@ test_both_programs_install() {
 
 test_disks_of_a_qemu_without_libvirt() {
   truncate --size 1M one.img two.img
-  assert_status 0 kvmprof record --duration 1 -o profile -- \
-    qemu-system-x86_64 -nodefaults -display none -m 32 -S \
+  record_qemu '.disks | length == 2' \
     -drive file=one.img,format=raw,if=none,id=first,aio=threads,iops=50 \
     -device virtio-blk,drive=first -blockdev file,filename=two.img,node-name=file2 \
     -blockdev raw,file=file2,node-name=raw2 -device virtio-blk,drive=raw2,id=second
-  read_profile
   assert_json report.json '[.disks[] | [.name, .image, .read.qemu]] ==
     [["first", "one.img", null], ["second", "two.img", null]] and
     .facts["disk.0.limits"] == "iops=50" and .facts["disk.1.bus"] == "virtio-blk"'

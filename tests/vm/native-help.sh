@@ -12,6 +12,7 @@ assert_page_covers() {
   assert_equal "$(<warnings)" ''
   assert_equal "$(grep -E '^(EXAMPLES|OPTIONS)' page | xargs)" 'EXAMPLES OPTIONS'
   options=$(sed -nE 's/^  (-., )?(--[a-z-]+).*/\1\2/p' <<<"$2")
+  assert_contains "$options" --help
   while read -r option; do
     assert_matches "$(<page)" " $option( |$)"
   done <<<"$options"

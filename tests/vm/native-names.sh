@@ -1,7 +1,9 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Debug files of every kind, source lines, and what is said of code that stays nameless.
 
-time_limit=900
+prepare() {
+  guest_kernel 6.1
+}
 
 # Records a stripped ./known-chain, and leaves its debug file in ./debug.
 record_stripped() {
@@ -9,7 +11,7 @@ record_stripped() {
   strip known-chain
   "${@:-true}"
   start_subject split ./known-chain
-  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
   kill "$subject"
 }
 
@@ -67,7 +69,7 @@ test_debuglink_with_and_without_a_build_id() {
   objcopy --only-keep-debug "$SUBJECTS/known-chain" .debug/debug
   objcopy --remove-section=.note.gnu.build-id --add-gnu-debuglink=.debug/debug known-chain.new known-chain
   start_subject split ./known-chain
-  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
   kill "$subject"
   assert_named_with_line
   echo >>.debug/debug
@@ -123,7 +125,7 @@ test_debuginfod() {
   export DEBUGINFOD_URLS=http://127.0.0.1:$port DEBUGINFOD_CACHE_PATH=$PWD/probe no_proxy=127.0.0.1
   # shellcheck disable=SC2317 # The harness calls it.
   has_debug_file() { rm -rf probe && debuginfod-find debuginfo "$(build_id_of served/debug)"; }
-  assert_eventually 60 has_debug_file
+  assert_eventually has_debug_file
 
   export DEBUGINFOD_CACHE_PATH=$PWD/cache
   assert_contains "$(script -qec 'kvmprof annotate profile spin' /dev/null)" 'Downloading for known-chain'
@@ -143,8 +145,8 @@ test_install_command_fits_the_distribution() {
   local id
   use_native_guest
   write_to_disk
-  record_at_least 300 2 kvmprof record --pid "$QEMU_PID" -F 999
   id=$(build_id_of /usr/bin/qemu-system-x86_64)
+  record_until "any(.unnamed[]; .build_id == \"$id\")" kvmprof record --pid "$QEMU_PID" -F 999
   command_for_qemu() {
     kvmprof report profile --format json "$@" | jq -r ".unnamed[] | select(.build_id == \"$id\").command"
   }
@@ -158,7 +160,7 @@ test_install_command_fits_the_distribution() {
 
 test_annotate() {
   start_subject split
-  record_at_least 1000 2 kvmprof record --pid "$subject" -F 1999
+  record_until '.samples >= 1000' kvmprof record --pid "$subject" -F 1999
   kill "$subject"
   kvmprof annotate profile inner --format json >inner.json
   assert_json inner.json '.functions[0] | .total as $all |
@@ -178,41 +180,14 @@ test_cpp_names() {
   build_subject
   objcopy --redefine-sym spin=_ZN6librbd5ImageIiE4spinEm known-chain
   start_subject split ./known-chain
-  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
   kill "$subject"
   assert_contains "$stdout" 'librbd::Image<int>::spin'
   assert_contains "$(kvmprof annotate profile 'librbd::Image<int>::spin')" 'sink += i;'
 }
 
-# assert_agreement FILE FILE-WITH-SYMBOLS LEAST-NAMED. Where a function is inlined twice, eu-addr2line
-# may mix up the two calls; LLVM's then decides.
-assert_agreement() {
-  local compare=(awk -f "$TOP/tests/vm/harness/compare-names.awk")
-  nm "$2" >symbols
-  "$SUBJECTS/name-addresses" "$1" 10000 >ours
-  awk -v RS= '{ print "0x" $1 }' ours | eu-addr2line -afi -e "$1" >elfutils
-  touch disputed
-  "${compare[@]}" -v differing=disputed symbols elfutils ours | tee elfutils.json
-  assert_json elfutils.json '.addresses == 10000 and .named >= $least and .inlined > 1000 and
-    .missing <= 10 and .differing <= 50' --argjson least "$3"
-
-  llvm-addr2line -afi -e "$2" <disputed >llvm
-  awk 'FILENAME == "disputed" { wanted[$1]; next }
-    { address = $1; sub(/^0*/, "0x", address) } address in wanted { print $0 "\n" }' \
-    disputed RS= ours >ours.disputed
-  "${compare[@]}" -v differing=/dev/stderr symbols llvm ours.disputed | tee llvm.json
-  assert_json llvm.json '.differing == 0 and .addresses == $n' --argjson n "$(wc -l <disputed)"
-}
-
 test_libc_agrees_with_addr2line() {
   local libc=/usr/lib/x86_64-linux-gnu/libc.so.6 id
   id=$(build_id_of "$libc")
-  assert_agreement "$libc" "/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug" 9500
-}
-
-# Over a quarter of this kernel's text is padding.
-test_kernel_agrees_with_addr2line() {
-  local vmlinux
-  vmlinux=$(debug_kernel)/vmlinux
-  assert_agreement "$vmlinux" "$vmlinux" 6000
+  assert_names_agree "$libc" "/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug" 9500
 }

@@ -1,10 +1,17 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # The page and the exports, where no KVM is needed.
 
-time_limit=900
+prepare() {
+  fetch_consumers
+}
+
+# The page group recorded these two, and runs the same checks on fresh ones.
+test_page_has_the_numbers_of_the_report() {
+  PROFILE=$TOP/tests/js/data/slow-disk.kvmprof OTHER_PROFILE=$TOP/tests/js/data/busy-guest.kvmprof \
+    node "$JS/page.test.js"
+}
 
 test_hostile_symbols() {
-  use_consumers
   "$SUBJECTS/make-profile" hostile >profile
   assert_names_stay_text '</script><script>window.pwned=1</script>'
   assert_equal "$(awk -F ';' '{ print NF }' names.folded | uniq -c | xargs)" '11 5' "lines and frames"
@@ -31,10 +38,9 @@ test_page_is_saved_beside_the_profile() {
 
 test_perf_data_and_empty_profiles_have_pages() {
   local name
-  use_consumers
   perf record -q -N -e page-faults -g -o profile -- ls /usr/bin >/dev/null
   assert_exports_have_all_samples
-  sleep 60 &
+  sleep infinity &
   kvmprof record --pid $! --duration 0.2 -o empty >/dev/null
   for name in profile empty; do
     kvmprof report "$name" --format html -o page.html

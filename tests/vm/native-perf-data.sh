@@ -1,10 +1,17 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Recordings that perf itself makes here, and those of a corpus if there is one.
 
-# perf_record PERF-OPTION...: records ./known-chain for a second, into `profile`.
+prepare() {
+  guest_kernel 6.1
+}
+
+# It is killed after that many seconds of CPU time, so a busy machine gives as many samples.
+readonly RUN_SUBJECT='ulimit -t "$0"; ./known-chain "$1"; [ $? = 137 ]'
+
+# perf_record PERF-OPTION...: records ./known-chain, into `profile`.
 perf_record() {
   [[ -e known-chain ]] || build_subject -fno-omit-frame-pointer
-  HOME=$PWD perf record -q -F 999 -o profile "$@" -- sh -c 'timeout 1 ./known-chain split; true'
+  HOME=$PWD perf record -q -F 999 -o profile "$@" -- sh -c "$RUN_SUBJECT" 1 split
 }
 
 count_by_perf() {
@@ -64,7 +71,7 @@ test_recording_that_was_killed() {
   recorder=$!
   # shellcheck disable=SC2317 # The harness calls it.
   is_large() { [[ -e profile && $(stat -c %s profile) -gt 2000000 ]]; }
-  assert_eventually 60 is_large
+  assert_eventually is_large
   kill -KILL "$recorder" "$subject"
   wait "$recorder" || true
   read_profile
@@ -106,8 +113,7 @@ test_diff_and_annotate() {
   local mode
   build_subject
   for mode in split libraries; do
-    HOME=$PWD perf record -q -F 999 -e cpu-clock -o "$mode" -- \
-      sh -c "timeout 4.5 ./known-chain $mode; true"
+    HOME=$PWD perf record -q -F 999 -e cpu-clock -o "$mode" -- sh -c "$RUN_SUBJECT" 4 "$mode"
   done
   kvmprof diff split libraries --format json >diff.json
   assert_json diff.json 'any(.functions[]; .name == "spin" and .before > 0 and .after == 0)'

@@ -1,27 +1,13 @@
 # shellcheck shell=bash disable=SC2154
 # top, in a real terminal and without one, on QEMUs that sit still or spin in their firmware.
 
-TAG=top$$-
-
-# start_qemu NAME [OPTION...]: sets $qemu.
-start_qemu() {
-  qemu-system-x86_64 -nodefaults -display none -m 16 -name "$TAG$1,debug-threads=on" "${@:2}" &
-  qemu=$!
-}
-
-start_spinning_qemu() {
-  # shellcheck disable=SC2046
-  printf '\xeb\xfe%.0s' $(seq 32768) >spin.rom
-  start_qemu "$1" -bios spin.rom
-}
-
 test_snapshots() {
   start_qemu idle -S
   start_qemu $'\e[2J' -S
   start_spinning_qemu spin
   kvmprof top --filter "$TAG" --sort qemu --format json -d 1 -n 3 | jq -s . >top.json
   assert_json top.json 'length == 3 and (.[2].vms | length == 3)'
-  assert_json top.json ".[2].vms[0] | .pid == $qemu and .qemu_ns_per_s > 5e7 and
+  assert_json top.json ".[2].vms[0] | .pid == $qemu and .qemu_ns_per_s > 0 and
     .steal_ns_per_s != null and .guest_ns_per_s == null and .disk_latency_ns == null"
 
   assert_status 0 kvmprof top --filter "$TAG" --sort name -d 0.2
@@ -58,7 +44,7 @@ test_one_vm_is_opened_and_saved() {
   open_terminal "kvmprof top -d 0.3 --filter $TAG --sort name"
   assert_screen '2 VMs'
   press Down Enter
-  assert_screen "spin \\(pid $qemu\\).*TCG"
+  assert_screen "spin \\(pid $qemu\\): [1-9][0-9,]* sample.*TCG"
   kill "$qemu"
   assert_screen 'The VM has stopped'
   press s

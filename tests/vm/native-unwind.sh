@@ -1,10 +1,16 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Host stacks of a program whose answers are known, and of Debian's own QEMU.
 
-# profile_subject MODE N-SAMPLES [PROGRAM]
+prepare() {
+  guest_kernel 6.1
+}
+
+readonly HAS_EVERY_ROLE='["main", "vcpu", "iothread", "worker"] - [.threads[].role] == []'
+
+# profile_subject MODE EXPRESSION [PROGRAM]: records until that is true.
 profile_subject() {
   start_subject "$1" "${3:-}"
-  record_at_least "$2" 2 kvmprof record --pid "$subject" -F 1999
+  record_until "$2" kvmprof record --pid "$subject" -F 1999
   "$SUBJECTS/unwind-oracle" "$subject" 500 >oracle.json
   kill "$subject"
   assert_json oracle.json '.differing == 0 and .whole >= 0.98 * .samples'
@@ -12,32 +18,32 @@ profile_subject() {
 }
 
 test_known_chain_and_split() {
-  profile_subject split 2000
+  profile_subject split '.samples >= 2000'
   assert_at_least "$(percent cpu.folded "$TO_MAIN;outer;inner;(three_parts|one_part);spin[; ]" .)" 99
   assert_at_least "$(percent cpu.folded ';three_parts;' ';(three_parts|one_part);')" 71
   assert_at_most "$(percent cpu.folded ';three_parts;' ';(three_parts|one_part);')" 79
 }
 
 test_signal_frame() {
-  profile_subject signal 300
+  profile_subject signal '.samples >= 300'
   assert_at_least \
     "$(percent cpu.folded "$TO_MAIN;run_in_handler;raise;[^;]+;__restore_rt;on_signal;outer" .)" 99
 }
 
 test_coroutine() {
-  profile_subject coroutine 300
+  profile_subject coroutine '.samples >= 300'
   assert_at_least "$(percent cpu.folded '^known-chain;\[coroutine\];outer' .)" 99
 }
 
 test_plt_and_vdso() {
-  profile_subject libraries 2000
-  assert_at_least "$(weight cpu.folded "$TO_MAIN;call_libraries;abs@plt ")" 1
-  assert_json report.json 'any(.functions[]; .module == "vdso" and .total > 0)'
+  profile_subject libraries '.samples >= 2000 and any(.functions[]; .name == "abs@plt") and
+    any(.functions[]; .module == "vdso" and .total > 0)'
+  assert_stack "$TO_MAIN;call_libraries;abs@plt "
   assert_at_least "$(percent cpu.folded "$TO_MAIN;call_libraries" .)" 99
 }
 
 test_threads_that_come_and_go() {
-  profile_subject threads 2000
+  profile_subject threads '.samples >= 2000'
   assert_json report.json '[.threads[] | select(.role == "worker" and .samples > 0)] | length >= 5'
   assert_at_least "$(percent cpu.folded '^worker;clone3;start_thread;work_briefly' .)" 95
 }
@@ -45,7 +51,7 @@ test_threads_that_come_and_go() {
 test_stripped_code_borrows_no_name() {
   local start
   strip -o known-chain "$SUBJECTS/known-chain"
-  profile_subject split 300 ./known-chain
+  profile_subject split '.samples >= 300' ./known-chain
   start=$(nm "$SUBJECTS/known-chain" | sed -n 's/^0*\([0-9a-f]*\) t spin$/\1/p')
   assert_json report.json '.functions[0] | .name == $name and .named == false' \
     --arg name "known-chain+0x$start"
@@ -57,7 +63,7 @@ test_deleted_program_keeps_its_names() {
   start_subject split ./known-chain
   rm known-chain
   cp /bin/true known-chain
-  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
   kill "$subject"
   assert_json report.json '.functions[0] | .name == "spin" and .module == "known-chain"'
 }
@@ -68,7 +74,7 @@ test_every_linker_and_layout() {
     for layout in -pie -no-pie; do
       echo "$linker $layout"
       build_subject "-fuse-ld=$linker" "$layout"
-      profile_subject split 300 ./known-chain
+      profile_subject split '.samples >= 300' ./known-chain
       assert_at_least "$(percent cpu.folded "$TO_MAIN;outer;inner;[a-z_]+;spin[; ]" .)" 98
     done
   done
@@ -81,31 +87,35 @@ test_program_in_another_mount_namespace() {
   unshare --mount sh -c 'mount -t tmpfs none view && cp "$0" view && exec view/known-chain split' \
     "$SUBJECTS/known-chain" &
   subject=$!
-  assert_eventually 10 grep -q view/known-chain "/proc/$subject/maps"
-  record_at_least 100 1 kvmprof record --pid "$subject" -F 999
+  assert_eventually grep -q view/known-chain "/proc/$subject/maps"
+  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
   kill "$subject"
   assert_json report.json '.functions[0] | .name == "spin" and .module == "known-chain"'
+}
+
+list_knows_every_role() {
+  kvmprof list --format json >list.json
+  jq -e --argjson pid "$QEMU_PID" ".vms[] | select(.pid == \$pid) | $HAS_EVERY_ROLE" list.json
 }
 
 test_stripped_qemu_with_unnamed_threads() {
   use_native_guest
   write_to_disk
-  record_at_least 2000 2 kvmprof record --pid "$QEMU_PID" -F 1999
-  assert_json report.json '["main", "vcpu", "iothread", "worker"] - [.threads[].role] == []'
+  launch_recorder kvmprof record --pid "$QEMU_PID" -F 1999 -o profile
+  await_recording profile_has ".samples >= 2000 and $HAS_EVERY_ROLE"
+  await_recording profile_has '.samples >= 200' --role iothread,worker
+  await_recording has_stack '^[^;]+;clone3;.*;pwritev?;.*;vfs_writev?_\[k\]' --role worker
+  await_recording has_stack ';\[coroutine\];.*;bdrv_co_pwritev_part'
+  finish_recording
   assert_json report.json '[.gaps[].id | select(startswith("guest"))] == ["guest-tcg"] and
     .exits == null'
   assert_lacks "$(<cpu.folded)" unknown
-
   kvmprof report profile --format json --role iothread,worker >io.json
-  assert_json io.json '.samples >= 200 and .stacks.complete >= 0.99 * .samples'
-  kvmprof report profile --format folded --role worker >worker.folded
-  assert_at_least "$(percent worker.folded '^[^;]+;clone3;.*;pwritev?;.*;vfs_writev?_\[k\]' .)" 10
-  assert_at_least "$(weight cpu.folded ';\[coroutine\];.*;bdrv_co_pwritev_part')" 1
+  assert_json io.json '.stacks.complete >= 0.99 * .samples'
 
-  "$SUBJECTS/unwind-oracle" "$QEMU_PID" 3000 >oracle.json
-  assert_json oracle.json '.differing == 0 and .whole >= 200'
+  "$SUBJECTS/unwind-oracle" "$QEMU_PID" 500 >oracle.json
+  assert_json oracle.json '.differing == 0'
 
-  kvmprof list --format json >list.json
-  assert_json list.json '.vms[] | select(.pid == $pid) | .kvm == false and
-    ["main", "vcpu", "iothread", "worker"] - [.threads[].role] == []' --argjson pid "$QEMU_PID"
+  assert_eventually list_knows_every_role
+  assert_json list.json '.vms[] | select(.pid == $pid) | .kvm == false' --argjson pid "$QEMU_PID"
 }

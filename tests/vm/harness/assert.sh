@@ -45,8 +45,9 @@ assert_contains() {
   [[ $1 == *"$2"* ]] || fail "no '$2' in: ${1:0:4000}"
 }
 
-# assert_lacks TEXT PART
+# assert_lacks TEXT PART: an empty text lacks everything, and so proves nothing.
 assert_lacks() {
+  [[ -n $1 ]] || fail "there is no text in which to look for '$2'"
   [[ $1 != *"$2"* ]] || fail "'$2' is in: $(grep -m5 -F -- "$2" <<<"$1")"
 }
 
@@ -72,7 +73,17 @@ assert_status() {
   ((status == expected)) || fail "'$*' ended with $status, not $expected: $stdout$stderr"
 }
 
-# assert_eventually SECONDS COMMAND...
+# eventually COMMAND...: repeats it until it succeeds, and gives up only as on a hang.
+eventually() {
+  await "${LAB_TIMEOUT:-300}" "$@"
+}
+
 assert_eventually() {
-  await "$@" || fail "'${*:2}' did not succeed within $1 s"
+  eventually "$@" || fail "'$*' never succeeded"
+}
+
+# assert_sample_run STATUS: runs the harness itself, on the tests that come, indented, on stdin.
+assert_sample_run() {
+  sed 's/^ *//' >sample.sh
+  LAB_DIR=$WORK/lab assert_status "$1" "$TOP/tests/vm/run" sample.sh
 }

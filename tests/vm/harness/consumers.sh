@@ -3,10 +3,13 @@
 
 JS=$TOP/tests/js
 
-use_consumers() {
+export PROFILER_CLI_NO_SYMBOLICATE=1 GOCACHE=$LAB_CACHE/go
+
+fetch_consumers() {
   install_packages page
   install_node_packages
-  export PROFILER_CLI_NO_SYMBOLICATE=1 GOCACHE=$LAB_CACHE/go
+  # Newer releases of Go build pprof when it is first asked for.
+  go tool -n pprof
 }
 
 # Each *_total takes report's options, and prints the total as the consumer has it.
@@ -25,13 +28,13 @@ firefox_total() {
   PROFILER_CLI_SESSION_DIR=$(mktemp --directory)
   export PROFILER_CLI_SESSION_DIR
   # Its "load" gives this daemon only half a second to start.
-  timeout 300 "$cli" --daemon "$PWD/export.json" --session export >&2 &
+  "$cli" --daemon "$PWD/export.json" --session export >&2 &
   # A client that comes before the session's record deletes its socket.
-  assert_eventually 60 test -s "$PROFILER_CLI_SESSION_DIR/export.json"
-  assert_eventually 60 "$cli" thread list --session export >/dev/null
+  assert_eventually test -s "$PROFILER_CLI_SESSION_DIR/export.json"
+  assert_eventually "$cli" thread list --session export >/dev/null
   for thread in $("$cli" thread list --session export --json | jq -r '.threads[].threadHandle'); do
     "$cli" thread samples --session export --thread "$thread" --include-idle --json
-  done | jq -s 'map(.categoryBreakdown.totalSamples) | add' || true
+  done | jq -s 'map(.categoryBreakdown.totalSamples) | add'
   "$cli" stop export >&2
   wait $!
   rm -r "$PROFILER_CLI_SESSION_DIR"
@@ -61,6 +64,7 @@ assert_exports_have_all_samples() {
 
 # assert_harmless FILE: it is UTF-8, with no control character but the newline.
 assert_harmless() {
+  [[ -s $1 ]] || fail "$1 is empty"
   iconv -f UTF-8 -t UTF-8 "$1" >/dev/null || fail "$1 is not UTF-8"
   assert_equal "$(LC_ALL=C.UTF-8 grep -cP '[\p{Cc}\p{Cf}\p{Zl}]' "$1" || true)" 0 "in $1, lines with controls"
 }

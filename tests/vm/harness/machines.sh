@@ -9,6 +9,13 @@ lab() {
   "$LAB_SOURCE/lab" "$@"
 }
 
+# What a file's prepare() calls for the usual host and guest.
+fetch_lab() {
+  mended_emulator
+  host_kernel 6.1
+  guest_kernel 6.1
+}
+
 # use_host [OPTION...]: the lab's host, with the options of `lab up`.
 # shellcheck disable=SC2120
 use_host() {

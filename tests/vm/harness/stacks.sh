@@ -31,11 +31,6 @@ assert_whole_guest_stacks() {
   assert_status 1 is_tainted
 }
 
-# assert_stack REGEX: some CPU sample has such a stack.
-assert_stack() {
-  assert_at_least "$(weight cpu.folded "$1")" 1 "samples that match $1"
-}
-
 # The ways through the kernel that load_whole_kernel takes, each from its process on.
 assert_known_paths() {
   local call='entry_SYSCALL_64[a-z_]*_\[g\];do_syscall_64_\[g\]'
@@ -44,4 +39,40 @@ assert_known_paths() {
   assert_stack "\[process: disk\];$call;.*;submit_bio[a-z_]*_\[g\]"
   assert_stack "\[process: [^;]*;(ret_from_fork|entry_SYSCALL).*;virtio_queue_rqs?_\[g\]"
   assert_stack "\[process: syscalls\];$call;.*;asm_sysvec_apic_timer_interrupt_\[g\];"
+}
+
+# record_stacks N-SAMPLES OPTION...
+record_stacks() {
+  record_at_least "$1" $(($1 / 300)) host kvmprof --domain vm1 -F 499 "${@:2}"
+}
+
+guest_kallsyms() {
+  guest 'cd /proc/sys/kernel; echo 1 >kptr_restrict; gzip </proc/kallsyms; echo 2 >kptr_restrict' |
+    gunzip
+}
+
+assert_symbols_equal_the_guests() {
+  guest_kallsyms | sort >own.kallsyms
+  host "$SUBJECTS/kallsyms-from-ram $(domain_pid) >unsorted.kallsyms"
+  sort unsorted.kallsyms | diff own.kallsyms - | head -n 20 >differences || true
+  assert_equal "$(<differences)" ''
+  assert_at_least "$(grep -c '\[virtio_blk\]' own.kallsyms)" 10
+}
+
+# Forced on AMD, the search is graded against the walk from the true RSP.
+assert_search_is_right() {
+  record_stacks 1500 --guest-stacks search
+  jq '.facts | with_entries(select(.key | startswith("guest.search.")) |
+    .key |= ltrimstr("guest.search.") | .value |= tonumber)' report.json | tee grades.json
+  assert_json grades.json 'add >= 1000 and .exact >= 0.9 * add and .wrong <= 0.01 * add'
+}
+
+check_kernel() {
+  use_closed_guest --kernel "$1"
+  assert_symbols_equal_the_guests
+  load_whole_kernel
+  record_stacks 3000
+  assert_whole_guest_stacks 99
+  assert_known_paths
+  assert_search_is_right
 }

@@ -26,5 +26,5 @@ screen_shows() {
 }
 
 assert_screen() {
-  (assert_eventually 120 screen_shows "$1") || fail "the screen shows:"$'\n'"$(<screen.txt)"
+  eventually screen_shows "$1" || fail "the screen never matched '$1'; it shows:"$'\n'"$(<screen.txt)"
 }

@@ -1,5 +1,6 @@
 /* Samples a process, unwinds every stack by cached rules, by full steps and with libunwind, and
- * prints as JSON how they compare: unwind-oracle PID N-SAMPLES. */
+ * prints as JSON how they compare: unwind-oracle PID N. It ends once libunwind has N whole stacks.
+ */
 #include <stdio.h>
 
 #include "host/sampler/sampler.h"
@@ -79,7 +80,7 @@ main (int argc, char **argv)
   g_assert_nonnull (sampler);
   kp_sampler_add_clock (sampler, -1, compare, &score);
   g_assert_true (kp_sampler_start (sampler, NULL));
-  while (score.n_samples < g_ascii_strtoull (argv[2], NULL, 10)) {
+  while (score.n_whole < g_ascii_strtoull (argv[2], NULL, 10)) {
     g_usleep (G_USEC_PER_SEC / 10);
     kp_sampler_deliver (sampler, G_MAXUINT64);
   }

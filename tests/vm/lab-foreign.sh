@@ -1,8 +1,13 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # Recordings that perf makes on emulated aarch64 and riscv64 machines, read on this one.
 
+prepare() {
+  install_packages foreign
+  foreign_root aarch64
+  foreign_root riscv64
+}
+
 time_limit=1200
-slow_tests=(test_riscv64)
 
 readonly RECORDINGS='
 record() {
@@ -39,6 +44,7 @@ assert_user_stacks() {
   assert_at_least \
     "$(percent cpu.folded "^known-chain;(\[coroutine\]|__startcontext);$chain" ';spin[; ]')" 99
   report libraries --symfs "$root"
+  assert_stack ';[a-z_]+@plt[; ]'
   assert_equal "$(weight cpu.folded 'stack cut.*;[a-z_]+@plt[; ]')" 0
 }
 

@@ -1,0 +1,39 @@
+# shellcheck shell=bash disable=SC2016
+# What the tests of the demo and of installing share. A clean root is the folder `root`.
+
+# assert_demo_shows_its_fault ROOT: by what it has printed, and by the files that it says it saved there.
+assert_demo_shows_its_fault() {
+  echo "$stdout"
+  assert_matches "$stdout" '^1\. slow-clocksource: '
+  assert_contains "$stdout" 'Whole stacks: '
+  assert_matches "$(tr -d '\n' <<<"$stdout")" 'process: +dd\].*vfs_write_\[g\].*inferred +link.*pwrite'
+  [[ $stdout =~ file://([^$'\n']+\.html) ]] || fail "no page is named"
+  assert_contains "$(head -c 256 "$1${BASH_REMATCH[1]}")" '<!doctype html>'
+  [[ $stderr =~ Saved\ ([^\;]+\.kvmprof) ]] || fail "no profile was saved: $stderr"
+  mv "$1${BASH_REMATCH[1]}" profile
+  read_profile
+  assert_stack ';pwrite(64|v[0-9]*);.*ext4_[a-z_]+_\[k\]'
+  assert_stack '\[guest\];.*_\[g\]'
+}
+
+# The root gets what is committed, not the working tree.
+clone_into_root() {
+  git clone --quiet "file://$TOP" root/kvmprof
+}
+
+# manual_command PAGE START: prints the page's first command that starts so, as root would type it.
+manual_command() {
+  grep -m1 -- "^$2" "$TOP/$1" | sed 's/sudo //g; s/ *#.*//'
+}
+
+# check_two_commands SUITE: the README's, on a Debian that has nothing but apt.
+check_two_commands() {
+  make_root "$1" root
+  clone_into_root
+  assert_status 0 in_root root "cd /kvmprof && $(manual_command README.md '\./quick-start.sh  ')"
+  assert_demo_shows_its_fault root
+  assert_status 0 in_root root "cd /kvmprof && CI=true $(manual_command README.md 'sudo tests/run.sh')"
+  grep -F '# SKIP' <<<"$stdout"
+  assert_matches "$(tail -n 1 <<<"$stdout")" '^[0-9]{3,} passed, 0 failed, '
+  rm -r root
+}

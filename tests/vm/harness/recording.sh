@@ -1,0 +1,63 @@
+# shellcheck shell=bash disable=SC2016
+# Recordings into the file `profile` that last until something has happened, however long that takes.
+
+# launch_recorder [host] COMMAND...: returns once the recording has begun. COMMAND has `-o profile`.
+launch_recorder() {
+  recorder_machine=()
+  [[ $1 != host ]] || { recorder_machine=(host) && shift; }
+  rm -f profile
+  LAB_TIMEOUT=0 "${recorder_machine[@]}" sh -c 'echo $$ >pid; exec "$@"' sh "$@" >summary 2>messages &
+  recording=$!
+  await_recording test -s profile
+}
+
+# start_recording OPTION...: of vm1.
+start_recording() {
+  launch_recorder host kvmprof record --domain vm1 -o profile "$@"
+}
+
+# The reports that COMMAND makes would take the lab's CPUs, so it runs once for each new chunk.
+succeeds_on_growth() {
+  local size
+  kill -0 "$recording" 2>/dev/null || fail "the recording ended before '$*': $(cat summary messages)"
+  size=$(stat -c %s profile 2>/dev/null) && [[ $size != "$size_seen" ]] || return
+  size_seen=$size
+  "$@"
+}
+
+# await_recording COMMAND...: until it succeeds.
+await_recording() {
+  local size_seen=''
+  assert_eventually succeeds_on_growth "$@"
+}
+
+# Presses Ctrl-C, leaves what kvmprof printed in $stdout and $stderr, and reads the profile.
+finish_recording() {
+  "${recorder_machine[@]}" kill -INT "$(<pid)"
+  wait "$recording" || fail "kvmprof ended with $?: $(cat summary messages)"
+  stdout=$(<summary) stderr=$(<messages)
+  read_profile
+}
+
+# record_until EXPRESSION [host] KVMPROF-COMMAND...: as profile_has takes it.
+record_until() {
+  launch_recorder "${@:2}" --duration 3600s -o profile
+  await_recording profile_has "$1"
+  finish_recording
+}
+
+# record_at_least N-SAMPLES SECONDS [host] KVMPROF-COMMAND...
+record_at_least() {
+  record_until ".samples >= $1 and .duration_ns >= $2 * 1e9" "${@:3}"
+}
+
+# Stops the recorder while its subject has 2,000 ticks, which no buffer holds.
+record_with_losses() {
+  start_subject split
+  launch_recorder kvmprof record --pid "$subject" -F 1000 -o profile
+  await_recording profile_has '.samples > 0'
+  kill -STOP "$recording"
+  assert_eventually has_run_until "$subject" $(($(cpu_ticks "$subject") + 200))
+  kill -CONT "$recording"
+  finish_recording
+}

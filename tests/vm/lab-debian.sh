@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# The Debian guest: a real system with systemd, its stock kernel and real programs.
+
+# With an empty cache, the first test of each shape of guest boots it.
+time_limit=1800
+
+prepare() {
+  fetch_lab
+  debian_image
+}
+
+# channel_state NAME: as libvirt has it, which tells whether a program in the guest has it open.
+channel_state() {
+  host virsh dumpxml vm1 | sed -n "s/.* name='$1' state='\([a-z]*\)'.*/\1/p"
+}
+
+agents_are() {
+  [[ "$(channel_state org.kvmprof.agent.0) $(channel_state org.qemu.guest_agent.0)" == "$*" ]]
+}
+
+test_services_and_agents_run() {
+  use_guest --debian
+  assert_equal "$(guest systemctl is-system-running)" running
+  assert_matches "$(guest uname -r)" '^6\.1\.0-[0-9]+-amd64$'
+  assert_matches "$(guest lsmod)" '^virtio_scsi '
+  assert_equal "$(guest psql -Atc 'select count(*) from pgbench_accounts')" 500000
+  assert_equal "$(guest redis-cli ping)" PONG
+  assert_equal "$(guest python3 -c 'print(6 * 7)')" 42
+  guest fio --name fio --filename /dev/vda --direct 1 --rw write --size 100k --output-format json >fio.json
+  assert_json fio.json '.jobs[0].write.total_ios == 25'
+  guest --background iperf3 --server --one-off >/dev/null
+  assert_eventually guest iperf3 --client 127.0.0.1 --bytes 1M
+  assert_eventually agents_are connected connected
+
+  launch_recorder host kvmprof record --domain vm1 --guest-symbols agent -o profile
+  await_recording profile_has '.facts["guest.symbols"] == "agent (virtio-serial)"'
+  guest --background python3 -c 'while True: pass' >/dev/null
+  await_recording has_stack '\[process: python3\];_PyEval_EvalFrameDefault_\[u\] '
+  finish_recording
+  assert_status 1 is_tainted
+}
+
+test_each_start_is_fresh_and_each_agent_can_be_off() {
+  use_guest --debian --no-qemu-ga
+  assert_eventually agents_are connected disconnected
+  guest 'touch /root/litter && psql -qc "drop table pgbench_history" && sync'
+  use_guest --debian --no-agent
+  assert_eventually agents_are disconnected connected
+  assert_status 1 guest test -e /root/litter
+  assert_equal "$(guest psql -Atc 'select count(*) from pgbench_history')" 0
+}
+
+# Prints the sectors that the guest's kernel has read from its root disk, and written to it.
+root_disk_sectors() {
+  guest cat /sys/block/sda/stat | awk '{ print $3, $7 }'
+}
+
+test_pgbench() {
+  local call='\[process: postgres\];entry_SYSCALL_64[a-z_]*_\[g\];do_syscall_64_\[g\]'
+  local worker='clone3?;start_thread;[^ ]*' before after sda='.disks[] | select(.name == "sda")'
+  use_guest --debian --no-agent --no-qemu-ga
+  spoil_guest
+  launch_recorder host kvmprof --domain vm1 --duration 3600s -o profile
+  await_recording profile_has '.facts["guest.symbols"] == "memory"'
+  read -ra before < <(root_disk_sectors)
+  guest pgbench --no-vacuum --client 2 --transactions 300
+  guest 'psql -qc checkpoint && sync'
+  read -ra after < <(root_disk_sectors)
+  finish_recording
+  echo "$stdout"
+
+  assert_stack "^worker;$worker;pread[v64]*;.*;ext4_file_read_iter_\[k\]"
+  assert_stack "^worker;$worker;pwrite[v64]*;.*;ext4_file_write_iter_\[k\]"
+  assert_json report.json '.stacks.host | .total >= 200 and .complete >= 0.99 * .total'
+
+  assert_whole_guest_stacks 99
+  assert_stack "$call;__x64_sys_fdatasync_\[g\];.*ext4_sync_file_\[g\]"
+  assert_json report.json '[.functions[] | select(.layer == "guest-kernel")] |
+    (map(select(.named).self) | add) >= 0.99 * (map(.self) | add) and
+    ["vmlinux", "ext4", "jbd2", "scsi_mod", "virtio_scsi"] - map(select(.named).module) == []'
+
+  assert_at_least "$(weight io.folded "$call;__x64_sys_pread64_.*;\[inferred link\];$worker;pread")" 1
+  assert_at_least "$(weight io.folded "$call;__x64_sys_fdatasync_.*;\[inferred link\];$worker;fdatasync;")" 1
+  assert_equal "$(jq -r '.submitters | map(select(.process)) | max_by(.time_ns).process' report.json)" postgres
+  assert_near "$(jq "$sda | .read.qemu.bytes" report.json)" $((512 * (after[0] - before[0]))) 5 "the bytes read"
+  assert_near "$(jq "$sda | .write.qemu.bytes" report.json)" $((512 * (after[1] - before[1]))) 5 "the bytes written"
+}

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Native tests of shares of time. They need no KVM, but a machine with nothing else to do.
+
+prepare() {
+  guest_kernel 6.1
+}
+
+test_kept_and_lost_samples_make_up_the_time_run() {
+  record_with_losses
+  assert_json report.json '.lost.cpu > 1000 and
+    ((.samples + .lost.cpu) * 1e6 / .budget[0].running_ns | . > 0.85 and . < 1.1)'
+}
+
+test_top_shows_a_spinning_qemu_busy() {
+  start_spinning_qemu spin
+  kvmprof top --filter "$TAG" --format json -d 1 -n 3 | jq -s . >top.json
+  assert_json top.json '.[2].vms[0].qemu_ns_per_s > 5e7'
+}
+
+test_workers_spend_their_time_writing() {
+  use_native_guest
+  write_to_disk
+  record_at_least 2000 2 kvmprof record --pid "$QEMU_PID" -F 1999
+  kvmprof report profile --format folded --role worker >worker.folded
+  assert_at_least "$(percent worker.folded '^[^;]+;clone3;.*;pwritev?;.*;vfs_writev?_\[k\]' .)" 10
+  "$SUBJECTS/unwind-oracle" "$QEMU_PID" 200 >oracle.json
+  assert_json oracle.json '.differing == 0 and .whole >= .samples / 15'
+}

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# What kvmprof is for, end to end, on one boot of the AMD lab. Nothing here depends on speed.
+
+readonly SYSTEM_CALL='entry_SYSCALL_64[a-z_]*_\[g\];do_syscall_64_\[g\]'
+readonly WORKER='clone3?;start_thread;.*;pwrite[v64]*;.*;ext4_file_write_iter_\[k\]'
+
+prepare() {
+  host_kernel 6.1
+  guest_kernel 6.1
+  fetch_consumers
+}
+
+# A host with one CPU runs on this machine's own QEMU, whatever its version.
+use_main_guest() {
+  use_host --cpus 1
+  use_guest --agent-channel --program "$SUBJECTS/known-chain"
+}
+
+test_stacks_lead_from_the_guest_to_the_hosts_disk() {
+  local joined="^worker;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\];.*;\[inferred link\];$WORKER "
+  local in_guest="^CPU 0/KVM;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\]"
+  local in_exit='_\[g\];\[exit: [A-Z_]+\];clone3?;start_thread;.*;kvm_cpu_exec;.*;kvm_arch_vcpu_ioctl_run_\[k\]'
+  use_main_guest
+  write_to_disk
+  launch_recorder host kvmprof --domain vm1 --duration 3600s -o profile
+  await_recording has_stack "$joined" --view io
+  await_recording has_stack "$in_guest"
+  await_recording has_stack "$in_exit"
+  await_recording has_stack "^worker;$WORKER"
+  finish_recording
+  echo "$stdout"
+
+  assert_matches "$stdout" '^Whole stacks: '
+  assert_contains "$stdout" "Guest kernel $(guest uname -r), with symbols from memory"
+  assert_json report.json '.target.name == "vm1" and .target.pid == $pid and
+    ["main", "vcpu", "iothread", "worker"] - [.threads[].role] == []' --argjson pid "$(domain_pid)"
+  assert_equal "$(weight cpu.folded .)" "$(jq .samples report.json)" "the sum of the stacks"
+  assert_lacks "$(<cpu.folded)" unknown
+  assert_contains "$stderr" 'Open profile.html'
+  assert_status 1 is_tainted
+  node "$JS/screenshot.js" profile.html page.png
+  PROFILE=profile node "$JS/page-names.test.js"
+}
+
+test_requests_are_counted_exactly() {
+  use_main_guest
+  assert_requests_agree_with_libvirt
+}
+
+test_agent_names_the_guests_programs() {
+  use_main_guest
+  guest --background kvmprof-agent >/dev/null
+  launch_recorder host kvmprof record --domain vm1 --guest-symbols agent -o profile
+  await_recording profile_has '.facts["guest.symbols"] == "agent (virtio-serial)"'
+  guest --background known-chain split >/dev/null
+  await_recording has_stack '^CPU 0/KVM;\[guest\];\[process: known-chain\];spin_\[u\] '
+  finish_recording
+  assert_json report.json '.facts["guest.kernel"] == $release and
+    [.functions[] | select(.name == "spin") | [.layer, .module, .build_id]] == [["guest-user", "known-chain", $id]]' \
+    --arg release "$(guest uname -r)" --arg id "$(build_id_of "$SUBJECTS/known-chain")"
+  assert_status 1 is_tainted
+}
