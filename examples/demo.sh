@@ -1,6 +1,6 @@
 #!/bin/bash
-# Profiles a small guest that writes to its disk.
-# It brings its own guest, touches no VM of yours and leaves nothing running.
+# Profiles a small guest with a common fault: it reads the time from an emulated device. It writes to
+# its disk too. It brings its own guest, touches no VM of yours and leaves nothing running.
 #
 #   examples/demo.sh [--no-build]
 #
@@ -9,5 +9,8 @@
 . "$(dirname "$(realpath "$0")")/lib/example.sh"
 
 prepare_example "$@"
-start_guest 'while :; do dd if=/dev/zero of=/dev/vda bs=256k count=1024 oflag=direct 2>/dev/null; done'
+start_guest 'echo acpi_pm >/sys/devices/system/clocksource/clocksource0/current_clocksource
+  kernel-load clock web-server &
+  while :; do dd if=/dev/zero of=/dev/vda bs=256k count=32 oflag=direct 2>/dev/null; sleep 1; done'
 record_guest
+show_joined_stack

@@ -1,12 +1,13 @@
 # shellcheck shell=bash
-# What the examples share. On Debian 12 each first installs what it needs and builds kvmprof. Its
-# guest runs on this machine's KVM if there is one, else in the emulated lab. Your own VMs and
-# libvirt are not touched, and nothing is left running.
+# What the examples share. On Debian 12 or 13 each first installs what it needs and builds kvmprof.
+# Its guest runs on this machine's KVM if there is one, else in the emulated lab. Your own VMs
+# and libvirt are not touched, and nothing is left running.
 # shellcheck source=tests/lab/lib/all.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../../tests/lab/lib/all.sh"
 
 KVMPROF=$BUILD_DIR/host/kvmprof
 RESULTS=$BUILD_DIR/demo
+PROFILE=$RESULTS/$(basename "$0" .sh).kvmprof
 
 # Some containers have a /dev/kvm on which no ordinary kernel boots, so ask the CPU too.
 has_kvm() {
@@ -54,8 +55,8 @@ start_guest() {
     QEMU_PID=$(<"$LAB_DIR/guest/pid")
     target=(--pid "$QEMU_PID")
   else
-    say "there is no KVM to use here, so starting an emulated KVM host; this takes a minute or two"
-    "$LAB_SOURCE/lab" up
+    say "there is no KVM to use here, so starting an emulated KVM host; this takes about a minute"
+    "$LAB_SOURCE/lab" up --cpus 1
     "$LAB_SOURCE/lab" start vm1 --agent
     "$LAB_SOURCE/lab" guest vm1 --background "$1" </dev/null >/dev/null
     QEMU_PID=$(on_host cat /run/libvirt/qemu/vm1.pid)
@@ -67,13 +68,25 @@ start_guest() {
 # shellcheck disable=SC2120
 record_guest() {
   say "running: kvmprof ${target[*]}"
-  on_host "$@" "$KVMPROF" "${target[@]}" -o "$(basename "$0" .sh).kvmprof"
-  say "the profile is in $RESULTS; '$KVMPROF report FILE' shows more of it"
+  on_host "$@" "$KVMPROF" "${target[@]}" -o "$PROFILE"
 }
 
-# show_stacks OPTION...: the three heaviest, from the profile that record_guest saved.
+# heaviest_stacks N REGEX OPTION...: of those that match, from the profile that record_guest saved.
+heaviest_stacks() {
+  say "running: $KVMPROF report $PROFILE --format folded ${*:3}"
+  on_host "$KVMPROF" report "$PROFILE" --format folded "${@:3}" | grep -E -- "$2" |
+    awk '{ print $NF, $0 }' | sort -rn | sed -n "1,$1s/^[0-9]* //p"
+}
+
+# show_stacks OPTION...
 show_stacks() {
-  say "running: kvmprof report FILE --format folded $*"
-  on_host "$KVMPROF" report "$(basename "$0" .sh).kvmprof" --format folded "$@" |
-    awk '{ print $NF, $0 }' | sort -rn | sed -n '1,3s/^[0-9]* //p'
+  heaviest_stacks 3 . "$@"
+}
+
+show_joined_stack() {
+  local stack
+  stack=$(heaviest_stacks 1 '_\[g\];\[inferred link\]' --view io)
+  printf '\nA write, from the process in the guest to the file system of the host:\n'
+  sed 's/ [0-9]*$//; s/;/ > /g' <<<"$stack" | fold --spaces --width 76 | sed 's/^/  /; s/ $//'
+  printf '\nThe page is file://%s\n' "${PROFILE%.kvmprof}.html"
 }
