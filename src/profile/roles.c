@@ -58,8 +58,10 @@ kp_role_from_name (const char *name, KpRole *role)
 gboolean
 kp_role_from_stack (const KpFrame *frames, guint n_frames, KpRole *role)
 {
-  static const char *const preamble[] = { "clone", "clone3", "start_thread", "qemu_thread_start",
-                                          NULL };
+  /* The debug file of glibc 2.41 has clone3() only under its internal name. */
+  static const char *const preamble[] = {
+    "clone", "clone3", "__clone3", "start_thread", "qemu_thread_start", NULL
+  };
 
   /* A coroutine or a cut stack could be on any thread, so a marker ends the search. */
   for (guint i = 0; i < n_frames && frames[i].kind == KP_FRAME_CODE; i++)

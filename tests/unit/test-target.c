@@ -127,6 +127,8 @@ test_role_goes_by_the_outermost_name (void)
 
   g_assert_true (kp_role_from_stack (frames, 4, &role));
   g_assert_cmpint (role, ==, KP_ROLE_VCPU);
+  frames[0].name = "__clone3";
+  g_assert_true (kp_role_from_stack (frames, 4, &role));
   frames[2].name = "qemu_savevm_state";
   g_assert_false (kp_role_from_stack (frames, 4, &role));
   frames[2] = kp_frame_marker (KP_FRAME_CUT, KP_LAYER_HOST_USER, "copy-ended");

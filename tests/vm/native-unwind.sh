@@ -45,7 +45,7 @@ test_plt_and_vdso() {
 test_threads_that_come_and_go() {
   profile_subject threads '.samples >= 2000'
   assert_json report.json '[.threads[] | select(.role == "worker" and .samples > 0)] | length >= 5'
-  assert_at_least "$(percent cpu.folded '^worker;clone3;start_thread;work_briefly' .)" 95
+  assert_at_least "$(percent cpu.folded '^worker;_*clone3;start_thread;work_briefly' .)" 95
 }
 
 test_stripped_code_borrows_no_name() {
@@ -104,7 +104,7 @@ test_stripped_qemu_with_unnamed_threads() {
   launch_recorder kvmprof record --pid "$QEMU_PID" -F 1999 -o profile
   await_recording profile_has ".samples >= 2000 and $HAS_EVERY_ROLE"
   await_recording profile_has '.samples >= 200' --role iothread,worker
-  await_recording has_stack '^[^;]+;clone3;.*;pwritev?;.*;vfs_writev?_\[k\]' --role worker
+  await_recording has_stack '^[^;]+;_*clone3;.*;pwritev?;.*;vfs_writev?_\[k\]' --role worker
   await_recording has_stack ';\[coroutine\];.*;bdrv_co_pwritev_part'
   finish_recording
   assert_json report.json '[.gaps[].id | select(startswith("guest"))] == ["guest-tcg"] and
