@@ -1,7 +1,7 @@
 # Debian keeps bpftool out of an ordinary user's PATH, and <asm/types.h> in a folder for each CPU.
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
 libbpf_dep = dependency('libbpf', version: '>= 1.1')
-multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+multiarch = host_machine.cpu_family() + '-linux-gnu'
 
 # The command that turns NAME.bpf.c into NAME.skel.h.
 make_skeleton = [
