@@ -124,6 +124,7 @@ done
 results=$(mktemp)
 trap clean_up EXIT
 install_packages build lab test page fuzz
+install_node_packages
 status=0
 run_everything 2>&1 | tee "$results" || status=$?
 summarize "$results" "$status"
