@@ -7,6 +7,11 @@ prepare() {
   clean_root bookworm
 }
 
-test_quick_start_and_tests() {
-  check_two_commands bookworm
+test_two_commands_as_a_user_with_sudo() {
+  make_root bookworm root
+  clone_into_root
+  in_root root 'apt-get -qq update && apt-get -qqy install sudo >/dev/null && rm -r /var/lib/apt/lists/* &&
+    useradd --create-home tester && chown -R tester: /kvmprof &&
+    echo "tester ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/tester'
+  check_two_commands tester
 }

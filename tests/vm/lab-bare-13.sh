@@ -7,6 +7,8 @@ prepare() {
   clean_root trixie
 }
 
-test_quick_start_and_tests() {
-  check_two_commands trixie
+test_two_commands_as_root() {
+  make_root trixie root
+  clone_into_root
+  check_two_commands root
 }

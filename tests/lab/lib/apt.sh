@@ -12,14 +12,20 @@ announce_download() {
   say "$@"
 }
 
+# Prints the names of the installed packages, and those that they stand in for.
+list_installed() {
+  # shellcheck disable=SC2016 # dpkg expands these.
+  dpkg-query -Wf '${db:Status-Status} ${Package} ${Provides}\n' | sed -n 's/^installed //p' | tr -s ' ,' '\n'
+}
+
 # install_packages LIST...: installs whatever is missing of tests/packages/LIST.txt.
 install_packages() {
-  local list package missing=()
+  local list package installed missing=()
   command -v apt-get >/dev/null || die "this needs Debian 12 or 13; docs/getting-started.md has other ways"
+  installed=$'\n'$(list_installed)$'\n'
   for list; do
     for package in $(read_list "$TOP/tests/packages/$list.txt"); do
-      [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-        missing+=("$package")
+      [[ $installed == *$'\n'"$package"$'\n'* ]] || missing+=("$package")
     done
   done
   if ((${#missing[@]} > 0)); then

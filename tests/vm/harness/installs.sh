@@ -21,19 +21,27 @@ clone_into_root() {
   git clone --quiet "file://$TOP" root/kvmprof
 }
 
-# manual_command PAGE START: prints the page's first command that starts so, as root would type it.
+# manual_command PAGE START: prints the page's first command that starts so. Root leaves out sudo.
 manual_command() {
-  grep -m1 -- "^$2" "$TOP/$1" | sed 's/sudo //g; s/ *#.*//'
+  local command
+  command=$(grep -m1 -- "^$2" "$TOP/$1" | sed 's/ *#.*//')
+  [[ -e root/usr/bin/sudo ]] || command=${command//sudo /}
+  echo "$command"
 }
 
-# check_two_commands SUITE: the README's, on a Debian that has nothing but apt.
+# type_as USER COMMAND: in the root's checkout. It must succeed.
+type_as() {
+  assert_status 0 in_root root runuser -u "$1" -- sh -c "cd /kvmprof && $2"
+}
+
+# check_two_commands USER: the README's.
 check_two_commands() {
-  make_root "$1" root
-  clone_into_root
-  assert_status 0 in_root root "cd /kvmprof && $(manual_command README.md '\./quick-start.sh  ')"
+  type_as "$1" "$(manual_command README.md '\./quick-start.sh  ')"
   assert_demo_shows_its_fault root
-  assert_status 0 in_root root "cd /kvmprof && CI=true $(manual_command README.md 'sudo tests/run.sh')"
-  grep -F '# SKIP' <<<"$stdout"
+  type_as "$1" "$(manual_command README.md 'sudo tests/run.sh')"
+  grep -E '# SKIP|passed, ' <<<"$stdout"
+  assert_matches "$stdout" '^ok 1 - main-job\.sh:[a-z_]+ \('
   assert_matches "$(tail -n 1 <<<"$stdout")" '^[0-9]{3,} passed, 0 failed, '
+  assert_equal "$(in_root root find /kvmprof ! -user "$1" -print -quit)" '' "a file that is another's"
   rm -r root
 }
