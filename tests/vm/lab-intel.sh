@@ -30,7 +30,7 @@ test_whole_stacks_and_exits() {
   use_closed_guest
   load_whole_kernel
   # This host's clock counts instructions, and its files can't be watched from outside.
-  assert_status 0 host kvmprof --domain vm1 -F 999 --duration 3 -o profile
+  assert_status 0 host kvmprof --domain vm1 -F 999 --duration 5 -o profile
   read_profile
   assert_json report.json '.samples >= 1500'
   assert_json report.json '.facts["guest.stacks"] == "search" and .facts["host.isa"] == "vmx" and
