@@ -3,10 +3,8 @@
 
 # --cpu is a list such as "-la57,+pcid", of changes to the host's own CPU.
 cpu_xml() {
-  local feature mode=host-passthrough
-  # Under KVM the two are one CPU, but libvirt taints a domain that resumes with the first.
-  [[ ! -v guest[debian] ]] || mode=maximum
-  echo "<cpu mode='$mode'>"
+  local feature
+  echo "<cpu mode='host-passthrough'>"
   for feature in ${guest[cpu]//,/ }; do
     case $feature in
       -*) echo "<feature policy='disable' name='${feature#-}'/>" ;;

@@ -47,8 +47,9 @@ claim_guest() {
     LAB_TIMEOUT=20 guest true </dev/null
 }
 
+# "host-cpu" is the lab's own doing: libvirt says it of the Debian guest, when that resumes.
 is_tainted() {
-  on_host 60 grep -q 'is tainted' "/var/log/libvirt/qemu/$DOMAIN.log" </dev/null
+  on_host 60 grep -qP 'is tainted: (?!host-cpu)' "/var/log/libvirt/qemu/$DOMAIN.log" </dev/null
 }
 
 # use_guest [OPTION...]: the domain vm1, with the options of `lab start`. Call use_host first if
