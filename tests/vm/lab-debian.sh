@@ -81,7 +81,8 @@ test_pgbench() {
 
   assert_at_least "$(weight io.folded "$call;__x64_sys_pread64_.*;\[inferred link\];$worker;pread")" 1
   assert_at_least "$(weight io.folded "$call;__x64_sys_fdatasync_.*;\[inferred link\];$worker;fdatasync;")" 1
-  assert_equal "$(jq -r '.submitters | map(select(.process)) | max_by(.time_ns).process' report.json)" postgres
+  # Nearly each of the 600 commits writes the log and flushes it.
+  assert_json report.json '.submitters[] | select(.process == "postgres") | .count >= 600 and .time_ns > 0'
   assert_near "$(jq "$sda | .read.qemu.bytes" report.json)" $((512 * (after[0] - before[0]))) 5 "the bytes read"
   assert_near "$(jq "$sda | .write.qemu.bytes" report.json)" $((512 * (after[1] - before[1]))) 5 "the bytes written"
 }
