@@ -50,6 +50,12 @@ test_each_start_is_fresh_and_each_agent_can_be_off() {
   assert_equal "$(guest psql -Atc 'select count(*) from pgbench_history')" 0
 }
 
+test_network_works_after_a_resume() {
+  use_guest --debian --net
+  assert_status 0 host busybox ping -c 1 -W 60 10.0.0.2
+  assert_contains "$(host ps -eLo comm)" "vhost-$(domain_pid)"
+}
+
 # Prints the sectors that the guest's kernel has read from its root disk, and written to it.
 root_disk_sectors() {
   guest cat /sys/block/sda/stat | awk '{ print $3, $7 }'

@@ -78,7 +78,7 @@ domain_start() {
 domain_reboot() {
   local name=$1 boot_id=/proc/sys/kernel/random/boot_id old
   old=$(in_domain "$name" 30 cat "$boot_id" </dev/null)
-  in_domain "$name" 30 sh -c 'reboot -f -d 1 >/dev/null 2>&1 &' </dev/null
+  in_domain "$name" 30 sh -c '{ sleep 1; reboot -f; } >/dev/null 2>&1 &' </dev/null
   # A request that arrives just as the guest goes down is lost, so each try is short.
   await "$BOOT_SECONDS" in_domain "$name" 5 grep -qv "$old" "$boot_id" </dev/null 2>/dev/null ||
     die "the guest $name did not come back"

@@ -16,6 +16,26 @@ assert_demo_shows_its_fault() {
   assert_stack '\[guest\];.*_\[g\]'
 }
 
+# use_root SUITE: one whose apt is ready.
+use_root() {
+  make_root "$1" root
+  ready_apt root
+}
+
+# assert_main_job PROGRAM: it runs within the root, where no source is left, on the lab's host.
+assert_main_job() {
+  use_guest
+  write_to_disk
+  assert_status 0 host "$LAB_SOURCE/enter-root" root "$1" --domain vm1 -o /profile
+  assert_contains "$stdout" 'Whole stacks: '
+  test -s root/profile.html
+  mv root/profile .
+  read_profile
+  assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  assert_stack '^worker;clone.*;pwrite.*;ext4_buffered_write_iter_\[k\]'
+  rm -r root
+}
+
 # The root gets what is committed, not the working tree.
 clone_into_root() {
   git clone --quiet "file://$TOP" root/kvmprof

@@ -1,0 +1,87 @@
+# shellcheck shell=bash
+# The Debian packages, in clean roots. They take what is committed, not the working tree.
+
+time_limit=1800
+
+prepare() {
+  fetch_lab
+  install_packages packaging
+  clean_root bookworm
+}
+
+# Leaves the release's tarball unpacked, in `source`.
+unpack_release() {
+  meson dist -C "$BUILD_DIR" --no-tests --allow-dirty >/dev/null
+  mkdir source
+  tar -xf "$BUILD_DIR"/meson-dist/kvmprof-*.tar.xz -C source --strip-components 1
+}
+
+build_packages() {
+  unpack_release
+  (cd source && dpkg-buildpackage --no-sign >../build.log 2>&1) || fail "$(tail -n 40 build.log)"
+  rm -r source
+}
+
+test_packages_from_the_tarball() {
+  use_root bookworm
+  build_packages
+  lintian --allow-root --fail-on error ./*.changes
+  cp kvmprof{,-agent}_*.deb root
+  in_root root 'apt-get -qq install /*.deb >/dev/null'
+  assert_equal "$(in_root root kvmprof --version)" \
+    "kvmprof $(in_root root dpkg-query -Wf '${Version}' kvmprof)"
+  assert_matches "$(in_root root kvmprof-agent --version)" '^kvmprof-agent [0-9]'
+  ls root/usr/share/{man/man1/kvmprof.1.gz,man/man8/kvmprof-agent.8.gz} \
+    root/usr/share/{bash-completion/completions/kvmprof,zsh/vendor-completions/_kvmprof} \
+    root/lib/{systemd/system/kvmprof-agent.service,udev/rules.d/60-kvmprof-agent.rules}
+  assert_main_job kvmprof
+}
+
+agent_answers() {
+  timeout 10 "$BUILD_DIR/tests/vm/workloads/agent-peer" agent.sock 2>/dev/null | grep answered
+}
+
+test_agent_starts_when_its_channel_appears() {
+  local kernel qemu
+  kernel=$(guest_kernel 6.1)
+  use_root bookworm
+  build_packages
+  cp kvmprof-agent_*.deb root
+  in_root root 'apt-get -qq install systemd udev kmod /*.deb >/dev/null && apt-get clean'
+  initramfs_add_modules root "$kernel" virtio_pci virtio_console
+  rm -r root/var/lib/apt/lists root/usr/share/{doc,locale}
+  initramfs_finish root
+
+  mkfifo monitor.in monitor.out
+  qemu-system-x86_64 -nodefaults -display none -m 1024 -kernel "$kernel/vmlinuz" -initrd root.cpio \
+    -append "${QUICK_BOOT/quiet/} rdinit=/lib/systemd/systemd" -serial file:console \
+    -monitor pipe:monitor -device virtio-serial \
+    -chardev socket,id=agent,path=agent.sock,server=on,wait=off &
+  qemu=$!
+  assert_eventually grep -qs 'login:' console
+  assert_lacks "$(<console)" 'Symbols for kvmprof'
+  echo 'device_add virtserialport,chardev=agent,name=org.kvmprof.agent.0' >monitor.in
+  assert_eventually agent_answers
+  assert_eventually grep -q 'Symbols for kvmprof' console
+  kill "$qemu"
+}
+
+test_cross_build_for_aarch64() {
+  use_root bookworm
+  unpack_release
+  mv source root
+  in_root root 'dpkg --add-architecture arm64 && apt-get -qq update && cd /source &&
+    apt-get -qq build-dep --host-architecture arm64 ./ && apt-get -qq install crossbuild-essential-arm64 qemu-user' >/dev/null
+  in_root root 'cd /source && DEB_CFLAGS_APPEND=-Werror dpkg-buildpackage -b --host-arch arm64 --no-sign &&
+    dpkg-deb --extract /kvmprof_*_arm64.deb /arm' >build.log 2>&1 ||
+    fail "$(grep -m40 -A6 -E 'error:|FAILED' build.log)"
+
+  cp "$TOP/tests/unit/data/format-1.kvmprof" root/profile
+  for subcommand in 'record --pid 1' top list 'doctor --pid 1'; do
+    assert_status 1 in_root root "qemu-aarch64 /arm/usr/bin/kvmprof $subcommand"
+    assert_contains "$stderr" 'only on x86-64 hosts'
+  done
+  assert_contains "$(in_root root qemu-aarch64 /arm/usr/bin/kvmprof doctor)" 'only on x86-64 hosts'
+  assert_equal "$(in_root root qemu-aarch64 /arm/usr/bin/kvmprof report /profile --format json | jq .samples)" 44
+  rm -r root
+}
