@@ -54,8 +54,8 @@ test_agent_starts_when_its_channel_appears() {
 
   mkfifo monitor.in monitor.out
   qemu-system-x86_64 -nodefaults -display none -m 1024 -kernel "$kernel/vmlinuz" -initrd root.cpio \
-    -append "${QUICK_BOOT/quiet/} rdinit=/lib/systemd/systemd" -serial file:console \
-    -monitor pipe:monitor -device virtio-serial \
+    -append "${QUICK_BOOT/quiet/} rdinit=/lib/systemd/systemd systemd.journald.forward_to_console=1" \
+    -serial file:console -monitor pipe:monitor -device virtio-serial \
     -chardev socket,id=agent,path=agent.sock,server=on,wait=off &
   qemu=$!
   assert_eventually grep -qs 'login:' console
