@@ -14,4 +14,6 @@ test_two_commands_as_a_user_with_sudo() {
     useradd --create-home tester && chown -R tester: /kvmprof &&
     echo "tester ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/tester'
   check_two_commands tester
+  assert_equal "$(in_root root find /kvmprof ! -user tester -print -quit)" '' "a file that is another's"
+  rm -r root
 }

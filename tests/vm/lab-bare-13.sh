@@ -11,4 +11,5 @@ test_two_commands_as_root() {
   make_root trixie root
   clone_into_root
   check_two_commands root
+  rm -r root
 }

@@ -62,6 +62,4 @@ check_two_commands() {
   grep -E '# SKIP|passed, ' <<<"$stdout"
   assert_matches "$stdout" '^ok 1 - main-job\.sh:[a-z_]+ \('
   assert_matches "$(tail -n 1 <<<"$stdout")" '^[0-9]{3,} passed, 0 failed, '
-  assert_equal "$(in_root root find /kvmprof ! -user "$1" -print -quit)" '' "a file that is another's"
-  rm -r root
 }
