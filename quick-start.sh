@@ -14,9 +14,7 @@ case ${1:-} in
   *) set -- --domain "$@" ;;
 esac
 
-install_packages build
-say "building kvmprof"
-build_project "$BUILD_DIR"
+install_and_build build
 say "running: sudo $BUILD_DIR/host/kvmprof $*"
 as_root "$BUILD_DIR/host/kvmprof" "$@"
 say "to put kvmprof on the PATH, run: sudo meson install -C $BUILD_DIR"

@@ -32,11 +32,7 @@ clean_up() {
 prepare_example() {
   case $* in
     --no-build) ;;
-    '')
-      install_packages build lab
-      say "building kvmprof"
-      build_project "$BUILD_DIR"
-      ;;
+    '') install_and_build build lab ;;
     *) show_usage ;;
   esac
   mkdir -p "$RESULTS"

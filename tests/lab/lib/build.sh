@@ -17,3 +17,10 @@ build_project() {
   tail -n 60 <<<"$log" >&2
   return 1
 }
+
+# install_and_build LIST...: for a newcomer, whose machine may lack those lists' packages.
+install_and_build() {
+  install_packages "$@"
+  say "building kvmprof"
+  build_project "$BUILD_DIR"
+}

@@ -66,6 +66,11 @@ cached() {
   echo "$folder"
 }
 
+# digest_of FILE...: of what they hold, wherever they lie. It names what the cache made from them.
+digest_of() {
+  cat "$@" | sha256sum | cut -c-12
+}
+
 # is_running PID_FILE: whether the process that was given PID_FILE as an argument still runs.
 # A process that has merely inherited the number doesn't count.
 is_running() {

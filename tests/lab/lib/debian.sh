@@ -1,11 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # parse_guest_options fills `guest`.
 # The Debian guest. Its image is built once and booted once; every start resumes a copy of that boot.
 
-# digest_of FILE...: of what they hold, wherever they lie.
-digest_of() {
-  cat "$@" | sha256sum | cut -c-12
-}
-
 build_debian_image() {
   local archive packages
   install_packages lab debian

@@ -71,8 +71,8 @@ guest_kernel() {
     6.1 | 6.12) cached "guest-$1" unpack_debian_kernel bookworm "$1" cloud-amd64 ;;
     7.3) cached "guest-$1" unpack_debian_kernel trixie-backports "$1" cloud-amd64 ;;
     frame-pointer)
-      digest=$(read_list "$LAB_SOURCE/guest/frame-pointer.config" | sha256sum)
-      cached "guest-$1-${digest:0:8}" build_frame_pointer_kernel
+      digest=$(read_list "$LAB_SOURCE/guest/frame-pointer.config" | digest_of -)
+      cached "guest-$1-$digest" build_frame_pointer_kernel
       ;;
     *) die "no guest kernel '$1': choose 5.10, 6.1, 6.12, 7.3 or frame-pointer" ;;
   esac

@@ -24,14 +24,6 @@ make_root() {
   echo force-unsafe-io >"$2/etc/dpkg/dpkg.cfg.d/unsafe-io"
 }
 
-# ready_apt FOLDER: after this, apt in that root has its index, asks nothing and starts no service.
-ready_apt() {
-  printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$1/usr/sbin/policy-rc.d"
-  printf 'APT::Get::Assume-Yes "true";\nAPT::Install-Recommends "false";\nAcquire::Retries "3";\n' \
-    >"$1/etc/apt/apt.conf.d/50unattended"
-  in_root "$1" apt-get -qq update
-}
-
 # in_root FOLDER COMMAND: as parse_command takes it.
 in_root() {
   local root=$1

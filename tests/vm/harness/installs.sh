@@ -16,10 +16,13 @@ assert_demo_shows_its_fault() {
   assert_stack '\[guest\];.*_\[g\]'
 }
 
-# use_root SUITE: one whose apt is ready.
+# use_root SUITE: one whose apt has its index, asks nothing and starts no service.
 use_root() {
   make_root "$1" root
-  ready_apt root
+  printf '#!/bin/sh\nexit 101\n' | install /dev/stdin root/usr/sbin/policy-rc.d
+  printf 'APT::Get::Assume-Yes "true";\nAPT::Install-Recommends "false";\nAcquire::Retries "3";\n' \
+    >root/etc/apt/apt.conf.d/50unattended
+  in_root root apt-get -qq update
 }
 
 # assert_main_job PROGRAM: it runs within the root, where no source is left, on the lab's host.
