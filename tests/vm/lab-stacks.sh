@@ -76,20 +76,24 @@ test_flat_samples_without_bpf() {
   assert_at_least "$(percent cpu.folded '\[guest\];\[stack cut: [^;]*;[a-z_0-9.]*_\[g\] ' '_\[g\]')" 99
 }
 
-qemu_resident_kib() {
-  host awk '/^VmRSS/ { print $2 }' "/proc/$(domain_pid)/status"
+# qemu_kib FIELD: of those in /proc/PID/status.
+qemu_kib() {
+  host awk "/^$1:/ { print \$2 }" "/proc/$(domain_pid)/status"
 }
 
-# Reading a hole in a memfd would allocate it.
+# Reading a hole in a memfd would allocate it. Only that memory is weighed, since khugepaged grows
+# QEMU's heap whenever it comes by.
 test_two_vcpus_and_sparse_memory() {
   local before
   use_closed_guest --vcpus 2 --memory 1024 \
     --domain-xml "<memoryBacking><source type='memfd'/><access mode='shared'/></memoryBacking>"
   guest --background kernel-load zero left 0 >/dev/null
   guest --background kernel-load user right 1 >/dev/null
-  before=$(qemu_resident_kib)
+  before=$(qemu_kib RssShmem)
+  assert_at_least "$before" $((32 * 1024)) "the KiB of the memfd in use"
+  assert_at_most "$before" $((512 * 1024)) "the KiB of the memfd in use"
   record_stacks 2000
-  assert_at_most $(($(qemu_resident_kib) - before)) 8192 "the KiB by which QEMU grew"
+  assert_at_most $(($(qemu_kib RssShmem) - before)) 2048 "the KiB by which the memfd grew"
   assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[guest\];\[process: left\]' '^CPU 0/')" 90
   assert_at_least "$(percent cpu.folded '^CPU 1/KVM;\[guest\];\[process: right\]' '^CPU 1/')" 90
   assert_equal "$(weight cpu.folded '^CPU 1/.*process: left|^CPU 0/.*process: right')" 0
@@ -101,7 +105,7 @@ test_large_resident_guest() {
   use_closed_guest --machine q35 --memory 3072 \
     --cpu-xml "<numa><cell cpus='0' memory='1' unit='GiB'/><cell memory='2' unit='GiB'/></numa>" \
     --domain-xml "<memoryBacking><allocation mode='immediate'/></memoryBacking>"
-  assert_at_least "$(qemu_resident_kib)" $((3 * MIB))
+  assert_at_least "$(qemu_kib VmRSS)" $((3 * MIB))
   assert_contains "$(guest cat /proc/iomem | grep -c '^[0-9a-f]*-[0-9a-f]* : System RAM')" 3
   load_whole_kernel
   record_stacks 2000
