@@ -29,5 +29,5 @@ kp_command_annotate (char **argv, GError **error)
     return FALSE;
   (as_json ? kp_report_annotations_json
            : kp_report_annotations_text) (reading.selections[0], reading.view, annotations, text);
-  return kp_output_write (reading.output_path, text, error);
+  return kp_output_write (reading.output_path, &kp_text_kind, text, error);
 }

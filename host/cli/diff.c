@@ -29,16 +29,19 @@ kp_command_diff (char **argv, GError **error)
   g_auto (KpReading) reading = { 0 };
   g_autoptr (GString) text = g_string_new (NULL);
   g_autoptr (KpDiff) diff = NULL;
+  gboolean is_page;
   guint format;
 
   if (!kp_reading_parse (&reading, argv, &syntax, error) ||
-      !kp_options_parse_choice ("--format", reading.format, formats, &format, error) ||
-      (writers[format] == kp_report_diff_html &&
-       !kp_reading_check_not_terminal (&reading, error)) ||
+      !kp_options_parse_choice ("--format", reading.format, formats, &format, error))
+    return FALSE;
+  is_page = writers[format] == kp_report_diff_html;
+  if ((is_page && !kp_reading_check_not_terminal (&reading, error)) ||
       !kp_reading_load (&reading, error) || !check_units (&reading, error))
     return FALSE;
   kp_reading_warn_of_gaps (&reading);
   diff = kp_diff_new (reading.selections[0], reading.selections[1], reading.view);
   writers[format](diff, text);
-  return kp_output_write (reading.output_path, text, error);
+  return kp_output_write (reading.output_path, is_page ? &kp_page_kind : &kp_text_kind, text,
+                          error);
 }

@@ -37,5 +37,5 @@ kp_command_doctor (char **argv, GError **error)
     kp_doctor_check_vm (checks, vm);
   kp_doctor_check_debug_files (checks, vm);
   (as_json ? kp_checks_write_json : kp_checks_write_text) (checks, text);
-  return kp_output_write (NULL, text, error);
+  return kp_output_print (text, error);
 }

@@ -130,5 +130,5 @@ kp_command_list (char **argv, GError **error)
     return FALSE;
 
   list_vms (uri, as_json, text);
-  return kp_output_write (NULL, text, error);
+  return kp_output_print (text, error);
 }

@@ -2,61 +2,164 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "src/base/error.h"
 #include "src/base/fd.h"
+#include "src/base/figure.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
+#include "src/profile/reader.h"
 
 #define MAX_NAME_LENGTH 100
 #define OPEN_FLAGS (O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
 
+/* The room that is left for others, such as the VMs' images, is a share with a cap. */
+#define RESERVE_DIVISOR 20
+#define MAX_RESERVE (G_GUINT64_CONSTANT (1) << 30)
+/* A disk that is nearly full may be the very fault, so a small file may go into the reserve. */
+#define TRIFLE_DIVISOR 100
+#define LEAST_WRITE_SIZE (8 << 10)
+#define WRITES_AHEAD 4
+
+static const KpResultKind profile_kind = { "a kvmprof profile", kp_profile_has_magic };
+
 struct _KpOutput {
   char *path;
-  int fd;
-  gboolean is_unused; /* Made by us, and still empty. */
+  int place_fd;       /* The file at @path, locked. */
+  int fd;             /* In memory, until the output is begun. */
+  gboolean is_new;    /* We made the file at @path. */
+  gboolean keeps_old; /* That file is a profile. */
+  gboolean is_begun;
+  guint64 checked_size;
+  guint64 largest_write;
 };
+
+static gboolean
+refuse (const char *path, const char *reason, GError **error)
+{
+  return kp_fail (error, KP_ERROR_FAILED, "Can't write '%s': %s; give another file with -o", path,
+                  reason);
+}
 
 static gboolean
 fail_to_open (const char *path, GError **error)
 {
-  return kp_fail (error, KP_ERROR_FAILED, "Can't write '%s': %s; give another file with -o", path,
-                  errno == ELOOP ? "it is a symbolic link" : g_strerror (errno));
+  return refuse (path, errno == ELOOP ? "it is a symbolic link" : g_strerror (errno), error);
 }
 
+static guint64
+measure (int fd)
+{
+  struct stat file;
+
+  return fstat (fd, &file) == 0 ? file.st_size : 0;
+}
+
+/* QEMU locks its images in the same way. A file system with no locks is let off. */
+static gboolean
+lock (int fd)
+{
+  return fcntl (fd, F_OFD_SETLK, &(struct flock){ F_WRLCK }) == 0 ||
+         (errno != EAGAIN && errno != EACCES);
+}
+
+static int
+create (const char *path)
+{
+  const int fd = open (path, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
+
+  if (fd >= 0)
+    lock (fd);
+  return fd;
+}
+
+static gboolean
+is_empty_or (const KpResultKind *kind, int fd)
+{
+  g_autoptr (GBytes) contents = kp_file_map (fd, FALSE);
+
+  return contents != NULL ? kind->recognises (contents) : measure (fd) == 0;
+}
+
+/* Returns: the file at @path, locked, if a result of @kind may take its place; or else -1. */
+static int
+claim_old_file (const char *path, const KpResultKind *kind, GError **error)
+{
+  g_autofree char *mismatch = g_strconcat ("it exists, and is not ", kind->name, NULL);
+  kp_autofd int fd = -1;
+  struct stat file;
+
+  /* Even opening a device can set things off. */
+  if (lstat (path, &file) == 0 && !S_ISREG (file.st_mode) && !S_ISLNK (file.st_mode))
+    refuse (path, "it is not a regular file", error);
+  else if ((fd = open (path, OPEN_FLAGS)) < 0)
+    fail_to_open (path, error);
+  else if (!is_empty_or (kind, fd))
+    refuse (path, mismatch, error);
+  else if (!lock (fd))
+    refuse (path, "another recording or a VM is using it", error);
+  else
+    return kp_steal_fd (&fd);
+  return -1;
+}
+
+/* Takes @place_fd. */
 static KpOutput *
-output_new (const char *path, int fd, gboolean is_unused)
+output_new (const char *path, int place_fd, gboolean is_new)
 {
   KpOutput *self = g_new (KpOutput, 1);
 
-  *self = (KpOutput){ g_strdup (path), fd, is_unused };
+  *self = (KpOutput){ g_strdup (path), place_fd, memfd_create ("output", MFD_CLOEXEC), is_new,
+                      .largest_write = LEAST_WRITE_SIZE };
   return self;
+}
+
+static KpOutput *
+claim (const char *path, const KpResultKind *kind, GError **error)
+{
+  int fd = create (path);
+  const gboolean is_new = fd >= 0;
+
+  if (fd < 0 && errno == EEXIST)
+    fd = claim_old_file (path, kind, error);
+  else if (fd < 0)
+    fail_to_open (path, error);
+  return fd >= 0 ? output_new (path, fd, is_new) : NULL;
+}
+
+static char *
+name_backup (const char *path)
+{
+  return g_strconcat (path, ".old", NULL);
+}
+
+static gboolean
+check_backup (const char *path, GError **error)
+{
+  g_autofree char *backup = name_backup (path);
+  struct stat file;
+  kp_autofd int fd = -1;
+
+  return lstat (backup, &file) != 0 || (fd = claim_old_file (backup, &profile_kind, error)) >= 0;
 }
 
 KpOutput *
 kp_output_open (const char *path, GError **error)
 {
-  kp_autofd int fd = open (path, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
-  const gboolean is_new = fd >= 0;
-  struct stat file;
+  g_autoptr (KpOutput) self = claim (path, &profile_kind, error);
 
-  if (fd < 0 && errno == EEXIST)
-    fd = open (path, OPEN_FLAGS);
-  if (fd < 0 || fstat (fd, &file) != 0) {
-    fail_to_open (path, error);
+  if (self == NULL)
     return NULL;
-  }
-  if (!S_ISREG (file.st_mode)) {
-    kp_fail (error, KP_ERROR_FAILED, "Can't write '%s': it is not a regular file; give one with -o",
-             path);
-    return NULL;
-  }
-  return output_new (path, kp_steal_fd (&fd), is_new);
+  self->keeps_old = measure (self->place_fd) > 0;
+  return !self->keeps_old || check_backup (path, error) ? g_steal_pointer (&self) : NULL;
 }
 
 KpOutput *
-kp_output_create_default (const char *vm_name, const char *extension, GError **error)
+kp_output_create_default (const char *vm_name, GError **error)
 {
   g_autoptr (GDateTime) now = g_date_time_new_now_local ();
   g_autofree char *time = g_date_time_format (now, "%Y%m%d-%H%M%S");
@@ -68,9 +171,9 @@ kp_output_create_default (const char *vm_name, const char *extension, GError **e
     name[0] = '_';
 
   for (guint n = 1;; n++) {
-    g_autofree char *path = n == 1 ? g_strdup_printf ("%s-%s.%s", name, time, extension)
-                                   : g_strdup_printf ("%s-%s-%u.%s", name, time, n, extension);
-    const int fd = open (path, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
+    g_autofree char *path = n == 1 ? g_strdup_printf ("%s-%s.kvmprof", name, time)
+                                   : g_strdup_printf ("%s-%s-%u.kvmprof", name, time, n);
+    const int fd = create (path);
 
     if (fd >= 0)
       return output_new (path, fd, TRUE);
@@ -86,9 +189,10 @@ kp_output_free (KpOutput *self)
 {
   if (self == NULL)
     return;
-  if (self->is_unused)
+  if (self->is_new && !self->is_begun)
     unlink (self->path);
   kp_clear_fd (&self->fd);
+  kp_clear_fd (&self->place_fd);
   g_free (self->path);
   g_free (self);
 }
@@ -105,6 +209,38 @@ kp_output_get_fd (const KpOutput *self)
   return self->fd;
 }
 
+guint64
+kp_output_get_size (const KpOutput *self)
+{
+  return lseek (self->fd, 0, SEEK_CUR);
+}
+
+static gboolean
+check_room_for (const KpOutput *self, guint64 more, GError **error)
+{
+  g_autofree char *reason = NULL;
+  struct statvfs disk;
+  guint64 room;
+
+  if (fstatvfs (self->place_fd, &disk) != 0 || disk.f_blocks == 0)
+    return TRUE;
+  room = (guint64) disk.f_bavail * disk.f_frsize;
+  if (room >= more + MIN ((guint64) disk.f_blocks * disk.f_frsize / RESERVE_DIVISOR, MAX_RESERVE) ||
+      kp_output_get_size (self) + more <= room / TRIFLE_DIVISOR)
+    return TRUE;
+  reason = g_strdup_printf ("its file system has only %s left", kp_figure_bytes (room).text);
+  return refuse (self->path, reason, error);
+}
+
+gboolean
+kp_output_check_room (KpOutput *self, GError **error)
+{
+  const guint64 gain = kp_take_gain (kp_output_get_size (self), &self->checked_size);
+
+  self->largest_write = MAX (self->largest_write, gain);
+  return check_room_for (self, WRITES_AHEAD * self->largest_write, error);
+}
+
 static guint
 get_sudo_id (const char *variable)
 {
@@ -115,38 +251,50 @@ get_sudo_id (const char *variable)
                                                                                         : G_MAXUINT;
 }
 
-/* Whoever owns the old file, has it open or has another link to it could read what follows. The
- * descriptor keeps its number, since the recorder has it by now. */
+/* Whoever owns the old file, has it open or has another link to it could read what follows. */
 static gboolean
-replace_old_file (KpOutput *self)
+replace_old_file (KpOutput *self, GError **error)
 {
-  kp_autofd int fd = -1;
+  g_autofree char *backup = name_backup (self->path);
   struct stat old;
 
-  if (unlink (self->path) == 0) {
-    fd = open (self->path, OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
-    self->is_unused = fd >= 0;
-    return fd >= 0 && dup3 (fd, self->fd, O_CLOEXEC) >= 0;
+  if (self->keeps_old && rename (self->path, backup) != 0)
+    return fail_to_open (backup, error);
+  if (self->keeps_old || unlink (self->path) == 0) {
+    kp_clear_fd (&self->place_fd);
+    self->place_fd = create (self->path);
+    self->is_new = self->place_fd >= 0;
+    return self->is_new || fail_to_open (self->path, error);
   }
   /* It is a mount point, or its folder is read-only. */
-  return fstat (self->fd, &old) == 0 &&
-         (old.st_uid == geteuid () || old.st_uid == get_sudo_id ("SUDO_UID")) &&
-         ftruncate (self->fd, 0) == 0;
+  return (fstat (self->place_fd, &old) == 0 &&
+          (old.st_uid == geteuid () || old.st_uid == get_sudo_id ("SUDO_UID")) &&
+          ftruncate (self->place_fd, 0) == 0 && lseek (self->place_fd, 0, SEEK_SET) == 0) ||
+         fail_to_open (self->path, error);
 }
 
 gboolean
 kp_output_begin (KpOutput *self, GError **error)
 {
-  if (!self->is_unused && !replace_old_file (self))
-    return fail_to_open (self->path, error);
+  g_autoptr (GBytes) early = NULL;
+
+  if (self->is_begun)
+    return TRUE;
+  early = kp_output_read_back (self, error);
+  if (early == NULL || (!self->is_new && !replace_old_file (self, error)))
+    return FALSE;
 
   /* Some filesystems have no modes or owners, and the result is still wanted there. */
-  fchmod (self->fd, 0600);
-  if (self->is_unused && geteuid () == 0 &&
-      fchown (self->fd, get_sudo_id ("SUDO_UID"), get_sudo_id ("SUDO_GID")) != 0)
+  fchmod (self->place_fd, 0600);
+  if (self->is_new && geteuid () == 0 &&
+      fchown (self->place_fd, get_sudo_id ("SUDO_UID"), get_sudo_id ("SUDO_GID")) != 0)
     g_debug ("%s stays root's: %s", self->path, g_strerror (errno));
-  self->is_unused = FALSE;
-  return TRUE;
+
+  /* The descriptor keeps its number, since the recorder has it by now. */
+  self->is_begun =
+      dup3 (self->place_fd, self->fd, O_CLOEXEC) >= 0 &&
+      kp_file_write (self->fd, g_bytes_get_data (early, NULL), g_bytes_get_size (early));
+  return self->is_begun || fail_to_open (self->path, error);
 }
 
 GBytes *
@@ -156,8 +304,8 @@ kp_output_read_back (const KpOutput *self, GError **error)
   return kp_io_read_to_end (self->fd, KP_FILE_MAX_SIZE, error);
 }
 
-static gboolean
-print (const GString *text, GError **error)
+gboolean
+kp_output_print (const GString *text, GError **error)
 {
   if (kp_file_write (STDOUT_FILENO, text->str, text->len))
     return TRUE;
@@ -168,13 +316,13 @@ print (const GString *text, GError **error)
 }
 
 gboolean
-kp_output_write (const char *path, const GString *text, GError **error)
+kp_output_write (const char *path, const KpResultKind *kind, const GString *text, GError **error)
 {
   g_autoptr (KpOutput) self = NULL;
 
   if (path == NULL || g_str_equal (path, "-") || g_str_equal (path, "/dev/stdout"))
-    return print (text, error);
-  self = kp_output_open (path, error);
-  return self != NULL && kp_output_begin (self, error) &&
+    return kp_output_print (text, error);
+  self = claim (path, kind, error);
+  return self != NULL && check_room_for (self, text->len, error) && kp_output_begin (self, error) &&
          (kp_file_write (self->fd, text->str, text->len) || fail_to_open (path, error));
 }

@@ -1,16 +1,17 @@
 /* A file for results: private to whoever ran the command, and never written through a symlink.
- * What it held before is kept until kp_output_begin(), so a command that fails early loses nothing.
- */
+ * It takes the place only of an empty file or of an earlier result of its kind, and not before
+ * kp_output_begin(), so a command that fails early loses nothing. */
 #pragma once
 
-#include <glib.h>
+#include "src/report/report.h"
 
 typedef struct _KpOutput KpOutput;
 
+/* For a profile. One that it replaces is kept as "@path.old". */
 KpOutput *kp_output_open (const char *path, GError **error);
 
-/* Makes a new file here, named for @vm_name and the time. */
-KpOutput *kp_output_create_default (const char *vm_name, const char *extension, GError **error);
+/* Makes a new file here for a profile, named for @vm_name and the time. */
+KpOutput *kp_output_create_default (const char *vm_name, GError **error);
 
 /* Removes a file that was made and never begun. */
 void kp_output_free (KpOutput *self);
@@ -18,13 +19,22 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpOutput, kp_output_free)
 
 const char *kp_output_get_path (const KpOutput *self);
 
-/* Returns: (transfer none): open for reading too. */
+/* Returns: (transfer none): what is written to it waits in memory until kp_output_begin(). */
 int kp_output_get_fd (const KpOutput *self);
 
-/* Puts a new file in the place of an old one. */
+/* Returns: how much has been written. */
+guint64 kp_output_get_size (const KpOutput *self);
+
+/* Fails if the next few writes could take the last of the file system's room. */
+gboolean kp_output_check_room (KpOutput *self, GError **error);
+
+/* Puts the new file in its place, unless it is there already. */
 gboolean kp_output_begin (KpOutput *self, GError **error);
 
 GBytes *kp_output_read_back (const KpOutput *self, GError **error);
 
 /* Writes @text to @path, or to stdout if that is NULL or "-". */
-gboolean kp_output_write (const char *path, const GString *text, GError **error);
+gboolean kp_output_write (const char *path, const KpResultKind *kind, const GString *text,
+                          GError **error);
+
+gboolean kp_output_print (const GString *text, GError **error);

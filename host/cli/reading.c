@@ -64,10 +64,21 @@ load_profile (const KpReading *self, const char *path, GError **error)
   return profile;
 }
 
+/* @path: (nullable) */
+static gboolean
+is_output (const KpReading *self, const char *path)
+{
+  struct stat input, output;
+
+  return path != NULL && self->output_path != NULL && stat (path, &input) == 0 &&
+         stat (self->output_path, &output) == 0 && input.st_dev == output.st_dev &&
+         input.st_ino == output.st_ino;
+}
+
 static gboolean
 check_files (KpReading *self, const KpReadingSyntax *syntax, GError **error)
 {
-  struct stat input, output;
+  const KpSymbolPaths *lists = &self->symbols;
 
   if (g_strv_length (self->paths) != syntax->n_profiles + syntax->takes_function)
     return kp_fail (error, KP_ERROR_USAGE, "Name %s: %s %s",
@@ -78,10 +89,11 @@ check_files (KpReading *self, const KpReadingSyntax *syntax, GError **error)
   if (syntax->takes_function)
     self->function = g_steal_pointer (&self->paths[syntax->n_profiles]);
   for (char **path = self->paths; *path != NULL; path++)
-    if (self->output_path != NULL && stat (*path, &input) == 0 &&
-        stat (self->output_path, &output) == 0 && input.st_dev == output.st_dev &&
-        input.st_ino == output.st_ino)
+    if (is_output (self, *path))
       return kp_fail (error, KP_ERROR_USAGE, "-o would overwrite the profile; give another file");
+  if (is_output (self, lists->host.kallsyms) || is_output (self, lists->guest.kallsyms) ||
+      is_output (self, lists->guest.modules))
+    return kp_fail (error, KP_ERROR_USAGE, "-o would overwrite a symbol list; give another file");
   return TRUE;
 }
 

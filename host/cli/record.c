@@ -136,13 +136,22 @@ is_under_nohup (void)
 
 /* Returns: (nullable): a KP_ENDED_BY_* string. */
 static const char *
-step_until_end (KpRecorder *recorder, const KpVm *vm, guint64 duration_ns,
+step_until_end (KpRecorder *recorder, const KpVm *vm, KpOutput *output, guint64 duration_ns,
                 const gboolean *was_signalled, GError **error)
 {
+  guint64 saved_size = 0;
+
   while (kp_recorder_step (recorder, error)) {
     const guint64 elapsed_ns = kp_recorder_get_elapsed_ns (recorder);
     guint64 nap_ns = KP_RECORDER_STEP_MS * KP_NS_PER_MS;
 
+    /* An older profile makes way only for one that holds something. */
+    if (kp_take_gain (kp_output_get_size (output), &saved_size) > 0) {
+      if (!kp_output_begin (output, error))
+        return NULL;
+      if (!kp_output_check_room (output, NULL))
+        return KP_ENDED_BY_DISK;
+    }
     g_main_context_iteration (NULL, FALSE);
     if (*was_signalled)
       return KP_ENDED_BY_SIGNAL;
@@ -173,19 +182,24 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
     if (signals[i] != SIGHUP || !is_under_nohup ())
       g_unix_signal_add (signals[i], note_signal, &was_signalled);
 
-  if (kp_recorder_start (recorder, error) && kp_output_begin (output, error)) {
+  if (kp_recorder_start (recorder, error)) {
     if (request->duration_ns > 0)
       kp_terminal_say ("Recording %s for %s; Ctrl-C ends it early", kp_vm_get_name (vm),
                        kp_figure_time (request->duration_ns).text);
     else
       kp_terminal_say ("Recording %s; Ctrl-C ends it", kp_vm_get_name (vm));
-    ended_by = step_until_end (recorder, vm, request->duration_ns, &was_signalled, error);
+    ended_by = step_until_end (recorder, vm, output, request->duration_ns, &was_signalled, error);
     kp_terminal_clear_progress ();
   }
   /* Finishing may wait for a slow guest, and Ctrl-C must be able to cut that short. */
   while (g_source_remove_by_user_data (&was_signalled))
     continue;
-  return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
+  if (g_strcmp0 (ended_by, KP_ENDED_BY_DISK) == 0)
+    kp_terminal_say ("Ending now, while the file system of %s has room left; to record for longer, "
+                     "free some or give a file elsewhere with -o",
+                     kp_output_get_path (output));
+  return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error) &&
+         kp_output_begin (output, error);
 }
 
 /* A VM that is gone explains whatever else went wrong. */
@@ -223,12 +237,14 @@ run (char **argv, gboolean is_default, GError **error)
     return FALSE;
 
   /* The file comes first where it can, so that no VM is launched in vain. */
-  if (request.output_path != NULL && (output = kp_output_open (request.output_path, error)) == NULL)
+  if (request.output_path != NULL &&
+      ((output = kp_output_open (request.output_path, error)) == NULL ||
+       !kp_output_check_room (output, error)))
     return FALSE;
   vm = open_vm (&request, error);
   if (vm != NULL && output == NULL)
-    output = kp_output_create_default (kp_vm_get_name (vm), "kvmprof", error);
-  if (vm == NULL || output == NULL)
+    output = kp_output_create_default (kp_vm_get_name (vm), error);
+  if (vm == NULL || output == NULL || !kp_output_check_room (output, error))
     return FALSE;
   return check_vm (
       vm, record (&request, vm, output, error) && kp_summarise (output, sources, is_default, error),

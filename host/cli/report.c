@@ -23,5 +23,5 @@ kp_command_report (char **argv, GError **error)
   if (format->write != kp_report_text)
     kp_reading_warn_of_gaps (&reading);
   format->write (reading.selections[0], reading.view, text);
-  return kp_output_write (reading.output_path, text, error);
+  return kp_output_write (reading.output_path, format->kind, text, error);
 }

@@ -3,8 +3,6 @@
 #include <string.h>
 
 #include "host/cli/terminal.h"
-#include "src/base/fd.h"
-#include "src/base/file.h"
 #include "src/naming/resolve.h"
 #include "src/profile/reader.h"
 #include "src/report/report.h"
@@ -20,18 +18,6 @@ name_page (const char *profile_path)
   return g_strdup_printf ("%.*s.html", (int) (strlen (profile_path) - suffix_length), profile_path);
 }
 
-/* The user didn't name this file, so it may replace only an earlier page. */
-static gboolean
-check_replaceable (const char *path, GError **error)
-{
-  kp_autofd int fd = kp_file_open_regular (path, NULL);
-  guint8 start[256];
-  const gssize size = fd >= 0 ? read (fd, start, sizeof start) : 0;
-
-  return size == 0 || kp_report_is_page (kp_cursor (start, MAX (size, 0))) ||
-         kp_fail (error, KP_ERROR_FAILED, "'%s' is some other file", path);
-}
-
 /* The profile is safe by now, so this is no reason to fail. */
 static void
 save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
@@ -44,7 +30,7 @@ save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
   kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
   all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
   kp_report_html (all, KP_EVENT_CPU, page);
-  if (check_replaceable (path, &error) && kp_output_write (path, page, &error))
+  if (kp_output_write (path, &kp_page_kind, page, &error))
     kp_terminal_say ("Open %s in a browser for the whole picture", path);
   else
     kp_terminal_say ("No page is saved, but 'kvmprof report --format html' makes one: %s",
@@ -58,7 +44,7 @@ print_summary (const KpProfile *profile, GError **error)
   g_autoptr (GString) text = g_string_new (NULL);
 
   kp_report_summary (all, text);
-  return kp_output_write (NULL, text, error);
+  return kp_output_print (text, error);
 }
 
 gboolean

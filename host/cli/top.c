@@ -112,7 +112,7 @@ print_snapshots (const Request *request, GError **error)
       kp_table_write_json (rows, text);
     else
       kp_table_write_text (rows, G_MAXUINT, text);
-    if (!kp_output_write (NULL, text, error))
+    if (!kp_output_print (text, error))
       return FALSE;
   }
   return TRUE;
@@ -121,7 +121,7 @@ print_snapshots (const Request *request, GError **error)
 static char *
 save_last_minute (const KpProfile *profile, const char *vm_name, GError **error)
 {
-  g_autoptr (KpOutput) output = kp_output_create_default (vm_name, "kvmprof", error);
+  g_autoptr (KpOutput) output = kp_output_create_default (vm_name, error);
 
   if (output == NULL || !kp_output_begin (output, error) ||
       !kp_excerpt_write (profile, kp_profile_get_duration_ns (profile), kp_output_get_fd (output),

@@ -23,3 +23,17 @@ kp_append_gzip (GString *out, const void *data, gsize size)
   }
   deflateEnd (&stream);
 }
+
+gboolean
+kp_peek_gzip (GBytes *file, guint8 *start, guint size)
+{
+  z_stream stream = { .next_in = (guint8 *) g_bytes_get_data (file, NULL),
+                      .avail_in = MIN (g_bytes_get_size (file), G_MAXUINT),
+                      .avail_out = size };
+
+  stream.next_out = start;
+  if (inflateInit2 (&stream, GZIP_WINDOW_BITS) == Z_OK)
+    inflate (&stream, Z_SYNC_FLUSH);
+  inflateEnd (&stream);
+  return stream.avail_out == 0;
+}

@@ -48,3 +48,4 @@
 #define KP_ENDED_BY_DURATION "duration"
 #define KP_ENDED_BY_SIGNAL "signal"
 #define KP_ENDED_BY_VM "vm-stopped"
+#define KP_ENDED_BY_DISK "disk-full"

@@ -69,11 +69,14 @@ kp_report_diff_html (const KpDiff *diff, GString *out)
   write_page (data, json, out);
 }
 
-gboolean
-kp_report_is_page (KpCursor start)
+static gboolean
+is_page (GBytes *file)
 {
+  const KpCursor start = kp_cursor_for_bytes (file);
   const char *template = (const char *) page_template;
 
   return kp_cursor_starts_with (
       &start, template, strstr (template, GENERATOR_MARK) - template + strlen (GENERATOR_MARK));
 }
+
+const KpResultKind kp_page_kind = { "a page of kvmprof's", is_page };

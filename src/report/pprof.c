@@ -205,10 +205,10 @@ describe_recording (Writer *self, KpEventKind view)
   const gboolean is_timed = kp_profile_weighs_time (profile);
   const guint type = intern (self, is_timed ? types[view][1] : "events");
   const guint unit = intern (self, is_timed ? "nanoseconds" : "count");
+  const guint count_type = intern (self, types[view][0]);
   const guint64 started_ns = kp_profile_get_wall_start_ns (profile);
 
-  add_message (self->out, PROFILE_SAMPLE_TYPE,
-               PACK (intern (self, types[view][0]), intern (self, "count")));
+  add_message (self->out, PROFILE_SAMPLE_TYPE, PACK (count_type, intern (self, "count")));
   add_message (self->out, PROFILE_SAMPLE_TYPE, PACK (type, unit));
   add_message (self->out, PROFILE_PERIOD_TYPE, PACK (type, unit));
   add_number (self->out, PROFILE_PERIOD,
@@ -240,3 +240,18 @@ kp_report_pprof (const KpSelection *selection, KpEventKind view, GString *out)
     add_bytes (bytes, PROFILE_STRING, texts->pdata[i], strlen (texts->pdata[i]));
   kp_append_gzip (out, bytes->data, bytes->len);
 }
+
+/* describe_recording() begins with two sample types, of which the first has six bytes. */
+static gboolean
+is_export (GBytes *file)
+{
+  static const guint8 second_type[] = {
+    PROFILE_SAMPLE_TYPE << 3 | WIRE_BYTES, 4, 0x08, 1, 0x10, 2
+  };
+  guint8 start[2 * sizeof second_type];
+
+  return kp_peek_gzip (file, start, sizeof start) && memcmp (start, second_type, 3) == 0 &&
+         memcmp (start + sizeof second_type, second_type, sizeof second_type) == 0;
+}
+
+const KpResultKind kp_pprof_kind = { "a pprof export of kvmprof's", is_export };

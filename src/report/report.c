@@ -2,7 +2,7 @@
 
 #include "src/base/error.h"
 
-#define FORMAT_ROW(name, write, is_readable) { name, write, is_readable },
+#define FORMAT_ROW(name, write, kind, is_readable) { name, write, kind, is_readable },
 static const KpReportFormat formats[] = { KP_REPORT_FORMATS (FORMAT_ROW) };
 
 static const char *const view_names[KP_N_EVENT_KINDS] = {
@@ -10,6 +10,20 @@ static const char *const view_names[KP_N_EVENT_KINDS] = {
   [KP_EVENT_WAIT] = "wait",
   [KP_EVENT_IO] = "io",
 };
+
+/* Text may be in any encoding that has no control bytes. Erased flash memory is all 0xff. */
+static gboolean
+is_text (GBytes *file)
+{
+  const KpCursor bytes = kp_cursor_for_bytes (file);
+
+  for (const guint8 *byte = bytes.data; byte < bytes.data + bytes.size; byte++)
+    if (*byte == 0xff || (*byte < ' ' && !g_ascii_isspace (*byte) && *byte != '\033'))
+      return FALSE;
+  return TRUE;
+}
+
+const KpResultKind kp_text_kind = { "a text file", is_text };
 
 char *
 kp_report_list_formats (const char *last_separator)

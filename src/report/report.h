@@ -4,23 +4,30 @@
 #include "src/analysis/selection.h"
 #include "src/base/cursor.h"
 
+/* How to know an earlier result of some kind, which a new one may replace. */
+typedef struct {
+  const char *name; /* As in "it is not a text file". */
+  gboolean (*recognises) (GBytes *file);
+} KpResultKind;
+
+extern const KpResultKind kp_text_kind;
+extern const KpResultKind kp_page_kind;
+extern const KpResultKind kp_pprof_kind;
+
 /* The members of each KpReportFormat, in the order in which --help names them. */
 #define KP_REPORT_FORMATS(ROW)                                                                     \
-  ROW ("text", kp_report_text, TRUE)                                                               \
-  ROW ("json", kp_report_json, TRUE)                                                               \
-  ROW ("folded", kp_report_folded, TRUE)                                                           \
-  ROW ("html", kp_report_html, FALSE)                                                              \
-  ROW ("pprof", kp_report_pprof, FALSE)                                                            \
-  ROW ("firefox", kp_report_firefox, FALSE)
+  ROW ("text", kp_report_text, &kp_text_kind, TRUE)                                                \
+  ROW ("json", kp_report_json, &kp_text_kind, TRUE)                                                \
+  ROW ("folded", kp_report_folded, &kp_text_kind, TRUE)                                            \
+  ROW ("html", kp_report_html, &kp_page_kind, FALSE)                                               \
+  ROW ("pprof", kp_report_pprof, &kp_pprof_kind, FALSE)                                            \
+  ROW ("firefox", kp_report_firefox, &kp_text_kind, FALSE)
 
 typedef void (*KpReportFunc) (const KpSelection *selection, KpEventKind view, GString *out);
 
-#define KP_DECLARE_FORMAT(name, write, is_readable)                                                \
+#define KP_DECLARE_FORMAT(name, write, kind, is_readable)                                          \
   void write (const KpSelection *selection, KpEventKind view, GString *out);
 KP_REPORT_FORMATS (KP_DECLARE_FORMAT)
-
-/* Whether a file that begins with @start is a page of kvmprof's. */
-gboolean kp_report_is_page (KpCursor start);
 
 /* What a recording ends with: the text report's headlines, on one screen. */
 void kp_report_summary (const KpSelection *selection, GString *out);
@@ -31,6 +38,7 @@ void kp_report_live (const KpSelection *selection, GString *out);
 typedef struct {
   const char *name;
   KpReportFunc write;
+  const KpResultKind *kind;
   gboolean is_readable; /* On a terminal. */
 } KpReportFormat;
 

@@ -49,6 +49,8 @@ kp_text_heading (const KpSelection *selection, GString *out)
                          release != NULL ? release : "", symbols);
   if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_VM))
     kp_layout_paragraph (out, "The VM stopped, which ended the recording.");
+  if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_DISK))
+    kp_layout_paragraph (out, "The recording ended early, as its file system was nearly full.");
 }
 
 void

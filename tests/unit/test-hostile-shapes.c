@@ -41,7 +41,7 @@ build_profile (const Shape *shape)
 static void
 test_shape (gconstpointer data)
 {
-#define AS_FUNCTION(name, write, is_readable) write,
+#define AS_FUNCTION(name, write, kind, is_readable) write,
   static const KpReportFunc formats[] = { KP_REPORT_FORMATS (AS_FUNCTION) };
   const Shape *shape = data;
   g_autoptr (KpProfile) profile = NULL;
