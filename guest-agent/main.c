@@ -20,10 +20,10 @@ typedef struct {
 static gboolean
 parse_options (int argc, char **argv, Options *options, GError **error)
 {
-  g_autofree char *transport = NULL;
+  g_auto (GStrv) transports = NULL;
   const GOptionEntry entries[] = {
-    { "transport", 't', 0, G_OPTION_ARG_STRING, &transport, "Use only virtio-serial, or only vsock",
-      "NAME" },
+    { "transport", 't', 0, G_OPTION_ARG_STRING_ARRAY, &transports,
+      "Use only virtio-serial, or only vsock", "NAME" },
     { "version", 'V', 0, G_OPTION_ARG_NONE, &options->show_version, "Print the version" },
     { NULL },
   };
@@ -40,11 +40,17 @@ parse_options (int argc, char **argv, Options *options, GError **error)
   if (argc > 1)
     return kp_fail (error, KP_ERROR_USAGE, "Unexpected argument '%s'", argv[1]);
 
-  options->use_serial = transport == NULL || g_str_equal (transport, "virtio-serial");
-  options->use_vsock = transport == NULL || g_str_equal (transport, "vsock");
-  return options->use_serial || options->use_vsock ||
-         kp_fail (error, KP_ERROR_USAGE, "The transport is virtio-serial or vsock, not '%s'",
-                  transport);
+  options->use_serial = options->use_vsock = transports == NULL;
+  for (char **name = transports; name != NULL && *name != NULL; name++) {
+    if (g_str_equal (*name, "virtio-serial"))
+      options->use_serial = TRUE;
+    else if (g_str_equal (*name, "vsock"))
+      options->use_vsock = TRUE;
+    else
+      return kp_fail (error, KP_ERROR_USAGE, "The transport is virtio-serial or vsock, not '%s'",
+                      *name);
+  }
+  return TRUE;
 }
 
 static void

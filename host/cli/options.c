@@ -6,8 +6,62 @@
 
 #define MAX_SECONDS 1e7
 
+/* An option that takes one value. GLib would keep only the last, so it is asked for them all. */
+typedef struct {
+  GOptionEntry entry;
+  GStrv values;
+} Single;
+
 static void
-add_symbol_options (GOptionContext *context, KpSymbolPaths *paths)
+single_free (gpointer data)
+{
+  g_strfreev (((Single *) data)->values);
+  g_free (data);
+}
+
+static void
+add_options (GOptionContext *context, const GOptionEntry *entries, GPtrArray *singles)
+{
+  for (; entries->long_name != NULL; entries++) {
+    GOptionEntry table[] = { *entries, { NULL } };
+
+    if (entries->arg == KP_OPTION_ARG_TEXT || entries->arg == G_OPTION_ARG_INT) {
+      Single *single = g_new (Single, 1);
+
+      *single = (Single){ *entries };
+      g_ptr_array_add (singles, single);
+      table[0].arg = KP_OPTION_ARG_TEXTS;
+      table[0].arg_data = &single->values;
+    }
+    g_option_context_add_main_entries (context, table, NULL);
+  }
+}
+
+static gboolean
+store_single (const Single *self, GError **error)
+{
+  const GOptionEntry *entry = &self->entry;
+  gint64 number;
+
+  if (self->values == NULL)
+    return TRUE;
+  for (char **value = self->values; *value != NULL; value++)
+    if (!g_str_equal (*value, self->values[0]))
+      return kp_fail (error, KP_ERROR_USAGE, "--%s is given as both '%s' and '%s'; give only one",
+                      entry->long_name, self->values[0], *value);
+
+  if (entry->arg == KP_OPTION_ARG_TEXT)
+    *(char **) entry->arg_data = g_strdup (self->values[0]);
+  else if (g_ascii_string_to_signed (self->values[0], 10, -G_MAXINT, G_MAXINT, &number, NULL))
+    *(int *) entry->arg_data = (int) number;
+  else
+    return kp_fail (error, KP_ERROR_USAGE, "--%s can't be '%s'; give a whole number",
+                    entry->long_name, self->values[0]);
+  return TRUE;
+}
+
+static void
+add_symbol_options (GOptionContext *context, KpSymbolPaths *paths, GPtrArray *singles)
 {
   const GOptionEntry entries[] = {
     { "symfs", 0, 0, KP_OPTION_ARG_TEXT, &paths->symfs,
@@ -25,7 +79,7 @@ add_symbol_options (GOptionContext *context, KpSymbolPaths *paths)
     { NULL },
   };
 
-  g_option_context_add_main_entries (context, entries, NULL);
+  add_options (context, entries, singles);
 }
 
 GStrv
@@ -34,17 +88,21 @@ kp_options_parse (char **argv, const char *parameters, const char *summary,
 {
   g_autoptr (GOptionContext) context = g_option_context_new (parameters);
   g_auto (GStrv) rest = g_strdupv (argv);
+  g_autoptr (GPtrArray) singles = g_ptr_array_new_with_free_func (single_free);
   g_autoptr (GError) parse_error = NULL;
 
   g_option_context_set_summary (context, summary);
-  g_option_context_add_main_entries (context, entries, NULL);
+  add_options (context, entries, singles);
   if (symbols != NULL)
-    add_symbol_options (context, symbols);
+    add_symbol_options (context, symbols, singles);
   if (!g_option_context_parse_strv (context, &rest, &parse_error)) {
     kp_fail (error, KP_ERROR_USAGE, "%s; see '%s --help'", parse_error->message,
              g_str_equal (g_get_prgname (), "kvmprof") ? "kvmprof record" : g_get_prgname ());
     return NULL;
   }
+  for (guint i = 0; i < singles->len; i++)
+    if (!store_single (singles->pdata[i], error))
+      return NULL;
   return g_strdupv (rest + (g_strcmp0 (rest[1], "--") == 0 ? 2 : 1));
 }
 
@@ -98,8 +156,9 @@ kp_options_parse_time (const char *option, const char *text, guint64 *ns, GError
 }
 
 static gboolean
-parse_roles (const char *text, guint *roles, GError **error)
+parse_roles (char **lists, guint *roles, GError **error)
 {
+  g_autofree char *text = g_strjoinv (",", lists);
   g_auto (GStrv) names = g_strsplit (text, ",", -1);
 
   for (char **name = names; *name != NULL; name++) {
@@ -132,7 +191,7 @@ parse_range (const char *text, KpFilter *filter, GError **error)
 }
 
 gboolean
-kp_options_parse_filter (const char *thread, const char *roles, const char *range, KpFilter *filter,
+kp_options_parse_filter (const char *thread, char **roles, const char *range, KpFilter *filter,
                          GError **error)
 {
   *filter = (KpFilter){ .thread_glob = thread };

@@ -7,8 +7,10 @@
 /* Text options are declared as file names, so that GLib passes their bytes on whatever the locale.
  */
 #define KP_OPTION_ARG_TEXT G_OPTION_ARG_FILENAME
+#define KP_OPTION_ARG_TEXTS G_OPTION_ARG_FILENAME_ARRAY
 
-/* @symbols: (nullable): takes the options that name symbol files.
+/* An option that holds one text or number is refused if it is given two.
+ * @symbols: (nullable): takes the options that name symbol files.
  * Returns: (transfer full) (nullable): the arguments that are no options. */
 GStrv kp_options_parse (char **argv, const char *parameters, const char *summary,
                         const GOptionEntry *entries, KpSymbolPaths *symbols, GError **error);
@@ -24,5 +26,5 @@ gboolean kp_options_parse_plain_format (const char *text, gboolean *as_json, GEr
 gboolean kp_options_parse_time (const char *option, const char *text, guint64 *ns, GError **error);
 
 /* All three may be NULL. @filter borrows @thread. */
-gboolean kp_options_parse_filter (const char *thread, const char *roles, const char *range,
+gboolean kp_options_parse_filter (const char *thread, char **roles, const char *range,
                                   KpFilter *filter, GError **error);

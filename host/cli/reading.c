@@ -101,7 +101,7 @@ gboolean
 kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, GError **error)
 {
   g_autofree char *view_name = NULL;
-  g_autofree char *roles = NULL;
+  g_auto (GStrv) roles = NULL;
   g_autofree char *range = NULL;
   gboolean skips_inlines = FALSE;
   const GOptionEntry entries[] = {
@@ -111,8 +111,8 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     { "view", 0, 0, KP_OPTION_ARG_TEXT, &view_name, "cpu, wait or io", "VIEW" },
     { "thread", 0, 0, KP_OPTION_ARG_TEXT, &self->thread, "Only threads with this name or TID",
       "GLOB" },
-    { "role", 0, 0, KP_OPTION_ARG_TEXT, &roles, "Only vcpu, main, iothread, worker, vhost or other",
-      "ROLE,..." },
+    { "role", 0, 0, KP_OPTION_ARG_TEXTS, &roles,
+      "Only vcpu, main, iothread, worker, vhost or other", "ROLE,..." },
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
     { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
