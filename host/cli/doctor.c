@@ -23,7 +23,7 @@ kp_command_doctor (char **argv, GError **error)
   g_autoptr (KpChecks) checks = kp_checks_new ();
   g_autoptr (GString) text = g_string_new (NULL);
   g_autoptr (KpVm) vm = NULL;
-  gboolean as_json;
+  gboolean as_json, is_printed;
 
   if (strays == NULL || !kp_target_check (&target, strays, FALSE, error) ||
       !kp_options_parse_plain_format (format, &as_json, error))
@@ -37,5 +37,7 @@ kp_command_doctor (char **argv, GError **error)
     kp_doctor_check_vm (checks, vm);
   kp_doctor_check_debug_files (checks, vm);
   (as_json ? kp_checks_write_json : kp_checks_write_text) (checks, text);
-  return kp_output_print (text, error);
+  is_printed = kp_output_print (text, error);
+  kp_target_leave (&target, *error);
+  return is_printed;
 }

@@ -297,6 +297,12 @@ kp_output_begin (KpOutput *self, GError **error)
   return self->is_begun || fail_to_open (self->path, error);
 }
 
+gboolean
+kp_output_is_begun (const KpOutput *self)
+{
+  return self->is_begun;
+}
+
 GBytes *
 kp_output_read_back (const KpOutput *self, GError **error)
 {

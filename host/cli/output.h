@@ -31,6 +31,8 @@ gboolean kp_output_check_room (KpOutput *self, GError **error);
 /* Puts the new file in its place, unless it is there already. */
 gboolean kp_output_begin (KpOutput *self, GError **error);
 
+gboolean kp_output_is_begun (const KpOutput *self);
+
 GBytes *kp_output_read_back (const KpOutput *self, GError **error);
 
 /* Writes @text to @path, or to stdout if that is NULL or "-". */

@@ -106,7 +106,7 @@ parse_request (Request *self, char **argv, GError **error)
 }
 
 static KpVm *
-open_vm (const Request *request, GError **error)
+open_vm (Request *request, GError **error)
 {
   const gboolean uses_qemu_ga = request->options.guest.symbols == KP_GUEST_SYMBOLS_QEMU_GA;
   KpVm *vm = kp_target_open (&request->target, uses_qemu_ga, error);
@@ -198,24 +198,49 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
     kp_terminal_say ("Ending now, while the file system of %s has room left; to record for longer, "
                      "free some or give a file elsewhere with -o",
                      kp_output_get_path (output));
-  return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error) &&
-         kp_output_begin (output, error);
+  return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
 }
 
 /* A VM that is gone explains whatever else went wrong. */
 static gboolean
-check_vm (const KpVm *vm, gboolean was_recorded, GError **error)
+check_vm (KpLaunch *launch, const KpVm *vm, gboolean was_recorded, GError **error)
 {
-  g_autofree char *failure = kp_vm_explain_failure (vm);
-
-  if (failure == NULL && (was_recorded || !kp_vm_has_exited (vm)))
+  if (!kp_vm_has_exited (vm) ||
+      (was_recorded && (launch == NULL || kp_launch_check (launch, NULL))))
     return was_recorded;
   g_clear_error (error);
-  if (failure != NULL)
-    return kp_fail (error, KP_ERROR_FAILED, "%s %s; check that its command line works by itself",
-                    kp_vm_get_name (vm), failure);
-  return kp_fail (error, KP_ERROR_FAILED, "%s ended before it could be recorded; start it again",
+  return (launch == NULL || kp_launch_check (launch, error)) &&
+         kp_fail (error, KP_ERROR_FAILED, "%s ended before it could be recorded; start it again",
                   kp_vm_get_name (vm));
+}
+
+/* The command looked as if it did its own work, but it was only slow to start its QEMU. */
+static gboolean
+check_stand_in (const KpLaunch *launch, const KpVm *vm, GError **error)
+{
+  g_autoptr (GPtrArray) vms =
+      launch != NULL && !kp_vm_is_qemu (vm) ? kp_launch_list_vms (launch) : g_ptr_array_new ();
+
+  for (guint i = 0; i < vms->len; i++)
+    if (kp_vm_get_pid (vms->pdata[i]) != kp_vm_get_pid (vm))
+      return kp_fail (error, KP_ERROR_FAILED,
+                      "%s was recorded, and not the QEMU that it started later; give --pid %d",
+                      kp_vm_get_name (vm), kp_vm_get_pid (vms->pdata[i]));
+  return TRUE;
+}
+
+static gboolean
+record_and_summarise (const Request *request, const KpVm *vm, KpOutput *output, KpSources *sources,
+                      gboolean saves_page, GError **error)
+{
+  KpLaunch *launch = request->target.launch;
+  const gboolean was_recorded = record (request, vm, output, error);
+
+  /* A QEMU that fails as it starts leaves nothing that is worth an older profile. */
+  if (!was_recorded || (!kp_output_is_begun (output) && !check_vm (launch, vm, TRUE, NULL)))
+    return check_vm (launch, vm, FALSE, error);
+  return kp_output_begin (output, error) && kp_summarise (output, sources, saves_page, error) &&
+         check_vm (launch, vm, TRUE, error) && check_stand_in (launch, vm, error);
 }
 
 static gboolean
@@ -225,6 +250,7 @@ run (char **argv, gboolean is_default, GError **error)
   g_autoptr (KpOutput) output = NULL;
   g_autoptr (KpVm) vm = NULL;
   g_autoptr (KpSources) sources = NULL;
+  gboolean is_done;
 
   if (!parse_request (&request, argv, error) || !kp_target_check_host (error))
     return FALSE;
@@ -242,13 +268,15 @@ run (char **argv, gboolean is_default, GError **error)
        !kp_output_check_room (output, error)))
     return FALSE;
   vm = open_vm (&request, error);
-  if (vm != NULL && output == NULL)
-    output = kp_output_create_default (kp_vm_get_name (vm), error);
-  if (vm == NULL || output == NULL || !kp_output_check_room (output, error))
+  if (vm == NULL)
     return FALSE;
-  return check_vm (
-      vm, record (&request, vm, output, error) && kp_summarise (output, sources, is_default, error),
-      error);
+  if (output == NULL)
+    output = kp_output_create_default (kp_vm_get_name (vm), error);
+  is_done = output != NULL && kp_output_check_room (output, error) &&
+            record_and_summarise (&request, vm, output, sources, is_default, error);
+  g_clear_pointer (&output, kp_output_free);
+  kp_target_leave (&request.target, *error);
+  return is_done;
 }
 
 gboolean

@@ -1,7 +1,10 @@
 #include "host/cli/target.h"
 
+#include "host/cli/terminal.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
+
+#define QUIET_WAIT_MS 3000
 
 void
 kp_target_clear (KpTarget *self)
@@ -9,6 +12,7 @@ kp_target_clear (KpTarget *self)
   g_free (self->domain);
   g_free (self->uri);
   g_strfreev (self->command);
+  kp_launch_free (self->launch);
 }
 
 GStrv
@@ -52,17 +56,58 @@ kp_target_check (const KpTarget *self, char **strays, gboolean is_required, GErr
   return TRUE;
 }
 
+static KpVm *
+launch (KpTarget *self, GError **error)
+{
+  g_autoptr (GError) delay = NULL;
+  KpVm *vm;
+
+  self->launch = kp_launch_new (self->command, error);
+  if (self->launch == NULL)
+    return NULL;
+  vm = kp_launch_await_vm (self->launch, QUIET_WAIT_MS, &delay);
+  if (vm != NULL)
+    return vm;
+  if (delay->code == KP_ERROR_TIMEOUT)
+    kp_terminal_say ("Waiting for %s (pid %d) to bring up a QEMU; Ctrl-C leaves it running",
+                     self->command[0], kp_launch_get_pid (self->launch));
+  return kp_launch_await_vm (self->launch, -1, error);
+}
+
 KpVm *
-kp_target_open (const KpTarget *self, gboolean for_agent, GError **error)
+kp_target_open (KpTarget *self, gboolean for_agent, GError **error)
 {
   KpDomain *domain;
 
   if (self->command != NULL)
-    return kp_vm_launch (self->command, error);
+    return launch (self, error);
   if (self->domain == NULL)
     return kp_vm_open_pid (self->pid, error);
   domain = kp_domain_open (self->uri, self->domain, for_agent, error);
   return domain != NULL ? kp_vm_open_domain (domain, error) : NULL;
+}
+
+void
+kp_target_leave (const KpTarget *self, const GError *failure)
+{
+  g_autoptr (GPtrArray) vms = self->launch != NULL ? kp_launch_list_vms (self->launch) : NULL;
+
+  if (vms == NULL || vms->len == 0)
+    return;
+  for (guint i = 0; i < vms->len; i++)
+    kp_terminal_say ("%s is left running, as pid %d%s; shut its guest down when you are done",
+                     kp_vm_get_name (vms->pdata[i]), kp_vm_get_pid (vms->pdata[i]),
+                     kp_launch_is_relayed (self->launch) ? ", and its output is no longer passed on"
+                                                         : "");
+  if (!kp_launch_holds_terminal (self->launch))
+    return;
+
+  /* Otherwise the guest would get half of what is typed for the shell. */
+  if (failure != NULL)
+    kp_terminal_say ("%s", failure->message);
+  kp_terminal_say ("This terminal is its console, so kvmprof waits until it ends");
+  for (guint i = 0; i < vms->len; i++)
+    kp_vm_await_exit (vms->pdata[i], -1);
 }
 
 gboolean

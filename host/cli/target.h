@@ -2,13 +2,14 @@
 #pragma once
 
 #include "host/cli/options.h"
-#include "host/target/vm.h"
+#include "host/target/launch.h"
 
 typedef struct {
   char *domain;
   char *uri;
   int pid;
   GStrv command;
+  KpLaunch *launch; /* Once the command runs. */
 } KpTarget;
 
 /* Rows for a command's table of options. */
@@ -35,7 +36,11 @@ gboolean kp_target_check (const KpTarget *self, char **strays, gboolean is_requi
                           GError **error);
 
 /* @for_agent: whether libvirt will be asked to talk to qemu-guest-agent. */
-KpVm *kp_target_open (const KpTarget *self, gboolean for_agent, GError **error);
+KpVm *kp_target_open (KpTarget *self, gboolean for_agent, GError **error);
+
+/* Says which launched VMs are left running. If one has the terminal, it waits for that one.
+ * @failure: (nullable): why the command is about to fail. */
+void kp_target_leave (const KpTarget *self, const GError *failure);
 
 /* Fails where kvmprof can only read profiles. */
 gboolean kp_target_check_host (GError **error);

@@ -84,7 +84,7 @@ parse_request (Request *self, char **argv, GError **error)
 
 /* Leaves @vm NULL if none was named. */
 static gboolean
-open_target (const Request *request, KpVm **vm, GError **error)
+open_target (Request *request, KpVm **vm, GError **error)
 {
   if (!kp_target_is_given (&request->target))
     return TRUE;

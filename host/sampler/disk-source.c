@@ -74,13 +74,28 @@ describe_disks (const Disks *self)
                                          "file system that holds the image." });
 }
 
+static void
+tell_of_strays (KpWriter *writer, guint n_strays)
+{
+  g_autofree char *summary = g_strdup_printf (
+      "Images that QEMU has open, but that belong to no known disk, so that their I/O isn't "
+      "counted: %u",
+      n_strays);
+
+  kp_writer_set_gap (writer, &(KpGap){ "io-strays", summary,
+                                       "Name them on QEMU's command line or in the domain." });
+}
+
 static gpointer
 open_source (KpSession *session)
 {
   KpDomain *domain = kp_vm_get_domain (session->vm);
-  g_autoptr (GPtrArray) disks = kp_disks_find (session->vm);
+  guint n_strays;
+  g_autoptr (GPtrArray) disks = kp_disks_find (session->vm, &n_strays);
   Disks *self;
 
+  if (n_strays > 0)
+    tell_of_strays (session->writer, n_strays);
   if (disks->len == 0)
     return NULL;
   self = g_new (Disks, 1);

@@ -1,26 +1,26 @@
 #include "host/target/disks.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
-#include "host/target/proc.h"
+#include "host/target/open-files.h"
 #include "host/target/xml.h"
-#include "src/base/fd.h"
-#include "src/base/process-root.h"
 
-#define MAX_NODE_DEPTH 8
+#define MAX_NODES 256 /* Of one disk. */
 
 typedef struct {
-  int fd;
-  struct stat status;
-  gboolean is_claimed;
-} OpenFile;
+  KpOpenFile open;
+  KpImageUse use;
+  KpDisk *disk;      /* (nullable) */
+  gboolean is_top;   /* It is that disk's own image, and not one behind it. */
+  gboolean is_known; /* The VM's configuration names it, as a disk's or not. */
+  KpFileId backing;  /* Zero if it has none, or that wasn't looked for. */
+} File;
 
 typedef struct {
   pid_t pid;
-  GArray *files;
+  const KpQemuArgs *args;
+  File *files;
+  guint n_files;
   GPtrArray *disks;
 } Search;
 
@@ -49,61 +49,96 @@ add_disk (Search *search, char *name)
   return disk;
 }
 
-/* Takes @path_fd. Stale attributes will do, and fresh ones would hang on a dead NFS server. */
+/* Returns: (transfer full) (nullable): the value of whichever key comes first. */
+static char *
+copy_value (KpQemuOption *option, const char *key, const char *other_key)
+{
+  const char *value = g_hash_table_lookup (option, key);
+
+  return g_strdup (value != NULL ? value : g_hash_table_lookup (option, other_key));
+}
+
+/* @disk: (nullable). Returns: whether any of QEMU's descriptors was still to be had. */
 static gboolean
-identify (int path_fd, struct stat *status)
+claim_id (Search *search, KpDisk *disk, KpFileId id, gboolean is_top)
 {
-  kp_autofd int fd = path_fd;
-  struct statx found;
+  gboolean has_claimed = FALSE;
 
-  if (statx (fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &found) != 0)
-    return FALSE;
-  *status = (struct stat){ .st_mode = found.stx_mode };
-  if (S_ISBLK (found.stx_mode)) {
-    status->st_dev = makedev (found.stx_rdev_major, found.stx_rdev_minor);
-  } else {
-    status->st_dev = makedev (found.stx_dev_major, found.stx_dev_minor);
-    status->st_ino = found.stx_ino;
+  for (File *file = search->files; file < search->files + search->n_files; file++) {
+    if (file->disk != NULL || !kp_file_ids_equal (file->open.id, id))
+      continue;
+    file->disk = disk;
+    file->is_top = is_top;
+    file->is_known = has_claimed = TRUE;
+    if (disk != NULL)
+      g_array_append_val (disk->fds, file->open.fd);
   }
-  return S_ISBLK (found.stx_mode) || S_ISREG (found.stx_mode);
+  return has_claimed;
 }
 
-static GArray *
-list_files (pid_t pid)
+/* A QEMU that has daemonized has left the folder that its relative paths start from. */
+static gboolean
+identify_by_name (const Search *search, const char *path, KpFileId *id)
 {
-  g_autoptr (GArray) fds = kp_proc_list_fds (pid);
-  GArray *files = g_array_new (FALSE, FALSE, sizeof (OpenFile));
+  g_autofree char *name = g_path_get_basename (path);
+  guint n_found = 0;
 
-  for (guint i = 0; i < fds->len; i++) {
-    OpenFile file = { g_array_index (fds, int, i) };
-    g_autofree char *path = g_strdup_printf ("/proc/%d/fd/%d", pid, file.fd);
+  for (const File *file = search->files; file < search->files + search->n_files; file++) {
+    g_autofree char *open_path = kp_open_file_get_path (search->pid, file->open.fd);
 
-    if (identify (open (path, O_PATH | O_CLOEXEC), &file.status))
-      g_array_append_val (files, file);
+    if (file->use.is_image && open_path != NULL && open_path[0] == '/' &&
+        g_str_equal (strrchr (open_path, '/') + 1, name)) {
+      *id = file->open.id;
+      n_found++;
+    }
   }
-  return files;
+  return path[0] != '/' && n_found == 1;
 }
 
-/* @path: (nullable): as QEMU sees it. */
+/* @disk: NULL for a file that is none. @path: (nullable): as QEMU sees it. */
 static void
 claim_file (Search *search, KpDisk *disk, const char *path)
 {
-  struct stat status;
+  const gboolean is_top = disk != NULL && disk->image == NULL;
+  KpFileId id;
 
-  if (path == NULL)
-    return;
-  if (disk->image == NULL)
+  if (is_top)
     disk->image = g_strdup (path);
-  if (!identify (kp_process_root_find (search->pid, path), &status))
-    return;
-  for (guint i = 0; i < search->files->len; i++) {
-    OpenFile *file = &g_array_index (search->files, OpenFile, i);
+  if (path != NULL &&
+      (kp_open_files_identify (search->pid, path, &id) || identify_by_name (search, path, &id)))
+    claim_id (search, disk, id, is_top);
+}
 
-    if (!file->is_claimed && file->status.st_dev == status.st_dev &&
-        file->status.st_ino == status.st_ino) {
-      file->is_claimed = TRUE;
-      g_array_append_val (disk->fds, file->fd);
-    }
+/* A network disk's address may hold a password, so only a path is kept. */
+static void
+claim_option_file (Search *search, KpDisk *disk, KpQemuOption *option, const char *key)
+{
+  const char *path = g_hash_table_lookup (option, key);
+
+  if (path != NULL && path[strcspn (path, ":/")] != ':')
+    claim_file (search, disk, path);
+}
+
+/* Claims the files of the -blockdev called @name, and of those that it rests on. */
+static void
+claim_nodes (Search *search, KpDisk *disk, const char *name)
+{
+  static const char *const paths[] = { "filename", "file.filename", "file.file.filename",
+                                       "backing.filename", "backing.file.filename" };
+  static const char *const children[] = { "file", "data-file", "backing" };
+  g_autoptr (GPtrArray) names = g_ptr_array_new ();
+
+  g_ptr_array_add (names, (gpointer) name);
+  for (guint i = 0; i < MIN (names->len, MAX_NODES); i++) {
+    KpQemuOption *node = kp_qemu_args_find (search->args, "blockdev", "node-name", names->pdata[i]);
+
+    for (gsize j = 0; node != NULL && j < G_N_ELEMENTS (paths); j++)
+      claim_option_file (search, disk, node, paths[j]);
+    for (gsize j = 0; node != NULL && j < G_N_ELEMENTS (children); j++)
+      if (g_hash_table_contains (node, children[j]))
+        g_ptr_array_add (names, g_hash_table_lookup (node, children[j]));
+    if (node != NULL && disk != NULL && disk->aio == NULL)
+      disk->aio = copy_value (node, "aio", "file.aio");
   }
 }
 
@@ -128,6 +163,7 @@ add_from_xml (Search *search, const KpXml *xml, guint number)
 {
   g_autofree char *at = g_strdup_printf ("/domain/devices/disk[%u]", number);
   char *name = kp_xml_get (xml, "%s/target/@dev", at);
+  g_autofree char *index = NULL;
   KpDisk *disk;
 
   if (name == NULL)
@@ -143,6 +179,13 @@ add_from_xml (Search *search, const KpXml *xml, guint number)
       "@index = %s/address/@controller]/driver/@iothread",
       at, at, at);
   disk->limits = describe_xml_limits (xml, at);
+  /* The XML has no path for a storage pool's volume, but names the node that has it. */
+  index = kp_xml_get (xml, "%s/source[@volume]/@index", at);
+  if (index != NULL) {
+    g_autofree char *node = g_strdup_printf ("libvirt-%s-storage", index);
+
+    claim_nodes (search, disk, node);
+  }
   for (guint i = 1;; i++) {
     g_autofree char *path = kp_xml_get (xml, "(%s//source/@file | %s//source/@dev)[%u]", at, at, i);
 
@@ -150,15 +193,6 @@ add_from_xml (Search *search, const KpXml *xml, guint number)
       return TRUE;
     claim_file (search, disk, path);
   }
-}
-
-/* Returns: (transfer full) (nullable): the value of whichever key comes first. */
-static char *
-copy_value (KpQemuOption *option, const char *key, const char *other_key)
-{
-  const char *value = g_hash_table_lookup (option, key);
-
-  return g_strdup (value != NULL ? value : g_hash_table_lookup (option, other_key));
 }
 
 static void
@@ -183,21 +217,12 @@ describe_drive_limits (KpQemuOption *drive)
   return limits->len > 0 ? g_strdup (limits->str + 1) : NULL;
 }
 
-/* A network disk's address may hold a password, so only a path is kept. */
 static void
-claim_option_file (Search *search, KpDisk *disk, KpQemuOption *option, const char *key)
-{
-  const char *path = g_hash_table_lookup (option, key);
-
-  if (path != NULL && path[strcspn (path, ":/")] != ':')
-    claim_file (search, disk, path);
-}
-
-static void
-add_from_drive (Search *search, const KpQemuArgs *args, KpQemuOption *drive)
+add_from_drive (Search *search, KpQemuOption *drive)
 {
   const char *id = g_hash_table_lookup (drive, "id");
-  KpQemuOption *device = id != NULL ? kp_qemu_args_find (args, "device", "drive", id) : NULL;
+  KpQemuOption *device =
+      id != NULL ? kp_qemu_args_find (search->args, "device", "drive", id) : NULL;
   KpDisk *disk = add_disk (search, id != NULL ? g_strdup (id)
                                               : g_strdup_printf ("drive%u", search->disks->len));
 
@@ -214,11 +239,11 @@ add_from_drive (Search *search, const KpQemuArgs *args, KpQemuOption *drive)
 }
 
 static void
-add_from_device (Search *search, const KpQemuArgs *args, KpQemuOption *device)
+add_from_device (Search *search, KpQemuOption *device)
 {
   const char *name = g_hash_table_lookup (device, "drive");
   KpQemuOption *node =
-      name != NULL ? kp_qemu_args_find (args, "blockdev", "node-name", name) : NULL;
+      name != NULL ? kp_qemu_args_find (search->args, "blockdev", "node-name", name) : NULL;
   KpDisk *disk;
 
   if (node == NULL)
@@ -226,58 +251,163 @@ add_from_device (Search *search, const KpQemuArgs *args, KpQemuOption *device)
   disk = add_disk (search, copy_value (device, "id", "drive"));
   describe_device (disk, device);
   disk->format = g_strdup (g_hash_table_lookup (node, "driver"));
-  for (guint depth = 0; depth < MAX_NODE_DEPTH && node != NULL; depth++) {
-    claim_option_file (search, disk, node, "filename");
-    claim_option_file (search, disk, node, "file.filename");
-    claim_option_file (search, disk, node, "file.file.filename");
-    if (disk->aio == NULL)
-      disk->aio = copy_value (node, "aio", "file.aio");
-    name = g_hash_table_lookup (node, "file");
-    node = name != NULL ? kp_qemu_args_find (args, "blockdev", "node-name", name) : NULL;
+  claim_nodes (search, disk, name);
+}
+
+static gboolean
+is_flash (const KpQemuArgs *args, KpQemuOption *drive)
+{
+  const char *id = g_hash_table_lookup (drive, "id");
+
+  return g_strcmp0 (g_hash_table_lookup (drive, "if"), "pflash") == 0 ||
+         kp_qemu_args_find (args, "machine", "pflash0", id) != NULL ||
+         kp_qemu_args_find (args, "machine", "pflash1", id) != NULL;
+}
+
+static void
+add_from_args (Search *search)
+{
+  const GPtrArray *drives = kp_qemu_args_list (search->args, "drive");
+  const GPtrArray *devices = kp_qemu_args_list (search->args, "device");
+  const GPtrArray *cdroms = kp_qemu_args_list (search->args, "cdrom");
+
+  for (guint i = 0; i < drives->len; i++)
+    if (!is_flash (search->args, drives->pdata[i]))
+      add_from_drive (search, drives->pdata[i]);
+  for (guint i = 0; i < devices->len; i++)
+    add_from_device (search, devices->pdata[i]);
+  if (cdroms->len > 0)
+    claim_option_file (search, add_disk (search, g_strdup ("cdrom")), cdroms->pdata[0], "cdrom");
+}
+
+/* Firmware, and nodes that no device uses, are locked just as disks are. */
+static void
+rule_out_other_images (Search *search)
+{
+  const GPtrArray *nodes = kp_qemu_args_list (search->args, "blockdev");
+  const GPtrArray *drives = kp_qemu_args_list (search->args, "drive");
+  const GPtrArray *flashes = kp_qemu_args_list (search->args, "pflash");
+
+  for (guint i = 0; i < nodes->len; i++)
+    claim_nodes (search, NULL, g_hash_table_lookup (nodes->pdata[i], "node-name"));
+  for (guint i = 0; i < drives->len; i++)
+    claim_option_file (search, NULL, drives->pdata[i], "file");
+  for (guint i = 0; i < flashes->len; i++)
+    claim_option_file (search, NULL, flashes->pdata[i], "pflash");
+}
+
+static gboolean
+is_unexplained (const File *file)
+{
+  return file->use.is_image && !file->is_known;
+}
+
+/* A snapshot puts a new image on top of a disk's, which is then only read. */
+static KpDisk *
+find_disk_beneath (const Search *search, const File *overlay)
+{
+  for (const File *file = search->files; file < search->files + search->n_files; file++)
+    if (file->is_top && !file->use.is_written &&
+        kp_file_ids_equal (file->open.id, overlay->backing))
+      return file->disk;
+  return NULL;
+}
+
+static void
+follow_chains (Search *search)
+{
+  gboolean has_grown = TRUE;
+
+  while (has_grown) {
+    has_grown = FALSE;
+    for (File *file = search->files; file < search->files + search->n_files; file++) {
+      KpDisk *beneath = is_unexplained (file) ? find_disk_beneath (search, file) : NULL;
+
+      if (beneath != NULL)
+        has_grown |= claim_id (search, beneath, file->open.id, TRUE);
+      if (file->disk != NULL)
+        has_grown |= claim_id (search, file->disk, file->backing, FALSE);
+    }
   }
 }
 
+/* The temporary overlay of -snapshot is deleted at once, and its header names nothing. */
 static void
-add_from_args (Search *search, const KpQemuArgs *args)
+claim_temporary_overlay (Search *search, const File *overlay)
 {
-  const GPtrArray *drives = kp_qemu_args_list (args, "drive");
-  const GPtrArray *devices = kp_qemu_args_list (args, "device");
+  KpDisk *disk = NULL;
 
-  for (guint i = 0; i < drives->len; i++)
-    add_from_drive (search, args, g_ptr_array_index (drives, i));
-  for (guint i = 0; i < devices->len; i++)
-    add_from_device (search, args, g_ptr_array_index (devices, i));
+  for (const File *file = search->files; file < search->files + search->n_files; file++) {
+    if (!file->is_top || file->use.is_written || g_str_equal (file->disk->name, "cdrom"))
+      continue;
+    if (disk != NULL && disk != file->disk)
+      return;
+    disk = file->disk;
+  }
+  if (disk != NULL)
+    claim_id (search, disk, overlay->open.id, FALSE);
 }
 
-/* QEMU locks its images. This finds those that were plugged in later, or named by another image. */
+/* Without libvirt, only the images tell of backing files, and only the locks of a disk that was
+ * plugged in later or given as -hda. */
 static void
-add_from_lock (Search *search, int fd)
+explain_locked_images (Search *search)
 {
-  g_autofree char *info_name = g_strdup_printf ("fdinfo/%d", fd);
-  g_autofree char *link_name = g_strdup_printf ("fd/%d", fd);
-  g_autofree char *info = kp_proc_read (search->pid, info_name);
-  g_autofree char *path = kp_proc_read_link (search->pid, link_name);
+  const File *end = search->files + search->n_files;
+  gboolean is_any_unexplained = FALSE;
 
-  if (info != NULL && path != NULL && strstr (info, "OFDLCK") != NULL)
-    claim_file (search, add_disk (search, g_path_get_basename (path)), path);
+  for (const File *file = search->files; file < end; file++)
+    is_any_unexplained |= is_unexplained (file);
+  for (File *file = search->files; file < end && is_any_unexplained; file++)
+    if (file->use.may_have_header)
+      kp_open_file_find_backing (search->pid, file->open.fd, &file->backing);
+  follow_chains (search);
+
+  for (const File *file = search->files; file < end; file++) {
+    g_autofree char *path = kp_open_file_get_path (search->pid, file->open.fd);
+    KpDisk *disk;
+
+    if (!is_unexplained (file) || !file->use.is_written || path == NULL)
+      continue;
+    if (strstr (path, "/vl.") != NULL && g_str_has_suffix (path, " (deleted)")) {
+      claim_temporary_overlay (search, file);
+      continue;
+    }
+    disk = add_disk (search, g_path_get_basename (path));
+    disk->image = g_steal_pointer (&path);
+    claim_id (search, disk, file->open.id, TRUE);
+    follow_chains (search);
+  }
 }
 
 GPtrArray *
-kp_disks_find (const KpVm *vm)
+kp_disks_find (const KpVm *vm, guint *n_strays)
 {
-  g_autoptr (GArray) files = list_files (kp_vm_get_pid (vm));
-  Search search = { kp_vm_get_pid (vm), files, g_ptr_array_new_with_free_func (disk_free) };
+  const pid_t pid = kp_vm_get_pid (vm);
+  g_autoptr (GArray) open = kp_open_files_list (pid);
+  g_autofree File *files = g_new (File, open->len);
+  Search search = { pid, kp_vm_get_args (vm), files, open->len,
+                    g_ptr_array_new_with_free_func (disk_free) };
 
+  for (guint i = 0; i < open->len; i++) {
+    const KpOpenFile *file = &g_array_index (open, KpOpenFile, i);
+
+    files[i] = (File){ *file, kp_open_file_get_use (pid, file->fd) };
+  }
   if (kp_vm_get_domain (vm) != NULL) {
     g_autoptr (KpXml) xml = kp_xml_parse (kp_domain_get_xml (kp_vm_get_domain (vm)));
 
     for (guint number = 1; add_from_xml (&search, xml, number);)
       number++;
   } else {
-    add_from_args (&search, kp_vm_get_args (vm));
+    add_from_args (&search);
   }
-  for (guint i = 0; i < files->len; i++)
-    if (!g_array_index (files, OpenFile, i).is_claimed)
-      add_from_lock (&search, g_array_index (files, OpenFile, i).fd);
+  rule_out_other_images (&search);
+  if (kp_vm_get_domain (vm) == NULL)
+    explain_locked_images (&search);
+
+  *n_strays = 0;
+  for (guint i = 0; i < open->len; i++)
+    *n_strays += is_unexplained (&files[i]);
   return search.disks;
 }

@@ -16,5 +16,6 @@ typedef struct {
   GArray *fds; /* Of int: for the image and those behind it. None if it is no file of the host's. */
 } KpDisk;
 
-/* Returns: (transfer full): of KpDisk pointers. */
-GPtrArray *kp_disks_find (const KpVm *vm);
+/* @n_strays: how many of QEMU's images could be placed neither in a disk nor elsewhere.
+ * Returns: (transfer full): of KpDisk pointers. */
+GPtrArray *kp_disks_find (const KpVm *vm, guint *n_strays);

@@ -2,39 +2,22 @@
 
 #include <linux/futex.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "host/target/proc.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/pidfd.h"
 
-#define VCPU_FD "anon_inode:kvm-vcpu"
-#define LAUNCH_TIMEOUT_MS 10000
-#define LAUNCH_POLL_MS 5
-#define QUIT_TIMEOUT_MS 10000
-
 struct _KpVm {
   pid_t pid;
   int pidfd; /* Unlike the pid, it can't come to mean another process. */
-  gboolean was_launched;
   gboolean is_qemu;
   char *name;
   KpQemuArgs *args;
   KpDomain *domain;
 };
 
-static gboolean
-await_exit (const KpVm *self, int timeout_ms)
-{
-  struct pollfd exit = { self->pidfd, POLLIN };
-
-  return TEMP_FAILURE_RETRY (poll (&exit, 1, timeout_ms)) > 0;
-}
-
-/* @argv: from /proc, or what is about to be run. */
 static KpVm *
 vm_new (pid_t pid, char **argv, GError **error)
 {
@@ -163,56 +146,11 @@ kp_vm_open_domain (KpDomain *domain, GError **error)
   return self;
 }
 
-KpVm *
-kp_vm_launch (char **argv, GError **error)
-{
-  g_autoptr (KpQemuArgs) args = kp_qemu_args_parse ((const char *const *) argv);
-  g_autoptr (GError) spawn_error = NULL;
-  KpVm *self;
-  GPid pid;
-
-  if (kp_qemu_args_list (args, "daemonize")->len > 0) {
-    kp_fail (error, KP_ERROR_USAGE,
-             "A QEMU with -daemonize can't be followed; leave that out, or start it first and give "
-             "its --pid");
-    return NULL;
-  }
-  if (!g_spawn_async (NULL, argv, NULL,
-                      G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
-                          G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
-                      NULL, NULL, &pid, &spawn_error)) {
-    g_autofree char *program = g_find_program_in_path (argv[0]);
-
-    kp_fail (error, KP_ERROR_NOT_FOUND, "Can't run '%s': %s; check the command after --", argv[0],
-             program == NULL ? "no such program" : spawn_error->message);
-    return NULL;
-  }
-
-  self = vm_new (pid, argv, error);
-  if (self == NULL) {
-    kill (pid, SIGTERM);
-    return NULL;
-  }
-  self->was_launched = TRUE;
-
-  /* There is no guest to attach to until QEMU has made a vCPU. */
-  for (int waited_ms = 0; kp_qemu_args_ask_for_kvm (args) && waited_ms < LAUNCH_TIMEOUT_MS;
-       waited_ms += LAUNCH_POLL_MS)
-    if (kp_proc_has_open (pid, VCPU_FD) || await_exit (self, LAUNCH_POLL_MS))
-      break;
-  return self;
-}
-
 void
 kp_vm_free (KpVm *self)
 {
   if (self == NULL)
     return;
-  if (self->was_launched) {
-    kill (self->pid, SIGTERM);
-    if (await_exit (self, QUIT_TIMEOUT_MS))
-      waitpid (self->pid, NULL, 0);
-  }
   kp_clear_fd (&self->pidfd);
   kp_domain_free (self->domain);
   kp_qemu_args_free (self->args);
@@ -262,28 +200,21 @@ kp_vm_uses_kvm (const KpVm *self)
   /* Another user's descriptors are hidden, and then the command line has to do. */
   if (!kp_proc_has_open (self->pid, ""))
     return kp_qemu_args_ask_for_kvm (self->args);
-  return kp_proc_has_open (self->pid, VCPU_FD);
+  return kp_proc_has_open (self->pid, KP_VCPU_FD);
+}
+
+gboolean
+kp_vm_await_exit (const KpVm *self, int timeout_ms)
+{
+  struct pollfd exit = { self->pidfd, POLLIN };
+
+  return TEMP_FAILURE_RETRY (poll (&exit, 1, timeout_ms)) > 0;
 }
 
 gboolean
 kp_vm_has_exited (const KpVm *self)
 {
-  return await_exit (self, 0);
-}
-
-char *
-kp_vm_explain_failure (const KpVm *self)
-{
-  siginfo_t end = { 0 };
-
-  if (!self->was_launched || waitid (P_PID, self->pid, &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
-      end.si_pid == 0)
-    return NULL;
-  if (end.si_code == CLD_EXITED)
-    return end.si_status != 0 ? g_strdup_printf ("exited with status %d", end.si_status) : NULL;
-  if (end.si_status == SIGINT || end.si_status == SIGTERM)
-    return NULL;
-  return g_strdup_printf ("was ended by a signal (%s)", g_strsignal (end.si_status));
+  return kp_vm_await_exit (self, 0);
 }
 
 /* A halted KVM vCPU sleeps in the kernel; a paused one, on a condition variable in QEMU. */

@@ -4,6 +4,8 @@
 #include "host/target/domain.h"
 #include "host/target/guest-links.h"
 
+#define KP_VCPU_FD "anon_inode:kvm-vcpu"
+
 typedef struct _KpVm KpVm;
 
 /* Any process will do, though only QEMU has a guest. */
@@ -11,9 +13,6 @@ KpVm *kp_vm_open_pid (pid_t pid, GError **error);
 
 /* @domain: (transfer full) */
 KpVm *kp_vm_open_domain (KpDomain *domain, GError **error);
-
-/* Starts @argv, which kp_vm_free() ends again. */
-KpVm *kp_vm_launch (char **argv, GError **error);
 
 /* Returns: (nullable) */
 KpVm *kp_vm_open_if_qemu (pid_t pid);
@@ -39,8 +38,8 @@ gboolean kp_vm_is_qemu (const KpVm *self);
 gboolean kp_vm_uses_kvm (const KpVm *self);
 gboolean kp_vm_has_exited (const KpVm *self);
 
-/* Returns: (transfer full) (nullable): how a launched VM failed, if it did. */
-char *kp_vm_explain_failure (const KpVm *self);
+/* @timeout_ms: -1 for none. Returns: whether it has exited. */
+gboolean kp_vm_await_exit (const KpVm *self, int timeout_ms);
 
 /* Returns: (transfer full) (nullable): why the VM is paused, if it is now. */
 char *kp_vm_explain_pause (const KpVm *self);
