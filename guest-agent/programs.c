@@ -3,11 +3,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "src/base/decompress.h"
 #include "src/base/encode.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/maps.h"
+#include "src/symbols/elf-copy.h"
 #include "src/symbols/elf-symbols.h"
 #include "src/symbols/elf-unwind-index.h"
 
@@ -39,12 +39,10 @@ file_free (gpointer data)
   g_free (file);
 }
 
-/* @image: (transfer full) (nullable) */
+/* @elf: (transfer full) (nullable) */
 static const File *
-keep_file (const char *key, GBytes *image)
+keep_file (const char *key, KpElfFile *elf)
 {
-  g_autoptr (GBytes) owned = image;
-  KpElfFile *elf = owned != NULL && !kp_is_compressed (owned) ? kp_elf_file_new (owned) : NULL;
   g_autoptr (KpElfFile) debug = NULL;
   File *file;
 
@@ -52,7 +50,7 @@ keep_file (const char *key, GBytes *image)
     return NULL;
   if (g_hash_table_size (files) == MAX_KEPT_FILES)
     g_hash_table_remove_all (files);
-  debug = kp_elf_file_new_for_debug_id ("", kp_elf_file_get_build_id (elf));
+  debug = kp_elf_file_copy_debug_file (elf);
   file = g_new (File, 1);
   *file = (File){ elf, kp_elf_symbols_load (elf, debug) };
   g_hash_table_insert (files, g_strdup (key), file);
@@ -72,15 +70,17 @@ get_file (guint32 pid, const Search *search)
   struct stat status;
 
   if (g_str_equal (search->path, KP_VDSO_PATH) && search->region.start > G_MAXUINT32) {
+    g_autoptr (GBytes) image = kp_maps_copy_own_vdso (&search->region);
+
     file = g_hash_table_lookup (files, KP_VDSO_PATH);
-    return file != NULL ? file : keep_file (KP_VDSO_PATH, kp_maps_copy_own_vdso (&search->region));
+    return file != NULL ? file : keep_file (KP_VDSO_PATH, kp_elf_file_new (image));
   }
   if (fd < 0 || fstat (fd, &status) != 0)
     return NULL;
   key = g_strdup_printf ("%ju %ju %jd.%ld", (uintmax_t) status.st_dev, (uintmax_t) status.st_ino,
                          (intmax_t) status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   file = g_hash_table_lookup (files, key);
-  return file != NULL ? file : keep_file (key, kp_file_map (fd, TRUE));
+  return file != NULL ? file : keep_file (key, kp_elf_file_copy (fd));
 }
 
 static void

@@ -3,11 +3,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "host/cli/commands.h"
 #include "host/cli/terminal.h"
 #include "kvm/reader/reader.h"
 #include "src/base/error.h"
+#include "src/base/file.h"
 
 #define EXIT_USAGE 2
 #define LEAST_MAPPED_SIZE (1 << 20)
@@ -72,6 +74,18 @@ run (char **argv, GError **error)
                   argv[1]);
 }
 
+/* Reports map their files. A recording copies them, and so goes on. */
+static void
+fail_on_shrunken_file (int number)
+{
+  static const char message[] =
+      "kvmprof: A file was cut short while it was being read, or its disk "
+      "failed; run the command again\n";
+
+  kp_file_write (STDERR_FILENO, message, sizeof message - 1); /* NOLINT: it only calls write(). */
+  _exit (EXIT_FAILURE);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -85,6 +99,7 @@ main (int argc, char **argv)
 
   /* libvirt writes to its socket even after its daemon has gone. */
   (void) signal (SIGPIPE, SIG_IGN);
+  (void) signal (SIGBUS, fail_on_shrunken_file);
   /* Names may be in any script, but numbers and messages stay the same for scripts to read. */
   setlocale (LC_CTYPE, "");
   if (argc < 2) {

@@ -1,12 +1,15 @@
 #include "host/target/process.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "host/target/proc.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/process-root.h"
+#include "src/base/time.h"
+#include "src/symbols/elf-copy.h"
 
 #define SMALLEST_PAGE 4096
 #define MAX_TOUCHED_PAGES 32
@@ -25,7 +28,7 @@ open_if_inode (int path_fd, guint64 wanted)
   guint64 inode = 0;
   kp_autofd int fd = kp_file_reopen_regular (found, &inode);
 
-  return fd >= 0 && kp_inodes_match (inode, wanted) ? kp_elf_file_new_for_fd (fd) : NULL;
+  return fd >= 0 && kp_inodes_match (inode, wanted) ? kp_elf_file_copy (fd) : NULL;
 }
 
 static KpElfFile *
@@ -87,6 +90,19 @@ kp_process_get_space (const KpProcess *self)
   return self->space;
 }
 
+/* A library may be unloaded, overwritten and loaded again, all with one inode. */
+static guint64
+read_version (const KpProcess *self, const char *path, guint64 inode)
+{
+  kp_autofd int fd = path != NULL && path[0] == '/' ? kp_process_root_find (self->pid, path) : -1;
+  struct statx file;
+
+  if (statx (fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MTIME, &file) != 0 ||
+      !kp_inodes_match (file.stx_ino, inode))
+    return 0;
+  return file.stx_mtime.tv_sec * KP_NS_PER_S + file.stx_mtime.tv_nsec;
+}
+
 void
 kp_process_map (KpProcess *self, const KpRegion *region)
 {
@@ -94,6 +110,7 @@ kp_process_map (KpProcess *self, const KpRegion *region)
   KpRegion plain = *region;
 
   plain.path = path;
+  plain.version = read_version (self, path, region->inode);
   kp_address_space_map (self->space, &plain);
 }
 

@@ -60,20 +60,36 @@ unmap (gpointer data)
   munmap (mapping->start, mapping->size);
 }
 
+static GBytes *
+map (int fd, gsize size, int protection, int flags)
+{
+  const Mapping mapping = {
+    mmap (NULL, size, protection, MAP_PRIVATE | MAP_NORESERVE | flags, fd, 0), size
+  };
+
+  if (mapping.start == MAP_FAILED)
+    return NULL;
+  return g_bytes_new_with_free_func (mapping.start, size, unmap,
+                                     g_memdup2 (&mapping, sizeof mapping));
+}
+
 /* GMappedFile would call fstat(), which the guest reader's sandbox forbids. */
 GBytes *
 kp_file_map (int fd, gboolean is_writable)
 {
   const off_t size = lseek (fd, 0, SEEK_END);
-  Mapping mapping = { MAP_FAILED, size };
 
-  if (size > 0)
-    mapping.start = mmap (NULL, size, PROT_READ | (is_writable ? PROT_WRITE : 0),
-                          MAP_PRIVATE | MAP_NORESERVE, fd, 0);
-  if (mapping.start == MAP_FAILED)
-    return NULL;
-  return g_bytes_new_with_free_func (mapping.start, size, unmap,
-                                     g_memdup2 (&mapping, sizeof mapping));
+  return size > 0 ? map (fd, size, PROT_READ | (is_writable ? PROT_WRITE : 0), 0) : NULL;
+}
+
+GBytes *
+kp_file_map_zeros (gsize size)
+{
+  GBytes *zeros = map (-1, size, PROT_READ | PROT_WRITE, MAP_ANONYMOUS);
+
+  if (zeros != NULL)
+    madvise ((void *) g_bytes_get_data (zeros, NULL), size, MADV_NOHUGEPAGE);
+  return zeros;
 }
 
 GBytes *

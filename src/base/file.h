@@ -15,6 +15,9 @@ GBytes *kp_file_load_large (const char *path, gboolean *is_mapped, GError **erro
 /* Writing changes only this process's copy. Returns: (nullable): NULL if empty or unmappable. */
 GBytes *kp_file_map (int fd, gboolean is_writable);
 
+/* Returns: (nullable): writable bytes that take no memory until they are written. */
+GBytes *kp_file_map_zeros (gsize size);
+
 /* Stops part of a mapped file from counting as our memory until it is read again. Any changes to it
  * are lost; so would be the contents of memory that is no mapped file. */
 void kp_file_release_pages (const void *start, gsize size);

@@ -12,6 +12,7 @@ typedef struct {
   guint64 inode;
   const char *path;     /* NULL for anonymous memory, such as a JIT's. */
   const char *build_id; /* (nullable) */
+  guint64 version;      /* Tells apart the contents that one inode has had. */
 } KpRegion;
 
 /* @region: lives only during the call; its path is as the kernel shows it. */

@@ -102,8 +102,12 @@ try_perf_cache (KpElfFile **found, const char *build_id, const char *name)
 static void
 try_debug_id (const KpFinder *self, KpElfFile **found, const char *build_id)
 {
-  for (guint i = 0; i < self->n_roots && *found == NULL; i++)
-    *found = kp_elf_file_new_for_debug_id (self->roots[i].path, build_id);
+  for (guint i = 0; i < self->n_roots; i++) {
+    g_autofree char *path = kp_build_id_locate_debug_file (self->roots[i].path, build_id);
+
+    if (path != NULL)
+      try_path (found, build_id, "%s", path);
+  }
   try_perf_cache (found, build_id, "debug");
 }
 

@@ -63,3 +63,11 @@ kp_build_ids_match (const char *of_file, const char *wanted)
   wanted += strlen (of_file);
   return wanted[strspn (wanted, "0")] == '\0';
 }
+
+char *
+kp_build_id_locate_debug_file (const char *root, const char *build_id)
+{
+  if (!kp_build_id_is_valid (build_id))
+    return NULL;
+  return g_strdup_printf ("%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, build_id, build_id + 2);
+}

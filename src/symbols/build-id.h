@@ -13,3 +13,6 @@ gboolean kp_build_id_is_valid (const char *text);
 
 /* Whether both are known and the same. Old perf.data files pad a short one with zeros. */
 gboolean kp_build_ids_match (const char *of_file, const char *wanted);
+
+/* Returns: (transfer full) (nullable): where its debug file would be installed under @root. */
+char *kp_build_id_locate_debug_file (const char *root, const char *build_id);

@@ -98,17 +98,6 @@ kp_elf_file_new_if_built_as (const char *path, const char *build_id)
                                                                        : NULL;
 }
 
-KpElfFile *
-kp_elf_file_new_for_debug_id (const char *root, const char *build_id)
-{
-  g_autofree char *path = NULL;
-
-  if (!kp_build_id_is_valid (build_id))
-    return NULL;
-  path = g_strdup_printf ("%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, build_id, build_id + 2);
-  return kp_elf_file_new_if_built_as (path, build_id);
-}
-
 static void
 clear (gpointer data)
 {

@@ -17,9 +17,6 @@ KpElfFile *kp_elf_file_new_for_path (const char *path);
 /* Returns: (nullable): the file at @path, if it has @build_id. */
 KpElfFile *kp_elf_file_new_if_built_as (const char *path, const char *build_id);
 
-/* Returns: (nullable): the debug file with @build_id that is installed under @root. */
-KpElfFile *kp_elf_file_new_for_debug_id (const char *root, const char *build_id);
-
 KpElfFile *kp_elf_file_ref (KpElfFile *self);
 void kp_elf_file_unref (KpElfFile *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpElfFile, kp_elf_file_unref)

@@ -1,6 +1,7 @@
 # What the agent needs, to name the code of a guest's programs.
 elf_sources = files(
   'build-id.c',
+  'elf-copy.c',
   'elf-file.c',
   'elf-symbols.c',
   'elf-unwind-index.c',

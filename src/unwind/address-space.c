@@ -16,7 +16,7 @@ typedef struct {
   KpOpenRegion open_region;
   gpointer data;
   GStringChunk *strings;
-  GHashTable *files; /* "INODE BUILD-ID PATH" to KpCodeFile, or to NULL if it can't be opened. */
+  GHashTable *files; /* A file's identity to its KpCodeFile, or to NULL if it can't be opened. */
 } Shared;
 
 struct _KpAddressSpace {
@@ -126,9 +126,9 @@ kp_address_space_get_generation (const KpAddressSpace *self)
 static const KpCodeFile *
 get_file (KpAddressSpace *self, const KpRegion *region)
 {
-  g_autofree char *key =
-      g_strdup_printf ("%" G_GUINT64_FORMAT " %s %s", region->inode,
-                       region->build_id != NULL ? region->build_id : "", region->path);
+  g_autofree char *key = g_strdup_printf (
+      "%" G_GUINT64_FORMAT ".%" G_GUINT64_FORMAT " %s %s", region->inode, region->version,
+      region->build_id != NULL ? region->build_id : "", region->path);
   gpointer file;
 
   if (!g_hash_table_lookup_extended (self->shared->files, key, NULL, &file)) {

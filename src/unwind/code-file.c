@@ -1,5 +1,6 @@
 #include "src/unwind/code-file.h"
 
+#include "src/symbols/elf-copy.h"
 #include "src/symbols/elf-symbols.h"
 
 /* The C library's assembly stubs are this short. */
@@ -18,7 +19,7 @@ kp_code_file_new (KpElfFile *elf)
 {
   const KpArch *arch = kp_arch_for_machine (kp_elf_file_get_header (elf)->e_machine);
   KpCodeFile *self = g_new (KpCodeFile, 1);
-  g_autoptr (KpElfFile) debug = kp_elf_file_new_for_debug_id ("", kp_elf_file_get_build_id (elf));
+  g_autoptr (KpElfFile) debug = kp_elf_file_copy_debug_file (elf);
 
   *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug),
                         dwarf_getcfi_elf (kp_elf_file_get_elf (elf)), kp_unwind_index_read (elf) };
