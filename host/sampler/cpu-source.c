@@ -1,11 +1,11 @@
 /* CPU time: a stack at every tick of the clock. */
 #include "host/sampler/source.h"
-#include "host/target/kernel-file.h"
+#include "src/base/figure.h"
 #include "src/base/time.h"
 
 typedef struct {
   KpSession *session;
-  char *online_cpus; /* NULL once they have changed. */
+  gboolean has_told;
 } Clock;
 
 typedef struct {
@@ -51,12 +51,6 @@ connect_snapshots (gpointer guest, int cpu, int event_fd, GError **error)
   return kp_guest_set_snapshot_output (guest, cpu, event_fd, error);
 }
 
-static char *
-list_online_cpus (void)
-{
-  return kp_kernel_file_read ("/sys/devices/system/cpu", "online");
-}
-
 static gpointer
 open_source (KpSession *session)
 {
@@ -70,31 +64,27 @@ open_source (KpSession *session)
     program_fd = -1;
   }
   kp_sampler_add_clock (session->sampler, program_fd, take_tick, session);
-  return g_memdup2 (&(Clock){ session, list_online_cpus () }, sizeof (Clock));
+  return g_memdup2 (&(Clock){ session }, sizeof (Clock));
 }
 
-/* The kernel drops a CPU's events when it goes offline, and doesn't bring them back with it. */
+/* Only a user who may not sample whole CPUs has a clock for each thread. */
 static void
-watch_cpus (gpointer data, guint64 now_ns)
+tell_of_brief_threads (gpointer data, guint64 now_ns)
 {
   Clock *self = data;
-  g_autofree char *online_cpus = list_online_cpus ();
+  const KpSession *session = self->session;
+  g_autofree char *summary = NULL;
 
-  if (self->online_cpus == NULL || g_strcmp0 (online_cpus, self->online_cpus) == 0)
+  if (self->has_told || kp_sampler_get_scope (session->sampler) != KP_SCOPE_THREADS ||
+      !kp_threads_have_any_ended (session->threads))
     return;
-  g_clear_pointer (&self->online_cpus, g_free);
-  kp_writer_set_gap (
-      self->session->writer,
-      &(KpGap){ "host-cpus",
-                "A host CPU went offline or came online; one that came online was not sampled",
-                "Record again." });
+  summary = g_strdup_printf ("Threads came and went, and each one's first %s can't be sampled",
+                             kp_figure_time (KP_NS_PER_S / session->frequency_hz).text);
+  kp_writer_set_gap (session->writer,
+                     &(KpGap){ "brief-threads", summary, "Run kvmprof with sudo, or raise -F." });
+  self->has_told = TRUE;
 }
 
-static void
-close_source (gpointer data)
-{
-  g_free (((Clock *) data)->online_cpus);
-  g_free (data);
-}
-
-const KpSource kp_cpu_source = { .open = open_source, .tick = watch_cpus, .close = close_source };
+const KpSource kp_cpu_source = { .open = open_source,
+                                 .tick = tell_of_brief_threads,
+                                 .close = g_free };

@@ -21,6 +21,7 @@ host_sources += files(
   'schedule-source.c',
   'session.c',
   'setting-source.c',
+  'tick-filter.c',
   'waits.c',
 )
 

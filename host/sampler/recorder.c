@@ -100,6 +100,9 @@ note_pause (KpRecorder *self)
 static void
 note_facts (KpRecorder *self)
 {
+  static const char *const scopes[] = {
+    [KP_SCOPE_CGROUP] = "cgroup", [KP_SCOPE_CPUS] = "cpus", [KP_SCOPE_THREADS] = "threads"
+  };
   const KpSession *session = &self->session;
   g_autoptr (GDateTime) now = g_date_time_new_now_local ();
   g_autofree char *started = g_date_time_format (now, KP_STARTED_FORMAT);
@@ -113,7 +116,7 @@ note_facts (KpRecorder *self)
   kp_writer_set_fact (writer, KP_FACT_FREQUENCY, "%u", session->frequency_hz);
   kp_writer_set_fact (writer, KP_FACT_STARTED, "%s", started);
   kp_writer_set_fact (writer, "recording.scope", "%s",
-                      kp_sampler_follows_cgroup (session->sampler) ? "cgroup" : "threads");
+                      scopes[kp_sampler_get_scope (session->sampler)]);
   kp_writer_set_fact (writer, "recording.kvmprof", "%s", KP_VERSION);
   kp_writer_set_fact (writer, KP_FACT_HOST_ARCH, "%s", session->arch->name);
   if (uname (&host) == 0)
@@ -240,6 +243,10 @@ kp_recorder_step (KpRecorder *self, GError **error)
 {
   KpSession *session = &self->session;
   guint64 now_ns;
+
+  if (!kp_sampler_follow_cpus (session->sampler))
+    add_gap (self, "host-cpus", "A CPU was plugged into the host, and was not sampled",
+             "Record again.");
 
   /* A backlog must not hold up the chunks, or the recording's end. */
   if (self->kernel_loader == NULL || kp_host_kernel_is_loaded (self->kernel_loader)) {

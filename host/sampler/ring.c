@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "host/sampler/perf-event.h"
-#include "host/target/kernel-file.h"
 #include "src/base/fd.h"
 
 #define MIN_SIZE (128 << 10)
@@ -29,25 +28,9 @@ open_owner (int cpu, gsize size)
   return kp_perf_event_open (&attr, 0, FALSE, cpu);
 }
 
-static gboolean
-is_offline (int cpu)
-{
-  g_autofree char *path = g_strdup_printf ("/sys/devices/system/cpu/cpu%d", cpu);
-  g_autofree char *text = kp_kernel_file_read (path, "online");
-
-  if (text != NULL)
-    return text[0] == '0';
-  return cpu > 0 && !g_file_test (path, G_FILE_TEST_EXISTS);
-}
-
 KpRing *
 kp_ring_new (int cpu, gsize size, GError **error)
 {
-  if (is_offline (cpu)) {
-    kp_fail (error, KP_ERROR_NOT_FOUND, "CPU %d is offline", cpu);
-    return NULL;
-  }
-
   for (; size >= MIN_SIZE; size /= 2) {
     kp_autofd int fd = open_owner (cpu, size);
     void *control;

@@ -9,8 +9,7 @@ typedef struct _KpRing KpRing;
 /* @record is valid during the call. */
 typedef void (*KpRingFunc) (gpointer data, KpCursor record);
 
-/* @size: a power of two, which is halved for as long as the kernel refuses to lock that much.
- * Fails with KP_ERROR_NOT_FOUND if @cpu is offline. */
+/* @size: a power of two, which is halved for as long as the kernel refuses to lock that much. */
 KpRing *kp_ring_new (int cpu, gsize size, GError **error);
 void kp_ring_free (KpRing *self);
 

@@ -3,11 +3,12 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 
 #include "host/sampler/drain.h"
 #include "host/sampler/perf-event.h"
+#include "host/sampler/tick-filter.h"
 #include "host/target/cgroup.h"
+#include "host/target/cpus.h"
 #include "host/target/proc.h"
 #include "host/target/threads.h"
 #include "src/base/fd.h"
@@ -24,17 +25,24 @@
 
 #define MAX_ATTACH_TRIES 10
 
+/* The share of the ticks that the second of a clock's two events takes. */
+#define LEAST_SECOND_SHARE 0.03
+#define MOST_SECOND_SHARE 0.07
+
 struct _KpSampler {
   pid_t pid;
   const KpArch *arch;
   guint frequency_hz;
   guint stack_size;
   gboolean sees_kernel;
-  int cgroup_fd;       /* -1 if the threads are followed one by one. */
-  GHashTable *helpers; /* The kernel threads among those. */
+  gboolean is_started;
+  KpScope scope;
+  int cgroup_fd;        /* Only for KP_SCOPE_CGROUP. */
+  KpTickFilter *filter; /* (nullable) */
+  GHashTable *helpers;  /* Kernel threads that are followed without a cgroup. */
   GPtrArray *rings;
-  GPtrArray *followers; /* Streams whose events follow the VM. */
-  GPtrArray *streams;   /* All, those that BPF writes too. */
+  KpCpus *online; /* Those that have the events which belong to a CPU. */
+  GPtrArray *streams;
   KpStackTops *tops;
   KpDrain *drain;
 };
@@ -63,28 +71,22 @@ add_stream (KpSampler *self, const char *name, guint64 config, KpRecordFunc func
 static gboolean
 open_rings (KpSampler *self, GError **error)
 {
-  const gsize share = MAX (MAX_BYTES_IN_ALL_RINGS / get_nprocs (), 128 << 10);
+  g_autoptr (KpCpus) present = kp_cpus_list_present ();
+  const gsize share = MAX (MAX_BYTES_IN_ALL_RINGS / present->len, 128 << 10);
   gsize size = MIN ((gsize) 1 << g_bit_nth_msf (share, -1), MAX_RING_SIZE);
 
   /* Without privileges, all the rings together must fit the limit on locked memory. */
   if (geteuid () != 0)
     size = MIN (size, 512 << 10);
 
-  for (int cpu = 0; cpu < get_nprocs_conf (); cpu++) {
-    g_autoptr (GError) ring_error = NULL;
-    KpRing *ring = kp_ring_new (cpu, size, &ring_error);
+  for (guint i = 0; i < present->len; i++) {
+    KpRing *ring = kp_ring_new (g_array_index (present, int, i), size, error);
 
-    if (ring != NULL) {
-      g_ptr_array_add (self->rings, ring);
-      size = kp_ring_get_size (ring);
-    } else if (ring_error->code != KP_ERROR_NOT_FOUND) {
-      g_propagate_error (error, g_steal_pointer (&ring_error));
+    if (ring == NULL)
       return FALSE;
-    }
+    g_ptr_array_add (self->rings, ring);
+    size = kp_ring_get_size (ring);
   }
-  if (self->rings->len == 0)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "This kernel has no software perf events");
-
   self->stack_size = (guint64) LARGE_STACK_SIZE * self->frequency_hz * RING_HOLDS_MS / 1000 <= size
                          ? LARGE_STACK_SIZE
                          : SMALL_STACK_SIZE;
@@ -92,14 +94,20 @@ open_rings (KpSampler *self, GError **error)
 }
 
 static gboolean
-can_open (const KpSampler *self, pid_t target, gboolean is_cgroup, gboolean with_kernel)
+can_open_on (int cpu, pid_t target, gboolean is_cgroup, gboolean with_kernel)
 {
   struct perf_event_attr attr = kp_perf_attr_new (PERF_COUNT_SW_CPU_CLOCK);
   kp_autofd int fd = -1;
 
   attr.exclude_kernel = !with_kernel;
-  fd = kp_perf_event_open (&attr, target, is_cgroup, kp_ring_get_cpu (self->rings->pdata[0]));
+  fd = kp_perf_event_open (&attr, target, is_cgroup, cpu);
   return fd >= 0;
+}
+
+static gboolean
+can_open (const KpSampler *self, pid_t target, gboolean is_cgroup, gboolean with_kernel)
+{
+  return can_open_on (g_array_index (self->online, int, 0), target, is_cgroup, with_kernel);
 }
 
 static gboolean
@@ -113,6 +121,9 @@ choose_scope (KpSampler *self, GError **error)
     kp_clear_fd (&self->cgroup_fd);
 
   self->sees_kernel = self->cgroup_fd >= 0 || can_open (self, self->pid, FALSE, TRUE);
+  self->scope = self->cgroup_fd >= 0                                    ? KP_SCOPE_CGROUP
+                : can_open (self, -1, FALSE, TRUE) && self->sees_kernel ? KP_SCOPE_CPUS
+                                                                        : KP_SCOPE_THREADS;
   return self->sees_kernel || can_open (self, self->pid, FALSE, FALSE) ||
          kp_perf_event_fail (error);
 }
@@ -141,7 +152,7 @@ kp_sampler_new (pid_t pid, const KpArch *arch, guint frequency_hz, GError **erro
     .tops = g_new0 (KpStackTops, 1),
     .helpers = g_hash_table_new (NULL, NULL),
     .rings = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_ring_free),
-    .followers = g_ptr_array_new (),
+    .online = kp_cpus_list_online (),
     .streams = g_ptr_array_new_with_free_func (stream_free),
   };
   allow_many_descriptors ();
@@ -158,18 +169,19 @@ kp_sampler_free (KpSampler *self)
     return;
   kp_drain_free (self->drain);
   g_free (self->tops);
-  g_ptr_array_unref (self->followers);
   g_ptr_array_unref (self->streams);
+  kp_tick_filter_free (self->filter);
+  kp_cpus_free (self->online);
   g_ptr_array_unref (self->rings);
   g_hash_table_unref (self->helpers);
   kp_clear_fd (&self->cgroup_fd);
   g_free (self);
 }
 
-gboolean
-kp_sampler_follows_cgroup (const KpSampler *self)
+KpScope
+kp_sampler_get_scope (const KpSampler *self)
 {
-  return self->cgroup_fd >= 0;
+  return self->scope;
 }
 
 gboolean
@@ -200,32 +212,40 @@ ask_for_stacks (const KpSampler *self, struct perf_event_attr *attr)
   attr->sample_stack_user = self->stack_size;
 }
 
-static KpStream *
-add_follower (KpSampler *self, const char *name, guint64 config, KpRecordFunc func, gpointer data)
+static void
+set_scope (const KpSampler *self, KpStream *stream, KpScope scope)
 {
-  KpStream *stream = add_stream (self, name, config, func, data);
-
+  stream->scope = scope;
   stream->attr.exclude_kernel = !self->sees_kernel;
-  stream->attr.inherit = self->cgroup_fd < 0;
-  g_ptr_array_add (self->followers, stream);
-  return stream;
+  stream->attr.exclude_idle = scope == KP_SCOPE_CPUS;
+  stream->attr.inherit = scope == KP_SCOPE_THREADS;
 }
 
+/* A round rate would run in step with the guest's timers, and see the same part of its work at each
+ * tick. So the rate is split at random between two events, of which neither has a round one. */
 void
 kp_sampler_add_clock (KpSampler *self, int program_fd, KpRecordFunc func, gpointer data)
 {
-  KpStream *stream = add_follower (self, "cpu", PERF_COUNT_SW_CPU_CLOCK, func, data);
+  KpStream *stream = add_stream (self, "cpu", PERF_COUNT_SW_CPU_CLOCK, func, data);
+  const double period_ns = (double) KP_NS_PER_S / self->frequency_hz;
+  const double second_share = g_random_double_range (LEAST_SECOND_SHARE, MOST_SECOND_SHARE);
 
-  stream->program_fd = program_fd;
-  stream->attr.sample_period = KP_NS_PER_S / self->frequency_hz;
+  set_scope (self, stream, self->scope);
+  if (self->scope == KP_SCOPE_CPUS)
+    self->filter = kp_tick_filter_new (self->pid, program_fd);
+  stream->program_fd =
+      self->filter != NULL ? kp_tick_filter_get_program (self->filter) : program_fd;
+  stream->attr.sample_period = (guint64) (period_ns / (1 - second_share));
+  stream->second_period_ns = (guint64) (period_ns / second_share);
   ask_for_stacks (self, &stream->attr);
 }
 
 void
 kp_sampler_add_side_band (KpSampler *self, KpRecordFunc func, gpointer data)
 {
-  KpStream *stream = add_follower (self, KP_SOURCE_SIDE_BAND, PERF_COUNT_SW_DUMMY, func, data);
+  KpStream *stream = add_stream (self, KP_SOURCE_SIDE_BAND, PERF_COUNT_SW_DUMMY, func, data);
 
+  set_scope (self, stream, self->scope == KP_SCOPE_CGROUP ? KP_SCOPE_CGROUP : KP_SCOPE_THREADS);
   stream->attr.mmap = stream->attr.mmap2 = 1;
   stream->attr.comm = stream->attr.comm_exec = 1;
   stream->attr.task = 1;
@@ -233,9 +253,11 @@ kp_sampler_add_side_band (KpSampler *self, KpRecordFunc func, gpointer data)
 
 /* Returns: (transfer none): the descriptor, or -1 and errno. */
 static int
-open_event (KpSampler *self, KpStream *stream, pid_t target, gboolean is_cgroup, const KpRing *ring)
+open_event (KpSampler *self, KpStream *stream, struct perf_event_attr *attr, pid_t target,
+            const KpRing *ring)
 {
-  kp_autofd int fd = kp_perf_event_open (&stream->attr, target, is_cgroup, kp_ring_get_cpu (ring));
+  kp_autofd int fd =
+      kp_perf_event_open (attr, target, stream->scope == KP_SCOPE_CGROUP, kp_ring_get_cpu (ring));
   guint64 id;
 
   if (fd < 0 || ioctl (fd, PERF_EVENT_IOC_ID, &id) != 0 ||
@@ -244,25 +266,53 @@ open_event (KpSampler *self, KpStream *stream, pid_t target, gboolean is_cgroup,
     return -1;
   kp_drain_route (self->drain, id, stream);
   g_array_append_val (stream->fds, fd);
+  if (self->is_started)
+    ioctl (fd, PERF_EVENT_IOC_ENABLE, 0);
   return kp_steal_fd (&fd);
+}
+
+/* @target: a thread, the cgroup's descriptor or -1. One that has ended is no failure. */
+static gboolean
+open_events (KpSampler *self, KpStream *stream, pid_t target, const KpRing *ring, GError **error)
+{
+  int fd = open_event (self, stream, &stream->attr, target, ring);
+  struct perf_event_attr second = stream->attr;
+
+  second.sample_period = stream->second_period_ns;
+  if (fd >= 0 && stream->second_period_ns != 0)
+    fd = open_event (self, stream, &second, target, ring);
+  if (fd < 0)
+    return errno == ESRCH || kp_perf_event_fail (error);
+  return stream->connect == NULL ||
+         stream->connect (stream->connect_data, kp_ring_get_cpu (ring), fd, error);
+}
+
+/* Opens a stream whose events belong to the CPUs, on those of @cpus. */
+static gboolean
+open_on_cpus (KpSampler *self, KpStream *stream, const KpCpus *cpus, GError **error)
+{
+  const pid_t target = stream->scope == KP_SCOPE_CGROUP ? self->cgroup_fd : -1;
+
+  for (guint i = 0; i < self->rings->len; i++)
+    if (kp_cpus_contain (cpus, kp_ring_get_cpu (self->rings->pdata[i])) &&
+        !open_events (self, stream, target, self->rings->pdata[i], error))
+      return FALSE;
+  return TRUE;
 }
 
 static gboolean
 open_outputs (KpSampler *self, KpStream *stream, KpConnectOutput connect, gpointer data,
               GError **error)
 {
+  stream->scope = KP_SCOPE_CPUS;
+  stream->connect = connect;
+  stream->connect_data = data;
   stream->attr.sample_type |= PERF_SAMPLE_RAW;
   stream->attr.sample_period = 1;
-  for (guint i = 0; i < self->rings->len; i++) {
-    const KpRing *ring = g_ptr_array_index (self->rings, i);
-    const int fd = open_event (self, stream, -1, FALSE, ring);
-
-    if (fd < 0 ? !kp_perf_event_fail (error) : !connect (data, kp_ring_get_cpu (ring), fd, error)) {
-      g_array_set_size (stream->fds, 0);
-      return FALSE;
-    }
-  }
-  return TRUE;
+  if (open_on_cpus (self, stream, self->online, error))
+    return TRUE;
+  g_array_set_size (stream->fds, 0);
+  return FALSE;
 }
 
 gboolean
@@ -286,13 +336,15 @@ kp_sampler_add_snapshots (KpSampler *self, KpConnectOutput connect, gpointer dat
 }
 
 static gboolean
-follow (KpSampler *self, pid_t target, gboolean is_cgroup, GError **error)
+follow_thread (KpSampler *self, pid_t tid, GError **error)
 {
-  for (guint i = 0; i < self->followers->len; i++)
-    for (guint j = 0; j < self->rings->len; j++)
-      if (open_event (self, self->followers->pdata[i], target, is_cgroup, self->rings->pdata[j]) <
-          0)
-        return errno == ESRCH || kp_perf_event_fail (error);
+  for (guint i = 0; i < self->streams->len; i++) {
+    KpStream *stream = g_ptr_array_index (self->streams, i);
+
+    for (guint j = 0; j < self->rings->len && stream->scope == KP_SCOPE_THREADS; j++)
+      if (!open_events (self, stream, tid, self->rings->pdata[j], error))
+        return FALSE;
+  }
   return TRUE;
 }
 
@@ -318,23 +370,24 @@ follow_threads (KpSampler *self, GError **error)
     g_autoptr (GArray) after = NULL;
 
     for (guint i = 0; i < before->len; i++)
-      if (!follow (self, g_array_index (before, pid_t, i), FALSE, error))
+      if (!follow_thread (self, g_array_index (before, pid_t, i), error))
         return FALSE;
     after = kp_proc_list_threads (self->pid);
     if (!has_newcomer (before, after) || n_tries == MAX_ATTACH_TRIES)
       return TRUE;
-    for (guint i = 0; i < self->followers->len; i++)
-      g_array_set_size (((KpStream *) self->followers->pdata[i])->fds, 0);
+    for (guint i = 0; i < self->streams->len; i++)
+      if (((KpStream *) self->streams->pdata[i])->scope == KP_SCOPE_THREADS)
+        g_array_set_size (((KpStream *) self->streams->pdata[i])->fds, 0);
   }
 }
 
 static void
-control (const GPtrArray *streams, unsigned long request)
+control (const GPtrArray *streams, gboolean of_outputs, unsigned long request)
 {
   for (guint i = 0; i < streams->len; i++) {
     const KpStream *stream = g_ptr_array_index (streams, i);
 
-    for (guint j = 0; j < stream->fds->len; j++)
+    for (guint j = 0; j < stream->fds->len && (stream->connect != NULL) == of_outputs; j++)
       ioctl (g_array_index (stream->fds, int, j), request, 0);
   }
 }
@@ -342,12 +395,18 @@ control (const GPtrArray *streams, unsigned long request)
 gboolean
 kp_sampler_start (KpSampler *self, GError **error)
 {
-  if (self->cgroup_fd >= 0 ? !follow (self, self->cgroup_fd, TRUE, error)
-                           : !follow_threads (self, error))
+  for (guint i = 0; i < self->streams->len; i++) {
+    KpStream *stream = g_ptr_array_index (self->streams, i);
+
+    if (stream->connect == NULL && stream->scope != KP_SCOPE_THREADS &&
+        !open_on_cpus (self, stream, self->online, error))
+      return FALSE;
+  }
+  if (self->scope != KP_SCOPE_CGROUP && !follow_threads (self, error))
     return FALSE;
-  control (self->streams, PERF_EVENT_IOC_ENABLE);
-  for (guint i = 0; i < self->followers->len; i++)
-    ((KpStream *) self->followers->pdata[i])->attr.disabled = 0;
+  control (self->streams, TRUE, PERF_EVENT_IOC_ENABLE);
+  control (self->streams, FALSE, PERF_EVENT_IOC_ENABLE);
+  self->is_started = TRUE;
   kp_sampler_follow_helpers (self);
   return TRUE;
 }
@@ -360,9 +419,50 @@ kp_sampler_follow_helpers (KpSampler *self)
   if (self->cgroup_fd >= 0 || !self->sees_kernel || !kp_proc_has_open (self->pid, "/dev/vhost-"))
     return;
   tids = kp_threads_find_helpers (self->pid);
-  for (guint i = 0; i < tids->len; i++)
-    if (g_hash_table_add (self->helpers, GINT_TO_POINTER (g_array_index (tids, pid_t, i))))
-      follow (self, g_array_index (tids, pid_t, i), FALSE, NULL);
+  for (guint i = 0; i < tids->len; i++) {
+    const pid_t tid = g_array_index (tids, pid_t, i);
+
+    if (!g_hash_table_add (self->helpers, GINT_TO_POINTER (tid)))
+      continue;
+    follow_thread (self, tid, NULL);
+    if (self->filter != NULL)
+      kp_tick_filter_admit (self->filter, tid);
+  }
+}
+
+static gboolean
+has_ring (const KpSampler *self, int cpu)
+{
+  for (guint i = 0; i < self->rings->len; i++)
+    if (kp_ring_get_cpu (self->rings->pdata[i]) == cpu)
+      return TRUE;
+  return FALSE;
+}
+
+/* The kernel drops a CPU's events when it goes offline, and doesn't bring them back with it. */
+gboolean
+kp_sampler_follow_cpus (KpSampler *self)
+{
+  g_autoptr (KpCpus) online = kp_cpus_list_online ();
+  g_autoptr (KpCpus) newcomers = kp_cpus_subtract (online, self->online);
+  gboolean is_covered = TRUE;
+
+  for (guint i = 0; i < newcomers->len && self->scope != KP_SCOPE_THREADS; i++) {
+    /* It is listed a moment before it takes events. */
+    if (!can_open_on (g_array_index (newcomers, int, i), -1, FALSE, TRUE))
+      return TRUE;
+  }
+  for (guint i = 0; i < newcomers->len; i++)
+    is_covered &= has_ring (self, g_array_index (newcomers, int, i));
+  kp_cpus_free (self->online);
+  self->online = g_steal_pointer (&online);
+  for (guint i = 0; i < self->streams->len && newcomers->len > 0; i++) {
+    KpStream *stream = g_ptr_array_index (self->streams, i);
+
+    if (stream->scope != KP_SCOPE_THREADS && stream->fds->len > 0)
+      is_covered &= open_on_cpus (self, stream, newcomers, NULL);
+  }
+  return is_covered;
 }
 
 guint64
@@ -374,8 +474,8 @@ kp_sampler_deliver (KpSampler *self, guint64 deadline_ns)
 void
 kp_sampler_stop (KpSampler *self)
 {
-  control (self->followers, PERF_EVENT_IOC_DISABLE);
-  control (self->streams, PERF_EVENT_IOC_DISABLE);
+  control (self->streams, FALSE, PERF_EVENT_IOC_DISABLE);
+  control (self->streams, TRUE, PERF_EVENT_IOC_DISABLE);
   kp_drain_stop (self->drain);
 }
 

@@ -11,16 +11,14 @@
 
 typedef struct _KpSampler KpSampler;
 
-/* Gives a BPF program the event through which it writes on @cpu. */
-typedef gboolean (*KpConnectOutput) (gpointer data, int cpu, int event_fd, GError **error);
-
 typedef void (*KpLostFunc) (gpointer data, const char *source, guint64 count);
 
 KpSampler *kp_sampler_new (pid_t pid, const KpArch *arch, guint frequency_hz, GError **error);
 void kp_sampler_free (KpSampler *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSampler, kp_sampler_free)
 
-gboolean kp_sampler_follows_cgroup (const KpSampler *self);
+/* Returns: that of the clock. With KP_SCOPE_THREADS, a thread has no tick in its first period. */
+KpScope kp_sampler_get_scope (const KpSampler *self);
 
 /* Returns: FALSE if the user may sample only QEMU's own code, and so neither kernel nor guest. */
 gboolean kp_sampler_sees_kernel (const KpSampler *self);
@@ -50,6 +48,9 @@ gboolean kp_sampler_start (KpSampler *self, GError **error);
 
 /* Takes in kernel threads that have begun to work for the VM, where no cgroup does that. */
 void kp_sampler_follow_helpers (KpSampler *self);
+
+/* Takes in CPUs that have come online. Returns: FALSE if one can't be sampled, being new. */
+gboolean kp_sampler_follow_cpus (KpSampler *self);
 
 /* Calls the streams' functions with the records so far, in the order of time, but not past
  * @deadline_ns. Returns: the time up to which every record has now been delivered. */

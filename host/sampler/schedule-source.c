@@ -1,6 +1,5 @@
 /* The time budget, the waits and the exits, which one set of BPF programs measures together. */
 #include <bpf/bpf.h>
-#include <sys/stat.h>
 
 #include "host/sampler/bpf-map.h"
 #include "host/sampler/bpf/schedule-abi.h"
@@ -16,7 +15,6 @@
 
 #define EXIT_REASONS_PER_VCPU 40
 #define SPARE_VCPUS 8 /* For those that are plugged in later. */
-#define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 
 /* Less than this in a second is not worth its room in the file. */
 #define LEAST_RIVAL_NS KP_NS_PER_MS
@@ -77,15 +75,6 @@ attach_programs (const KpSession *session, gboolean with_exits, gboolean with_gu
   return NULL;
 }
 
-/* BPF knows tasks by their ids on the host. */
-static gboolean
-is_in_pid_namespace (void)
-{
-  struct stat space;
-
-  return stat ("/proc/self/ns/pid", &space) == 0 && space.st_ino != FIRST_PID_NAMESPACE_INODE;
-}
-
 static const char *
 advise_on_exits (void)
 {
@@ -99,7 +88,7 @@ advise_on_exits (void)
 static const char *
 advise_on_bpf (int error_number)
 {
-  if (is_in_pid_namespace ())
+  if (!kp_proc_has_host_pids ())
     return "Run kvmprof in the host's pid namespace.";
   if (error_number == EPERM)
     return geteuid () != 0 ? KP_UNLOCK_BPF
@@ -114,7 +103,7 @@ open_source (KpSession *session)
 {
   const gboolean with_guest =
       session->guest != NULL && kp_guest_get_sampler_program (session->guest) >= 0;
-  const gboolean may_attach = !is_in_pid_namespace ();
+  const gboolean may_attach = kp_proc_has_host_pids ();
   Schedule *self = g_new0 (Schedule, 1);
 
   self->session = session;

@@ -1,5 +1,6 @@
 host_sources += files(
   'cgroup.c',
+  'cpus.c',
   'disks.c',
   'domain.c',
   'guest-links.c',

@@ -1,11 +1,13 @@
 #include "host/target/proc.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "host/target/kernel-file.h"
 #include "src/base/compare.h"
 
 #define PF_KTHREAD 0x00200000
+#define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 
 /* Fields of the stat file, counted from the first after the name. */
 enum {
@@ -181,4 +183,12 @@ kp_proc_has_open (pid_t pid, const char *prefix)
       return TRUE;
   }
   return FALSE;
+}
+
+gboolean
+kp_proc_has_host_pids (void)
+{
+  struct stat space;
+
+  return stat ("/proc/self/ns/pid", &space) != 0 || space.st_ino == FIRST_PID_NAMESPACE_INODE;
 }

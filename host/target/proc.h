@@ -50,3 +50,6 @@ GArray *kp_proc_list_fds (pid_t pid);
 
 /* Whether @pid has a descriptor whose target starts with @prefix. */
 gboolean kp_proc_has_open (pid_t pid, const char *prefix);
+
+/* Whether we know tasks by the same ids as BPF does, which is not so in a pid namespace. */
+gboolean kp_proc_has_host_pids (void);

@@ -16,6 +16,7 @@ typedef struct {
 struct _KpThreads {
   pid_t pid;
   guint32 last_id;
+  gboolean have_any_ended;
   GHashTable *by_tid;
   GHashTable *strangers; /* TIDs that share the VM's cgroup, and nothing else. */
 };
@@ -223,8 +224,16 @@ kp_threads_note_end (KpThreads *self, pid_t tid, guint64 time_ns)
 {
   LiveThread *live = (LiveThread *) kp_threads_find (self, tid);
 
-  if (live != NULL)
-    live->end_ns = time_ns;
+  if (live == NULL)
+    return;
+  live->end_ns = time_ns;
+  self->have_any_ended = TRUE;
+}
+
+gboolean
+kp_threads_have_any_ended (const KpThreads *self)
+{
+  return self->have_any_ended;
 }
 
 static gboolean

@@ -31,6 +31,7 @@ void kp_threads_note_start (KpThreads *self, pid_t pid, pid_t tid, pid_t parent_
 void kp_threads_note_name (KpThreads *self, pid_t pid, pid_t tid, const char *name);
 void kp_threads_note_end (KpThreads *self, pid_t tid, guint64 time_ns);
 
+gboolean kp_threads_have_any_ended (const KpThreads *self);
 void kp_threads_forget_ended (KpThreads *self, guint64 before_ns);
 
 /* For the threads of a KpThreads only. A reference keeps one after it has been forgotten. */

@@ -1,4 +1,4 @@
-foreach name : ['disks', 'files', 'schedule']
+foreach name : ['disks', 'files', 'schedule', 'ticks']
   host_sources += custom_target(
     input: name + '.bpf.c',
     output: name + '.skel.h',
