@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
   KpSession *session;
   GPtrArray *disks;
-  KpQemuDisks *qemu;  /* (nullable) */
+  KpQemuDisks *qemu_at_start; /* (nullable), as is the next. */
+  KpQemuDisks *qemu_at_end;
   KpDiskHooks *hooks; /* (nullable), and with it the rest. */
   KpRequests *requests;
   Totals *written;
@@ -89,7 +90,6 @@ tell_of_strays (KpWriter *writer, guint n_strays)
 static gpointer
 open_source (KpSession *session)
 {
-  KpDomain *domain = kp_vm_get_domain (session->vm);
   guint n_strays;
   g_autoptr (GPtrArray) disks = kp_disks_find (session->vm, &n_strays);
   Disks *self;
@@ -100,8 +100,6 @@ open_source (KpSession *session)
     return NULL;
   self = g_new (Disks, 1);
   *self = (Disks){ session, g_ptr_array_ref (disks) };
-  if (domain != NULL)
-    self->qemu = kp_qemu_disks_new (domain, disks);
   kp_bpf_quieten ();
   self->hooks = kp_disk_hooks_new (session, disks);
   if (self->hooks != NULL) {
@@ -165,9 +163,10 @@ static void
 start (gpointer data)
 {
   Disks *self = data;
+  KpDomain *domain = kp_vm_get_domain (self->session->vm);
 
-  if (self->qemu != NULL)
-    kp_qemu_disks_ask (self->qemu);
+  if (domain != NULL)
+    self->qemu_at_start = kp_qemu_disks_ask (domain, self->disks);
   if (self->hooks != NULL)
     bpf_map_update_elem (bpf_map__fd (kp_disk_hooks_get_map (self->hooks, "kp_is_recording")),
                          &(guint32){ 0 }, &(guint32){ TRUE }, BPF_ANY);
@@ -178,10 +177,8 @@ tick (gpointer data, guint64 now_ns)
 {
   Disks *self = data;
 
-  if (self->qemu != NULL) {
-    kp_qemu_disks_write (self->qemu, self->session->writer);
-    kp_qemu_disks_ask (self->qemu);
-  }
+  if (self->session->has_stopped && self->qemu_at_start != NULL)
+    self->qemu_at_end = kp_qemu_disks_ask (kp_vm_get_domain (self->session->vm), self->disks);
   if (self->hooks != NULL) {
     write_totals (self);
     kp_requests_tick (self->requests, now_ns);
@@ -189,19 +186,28 @@ tick (gpointer data, guint64 now_ns)
 }
 
 static void
+write_qemu_totals (const Disks *self)
+{
+  KpWriter *writer = self->session->writer;
+
+  kp_writer_set_fact (writer, KP_FACT_QEMU_IO, "%s", "in total");
+  if (!kp_qemu_disks_write (self->qemu_at_start, self->qemu_at_end, writer))
+    kp_writer_set_gap (
+        writer, &(KpGap){ "libvirt",
+                          "QEMU's counts of disk requests are missing: libvirt didn't give them in "
+                          "time, at the recording's start or its end",
+                          kp_vm_has_exited (self->session->vm)
+                              ? "End the recording before the VM."
+                              : "Check that 'virsh domblkstat' answers, and record again." });
+}
+
+static void
 finish (gpointer data)
 {
   Disks *self = data;
 
-  if (self->qemu != NULL) {
-    if (!kp_qemu_disks_await (self->qemu) && !kp_vm_has_exited (self->session->vm))
-      kp_writer_set_gap (
-          self->session->writer,
-          &(KpGap){ "libvirt",
-                    "QEMU's counts of disk requests end early: libvirt stopped giving them",
-                    "Check that libvirtd runs, and record again." });
-    kp_qemu_disks_write (self->qemu, self->session->writer);
-  }
+  if (self->qemu_at_end != NULL)
+    write_qemu_totals (self);
   if (self->hooks != NULL)
     kp_requests_finish (self->requests);
 }
@@ -214,7 +220,8 @@ close_source (gpointer data)
   g_free (self->written);
   kp_requests_free (self->requests);
   kp_disk_hooks_free (self->hooks);
-  kp_qemu_disks_free (self->qemu);
+  kp_qemu_disks_free (self->qemu_at_start);
+  kp_qemu_disks_free (self->qemu_at_end);
   g_ptr_array_unref (self->disks);
   g_free (self);
 }

@@ -1,5 +1,6 @@
 /* QEMU's own count of each disk's requests, which takes in the time that they queue inside it.
- * A thread asks libvirt for it, since the monitor of a hung VM doesn't answer. */
+ * Asking holds up QEMU's main loop, so it is done only at a recording's two ends. A thread does
+ * that, since the monitor of a hung VM doesn't answer. */
 #pragma once
 
 #include "host/target/disks.h"
@@ -7,14 +8,10 @@
 
 typedef struct _KpQemuDisks KpQemuDisks;
 
-KpQemuDisks *kp_qemu_disks_new (KpDomain *domain, const GPtrArray *disks);
+/* Begins a reading, and returns at once. */
+KpQemuDisks *kp_qemu_disks_ask (KpDomain *domain, const GPtrArray *disks);
 void kp_qemu_disks_free (KpQemuDisks *self);
 
-/* Has the counters read again, and returns at once. The first reading is the baseline. */
-void kp_qemu_disks_ask (KpQemuDisks *self);
-
-/* Waits a little for the last answer. Returns: FALSE if libvirt has stopped giving counts. */
-gboolean kp_qemu_disks_await (KpQemuDisks *self);
-
-/* Adds what the answers so far have gained. */
-void kp_qemu_disks_write (KpQemuDisks *self, KpWriter *writer);
+/* Adds what each disk has gained since @first, waiting a little for @last.
+ * Returns: FALSE if a reading failed or came late. */
+gboolean kp_qemu_disks_write (KpQemuDisks *first, KpQemuDisks *last, KpWriter *writer);

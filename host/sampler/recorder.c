@@ -282,6 +282,7 @@ kp_recorder_finish (KpRecorder *self, const char *ended_by, GError **error)
   guint64 end_ns;
 
   kp_sampler_stop (session->sampler);
+  session->has_stopped = TRUE;
   tick (self, kp_now_ns ());
   end_ns = kp_session_elapsed_ns (session, self->last_tick_ns);
   name_the_kernel (self);

@@ -20,6 +20,7 @@ typedef struct {
   KpGuest *guest;        /* (nullable) */
   guint max_exits_per_s; /* Of one vCPU, beyond which exits are sampled; 0 for never. */
   GArray *frames;        /* Room for the stack that is being unwound. */
+  gboolean has_stopped;  /* The next tick is the last. */
   guint64 start_ns;
   guint64 delivered_ns; /* Every record up to this time has been delivered. */
 } KpSession;

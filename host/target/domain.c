@@ -21,6 +21,7 @@ struct _KpDomain {
   virDomain *domain;
   char *uri;
   char *xml;
+  char *io_error; /* Why it is paused, for as long as that is why. */
   char uuid[VIR_UUID_STRING_BUFLEN];
 };
 
@@ -157,6 +158,7 @@ clear_domain (gpointer data)
 
   g_clear_pointer (&self->domain, virDomainFree);
   g_clear_pointer (&self->connection, virConnectClose);
+  g_free (self->io_error);
   free (self->uri);
   free (self->xml);
 }
@@ -231,7 +233,7 @@ explain_io_error (const KpDomain *self)
 }
 
 char *
-kp_domain_explain_pause (const KpDomain *self)
+kp_domain_explain_pause (KpDomain *self)
 {
   static const char *const reasons[] = {
     [VIR_DOMAIN_PAUSED_USER] = KP_PAUSED_BY_USER,
@@ -251,6 +253,12 @@ kp_domain_explain_pause (const KpDomain *self)
 
   if (virDomainGetState (self->domain, &state, &reason, 0) != 0)
     return NULL;
+  /* Only this takes a question to QEMU's monitor, and top comes here every second. */
+  if (state != VIR_DOMAIN_PAUSED || reason != VIR_DOMAIN_PAUSED_IOERROR)
+    g_clear_pointer (&self->io_error, g_free);
+  else if (self->io_error == NULL)
+    self->io_error = explain_io_error (self);
+
   if (state == VIR_DOMAIN_PMSUSPENDED)
     return g_strdup ("the guest suspended itself ('virsh dompmwakeup' wakes it)");
   if (state == VIR_DOMAIN_CRASHED)
@@ -258,7 +266,7 @@ kp_domain_explain_pause (const KpDomain *self)
   if (state != VIR_DOMAIN_PAUSED)
     return NULL;
   if (reason == VIR_DOMAIN_PAUSED_IOERROR)
-    return explain_io_error (self);
+    return g_strdup (self->io_error);
   if ((gsize) reason < G_N_ELEMENTS (reasons) && reasons[reason] != NULL)
     return g_strdup (reasons[reason]);
   return g_strdup ("libvirt gives no reason; see the domain's log");

@@ -31,7 +31,7 @@ char *kp_domain_get_uri (const KpDomain *self);
 char *kp_domain_get_pid_file (const KpDomain *self);
 
 /* Returns: (transfer full) (nullable): why the domain is paused, if it is now. */
-char *kp_domain_explain_pause (const KpDomain *self);
+char *kp_domain_explain_pause (KpDomain *self);
 
 /* What QEMU has counted of one kind of request since the disk was plugged in. */
 typedef struct {

@@ -109,7 +109,7 @@ kp_fleet_refresh (KpFleet *self)
 
     for (guint kind = 0; kind < KP_N_LOADS; kind++)
       member->load.values[kind] = KP_LOAD_UNKNOWN;
-    kp_disk_meter_ask (member->disk, kp_cpu_meter_read (member->cpu, &member->load));
+    kp_disk_meter_refresh (member->disk, kp_cpu_meter_read (member->cpu, &member->load));
   }
   deadline_us = kp_deadline_after (DISK_PATIENCE_MS);
   for (guint i = 0; i < self->members->len; i++) {

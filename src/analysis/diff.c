@@ -8,6 +8,8 @@
 /* Hundreds of things are compared, each on a few slices, so the bar is high. */
 #define LEAST_STANDARD_ERRORS 4
 #define LEAST_RELATIVE_CHANGE 0.1
+/* A figure with no slices has no measured spread. With this one, it has to more than double. */
+#define ERROR_OF_A_TOTAL 0.125
 
 /* A smaller change may be real, but helps nobody. */
 static const double least_changes[] = {
@@ -64,6 +66,8 @@ estimate_variance (const KpDiffSide *side, const KpMetric *name)
 
   if (whole == NULL)
     return 0;
+  if (whole->is_total)
+    return MAX (pow (whole->value * ERROR_OF_A_TOTAL, 2), whole->value * whole->grain);
   for (guint i = 0; i < side->slices->len; i++) {
     const double deviation = get_value (g_ptr_array_index (side->slices, i), name) - whole->value;
 

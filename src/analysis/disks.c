@@ -72,6 +72,12 @@ kp_disk_get_transfer_ns (const KpDiskUse *self)
   return self->ops[KP_DISK_READ].latency.sum + self->ops[KP_DISK_WRITE].latency.sum;
 }
 
+gboolean
+kp_disks_have_only_qemu_totals (const KpProfile *profile)
+{
+  return kp_profile_get_fact (profile, KP_FACT_QEMU_IO) != NULL;
+}
+
 GArray *
 kp_disks_measure (const KpSelection *selection)
 {
@@ -88,6 +94,9 @@ kp_disks_measure (const KpSelection *selection)
   }
   share_out (selection, KP_TALLY_DISK_TIME, take_time, disks);
   share_out (selection, KP_TALLY_DISK_SIZE, take_size, disks);
+  if (kp_disks_have_only_qemu_totals (profile) &&
+      kp_selection_get_duration_ns (selection) < kp_profile_get_duration_ns (profile))
+    return disks;
   share_out (selection, KP_TALLY_DISK_QEMU_TIME, take_qemu_time, disks);
   share_out (selection, KP_TALLY_DISK_QEMU_SIZE, take_qemu_size, disks);
   return disks;

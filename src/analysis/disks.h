@@ -33,6 +33,9 @@ const char *kp_disk_get_fact (const KpProfile *profile, guint number, const char
 /* Returns: the host's time for reads and writes, without flushes. */
 guint64 kp_disk_get_transfer_ns (const KpDiskUse *self);
 
+/* Whether QEMU's side is known only for the whole recording, and so not for a range. */
+gboolean kp_disks_have_only_qemu_totals (const KpProfile *profile);
+
 /* Returns: (transfer full): KpDiskUse, in the VM's order. Filters on threads don't apply. */
 GArray *kp_disks_measure (const KpSelection *selection);
 

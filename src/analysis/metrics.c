@@ -53,11 +53,11 @@ add (Survey *self, const char *subject, KpMetric metric)
 }
 
 static void
-add_rate (Survey *self, KpTopic topic, const char *subject, guint64 count)
+add_rate (Survey *self, KpTopic topic, const char *subject, guint64 count, gboolean is_total)
 {
   add (self, subject,
        (KpMetric){ topic, NULL, "rate", KP_UNIT_PER_S, (double) count / self->seconds,
-                   1 / self->seconds });
+                   1 / self->seconds, is_total });
 }
 
 static void
@@ -68,12 +68,13 @@ add_time (Survey *self, KpTopic topic, const char *subject, const char *measure,
 }
 
 static void
-add_latency (Survey *self, const char *subject, const char *measure, guint64 time_ns, guint64 count)
+add_latency (Survey *self, const char *subject, const char *measure, guint64 time_ns, guint64 count,
+             gboolean is_total)
 {
   if (count > 0)
-    add (
-        self, subject,
-        (KpMetric){ KP_TOPIC_DISKS, NULL, measure, KP_UNIT_NS, (double) time_ns / (double) count });
+    add (self, subject,
+         (KpMetric){ KP_TOPIC_DISKS, NULL, measure, KP_UNIT_NS, (double) time_ns / (double) count,
+                     .is_total = is_total });
 }
 
 static void
@@ -101,9 +102,25 @@ survey_exits (Survey *self)
   for (guint i = 0; exits != NULL && i < exits->len; i++) {
     const KpExitReason *reason = g_ptr_array_index (exits, i);
 
-    add_rate (self, KP_TOPIC_EXITS, reason->reason, reason->latency.count);
+    add_rate (self, KP_TOPIC_EXITS, reason->reason, reason->latency.count, FALSE);
     add_time (self, KP_TOPIC_EXITS, reason->reason, "time", reason->latency.sum);
   }
+}
+
+static void
+survey_traffic (Survey *self, const KpDiskUse *disk, KpDiskOp op)
+{
+  const gboolean is_total =
+      kp_disks_have_only_qemu_totals (kp_selection_get_profile (self->selection));
+  const KpDiskTraffic *traffic = &disk->ops[op];
+  g_autofree char *subject = g_strdup_printf ("%s %s", disk->name, kp_disk_op_name (op));
+
+  if (disk->has_host_side)
+    add_rate (self, KP_TOPIC_DISKS, subject, traffic->latency.count, FALSE);
+  else
+    add_rate (self, KP_TOPIC_DISKS, subject, traffic->qemu_count, is_total);
+  add_latency (self, subject, "host-latency", traffic->latency.sum, traffic->latency.count, FALSE);
+  add_latency (self, subject, "qemu-latency", traffic->qemu_ns, traffic->qemu_count, is_total);
 }
 
 static void
@@ -111,19 +128,9 @@ survey_disks (Survey *self)
 {
   g_autoptr (GArray) disks = kp_disks_measure (self->selection);
 
-  for (guint i = 0; i < disks->len; i++) {
-    const KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
-
-    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++) {
-      const KpDiskTraffic *traffic = &disk->ops[op];
-      g_autofree char *subject = g_strdup_printf ("%s %s", disk->name, kp_disk_op_name (op));
-
-      add_rate (self, KP_TOPIC_DISKS, subject,
-                disk->has_host_side ? traffic->latency.count : traffic->qemu_count);
-      add_latency (self, subject, "host-latency", traffic->latency.sum, traffic->latency.count);
-      add_latency (self, subject, "qemu-latency", traffic->qemu_ns, traffic->qemu_count);
-    }
-  }
+  for (guint i = 0; i < disks->len; i++)
+    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+      survey_traffic (self, &g_array_index (disks, KpDiskUse, i), op);
 }
 
 static void

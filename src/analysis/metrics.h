@@ -24,7 +24,8 @@ typedef struct {
   const char *measure; /* Such as "run-queue" or "latency". */
   KpUnit unit;
   double value;
-  double grain; /* What one more event would add to it; 0 if it is no count of events. */
+  double grain;      /* What one more event would add to it; 0 if it is no count of events. */
+  gboolean is_total; /* It is known only for the whole recording. */
 } KpMetric;
 
 /* Returns: whether @selection's recording measured @topic at all. */

@@ -183,7 +183,7 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
 
   self->profile = profile;
   self->from_ns = filter->from_ns;
-  self->to_ns = filter->to_ns > 0 ? filter->to_ns : G_MAXUINT64;
+  self->to_ns = filter->to_ns > 0 && filter->to_ns < duration_ns ? filter->to_ns : G_MAXUINT64;
   self->thread_glob = g_strdup (filter->thread_glob);
   self->roles = filter->roles;
   self->threads = g_ptr_array_new ();

@@ -22,6 +22,8 @@
 #define KP_FACT_EXITS "measured.exits"
 #define KP_FACT_EXITS_ISA "host.isa"
 #define KP_FACT_IO "measured.io"
+/* QEMU's counts are one total for the whole recording. Without this, they are by the second. */
+#define KP_FACT_QEMU_IO "measured.qemu-io"
 
 /* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
 #define KP_FACT_DISK_FORMAT "disk.%u.%s"
