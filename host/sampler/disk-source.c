@@ -9,6 +9,10 @@
 
 #define CAPTURES_PER_TICK 100
 
+/* The start waits for QEMU's counts. At the end, later ones would take in too much else. */
+#define FIRST_PATIENCE_MS 5000
+#define LAST_PATIENCE_MS 3000
+
 G_STATIC_ASSERT (sizeof (KpSharedHistogram) == sizeof (KpHistogram));
 
 typedef struct {
@@ -160,13 +164,22 @@ write_totals (Disks *self)
 }
 
 static void
-start (gpointer data)
+prepare (gpointer data)
 {
   Disks *self = data;
   KpDomain *domain = kp_vm_get_domain (self->session->vm);
 
-  if (domain != NULL)
-    self->qemu_at_start = kp_qemu_disks_ask (domain, self->disks);
+  if (domain == NULL)
+    return;
+  self->qemu_at_start = kp_qemu_disks_ask (domain, self->disks, FIRST_PATIENCE_MS);
+  kp_qemu_disks_await (self->qemu_at_start);
+}
+
+static void
+start (gpointer data)
+{
+  Disks *self = data;
+
   if (self->hooks != NULL)
     bpf_map_update_elem (bpf_map__fd (kp_disk_hooks_get_map (self->hooks, "kp_is_recording")),
                          &(guint32){ 0 }, &(guint32){ TRUE }, BPF_ANY);
@@ -178,7 +191,8 @@ tick (gpointer data, guint64 now_ns)
   Disks *self = data;
 
   if (self->session->has_stopped && self->qemu_at_start != NULL)
-    self->qemu_at_end = kp_qemu_disks_ask (kp_vm_get_domain (self->session->vm), self->disks);
+    self->qemu_at_end =
+        kp_qemu_disks_ask (kp_vm_get_domain (self->session->vm), self->disks, LAST_PATIENCE_MS);
   if (self->hooks != NULL) {
     write_totals (self);
     kp_requests_tick (self->requests, now_ns);
@@ -226,4 +240,4 @@ close_source (gpointer data)
   g_free (self);
 }
 
-const KpSource kp_disk_source = { open_source, start, tick, finish, close_source };
+const KpSource kp_disk_source = { open_source, start, tick, finish, close_source, prepare };

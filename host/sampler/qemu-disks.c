@@ -1,7 +1,6 @@
 #include "host/sampler/qemu-disks.h"
 
-/* A later answer would be of another stretch of time than the recording's. */
-#define PATIENCE_US (2 * G_TIME_SPAN_SECOND)
+#include "src/base/io.h"
 
 typedef struct {
   char *name;
@@ -69,12 +68,12 @@ answer (gpointer data)
 }
 
 KpQemuDisks *
-kp_qemu_disks_ask (KpDomain *domain, const GPtrArray *disks)
+kp_qemu_disks_ask (KpDomain *domain, const GPtrArray *disks, int patience_ms)
 {
   KpQemuDisks *self = g_atomic_rc_box_new0 (KpQemuDisks);
 
   self->domain = kp_domain_ref (domain);
-  self->deadline_us = g_get_monotonic_time () + PATIENCE_US;
+  self->deadline_us = kp_deadline_after (patience_ms);
   g_mutex_init (&self->lock);
   g_cond_init (&self->answered);
   self->disks = g_new0 (Disk, disks->len);
@@ -92,9 +91,8 @@ kp_qemu_disks_free (KpQemuDisks *self)
     g_atomic_rc_box_release_full (self, clear);
 }
 
-/* Returns: how many disks were answered for in time. */
-static guint
-await (KpQemuDisks *self)
+guint
+kp_qemu_disks_await (KpQemuDisks *self)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
@@ -120,7 +118,7 @@ write_gain (KpWriter *writer, const Disk *first, const Disk *last, KpDiskOp op)
 gboolean
 kp_qemu_disks_write (KpQemuDisks *first, KpQemuDisks *last, KpWriter *writer)
 {
-  const guint n_first = await (first), n_last = await (last);
+  const guint n_first = kp_qemu_disks_await (first), n_last = kp_qemu_disks_await (last);
   gboolean is_whole = MIN (n_first, n_last) == last->n_disks;
 
   for (guint i = 0; i < MIN (n_first, n_last); i++) {

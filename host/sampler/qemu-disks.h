@@ -9,8 +9,11 @@
 typedef struct _KpQemuDisks KpQemuDisks;
 
 /* Begins a reading, and returns at once. */
-KpQemuDisks *kp_qemu_disks_ask (KpDomain *domain, const GPtrArray *disks);
+KpQemuDisks *kp_qemu_disks_ask (KpDomain *domain, const GPtrArray *disks, int patience_ms);
 void kp_qemu_disks_free (KpQemuDisks *self);
+
+/* Returns: how many disks were answered for in time. */
+guint kp_qemu_disks_await (KpQemuDisks *self);
 
 /* Adds what each disk has gained since @first, waiting a little for @last.
  * Returns: FALSE if a reading failed or came late. */

@@ -198,6 +198,9 @@ kp_recorder_start (KpRecorder *self, GError **error)
   KpSession *session = &self->session;
   g_autoptr (GPtrArray) threads = NULL;
 
+  for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
+    if (self->states[i] != NULL && sources[i]->prepare != NULL)
+      sources[i]->prepare (self->states[i]);
   if (!kp_sampler_start (session->sampler, error))
     return FALSE;
   session->start_ns = self->last_tick_ns = kp_now_ns ();

@@ -20,6 +20,9 @@ typedef struct {
 
   /* (nullable) */
   void (*close) (gpointer self);
+
+  /* (nullable): runs just before sampling starts, for what must not show in the recording. */
+  void (*prepare) (gpointer self);
 } KpSource;
 
 extern const KpSource kp_cpu_source;

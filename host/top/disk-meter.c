@@ -7,9 +7,9 @@
 #define ALL_DISKS ""
 #define RETRY_NS (30 * KP_NS_PER_S)
 
-/* A question is paid for with this many refreshes, and two can be saved up. */
+/* A question is paid for with this many refreshes, and three can be saved up. */
 #define REFRESHES_PER_QUESTION 4
-#define MAX_CREDIT (2 * REFRESHES_PER_QUESTION)
+#define MAX_CREDIT (3 * REFRESHES_PER_QUESTION)
 #define MAX_ANSWER_AGE_NS (30 * KP_NS_PER_S)
 
 /* The kernel's count takes in QEMU's other I/O too, such as that of its event descriptors. */
@@ -189,7 +189,7 @@ compare_loads (const KpDiskMeter *self)
 
   /* The kernel doesn't see a network disk's requests, and may see far more than the disks'. A write
    * to the page cache counts there twice. */
-  if (answered_rate < NOISE_BYTES_PER_S || self->asked_kernel_rate < answered_rate / ALIKE_RATIO ||
+  if (answered_rate == 0 || self->asked_kernel_rate < answered_rate / ALIKE_RATIO ||
       self->asked_kernel_rate > 2 * ALIKE_RATIO * answered_rate)
     return 1;
   return self->kernel_rate / self->asked_kernel_rate;
@@ -206,7 +206,9 @@ kp_disk_meter_collect (KpDiskMeter *self, gint64 deadline_us, KpLoad *load)
       return;
   if (self->time_ns > 0 && !self->may_be_busy)
     load->values[KP_LOAD_DISK_REQUESTS] = load->values[KP_LOAD_DISK_BYTES] = 0;
-  if (self->span_ns == 0 || !self->may_be_busy)
+  /* An answer of no requests says nothing of a load that has begun since. */
+  if (self->span_ns == 0 || !self->may_be_busy ||
+      (self->gains.count == 0 && self->asked_ns != self->refreshed_ns && has_load_changed (self)))
     return;
   per_second = compare_loads (self) * KP_NS_PER_S / (double) self->span_ns;
   load->values[KP_LOAD_DISK_REQUESTS] = (double) self->gains.count * per_second;
