@@ -21,7 +21,7 @@ typedef struct {
   guint64 born_ns;
   guint64 wall_ns;
   guint64 ns[KP_N_STATES];
-  guint64 last_seen_ns[KP_N_STATES]; /* The gain of the last tick that had its exits. */
+  guint64 model_ns[KP_N_STATES]; /* The gain of the last tick that had any time in a window. */
 } Reported;
 
 struct _KpBudgets {
@@ -30,7 +30,6 @@ struct _KpBudgets {
   const struct bpf_map *wait_sites;
   GHashTable *reported; /* By TID. */
   gboolean has_baseline;
-  gboolean lacks_exits;
   guint64 now_ns;
 };
 
@@ -117,18 +116,21 @@ report_part (KpBudgets *self, const KpThread *thread, const char *part, guint64 
                          &(KpHistogram){ .sum = gain_ns });
 }
 
-static void
-split_running_time (guint64 gains_ns[KP_N_STATES], const guint64 model_ns[KP_N_STATES])
+static guint64
+sum_running_ns (const guint64 ns[KP_N_STATES])
 {
-  guint64 running_ns = 0, whole_ns = 0;
+  return ns[KP_STATE_GUEST] + ns[KP_STATE_KVM] + ns[KP_STATE_RUNNING] + ns[KP_STATE_POLLING];
+}
 
-  for (KpThreadState state = KP_STATE_GUEST; state <= KP_STATE_POLLING; state++) {
-    running_ns += gains_ns[state];
-    whole_ns += model_ns[state];
-  }
-  for (KpThreadState state = KP_STATE_GUEST; state <= KP_STATE_POLLING && whole_ns > 0; state++)
-    gains_ns[state] =
-        (guint64) ((double) running_ns * (double) model_ns[state] / (double) whole_ns);
+/* Between the exits that are sampled, a vCPU is taken to spend its time as it does around them. */
+static void
+split_running_time (guint64 gains_ns[KP_N_STATES], guint64 model_ns[KP_N_STATES])
+{
+  if (sum_running_ns (gains_ns) > 0)
+    memcpy (model_ns, gains_ns, KP_N_STATES * sizeof *model_ns);
+  for (KpThreadState state = KP_STATE_GUEST; state <= KP_STATE_POLLING; state++)
+    gains_ns[state] += (guint64) ((double) gains_ns[KP_STATE_UNSPLIT] * (double) model_ns[state] /
+                                  (double) MAX (sum_running_ns (model_ns), 1));
 }
 
 static void
@@ -151,10 +153,7 @@ report_clock (KpBudgets *self, const KpThread *thread, const KpThreadClock *cloc
 
     gains_ns[state] = kp_take_gain (clock->ns[state] + open_ns, &reported->ns[state]);
   }
-  if (self->lacks_exits)
-    split_running_time (gains_ns, reported->last_seen_ns);
-  else
-    memcpy (reported->last_seen_ns, gains_ns, sizeof gains_ns);
+  split_running_time (gains_ns, reported->model_ns);
   for (KpThreadState state = 0; state < KP_N_STATES; state++)
     report_part (self, thread, state_names[state], gains_ns[state]);
 }
@@ -177,10 +176,9 @@ take_clock (gpointer data, const void *key, const void *value)
 }
 
 void
-kp_budgets_tick (KpBudgets *self, guint64 now_ns, gboolean lacks_exits)
+kp_budgets_tick (KpBudgets *self, guint64 now_ns)
 {
   self->now_ns = now_ns;
-  self->lacks_exits = lacks_exits;
   kp_bpf_map_foreach (self->clocks, take_clock, self);
   self->has_baseline = TRUE;
   start_missing_clocks (self);

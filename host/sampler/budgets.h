@@ -11,6 +11,5 @@ KpBudgets *kp_budgets_new (KpSession *session, const struct bpf_map *clocks,
                            const struct bpf_map *wait_sites);
 void kp_budgets_free (KpBudgets *self);
 
-/* Adds what was spent since the last call; what came before the first is dropped.
- * @lacks_exits: they weren't seen meanwhile, so a vCPU's time on a CPU is split as it last was. */
-void kp_budgets_tick (KpBudgets *self, guint64 now_ns, gboolean lacks_exits);
+/* Adds what was spent since the last call; what came before the first is dropped. */
+void kp_budgets_tick (KpBudgets *self, guint64 now_ns);

@@ -1,5 +1,7 @@
 #include "host/sampler/exits.h"
 
+#include <math.h>
+
 #include "host/sampler/bpf/schedule-abi.h"
 #include "src/base/compare.h"
 #include "src/base/figure.h"
@@ -9,6 +11,8 @@
 
 /* Each costs a question to the guest reader. The others keep their gain for a later chunk. */
 #define MAX_SITES_PER_TICK 256
+
+#define MOST_STANDARD_ERRORS 4
 
 G_STATIC_ASSERT (sizeof (KpExitTotal) == sizeof (KpHistogram));
 
@@ -21,15 +25,16 @@ static const char *const site_tallies[KP_N_ACCESSES] = {
 
 struct _KpExits {
   KpSession *session;
+  KpExitHooks *hooks;
   const struct bpf_map *totals;
   const struct bpf_map *sites;
   GHashTable *reported; /* A key of either map, as GBytes, to as much of its value as was told. */
   KpIsa isa;
   gboolean has_baseline;
   guint64 now_ns;
+  guint64 n_unshared; /* Exits that KVM counted while none was sampled. */
 
-  /* Of the last tick. */
-  guint64 span_ns;
+  /* Of this tick. */
   GArray *total_gains;
   GArray *gains; /* Of SiteGain. */
 };
@@ -46,11 +51,12 @@ typedef struct {
 } SiteGain;
 
 KpExits *
-kp_exits_new (KpSession *session, const struct bpf_map *totals, const struct bpf_map *sites)
+kp_exits_new (KpSession *session, KpExitHooks *hooks, const struct bpf_map *totals,
+              const struct bpf_map *sites)
 {
   KpExits *self = g_new (KpExits, 1);
 
-  *self = (KpExits){ session, totals, sites,
+  *self = (KpExits){ session, hooks, totals, sites,
                      g_hash_table_new_full (g_bytes_hash, g_bytes_equal,
                                             (GDestroyNotify) g_bytes_unref, g_free) };
   self->gains = g_array_new (FALSE, FALSE, sizeof (SiteGain));
@@ -168,8 +174,11 @@ write_gains (KpExits *self, double factor)
 
     site->gain =
         (KpExitSite){ scale (site->gain.count, factor), scale (site->gain.total_ns, factor) };
-    kp_session_ask_guest (self->session, &(KpGuestSample){ TRUE, site->key.guest_ip }, NULL,
-                          write_site, site);
+    if (site->key.guest_ip == KP_UNKNOWN_IP)
+      write_site (site, NULL, 0);
+    else
+      kp_session_ask_guest (self->session, &(KpGuestSample){ TRUE, site->key.guest_ip }, NULL,
+                            write_site, site);
   }
 }
 
@@ -190,17 +199,41 @@ count_busiest (const KpExits *self)
   return most;
 }
 
+/* Each sampled exit already stands for those that were skipped, so this is near 1.
+ * Returns: what makes the gains add up to KVM's count. */
+static double
+fit_to_counter (KpExits *self, gboolean is_counted, guint64 n_counted)
+{
+  const guint stride = kp_exit_hooks_get_stride (self->hooks);
+  double n_measured = 0;
+
+  for (guint i = 0; i < self->total_gains->len; i++)
+    n_measured += (double) g_array_index (self->total_gains, TotalGain, i).gain.count;
+
+  /* Some kernels, such as 6.1, leave the exits of their fast paths out of the count. */
+  if (stride == 0 || !is_counted ||
+      n_measured - MOST_STANDARD_ERRORS * sqrt (n_measured * stride) > (double) n_counted)
+    n_counted = (guint64) n_measured;
+  n_counted += self->n_unshared;
+  self->n_unshared = n_measured > 0 ? 0 : n_counted;
+  return n_measured > 0 ? (double) n_counted / n_measured : 1;
+}
+
 guint64
 kp_exits_tick (KpExits *self, KpIsa isa, guint64 now_ns)
 {
+  const guint64 span_ns = kp_take_gain (now_ns, &self->now_ns);
+  gboolean is_counted;
+  guint64 n_counted;
+  double factor;
+
   if (isa != self->isa)
     kp_writer_set_fact (self->session->writer, KP_FACT_EXITS_ISA, "%s", kp_isa_name (isa));
   self->isa = isa;
-  self->span_ns = MAX (now_ns - self->now_ns, 1);
-  self->now_ns = now_ns;
   g_array_set_size (self->total_gains, 0);
   g_array_set_size (self->gains, 0);
   kp_bpf_map_foreach (self->totals, take_total, self);
+  is_counted = kp_exit_hooks_count (self->hooks, &n_counted);
   kp_bpf_map_foreach (self->sites, take_site, self);
   self->has_baseline = TRUE;
 
@@ -213,14 +246,8 @@ kp_exits_tick (KpExits *self, KpIsa isa, guint64 now_ns)
     reported->count += site->gain.count;
     reported->total_ns += site->gain.total_ns;
   }
-  write_gains (self, 1);
+  factor = fit_to_counter (self, is_counted, n_counted);
+  write_gains (self, factor);
   /* A moment is too short to judge a rate by. */
-  return count_busiest (self) * KP_NS_PER_S / MAX (self->span_ns, KP_NS_PER_S / 2);
-}
-
-void
-kp_exits_estimate (KpExits *self, guint64 now_ns)
-{
-  write_gains (self, (double) (now_ns - self->now_ns) / (double) self->span_ns);
-  self->now_ns = now_ns;
+  return scale (count_busiest (self), factor) * KP_NS_PER_S / MAX (span_ns, KP_NS_PER_S / 2);
 }

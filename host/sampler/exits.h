@@ -2,18 +2,15 @@
 #pragma once
 
 #include "host/sampler/bpf-map.h"
-#include "host/sampler/session.h"
+#include "host/sampler/exit-hooks.h"
 #include "kvm/exit-reasons.h"
 
 typedef struct _KpExits KpExits;
 
-KpExits *kp_exits_new (KpSession *session, const struct bpf_map *totals,
+KpExits *kp_exits_new (KpSession *session, KpExitHooks *hooks, const struct bpf_map *totals,
                        const struct bpf_map *sites);
 void kp_exits_free (KpExits *self);
 
 /* Adds what came since the last call; what came before the first is dropped.
  * Returns: the busiest vCPU's exits for each second of that time. */
 guint64 kp_exits_tick (KpExits *self, KpIsa isa, guint64 now_ns);
-
-/* In place of a tick for a time that wasn't measured: adds exits at the last tick's rates. */
-void kp_exits_estimate (KpExits *self, guint64 now_ns);

@@ -16,6 +16,7 @@ host_sources += files(
   'recorder.c',
   'requests.c',
   'ring.c',
+  'rivals.c',
   'role-probe.c',
   'sampler.c',
   'schedule-source.c',

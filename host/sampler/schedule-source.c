@@ -7,26 +7,23 @@
 #include "host/sampler/budgets.h"
 #include "host/sampler/exit-hooks.h"
 #include "host/sampler/exits.h"
+#include "host/sampler/rivals.h"
 #include "host/sampler/source.h"
 #include "host/sampler/waits.h"
 #include "src/base/privileges.h"
-#include "src/base/time.h"
 #include "src/profile/facts.h"
 
 #define EXIT_REASONS_PER_VCPU 40
 #define SPARE_VCPUS 8 /* For those that are plugged in later. */
-
-/* Less than this in a second is not worth its room in the file. */
-#define LEAST_RIVAL_NS KP_NS_PER_MS
 
 typedef struct {
   KpSession *session;
   struct kp_schedule *bpf;
   KpBudgets *budgets;
   KpWaits *waits;
-  KpExits *exits; /* (nullable) */
-  KpExitHooks hooks;
-  gboolean has_begun;
+  KpRivals *rivals;
+  KpExitHooks *hooks; /* (nullable), and with it the next. */
+  KpExits *exits;
   guint64 n_lost_waits;
   guint64 n_lost_exits;
 } Schedule;
@@ -37,6 +34,8 @@ close_source (gpointer data)
   Schedule *self = data;
 
   kp_exits_free (self->exits);
+  kp_exit_hooks_free (self->hooks);
+  kp_rivals_free (self->rivals);
   kp_waits_free (self->waits);
   kp_budgets_free (self->budgets);
   kp_schedule__destroy (self->bpf);
@@ -49,7 +48,6 @@ attach_programs (const KpSession *session, gboolean with_exits, gboolean with_gu
 {
   g_autoptr (GPtrArray) threads = kp_threads_list (session->threads);
   struct kp_schedule *bpf = kp_schedule__open ();
-  struct bpf_program *program;
   int result;
 
   if (bpf == NULL)
@@ -57,9 +55,7 @@ attach_programs (const KpSession *session, gboolean with_exits, gboolean with_gu
   bpf->rodata->kp_pid = kp_vm_get_pid (session->vm);
   bpf_map__set_max_entries (bpf->maps.kp_exits,
                             EXIT_REASONS_PER_VCPU * (threads->len + SPARE_VCPUS));
-  bpf_object__for_each_program (program,
-                                bpf->obj) if (kp_is_exit_hook (bpf_program__section_name (program)))
-      bpf_program__set_autoload (program, with_exits);
+  kp_exit_hooks_choose (bpf, with_exits);
   bpf_program__set_autoload (bpf->progs.kp_on_switch, !with_guest);
   bpf_program__set_autoload (bpf->progs.kp_on_switch_guest, with_guest);
 
@@ -110,10 +106,13 @@ open_source (KpSession *session)
   kp_bpf_quieten ();
   if (may_attach && session->uses_kvm)
     self->bpf = attach_programs (session, TRUE, with_guest);
-  if (self->bpf != NULL)
-    self->exits = kp_exits_new (session, self->bpf->maps.kp_exits, self->bpf->maps.kp_exit_sites);
-  else if (may_attach)
+  if (self->bpf != NULL) {
+    self->hooks = kp_exit_hooks_new (session, self->bpf);
+    self->exits = kp_exits_new (session, self->hooks, self->bpf->maps.kp_exits,
+                                self->bpf->maps.kp_exit_sites);
+  } else if (may_attach) {
     self->bpf = attach_programs (session, FALSE, with_guest);
+  }
   if (self->bpf == NULL && may_attach && with_guest)
     self->bpf = attach_programs (session, FALSE, FALSE);
 
@@ -129,7 +128,7 @@ open_source (KpSession *session)
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "exits", "Exits weren't measured", advise_on_exits () });
 
-  self->hooks = (KpExitHooks){ session, self->bpf };
+  self->rivals = kp_rivals_new (session, self->bpf->maps.kp_rivals);
   self->budgets =
       kp_budgets_new (session, self->bpf->maps.kp_clocks, self->bpf->maps.kp_wait_sites);
   self->waits =
@@ -139,38 +138,18 @@ open_source (KpSession *session)
 }
 
 static void
-take_rival (gpointer data, const void *key, const void *value)
-{
-  const Schedule *self = data;
-  const KpRivalKey *rival = key;
-  const guint64 waited_ns = *(const guint64 *) value;
-  g_autofree char *name = g_strndup (rival->name, sizeof rival->name);
-
-  kp_bpf_map_delete (self->bpf->maps.kp_rivals, key);
-  if (self->has_begun && waited_ns >= LEAST_RIVAL_NS)
-    kp_writer_add_tally (self->session->writer, NULL,
-                         &(KpTallyKey){ KP_TALLY_RIVAL, name, rival->pid },
-                         &(KpHistogram){ .sum = waited_ns });
-}
-
-static void
 tick (gpointer data, guint64 now_ns)
 {
   Schedule *self = data;
   KpWriter *writer = self->session->writer;
-  const gboolean has_rested = self->hooks.n_resting_ticks > 0;
 
-  kp_budgets_tick (self->budgets, now_ns, has_rested);
-  kp_bpf_map_foreach (self->bpf->maps.kp_rivals, take_rival, self);
-  self->has_begun = TRUE;
+  kp_budgets_tick (self->budgets, now_ns);
+  kp_rivals_tick (self->rivals, now_ns);
   if (self->exits != NULL) {
-    guint64 exits_per_s = 0;
+    const guint64 exits_per_s = kp_exits_tick (self->exits, self->bpf->bss->kp_isa, now_ns);
 
-    if (has_rested)
-      kp_exits_estimate (self->exits, now_ns);
-    else
-      exits_per_s = kp_exits_tick (self->exits, self->bpf->bss->kp_isa, now_ns);
-    kp_exit_hooks_pace (&self->hooks, exits_per_s);
+    if (!self->session->has_stopped)
+      kp_exit_hooks_pace (self->hooks, exits_per_s);
     kp_writer_add_lost (writer, "exits",
                         kp_take_gain (self->bpf->bss->kp_n_lost_exits, &self->n_lost_exits));
   }

@@ -47,20 +47,12 @@ kp_read_cpu (const KpGuestLayout *layout, KpSnapshotHeader *header)
   header->irq_stack_top = (top + KP_PAGE_SIZE - 1) & ~(KP_PAGE_SIZE - 1);
 }
 
-/* On Intel, RSP and RIP stay in the CPU until KVM needs them, and its copies are stale. */
 static __always_inline void
 kp_read_registers (struct kvm_vcpu *vcpu, KpSnapshotHeader *header)
 {
-  const struct kvm_vcpu_arch___own_rip *newer = (void *) &vcpu->arch;
-  __u64 fresh, ip;
+  __u64 ip;
+  const __u64 fresh = kp_read_ip (vcpu, &ip);
 
-  if (bpf_core_field_exists (newer->rip)) {
-    fresh = BPF_CORE_READ (newer, regs_avail[0]);
-    ip = BPF_CORE_READ (newer, rip);
-  } else {
-    fresh = BPF_CORE_READ (vcpu, arch.regs_avail);
-    ip = BPF_CORE_READ (vcpu, arch.regs[KP_KVM_RIP]);
-  }
   bpf_core_read (header->registers, sizeof header->registers, &vcpu->arch.regs);
   if (fresh & 1 << KP_KVM_RSP)
     header->flags |= KP_SNAPSHOT_HAS_SP;

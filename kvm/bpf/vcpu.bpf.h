@@ -112,6 +112,21 @@ kp_read_exit_code (const KpProbedVm *vm, struct kvm_vcpu *vcpu)
   return 0;
 }
 
+/* On Intel, RSP and RIP stay in the CPU until KVM needs them, and its copies are stale.
+ * Returns: a bit for each register whose copy is fresh. */
+static __always_inline __u64
+kp_read_ip (struct kvm_vcpu *vcpu, __u64 *ip)
+{
+  const struct kvm_vcpu_arch___own_rip *newer = (void *) &vcpu->arch;
+
+  if (bpf_core_field_exists (newer->rip)) {
+    *ip = BPF_CORE_READ (newer, rip);
+    return BPF_CORE_READ (newer, regs_avail[0]);
+  }
+  *ip = BPF_CORE_READ (vcpu, arch.regs[KP_KVM_RIP]);
+  return BPF_CORE_READ (vcpu, arch.regs_avail);
+}
+
 static __always_inline void
 kp_read_boot_marks (const KpProbedVm *vm, struct kvm_vcpu *vcpu, KpBootMarks *marks)
 {

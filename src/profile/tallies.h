@@ -26,6 +26,9 @@
 #define KP_TALLY_DISK_QEMU_SIZE "disk.qemu-size"
 
 #define KP_TALLY_RIVAL "rival"
+#define KP_RIVAL_PROFILER "kvmprof"
+#define KP_RIVAL_OTHERS "(other tasks)"
+
 #define KP_TALLY_MAJOR_FAULTS "major-faults"
 #define KP_TALLY_CGROUP "cgroup"
 #define KP_CGROUP_THROTTLINGS "throttlings"

@@ -60,9 +60,10 @@ test_exit_storm_is_sampled() {
   mv report.json counted.json
 
   start_recording --max-exit-rate $(($(jq '[.exits[].count] | add' counted.json) / 4 / 4))
-  host 'for i in $(seq 30); do /usr/sbin/bpftool perf | grep -c kvm_entry; sleep 0.3; done; true' >attached
+  await_recording profile_has '.duration_ns > 9e9'
+  host /usr/sbin/bpftool perf >attached
   finish_recording
-  assert_equal "$(sort -u attached | xargs)" '0 1' "whether the hooks were on"
+  assert_matches "$(grep kvm_exit attached | xargs)" '^pid [0-9]+ fd [0-9]+: prog_id [0-9]+ raw_tracepoint kvm_exit$'
   assert_json report.json 'any(.gaps[]; .id == "exits-sampled") and (.exits[0] |
     .reason == "CPUID" and .places[0].count > 0.9 * .count)'
   assert_json report.json '.budget[] | select(.role == "vcpu") | .unaccounted_ns <= 0.02 * .wall_ns'

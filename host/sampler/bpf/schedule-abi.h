@@ -28,6 +28,7 @@ typedef enum {
   KP_STATE_BLOCKED,
   KP_STATE_RUN_QUEUE,
   KP_STATE_THROTTLED,
+  KP_STATE_UNSPLIT, /* On a CPU, between two of the exits that are sampled. */
   KP_N_STATES,
 } KpThreadState;
 
@@ -66,11 +67,13 @@ typedef enum {
   KP_N_ACCESSES,
 } KpExitAccess;
 
+#define KP_UNKNOWN_IP 1
+
 typedef struct {
   __u32 code;
   __u32 access; /* KpExitAccess */
   __u64 address;
-  __u64 guest_ip; /* 0 in user mode. */
+  __u64 guest_ip; /* 0 in user mode, or KP_UNKNOWN_IP. */
 } KpExitSiteKey;
 
 typedef struct {
@@ -106,8 +109,15 @@ typedef struct {
   __u64 exit_ns;
   __u64 polled_ns; /* KVM's own total, when last read. */
   __u32 is_in_exit;
-  __u64 exit_epoch;
+  __u32 exit_weight; /* How many exits this one stands for. */
+  __u64 vcpu;        /* Its struct kvm_vcpu, once it has had an exit. */
 } KpThreadClock;
+
+/* Asks for KVM's own count of one vCPU's exits. It stays 0 if that can't be read. */
+typedef struct {
+  __u64 tid;
+  __u64 n_exits;
+} KpExitQuery;
 
 /* Whether a thread that sleeps interruptibly in this system call is waiting for work. */
 static inline int

@@ -54,6 +54,7 @@ struct kvm_vcpu___sched {
       __u64 halt_poll_fail_ns;
       __u64 blocking;
     } generic;
+    __u64 exits;
   } stat;
 };
 

@@ -77,6 +77,7 @@ switch_in (KpThreadClock *clock, const struct task_struct___sched *task, __u64 n
     clock->state = KP_STATE_RUN_QUEUE;
   }
   enter_state (clock, clock->phase, now);
+  resume_window (clock);
 }
 
 static __always_inline void
@@ -87,9 +88,9 @@ switch_out (const __u64 *args, KpThreadClock *clock, const struct task_struct___
   const __u64 now = bpf_ktime_get_ns ();
 
   /* This settles the phase of a thread whose clock was started in mid-run. */
-  if (find_loaded_vcpu (task) == NULL)
+  if (clock->phase != KP_STATE_UNSPLIT && find_loaded_vcpu (task) == NULL)
     clock->phase = KP_STATE_RUNNING;
-  else if (clock->phase != KP_STATE_GUEST)
+  else if (clock->phase != KP_STATE_UNSPLIT && clock->phase != KP_STATE_GUEST)
     clock->phase = KP_STATE_KVM;
 
   if (task->__state & TASK_DEAD) {

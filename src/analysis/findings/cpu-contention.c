@@ -14,16 +14,14 @@ typedef struct {
   gboolean is_own;
 } Rivals;
 
+/* Returns: what the tasks of that name have cost so far. */
 static guint64
-sum_namesakes (const GPtrArray *tallies, const char *name)
+add_to_name (GHashTable *sums, const KpTallyTotal *tally)
 {
-  guint64 sum_ns = 0;
+  const gsize sum_ns =
+      GPOINTER_TO_SIZE (g_hash_table_lookup (sums, tally->key.subject)) + tally->total.sum;
 
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-
-    sum_ns += g_str_equal (tally->key.subject, name) ? tally->total.sum : 0;
-  }
+  g_hash_table_insert (sums, (gpointer) tally->key.subject, GSIZE_TO_POINTER (sum_ns));
   return sum_ns;
 }
 
@@ -34,22 +32,28 @@ find_rivals (const KpCase *vm)
   g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (vm->selection, KP_TALLY_RIVAL);
   const guint64 own_pid = kp_case_get_number (vm, KP_FACT_PID);
   const KpTallyTotal *worst = NULL;
+  g_autoptr (GHashTable) sums = g_hash_table_new (g_str_hash, g_str_equal);
   Rivals rivals = { 0 };
+  guint64 worst_ns = 0;
 
   for (guint i = 0; i < tallies->len; i++) {
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
+    guint64 sum_ns;
 
-    if (g_str_equal (tally->key.subject, "kvmprof"))
+    if (g_str_equal (tally->key.subject, KP_RIVAL_PROFILER))
       continue;
     rivals.all_ns += tally->total.sum;
-    if (worst == NULL || tally->total.sum > worst->total.sum)
+    sum_ns = tally->key.code == own_pid ? tally->total.sum : add_to_name (sums, tally);
+    if (worst == NULL || sum_ns > worst_ns) {
       worst = tally;
+      worst_ns = sum_ns;
+    }
   }
   if (worst != NULL && worst->key.code == own_pid)
     return (Rivals){ rivals.all_ns, "this VM's other threads", worst->total.sum, TRUE };
   if (worst != NULL)
-    return (Rivals){ rivals.all_ns, worst->key.subject,
-                     sum_namesakes (tallies, worst->key.subject) };
+    return (Rivals){ rivals.all_ns, worst->key.code != 0 ? worst->key.subject : "many small tasks",
+                     worst_ns };
   return rivals;
 }
 

@@ -1,4 +1,4 @@
-/* Keeps one part of the kernel busy until it is killed.
+/* Keeps one part of the kernel busy until it is killed. Only "burst" ends by itself.
  *
  *   kernel-load LOAD [NAME [CPU]]
  *
@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/io.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -20,6 +21,8 @@
 
 #define PAGE_SIZE 4096
 #define DISK_SIZE (32 * 1024 * 1024)
+#define BURST_SIZE 6000
+#define PIC_MASK_PORT 0x21
 
 static _Alignas(PAGE_SIZE) char buffer[16 * PAGE_SIZE];
 
@@ -167,10 +170,34 @@ load_clock (void)
 }
 
 static void
+ask_cpuid (void)
+{
+  unsigned int eax, ebx, ecx, edx;
+
+  __asm__ volatile("cpuid" : "=a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx) : "a"(0));
+}
+
+static void
 load_cpuid (void)
 {
-  for (unsigned int eax, ebx, ecx, edx;;)
-    __asm__ volatile("cpuid" : "=a"(eax), "=b"(ebx), "=c"(ecx), "=d"(edx) : "a"(0));
+  for (;;)
+    ask_cpuid ();
+}
+
+static void
+load_burst (void)
+{
+  for (int i = 0; i < BURST_SIZE; i++)
+    ask_cpuid ();
+  exit (EXIT_SUCCESS);
+}
+
+static void
+load_ports (void)
+{
+  check (ioperm (PIC_MASK_PORT, 1, 1), "ioperm");
+  for (;;)
+    inb (PIC_MASK_PORT);
 }
 
 /* Touches most of the free memory, page by page, again and again. */
@@ -196,7 +223,8 @@ main (int argc, char **argv)
     { "user", load_user },     { "zero", load_zero },       { "syscalls", load_syscalls },
     { "faults", load_faults }, { "network", load_network }, { "disk", load_disk },
     { "syncs", load_syncs },   { "naps", load_naps },       { "clock", load_clock },
-    { "cpuid", load_cpuid },   { "sweep", load_sweep },
+    { "cpuid", load_cpuid },   { "sweep", load_sweep },     { "burst", load_burst },
+    { "ports", load_ports },
   };
 
   if (argc > 2)

@@ -1,0 +1,129 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# With default settings, a recording neither disturbs a VM, nor gives a wrong figure or name.
+
+prepare() {
+  fetch_lab
+}
+
+readonly MONITOR_LOG=/run/monitor.log
+
+log_monitor() {
+  undo_on_host "virt-admin daemon-log-filters ''; virt-admin daemon-log-outputs ''; rm $MONITOR_LOG"
+  host "virt-admin daemon-log-outputs 1:file:$MONITOR_LOG &&
+    virt-admin daemon-log-filters '2:qemu.qemu_monitor 4:*'"
+}
+
+count_questions() {
+  host "grep -c 'QEMU_MONITOR_SEND_MSG' $MONITOR_LOG || true"
+}
+
+test_monitor_is_asked_only_at_the_ends() {
+  local for_one_reading
+  use_guest
+  log_monitor
+  host virsh -q domblkstat vm1 vda >/dev/null
+  for_one_reading=$(count_questions)
+  assert_at_least "$for_one_reading" 1
+  start_recording
+  guest dd if=/dev/zero of=/dev/vda bs=4k count=25 oflag=direct
+  await_recording profile_has '.duration_ns > 8e9'
+  finish_recording
+  assert_equal "$(count_questions)" $((3 * for_one_reading))
+  assert_json report.json '.disks[0].write | .qemu.count == 25 and .host.count == 25'
+  read_profile --time 0,6
+  assert_json report.json '.disks[0].write | .qemu == null and .host.count == 25'
+}
+
+test_top_asks_seldom_and_follows_the_load() {
+  use_guest
+  undo_on_host 'virsh blkdeviotune vm1 vda --live --total-iops-sec 0'
+  host virsh blkdeviotune vm1 vda --live --total-iops-sec 40
+  write_to_disk bs=16k
+  log_monitor
+  host kvmprof top --format json -d 2 -n 8 | jq -s 'map(.vms[0])' >top.json
+  assert_at_most "$(count_questions)" 3
+  assert_json top.json '.[] | .disk_requests_per_s > 28 and .disk_requests_per_s < 52 and
+    .disk_latency_ns > 1e6'
+
+  host 'kvmprof top --format json -d 2 -n 8 >snapshots & until [ -s snapshots ]; do sleep 0.2; done
+    virsh -q blkdeviotune vm1 vda --live --total-iops-sec 10; wait $!'
+  jq -s 'map(.vms[0].disk_requests_per_s)' snapshots | tee rates.json
+  assert_json rates.json '.[0] > 28 and (.[-3:] | all(. > 6 and . < 14))'
+}
+
+# QEMU has no figures for a range, and a disk that sits at its limit is still not called healthy.
+test_limit_is_found_in_a_range() {
+  use_guest
+  undo_on_host 'virsh blkdeviotune vm1 vda --live --total-iops-sec 0'
+  host virsh blkdeviotune vm1 vda --live --total-iops-sec 20
+  write_to_disk bs=4k
+  record_until '.duration_ns > 8e9' host kvmprof record --domain vm1
+  assert_json report.json '.findings[0] | .id == "disk-throttled" and .evidence.qemu_ns > 0'
+  read_profile --time 2,7
+  assert_json report.json '.findings[0] | .id == "disk-throttled" and .evidence.qemu_ns == null'
+}
+
+# Prints the CPU time that vm1's QEMU takes in 10 s, in nanoseconds.
+measure_qemu() {
+  host "sum() { cat /proc/$(domain_pid)/task/*/schedstat | awk '{ ns += \$1 } END { printf \"%.0f\", ns }'; }
+    before=\$(sum); sleep 10; echo \$((\$(sum) - before))"
+}
+
+test_idle_vm_stays_idle() {
+  local alone=0 recorded=0
+  use_guest
+  for _ in 1 2 3; do
+    ((alone += $(measure_qemu)))
+    start_recording
+    ((recorded += $(measure_qemu)))
+    finish_recording
+  done
+  echo "alone: $alone ns; recorded: $recorded ns"
+  assert_at_most "$(jq -n "$recorded / $alone")" 1.2 'the ratio of CPU times'
+}
+
+count_bursts_exits() {
+  jq '.exits[] | select(.reason == "CPUID").count' report.json
+}
+
+# record_burst OPTION...
+record_burst() {
+  start_recording "$@"
+  await_recording profile_has '.duration_ns > 3e9'
+  guest kernel-load burst
+  sleep 3
+  finish_recording
+}
+
+test_burst_of_exits_is_not_stretched() {
+  local truth
+  use_guest
+  record_burst --max-exit-rate 0
+  truth=$(count_bursts_exits)
+  assert_near "$truth" 6000 3 'the burst, with every exit measured'
+
+  record_burst --max-exit-rate 500
+  assert_json report.json '.facts["measured.exits"] == "sampled"'
+  assert_near "$(count_bursts_exits)" "$truth" 33 'the burst, on an idle guest'
+
+  load_kernel ports
+  record_burst --max-exit-rate 500
+  assert_json report.json '.exits[0].reason == "IOIO"'
+  assert_near "$(count_bursts_exits)" "$truth" 33 'the burst, within another storm'
+}
+
+test_sampled_exits_add_up_to_kvms_count() {
+  local before
+  use_guest
+  spoil_guest
+  load_kernel cpuid ports
+  undo_on_host 'umount /sys/kernel/debug'
+  host 'mount -t debugfs none /sys/kernel/debug; virsh -q suspend vm1'
+  before=$(host cat /sys/kernel/debug/kvm/exits)
+  start_recording --max-exit-rate 200
+  host 'virsh -q resume vm1; sleep 8; virsh -q suspend vm1'
+  finish_recording
+  assert_json report.json '.facts["measured.exits"] == "sampled"'
+  assert_near "$(jq '[.exits[].count] | add' report.json)" \
+    $(($(host cat /sys/kernel/debug/kvm/exits) - before)) 1 'all exits'
+}
