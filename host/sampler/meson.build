@@ -8,6 +8,7 @@ host_sources += files(
   'exit-hooks.c',
   'exits.c',
   'host-kernel.c',
+  'host-list.c',
   'host-stacks.c',
   'limit-source.c',
   'memory-source.c',

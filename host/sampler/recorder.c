@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include "host/sampler/host-kernel.h"
+#include "host/sampler/host-list.h"
 #include "host/sampler/role-probe.h"
 #include "host/sampler/source.h"
 #include "src/base/privileges.h"
@@ -22,7 +23,7 @@ static const KpSource *const sources[] = {
 struct _KpRecorder {
   KpSession session;
   gpointer states[G_N_ELEMENTS (sources)];
-  gboolean was_given_kallsyms;
+  KpKallsyms *given_symbols;   /* (nullable): the user's list, once it has been fitted. */
   KpHostKernel *kernel_loader; /* Set while it works. */
   guint64 last_tick_ns;
 };
@@ -69,23 +70,23 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
 }
 
 static gboolean
-take_kernel_symbols (KpRecorder *self, GError **error)
-{
-  KpKallsyms *symbols = kp_host_kernel_finish (g_steal_pointer (&self->kernel_loader), error);
-
-  if (symbols != NULL)
-    kp_host_stacks_set_kernel_symbols (self->session.host, symbols);
-  return symbols != NULL;
-}
-
-static gboolean
 load_given_kallsyms (KpRecorder *self, const char *path, GError **error)
 {
+  g_autofree char *summary = NULL;
+
   if (path == NULL)
     return TRUE;
-  self->was_given_kallsyms = TRUE;
-  self->kernel_loader = kp_host_kernel_load (path);
-  return take_kernel_symbols (self, error);
+  self->given_symbols = kp_host_kernel_finish (kp_host_kernel_load (path), error);
+  if (self->given_symbols == NULL)
+    return FALSE;
+  if (!kp_sampler_sees_kernel (self->session.sampler) ||
+      kp_host_list_fit (self->given_symbols, path))
+    return TRUE;
+  g_clear_pointer (&self->given_symbols, kp_kallsyms_free);
+  summary = g_strdup_printf ("'%s' was set aside: it is not of the kernel that the host is running",
+                             path);
+  add_gap (self, "host-symbols-mismatch", summary, "Give a copy of this kernel's /proc/kallsyms.");
+  return TRUE;
 }
 
 static void
@@ -165,7 +166,8 @@ kp_recorder_free (KpRecorder *self)
   if (self == NULL)
     return;
   if (self->kernel_loader != NULL)
-    take_kernel_symbols (self, NULL);
+    kp_kallsyms_free (kp_host_kernel_finish (self->kernel_loader, NULL));
+  kp_kallsyms_free (self->given_symbols);
   kp_sampler_free (self->session.sampler);
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     if (self->states[i] != NULL && sources[i]->close != NULL)
@@ -177,14 +179,23 @@ kp_recorder_free (KpRecorder *self)
   g_free (self);
 }
 
+/* The kernel's own list is the better one, unless it hides its addresses. */
 static void
 name_the_kernel (KpRecorder *self)
 {
   g_autoptr (GError) error = NULL;
+  KpKallsyms *symbols;
 
-  if (self->kernel_loader == NULL || take_kernel_symbols (self, &error))
+  if (self->kernel_loader == NULL)
     return;
-  if (g_error_matches (error, KP_ERROR, KP_ERROR_PERMISSION))
+  symbols = kp_host_kernel_finish (g_steal_pointer (&self->kernel_loader), &error);
+  if (symbols == NULL)
+    symbols = g_steal_pointer (&self->given_symbols);
+  g_clear_pointer (&self->given_symbols, kp_kallsyms_free);
+
+  if (symbols != NULL)
+    kp_host_stacks_set_kernel_symbols (self->session.host, symbols);
+  else if (g_error_matches (error, KP_ERROR, KP_ERROR_PERMISSION))
     add_gap (self, "host-symbols", "The host's kernel hides its addresses, so it has no names",
              geteuid () == 0 ? "Run 'sysctl kernel.kptr_restrict=1' on the host."
                              : KP_UNLOCK_HOST_KERNEL);
@@ -212,7 +223,7 @@ kp_recorder_start (KpRecorder *self, GError **error)
   note_facts (self);
   kp_host_stacks_catch_up (session->host, NULL);
   /* Only now does kallsyms list our BPF programs. */
-  if (!self->was_given_kallsyms && kp_sampler_sees_kernel (session->sampler))
+  if (kp_sampler_sees_kernel (session->sampler))
     self->kernel_loader = kp_host_kernel_load (NULL);
 
   threads = kp_threads_list (session->threads);

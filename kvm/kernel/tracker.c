@@ -174,6 +174,12 @@ kp_tracker_get_failure (const KpTracker *self)
   return self->failure;
 }
 
+guint64
+kp_tracker_get_syscall_entry (const KpTracker *self)
+{
+  return self->marks.syscall_entry_gva;
+}
+
 guint32
 kp_tracker_count_reboots (const KpTracker *self)
 {

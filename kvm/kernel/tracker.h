@@ -23,4 +23,7 @@ KpUnwinder *kp_tracker_get_unwinder (KpTracker *self);
  * KP_ERROR_UNSUPPORTED if the guest runs another system. */
 const GError *kp_tracker_get_failure (const KpTracker *self);
 
+/* Returns: the guest's LSTAR, which is known even if its kernel wasn't found; or 0. */
+guint64 kp_tracker_get_syscall_entry (const KpTracker *self);
+
 guint32 kp_tracker_count_reboots (const KpTracker *self);

@@ -110,14 +110,10 @@ kp_advise_unanswered (KpLink *link, guint64 n_samples)
 }
 
 void
-kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unnamed,
-                    guint64 n_samples)
+kp_advise_poor_fit (KpLink *link, guint64 n_unnamed, guint64 n_samples)
 {
   kp_advise (link, "guest-symbols-mismatch",
-             config->kallsyms_path != NULL
-                 ? "Copy /proc/kallsyms from the running guest: addresses change at each boot, so "
-                   "an older copy or a System.map gives wrong names."
-                 : "Record again: the guest may have rebooted, or loaded modules or BPF programs.",
+             "Record again: the guest may have rebooted, or loaded modules or BPF programs.",
              "The guest's symbols don't cover %" G_GUINT64_FORMAT " of its %" G_GUINT64_FORMAT
              " kernel samples",
              n_unnamed, n_samples);

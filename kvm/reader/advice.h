@@ -27,5 +27,4 @@ void kp_advise_no_memory (KpLink *link);
 void kp_advise_stale_files (KpLink *link, const KpReaderConfig *config);
 
 /* The symbols fit few of the samples. */
-void kp_advise_poor_fit (KpLink *link, const KpReaderConfig *config, guint64 n_unnamed,
-                         guint64 n_samples);
+void kp_advise_poor_fit (KpLink *link, guint64 n_unnamed, guint64 n_samples);

@@ -19,6 +19,9 @@
 #define MIN_SAMPLES_TO_JUDGE 20
 #define POOR_FIT_DIVISOR 5
 
+/* A guest's own guests also run where its symbols say that nothing does. */
+#define MAX_DISPROOFS 3
+
 struct _KpNamer {
   const KpReaderConfig *config;
   KpLink *samples;
@@ -32,7 +35,11 @@ struct _KpNamer {
   KpPrograms *programs; /* While @kernel is an agent's. */
   GError *failure;      /* Of the latest try. */
   gint64 next_try_us;
-  gboolean is_checked; /* Against the kernel in memory. */
+  gboolean is_checked;   /* Against the kernel in memory. */
+  gboolean is_placed;    /* By that, or by the vCPUs' system call entry. */
+  gboolean is_disproved; /* By the address of a sample. */
+  guint n_disproofs;
+  guint64 tried_entry_gva;
   gboolean has_had_symbols;
 
   guint64 n_early_samples; /* From before there were symbols. */
@@ -126,28 +133,83 @@ ask_agent (KpNamer *self)
     self->next_try_us = KP_NO_DEADLINE;
 }
 
+static gboolean
+has_files (const KpNamer *self)
+{
+  return self->kernel != NULL && g_str_equal (self->kernel->source, "files");
+}
+
 static void
 discard (KpNamer *self)
 {
-  if (self->kernel != NULL && g_str_equal (self->kernel->source, "files"))
+  if (has_files (self))
     kp_advise_stale_files (self->samples, self->config);
   g_clear_pointer (&self->kernel, kp_kernel_info_free);
   g_clear_pointer (&self->programs, kp_programs_free);
-  self->is_checked = FALSE;
+  self->is_checked = self->is_placed = self->is_disproved = FALSE;
+}
+
+/* Frames of different boots have different numbers, and a disproof counts as a boot. */
+static guint32
+number_boot (const KpNamer *self)
+{
+  return self->boot + self->n_disproofs;
+}
+
+/* An agent's symbols were right when they came. Files that nothing had confirmed may never have
+ * been, so the names that they have given are taken back. */
+static void
+reject (KpNamer *self)
+{
+  g_autofree char *boot = g_strdup_printf ("%u", number_boot (self));
+
+  if (has_files (self) && !self->is_placed && self->n_samples > 0) {
+    kp_message_queue_fact (self->samples, KP_FACT_VOID_BOOT, boot);
+    self->n_disproofs++;
+  }
+  if (has_files (self)) {
+    kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, "none");
+    self->n_early_samples += self->n_samples;
+    self->n_samples = self->n_unnamed = 0;
+    self->has_had_symbols = FALSE;
+  }
+  discard (self);
+}
+
+static gboolean
+has_syscall_entry_elsewhere (KpNamer *self)
+{
+  const guint64 true_gva = kp_tracker_get_syscall_entry (self->tracker);
+  guint64 claimed_gva;
+
+  if (true_gva == 0 || true_gva == self->tried_entry_gva)
+    return FALSE;
+  self->tried_entry_gva = true_gva;
+  if (!kp_kallsyms_find (self->kernel->symbols, "entry_SYSCALL_64", &claimed_gva))
+    return FALSE;
+  self->is_placed |= claimed_gva == true_gva;
+  return claimed_gva != true_gva;
 }
 
 /* Wrong names are worse than none, so symbols go as soon as they are seen to be of another boot. */
 static void
 check (KpNamer *self, const KpKernel *running)
 {
-  if (self->kernel == NULL || running == NULL || self->is_checked)
+  if (self->kernel == NULL || self->is_checked)
     return;
+  if (running == NULL) {
+    if (has_files (self) && has_syscall_entry_elsewhere (self))
+      reject (self);
+    return;
+  }
   self->is_checked = TRUE;
-  if (kp_source_matches_kernel (self->kernel, running))
+  if (kp_source_matches_kernel (self->kernel, running)) {
+    self->is_placed = TRUE;
     return;
-  if (!g_str_equal (self->kernel->source, "files"))
+  }
+  if (!has_files (self))
     self->next_try_us = KP_NO_DEADLINE; /* An agent would only say the same again. */
-  discard (self);
+  reject (self);
 }
 
 void
@@ -164,12 +226,19 @@ kp_namer_update (KpNamer *self)
     discard (self);
   }
 
+  if (self->is_disproved) {
+    self->n_disproofs += !has_files (self);
+    reject (self);
+  }
+
   if (self->files != NULL && running != NULL && !kp_source_matches_kernel (self->files, running)) {
     kp_advise_stale_files (self->samples, self->config);
     g_clear_pointer (&self->files, kp_kernel_info_free);
   }
-  if (self->files != NULL)
+  if (self->files != NULL) {
     adopt (self, g_steal_pointer (&self->files));
+    check (self, running);
+  }
 
   if (self->kernel == NULL && choice != KP_GUEST_SYMBOLS_NONE &&
       choice != KP_GUEST_SYMBOLS_MEMORY && g_get_monotonic_time () >= self->next_try_us)
@@ -203,7 +272,7 @@ kp_namer_locate (const KpNamer *self, guint64 gva)
 
   if (self->kernel == NULL)
     frame.name = NULL;
-  frame.mapping.boot = self->boot;
+  frame.mapping.boot = number_boot (self);
   return frame;
 }
 
@@ -223,12 +292,24 @@ kp_namer_count (KpNamer *self, const KpFrame *leaf)
   } else {
     self->n_samples++;
     self->n_unnamed += leaf->name == NULL;
+    self->is_disproved |= !self->is_placed && self->n_disproofs < MAX_DISPROOFS &&
+                          leaf->mapping.path == NULL &&
+                          kp_kallsyms_is_disproved_by (self->kernel->symbols, leaf->offset);
   }
+}
+
+static gboolean
+fits_poorly (const KpNamer *self)
+{
+  return self->n_samples >= MIN_SAMPLES_TO_JUDGE &&
+         self->n_unnamed > self->n_samples / POOR_FIT_DIVISOR;
 }
 
 void
 kp_namer_finish (KpNamer *self, gboolean were_names_wanted)
 {
+  if (has_files (self) && !self->is_placed && (self->is_disproved || fits_poorly (self)))
+    reject (self);
   if (!self->has_had_symbols) {
     kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, "none");
     if (were_names_wanted && self->failure != NULL)
@@ -245,7 +326,6 @@ kp_namer_finish (KpNamer *self, gboolean were_names_wanted)
     kp_advise_unanswered (self->samples, kp_programs_count_unanswered (self->programs));
   if (self->n_early_samples > 0 && self->config->symbols != KP_GUEST_SYMBOLS_NONE)
     kp_advise_late_symbols (self->samples, self->n_early_samples);
-  if (self->n_samples >= MIN_SAMPLES_TO_JUDGE &&
-      self->n_unnamed > self->n_samples / POOR_FIT_DIVISOR)
-    kp_advise_poor_fit (self->samples, self->config, self->n_unnamed, self->n_samples);
+  if (fits_poorly (self))
+    kp_advise_poor_fit (self->samples, self->n_unnamed, self->n_samples);
 }

@@ -38,6 +38,7 @@ kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer
   const KpStackTable *stacks = kp_profile_get_stacks (profile);
   const char *gap_id = kp_kernel_mismatch_gap_id (layer);
   guint n_frames = 0, n_missed = 0;
+  gboolean is_disproved = FALSE;
 
   if (files->list == NULL || kp_profile_has_gap (profile, gap_id))
     return NULL;
@@ -49,10 +50,12 @@ kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer
       continue;
     if (frame.name != NULL)
       return NULL;
+    is_disproved |= is_candidate (&frame) && frame.mapping.path == NULL &&
+                    kp_kallsyms_is_disproved_by (files->list, frame.offset);
     n_frames += is_candidate (&frame);
     n_missed += is_candidate (&frame) && !kp_late_list_name (files->list, &frame);
   }
-  if (n_missed <= n_frames / POOR_FIT_DIVISOR)
+  if (!is_disproved && n_missed <= n_frames / POOR_FIT_DIVISOR)
     return files->list;
 
   kp_profile_set_gap_printf (profile, gap_id, "Copy /proc/kallsyms before that system reboots",

@@ -4,6 +4,7 @@
 
 #include "src/profile/chunk.h"
 #include "src/profile/cut-reason.h"
+#include "src/profile/facts.h"
 #include "src/profile/format.h"
 
 /* A run's ids are mapped to the profile's. Those that a damaged chunk defined map to LOST_ID. */
@@ -353,6 +354,31 @@ note_losses (const Reader *self, gsize skipped_bytes)
                                (double) duration_ns / 1e9);
 }
 
+/* The frames stay, but nothing is left of their names and places. */
+static void
+void_disproved_frames (KpProfile *profile)
+{
+  const char *boot = kp_profile_get_fact (profile, KP_FACT_VOID_BOOT);
+  const KpStackTable *old = kp_profile_get_stacks (profile);
+  g_autofree KpStackId *ids = NULL;
+  KpStackTable *stacks;
+
+  if (boot == NULL)
+    return;
+  ids = g_new0 (KpStackId, kp_stack_table_count_stacks (old));
+  stacks = kp_stack_table_new ();
+  for (KpStackId id = KP_STACK_EMPTY + 1; id < kp_stack_table_count_stacks (old); id++) {
+    KpFrame frame = *kp_stack_table_get_frame (old, kp_stack_table_get_leaf (old, id));
+
+    if (frame.kind == KP_FRAME_CODE && frame.layer == KP_LAYER_GUEST_KERNEL &&
+        frame.mapping.path != NULL && frame.mapping.boot == g_ascii_strtoull (boot, NULL, 10))
+      frame = (KpFrame){ .layer = KP_LAYER_GUEST_KERNEL };
+    ids[id] = kp_stack_table_push (stacks, ids[kp_stack_table_get_caller (old, id)],
+                                   kp_stack_table_add_frame (stacks, &frame));
+  }
+  kp_profile_replace_stacks (profile, stacks, ids);
+}
+
 gboolean
 kp_profile_has_magic (GBytes *file)
 {
@@ -412,6 +438,7 @@ read_file (Reader *self, GBytes *bytes, GError **error)
                     "the profile is cut short or damaged, and no part of it is whole; copy or "
                     "record it again");
   note_losses (self, skipped_bytes);
+  void_disproved_frames (self->profile);
   return TRUE;
 }
 

@@ -10,6 +10,10 @@
 
 #define KERNEL_IMAGE 0
 
+/* On x86-64, KASLR has a gigabyte to put the image in. Without it, modules take the upper half. */
+#define IMAGE_AREA_START G_GUINT64_CONSTANT (0xffffffff80000000)
+#define IMAGE_AREA_SIZE (1 << 30)
+
 typedef struct {
   guint64 address;
   guint32 name_offset;
@@ -50,6 +54,7 @@ struct _KpKallsyms {
   GHashTable *modules; /* Name -> Image, borrowed. */
   Range text;
   Range init_text;
+  gboolean has_text_end;
 };
 
 static gboolean
@@ -257,10 +262,31 @@ kp_kallsyms_seal (KpKallsyms *self)
   if (!kp_kallsyms_find (self, "_text", &self->text.start) &&
       kp_kallsyms_find (self, "_stext", &self->text.start))
     kp_kallsyms_add_section (self, NULL, "_stext", self->text.start);
-  kp_kallsyms_find (self, "_etext", &self->text.end);
+  self->has_text_end = kp_kallsyms_find (self, "_etext", &self->text.end);
   if (kp_kallsyms_find (self, "_sinittext", &self->init_text.start))
     kp_kallsyms_find (self, "_einittext", &self->init_text.end);
   kernel->origin = self->text.start;
+}
+
+void
+kp_kallsyms_move (KpKallsyms *self, guint64 slide, gboolean keeps_modules)
+{
+  const Image *kernel = self->images->pdata[KERNEL_IMAGE];
+  guint n_kept = 0;
+
+  for (guint i = 0; i < self->symbols->len; i++) {
+    Symbol symbol = g_array_index (self->symbols, Symbol, i);
+    const Image *image = self->images->pdata[symbol.image];
+
+    symbol.address += image == kernel ? slide : 0;
+    if (image == kernel || (keeps_modules && !image->is_generated))
+      g_array_index (self->symbols, Symbol, n_kept++) = symbol;
+  }
+  g_array_set_size (self->symbols, n_kept);
+  for (guint i = 0; i < kernel->sections->len; i++)
+    g_array_index (kernel->sections, Section, i).start += slide;
+  self->text = (Range){ 0 };
+  kp_kallsyms_seal (self);
 }
 
 guint64
@@ -365,4 +391,28 @@ kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 address)
   frame.offset = address - origin;
   frame.function_offset = MAX (symbol->address, origin) - origin;
   return frame;
+}
+
+gboolean
+kp_kallsyms_knows_end (const KpKallsyms *self, guint64 address)
+{
+  const Symbol *symbol = find_preceding (self, address);
+
+  return symbol != NULL && distance_to_sibling (self, symbol) > 0;
+}
+
+gboolean
+kp_address_is_in_image_area (guint64 address, guint64 text_start)
+{
+  const gboolean has_kaslr = text_start > KP_UNMOVED_TEXT_START;
+
+  return text_start - IMAGE_AREA_START < IMAGE_AREA_SIZE &&
+         address - IMAGE_AREA_START < (has_kaslr ? IMAGE_AREA_SIZE : IMAGE_AREA_SIZE / 2);
+}
+
+gboolean
+kp_kallsyms_is_disproved_by (const KpKallsyms *self, guint64 address)
+{
+  return self->has_text_end && kp_address_is_in_image_area (address, self->text.start) &&
+         kp_kallsyms_locate (self, KP_LAYER_HOST_KERNEL, address).mapping.path == NULL;
 }

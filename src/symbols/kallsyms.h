@@ -15,6 +15,8 @@ typedef struct _KpKallsyms KpKallsyms;
 #define KP_KALLSYMS_MAX_SECTIONS 1024 /* Of one module. */
 #define KP_KALLSYMS_MAX_NAME_LENGTH 1024
 
+#define KP_UNMOVED_TEXT_START G_GUINT64_CONSTANT (0xffffffff81000000) /* On x86-64. */
+
 /* Parses the text of /proc/kallsyms or a System.map, and of /proc/modules if @modules is given.
  * Fails with KP_ERROR_PERMISSION if the addresses were hidden. Returns: sealed symbols. */
 KpKallsyms *kp_kallsyms_parse (GBytes *kallsyms, GBytes *modules, GError **error);
@@ -37,12 +39,25 @@ gboolean kp_kallsyms_add_modules_text (KpKallsyms *self, GBytes *text, GError **
 /* @build_id: lower-case hex. Call it before the symbols are shared. */
 void kp_kallsyms_set_build_id (KpKallsyms *self, const char *module, const char *build_id);
 
+/* For sealed symbols of this kernel that were listed earlier. It moves the kernel's own by @slide,
+ * and drops those of generated code, which comes and goes. */
+void kp_kallsyms_move (KpKallsyms *self, guint64 slide, gboolean keeps_modules);
+
 void kp_kallsyms_free (KpKallsyms *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpKallsyms, kp_kallsyms_free)
 
 /* Returns: the code frame for @address, nameless if no function covers it. Its strings are valid
  * while @self lives. A module whose sections weren't added counts offsets from its start. */
 KpFrame kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 address);
+
+/* Whether the function at @address is known to end before any code that isn't listed. */
+gboolean kp_kallsyms_knows_end (const KpKallsyms *self, guint64 address);
+
+/* Whether nothing but the kernel's own image can be at @address, if that starts at @text_start. */
+gboolean kp_address_is_in_image_area (guint64 address, guint64 text_start);
+
+/* Whether code that ran at @address proves @self to be of another boot or another kernel. */
+gboolean kp_kallsyms_is_disproved_by (const KpKallsyms *self, guint64 address);
 
 /* Returns: the address that the kernel's own offsets count from. */
 guint64 kp_kallsyms_get_origin (const KpKallsyms *self);
