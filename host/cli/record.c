@@ -256,9 +256,10 @@ run (char **argv, gboolean is_default, GError **error)
     return FALSE;
 
   /* The recorder reads the other symbol files itself. */
-  sources = kp_sources_new (
-      &(KpSymbolPaths){ request.symbols.symfs, .host.vmlinux = request.symbols.host.vmlinux },
-      kp_terminal_show_download, error);
+  sources = kp_sources_new (&(KpSymbolPaths){ request.symbols.symfs,
+                                              .host.vmlinux = request.symbols.host.vmlinux,
+                                              .is_offline = TRUE },
+                            NULL, error);
   if (sources == NULL)
     return FALSE;
 

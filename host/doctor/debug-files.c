@@ -89,8 +89,8 @@ kp_doctor_check_debug_files (KpChecks *checks, const KpVm *vm)
   g_autofree char *maps = vm != NULL ? kp_proc_read (kp_vm_get_pid (vm), "maps") : NULL;
   g_autoptr (KpProcess) process =
       vm != NULL ? kp_process_new (kp_vm_get_pid (vm), kp_arch_native ()) : NULL;
-  Search search = { checks, kp_finder_new_offline (), packages, servers != NULL && *servers != '\0',
-                    process };
+  Search search = { checks, kp_finder_new (NULL, NULL), packages,
+                    servers != NULL && *servers != '\0', process };
 
   check_kernel (&search);
   if (maps != NULL)

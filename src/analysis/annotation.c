@@ -141,7 +141,7 @@ kp_annotate (const KpSelection *selection, KpEventKind view, const char *name, K
     KpAnnotation *self = g_ptr_array_index (annotations, i);
 
     self->image = kp_image_open (sources, kp_selection_get_profile (selection), self->frame);
-    kp_listing_fill (self, kp_finder_get_root (sources->finder));
+    kp_listing_fill (self, kp_finder_get_root (sources->host_finder));
   }
   g_ptr_array_sort (annotations, compare_annotations);
   return g_steal_pointer (&annotations);

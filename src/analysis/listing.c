@@ -127,7 +127,10 @@ find_lines (KpAnnotation *self)
     add_to_line (self->lines, share);
   }
   if (self->lines->len == 0 && self->lack == NULL)
-    self->lack = "There are no source lines: install its debug file, or set DEBUGINFOD_URLS.";
+    self->lack = kp_layer_is_guest (self->frame->layer)
+                     ? "There are no source lines: give its debug file, or set DEBUGINFOD_URLS "
+                       "and give --guest-debuginfod."
+                     : "There are no source lines: install its debug file, or set DEBUGINFOD_URLS.";
 }
 
 static GStrv

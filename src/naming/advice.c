@@ -71,8 +71,8 @@ advise_on_program (Adviser *self, const KpFrame *frame)
   else if (mapping->build_id == NULL)
     remedy =
         g_strdup ("It has no build ID to find a debug file by; run a copy that isn't stripped");
-  else if ((copy = kp_finder_find_program (self->sources->finder, mapping->path, mapping->build_id,
-                                           FALSE)) == NULL)
+  else if ((copy = kp_finder_find_program (self->sources->host_finder, mapping->path,
+                                           mapping->build_id, FALSE)) == NULL)
     remedy = g_strdup ("That build isn't on this machine; give its root, with its debug files, "
                        "with --symfs, or set DEBUGINFOD_URLS");
   else
@@ -94,7 +94,7 @@ advise_on_frame (Adviser *self, const KpFrame *frame)
   else if (has_file)
     advise (self, frame,
             "Install its debug package in the guest, give that with --symfs, or set "
-            "DEBUGINFOD_URLS",
+            "DEBUGINFOD_URLS and give --guest-debuginfod",
             NULL);
   else
     advise (self, frame,
@@ -106,7 +106,7 @@ void
 kp_advise_on_names (KpProfile *profile, const KpSources *sources)
 {
   const KpStackTable *stacks = kp_profile_get_stacks (profile);
-  g_autoptr (KpPackages) packages = kp_packages_new (kp_finder_get_root (sources->finder));
+  g_autoptr (KpPackages) packages = kp_packages_new (kp_finder_get_root (sources->host_finder));
   Adviser self = { profile, sources, packages };
 
   for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++) {

@@ -20,23 +20,14 @@ struct _KpFinder {
 };
 
 KpFinder *
-kp_finder_new (const char *symfs, KpDownloadProgress progress)
+kp_finder_new (const char *symfs, KpDownloader *downloader)
 {
   KpFinder *self = g_new0 (KpFinder, 1);
 
   if (symfs != NULL)
     self->roots[self->n_roots++].path = g_strdup (symfs);
   self->roots[self->n_roots++].path = g_strdup ("");
-  self->downloader = kp_downloader_new (progress);
-  return self;
-}
-
-KpFinder *
-kp_finder_new_offline (void)
-{
-  KpFinder *self = g_new0 (KpFinder, 1);
-
-  self->roots[self->n_roots++].path = g_strdup ("");
+  self->downloader = downloader;
   return self;
 }
 
@@ -49,7 +40,6 @@ kp_finder_free (KpFinder *self)
     g_free (self->roots[i].path);
     kp_module_index_free (self->roots[i].modules);
   }
-  kp_downloader_free (self->downloader);
   g_free (self);
 }
 
@@ -57,12 +47,6 @@ const char *
 kp_finder_get_root (const KpFinder *self)
 {
   return self->roots[0].path;
-}
-
-const KpDownloader *
-kp_finder_get_downloader (const KpFinder *self)
-{
-  return self->downloader;
 }
 
 char *

@@ -8,19 +8,13 @@
 
 typedef struct _KpFinder KpFinder;
 
-/* Both arguments may be NULL. */
-KpFinder *kp_finder_new (const char *symfs, KpDownloadProgress progress);
-
-/* One that looks only on this machine. */
-KpFinder *kp_finder_new_offline (void);
+/* Both arguments may be NULL. @downloader must outlive the result. */
+KpFinder *kp_finder_new (const char *symfs, KpDownloader *downloader);
 
 void kp_finder_free (KpFinder *self);
 
 /* Returns: (transfer none): the folder that stands for the recorded system's root; "" for ours. */
 const char *kp_finder_get_root (const KpFinder *self);
-
-/* Returns: (transfer none) (nullable) */
-const KpDownloader *kp_finder_get_downloader (const KpFinder *self);
 
 /* @path: (nullable): where it was on the recorded system. */
 KpElfFile *kp_finder_find_program (KpFinder *self, const char *path, const char *build_id,

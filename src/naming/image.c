@@ -102,7 +102,7 @@ kp_image_open (KpSources *sources, const KpProfile *profile, const KpFrame *fram
     return NULL;
   self = g_new (KpImage, 1);
   *self = (KpImage){
-    .finder = sources->finder,
+    .finder = kp_sources_get_finder (sources, frame->layer),
     .path = frame->layer != KP_LAYER_GUEST_USER ? g_strdup (mapping->path) : NULL,
     .build_id = g_strdup (mapping->build_id),
     .certain_size = G_MAXUINT64,

@@ -146,8 +146,7 @@ check_vmlinux (const Resolver *self, KpLayer layer)
 static void
 check_downloads (const Resolver *self)
 {
-  const char *failure =
-      kp_downloader_get_failure (kp_finder_get_downloader (self->sources->finder));
+  const char *failure = kp_downloader_get_failure (self->sources->downloader);
 
   if (failure != NULL)
     kp_profile_set_gap_printf (self->profile, "debuginfod",

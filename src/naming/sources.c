@@ -67,11 +67,15 @@ load_vmlinux (KpKernelFiles *kernel, const char *path, GError **error)
 KpSources *
 kp_sources_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error)
 {
+  KpDownloader *downloader = paths->is_offline ? NULL : kp_downloader_new (progress);
   g_autoptr (KpSources) self = g_new (KpSources, 1);
 
-  *self = (KpSources){ kp_finder_new (paths->symfs, progress),
-                       { "--kallsyms", "--vmlinux" },
-                       { "--guestkallsyms", "--guestvmlinux" } };
+  *self =
+      (KpSources){ downloader,
+                   kp_finder_new (paths->symfs, downloader),
+                   kp_finder_new (paths->symfs, paths->downloads_for_guests ? downloader : NULL),
+                   { "--kallsyms", "--vmlinux" },
+                   { "--guestkallsyms", "--guestvmlinux" } };
   if (paths->symfs != NULL && !g_file_test (paths->symfs, G_FILE_TEST_IS_DIR)) {
     kp_fail (error, KP_ERROR_NOT_FOUND,
              "--symfs '%s' is not a folder; give a copy of the recorded system's root",
@@ -91,7 +95,9 @@ kp_sources_free (KpSources *self)
 {
   if (self == NULL)
     return;
-  kp_finder_free (self->finder);
+  kp_finder_free (self->host_finder);
+  kp_finder_free (self->guest_finder);
+  kp_downloader_free (self->downloader);
   kp_kallsyms_free (self->host.list);
   kp_kallsyms_free (self->guest.list);
   kp_elf_file_unref (self->host.vmlinux);

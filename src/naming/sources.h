@@ -15,6 +15,10 @@ typedef struct {
   char *symfs;
   KpKernelPaths host;
   KpKernelPaths guest;
+  gboolean is_offline; /* debuginfod isn't asked at all. */
+  /* A guest's build IDs tell a server what its tenant runs, so they are sent only if this is set.
+   */
+  gboolean downloads_for_guests;
 } KpSymbolPaths;
 
 typedef struct {
@@ -25,7 +29,9 @@ typedef struct {
 } KpKernelFiles;
 
 typedef struct {
-  KpFinder *finder;
+  KpDownloader *downloader; /* (nullable) */
+  KpFinder *host_finder;
+  KpFinder *guest_finder;
   KpKernelFiles host;
   KpKernelFiles guest;
 } KpSources;
@@ -36,6 +42,12 @@ void kp_symbol_paths_clear (KpSymbolPaths *self);
 KpSources *kp_sources_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error);
 void kp_sources_free (KpSources *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSources, kp_sources_free)
+
+static inline KpFinder *
+kp_sources_get_finder (const KpSources *self, KpLayer layer)
+{
+  return kp_layer_is_guest (layer) ? self->guest_finder : self->host_finder;
+}
 
 static inline const KpKernelFiles *
 kp_sources_get_kernel (const KpSources *self, KpLayer layer)

@@ -56,7 +56,7 @@ begin (Importer *self, const KpPerfEvent *event)
   self->arch =
       arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user);
   self->tasks = kp_perf_tasks_new (self->arch, self->header, self->written_at,
-                                   self->sources->finder, self->profile);
+                                   self->sources->host_finder, self->profile);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_ARCH, arch);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_KERNEL,
                        kp_perf_header_get_text (self->header, KP_PERF_FEATURE_RELEASE));

@@ -205,7 +205,8 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *so
   if (files->list != NULL)
     try_given_list (&symbols, layer, place, files, profile);
   if (symbols.list == NULL && place->build_id != NULL) {
-    vmlinux = kp_finder_find_vmlinux (sources->finder, release, place->build_id);
+    vmlinux =
+        kp_finder_find_vmlinux (kp_sources_get_finder (sources, layer), release, place->build_id);
     try_list (&symbols, load_vmlinux (vmlinux), place);
   }
   return symbols;
