@@ -1,26 +1,64 @@
 #include "src/analysis/activity.h"
 
-static const struct {
-  KpLayer layer;
-  const char *name;
-} idle_loops[] = {
-  { KP_LAYER_HOST_KERNEL, "kvm_vcpu_halt" },     { KP_LAYER_HOST_KERNEL, "kvm_vcpu_block" },
-  { KP_LAYER_GUEST_KERNEL, "default_idle" },     { KP_LAYER_GUEST_KERNEL, "default_idle_call" },
-  { KP_LAYER_GUEST_KERNEL, "native_safe_halt" }, { KP_LAYER_GUEST_KERNEL, "pv_native_safe_halt" },
-  { KP_LAYER_GUEST_KERNEL, "poll_idle" },        { KP_LAYER_GUEST_KERNEL, "cpu_idle_poll" },
-  { KP_LAYER_GUEST_KERNEL, "mwait_idle" },
+#include "src/arch/arch.h"
+
+static const char *const halts[] = { "kvm_vcpu_halt", "kvm_vcpu_block" };
+
+static const char *const idle_loops[] = {
+  /* Those of every architecture, */
+  "default_idle_call",
+  "arch_cpu_idle",
+  "poll_idle",
+  "cpu_idle_poll",
+  "cpuidle_enter_state",
+  /* of x86, */
+  "default_idle",
+  "native_safe_halt",
+  "pv_native_safe_halt",
+  "mwait_idle",
+  "mwait_idle_with_hints",
+  "intel_idle",
+  "intel_idle_irq",
+  "intel_idle_ibrs",
+  "intel_idle_xstate",
+  "acpi_safe_halt",
+  "acpi_idle_do_entry",
+  "acpi_processor_ffh_cstate_enter",
+  /* and of arm64 and riscv64. */
+  "cpu_do_idle",
+  "psci_cpu_suspend_enter",
+  "psci_enter_idle_state",
 };
+
+static gboolean
+is_any (const KpFunction *function, KpLayer layer, const char *const *names, gsize n_names)
+{
+  for (gsize i = 0; i < n_names; i++)
+    if (kp_function_is (function, layer, names[i]))
+      return TRUE;
+  return FALSE;
+}
+
+/* A perf.data that was recorded inside a guest has that guest's kernel as its host. */
+static gboolean
+is_idle_loop (const KpFunction *function)
+{
+  const KpLayer layer = function->frame->layer;
+
+  return kp_layer_is_kernel (layer) &&
+         (is_any (function, layer, idle_loops, G_N_ELEMENTS (idle_loops)) ||
+          is_any (function, KP_LAYER_HOST_KERNEL, halts, G_N_ELEMENTS (halts)));
+}
 
 gboolean
 kp_activity_is_polling (const KpFunction *const *path, guint depth)
 {
   /* An interrupt or an exit on top of an idle loop is work, so the search ends at one. */
   for (guint i = depth; i-- > 0;) {
-    if (path[i]->frame->kind != KP_FRAME_CODE || g_str_has_prefix (path[i]->name, "asm_"))
+    if (path[i]->frame->kind != KP_FRAME_CODE || kp_arch_is_any_interrupt_entry (path[i]->name))
       break;
-    for (gsize j = 0; j < G_N_ELEMENTS (idle_loops); j++)
-      if (kp_function_is (path[i], idle_loops[j].layer, idle_loops[j].name))
-        return TRUE;
+    if (is_idle_loop (path[i]))
+      return TRUE;
   }
   return FALSE;
 }

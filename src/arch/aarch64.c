@@ -60,6 +60,7 @@ const KpArch kp_arch_aarch64 = {
   .fp_reg = 29,
   .link_reg = LINK_REG,
   .signature_bits = G_GUINT64_CONSTANT (0xffff) << 48,
+  .chains_leave_out_link = TRUE,
   .perf_regs_mask = 0x1ffffffff,
   .perf_pc_reg = PERF_PC_REG,
   .dwarf_of_perf_reg = dwarf_of_perf_reg,

@@ -44,6 +44,15 @@ kp_arch_for_perf_regs (guint64 mask)
   return &arch_other;
 }
 
+gboolean
+kp_arch_is_any_interrupt_entry (const char *name)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (arches); i++)
+    if (arches[i]->is_kernel_interrupt_entry != NULL && arches[i]->is_kernel_interrupt_entry (name))
+      return TRUE;
+  return FALSE;
+}
+
 const KpArch *
 kp_arch_native (void)
 {

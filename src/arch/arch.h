@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #define KP_MAX_REGS 33
+#define KP_CALL_CODE_SIZE 5
 
 typedef struct {
   guint64 pc;
@@ -40,8 +41,9 @@ typedef struct {
 
   guint sp_reg;
   guint fp_reg;
-  guint link_reg;         /* Where a call leaves its return address; 0 if on the stack. */
-  guint64 signature_bits; /* Of a return address: they may hold a signature. */
+  guint link_reg;                 /* Where a call leaves its return address; 0 if on the stack. */
+  guint64 signature_bits;         /* Of a return address: they may hold a signature. */
+  gboolean chains_leave_out_link; /* The kernel's chains follow the frame pointers alone. */
 
   /* perf numbers registers in its own way. */
   guint64 perf_regs_mask; /* Those worth sampling. */
@@ -62,6 +64,10 @@ typedef struct {
 
   /* Finds the GOT slot that the PLT entry in @code, at @address, jumps through. */
   gboolean (*decode_plt_entry) (const guint8 *code, gsize size, guint64 address, guint64 *slot);
+
+  /* Finds where the call goes that ends with @code, at @return_address, if it is a direct one. */
+  gboolean (*decode_call) (const guint8 code[KP_CALL_CODE_SIZE], guint64 return_address,
+                           guint64 *target);
 
   /* Whether the kernel function @name begins a stack, and whether an interrupt entered it. */
   gboolean (*is_kernel_root) (const char *name);
@@ -94,6 +100,9 @@ kp_arch_is_64_bit (const KpArch *self)
 
 /* @mask: the registers that perf samples for DWARF call graphs, which differ on each. */
 const KpArch *kp_arch_for_perf_regs (guint64 mask);
+
+/* Whether an interrupt enters the kernel function @name, on some architecture. */
+gboolean kp_arch_is_any_interrupt_entry (const char *name);
 
 /* Returns: (nullable): this machine's, if kvmprof can record on it. */
 const KpArch *kp_arch_native (void);

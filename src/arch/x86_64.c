@@ -53,6 +53,18 @@ decode_plt_entry (const guint8 *code, gsize size, guint64 address, guint64 *slot
 }
 
 static gboolean
+decode_call (const guint8 code[KP_CALL_CODE_SIZE], guint64 return_address, guint64 *target)
+{
+  KpCursor cursor = kp_cursor (code, KP_CALL_CODE_SIZE);
+  guint32 displacement;
+
+  if (!skip_code (&cursor, CODE ("\xe8")) || !kp_cursor_read_u32 (&cursor, &displacement, NULL))
+    return FALSE;
+  *target = return_address + (gint32) displacement;
+  return TRUE;
+}
+
+static gboolean
 is_kernel_interrupt_entry (const char *name)
 {
   return g_str_has_prefix (name, "asm_");
@@ -79,6 +91,7 @@ const KpArch kp_arch_x86_64 = {
   .is_coroutine_start = is_coroutine_start,
   .name_stub = name_stub,
   .decode_plt_entry = decode_plt_entry,
+  .decode_call = decode_call,
   .is_kernel_root = is_kernel_root,
   .is_kernel_interrupt_entry = is_kernel_interrupt_entry,
   .max_tracing_call_end = 9, /* A landing pad and a call. */

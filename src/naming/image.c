@@ -159,19 +159,6 @@ agrees_with (KpImage *self, const KpFrame *frame)
          g_str_equal (function->name, frame->name);
 }
 
-/* On aarch64, the stubs that the loader adds to a module follow its last function. */
-gboolean
-kp_image_is_past_function (KpImage *self, const KpFrame *frame)
-{
-  const KpElfFunction *function =
-      self->kind == KIND_MODULE && frame->name != NULL
-          ? kp_image_find_function (self, self->origin + frame->function_offset)
-          : NULL;
-
-  return function != NULL && g_str_equal (function->name, frame->name) &&
-         self->origin + frame->offset - function->start >= function->size;
-}
-
 gboolean
 kp_image_place (KpImage *self, const KpFrame *frame, guint64 *address)
 {

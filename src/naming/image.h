@@ -18,9 +18,6 @@ guint kp_image_get_machine (const KpImage *self);
 /* Finds @frame's address in the files. Fails wherever that is in doubt. */
 gboolean kp_image_place (KpImage *self, const KpFrame *frame, guint64 *address);
 
-/* Whether @frame has a name from a list without sizes, but lies past the end of that function. */
-gboolean kp_image_is_past_function (KpImage *self, const KpFrame *frame);
-
 /* Returns: (transfer none) (nullable) */
 const KpElfFunction *kp_image_find_function (KpImage *self, guint64 address);
 

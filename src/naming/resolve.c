@@ -75,10 +75,6 @@ resolve_frame (Resolver *self, KpFrame frame)
     kp_late_list_name (self->lists[frame.layer], &frame);
   if (frame.kind == KP_FRAME_CODE && (frame.name == NULL || self->depth > KP_RESOLVE_NAMES))
     image = get_image (self, &frame);
-  if (image != NULL && kp_image_is_past_function (image, &frame)) {
-    frame.name = NULL;
-    frame.function_offset = frame.offset;
-  }
   if (image == NULL || !kp_image_place (image, &frame, &address)) {
     emit (self, &frame);
     return;

@@ -105,11 +105,12 @@ add_user_frames (Importer *self, const KpPerfEvent *event, const KpPerfRecord *s
   KpUserUnwinder *unwinder = kp_perf_tasks_get_unwinder (self->tasks, sample->pid);
   guint64 addresses[PERF_MAX_STACK_DEPTH];
   const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_USER, addresses);
-  KpStackEnd end;
   KpRegs regs;
+  const gboolean has_sp =
+      kp_perf_sample_get_regs (sample, event->attr.sample_regs_user, self->arch, &regs);
+  KpStackEnd end;
 
-  if (n_addresses <= 1 && sample->sample.user_stack.data != NULL &&
-      kp_perf_sample_get_regs (sample, event->attr.sample_regs_user, self->arch, &regs)) {
+  if (n_addresses <= 1 && sample->sample.user_stack.data != NULL && has_sp) {
     KpStackCopy copy = { regs.values[self->arch->sp_reg], sample->sample.user_stack };
 
     /* Some of the kernel's threads belong to a process, but never run its code. */
@@ -117,9 +118,10 @@ add_user_frames (Importer *self, const KpPerfEvent *event, const KpPerfRecord *s
       return;
     end = kp_user_unwinder_walk (unwinder, &regs, kp_stack_copy_read_word, &copy, self->frames);
   } else if (n_addresses > 0) {
-    end = kp_user_unwinder_name_chain (unwinder, addresses, n_addresses, self->frames);
+    end = kp_user_unwinder_name_chain (unwinder, addresses, n_addresses,
+                                       regs.values[self->arch->link_reg], self->frames);
   } else if (kp_perf_record_get_mode (sample) != PERF_RECORD_MISC_KERNEL) {
-    kp_user_unwinder_name_chain (unwinder, &sample->sample.ip, 1, self->frames);
+    kp_user_unwinder_name_chain (unwinder, &sample->sample.ip, 1, 0, self->frames);
     end = self->frames->len > 0 ? KP_STACK_NOT_UNWOUND : KP_STACK_BAD_ADDRESS;
   } else {
     return;

@@ -138,6 +138,16 @@ find_range (const KpPerfKernel *self, guint64 address)
   return range != NULL && address - range->start < range->size ? range : NULL;
 }
 
+/* Except on x86, the loader adds stubs after a module's last function, and lists none of them. */
+static gboolean
+may_be_stub (const KpPerfKernel *self, guint64 address)
+{
+  const char *arch = kp_perf_header_get_text (self->header, KP_PERF_FEATURE_ARCH);
+
+  return kp_arch_for_name (arch) != &kp_arch_x86_64 &&
+         !kp_kallsyms_knows_end (self->symbols.list, address);
+}
+
 static KpFrame
 locate_in_range (const KpPerfKernel *self, const Range *range, guint64 address)
 {
@@ -148,7 +158,7 @@ locate_in_range (const KpPerfKernel *self, const Range *range, guint64 address)
   if (range->function != NULL)
     return frame;
   frame.function_offset = offset;
-  if (self->symbols.list != NULL && self->symbols.slide == 0)
+  if (self->symbols.list != NULL && self->symbols.slide == 0 && !may_be_stub (self, address))
     listed = kp_kallsyms_locate (self->symbols.list, self->layer, address);
   /* The list is of this very boot only if it has the module start in the same page. */
   if (listed.name != NULL && g_str_equal (listed.mapping.path, range->mapping.path) &&

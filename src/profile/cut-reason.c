@@ -18,7 +18,7 @@ static const struct {
   [KP_STACK_NOT_UNWOUND] = { "not-unwound", "only the sampled address was taken" },
   [KP_STACK_DAMAGED] = { "damaged", "its callers were in a damaged part of the file" },
   [KP_STACK_NO_FRAME_POINTER] = { "no-frame-pointer",
-                                  "the chain of frame pointers ends; record with --call-graph dwarf" },
+                                  "the chain of frame pointers ends, or skips a caller; record with --call-graph dwarf" },
   [KP_STACK_NO_FILE] = { "no-file", "the file with the unwind table wasn't found" },
 };
 

@@ -5,12 +5,16 @@
 #include "src/base/file.h"
 #include "src/symbols/build-id.h"
 
+/* A program has a handful. Beyond this many, they aren't searched. */
+#define MAX_CODE_SECTIONS 64
+
 struct _KpElfFile {
   GBytes *image;
   Elf *elf;
   GElf_Ehdr header;
   size_t names_section;
   GArray *segments; /* Of GElf_Phdr. */
+  GArray *code;     /* Of GElf_Shdr. */
   char *build_id;
 };
 
@@ -50,6 +54,19 @@ find_build_id (KpElfFile *self)
   }
 }
 
+static void
+list_code (KpElfFile *self)
+{
+  GElf_Shdr header;
+  const char *name;
+
+  for (Elf_Scn *section = NULL;
+       self->code->len < MAX_CODE_SECTIONS &&
+       (section = kp_elf_file_next_section (self, section, &header, &name)) != NULL;)
+    if (header.sh_flags & SHF_EXECINSTR)
+      g_array_append_val (self->code, header);
+}
+
 KpElfFile *
 kp_elf_file_new (GBytes *image)
 {
@@ -57,6 +74,7 @@ kp_elf_file_new (GBytes *image)
   GElf_Phdr segment;
 
   self->segments = g_array_new (FALSE, FALSE, sizeof (GElf_Phdr));
+  self->code = g_array_new (FALSE, FALSE, sizeof (GElf_Shdr));
   self->image = kp_decompress (image, KP_FILE_MAX_SIZE, NULL);
   if (self->image == NULL)
     return NULL;
@@ -70,6 +88,7 @@ kp_elf_file_new (GBytes *image)
   for (int i = 0; gelf_getphdr (self->elf, i, &segment) != NULL; i++)
     g_array_append_val (self->segments, segment);
   find_build_id (self);
+  list_code (self);
   return g_steal_pointer (&self);
 }
 
@@ -105,6 +124,7 @@ clear (gpointer data)
 
   elf_end (self->elf);
   g_array_unref (self->segments);
+  g_array_unref (self->code);
   g_clear_pointer (&self->image, g_bytes_unref);
   g_free (self->build_id);
 }
@@ -160,6 +180,18 @@ kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *add
     }
   }
   return FALSE;
+}
+
+gboolean
+kp_elf_file_has_code_at (const KpElfFile *self, guint64 address)
+{
+  for (guint i = 0; i < self->code->len; i++) {
+    const GElf_Shdr *section = &g_array_index (self->code, GElf_Shdr, i);
+
+    if (address - section->sh_addr < section->sh_size)
+      return TRUE;
+  }
+  return self->code->len == 0 || self->code->len == MAX_CODE_SECTIONS;
 }
 
 static KpCursor

@@ -31,6 +31,9 @@ const char *kp_elf_file_get_build_id (const KpElfFile *self);
 /* Finds the address of the code at @file_offset. */
 gboolean kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *address);
 
+/* Whether @address holds instructions. Some linkers put constants into the segment of the code. */
+gboolean kp_elf_file_has_code_at (const KpElfFile *self, guint64 address);
+
 /* Returns: the bytes from @address to the end of its segment, or in a module of its section; none
  * if it isn't in the file. */
 KpCursor kp_elf_file_get_bytes (const KpElfFile *self, guint64 address);

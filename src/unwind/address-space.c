@@ -157,6 +157,7 @@ describe (KpAddressSpace *self, const KpRegion *region, guint64 address, gboolea
   if (site.file != NULL &&
       kp_elf_file_place_code (kp_code_file_get_elf (site.file), file_offset, &file_address)) {
     site.load_bias = address - file_address;
+    site.is_data = !kp_elf_file_has_code_at (kp_code_file_get_elf (site.file), file_address);
     kp_code_file_describe (site.file, file_address, is_caller, &site);
   } else {
     site.frame.mapping.build_id = region->build_id;

@@ -55,6 +55,15 @@ kp_code_file_find_frame (const KpCodeFile *self, guint64 address)
   return kp_cfi_find_frame (self->cfi, address);
 }
 
+gboolean
+kp_code_file_find_callee (const KpCodeFile *self, guint64 return_address, guint64 *target)
+{
+  const KpCursor code = kp_elf_file_get_bytes (self->elf, return_address - KP_CALL_CODE_SIZE);
+
+  return self->arch->decode_call != NULL && code.size >= KP_CALL_CODE_SIZE &&
+         self->arch->decode_call (code.data, return_address, target);
+}
+
 static const char *
 name_stub (const KpCodeFile *self, guint64 start, gsize size)
 {

@@ -12,6 +12,7 @@ typedef struct {
   KpFrame frame;          /* [coroutine], if a coroutine's stack starts here. */
   const KpCodeFile *file; /* (nullable) */
   guint64 load_bias;      /* Run-time address minus the file's. */
+  gboolean is_data;       /* It lies beside the file's code, so no call returns there. */
 } KpCodeSite;
 
 /* @elf: (transfer full) */
@@ -23,6 +24,9 @@ const KpUnwindIndex *kp_code_file_get_index (const KpCodeFile *self);
 
 /* As kp_cfi_find_frame(). */
 Dwarf_Frame *kp_code_file_find_frame (const KpCodeFile *self, guint64 address);
+
+/* Finds where the direct call goes that returns to @return_address, if there is one. */
+gboolean kp_code_file_find_callee (const KpCodeFile *self, guint64 return_address, guint64 *target);
 
 /* Fills in @site's rule and frame, all but the path. For a caller, @address is the byte before the
  * return address, since a call that never returns may be its function's last instruction. */

@@ -109,6 +109,13 @@ has_advanced (const KpUnwindRule *rule, guint64 callee_sp, guint64 sp)
          rule->kind == KP_CFI_COMPLEX || rule->kind == KP_CFI_SIGRETURN;
 }
 
+/* A planted return address, such as a signal handler's, may be a section's very first byte. */
+static gboolean
+is_plausible (const KpCodeSite *site, gboolean is_caller)
+{
+  return site != NULL && (!is_caller || !site->is_data || site->rule.kind != KP_CFI_NONE);
+}
+
 static KpStackEnd
 walk_to_root (KpAddressSpace *space, Walk *walk, GArray *frames)
 {
@@ -119,7 +126,7 @@ walk_to_root (KpAddressSpace *space, Walk *walk, GArray *frames)
     const guint64 callee_sp = walk->sp;
     KpStackEnd end;
 
-    if (site == NULL)
+    if (!is_plausible (site, is_caller))
       return KP_STACK_BAD_ADDRESS;
     g_array_append_val (frames, site->frame);
     if (site->rule.kind == KP_CFI_OUTERMOST)
@@ -185,21 +192,55 @@ kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read
   return walk_to_root (self->space, &walk, frames);
 }
 
-KpStackEnd
-kp_user_unwinder_name_chain (KpUserUnwinder *self, const guint64 *addresses, guint n_addresses,
-                             GArray *frames)
+static const KpCodeSite *
+find_caller (KpUserUnwinder *self, guint64 return_address)
 {
   const guint64 signature_bits = kp_address_space_get_arch (self->space)->signature_bits;
+  const KpCodeSite *site =
+      kp_address_space_lookup (self->space, return_address & ~signature_bits, TRUE);
 
-  for (guint i = 0; i < n_addresses; i++) {
-    const KpCodeSite *site =
-        kp_address_space_lookup (self->space, addresses[i] & ~signature_bits, i > 0);
+  return is_plausible (site, TRUE) ? site : NULL;
+}
 
-    if (site == NULL)
-      return KP_STACK_BAD_ADDRESS;
-    g_array_append_val (frames, site->frame);
-    if (site->rule.kind == KP_CFI_OUTERMOST)
+/* A function that has set up no frame of its own leaves its caller out of the chain. */
+static gboolean
+is_frame_missing (const KpArch *arch, const KpCodeSite *callee, const KpCodeSite *caller)
+{
+  guint64 target;
+
+  if (arch->chains_leave_out_link)
+    return callee->rule.returns_by_link;
+  return callee->rule.kind == KP_CFI_FROM_SP && caller->file != NULL &&
+         kp_code_file_find_callee (caller->file, caller->frame.offset + 1, &target) &&
+         target + caller->load_bias != callee->frame.function_offset + callee->load_bias;
+}
+
+KpStackEnd
+kp_user_unwinder_name_chain (KpUserUnwinder *self, const guint64 *addresses, guint n_addresses,
+                             guint64 link, GArray *frames)
+{
+  const KpArch *arch = kp_address_space_get_arch (self->space);
+  const KpFrame hole = kp_frame_marker (KP_FRAME_CUT, KP_LAYER_HOST_USER,
+                                        kp_stack_end_id (KP_STACK_NO_FRAME_POINTER));
+  const KpCodeSite *site = kp_address_space_lookup (self->space, addresses[0], FALSE);
+  guint next = 1;
+
+  while (site != NULL) {
+    const KpCodeSite callee = *site;
+
+    g_array_append_val (frames, callee.frame);
+    if (callee.rule.kind == KP_CFI_OUTERMOST)
       return KP_STACK_WHOLE;
+    if (arch->chains_leave_out_link && callee.rule.returns_by_link && link != 0) {
+      site = find_caller (self, link);
+    } else if (next < n_addresses) {
+      site = find_caller (self, addresses[next++]);
+      if (site != NULL && is_frame_missing (arch, &callee, site))
+        g_array_append_val (frames, hole);
+    } else {
+      return n_addresses < PERF_MAX_STACK_DEPTH ? KP_STACK_NO_FRAME_POINTER : KP_STACK_TOO_DEEP;
+    }
+    link = 0;
   }
-  return n_addresses < PERF_MAX_STACK_DEPTH ? KP_STACK_NO_FRAME_POINTER : KP_STACK_TOO_DEEP;
+  return KP_STACK_BAD_ADDRESS;
 }

@@ -33,6 +33,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpUserUnwinder, kp_user_unwinder_free)
 KpStackEnd kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read_word,
                                   gpointer memory, GArray *frames);
 
-/* The same for a chain that the kernel took from frame pointers. It ends where the code does. */
+/* The same for a chain that the kernel took from frame pointers. It ends where the code does.
+ * @n_addresses: at least 1. @link: the link register, or 0 if it isn't known. */
 KpStackEnd kp_user_unwinder_name_chain (KpUserUnwinder *self, const guint64 *addresses,
-                                        guint n_addresses, GArray *frames);
+                                        guint n_addresses, guint64 link, GArray *frames);
