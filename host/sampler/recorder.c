@@ -43,7 +43,8 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
   KpGuestConfig config = options->guest;
 
   if (!kp_sampler_sees_kernel (session->sampler)) {
-    add_gap (self, "permission", "Only QEMU's own code was sampled, not the kernel or the guest",
+    add_gap (self, KP_GAP_PERMISSION,
+             "Only QEMU's own code was sampled, not the kernel or the guest",
              KP_UNLOCK_HOST_KERNEL);
     return TRUE;
   }

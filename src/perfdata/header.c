@@ -230,3 +230,11 @@ kp_perf_header_find_build_id (const KpPerfHeader *self, gboolean in_guest, const
 {
   return g_hash_table_lookup (self->build_ids[in_guest], path != NULL ? path : KERNEL_KEY);
 }
+
+gboolean
+kp_perf_header_is_of_this_host (const KpPerfHeader *self)
+{
+  const char *host = kp_perf_header_get_text (self, KP_PERF_FEATURE_HOSTNAME);
+
+  return host == NULL || g_str_equal (host, g_get_host_name ());
+}

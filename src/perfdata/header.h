@@ -46,3 +46,6 @@ const char *kp_perf_header_get_text (const KpPerfHeader *self, KpPerfFeature fea
 /* @path: NULL for the kernel. Returns: (transfer none) (nullable) */
 const char *kp_perf_header_find_build_id (const KpPerfHeader *self, gboolean in_guest,
                                           const char *path);
+
+/* Whether it names no other host than this one. */
+gboolean kp_perf_header_is_of_this_host (const KpPerfHeader *self);

@@ -11,7 +11,15 @@
 #define MAX_GUESTS 1024
 #define MAX_PATHS_MIB 64
 
+/* What only the whole file shows. If a reading finds any of it, the file is read again. */
 typedef struct {
+  guint64 *n_samples; /* (nullable): of each event. */
+  KpPerfReplacements *replacements;
+  GHashTable *strangers; /* The processes of guests that the symbols don't fit. */
+} Hindsight;
+
+typedef struct {
+  Hindsight *hindsight;
   const char *wanted_event;
   KpSources *sources;
   KpPerfHeader *header;
@@ -26,6 +34,10 @@ typedef struct {
   guint64 start_ns;
   KpPerfTally tally;
   GError *refusal;
+  const KpPerfEvent *chosen;
+  guint n_events_seen; /* When that was chosen. */
+  guint64 first_ns;
+  guint64 last_ns;
 
   /* A pipe says what its machine is only as it goes, so these wait for the first record. */
   const KpArch *arch;
@@ -55,8 +67,9 @@ begin (Importer *self, const KpPerfEvent *event)
   /* An unfinished file has lost its machine's name. */
   self->arch =
       arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user);
-  self->tasks = kp_perf_tasks_new (self->arch, self->header, self->written_at,
-                                   self->sources->host_finder, self->profile);
+  self->tasks =
+      kp_perf_tasks_new (self->arch, self->header, self->written_at, self->hindsight->replacements,
+                         self->sources->host_finder, self->profile);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_ARCH, arch);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_KERNEL,
                        kp_perf_header_get_text (self->header, KP_PERF_FEATURE_RELEASE));
@@ -88,12 +101,23 @@ static void
 add_guest_frames (Importer *self, const KpPerfRecord *sample)
 {
   KpPerfKernel *guest = g_hash_table_lookup (self->guests, GUINT_TO_POINTER (sample->pid));
+  GHashTable *strangers = self->hindsight->strangers;
   const guint64 ip_gva = sample->sample.ip;
 
   if (guest == NULL)
     guest = self->default_guest;
+  if (kp_perf_kernel_is_disproved_by (guest, ip_gva) && g_hash_table_size (strangers) < MAX_GUESTS)
+    g_hash_table_add (strangers, GUINT_TO_POINTER (sample->pid));
+
+  /* Only the frames of the first boot are later named from a list. */
+  if (kp_gva_is_kernel (ip_gva) &&
+      g_hash_table_contains (strangers, GUINT_TO_POINTER (sample->pid)))
+    kp_flat_stack_append_in_kernel (self->frames, (KpFrame){ .layer = KP_LAYER_GUEST_KERNEL,
+                                                             .mapping.boot = 1,
+                                                             .offset = ip_gva,
+                                                             .function_offset = ip_gva });
   /* A 32-bit guest's kernel is known only by where it was recorded. */
-  if (kp_gva_is_kernel (ip_gva) || kp_perf_kernel_holds (guest, ip_gva))
+  else if (kp_gva_is_kernel (ip_gva) || kp_perf_kernel_holds (guest, ip_gva))
     kp_flat_stack_append_in_kernel (self->frames, kp_perf_kernel_locate (guest, ip_gva));
   else
     kp_flat_stack_append (self->frames, ip_gva);
@@ -164,13 +188,26 @@ get_period (const KpPerfEvent *event, const KpPerfRecord *sample)
              : 1;
 }
 
+/* A pipe may describe further events as it goes. */
+static gboolean
+is_chosen (Importer *self, const KpPerfEvent *event)
+{
+  const guint n_events = kp_perf_header_get_events (self->header)->len;
+
+  if (self->chosen == NULL && self->n_events_seen != n_events)
+    self->chosen =
+        kp_perf_events_choose (self->header, self->wanted_event, self->hindsight->n_samples);
+  self->n_events_seen = n_events;
+  return self->chosen != NULL && kp_perf_event_adds_to (self->chosen, event);
+}
+
 static void
 take_sample (Importer *self, const KpPerfEvent *source, const KpPerfRecord *sample)
 {
   KpEvent event = { .kind = KP_EVENT_CPU, .count = 1, .cpu = sample->cpu };
 
   self->tally.n_samples[source->index]++;
-  if (!kp_perf_event_is_called (source, self->wanted_event))
+  if (!is_chosen (self, source))
     return;
   if (kp_profile_get_events (self->profile)->len == 0)
     self->start_ns = sample->time_ns;
@@ -224,6 +261,9 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
     return;
   if (is_map || record->type == PERF_RECORD_KSYMBOL)
     count_path (self, record->map.path);
+  if (self->first_ns == 0)
+    self->first_ns = record->time_ns;
+  self->last_ns = MAX (self->last_ns, record->time_ns);
 
   if (record->type == PERF_RECORD_SAMPLE)
     take_sample (self, event, record);
@@ -239,11 +279,43 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
     kp_perf_tasks_note (self->tasks, record);
 }
 
-KpProfile *
-kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GError **error)
+/* Returns: whether the file has to be read again. */
+static gboolean
+look_back (const Importer *self)
+{
+  Hindsight *hindsight = self->hindsight;
+  const gboolean has_replacements =
+      self->written_at != 0 && kp_perf_header_is_of_this_host (self->header) &&
+      kp_perf_replacements_judge (hindsight->replacements, self->first_ns, self->last_ns,
+                                  self->written_at);
+
+  hindsight->n_samples = g_memdup2 (self->tally.n_samples, sizeof self->tally.n_samples);
+  return has_replacements || g_hash_table_size (hindsight->strangers) > 0 ||
+         (self->n_events_seen > 0 &&
+          self->chosen !=
+              kp_perf_events_choose (self->header, self->wanted_event, hindsight->n_samples));
+}
+
+static void
+describe_strangers (const Importer *self)
+{
+  const guint n_strangers = g_hash_table_size (self->hindsight->strangers);
+
+  if (n_strangers > 0)
+    kp_profile_set_gap_printf (
+        self->profile, "guest-boot-mismatch",
+        "Give one guest's /proc/kallsyms of that boot, or record with --guestmount",
+        "Guests whose kernel has no names, as the symbols are of another guest or boot: %u",
+        n_strangers);
+}
+
+/* Returns: (nullable): NULL without an error if the file has to be read again. */
+static KpProfile *
+import_once (KpPerfData file, const char *event, KpSources *sources, Hindsight *hindsight,
+             GError **error)
 {
   g_autoptr (KpProfile) profile = kp_profile_new ();
-  g_auto (Importer) self = { event, sources, kp_perf_header_new (), profile };
+  g_auto (Importer) self = { hindsight, event, sources, kp_perf_header_new (), profile };
 
   self.host = kp_perf_kernel_new (KP_LAYER_HOST_KERNEL, self.header, sources, profile);
   self.default_guest = new_guest (&self);
@@ -257,9 +329,30 @@ kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GEr
     g_propagate_error (error, g_steal_pointer (&self.refusal));
     return NULL;
   }
+  if (hindsight->n_samples == NULL && look_back (&self))
+    return NULL;
+  kp_perf_replacements_describe (hindsight->replacements, profile);
+  describe_strangers (&self);
   if (self.tasks != NULL)
     self.tally.n_unchecked_files = kp_perf_tasks_count_unchecked_files (self.tasks);
   return kp_perf_summarise (profile, self.header, event, &self.tally, error)
              ? g_steal_pointer (&profile)
              : NULL;
+}
+
+KpProfile *
+kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GError **error)
+{
+  Hindsight hindsight = { NULL, kp_perf_replacements_new (), g_hash_table_new (NULL, NULL) };
+  GError *failure = NULL;
+  KpProfile *profile = import_once (file, event, sources, &hindsight, &failure);
+
+  if (profile == NULL && failure == NULL)
+    profile = import_once (file, event, sources, &hindsight, &failure);
+  if (failure != NULL)
+    g_propagate_error (error, failure);
+  g_hash_table_unref (hindsight.strangers);
+  kp_perf_replacements_free (hindsight.replacements);
+  g_free (hindsight.n_samples);
+  return profile;
 }

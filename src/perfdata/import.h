@@ -5,7 +5,8 @@
 #include "src/perfdata/file.h"
 #include "src/profile/profile.h"
 
-/* @event: (nullable): the only event to take. Messages are written to follow the file's name and a
- * colon. Returns: (transfer full): with the names that unwinding has found; resolve it for more. */
+/* @event: (nullable): the event to take, if not the first with samples. Messages are written to
+ * follow the file's name and a colon. Returns: (transfer full): with the names that unwinding has
+ * found; resolve it for more. */
 KpProfile *kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources,
                                 GError **error);

@@ -182,6 +182,17 @@ kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address)
   return is_in_image (&self->place, address) || find_range (self, address) != NULL;
 }
 
+gboolean
+kp_perf_kernel_is_disproved_by (const KpPerfKernel *self, guint64 address)
+{
+  const KpKallsyms *list = kp_sources_get_kernel (self->sources, self->layer)->list;
+
+  if (!kp_kernel_place_is_known (&self->place))
+    return list != NULL && kp_kallsyms_is_disproved_by (list, address);
+  return kp_address_is_in_image_area (address, self->place.anchor_address) &&
+         !kp_perf_kernel_holds (self, address);
+}
+
 KpFrame
 kp_perf_kernel_locate (gpointer data, guint64 address)
 {

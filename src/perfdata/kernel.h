@@ -18,6 +18,10 @@ void kp_perf_kernel_note (KpPerfKernel *self, const KpPerfRecord *record);
 /* Returns: whether the recording has the kernel or a module at @address. */
 gboolean kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address);
 
+/* Whether code that ran at @address proves the recorded place, or else the user's list, to be that
+ * of another guest or another boot. */
+gboolean kp_perf_kernel_is_disproved_by (const KpPerfKernel *self, guint64 address);
+
 /* The first call of either seeks symbols, and may add gaps to the profile. */
 gboolean kp_perf_kernel_has_names (KpPerfKernel *self);
 

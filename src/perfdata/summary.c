@@ -1,35 +1,9 @@
 #include "src/perfdata/summary.h"
 
-#include <string.h>
-
 #include "src/base/figure.h"
 #include "src/profile/facts.h"
 
 #define MAX_LISTED_EVENTS 12
-
-gboolean
-kp_perf_event_is_clock (const KpPerfEvent *event)
-{
-  return event->attr.type == PERF_TYPE_SOFTWARE && (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-                                                    event->attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
-static gboolean
-starts_with_word (const char *text, const char *word)
-{
-  return g_str_has_prefix (text, word) && strchr (":/,", text[strlen (word)]) != NULL;
-}
-
-gboolean
-kp_perf_event_is_called (const KpPerfEvent *event, const char *name)
-{
-  const char *after_unit;
-
-  if (name == NULL || starts_with_word (event->name, name))
-    return TRUE;
-  after_unit = strchr (event->name, '/');
-  return after_unit != NULL && starts_with_word (after_unit + 1, name);
-}
 
 static char *
 list_events (const GPtrArray *events, const KpPerfTally *tally)
@@ -56,20 +30,6 @@ describe_event (KpProfile *profile, const KpPerfEvent *event)
   kp_profile_set_fact (profile, KP_FACT_FREQUENCY, event->attr.freq ? frequency : NULL);
   kp_profile_set_fact (profile, KP_FACT_WEIGHT,
                        kp_perf_event_is_clock (event) ? NULL : event->name);
-}
-
-/* Cycles can't be added to cache misses, so every sample then weighs the same. */
-static void
-describe_mixture (KpProfile *profile, const char *list)
-{
-  const GArray *samples = kp_profile_get_events (profile);
-
-  for (guint i = 0; i < samples->len; i++)
-    g_array_index (samples, KpEvent, i).weight_ns = 1;
-  kp_profile_set_fact (profile, KP_FACT_EVENT, "several events");
-  kp_profile_set_fact (profile, KP_FACT_WEIGHT, "samples");
-  kp_profile_set_gap_printf (profile, "mixed-events", "Choose one with --event",
-                             "The samples of several events are counted together: %s", list);
 }
 
 static void
@@ -109,31 +69,68 @@ count_lost (KpProfile *profile, const KpPerfTally *tally)
                                     .count = MAX (tally->n_lost_records, tally->n_lost_samples) });
 }
 
+static gboolean
+has_vm (const KpProfile *profile)
+{
+  const GArray *threads = kp_profile_get_threads (profile);
+
+  for (guint i = 0; i < threads->len; i++) {
+    const KpThread *thread = &g_array_index (threads, KpThread, i);
+
+    if (thread->role == KP_ROLE_VCPU || thread->role == KP_ROLE_MAIN ||
+        g_str_has_prefix (thread->name, "qemu-"))
+      return TRUE;
+  }
+  return FALSE;
+}
+
+/* Nearly every recording excludes guests, which matters only where there is one. */
+static void
+describe_exclusions (KpProfile *profile, const GPtrArray *events, const KpPerfEvent *chosen)
+{
+  const gboolean is_of_vm = has_vm (profile);
+  guint excluded = 0;
+
+  for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++) {
+    gboolean is_excluded = is_of_vm || !kp_layer_is_guest (layer);
+
+    for (guint i = 0; i < events->len; i++)
+      if (kp_perf_event_adds_to (chosen, events->pdata[i]))
+        is_excluded &= kp_perf_event_excludes (events->pdata[i], layer);
+    excluded |= (guint) is_excluded << layer;
+  }
+  kp_profile_exclude_layers (profile, excluded);
+  if ((excluded >> KP_LAYER_GUEST_USER & excluded >> KP_LAYER_GUEST_KERNEL & 1) != 0)
+    kp_profile_set_gap_printf (
+        profile, "guest-excluded", "Record with 'perf kvm --host --guest record', or with kvmprof",
+        "The guest was left out: %s didn't count while it ran, so every share is of the host's side "
+        "alone",
+        chosen->name);
+  else if ((excluded >> KP_LAYER_HOST_USER & excluded >> KP_LAYER_HOST_KERNEL & 1) != 0)
+    kp_profile_set_gap_printf (
+        profile, "host-excluded", "Record with 'perf kvm --host --guest record', or with kvmprof",
+        "The host was left out: %s counted only while a guest ran", chosen->name);
+}
+
 gboolean
 kp_perf_summarise (KpProfile *profile, const KpPerfHeader *header, const char *wanted_event,
                    const KpPerfTally *tally, GError **error)
 {
   const GPtrArray *events = kp_perf_header_get_events (header);
+  const KpPerfEvent *chosen = kp_perf_events_choose (header, wanted_event, tally->n_samples);
   g_autofree char *list = list_events (events, tally);
-  const KpPerfEvent *chosen = NULL;
-  guint n_sampled = 0;
+  gboolean has_others = FALSE;
 
-  for (guint i = 0; i < events->len; i++) {
-    const KpPerfEvent *event = g_ptr_array_index (events, i);
-
-    if (!kp_perf_event_is_called (event, wanted_event))
-      continue;
-    if (chosen == NULL || (tally->n_samples[i] > 0 && n_sampled == 0))
-      chosen = event;
-    n_sampled += tally->n_samples[i] > 0;
-  }
   if (chosen == NULL)
     return kp_fail (error, KP_ERROR_NOT_FOUND, "it has no event '%s'; give --event one of: %s",
                     wanted_event, list);
-  if (n_sampled > 1)
-    describe_mixture (profile, list);
-  else
-    describe_event (profile, chosen);
+  for (guint i = 0; i < events->len; i++)
+    has_others |= tally->n_samples[i] > 0 && !kp_perf_event_adds_to (chosen, events->pdata[i]);
+  if (has_others && g_strcmp0 (wanted_event, chosen->name) != 0)
+    kp_profile_set_gap_printf (profile, "mixed-events", "Choose another with --event",
+                               "Only %s is shown, of its events: %s", chosen->name, list);
+  describe_event (profile, chosen);
+  describe_exclusions (profile, events, chosen);
   describe_damage (profile, tally);
   count_lost (profile, tally);
   return TRUE;

@@ -1,6 +1,7 @@
 /* Tells a profile what its perf.data counted, and what could not be read. */
 #pragma once
 
+#include "src/perfdata/events.h"
 #include "src/perfdata/file.h"
 #include "src/profile/profile.h"
 
@@ -11,12 +12,6 @@ typedef struct {
   guint n_unchecked_files;
   KpPerfDamage damage;
 } KpPerfTally;
-
-/* Whether its periods are nanoseconds. */
-gboolean kp_perf_event_is_clock (const KpPerfEvent *event);
-
-/* "cycles" stands for "cycles:ppp" and "cpu_core/cycles/" too, and NULL for any event. */
-gboolean kp_perf_event_is_called (const KpPerfEvent *event, const char *name);
 
 /* Fails if no event is called @wanted_event. */
 gboolean kp_perf_summarise (KpProfile *profile, const KpPerfHeader *header,

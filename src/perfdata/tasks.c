@@ -29,6 +29,7 @@ typedef struct {
 
 struct _KpPerfTasks {
   const KpPerfHeader *header;
+  KpPerfReplacements *replacements;
   KpFinder *finder;
   KpProfile *profile;
   KpAddressSpace *blank; /* Holds the files that all processes share. */
@@ -67,52 +68,76 @@ find_build_id (const KpPerfTasks *self, const char *path)
 }
 
 static gboolean
-was_recorded_here (const KpPerfTasks *self)
-{
-  const char *host = kp_perf_header_get_text (self->header, KP_PERF_FEATURE_HOSTNAME);
-
-  return host == NULL || g_str_equal (host, g_get_host_name ());
-}
-
-static gboolean
 is_recorded_file (const KpPerfTasks *self, const KpRegion *region, int fd)
 {
   struct stat file;
 
-  return was_recorded_here (self) && fstat (fd, &file) == 0 && file.st_ino == region->inode &&
+  return kp_perf_header_is_of_this_host (self->header) && fstat (fd, &file) == 0 &&
+         file.st_ino == region->inode &&
          (self->written_at == 0 || kp_timespec_to_ns (&file.st_ctim) <= self->written_at);
+}
+
+/* --symfs may lead straight back to this machine's own file, and then says nothing for it. */
+static gboolean
+is_at_own_path (const KpRegion *region, int fd)
+{
+  struct stat own, found;
+
+  return stat (region->path, &own) == 0 && fstat (fd, &found) == 0 && own.st_dev == found.st_dev &&
+         own.st_ino == found.st_ino;
 }
 
 /* A pipe and an unfinished file have no build IDs. Whatever is at the path may be another build, so
  * it takes the same inode, unchanged since, or the user's word. */
+static KpElfFile *
+open_without_build_id (KpPerfTasks *self, const KpRegion *region)
+{
+  const char *root = kp_finder_get_root (self->finder);
+  g_autofree char *path = g_strconcat (root, region->path, NULL);
+  kp_autofd int fd = region->path[0] == '/' ? kp_file_open_regular (path, NULL) : -1;
+  const gboolean needs_proof =
+      root[0] == '\0' || (region->inode != 0 && kp_perf_header_is_of_this_host (self->header) &&
+                          is_at_own_path (region, fd));
+
+  if (fd < 0 || (needs_proof && !is_recorded_file (self, region, fd)))
+    return NULL;
+  return kp_elf_file_new_for_fd (fd);
+}
+
+/* A mapping with an inode is as the kernel made it, and has no build ID of its own. */
+static gboolean
+fits (const KpElfFile *file, const KpRegion *region)
+{
+  return region->inode == 0 ||
+         kp_elf_file_could_be_mapped (file, region->file_offset, region->start, region->end);
+}
+
 static KpElfFile *
 open_region (gpointer data, const KpRegion *region)
 {
   KpPerfTasks *self = data;
   const char *build_id =
       region->build_id != NULL ? region->build_id : find_build_id (self, region->path);
-  const char *root = kp_finder_get_root (self->finder);
-  g_autofree char *path = g_strconcat (root, region->path, NULL);
-  kp_autofd int fd = -1;
+  g_autoptr (KpElfFile) file =
+      build_id != NULL ? kp_finder_find_program (self->finder, region->path, build_id, TRUE)
+                       : open_without_build_id (self, region);
 
-  if (build_id != NULL)
-    return kp_finder_find_program (self->finder, region->path, build_id, TRUE);
-  fd = region->path[0] == '/' ? kp_file_open_regular (path, NULL) : -1;
-  if (fd < 0 || (root[0] == '\0' && !is_recorded_file (self, region, fd)))
+  if (file == NULL || !fits (file, region))
     return NULL;
-  self->n_unchecked++;
-  return kp_elf_file_new_for_fd (fd);
+  self->n_unchecked += build_id == NULL;
+  return g_steal_pointer (&file);
 }
 
 KpPerfTasks *
 kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, guint64 written_at,
-                   KpFinder *finder, KpProfile *profile)
+                   KpPerfReplacements *replacements, KpFinder *finder, KpProfile *profile)
 {
   KpPerfTasks *self = g_new (KpPerfTasks, 1);
 
   *self = (KpPerfTasks){
     .header = header,
     .written_at = written_at,
+    .replacements = replacements,
     .finder = finder,
     .profile = profile,
     .blank = kp_address_space_new (arch, open_region, self),
@@ -254,8 +279,12 @@ note_map (KpPerfTasks *self, const KpPerfRecord *record)
   g_autofree char *path = kp_region_clean_path (record->map.path);
   KpRegion region = { record->map.start, record->map.start + record->map.size,
                       record->map.file_offset, record->map.inode, path };
+  g_autofree char *gone = NULL;
 
-  if (path != NULL)
+  kp_perf_replacements_note (self->replacements, record);
+  if (kp_perf_replacements_contain (self->replacements, record))
+    gone = g_strconcat (path, " (deleted)", NULL);
+  else if (path != NULL)
     region.build_id = record->map.build_id[0] != '\0' ? record->map.build_id
                                                       : find_build_id (self, record->map.path);
   /* Old kernels give the vDSO's address as its offset. */
@@ -263,7 +292,7 @@ note_map (KpPerfTasks *self, const KpPerfRecord *record)
     region.file_offset = 0;
   /* Without a build ID a path keeps its "(deleted)", so that its successor isn't taken for it. */
   if (path != NULL && path[0] == '/' && region.build_id == NULL)
-    region.path = record->map.path;
+    region.path = gone != NULL ? gone : record->map.path;
   else if (is_vdso_of_32_bit_process (self, &region))
     region = (KpRegion){ region.start, region.end, .path = "vdso32" };
   kp_address_space_map (get_process (self, record->pid)->space, &region);

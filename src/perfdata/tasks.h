@@ -3,14 +3,15 @@
 
 #include "src/naming/finder.h"
 #include "src/perfdata/header.h"
-#include "src/profile/profile.h"
+#include "src/perfdata/replacements.h"
 #include "src/unwind/user-unwinder.h"
 
 typedef struct _KpPerfTasks KpPerfTasks;
 
 /* The arguments must outlive it. @written_at: as in KpPerfData. */
 KpPerfTasks *kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, guint64 written_at,
-                                KpFinder *finder, KpProfile *profile);
+                                KpPerfReplacements *replacements, KpFinder *finder,
+                                KpProfile *profile);
 void kp_perf_tasks_free (KpPerfTasks *self);
 
 /* Takes forks, exits, names and user mappings, in the order of time. */

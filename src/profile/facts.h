@@ -47,6 +47,9 @@
 #define KP_PAUSED_BY_USER "a user suspended it"
 #define KP_PAUSED_BY_DISK "a disk had an I/O error"
 
+/* The gap of a recording that could sample only QEMU's own code. */
+#define KP_GAP_PERMISSION "permission"
+
 #define KP_STARTED_FORMAT "%FT%T%:z"
 
 #define KP_ENDED_BY_DURATION "duration"

@@ -7,6 +7,7 @@ struct _KpProfile {
   GStringChunk *strings;
   KpStackTable *stacks;
   guint64 duration_ns;
+  guint excluded_layers;
   GTree *facts;
   GArray *gaps;
   GArray *threads;
@@ -217,6 +218,31 @@ gboolean
 kp_profile_weighs_time (const KpProfile *self)
 {
   return kp_profile_get_fact (self, KP_FACT_WEIGHT) == NULL;
+}
+
+gboolean
+kp_profile_has_even_samples (const KpProfile *self)
+{
+  const KpEvent *events = (const KpEvent *) self->events->data;
+  const gboolean is_imported = kp_profile_is_imported (self);
+
+  for (guint i = 1; i < self->events->len && is_imported; i++)
+    if (events[i].weight_ns != events[0].weight_ns)
+      return FALSE;
+  return TRUE;
+}
+
+void
+kp_profile_exclude_layers (KpProfile *self, guint layers)
+{
+  self->excluded_layers = layers;
+}
+
+gboolean
+kp_profile_excludes_layer (const KpProfile *self, KpLayer layer)
+{
+  return (self->excluded_layers >> layer & 1) != 0 ||
+         (layer != KP_LAYER_HOST_USER && kp_profile_has_gap (self, KP_GAP_PERMISSION));
 }
 
 const KpThread *

@@ -66,6 +66,13 @@ gboolean kp_profile_is_imported (const KpProfile *self);
 /* Whether weights are times. In a perf.data they may count cycles, or other events. */
 gboolean kp_profile_weighs_time (const KpProfile *self);
 
+/* Whether its CPU samples all weigh the same, so that their count tells their share. */
+gboolean kp_profile_has_even_samples (const KpProfile *self);
+
+/* @layers: a bit for each in which no sample could be taken. */
+void kp_profile_exclude_layers (KpProfile *self, guint layers);
+gboolean kp_profile_excludes_layer (const KpProfile *self, KpLayer layer);
+
 /* Returns: (nullable) */
 const KpThread *kp_profile_find_thread (const KpProfile *self, guint32 id);
 

@@ -168,15 +168,21 @@ get_stack (KpFirefoxThread *self, const KpStackTotal *total)
 }
 
 void
-kp_firefox_thread_add (KpFirefoxThread *self, const KpEvent *event, const KpStackTotal *total)
+kp_firefox_thread_add (KpFirefoxThread *self, const KpEvent *event, const KpStackTotal *total,
+                       gboolean are_samples_even)
 {
+  const gboolean is_timed = kp_profile_weighs_time (kp_selection_get_profile (self->selection));
   const double ms = (double) event->time_ns / KP_NS_PER_MS;
   const double weight_ns = (double) event->weight_ns;
 
   if (event->kind == self->view) {
-    const Row sample = { { ms, get_stack (self, total),
-                           event->kind == KP_EVENT_CPU ? event->count : weight_ns / KP_NS_PER_MS,
-                           total->is_idle && event->kind == KP_EVENT_WAIT ? 0 : weight_ns } };
+    const Row sample = {
+      { ms, get_stack (self, total),
+        event->kind != KP_EVENT_CPU ? weight_ns / KP_NS_PER_MS
+        : are_samples_even          ? event->count
+                                    : weight_ns,
+        !is_timed || (total->is_idle && event->kind == KP_EVENT_WAIT) ? 0 : weight_ns }
+    };
 
     g_array_append_val (self->tables[SAMPLES], sample);
   }

@@ -17,6 +17,7 @@ KpFirefoxThread *kp_firefox_thread_new (const KpSelection *selection, const KpTh
 void kp_firefox_thread_free (KpFirefoxThread *self);
 
 /* An event of the view becomes a sample. Harmful waits and disk requests become markers. */
-void kp_firefox_thread_add (KpFirefoxThread *self, const KpEvent *event, const KpStackTotal *total);
+void kp_firefox_thread_add (KpFirefoxThread *self, const KpEvent *event, const KpStackTotal *total,
+                            gboolean are_samples_even);
 
 void kp_firefox_thread_write (KpFirefoxThread *self, const char *process_name, GString *out);

@@ -54,6 +54,7 @@ typedef struct {
   const KpSelection *selection;
   KpEventKind view;
   GHashTable *threads; /* KpThread to KpFirefoxThread. */
+  gboolean are_samples_even;
 } Gatherer;
 
 static void
@@ -66,7 +67,7 @@ take_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
     thread = kp_firefox_thread_new (self->selection, total->thread, self->view);
     g_hash_table_insert (self->threads, (gpointer) total->thread, thread);
   }
-  kp_firefox_thread_add (thread, event, total);
+  kp_firefox_thread_add (thread, event, total, self->are_samples_even);
 }
 
 void
@@ -76,7 +77,8 @@ kp_report_firefox (const KpSelection *selection, KpEventKind view, GString *out)
   const GPtrArray *order = kp_selection_get_threads (selection);
   g_autoptr (GHashTable) threads =
       g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_firefox_thread_free);
-  Gatherer gatherer = { selection, view, threads };
+  Gatherer gatherer = { selection, view, threads,
+                        kp_profile_has_even_samples (kp_selection_get_profile (selection)) };
   const char *separator = "";
 
   for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)

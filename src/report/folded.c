@@ -2,12 +2,19 @@
 #include "src/base/time.h"
 #include "src/report/report.h"
 
+typedef enum {
+  IN_SAMPLES,
+  IN_PERIODS,
+  IN_MICROSECONDS,
+} Unit;
+
 static void
-fold (const KpCallNode *node, KpEventKind view, const char *marker, GString *path, GString *out)
+fold (const KpCallNode *node, Unit unit, const char *marker, GString *path, GString *out)
 {
   const gsize length = path->len;
-  const guint64 weight = view == KP_EVENT_CPU
-                             ? node->self.count
+  const guint64 weight = unit == IN_SAMPLES ? node->self.count
+                         : unit == IN_PERIODS
+                             ? node->self.weight_ns
                              : (node->self.weight_ns + KP_NS_PER_US / 2) / KP_NS_PER_US;
 
   if (node->thread != NULL) {
@@ -22,7 +29,7 @@ fold (const KpCallNode *node, KpEventKind view, const char *marker, GString *pat
   if (weight > 0)
     g_string_append_printf (out, "%s %" G_GUINT64_FORMAT "\n", path->str, weight);
   for (guint i = 0; i < node->children->len; i++)
-    fold (g_ptr_array_index (node->children, i), view, marker, path, out);
+    fold (g_ptr_array_index (node->children, i), unit, marker, path, out);
   g_string_truncate (path, length);
 }
 
@@ -32,7 +39,11 @@ kp_report_folded (const KpSelection *selection, KpEventKind view, GString *out)
   g_autoptr (KpCallNode) busy = kp_call_tree_new (selection, view, FALSE);
   g_autoptr (KpCallNode) idle = kp_call_tree_new (selection, view, TRUE);
   g_autoptr (GString) path = g_string_new (NULL);
+  const Unit unit = view != KP_EVENT_CPU ? IN_MICROSECONDS
+                    : kp_profile_has_even_samples (kp_selection_get_profile (selection))
+                        ? IN_SAMPLES
+                        : IN_PERIODS;
 
-  fold (busy, view, "", path, out);
-  fold (idle, view, view == KP_EVENT_WAIT ? ";[idle]" : "", path, out);
+  fold (busy, unit, "", path, out);
+  fold (idle, unit, view == KP_EVENT_WAIT ? ";[idle]" : "", path, out);
 }

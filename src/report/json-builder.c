@@ -143,6 +143,8 @@ kp_json_add_amounts (JsonBuilder *json, const KpSelection *selection, KpAmount s
   kp_json_add_number (json, "total", total.count);
   kp_json_add_measure (json, "self_ns", is_timed, self.weight_ns);
   kp_json_add_measure (json, "total_ns", is_timed, total.weight_ns);
+  kp_json_add_number (json, "self_weight", self.weight_ns);
+  kp_json_add_number (json, "total_weight", total.weight_ns);
 }
 
 void

@@ -34,7 +34,7 @@ void kp_json_add_stack (JsonBuilder *json, const char *key, const KpSelection *s
 /* file and line. */
 void kp_json_add_source_members (JsonBuilder *json, const KpSourcePlace *source);
 
-/* self and total, as counts and times. */
+/* self and total, as counts, times and weights. */
 void kp_json_add_amounts (JsonBuilder *json, const KpSelection *selection, KpAmount self,
                           KpAmount total);
 

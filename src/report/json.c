@@ -42,11 +42,14 @@ add_lost (JsonBuilder *json, const KpSelection *selection)
 }
 
 static void
-add_layers (JsonBuilder *json, const KpThreadShare *share)
+add_layers (JsonBuilder *json, const KpProfile *profile, const KpThreadShare *share)
 {
   kp_json_begin_object (json, "layers");
   for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++)
-    kp_json_add_number (json, kp_layer_id (layer), share->layers[layer].count);
+    kp_json_add_measure (json, kp_layer_id (layer),
+                         share->layers[layer].count > 0 ||
+                             !kp_profile_excludes_layer (profile, layer),
+                         share->layers[layer].count);
   kp_json_add_number (json, "idle", share->idle.count);
   json_builder_end_object (json);
 }
@@ -63,7 +66,8 @@ add_threads (JsonBuilder *json, const KpSelection *selection)
     kp_json_begin_object (json, NULL);
     kp_json_add_thread_members (json, share->thread);
     kp_json_add_number (json, "samples", share->all.count);
-    add_layers (json, share);
+    kp_json_add_number (json, "weight", share->all.weight_ns);
+    add_layers (json, kp_selection_get_profile (selection), share);
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
@@ -177,8 +181,9 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
 
   kp_json_add_number (json, "duration_ns", kp_selection_get_duration_ns (selection));
   kp_json_add_number (json, "samples", overall.all.count);
+  kp_json_add_number (json, "weight", overall.all.weight_ns);
   add_lost (json, selection);
-  add_layers (json, &overall);
+  add_layers (json, profile, &overall);
   add_threads (json, selection);
   kp_json_add_budget (json, selection);
   kp_json_add_waits (json, selection);

@@ -12,15 +12,18 @@ kp_text_name_threads (const KpThread *first, guint n_threads)
 }
 
 static void
-append_thread_row (const char *name, const char *role, const KpThreadShare *share, guint64 whole_ns,
-                   GString *out)
+append_thread_row (const KpProfile *profile, const char *name, const char *role,
+                   const KpThreadShare *share, guint64 whole_ns, GString *out)
 {
   kp_layout_cell (out, name, 21);
   g_string_append_printf (out, " %-8s %7s", role,
                           kp_figure_share (share->all.weight_ns, whole_ns).text);
   for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++)
     g_string_append_printf (out, " %7s",
-                            kp_figure_share (share->layers[layer].weight_ns, whole_ns).text);
+                            share->layers[layer].count == 0 &&
+                                    kp_profile_excludes_layer (profile, layer)
+                                ? "-"
+                                : kp_figure_share (share->layers[layer].weight_ns, whole_ns).text);
   g_string_append_printf (out, " %7s\n", kp_figure_share (share->idle.weight_ns, whole_ns).text);
 }
 
@@ -29,7 +32,8 @@ kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_thread (selection, KP_EVENT_CPU, TRUE);
   const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_CPU);
-  const gboolean is_imported = kp_profile_is_imported (kp_selection_get_profile (selection));
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const gboolean is_imported = kp_profile_is_imported (profile);
   const guint64 whole_ns =
       is_imported ? overall.all.weight_ns : kp_selection_get_duration_ns (selection);
 
@@ -44,9 +48,9 @@ kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
     const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
     g_autofree char *name = kp_text_name_threads (share->thread, share->n_threads);
 
-    append_thread_row (name, kp_role_name (share->thread->role), share, whole_ns, out);
+    append_thread_row (profile, name, kp_role_name (share->thread->role), share, whole_ns, out);
   }
-  append_thread_row ("All threads", "", &overall, whole_ns, out);
+  append_thread_row (profile, "All threads", "", &overall, whole_ns, out);
 }
 
 static void

@@ -8,6 +8,8 @@
 /* A program has a handful. Beyond this many, they aren't searched. */
 #define MAX_CODE_SECTIONS 64
 
+#define HUGE_PAGE_SIZE (2 << 20)
+
 struct _KpElfFile {
   GBytes *image;
   Elf *elf;
@@ -178,6 +180,59 @@ kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *add
       *address = segment->p_vaddr + (file_offset - segment->p_offset);
       return TRUE;
     }
+  }
+  return FALSE;
+}
+
+static guint64
+round_up (guint64 value, guint64 page_size)
+{
+  return (value + page_size - 1) / page_size * page_size;
+}
+
+static guint64
+find_last_address (const KpElfFile *self)
+{
+  guint64 last = 0;
+
+  for (guint i = 0; i < self->segments->len; i++) {
+    const GElf_Phdr *segment = &g_array_index (self->segments, GElf_Phdr, i);
+
+    if (segment->p_type == PT_LOAD)
+      last = MAX (last, segment->p_vaddr + segment->p_memsz);
+  }
+  return last;
+}
+
+/* A loader maps a segment whole. It maps the first one over the room of them all, and code that is
+ * later moved to huge pages or patched is split. */
+static gboolean
+could_be_segment (const KpElfFile *self, const GElf_Phdr *segment, guint64 page_size,
+                  guint64 file_offset, guint64 start, guint64 end)
+{
+  const guint64 from = segment->p_offset / page_size * page_size;
+  const guint64 to = round_up (segment->p_offset + segment->p_filesz, page_size);
+  const guint64 room =
+      round_up (find_last_address (self), page_size) - segment->p_vaddr / page_size * page_size;
+  const guint64 end_offset = file_offset + (end - start);
+
+  if (file_offset != from)
+    return from < file_offset && end_offset <= to;
+  return end_offset == to || end - start == room || (end_offset < to && end % HUGE_PAGE_SIZE == 0);
+}
+
+gboolean
+kp_elf_file_could_be_mapped (const KpElfFile *self, guint64 file_offset, guint64 start, guint64 end)
+{
+  static const guint64 page_sizes[] = { 4 << 10, 16 << 10, 64 << 10 };
+
+  for (guint i = 0; i < MIN (self->segments->len, MAX_CODE_SECTIONS); i++) {
+    const GElf_Phdr *segment = &g_array_index (self->segments, GElf_Phdr, i);
+
+    for (gsize j = 0; j < G_N_ELEMENTS (page_sizes); j++)
+      if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+          could_be_segment (self, segment, page_sizes[j], file_offset, start, end))
+        return TRUE;
   }
   return FALSE;
 }

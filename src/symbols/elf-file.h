@@ -31,6 +31,10 @@ const char *kp_elf_file_get_build_id (const KpElfFile *self);
 /* Finds the address of the code at @file_offset. */
 gboolean kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *address);
 
+/* Whether a loader would have mapped this file's code at @file_offset from @start to @end. */
+gboolean kp_elf_file_could_be_mapped (const KpElfFile *self, guint64 file_offset, guint64 start,
+                                      guint64 end);
+
 /* Whether @address holds instructions. Some linkers put constants into the segment of the code. */
 gboolean kp_elf_file_has_code_at (const KpElfFile *self, guint64 address);
 
