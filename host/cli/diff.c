@@ -39,7 +39,8 @@ kp_command_diff (char **argv, GError **error)
   if ((is_page && !kp_reading_check_not_terminal (&reading, error)) ||
       !kp_reading_load (&reading, error) || !check_units (&reading, error))
     return FALSE;
-  kp_reading_warn_of_gaps (&reading);
+  if (writers[format] != kp_report_diff_text)
+    kp_reading_warn_of_gaps (&reading);
   diff = kp_diff_new (reading.selections[0], reading.selections[1], reading.view);
   writers[format](diff, text);
   return kp_output_write (reading.output_path, is_page ? &kp_page_kind : &kp_text_kind, text,

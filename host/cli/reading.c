@@ -5,6 +5,7 @@
 
 #include "host/cli/options.h"
 #include "host/cli/terminal.h"
+#include "src/analysis/losses.h"
 #include "src/base/decompress.h"
 #include "src/base/file.h"
 #include "src/base/time.h"
@@ -157,23 +158,14 @@ kp_reading_load (KpReading *self, GError **error)
   return TRUE;
 }
 
-static gboolean
-is_about_reading (const char *gap_id)
-{
-  return g_str_has_prefix (gap_id, "file-") || g_str_has_suffix (gap_id, "-mismatch") ||
-         g_str_has_suffix (gap_id, "-unchecked") || g_str_equal (gap_id, "build-ids") ||
-         g_str_equal (gap_id, "mixed-events") || g_str_equal (gap_id, "debuginfod");
-}
-
 void
 kp_reading_warn_of_gaps (const KpReading *self)
 {
   for (guint i = 0; self->paths[i] != NULL; i++) {
-    const GArray *gaps = kp_profile_get_gaps (self->profiles[i]);
+    g_auto (GStrv) losses = kp_losses_describe (self->selections[i]);
 
-    for (guint j = 0; j < gaps->len; j++)
-      if (is_about_reading (g_array_index (gaps, KpGap, j).id))
-        kp_terminal_say ("%s: %s", self->paths[i], g_array_index (gaps, KpGap, j).summary);
+    for (char **loss = losses; *loss != NULL; loss++)
+      kp_terminal_say ("%s: %s", self->paths[i], *loss);
   }
 }
 

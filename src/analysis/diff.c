@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "src/analysis/losses.h"
 #include "src/base/time.h"
 
 #define MAX_SLICES 10
@@ -20,12 +21,16 @@ static const double least_changes[] = {
 
 /* Slices are whole seconds, since counters are kept by the second. */
 static KpDiffSide
-measure_side (const KpSelection *selection, KpEventKind view)
+measure_side (const KpSelection *own, const KpSelection *other, KpEventKind view)
 {
+  KpSelection *selection = kp_selection_new_matched (own, kp_selection_get_profile (other));
+  const KpShortfall shortfall = kp_losses_measure (own, view);
   const guint64 seconds = kp_selection_get_duration_ns (selection) / KP_NS_PER_S;
   const guint64 n_slices = MIN (seconds, MAX_SLICES);
-  const KpDiffSide side = { selection, kp_findings_new (selection),
-                            kp_metrics_measure (selection, view),
+  const KpDiffSide side = { selection,
+                            shortfall.unplaced_ns / kp_metrics_get_divisor (own, view, 1),
+                            kp_findings_new (own),
+                            kp_metrics_measure (selection, view, shortfall.scale),
                             g_ptr_array_new_with_free_func ((GDestroyNotify) g_hash_table_unref) };
 
   for (guint64 i = 0; i < n_slices; i++) {
@@ -33,7 +38,8 @@ measure_side (const KpSelection *selection, KpEventKind view)
         kp_selection_new_slice (selection, seconds * i / n_slices * KP_NS_PER_S,
                                 seconds * (i + 1) / n_slices * KP_NS_PER_S);
 
-    g_ptr_array_add (side.slices, kp_metrics_measure (slice, view));
+    if (2 * kp_selection_get_measured_ns (slice) > kp_selection_get_duration_ns (slice))
+      g_ptr_array_add (side.slices, kp_metrics_measure (slice, view, shortfall.scale));
   }
   return side;
 }
@@ -41,6 +47,7 @@ measure_side (const KpSelection *selection, KpEventKind view)
 static void
 clear_side (KpDiffSide *side)
 {
+  kp_selection_free (side->selection);
   kp_findings_free (side->findings);
   g_hash_table_unref (side->metrics);
   g_ptr_array_unref (side->slices);
@@ -86,7 +93,9 @@ compare_metric (KpDiff *self, const KpMetric *metric)
 {
   const KpChange change = { metric, get_value (self->before.metrics, metric),
                             get_value (self->after.metrics, metric) };
-  const double size = fabs (change.after - change.before);
+  const KpDiffSide *lesser = change.after < change.before ? &self->after : &self->before;
+  const double size = fabs (change.after - change.before) -
+                      (metric->topic == KP_TOPIC_FUNCTIONS ? lesser->doubt : 0);
   const double error =
       sqrt (estimate_variance (&self->before, metric) + estimate_variance (&self->after, metric));
 
@@ -163,7 +172,7 @@ kp_diff_new (const KpSelection *before, const KpSelection *after, KpEventKind vi
 {
   KpDiff *self = g_new (KpDiff, 1);
 
-  *self = (KpDiff){ measure_side (before, view), measure_side (after, view), view };
+  *self = (KpDiff){ measure_side (before, after, view), measure_side (after, before, view), view };
   self->is_too_short =
       MIN (self->before.slices->len, self->after.slices->len) < KP_FINDINGS_LEAST_SECONDS;
   if (!self->is_too_short) {

@@ -5,7 +5,8 @@
 #include "src/analysis/metrics.h"
 
 typedef struct {
-  const KpSelection *selection;
+  KpSelection *selection; /* Its functions are matched with the other side's. */
+  double doubt;           /* How much more any function may have had, in what was lost. */
   KpFindings *findings;
   GHashTable *metrics;
   GPtrArray *slices; /* The metrics of each of a few equal stretches of time. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/analysis/matcher.h"
 #include "src/base/text.h"
 #include "src/symbols/demangle.h"
 
@@ -74,13 +75,24 @@ name_function (const KpFrame *frame, const char *module)
                           frame->function_offset);
 }
 
+/* @matcher: (nullable) */
 static KpFunction *
-function_new (const KpFrame *frame, guint index)
+function_new (const KpFrame *frame, guint index, const KpMatcher *matcher)
 {
   KpFunction *function = g_new (KpFunction, 1);
+  g_autofree char *file = NULL;
 
-  *function = (KpFunction){ .index = index, .frame = frame, .module = name_module (frame) };
-  function->name = name_function (frame, function->module);
+  *function = (KpFunction){ .index = index, .frame = frame };
+  if (matcher == NULL || kp_matcher_matches (matcher, frame, &file)) {
+    function->module = name_module (frame);
+    function->name = name_function (frame, function->module);
+  } else if (file == NULL && frame->layer == KP_LAYER_GUEST_USER) {
+    function->name = g_strdup ("(user code)");
+  } else {
+    function->module = file != NULL ? kp_label_escape (file) : NULL;
+    function->name = g_strdup_printf (
+        "%s (unmatched)", file != NULL ? function->module : layers[frame->layer].unplaced);
+  }
   function->label = g_strconcat (
       function->name, frame->kind == KP_FRAME_CODE ? layers[frame->layer].suffix : "", NULL);
   return function;
@@ -114,18 +126,22 @@ functions_equal (gconstpointer left, gconstpointer right)
 }
 
 KpFunctions *
-kp_functions_new (const KpStackTable *stacks)
+kp_functions_new (const KpStackTable *stacks, const KpStackTable *counterpart)
 {
+  g_autoptr (KpMatcher) matcher = counterpart != NULL ? kp_matcher_new (stacks, counterpart) : NULL;
   KpFunctions *self = g_new (KpFunctions, 1);
   g_autoptr (GHashTable) known = g_hash_table_new (hash_function, functions_equal);
 
   *self =
       (KpFunctions){ stacks, g_ptr_array_new_with_free_func (function_free), g_ptr_array_new () };
   for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++) {
-    KpFunction *function =
-        function_new (kp_stack_table_get_frame (stacks, id), self->functions->len);
+    const KpFrame *frame = kp_stack_table_get_frame (stacks, id);
+    KpFunction *function = function_new (frame, self->functions->len, matcher);
     KpFunction *twin = g_hash_table_lookup (known, function);
 
+    /* An inlined call's frame comes straight after its caller's. */
+    if (matcher != NULL && id > 0 && kp_matcher_lacks_inlining (matcher, frame))
+      twin = g_ptr_array_index (self->by_frame, id - 1);
     g_ptr_array_add (self->by_frame, twin != NULL ? twin : function);
     if (twin != NULL) {
       function_free (function);

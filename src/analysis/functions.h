@@ -14,8 +14,10 @@ typedef struct {
   char *module;         /* (nullable): the file's base name. */
 } KpFunction;
 
-/* @stacks must outlive the result, and gain no frames. */
-KpFunctions *kp_functions_new (const KpStackTable *stacks);
+/* @stacks must outlive the result, and gain no frames.
+ * @counterpart: (nullable): those of a profile to be compared with. Code that can't be matched with
+ * it is then one function for each file. */
+KpFunctions *kp_functions_new (const KpStackTable *stacks, const KpStackTable *counterpart);
 void kp_functions_free (KpFunctions *self);
 
 guint kp_functions_count (const KpFunctions *self);

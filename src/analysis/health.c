@@ -17,9 +17,10 @@ is_on_side (const KpFrame *frame, KpSide side)
 static void
 count_cut (GArray *cuts, GHashTable *places, const char *reason, guint64 count)
 {
-  gpointer place = GUINT_TO_POINTER (cuts->len);
+  gpointer place;
 
   if (!g_hash_table_lookup_extended (places, reason, NULL, &place)) {
+    place = GUINT_TO_POINTER (cuts->len);
     g_hash_table_insert (places, (gpointer) reason, place);
     g_array_append_vals (cuts, &(KpCutCount){ reason }, 1);
   }

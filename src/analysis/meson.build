@@ -11,6 +11,8 @@ core_sources += files(
   'health.c',
   'hotspots.c',
   'listing.c',
+  'losses.c',
+  'matcher.c',
   'metrics.c',
   'selection.c',
   'unnamed.c',

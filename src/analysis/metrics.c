@@ -10,6 +10,7 @@
 typedef struct {
   const KpSelection *selection;
   double seconds;
+  double scale;
   GHashTable *metrics;
 } Survey;
 
@@ -133,15 +134,20 @@ survey_disks (Survey *self)
       survey_traffic (self, &g_array_index (disks, KpDiskUse, i), op);
 }
 
+/* Counts of other events than time are compared as shares of all. */
+double
+kp_metrics_get_divisor (const KpSelection *selection, KpEventKind view, double scale)
+{
+  if (kp_profile_weighs_time (kp_selection_get_profile (selection)))
+    return (double) MAX (kp_selection_get_measured_ns (selection), 1) / KP_NS_PER_S / scale;
+  return (double) MAX (kp_hotspots_sum_busy_ns (selection, view), 1) / KP_NS_PER_S;
+}
+
 static void
 survey_functions (Survey *self, KpEventKind view)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_function (self->selection, view);
-  /* Counts of other events than time are compared as shares of all. */
-  const double seconds =
-      kp_profile_weighs_time (kp_selection_get_profile (self->selection))
-          ? self->seconds
-          : (double) kp_hotspots_sum_busy_ns (self->selection, view) / KP_NS_PER_S;
+  const double seconds = kp_metrics_get_divisor (self->selection, view, self->scale);
 
   for (guint i = 0; i < shares->len; i++) {
     const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
@@ -173,10 +179,10 @@ kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
 }
 
 GHashTable *
-kp_metrics_measure (const KpSelection *selection, KpEventKind view)
+kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale)
 {
   Survey survey = { selection,
-                    (double) MAX (kp_selection_get_duration_ns (selection), 1) / KP_NS_PER_S,
+                    (double) MAX (kp_selection_get_measured_ns (selection), 1) / KP_NS_PER_S, scale,
                     g_hash_table_new_full (hash_metric, is_same_metric, free_metric, NULL) };
 
   survey_budgets (&survey);

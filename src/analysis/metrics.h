@@ -31,5 +31,8 @@ typedef struct {
 /* Returns: whether @selection's recording measured @topic at all. */
 gboolean kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view);
 
+/* @scale: as in KpShortfall. Returns: what turns a weight of @view into KP_UNIT_NS_PER_S. */
+double kp_metrics_get_divisor (const KpSelection *selection, KpEventKind view, double scale);
+
 /* Functions are those of @view. Returns: (transfer full): a set of KpMetric, equal by name. */
-GHashTable *kp_metrics_measure (const KpSelection *selection, KpEventKind view);
+GHashTable *kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale);

@@ -9,6 +9,7 @@
 
 struct _KpSelection {
   const KpProfile *profile;
+  const KpProfile *counterpart;
   KpFunctions *functions;
   guint64 from_ns;
   guint64 to_ns;
@@ -186,6 +187,7 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   self->to_ns = filter->to_ns > 0 && filter->to_ns < duration_ns ? filter->to_ns : G_MAXUINT64;
   self->thread_glob = g_strdup (filter->thread_glob);
   self->roles = filter->roles;
+  self->counterpart = filter->counterpart;
   self->threads = g_ptr_array_new ();
   self->threads_by_id = g_hash_table_new (NULL, NULL);
   select_threads (self, filter);
@@ -202,7 +204,9 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
     return NULL;
   }
 
-  self->functions = kp_functions_new (kp_profile_get_stacks (profile));
+  self->functions = kp_functions_new (
+      kp_profile_get_stacks (profile),
+      self->counterpart != NULL ? kp_profile_get_stacks (self->counterpart) : NULL);
   for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
     self->stacks[kind] = sum_events (self, kind);
   return g_steal_pointer (&self);
@@ -233,7 +237,16 @@ KpSelection *
 kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns)
 {
   const KpFilter filter = { self->thread_glob, self->roles, self->from_ns + from_ns,
-                            self->from_ns + to_ns };
+                            self->from_ns + to_ns, self->counterpart };
+
+  return kp_selection_new (self->profile, &filter, NULL);
+}
+
+KpSelection *
+kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart)
+{
+  const KpFilter filter = { self->thread_glob, self->roles, self->from_ns, self->to_ns,
+                            counterpart };
 
   return kp_selection_new (self->profile, &filter, NULL);
 }
@@ -266,6 +279,13 @@ guint64
 kp_selection_get_duration_ns (const KpSelection *self)
 {
   return MIN (self->to_ns, kp_profile_get_duration_ns (self->profile)) - self->from_ns;
+}
+
+guint64
+kp_selection_get_measured_ns (const KpSelection *self)
+{
+  return kp_selection_get_duration_ns (self) -
+         kp_profile_count_skipped_ns (self->profile, self->from_ns, self->to_ns);
 }
 
 const GPtrArray *

@@ -12,6 +12,7 @@ typedef struct {
   guint roles;             /* One bit for each KpRole. */
   guint64 from_ns;
   guint64 to_ns;
+  const KpProfile *counterpart; /* (nullable): as for kp_functions_new(). */
 } KpFilter;
 
 /* The events of one kind that share a thread and a stack. */
@@ -40,11 +41,17 @@ KpSelection *kp_selection_new_widened (const KpSelection *self);
 /* Returns: (transfer full): the same threads, from @from_ns to @to_ns into @self's time. */
 KpSelection *kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns);
 
+/* Returns: (transfer full): the same, with functions that can be compared with @counterpart's. */
+KpSelection *kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart);
+
 gboolean kp_selection_has_all_threads (const KpSelection *self);
 const KpProfile *kp_selection_get_profile (const KpSelection *self);
 const KpFunctions *kp_selection_get_functions (const KpSelection *self);
 guint64 kp_selection_get_start_ns (const KpSelection *self);
 guint64 kp_selection_get_duration_ns (const KpSelection *self);
+
+/* Returns: the duration without what is damaged, which is what rates and shares are of. */
+guint64 kp_selection_get_measured_ns (const KpSelection *self);
 
 /* Returns: (transfer none): KpThread pointers. */
 const GPtrArray *kp_selection_get_threads (const KpSelection *self);

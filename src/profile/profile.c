@@ -3,10 +3,16 @@
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
+typedef struct {
+  guint64 from_ns;
+  guint64 to_ns;
+} Hole;
+
 struct _KpProfile {
   GStringChunk *strings;
   KpStackTable *stacks;
   guint64 duration_ns;
+  GArray *holes;
   guint excluded_layers;
   GTree *facts;
   GArray *gaps;
@@ -32,6 +38,7 @@ kp_profile_new (void)
   self->strings = g_string_chunk_new (4096);
   self->stacks = kp_stack_table_new ();
   self->facts = g_tree_new ((GCompareFunc) g_strcmp0);
+  self->holes = g_array_new (FALSE, FALSE, sizeof (Hole));
   self->gaps = g_array_new (FALSE, FALSE, sizeof (KpGap));
   self->threads = g_array_new (FALSE, FALSE, sizeof (KpThread));
   self->gap_positions = g_hash_table_new (NULL, NULL);
@@ -55,6 +62,7 @@ kp_profile_free (KpProfile *self)
   g_hash_table_unref (self->gap_positions);
   g_array_unref (self->threads);
   g_array_unref (self->gaps);
+  g_array_unref (self->holes);
   g_tree_unref (self->facts);
   kp_stack_table_free (self->stacks);
   g_string_chunk_free (self->strings);
@@ -131,6 +139,30 @@ void
 kp_profile_extend_to (KpProfile *self, guint64 time_ns)
 {
   self->duration_ns = MAX (self->duration_ns, time_ns);
+}
+
+void
+kp_profile_skip_to (KpProfile *self, guint64 time_ns)
+{
+  const Hole hole = { self->duration_ns, time_ns };
+
+  if (time_ns > self->duration_ns)
+    g_array_append_val (self->holes, hole);
+  kp_profile_extend_to (self, time_ns);
+}
+
+guint64
+kp_profile_count_skipped_ns (const KpProfile *self, guint64 from_ns, guint64 to_ns)
+{
+  guint64 skipped_ns = 0;
+
+  for (guint i = 0; i < self->holes->len; i++) {
+    const Hole *hole = &g_array_index (self->holes, Hole, i);
+    const guint64 start_ns = MAX (hole->from_ns, from_ns);
+
+    skipped_ns += MAX (MIN (hole->to_ns, to_ns), start_ns) - start_ns;
+  }
+  return skipped_ns;
 }
 
 void

@@ -42,6 +42,10 @@ const KpAdvice *kp_profile_get_advice (const KpProfile *self, const KpFrame *fra
 guint64 kp_profile_get_duration_ns (const KpProfile *self);
 void kp_profile_extend_to (KpProfile *self, guint64 time_ns);
 
+/* Likewise, over time whose records were in a damaged part of the file. */
+void kp_profile_skip_to (KpProfile *self, guint64 time_ns);
+guint64 kp_profile_count_skipped_ns (const KpProfile *self, guint64 from_ns, guint64 to_ns);
+
 /* A later fact, gap or thread replaces an earlier one with the same key or id. A NULL @value
  * removes the fact. */
 void kp_profile_set_fact (KpProfile *self, const char *key, const char *value);

@@ -149,6 +149,7 @@ read_span (Reader *self, KpCursor *record, GError **error)
   self->saw_span = TRUE;
   self->last_event_ns = self->from_ns;
   self->covered_ns += self->to_ns - self->from_ns;
+  kp_profile_skip_to (self->profile, self->from_ns);
   kp_profile_extend_to (self->profile, self->to_ns);
   return TRUE;
 }

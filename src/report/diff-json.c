@@ -1,3 +1,4 @@
+#include "src/analysis/losses.h"
 #include "src/base/figure.h"
 #include "src/profile/facts.h"
 #include "src/report/diff.h"
@@ -6,12 +7,18 @@
 static void
 add_side (JsonBuilder *json, const char *key, const KpDiffSide *side)
 {
+  g_auto (GStrv) losses = kp_losses_describe (side->selection);
+
   kp_json_begin_object (json, key);
   kp_json_add_text (json, "name",
                     kp_profile_get_fact (kp_selection_get_profile (side->selection), KP_FACT_NAME));
   kp_json_add_number (json, "duration_ns", kp_selection_get_duration_ns (side->selection));
   kp_json_add_number (json, "samples", kp_selection_count_events (side->selection, KP_EVENT_CPU));
   kp_json_add_text (json, "verdict", kp_verdict_id (side->findings->verdict));
+  kp_json_begin_array (json, "losses");
+  for (char **loss = losses; *loss != NULL; loss++)
+    kp_json_add_text (json, NULL, *loss);
+  json_builder_end_array (json);
   json_builder_end_object (json);
 }
 

@@ -1,3 +1,4 @@
+#include "src/analysis/losses.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 #include "src/report/diff.h"
@@ -18,11 +19,14 @@ describe_side (const char *title, const KpDiffSide *side, GString *out)
 {
   const KpProfile *profile = kp_selection_get_profile (side->selection);
   const char *name = kp_profile_get_fact (profile, KP_FACT_NAME);
+  g_auto (GStrv) losses = kp_losses_describe (side->selection);
 
   kp_layout_paragraph (
       out, "%s: %s, %s samples in %s", title, name != NULL ? name : "VM",
       kp_figure_count (kp_selection_count_events (side->selection, KP_EVENT_CPU)).text,
       kp_figure_time (kp_selection_get_duration_ns (side->selection)).text);
+  for (char **loss = losses; *loss != NULL; loss++)
+    kp_layout_paragraph (out, "  Note: %s.", *loss);
 }
 
 static void
@@ -101,4 +105,7 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   g_string_append (out, kp_profile_weighs_time (kp_selection_get_profile (diff->after.selection))
                             ? "\n100% is one thread for the whole recording.\n"
                             : "\n100% is all the events of a recording.\n");
+  if (diff->before.doubt + diff->after.doubt > 0)
+    kp_layout_paragraph (out, "Functions are scaled up for lost samples, and a change that the "
+                              "losses could explain is left out.");
 }

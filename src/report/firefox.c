@@ -1,5 +1,6 @@
 /* The Firefox Profiler's processed format, version 47, which its later releases upgrade. The long
  * columns are written as text, since json-glib would take far more memory than the profile. */
+#include "src/analysis/losses.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 #include "src/report/firefox-thread.h"
@@ -22,6 +23,24 @@ append_categories (GString *out)
     g_string_append_printf (out,
                             "%s{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",
                             i > 0 ? "," : "", categories[i][0], categories[i][1]);
+}
+
+/* These show in the panel "Profile Info". */
+static void
+append_losses (const KpSelection *selection, GString *out)
+{
+  g_auto (GStrv) losses = kp_losses_describe (selection);
+
+  if (losses[0] == NULL)
+    return;
+  g_string_append (out, ",\"extra\":[{\"label\":\"What is missing\",\"entries\":[");
+  for (char **loss = losses; *loss != NULL; loss++) {
+    g_string_append_printf (
+        out, "%s{\"label\":\"Note\",\"format\":\"string\",\"value\":", loss > losses ? "," : "");
+    kp_json_append_text (out, *loss);
+    g_string_append_c (out, '}');
+  }
+  g_string_append (out, "]}]");
 }
 
 static void
@@ -47,7 +66,9 @@ append_meta (const KpSelection *selection, const char *name, GString *out)
       kp_profile_get_wall_start_ns (profile) / KP_NS_PER_MS, (double) from_ns / KP_NS_PER_MS,
       (double) (from_ns + kp_selection_get_duration_ns (selection)) / KP_NS_PER_MS);
   append_categories (out);
-  g_string_append (out, "]}");
+  g_string_append_c (out, ']');
+  append_losses (selection, out);
+  g_string_append_c (out, '}');
 }
 
 typedef struct {

@@ -1,5 +1,7 @@
 #include "src/report/html-data.h"
 
+#include "src/analysis/losses.h"
+#include "src/analysis/metrics.h"
 #include "src/base/compress.h"
 #include "src/base/encode.h"
 #include "src/base/time.h"
@@ -155,17 +157,15 @@ kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
 void
 kp_page_data_add_side (KpPageData *self, const KpSelection *selection, gboolean is_before)
 {
-  const guint64 whole = kp_profile_weighs_time (kp_selection_get_profile (selection))
-                            ? kp_selection_get_duration_ns (selection)
-                            : kp_hotspots_sum_busy_ns (selection, KP_EVENT_CPU);
-
   add_stacks (self, selection, is_before);
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++) {
     const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+    const double divisor =
+        kp_metrics_get_divisor (selection, view, kp_losses_measure (selection, view).scale);
 
     for (guint i = 0; i < totals->len; i++) {
       const KpStackTotal *total = totals->pdata[i];
-      const double rate = (double) total->weight_ns * KP_NS_PER_S / (double) MAX (whole, 1);
+      const double rate = (double) total->weight_ns / divisor;
 
       add_row (&self->tables[TABLE_SPANS], (guint64[MAX_COLUMNS]){ get_number (self, total), 0, 0,
                                                                    (guint64) rate, total->count });

@@ -1,4 +1,5 @@
 /* pprof's profile.proto, gzipped. Each number beside a field's name is that file's. */
+#include "src/analysis/losses.h"
 #include "src/base/compress.h"
 #include "src/base/encode.h"
 #include "src/base/numbering.h"
@@ -18,6 +19,7 @@ enum {
   PROFILE_DURATION = 10,
   PROFILE_PERIOD_TYPE = 11,
   PROFILE_PERIOD = 12,
+  PROFILE_COMMENT = 13,
   SAMPLE_LOCATIONS = 1,
   SAMPLE_VALUE = 2,
   SAMPLE_LABEL = 3,
@@ -206,6 +208,7 @@ describe_recording (Writer *self, KpEventKind view)
   const guint type = intern (self, is_timed ? types[view][1] : "events");
   const guint unit = intern (self, is_timed ? "nanoseconds" : "count");
   const guint count_type = intern (self, types[view][0]);
+  g_auto (GStrv) losses = kp_losses_describe (self->selection);
   const guint64 started_ns = kp_profile_get_wall_start_ns (profile);
 
   add_message (self->out, PROFILE_SAMPLE_TYPE, PACK (count_type, intern (self, "count")));
@@ -216,7 +219,9 @@ describe_recording (Writer *self, KpEventKind view)
                                                                    : 1);
   if (started_ns > 0)
     add_number (self->out, PROFILE_TIME, started_ns + kp_selection_get_start_ns (self->selection));
-  add_number (self->out, PROFILE_DURATION, kp_selection_get_duration_ns (self->selection));
+  add_number (self->out, PROFILE_DURATION, kp_selection_get_measured_ns (self->selection));
+  for (char **loss = losses; *loss != NULL; loss++)
+    add_number (self->out, PROFILE_COMMENT, intern (self, *loss));
 }
 
 void

@@ -35,7 +35,7 @@ kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
   const KpProfile *profile = kp_selection_get_profile (selection);
   const gboolean is_imported = kp_profile_is_imported (profile);
   const guint64 whole_ns =
-      is_imported ? overall.all.weight_ns : kp_selection_get_duration_ns (selection);
+      is_imported ? overall.all.weight_ns : kp_selection_get_measured_ns (selection);
 
   if (overall.all.count == 0)
     return;

@@ -1,5 +1,6 @@
 /* What was recorded, and how far it can be trusted. */
 #include "src/analysis/health.h"
+#include "src/analysis/losses.h"
 #include "src/profile/cut-reason.h"
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
@@ -109,24 +110,16 @@ describe_stacks (const KpSelection *selection, KpEventKind view, gboolean explai
 static void
 describe_losses (const KpSelection *selection, GString *out)
 {
-  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
-  g_autoptr (GString) lost = g_string_new (NULL);
+  g_autofree char *lost = kp_losses_count (selection);
   const guint64 n_samples = kp_selection_count_events (selection, KP_EVENT_CPU);
   const char *too_few = n_samples < KP_FEW_SAMPLES
                             ? " There are too few to trust: record for longer, or raise -F."
                             : "";
 
-  for (guint i = 0; i < sources->len; i++) {
-    const KpTallyTotal *source = g_ptr_array_index (sources, i);
-
-    if (source->total.count > 0)
-      g_string_append_printf (lost, "%s%s %s", lost->len > 0 ? ", " : "",
-                              kp_figure_count (source->total.count).text, source->key.subject);
-  }
-  if (lost->len == 0)
+  if (lost == NULL)
     kp_layout_paragraph (out, "Lost samples: none.%s", too_few);
   else
-    kp_layout_paragraph (out, "Lost samples: %s, because buffers filled up; lower -F.%s", lost->str,
+    kp_layout_paragraph (out, "Lost samples: %s, because buffers filled up; lower -F.%s", lost,
                          n_samples < KP_FEW_SAMPLES ? " Those that are left are too few to trust."
                                                     : "");
 }

@@ -9,7 +9,7 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .findings = findings,
     .selection = selection,
     .profile = kp_selection_get_profile (selection),
-    .duration_ns = kp_selection_get_duration_ns (selection),
+    .duration_ns = kp_selection_get_measured_ns (selection),
     .budgets = kp_budgets_measure (selection, TRUE),
     .disks = kp_disks_measure (selection),
     .exits = kp_exits_measure (selection),

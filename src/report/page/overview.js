@@ -150,6 +150,8 @@ export function showDiffOverview({ before, after, findings }) {
   ]);
   fill(
     byId('findings'),
+    ...before.losses.map((loss) => card('finding', `Before: ${loss}.`)),
+    ...after.losses.map((loss) => card('finding', `After: ${loss}.`)),
     ...(findings ?? []).map(({ change, summary }) =>
       card(change === 'went' ? 'calm' : 'finding', `${fates[change]}: ${summary}`),
     ),

@@ -60,7 +60,7 @@ export interface Change {
 }
 
 export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions', Change[] | null> {
-  before: { name: string | null; duration_ns: number; samples: number };
+  before: { name: string | null; duration_ns: number; samples: number; losses: string[] };
   after: Diff['before'];
   findings: { id: string; summary: string; change: 'went' | 'came' | 'stayed' }[] | null;
 }

@@ -1,0 +1,98 @@
+#include "src/analysis/losses.h"
+
+#include "src/analysis/hotspots.h"
+#include "src/base/figure.h"
+#include "src/profile/cut-reason.h"
+#include "src/profile/facts.h"
+
+char *
+kp_losses_count (const KpSelection *selection)
+{
+  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  GString *lost = g_string_new (NULL);
+
+  for (guint i = 0; i < sources->len; i++) {
+    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+
+    if (source->total.count > 0)
+      g_string_append_printf (lost, "%s%s %s", lost->len > 0 ? ", " : "",
+                              kp_figure_count (source->total.count).text, source->key.subject);
+  }
+  return g_string_free (lost, lost->len == 0);
+}
+
+static gboolean
+is_a_loss (const char *gap_id)
+{
+  static const char *const others[] = { KP_GAP_PERMISSION, "brief-threads", "build-ids",
+                                        "debuginfod",      "guest-backlog", "guest-reader",
+                                        "host-cpus",       "mixed-events",  NULL };
+
+  return g_str_has_prefix (gap_id, "file-") || g_str_has_suffix (gap_id, "-mismatch") ||
+         g_str_has_suffix (gap_id, "-unchecked") || g_str_has_suffix (gap_id, "-excluded") ||
+         g_strv_contains (others, gap_id);
+}
+
+GStrv
+kp_losses_describe (const KpSelection *selection)
+{
+  const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
+  g_autoptr (GStrvBuilder) sentences = g_strv_builder_new ();
+  g_autofree char *lost = kp_losses_count (selection);
+  g_autofree char *sentence = g_strconcat ("Lost samples: ", lost, NULL);
+
+  if (lost != NULL)
+    g_strv_builder_add (sentences, sentence);
+  for (guint i = 0; i < gaps->len; i++)
+    if (is_a_loss (g_array_index (gaps, KpGap, i).id))
+      g_strv_builder_add (sentences, g_array_index (gaps, KpGap, i).summary);
+  return g_strv_builder_end (sentences);
+}
+
+static guint64
+count_lost_ticks (const KpSelection *selection)
+{
+  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  guint64 n_lost = 0;
+
+  for (guint i = 0; i < sources->len; i++) {
+    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+
+    if (g_str_equal (source->key.subject, "cpu") || g_str_equal (source->key.subject, "perf"))
+      n_lost += source->total.count;
+  }
+  return n_lost;
+}
+
+static guint64
+sum_damaged_ns (const KpSelection *selection, KpEventKind view)
+{
+  const GPtrArray *totals = kp_selection_get_stacks (selection, view);
+  guint64 damaged_ns = 0;
+
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = g_ptr_array_index (totals, i);
+    const KpFunction *path[KP_STACK_MAX_DEPTH];
+    const guint depth =
+        kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
+
+    /* In the CPU view, a stack that has its leaf still tells whose time it was. */
+    if (depth > 0 && (depth == 1 || view != KP_EVENT_CPU) && path[0]->frame->kind == KP_FRAME_CUT &&
+        g_strcmp0 (path[0]->frame->name, kp_stack_end_id (KP_STACK_DAMAGED)) == 0)
+      damaged_ns += total->weight_ns;
+  }
+  return damaged_ns;
+}
+
+KpShortfall
+kp_losses_measure (const KpSelection *selection, KpEventKind view)
+{
+  const guint64 n_lost = view == KP_EVENT_CPU ? count_lost_ticks (selection) : 0;
+  /* A lost sample may have been any thread's. */
+  g_autoptr (KpSelection) all = n_lost > 0 ? kp_selection_new_widened (selection) : NULL;
+  const KpAmount kept = all != NULL ? kp_hotspots_overall (all, view).all : (KpAmount){ 0 };
+  const double lost_for_each = (double) n_lost / (double) MAX (kept.count, 1);
+
+  return (KpShortfall){ 1 + lost_for_each, lost_for_each * (double) kept.weight_ns +
+                                               (double) sum_damaged_ns (selection, view) };
+}
