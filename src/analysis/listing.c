@@ -133,25 +133,51 @@ find_lines (KpAnnotation *self)
                      : "There are no source lines: install its debug file, or set DEBUGINFOD_URLS.";
 }
 
+/* The file that the compiler itself read has changed if it is newer than the program. A copy's date
+ * says nothing, so there the compiler's columns have to tell.
+ * Returns: (transfer full) (nullable): its lines, if it was found and fits the code. */
 static GStrv
-read_source (const char *root, const char *path)
+try_source (KpAnnotation *self, const char *candidate, const char *path, gboolean *is_stale)
+{
+  const KpInstructionShare *code = (const KpInstructionShare *) self->instructions->data;
+  const guint64 built_at = kp_image_get_built_at (self->image);
+  kp_autofd int fd = kp_file_open_regular (candidate, NULL);
+  g_autoptr (GBytes) bytes = fd >= 0 ? kp_io_read_to_end (fd, MAX_SOURCE_SIZE, NULL) : NULL;
+  g_autofree char *text = NULL;
+  g_auto (GStrv) lines = NULL;
+
+  if (bytes == NULL)
+    return NULL;
+  text = g_strndup (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+  lines = g_strsplit (text != NULL ? text : "", "\n", -1);
+  if ((path[0] != '/' || !g_str_equal (candidate, path) || built_at == 0 ||
+       kp_file_get_written_at (fd) <= built_at) &&
+      kp_image_fits_text (self->image, code[0].address,
+                          code[self->instructions->len - 1].address + 1, path, lines))
+    return g_steal_pointer (&lines);
+  *is_stale = TRUE;
+  return NULL;
+}
+
+static GStrv
+read_source (KpAnnotation *self, const char *root, const char *path)
 {
   g_autofree char *in_root = g_build_filename (root, path, NULL);
-  kp_autofd int fd = kp_file_open_regular (in_root, NULL);
-  g_autoptr (GBytes) bytes = NULL;
-  g_autofree char *text = NULL;
+  gboolean is_stale = FALSE;
+  GStrv lines = try_source (self, in_root, path, &is_stale);
 
-  if (fd < 0)
-    fd = kp_file_open_regular (path, NULL);
-  bytes = fd >= 0 ? kp_io_read_to_end (fd, MAX_SOURCE_SIZE, NULL) : NULL;
-  if (bytes != NULL)
-    text = g_strndup (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
-  return g_strsplit (text != NULL ? text : "", "\n", -1);
+  if (lines == NULL && !g_str_equal (in_root, path))
+    lines = try_source (self, path, path, &is_stale);
+  if (lines == NULL && is_stale)
+    self->lack = "A source file isn't shown, as it has changed since the build; put the one that "
+                 "was compiled under --symfs.";
+  return lines != NULL ? lines : g_new0 (char *, 1);
 }
 
 static void
-read_lines (GArray *lines, const char *root)
+read_lines (KpAnnotation *self, const char *root)
 {
+  const GArray *lines = self->lines;
   g_auto (GStrv) texts = NULL;
   const char *path = NULL;
   guint n_texts = 0;
@@ -162,7 +188,7 @@ read_lines (GArray *lines, const char *root)
     if (g_strcmp0 (path, line->place.path) != 0) {
       path = line->place.path;
       g_strfreev (texts);
-      texts = read_source (root, path);
+      texts = read_source (self, root, path);
       n_texts = g_strv_length (texts);
     }
     if (line->place.line > 0 && line->place.line <= n_texts)
@@ -184,5 +210,5 @@ kp_listing_fill (KpAnnotation *annotation, const char *root)
   add_samples (annotation->instructions, samples, shift, decoded_end);
   if (annotation->image != NULL)
     find_lines (annotation);
-  read_lines (annotation->lines, root);
+  read_lines (annotation, root);
 }

@@ -7,6 +7,7 @@
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
+#include "src/base/time.h"
 
 GBytes *
 kp_file_load (const char *path, GError **error)
@@ -37,6 +38,14 @@ kp_file_reopen_regular (int path_fd, guint64 *inode)
     *inode = file.st_ino;
   /* Its owner could hold a lease on it, for which a plain open() waits. */
   return open (name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+guint64
+kp_file_get_written_at (int fd)
+{
+  struct stat file;
+
+  return fstat (fd, &file) == 0 ? kp_timespec_to_ns (&file.st_mtim) : 0;
 }
 
 int

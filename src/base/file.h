@@ -29,6 +29,9 @@ int kp_file_open_regular (const char *path, guint64 *inode);
 /* The same for an O_PATH descriptor, which may be -1. */
 int kp_file_reopen_regular (int path_fd, guint64 *inode);
 
+/* Returns: when it was last changed, in nanoseconds since 1970; 0 if that isn't known. */
+guint64 kp_file_get_written_at (int fd);
+
 /* overlayfs may put a layer's number into an inode's upper bits. */
 static inline gboolean
 kp_inodes_match (guint64 one, guint64 other)

@@ -186,6 +186,22 @@ kp_image_find_source (KpImage *self, guint64 address, KpSourceLevel levels[KP_SO
   return self->source != NULL ? kp_source_map_lookup (self->source, address, levels) : 0;
 }
 
+gboolean
+kp_image_fits_text (KpImage *self, guint64 start, guint64 end, const char *path, char *const *lines)
+{
+  return kp_source_map_fits_text (self->source, start, end, path, lines);
+}
+
+guint64
+kp_image_get_built_at (const KpImage *self)
+{
+  const guint64 fullest_at = kp_elf_file_get_written_at (get_fullest (self));
+
+  return self->program != NULL && kp_elf_file_get_written_at (self->program) != 0
+             ? MIN (fullest_at, kp_elf_file_get_written_at (self->program))
+             : fullest_at;
+}
+
 KpCursor
 kp_image_read_code (KpImage *self, guint64 address)
 {

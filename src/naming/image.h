@@ -25,5 +25,12 @@ const KpElfFunction *kp_image_find_function (KpImage *self, guint64 address);
 guint kp_image_find_source (KpImage *self, guint64 address,
                             KpSourceLevel levels[KP_SOURCE_MAX_LEVELS]);
 
+/* As kp_source_map_fits_text(), once kp_image_find_source() has found any. */
+gboolean kp_image_fits_text (KpImage *self, guint64 start, guint64 end, const char *path,
+                             char *const *lines);
+
+/* Returns: the latest that it can have been built, since 1970; 0 if that isn't known. */
+guint64 kp_image_get_built_at (const KpImage *self);
+
 /* Returns: the bytes from @address on; none if only a debug file was found. */
 KpCursor kp_image_read_code (KpImage *self, guint64 address);

@@ -38,7 +38,7 @@ append_lines (const KpAnnotation *annotation, GString *out)
       path = line->place.path;
       g_string_append_printf (out, "\n%6s %6s  ", "Self", "Total");
       append_escaped (path, out);
-      g_string_append (out, line->text != NULL ? "\n" : " (not found)\n");
+      g_string_append (out, line->text != NULL ? "\n" : " (not shown)\n");
     }
     append_shares (annotation, line->self, line->total, out);
     g_string_append_printf (out, "%5u%s", line->place.line, line->text != NULL ? "  " : "");

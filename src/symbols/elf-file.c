@@ -18,6 +18,7 @@ struct _KpElfFile {
   GArray *segments; /* Of GElf_Phdr. */
   GArray *code;     /* Of GElf_Shdr. */
   char *build_id;
+  guint64 written_at;
 };
 
 static KpCursor
@@ -98,8 +99,11 @@ KpElfFile *
 kp_elf_file_new_for_fd (int fd)
 {
   g_autoptr (GBytes) image = kp_file_map (fd, TRUE);
+  KpElfFile *self = image != NULL ? kp_elf_file_new (image) : NULL;
 
-  return image != NULL ? kp_elf_file_new (image) : NULL;
+  if (self != NULL)
+    self->written_at = kp_file_get_written_at (fd);
+  return self;
 }
 
 KpElfFile *
@@ -166,6 +170,12 @@ const char *
 kp_elf_file_get_build_id (const KpElfFile *self)
 {
   return self->build_id;
+}
+
+guint64
+kp_elf_file_get_written_at (const KpElfFile *self)
+{
+  return self->written_at;
 }
 
 gboolean

@@ -28,6 +28,9 @@ GBytes *kp_elf_file_get_image (const KpElfFile *self);
 /* Returns: (transfer none) (nullable): lower-case hex. */
 const char *kp_elf_file_get_build_id (const KpElfFile *self);
 
+/* Returns: as kp_file_get_written_at(); 0 unless it was opened from a file. */
+guint64 kp_elf_file_get_written_at (const KpElfFile *self);
+
 /* Finds the address of the code at @file_offset. */
 gboolean kp_elf_file_place_code (const KpElfFile *self, guint64 file_offset, guint64 *address);
 

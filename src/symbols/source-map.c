@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
+#include <string.h>
 
 #include "src/base/text.h"
 
@@ -292,4 +293,49 @@ kp_source_map_lookup (KpSourceMap *self, guint64 address,
   if (dwarf_lineno (line, &number) == 0)
     set_place (self, unit, dwarf_linesrc (line, NULL, NULL), number, &levels[n_levels - 1]);
   return n_levels;
+}
+
+static gboolean
+is_in_word (char character)
+{
+  return g_ascii_isalnum (character) || character == '_';
+}
+
+/* @column: from 1, or 0 if the compiler gave none. */
+static gboolean
+has_token_at (const char *line, int column)
+{
+  if (column <= 0)
+    return line[strspn (line, " \t\r")] != '\0';
+  return (gsize) column <= strlen (line) && !g_ascii_isspace (line[column - 1]) &&
+         (column == 1 || !is_in_word (line[column - 2]) || !is_in_word (line[column - 1]));
+}
+
+gboolean
+kp_source_map_fits_text (KpSourceMap *self, guint64 start, guint64 end, const char *path,
+                         char *const *lines)
+{
+  const guint n_lines = g_strv_length ((char **) lines);
+  Span *unit = find_span (self->units, start);
+  Dwarf_Lines *rows = NULL;
+  size_t n_rows = 0;
+
+  if (unit != NULL)
+    dwarf_getsrclines (&unit->die, &rows, &n_rows);
+  for (size_t i = 0; i < n_rows; i++) {
+    Dwarf_Line *row = dwarf_onesrcline (rows, i);
+    KpSourceLevel place = { NULL };
+    int number = 0, column = 0;
+    Dwarf_Addr address;
+
+    if (dwarf_lineaddr (row, &address) != 0 || address < start || address >= end)
+      continue;
+    dwarf_lineno (row, &number);
+    dwarf_linecol (row, &column);
+    set_place (self, unit, dwarf_linesrc (row, NULL, NULL), number, &place);
+    if (g_strcmp0 (place.path, path) == 0 &&
+        (place.line > n_lines || !has_token_at (lines[place.line - 1], column)))
+      return FALSE;
+  }
+  return TRUE;
 }

@@ -25,3 +25,8 @@ void kp_source_map_free (KpSourceMap *self);
 /* Fills @levels, outermost first; their strings live as long as @self. Returns: how many. */
 guint kp_source_map_lookup (KpSourceMap *self, guint64 address,
                             KpSourceLevel levels[KP_SOURCE_MAX_LEVELS]);
+
+/* Whether @lines, a whole source file, has a token at each line and column of @path that the code
+ * from @start to @end came from. */
+gboolean kp_source_map_fits_text (KpSourceMap *self, guint64 start, guint64 end, const char *path,
+                                  char *const *lines);
