@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "guest-agent/encryption.h"
 #include "guest-agent/serial.h"
 #include "guest-agent/vsock.h"
 #include "src/base/error.h"
@@ -15,6 +16,7 @@ typedef struct {
   gboolean use_serial;
   gboolean use_vsock;
   gboolean show_version;
+  gboolean only_checks_trust;
 } Options;
 
 static gboolean
@@ -24,6 +26,8 @@ parse_options (int argc, char **argv, Options *options, GError **error)
   const GOptionEntry entries[] = {
     { "transport", 't', 0, G_OPTION_ARG_STRING_ARRAY, &transports,
       "Use only virtio-serial, or only vsock", "NAME" },
+    { "trusts-host", 0, 0, G_OPTION_ARG_NONE, &options->only_checks_trust,
+      "Serve nothing, and fail if this guest is encrypted" },
     { "version", 'V', 0, G_OPTION_ARG_NONE, &options->show_version, "Print the version" },
     { NULL },
   };
@@ -84,6 +88,13 @@ main (int argc, char **argv)
   if (options.show_version) {
     g_print ("kvmprof-agent %s (protocol %d)\n", KP_VERSION, KP_PROTOCOL_VERSION);
     return EXIT_SUCCESS;
+  }
+  if (options.only_checks_trust) {
+    if (!kp_guest_is_encrypted ())
+      return EXIT_SUCCESS;
+    complain ("This guest is encrypted, so the host can't start the agent; to let it see in, run "
+              "'systemctl enable --now kvmprof-agent'");
+    return EXIT_FAILURE;
   }
   if (geteuid () != 0) {
     complain ("Only root may see the kernel's addresses; run it with sudo");

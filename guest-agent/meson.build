@@ -12,7 +12,7 @@ foreach library : ['glib-2.0', 'libelf', 'liblzma', 'libzstd', 'zlib']
   agent_deps += dependency(library, static: true)
 endforeach
 
-agent_sources = files('main.c', 'serial.c', 'vsock.c')
+agent_sources = files('encryption.c', 'main.c', 'serial.c', 'vsock.c')
 if not cc.has_function('elf_end', dependencies: agent_deps, args: '-static')
   agent_sources += files('libelf-mend.c')
 endif
@@ -27,10 +27,14 @@ kvmprof_agent = executable(
   install: true,
 )
 
-configure_file(
-  input: 'kvmprof-agent.service.in',
-  output: '@BASENAME@',
-  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
-  install_dir: 'lib/systemd/system',
-)
-install_data('60-kvmprof-agent.rules', install_dir: 'lib/udev/rules.d')
+foreach file, folder : {
+  'kvmprof-agent.service.in': 'lib/systemd/system',
+  '60-kvmprof-agent.rules.in': 'lib/udev/rules.d',
+}
+  configure_file(
+    input: file,
+    output: '@BASENAME@',
+    configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+    install_dir: folder,
+  )
+endforeach
