@@ -13,7 +13,7 @@
 #define KP_FACT_GUEST_KERNEL "guest.kernel"
 #define KP_FACT_GUEST_SYMBOLS "guest.symbols"
 /* The boot whose guest kernel frames were named from a list that later proved wrong. */
-#define KP_FACT_VOID_BOOT "guest.void_boot"
+#define KP_FACT_VOID_BOOT "guest.void-boot"
 
 /* Only a perf.data has these. */
 #define KP_FACT_EVENT "recording.event"

@@ -84,7 +84,7 @@ static void
 test_names_stay_text (void)
 {
   const char *name = "a'; rm -rf $HOME #";
-  g_autoptr (KpProfile) profile = build ((Story){ 5, 60, "\033[2Jhog\n", .name = name });
+  g_autoptr (KpProfile) profile = build ((Story){ 5, 60, "\033[2Jhog\n", PID + 1, .name = name });
   g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
   g_autoptr (KpFindings) findings = kp_findings_new (all);
   g_autoptr (GString) summary = g_string_new (NULL);

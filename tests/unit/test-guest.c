@@ -185,7 +185,7 @@ test_files_of_another_boot (Fixture *fixture, gconstpointer data)
   start (fixture, (KpGuestConfig){ .kallsyms_path = "kallsyms" });
   for (int i = 0; i < 50; i++)
     submit (fixture, IN_VFS_READ + 0x200000);
-  assert_finishes_with (fixture, "*guest-symbols-mismatch: *50 of its 50*at each boot*");
+  assert_finishes_with (fixture, "*guest.void-boot=0*guest-symbols-mismatch: *was set aside*");
 }
 
 static void
