@@ -14,21 +14,17 @@ log_monitor() {
 }
 
 count_questions() {
-  host "grep -c 'QEMU_MONITOR_SEND_MSG' $MONITOR_LOG || true"
+  host "grep -c 'QEMU_MONITOR_SEND_MSG.*query-blockstats\",\"id' $MONITOR_LOG || true"
 }
 
 test_monitor_is_asked_only_at_the_ends() {
-  local for_one_reading
   use_guest
   log_monitor
-  host virsh -q domblkstat vm1 vda >/dev/null
-  for_one_reading=$(count_questions)
-  assert_at_least "$for_one_reading" 1
   start_recording
   guest dd if=/dev/zero of=/dev/vda bs=4k count=25 oflag=direct
   await_recording profile_has '.duration_ns > 8e9'
   finish_recording
-  assert_equal "$(count_questions)" $((3 * for_one_reading))
+  assert_equal "$(count_questions)" 2
   assert_json report.json '.disks[0].write | .qemu.count == 25 and .host.count == 25'
   read_profile --time 0,6
   assert_json report.json '.disks[0].write | .qemu == null and .host.count == 25'
@@ -63,22 +59,25 @@ test_limit_is_found_in_a_range() {
   assert_json report.json '.findings[0] | .id == "disk-throttled" and .evidence.qemu_ns == null'
 }
 
-# Prints the CPU time that vm1's QEMU takes in 10 s, in nanoseconds.
+# Prints the CPU time that vm1's QEMU takes in 10 s, in microseconds.
 measure_qemu() {
-  host "sum() { cat /proc/$(domain_pid)/task/*/schedstat | awk '{ ns += \$1 } END { printf \"%.0f\", ns }'; }
-    before=\$(sum); sleep 10; echo \$((\$(sum) - before))"
+  host 'used() { sed -n "s/^usage_usec //p" /sys/fs/cgroup/machine/*vm1*/cpu.stat; }
+    before=$(used); sleep 10; echo $(($(used) - before))'
 }
 
 test_idle_vm_stays_idle() {
   local alone=0 recorded=0
   use_guest
+  # QEMU's idle workers end after 10 s.
+  sleep 12
   for _ in 1 2 3; do
     ((alone += $(measure_qemu)))
     start_recording
     ((recorded += $(measure_qemu)))
     finish_recording
   done
-  echo "alone: $alone ns; recorded: $recorded ns"
+  echo "alone: $alone us; recorded: $recorded us"
+  assert_at_least "$(jq -n "$recorded / $alone")" 0.7 'the ratio of CPU times'
   assert_at_most "$(jq -n "$recorded / $alone")" 1.2 'the ratio of CPU times'
 }
 
@@ -126,4 +125,49 @@ test_sampled_exits_add_up_to_kvms_count() {
   assert_json report.json '.facts["measured.exits"] == "sampled"'
   assert_near "$(jq '[.exits[].count] | add' report.json)" \
     $(($(host cat /sys/kernel/debug/kvm/exits) - before)) 1 'all exits'
+}
+
+test_no_rate_keeps_step_with_a_guests_load() {
+  local rate
+  use_guest --agent --program "$SUBJECTS/elusive-load"
+  for rate in 100 250; do
+    guest --background elusive-load "$rate" >/dev/null
+    record_at_least 1500 5 host kvmprof record --domain vm1 -F "$rate"
+    assert_near "$(percent cpu.folded ';small_part' ';(small|large)_part')" 25 25 "the part at $rate Hz"
+    end_background_jobs
+  done
+}
+
+test_only_costly_rivals_are_named() {
+  use_guest
+  load_kernel user
+  undo_on_host 'virsh -q vcpupin vm1 0 r --live'
+  host 'virsh -q vcpupin vm1 0 1 --live; cp /bin/dash greedy'
+  host --background "taskset 2 ./greedy -c 'while :; do :; done'" >/dev/null
+  host --background "taskset 2 bash -c 'printf secret-job >/proc/self/comm; while :; do read -rt 0.5 <> <(:); done'" >/dev/null
+  record_until '.duration_ns > 6e9' host kvmprof record --domain vm1
+  assert_json report.json '.findings[0] | .id == "cpu-contention" and (tostring | contains("greedy"))'
+  "$SUBJECTS/unpack-profile" profile | strings >records
+  assert_contains "$(<records)" '(other tasks)'
+  assert_lacks "$(<records)" secret-job
+}
+
+# Guest memory tells first; without it, the addresses of the samples must.
+test_guests_list_from_before_its_reboot_is_set_aside() {
+  local stacks
+  use_closed_guest
+  guest_kallsyms >stale
+  until [[ -s fresh && $(grep -w _stext fresh) != $(grep -w _stext stale) ]]; do
+    lab reboot vm1
+    guest_kallsyms >fresh
+  done
+  load_kernel zero
+  for stacks in auto off; do
+    record_at_least 300 3 host kvmprof record --domain vm1 --guest-stacks "$stacks" --guestkallsyms stale
+    assert_json report.json 'any(.gaps[]; .id == "guest-symbols-mismatch")'
+    assert_equal "$(weight <(grep -v '+0x[0-9a-f]*_\[g\] ' cpu.folded | grep -vE 'entry_SYSCALL|asm_|ret_from_fork|start_kernel|startup_64') \
+      '[a-z]_\[g\] ')" 0 "with --guest-stacks $stacks, named samples on no real path"
+  done
+  record_at_least 300 3 host kvmprof record --domain vm1 --guest-stacks off --guestkallsyms fresh
+  assert_at_least "$(percent cpu.folded '(clear_user[a-z_]*|read_zero)_\[g\] ' '_\[g\] ')" 50
 }

@@ -70,6 +70,7 @@ test_kvmprof_is_killed() {
   assert_all_is_well
 }
 
+# Another writer takes all the room at once, so there is no time to end cleanly.
 test_disk_fills_up() {
   local status=0
   use_busy_guest
@@ -144,18 +145,12 @@ test_host_cpu_goes_offline() {
   undo_on_host "echo 1 >$switch"
   host "echo 0 >$switch"
   assert_stack_follows alone
-  host "echo 1 >$switch"
+  host "echo 1 >$switch; virsh -q vcpupin vm1 0 1 --live"
+  undo_on_host 'virsh -q vcpupin vm1 0 r --live'
+  assert_stack_follows returned
   finish_recording
-  assert_gaps host-cpus
+  assert_gaps
   assert_all_is_well
-}
-
-count_requests() {
-  kvmprof report profile --format json 2>/dev/null | jq '.disks[0].write.qemu.count'
-}
-
-has_counted() {
-  [[ $(count_requests) == "$1" ]]
 }
 
 test_libvirtd_restarts() {
@@ -163,12 +158,11 @@ test_libvirtd_restarts() {
     while [ -e /proc/$pid/fd/0 ]; do sleep 0.2; done; libvirtd --daemon'
   use_busy_guest
   start_whole_recording
-  assert_eventually has_counted 0
   host "$restart" >/dev/null 2>&1
   assert_eventually host virsh -q domblkstat vm1 vda
   guest dd if=/dev/zero of=/dev/vda bs=4k count=25 oflag=direct
-  assert_eventually has_counted 25
   finish_recording
+  assert_json report.json '.disks[0].write.qemu.count == 25'
   assert_gaps
   assert_all_is_well
 }

@@ -87,15 +87,21 @@ test_hidden_host_addresses() {
     and ([.functions[] | select(.layer == "host-kernel") | .named] | unique == [false])'
   record --domain vm1 -F 499 --kallsyms /tmp/kallsyms
   assert_at_least "$(weight cpu.folded ';do_syscall_64_\[k\];')" 1
+
+  host cat /tmp/kallsyms | shift_kernel_list >stale
+  record --domain vm1 -F 499 --kallsyms stale
+  assert_kernel_names_are_right
 }
 
 # The firmware spins while it looks for something to boot.
 test_launch_on_kvm_without_libvirt() {
   use_host
+  undo_on_host 'kill "$(cat qemu.pid)"'
   assert_status 0 host kvmprof record --duration 3 -F 499 -o profile -- \
-    qemu-system-x86_64 -accel kvm -nodefaults -display none -m 32 -boot reboot-timeout=0
+    qemu-system-x86_64 -accel kvm -nodefaults -display none -m 32 -boot reboot-timeout=0 -pidfile qemu.pid
+  assert_contains "$stderr" "is left running, as pid $(host cat qemu.pid)"
   read_profile
-  assert_json report.json '.facts["recording.scope"] == "threads" and (.exits | length > 0) and
+  assert_json report.json '.facts["recording.scope"] == "cpus" and (.exits | length > 0) and
     any(.gaps[]; .id == "guest-not-linux") and
     any(.threads[]; .role == "vcpu" and .samples > 0) and
     .stacks.host.complete >= 0.95 * .stacks.host.total'

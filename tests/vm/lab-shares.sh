@@ -26,3 +26,19 @@ test_workers_spend_their_time_writing() {
   "$SUBJECTS/unwind-oracle" "$QEMU_PID" 200 >oracle.json
   assert_json oracle.json '.differing == 0 and .whole >= .samples / 15'
 }
+
+test_brief_threads_get_their_share() {
+  start_subject brief "$SUBJECTS/elusive-load"
+  record_until '.budget | map(.running_ns) | add > 8e9' kvmprof record --pid "$subject"
+  assert_near "$(percent cpu.folded ';large_part' ';(small|large)_part')" 75 10 "the workers' share"
+}
+
+test_no_rate_keeps_step_with_a_periodic_load() {
+  local rate
+  for rate in 99 100 250 1000; do
+    start_subject "$rate" "$SUBJECTS/elusive-load"
+    record_at_least 1000 3 kvmprof record --pid "$subject" -F "$rate"
+    kill "$subject"
+    assert_near "$(percent cpu.folded ';small_part' ';(small|large)_part')" 25 20 "the part at $rate Hz"
+  done
+}

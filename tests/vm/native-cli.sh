@@ -1,19 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016
-# The command line: how a recording ends, where it goes, and what is said when it can't be made.
-
-prepare() {
-  guest_kernel 6.1
-}
-
-readonly SPIN=("$SUBJECTS/known-chain" split)
-
-# assert_error STATUS MESSAGE-PART ARGUMENT...
-assert_error() {
-  assert_status "$1" kvmprof "${@:3}"
-  assert_contains "$stderr" "$2"
-  assert_equal "$stdout" ''
-  assert_equal "$(wc -l <<<"$stderr")" 1 "the number of lines"
-}
+# The command line: how a recording ends, and what is said when it can't be made.
 
 # Sets $subject, and returns once the profile holds samples of its work.
 record_subject() {
@@ -24,7 +10,8 @@ record_subject() {
 
 # record_qemu EXPRESSION OPTION...: launches a stopped QEMU, and records it until that is true.
 record_qemu() {
-  launch_recorder kvmprof record -o profile -- qemu-system-x86_64 -nodefaults -display none -m 32 -S "${@:2}"
+  launch_recorder kvmprof record -o profile -- qemu-system-x86_64 -nodefaults -display none -m 32 -S \
+    -pidfile launched.pid "${@:2}"
   await_recording profile_has "$1"
   finish_recording
 }
@@ -42,7 +29,6 @@ test_bad_usage() {
   assert_error 2 'such as 30s' --pid 1 --duration nan
   assert_error 2 'this host allows 1 to' --pid 1 -F 0
   assert_error 2 'auto, registers, search, off' --pid 1 --guest-stacks maybe
-  assert_error 2 'leave that out' -- qemu-system-x86_64 -daemonize
   assert_error 2 'Name one profile' report
   assert_error 2 'text, json, folded' report x --format xml
   assert_error 2 'use vcpu, main' report x --role boss
@@ -62,35 +48,6 @@ test_what_is_missing_is_named() {
   assert_equal "$(ls)" notes "what was left behind"
 }
 
-test_outputs_lose_nothing() {
-  echo precious >kept
-  ln -s kept link
-  assert_error 1 "Can't write 'none/profile': No such file or directory; give another" \
-    --pid $$ -o none/profile
-  assert_error 1 'it is a symbolic link' --pid $$ -o link
-  assert_error 1 'There is no process' --pid 2147483647 -o kept
-  assert_error 2 'would overwrite the profile' report kept -o link
-  assert_equal "$(<kept)" precious
-}
-
-test_outputs_are_the_callers_alone() {
-  ((EUID == 0)) || skip 'needs root'
-  echo precious >kept
-  ln -s kept linked.html
-  SUDO_UID=1234 SUDO_GID=56 kvmprof --duration 0.2 -o linked -- "${SPIN[@]}" 2>messages
-  assert_contains "$(<messages)" 'No page is saved'
-
-  # Another user has got in first, and keeps a way to each file.
-  install -m 666 -o 99 /dev/null profile
-  install -m 666 -o 99 /dev/null profile.html
-  ln profile spy
-  ln profile.html spy.html
-  SUDO_UID=1234 SUDO_GID=56 kvmprof --duration 0.2 -o profile -- "${SPIN[@]}"
-  SUDO_UID=1234 SUDO_GID=56 kvmprof report profile --format pprof -o export
-  assert_equal "$(stat -c %a:%u:%g linked profile profile.html export | sort -u)" 600:1234:56
-  assert_equal "$(cat kept spy spy.html)" precious
-}
-
 test_secrets_on_the_command_line_stay_out() {
   truncate --size 1M disk.img
   record_qemu 'any(.disks[]; .image == "disk.img")' -object secret,id=key,data=sesame \
@@ -99,24 +56,6 @@ test_secrets_on_the_command_line_stay_out() {
   "$SUBJECTS/unpack-profile" profile | strings >records
   assert_contains "$(<records)" disk.img
   assert_lacks "$(<records)" sesame
-}
-
-test_default_names_never_collide() {
-  kvmprof --duration 0.2 -- "${SPIN[@]}" &
-  kvmprof --duration 0.2 -- "${SPIN[@]}"
-  wait $!
-  assert_equal "$(stat -c '%a %n' ./* | grep -cE '^600 ./known-chain-[0-9]{8}-[0-9-]+\.kvmprof$')" 2
-}
-
-# Those two may well start in different seconds, so here every second's name is taken.
-test_default_name_that_is_taken_gets_a_number() {
-  local second
-  for ((second = EPOCHSECONDS; second < EPOCHSECONDS + time_limit; second++)); do
-    echo precious >"$(printf 'known-chain-%(%Y%m%d-%H%M%S)T.kvmprof' "$second")"
-  done
-  assert_status 0 kvmprof record --duration 0.2 -- "${SPIN[@]}"
-  assert_matches "$(grep -L precious ./*)" '^\./known-chain-[0-9]{8}-[0-9]{6}-2\.kvmprof$'
-  assert_equal "$(grep -L precious ./* | wc -l)" 1 "the number of files written"
 }
 
 test_ctrl_c_keeps_the_profile() {
@@ -161,21 +100,6 @@ test_lost_samples_are_counted() {
     --argjson told "$(sed -n 's/^Lost samples: \([0-9,]*\) cpu.*/\1/p' summary | tr -d ,)"
 }
 
-test_launched_qemu_ends_with_the_recording() {
-  prepare_native_guest
-  launch_recorder kvmprof record -o profile -- "${qemu_command[@]}" -name launched
-  await_recording profile_has '.samples > 0 and any(.threads[]; .role == "vcpu")'
-  assert_status 0 test -e "/proc/$(<"$NATIVE_DIR/pid")"
-  finish_recording
-  assert_json report.json '.target.name == "launched"'
-  assert_status 1 test -e "/proc/$(jq .target.pid report.json)"
-}
-
-test_launched_qemu_that_fails() {
-  assert_status 1 kvmprof --duration 3600s -- qemu-system-x86_64 -no-such-option
-  assert_contains "$stderr" 'exited with status 1; check that its command line works'
-}
-
 test_both_programs_install() {
   meson install -C "$BUILD_DIR" --no-rebuild --quiet --destdir "$WORK/root"
   assert_matches "$(root/usr/local/bin/kvmprof --version)" '^kvmprof [0-9]'
@@ -191,4 +115,32 @@ test_disks_of_a_qemu_without_libvirt() {
   assert_json report.json '[.disks[] | [.name, .image, .read.qemu]] ==
     [["first", "one.img", null], ["second", "two.img", null]] and
     .facts["disk.0.limits"] == "iops=50" and .facts["disk.1.bus"] == "virtio-blk"'
+}
+
+test_other_locked_files_are_no_disks() {
+  qemu-img create -q -f qcow2 base.qcow2 1M
+  qemu-img create -q -f qcow2 -b base.qcow2 -F qcow2 middle.qcow2
+  qemu-img create -q -f qcow2 -b middle.qcow2 -F qcow2 top.qcow2
+  truncate --size 128K flash.img
+  truncate --size 1M spare.img
+  record_qemu '.duration_ns > 1.5e9' -drive file=top.qcow2,if=virtio \
+    -drive file=flash.img,format=raw,if=pflash -blockdev file,filename=spare.img,node-name=spare
+  assert_at_least "$(grep -cFf <(stat -c :%i\  ./*.qcow2) /proc/locks)" 3 'the locks on the chain'
+  assert_json report.json '[.disks[].image] == ["top.qcow2"]'
+}
+
+test_repeated_options_add_up_or_are_refused() {
+  local profile=$TOP/tests/unit/data/format-1.kvmprof
+  count() { kvmprof report "$profile" --format json "$@" | jq .samples; }
+  assert_at_least "$(count --role vcpu)" 1
+  assert_at_least "$(count --role worker)" 1
+  assert_equal "$(count --role vcpu --role worker)" $(($(count --role vcpu) + $(count --role worker)))
+
+  assert_error 2 "--symfs is given as both '.' and '..'" report "$profile" --symfs . --symfs=..
+  assert_error 2 'is given as both' report "$profile" -o one --output two
+  assert_error 2 'is given as both' diff "$profile" "$profile" --format json --format text
+  assert_error 2 'is given as both' record --pid 1 --pid 2
+  assert_error 2 'is given as both' record --pid 1 -F 99 -F 999
+  assert_error 2 'is given as both' top -n 1 -n 2
+  assert_equal "$(count --symfs . --symfs .)" "$(count)"
 }

@@ -52,8 +52,8 @@ test_frame_pointers() {
 test_several_events() {
   perf_record -e cpu-clock,page-faults/period=1/
   read_profile
-  assert_json report.json '.samples == $n and any(.gaps[]; .id == "mixed-events")' \
-    --argjson n "$(count_by_perf profile)"
+  assert_json report.json '.samples == $n and any(.gaps[]; .summary | startswith("Only cpu-clock"))' \
+    --argjson n "$(perf script -i profile -F event | grep -c cpu-clock)"
   read_profile --event page-faults
   assert_json report.json '.samples == $n and .functions[0].self_ns == null' \
     --argjson n "$(perf script -i profile -F event | grep -c page-faults)"
@@ -97,6 +97,35 @@ test_program_overwritten_in_place_is_not_trusted() {
   mv recorded known-chain
   read_profile
   assert_json report.json '.functions[0].named == false'
+}
+
+# perf takes the build ID at its end, from whatever file is at the path by then.
+test_program_replaced_while_perf_runs_gets_no_names() {
+  local replace
+  for replace in mv 'rm known-chain && cp'; do
+    build_subject -Dspin=never_ran
+    mv known-chain next
+    build_subject
+    HOME=$PWD perf record -q -F 999 -e cpu-clock -o profile -- \
+      sh -c "$RUN_SUBJECT && $replace next known-chain" 1 split
+    HOME=$PWD read_profile
+    assert_lacks "$(<cpu.folded)" never_ran
+    assert_json report.json '.functions[0].named == false and any(.gaps[]; .id == "file-replaced")'
+  done
+}
+
+test_source_that_has_changed_is_not_shown() {
+  cp "$TOP/tests/vm/subjects/known-chain.c" .
+  gcc -D_GNU_SOURCE -O2 -g known-chain.c -o known-chain
+  perf_record -e cpu-clock
+  assert_contains "$(kvmprof annotate profile spin)" 'sink += i;'
+  # A fresh checkout makes every file newer, and changes none.
+  touch -d tomorrow known-chain.c
+  assert_contains "$(kvmprof annotate profile spin)" 'sink += i;'
+  sed -i '1a /* Three */\n/* more */\n/* lines. */' known-chain.c
+  assert_status 0 kvmprof annotate profile spin
+  assert_contains "$stdout" '(not shown)'
+  assert_lacks "$stdout" 'APART'
 }
 
 test_list_of_a_sister_build_is_refused() {

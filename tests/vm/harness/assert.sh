@@ -87,3 +87,11 @@ assert_sample_run() {
   sed 's/^ *//' >sample.sh
   LAB_DIR=$WORK/lab assert_status "$1" "$TOP/tests/vm/run" sample.sh
 }
+
+# assert_error STATUS MESSAGE-PART KVMPROF-ARGUMENT...
+assert_error() {
+  assert_status "$1" kvmprof "${@:3}"
+  assert_contains "$stderr" "$2"
+  assert_equal "$stdout" ''
+  assert_equal "$(wc -l <<<"$stderr")" 1 "the number of lines"
+}

@@ -34,3 +34,14 @@ has_stack() {
 assert_stack() {
   assert_at_least "$(weight cpu.folded "$1")" 1 "samples that match $1"
 }
+
+# Turns the kernel's symbol list on stdin into that of a boot whose kernel lay 2 MiB lower.
+shift_kernel_list() {
+  perl -pe 's/^ffffffff(\w{8})(?!.*\[)/sprintf "ffffffff%08x", hex($1) - 0x200000/e'
+}
+
+# Every true stack in the host's kernel starts at one of its entries.
+assert_kernel_names_are_right() {
+  assert_at_least "$(percent cpu.folded ';(entry_SYS|asm_|ret_from_fork|syscall_return)[^;]*_\[k\]' '_\[k\]')" 95 \
+    "the share of kernel stacks that have their entry"
+}

@@ -49,9 +49,13 @@ start_qemu() {
   assert_eventually grep -q 'VM status' "$answer"
 }
 
-start_spinning_qemu() {
+write_spinning_rom() {
   # shellcheck disable=SC2046
   printf '\xeb\xfe%.0s' $(seq 32768) >spin.rom
+}
+
+start_spinning_qemu() {
+  write_spinning_rom
   start_qemu "$1" -bios spin.rom
 }
 

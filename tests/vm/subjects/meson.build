@@ -1,11 +1,13 @@
-# A program to profile on the host, built as distributions build QEMU: dynamic, with no frame pointers.
-executable(
-  'known-chain',
-  'known-chain.c',
-  c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls', '-fno-builtin'],
-  dependencies: dependency('threads'),
-  override_options: ['b_sanitize=none', 'optimization=2'],
-)
+# Programs to profile on the host, built as distributions build QEMU: dynamic, with no frame pointers.
+foreach name : ['known-chain', 'elusive-load']
+  executable(
+    name,
+    name + '.c',
+    c_args: ['-fomit-frame-pointer', '-fno-optimize-sibling-calls', '-fno-builtin'],
+    dependencies: dependency('threads'),
+    override_options: ['b_sanitize=none', 'optimization=2'],
+  )
+endforeach
 
 executable('unwind-oracle', 'unwind-oracle.c', dependencies: host_dep)
 executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: kvm_dep)
