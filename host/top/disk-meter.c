@@ -21,6 +21,7 @@ struct _KpDiskMeter {
   guint credit;
   gboolean may_be_busy;
   guint64 refreshed_ns;
+  guint64 kernel_counts[4];
   guint64 kernel_bytes;
   double kernel_rate; /* Between the last two refreshes. */
   guint64 asked_ns;
@@ -122,17 +123,19 @@ ask (gpointer data)
   return NULL;
 }
 
-/* Asynchronous requests show only in the second of each pair, and cached ones only in the first. */
+/* Asynchronous requests show only in the second of each pair, cached ones only in the first, and
+ * the rest in both. Returns: the bytes that QEMU has moved so far. */
 static guint64
-read_kernel_bytes (pid_t pid)
+read_kernel_bytes (KpDiskMeter *self)
 {
-  g_autofree char *folder = g_strdup_printf ("/proc/%d", pid);
+  static const char *const keys[] = { "rchar", "read_bytes", "wchar", "write_bytes" };
+  g_autofree char *folder = g_strdup_printf ("/proc/%d", self->pid);
   g_autofree char *text = kp_kernel_file_read (folder, "io");
+  guint64 gains[G_N_ELEMENTS (keys)];
 
-  return kp_kernel_file_get_number (text, "rchar") +
-         kp_kernel_file_get_number (text, "read_bytes") +
-         kp_kernel_file_get_number (text, "wchar") +
-         kp_kernel_file_get_number (text, "write_bytes");
+  for (gsize i = 0; i < G_N_ELEMENTS (keys); i++)
+    gains[i] = kp_take_gain (kp_kernel_file_get_number (text, keys[i]), &self->kernel_counts[i]);
+  return self->kernel_bytes + MAX (gains[0], gains[1]) + MAX (gains[2], gains[3]);
 }
 
 static double
@@ -167,7 +170,7 @@ void
 kp_disk_meter_refresh (KpDiskMeter *self, gboolean may_be_busy)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
-  const guint64 bytes = self->uuid != NULL ? read_kernel_bytes (self->pid) : 0;
+  const guint64 bytes = self->uuid != NULL ? read_kernel_bytes (self) : 0;
   const guint64 now_ns = kp_now_ns ();
 
   self->may_be_busy = may_be_busy;
@@ -187,10 +190,9 @@ compare_loads (const KpDiskMeter *self)
 {
   const double answered_rate = (double) self->gains.bytes * KP_NS_PER_S / (double) self->span_ns;
 
-  /* The kernel doesn't see a network disk's requests, and may see far more than the disks'. A write
-   * to the page cache counts there twice. */
+  /* The kernel doesn't see a network disk's requests, and may see far more than the disks'. */
   if (answered_rate == 0 || self->asked_kernel_rate < answered_rate / ALIKE_RATIO ||
-      self->asked_kernel_rate > 2 * ALIKE_RATIO * answered_rate)
+      self->asked_kernel_rate > 2 * answered_rate)
     return 1;
   return self->kernel_rate / self->asked_kernel_rate;
 }
