@@ -1,4 +1,4 @@
-/* Builds a perf.data for tests, in its pipe form, with one cpu-clock event. */
+/* Builds a perf.data for tests, in its pipe form. */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -28,7 +28,7 @@ test_guest_outlives_a_timed_recording() {
   ln -s "$NATIVE_DIR/pid" launched.pid
   assert_status 0 kvmprof --duration 0.5 -o profile -- "${qemu_command[@]}" -name launched
   assert_contains "$stderr" "launched is left running, as pid $(<launched.pid)"
-  assert_vm_goes_on
+  assert_equal "$(guest echo alive)" alive
 }
 
 test_vm_outlives_ctrl_c_and_its_terminal() {

@@ -129,7 +129,7 @@ test_two_recordings_never_share_a_file() {
 
 # It looks like an earlier result, and only QEMU's lock tells that it isn't.
 test_image_of_a_running_vm_is_never_replaced() {
-  seq 100000 | head -c 65536 | tee image >copy
+  seq 10000 | tee image >copy
   start_qemu holder -drive file=image,format=raw,if=virtio -S
   assert_error 1 'a VM is using it' report "$SAVED" -o image
   cmp image copy

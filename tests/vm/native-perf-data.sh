@@ -119,13 +119,16 @@ test_source_that_has_changed_is_not_shown() {
   gcc -D_GNU_SOURCE -O2 -g known-chain.c -o known-chain
   perf_record -e cpu-clock
   assert_contains "$(kvmprof annotate profile spin)" 'sink += i;'
-  # A fresh checkout makes every file newer, and changes none.
-  touch -d tomorrow known-chain.c
-  assert_contains "$(kvmprof annotate profile spin)" 'sink += i;'
-  sed -i '1a /* Three */\n/* more */\n/* lines. */' known-chain.c
+  install -D known-chain.c "root$PWD/known-chain.c"
+  sed -i 's/sink += i;/sink -= i;/' known-chain.c
   assert_status 0 kvmprof annotate profile spin
   assert_contains "$stdout" '(not shown)'
-  assert_lacks "$stdout" 'APART'
+  assert_lacks "$stdout" 'sink -= i;'
+
+  # A copy's date tells nothing, so there the compiler's columns decide.
+  assert_contains "$(kvmprof annotate profile spin --symfs root)" 'sink += i;'
+  sed -i '1a /* Three */\n/* more */\n/* lines. */' "root$PWD/known-chain.c"
+  assert_contains "$(kvmprof annotate profile spin --symfs root)" '(not shown)'
 }
 
 test_list_of_a_sister_build_is_refused() {
@@ -163,12 +166,23 @@ test_wrong_files_are_named() {
   assert_contains "$stderr" 'not a folder'
 }
 
+# A report shows one event, and the error about an unknown one counts the samples of all.
+count_all_events() {
+  assert_status 1 kvmprof report "$1" --event ' '
+  grep -oP '\(\K[0-9,]+(?=\))' <<<"$stderr" | tr -d , | jq -s add
+}
+
 test_corpus() {
   local corpus=${KVMPROF_CORPUS:-$TOP/../shared/corpus} file count n_files=0
   [[ -e $corpus/MANIFEST.tsv ]] || skip "needs a corpus in KVMPROF_CORPUS"
   while read -r file count; do
     kvmprof report "$corpus/$file" >report.txt
-    assert_equal "$(kvmprof report "$corpus/$file" --format json | jq .samples)" "$count" "$file"
+    kvmprof report "$corpus/$file" --format json >report.json
+    if grep -q '"mixed-events"' report.json; then
+      assert_equal "$(count_all_events "$corpus/$file")" "$count" "$file"
+    else
+      assert_equal "$(jq .samples report.json)" "$count" "$file"
+    fi
     n_files=$((n_files + 1))
   done < <(awk -F '\t' '/^perf-data/ { print $1, $9 }' "$corpus/MANIFEST.tsv")
   assert_at_least "$n_files" 1

@@ -63,7 +63,9 @@ keep_step_with_the_clock (long period_ns)
   for (;;) {
     const long start_ns = read_clock (CLOCK_MONOTONIC) / period_ns * period_ns;
 
-    small_part (CLOCK_MONOTONIC, start_ns + period_ns / 4);
+    /* The kernel's own tick comes at the start, and takes long under emulation. */
+    large_part (CLOCK_MONOTONIC, start_ns + period_ns / 2);
+    small_part (CLOCK_MONOTONIC, start_ns + 3 * period_ns / 4);
     large_part (CLOCK_MONOTONIC, start_ns + period_ns);
   }
 }
