@@ -36,6 +36,7 @@ host_tests = {
   'findings': ['profile-file.c'],
   'hostile-shapes': ['profile-file.c'],
   'perf-data': ['perf-file.c'],
+  'perf-events': ['perf-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
   'round-trip': ['profile-file.c'],

@@ -30,19 +30,23 @@ perf_file_add_record (PerfFile *self, guint32 type, guint16 misc, const GByteArr
 PerfFile
 perf_file_new (const char *arch)
 {
-  const struct perf_event_attr attr = {
-    .type = PERF_TYPE_SOFTWARE,
-    .size = sizeof attr,
-    .sample_period = 1000000,
-    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN,
-    .sample_id_all = 1,
-  };
-  PerfFile self = { g_byte_array_new (), 1000 };
+  return perf_file_new_for_event (arch, (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE });
+}
+
+PerfFile
+perf_file_new_for_event (const char *arch, struct perf_event_attr event)
+{
+  PerfFile self = { g_byte_array_new (), 1000, event.freq };
   g_autoptr (GByteArray) body = g_byte_array_new ();
 
+  event.size = sizeof event;
+  event.sample_period = event.freq ? 1000 : 1000000;
+  event.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                      (event.freq ? PERF_SAMPLE_PERIOD : 0);
+  event.sample_id_all = 1;
   g_byte_array_append (self.bytes, (const guint8 *) "PERFILE2", 8);
   kp_encode_u64 (self.bytes, 16);
-  g_byte_array_append (body, (const guint8 *) &attr, sizeof attr);
+  g_byte_array_append (body, (const guint8 *) &event, sizeof event);
   perf_file_add_record (&self, RECORD_ATTR, 0, body);
 
   g_byte_array_set_size (body, 0);
@@ -147,6 +151,8 @@ perf_file_add_sample (PerfFile *self, guint16 mode, guint32 pid, const guint64 *
   kp_encode_u64 (body, chain[has_chain ? 1 : 0]);
   add_task (body, pid);
   kp_encode_u64 (body, self->time_ns++);
+  if (self->period > 0)
+    kp_encode_u64 (body, self->period);
   kp_encode_u64 (body, has_chain ? n_addresses : 0);
   for (guint i = 0; has_chain && i < n_addresses; i++)
     kp_encode_u64 (body, chain[i]);

@@ -1,4 +1,4 @@
-/* Builds a perf.data for tests, in its pipe form. */
+/* Builds a perf.data for tests, in its pipe form, with one event. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -10,9 +10,13 @@
 typedef struct {
   GByteArray *bytes;
   guint64 time_ns; /* Of the next record; each moves it on. */
+  guint64 period;  /* Of the next sample, if the event has a frequency. */
 } PerfFile;
 
+/* Its event is cpu-clock. */
 PerfFile perf_file_new (const char *arch);
+/* @event: its type and flags; the rest is filled in. */
+PerfFile perf_file_new_for_event (const char *arch, struct perf_event_attr event);
 void perf_file_clear (PerfFile *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (PerfFile, perf_file_clear)
 

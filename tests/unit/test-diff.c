@@ -5,11 +5,13 @@
 #define N_SEEDS 20
 #define TICKS_PER_SECOND 100
 
+static const KpThread worker = { 1, 100, KP_ROLE_WORKER, "worker" };
+
 /* Ticks fall at random on equally hot functions, apart from @n_extra a second on "extra". */
 static KpProfile *
 build (guint32 seed, guint seconds, guint n_extra)
 {
-  const KpThread worker = { seed + 1, seed + 100, KP_ROLE_WORKER, "worker" };
+  const KpThread thread = { seed + 1, seed + 100, KP_ROLE_WORKER, "worker" };
   g_autoptr (GRand) random = g_rand_new_with_seed (seed);
   g_auto (ProfileFile) file = profile_file_new ();
 
@@ -18,9 +20,9 @@ build (guint32 seed, guint seconds, guint n_extra)
       g_autofree char *stack =
           g_strdup_printf ("main;f%d", g_rand_int_range (random, 0, N_FUNCTIONS));
 
-      profile_file_add_ticks (&file, &worker, second * KP_NS_PER_S, stack, 1);
+      profile_file_add_ticks (&file, &thread, second * KP_NS_PER_S, stack, 1);
     }
-    profile_file_add_ticks (&file, &worker, second * KP_NS_PER_S, "extra", n_extra);
+    profile_file_add_ticks (&file, &thread, second * KP_NS_PER_S, "extra", n_extra);
     kp_writer_flush (file.writer, (second + 1) * KP_NS_PER_S, NULL);
   }
   return profile_file_finish (&file, seconds * KP_NS_PER_S);
@@ -67,6 +69,93 @@ test_too_short_is_not_compared (void)
   assert_changes (build (1, 2, 40), build (2, 10, 0), "not compared");
 }
 
+/* Half a CPU of "work" for 12 s, of which each second loses @n_lost ticks. */
+static GBytes *
+build_steady (guint n_lost)
+{
+  g_auto (ProfileFile) file = profile_file_new ();
+
+  for (guint64 second = 0; second < 12; second++) {
+    profile_file_add_ticks (&file, &worker, second * KP_NS_PER_S, "work", 50 - n_lost);
+    kp_writer_add_lost (file.writer, "cpu", n_lost);
+    kp_writer_flush (file.writer, (second + 1) * KP_NS_PER_S, NULL);
+  }
+  g_assert_true (kp_writer_finish (file.writer, 12 * KP_NS_PER_S, NULL));
+  return profile_file_get_bytes (&file);
+}
+
+/* @file: (transfer full) */
+static KpProfile *
+read_back (GBytes *file)
+{
+  g_autoptr (GBytes) owned = file;
+
+  return kp_profile_read (owned, NULL);
+}
+
+static void
+test_lost_samples_are_no_gain (void)
+{
+  for (guint n_lost = 10; n_lost < 50; n_lost += 10) {
+    assert_changes (read_back (build_steady (0)), read_back (build_steady (n_lost)), "");
+    assert_changes (read_back (build_steady (n_lost)), read_back (build_steady (0)), "");
+  }
+}
+
+static void
+test_damage_is_no_gain (void)
+{
+  for (guint32 seed = 0; seed < N_SEEDS; seed++) {
+    g_autoptr (GRand) random = g_rand_new_with_seed (seed);
+    gsize size;
+    guint8 *bytes = g_bytes_unref_to_data (build_steady (0), &size);
+    KpProfile *damaged;
+
+    memset (bytes + g_rand_int_range (random, 16, (int) size / 2), 0xaa, size / 3);
+    damaged = read_back (g_bytes_new_take (bytes, size));
+    g_assert_true (kp_profile_has_gap (damaged, "file-damaged"));
+    assert_changes (read_back (build_steady (0)), damaged, "");
+  }
+}
+
+/* The worker spends @n_ticks a second in @code. */
+static KpProfile *
+build_in (KpFrame code, guint n_ticks)
+{
+  g_auto (ProfileFile) file = profile_file_new ();
+
+  code.layer = KP_LAYER_HOST_USER;
+  code.function_offset = code.offset;
+  for (guint64 second = 0; second < 10; second++) {
+    const KpEvent tick = { second * KP_NS_PER_S, .weight_ns = TICK_NS, .count = 1,
+                           .stack = kp_writer_add_stack (file.writer, &code, 1) };
+
+    for (guint i = 0; i < n_ticks; i++)
+      kp_writer_add_event (file.writer, &worker, &tick);
+    kp_writer_flush (file.writer, (second + 1) * KP_NS_PER_S, NULL);
+  }
+  return profile_file_finish (&file, 10 * KP_NS_PER_S);
+}
+
+static void
+test_only_what_matches_is_compared (void)
+{
+  const KpFrame old = { .mapping = { "/lib/librbd.so.1.17", "aa" }, .offset = 0x100 };
+  const KpFrame upgraded = { .mapping = { "/lib/librbd.so.1.18", "bb" }, .offset = 0x180 };
+  const KpFrame named = { .name = "write", .mapping = upgraded.mapping, .offset = 0x180 };
+  const KpFrame neighbour = { .mapping = old.mapping, .offset = 0x200 };
+
+  assert_changes (build_in (old, 40), build_in (upgraded, 40), "");
+  assert_changes (build_in (old, 40), build_in (named, 40), "");
+  assert_changes (build_in (named, 40),
+                  build_in ((KpFrame){ .mapping = upgraded.mapping, .offset = 0x180 }, 40), "");
+  assert_changes (build_in ((KpFrame){ .offset = 0x7f0000001000 }, 40),
+                  build_in ((KpFrame){ .offset = 0x7f1234561000 }, 40), "");
+  assert_changes (build_in (old, 40), build_in (upgraded, 10), "librbd.so (unmatched) self 40>10;");
+  assert_changes (build_in (old, 40), build_in (neighbour, 30),
+                  "librbd.so.1.17+0x100 self 40>0;librbd.so.1.17+0x200 self 0>30;");
+}
+
 int
 main (int argc, char **argv)
 {
@@ -74,5 +163,8 @@ main (int argc, char **argv)
   g_test_add_func ("/diff/noise-and-duration-are-no-change", test_noise_and_duration_are_no_change);
   g_test_add_func ("/diff/change-is-found-by-name", test_change_is_found_by_name);
   g_test_add_func ("/diff/too-short-is-not-compared", test_too_short_is_not_compared);
+  g_test_add_func ("/diff/lost-samples-are-no-gain", test_lost_samples_are_no_gain);
+  g_test_add_func ("/diff/damage-is-no-gain", test_damage_is_no_gain);
+  g_test_add_func ("/diff/only-what-matches-is-compared", test_only_what_matches_is_compared);
   return g_test_run ();
 }

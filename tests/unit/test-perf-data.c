@@ -228,6 +228,21 @@ test_each_guest_has_its_own_slide (void)
 }
 
 static void
+test_one_guests_symbols_name_no_other (void)
+{
+  g_auto (PerfFile) file = perf_file_new ("x86_64");
+
+  ADD_SAMPLE (&file, GUEST, TEXT + 0x217);
+  perf_file_add_sample (&file, GUEST, PID + 1, (const guint64[]){ TEXT + 0x317 }, 1);
+  perf_file_add_sample (&file, GUEST, PID + 1, (const guint64[]){ TEXT + SLIDE + 0x317 }, 1);
+  assert_report (&file, system_map,
+                 "TID 8;[guest];[stack cut: not-unwound];kernel+0xffffffff81000317_[g] 1\n"
+                 "TID 8;[guest];[stack cut: not-unwound];kernel+0xffffffff83a00317_[g] 1\n"
+                 "TID 7;[guest];[stack cut: not-unwound];vfs_read_[g] 1\n",
+                 "guest-boot-mismatch ");
+}
+
+static void
 test_32_bit_guest (void)
 {
   g_auto (PerfFile) file = perf_file_new ("x86_64");
@@ -366,6 +381,7 @@ main (int argc, char **argv)
   g_test_add_func ("/perf-data/guest", test_guest_samples);
   g_test_add_func ("/perf-data/bad-kernel-address", test_kernel_chains_end_at_a_user_address);
   g_test_add_func ("/perf-data/several-guests", test_each_guest_has_its_own_slide);
+  g_test_add_func ("/perf-data/another-guest", test_one_guests_symbols_name_no_other);
   g_test_add_func ("/perf-data/32-bit-guest", test_32_bit_guest);
   g_test_add_func ("/perf-data/borrowed-build-id", test_build_ids_are_not_borrowed);
   g_test_add_func ("/perf-data/deleted-file", test_a_deleted_file_is_not_its_successor);

@@ -111,6 +111,21 @@ test_idling_is_no_hotspot (void)
 }
 
 static void
+test_every_architectures_idle_loop_is_idle (void)
+{
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autoptr (KpProfile) profile = NULL;
+
+  profile_file_add_ticks (&file, &vcpu, 0, "[guest];cpu_do_idle_[g]", 1);
+  profile_file_add_ticks (&file, &vcpu, 0, "[guest];do_idle_[g];arch_cpu_idle_[g]", 2);
+  profile_file_add_ticks (&file, &vcpu, 0, "[guest];default_idle_call_[g]", 4);
+  profile_file_add_ticks (&file, &vcpu, 0,
+                          "[guest];default_idle_call_[g];el1h_64_irq_[g];handle_softirqs_[g]", 8);
+  profile = profile_file_finish (&file, KP_NS_PER_S);
+  assert_json (profile, NULL, "$.layers.*", "[0,8,0,0,7]");
+}
+
+static void
 test_nameless_code (void)
 {
   g_auto (ProfileFile) file = profile_file_new ();
@@ -296,6 +311,7 @@ main (int argc, char **argv)
   g_test_add_func ("/report/filters", test_filters);
   g_test_add_func ("/report/json", test_json);
   g_test_add_func ("/report/idling-is-no-hotspot", test_idling_is_no_hotspot);
+  g_test_add_func ("/report/idle-loops", test_every_architectures_idle_loop_is_idle);
   g_test_add_func ("/report/nameless-code", test_nameless_code);
   g_test_add_func ("/report/names-stay-text", test_names_stay_text);
   g_test_add_func ("/report/budget", test_budget);

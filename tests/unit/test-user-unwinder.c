@@ -1,11 +1,15 @@
 /* Unwinds this very process, from copies of its stack. */
 #include <string.h>
+#include <sys/stat.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #include "host/target/process.h"
 #include "src/unwind/kernel-chain.h"
 #include "src/unwind/user-unwinder.h"
+
+/* The linker defines this as the start of our own file, as it is mapped. */
+extern const char __ehdr_start[];
 
 typedef struct {
   KpRegs regs;
@@ -100,6 +104,24 @@ test_bad_return_addresses (Fixture *fixture, gconstpointer method)
     memcpy (fixture->copy->stack + fixture->copy->return_offset, &addresses[i], sizeof (guint64));
     assert_walk (fixture, method, KP_STACK_BAD_ADDRESS, "take_copy;");
   }
+}
+
+/* On riscv64 the linker puts constants into the segment of the code, as this mapping does. */
+static void
+test_constant_is_no_caller (Fixture *fixture, gconstpointer method)
+{
+  static const char constant[64] = "not code";
+  const guint64 address = GPOINTER_TO_SIZE (constant + 32);
+  const guint64 start = GPOINTER_TO_SIZE (__ehdr_start);
+  g_autofree char *path = g_file_read_link ("/proc/self/exe", NULL);
+  KpAddressSpace *space = kp_process_get_space (fixture->process);
+  struct stat file;
+
+  g_assert_no_errno (stat (path, &file));
+  kp_address_space_map (space, &(KpRegion){ start, address + 1, 0, file.st_ino, path });
+  g_assert_nonnull (kp_address_space_lookup (space, address, TRUE));
+  memcpy (fixture->copy->stack + fixture->copy->return_offset, &address, sizeof address);
+  assert_walk (fixture, method, KP_STACK_BAD_ADDRESS, "take_copy;");
 }
 
 /* Asking for its frame's address gave take_copy() a frame pointer. */
@@ -200,6 +222,7 @@ main (int argc, char **argv)
   add_for_both_methods ("whole", test_whole);
   add_for_both_methods ("short-copy", test_short_copy);
   add_for_both_methods ("bad-return-addresses", test_bad_return_addresses);
+  add_for_both_methods ("constant-is-no-caller", test_constant_is_no_caller);
   add_for_both_methods ("unknown-frame-pointer", test_unknown_frame_pointer);
   g_test_add ("/unwind/new-mapping-hides-old-names", Fixture, NULL, set_up,
               test_new_mapping_hides_old_names, tear_down);

@@ -152,9 +152,16 @@ test_only_costly_rivals_are_named() {
   assert_lacks "$(<records)" secret-job
 }
 
-# Guest memory tells first; without it, the addresses of the samples must.
+# record_with_list FILE OPTION...
+record_with_list() {
+  record_at_least 300 3 host kvmprof record --domain vm1 --guestkallsyms "$@"
+}
+
+assert_zeroing_is_hottest() {
+  assert_at_least "$(percent cpu.folded '(clear_user[a-z_]*|read_zero)_\[g\] ' '_\[g\] ')" 50
+}
+
 test_guests_list_from_before_its_reboot_is_set_aside() {
-  local stacks
   use_closed_guest
   guest_kallsyms >stale
   until [[ -s fresh && $(grep -w _stext fresh) != $(grep -w _stext stale) ]]; do
@@ -162,12 +169,14 @@ test_guests_list_from_before_its_reboot_is_set_aside() {
     guest_kallsyms >fresh
   done
   load_kernel zero
-  for stacks in auto off; do
-    record_at_least 300 3 host kvmprof record --domain vm1 --guest-stacks "$stacks" --guestkallsyms stale
-    assert_json report.json 'any(.gaps[]; .id == "guest-symbols-mismatch")'
-    assert_equal "$(weight <(grep -v '+0x[0-9a-f]*_\[g\] ' cpu.folded | grep -vE 'entry_SYSCALL|asm_|ret_from_fork|start_kernel|startup_64') \
-      '[a-z]_\[g\] ')" 0 "with --guest-stacks $stacks, named samples on no real path"
-  done
-  record_at_least 300 3 host kvmprof record --domain vm1 --guest-stacks off --guestkallsyms fresh
-  assert_at_least "$(percent cpu.folded '(clear_user[a-z_]*|read_zero)_\[g\] ' '_\[g\] ')" 50
+  record_with_list stale
+  assert_json report.json 'any(.gaps[]; .id == "guest-symbols-mismatch")'
+  assert_zeroing_is_hottest
+
+  # There is no agent, so nothing takes the list's place.
+  record_with_list stale --guest-stacks off --guest-symbols agent
+  assert_json report.json 'any(.gaps[]; .id == "guest-symbols-mismatch") and
+    ([.functions[] | select(.layer == "guest-kernel").named] | unique == [false])'
+  record_with_list fresh --guest-stacks off --guest-symbols agent
+  assert_zeroing_is_hottest
 }

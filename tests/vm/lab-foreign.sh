@@ -19,6 +19,7 @@ record() {
 modprobe brd rd_size=8192
 cat /proc/kallsyms >kallsyms
 for mode in split signal coroutine libraries; do record "$mode" ./known-chain "$mode"; done
+perf record -q -F 499 -e cpu-clock -g -o chains.data -- timeout 3 ./known-chain-fp split || test -s chains.data
 record disk sh -c "while :; do /usr/bin/dd if=/dev/zero of=/dev/ram0 bs=1M count=8 oflag=direct status=none; done"'
 
 # report NAME OPTION...
@@ -46,6 +47,14 @@ assert_user_stacks() {
   report libraries --symfs "$root"
   assert_stack ';[a-z_]+@plt[; ]'
   assert_equal "$(weight cpu.folded 'stack cut.*;[a-z_]+@plt[; ]')" 0
+}
+
+# A leaf sets up no frame, so on aarch64 its caller is only in the link register. A chain may end
+# early, but every frame in it is a true caller.
+assert_frame_pointer_stacks() {
+  report chains --symfs "$root"
+  assert_at_least "$(weight cpu.folded ';spin[; ]')" 100
+  assert_at_least "$(percent cpu.folded "$1;spin[; ]" ';spin[; ]')" 99
 }
 
 assert_kernel_stacks() {
@@ -96,25 +105,27 @@ assert_messy_lists_read_alike() {
   done
 }
 
+# check_architecture NAME CALLERS-OF-A-LEAF
 check_architecture() {
   root=$(foreign_root "$1")
   mkdir machine
   # shellcheck disable=SC2034
   compiler=(foreign_compile "$1")
-  (cd machine && build_subject)
+  (cd machine && build_subject -fno-omit-frame-pointer && mv known-chain known-chain-fp && build_subject)
   foreign_run "$1" "$PWD/machine" "$RECORDINGS"
 
   # As after `perf archive`. The vDSO is nowhere else.
   HOME=$PWD/machine assert_user_stacks
+  HOME=$PWD/machine assert_frame_pointer_stacks "$2"
   HOME=$PWD/machine assert_kernel_stacks
   assert_modules_in_any_compression
   assert_messy_lists_read_alike
 }
 
 test_aarch64() {
-  check_architecture aarch64
+  check_architecture aarch64 ';main;outer;inner;(three_parts|one_part)'
 }
 
 test_riscv64() {
-  check_architecture riscv64
+  check_architecture riscv64 '(;inner;(three_parts|one_part)|stack cut: [a-z-]+\])'
 }

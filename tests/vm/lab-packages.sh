@@ -41,29 +41,61 @@ agent_answers() {
   timeout 10 "$BUILD_DIR/tests/vm/workloads/agent-peer" agent.sock 2>/dev/null | grep answered
 }
 
-test_agent_starts_when_its_channel_appears() {
+# boot_with_agent [KERNEL-ARGUMENT...]: boots the root, and then plugs in the channel. Sets $qemu.
+boot_with_agent() {
+  rm -f console
+  qemu-system-x86_64 -nodefaults -display none -m 1024 -kernel "$kernel/vmlinuz" -initrd root.cpio \
+    -append "${QUICK_BOOT/quiet/} rdinit=/lib/systemd/systemd systemd.journald.forward_to_console=1 $*" \
+    -serial file:console -monitor pipe:monitor -device virtio-serial \
+    -chardev socket,id=agent,path=agent.sock,server=on,wait=off &
+  qemu=$!
+  assert_eventually grep -qs 'login:' console
+  cp console console.before
+  echo 'device_add virtserialport,chardev=agent,name=org.kvmprof.agent.0' >monitor.in
+  assert_eventually grep -q 'The channel has come' console
+}
+
+end_guest() {
+  kill "$qemu"
+  wait "$qemu"
+}
+
+# One unit logs what an encrypted guest's kernel would. The other follows the agent, if that starts.
+add_test_units() {
+  printf '[Service]\nType=oneshot\nExecStart=sh -c "echo %s >/dev/kmsg"\n' \
+    'Memory Encryption Features active: AMD SEV' >root/etc/systemd/system/encrypted.service
+  printf '[Unit]\nAfter=kvmprof-agent.service\n[Service]\nExecStart=echo The channel has come\n' \
+    >root/etc/systemd/system/channel.service
+  echo 'SUBSYSTEM=="virtio-ports", ATTR{name}=="org.kvmprof.*", TAG+="systemd",' \
+    'ENV{SYSTEMD_WANTS}+="channel.service"' >root/etc/udev/rules.d/99-channel.rules
+}
+
+test_channel_starts_the_agent_unless_the_guest_is_encrypted() {
   local kernel qemu
   kernel=$(guest_kernel 6.1)
   use_root bookworm
   build_packages
   cp kvmprof-agent_*.deb root
   in_root root 'apt-get -qq install systemd udev kmod /*.deb >/dev/null && apt-get clean'
+  add_test_units
   initramfs_add_modules root "$kernel" virtio_pci virtio_console
   rm -r root/var/lib/apt/lists root/usr/share/{doc,locale}
   initramfs_finish root
-
   mkfifo monitor.in monitor.out
-  qemu-system-x86_64 -nodefaults -display none -m 1024 -kernel "$kernel/vmlinuz" -initrd root.cpio \
-    -append "${QUICK_BOOT/quiet/} rdinit=/lib/systemd/systemd systemd.journald.forward_to_console=1" \
-    -serial file:console -monitor pipe:monitor -device virtio-serial \
-    -chardev socket,id=agent,path=agent.sock,server=on,wait=off &
-  qemu=$!
-  assert_eventually grep -qs 'login:' console
-  assert_lacks "$(<console)" 'Symbols for kvmprof'
-  echo 'device_add virtserialport,chardev=agent,name=org.kvmprof.agent.0' >monitor.in
+
+  boot_with_agent
+  assert_lacks "$(<console.before)" 'Symbols for kvmprof'
+  assert_contains "$(<console)" 'Symbols for kvmprof'
   assert_eventually agent_answers
-  assert_eventually grep -q 'Symbols for kvmprof' console
-  kill "$qemu"
+  end_guest
+
+  boot_with_agent systemd.wants=encrypted.service
+  assert_lacks "$(<console)" 'Symbols for kvmprof'
+  end_guest
+
+  boot_with_agent systemd.wants=encrypted.service systemd.wants=kvmprof-agent.service
+  assert_eventually agent_answers
+  end_guest
 }
 
 test_cross_build_for_aarch64() {

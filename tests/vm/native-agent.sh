@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2016
 # kvmprof-agent as a program.
 
 test_agent_is_static_and_explains_itself() {
@@ -11,4 +11,20 @@ test_agent_is_static_and_explains_itself() {
   assert_matches "$stdout" '^kvmprof-agent [0-9.]+ \(protocol 1\)$'
   assert_status 2 "$agent" --transport pigeon
   assert_contains "$stderr" "virtio-serial or vsock, not 'pigeon'"
+}
+
+# No machine at hand is an encrypted guest, so this one is dressed as each kind in turn.
+test_agent_distrusts_the_host_of_an_encrypted_guest() {
+  local flag
+  unshare --mount true || skip 'needs a mount namespace'
+  check_with_flags() {
+    echo "flags : fpu $1 lm" >cpuinfo
+    unshare --mount sh -c 'mount --bind cpuinfo /proc/cpuinfo && mount --bind /dev/null /dev/kmsg &&
+      exec "$0" --trusts-host' "$BUILD_DIR/guest-agent/kvmprof-agent"
+  }
+  assert_status 0 check_with_flags 'sse sme'
+  for flag in sev sev_es sev_snp tdx_guest; do
+    assert_status 1 check_with_flags "$flag"
+    assert_contains "$stderr" 'systemctl enable --now kvmprof-agent'
+  done
 }

@@ -94,10 +94,20 @@ test_killed_recorder_leaves_a_profile() {
 }
 
 test_lost_samples_are_counted() {
+  local format
   record_with_losses
   assert_matches "$stdout" '^Lost samples: [0-9,]+ cpu.*, because buffers filled up'
   assert_json report.json '.lost.cpu > 0 and .lost.cpu == $told' \
     --argjson told "$(sed -n 's/^Lost samples: \([0-9,]*\) cpu.*/\1/p' summary | tr -d ,)"
+
+  for format in folded pprof firefox; do
+    assert_status 0 kvmprof report profile --format "$format" -o "export.$format"
+    assert_contains "$stderr" 'profile: Lost samples: '
+  done
+  assert_contains "$(zcat export.pprof | strings)" 'Lost samples: '
+  assert_json export.firefox '.meta.extra[0].entries[0].value | startswith("Lost samples: ")'
+  assert_contains "$(kvmprof diff profile profile)" 'Note: Lost samples: '
+  assert_json <(kvmprof diff profile profile --format json) '.after.losses[0] | startswith("Lost")'
 }
 
 test_both_programs_install() {

@@ -141,6 +141,46 @@ test_debuginfod() {
   kill -KILL "$server"
 }
 
+# Starts a server that has no files, and logs what it is asked for in ./asked.
+start_nosy_server() {
+  node -e 'const server = require("http").createServer((request, reply) => {
+      console.log(request.url);
+      reply.writeHead(404).end();
+    }).listen(0, "127.0.0.1", () => console.error(server.address().port))' >asked 2>port &
+  assert_eventually test -s port
+  DEBUGINFOD_URLS=http://127.0.0.1:$(<port)
+  export DEBUGINFOD_URLS DEBUGINFOD_CACHE_PATH=$PWD/cache no_proxy=127.0.0.1
+}
+
+test_debuginfod_hears_of_a_guest_only_on_request() {
+  start_nosy_server
+  "$SUBJECTS/make-profile" builds >builds
+  kvmprof report builds >/dev/null
+  kvmprof diff builds builds >/dev/null
+  assert_equal "$(cut -d/ -f3 asked | sort -u | xargs)" '3333333333333333 4444444444444444'
+  kvmprof report builds --guest-debuginfod >/dev/null
+  assert_equal "$(cut -d/ -f3 asked | cut -c1 | sort -u | xargs)" '1 2 3 4'
+}
+
+test_recording_makes_no_connection() {
+  start_nosy_server
+  build_subject
+  strip known-chain
+  start_subject split ./known-chain
+  assert_status 0 kvmprof --pid "$subject" --duration 1 -F 999 -o profile
+  assert_equal "$(<asked)" ''
+  kvmprof report profile >/dev/null
+  assert_contains "$(<asked)" "$(build_id_of known-chain)"
+}
+
+test_host_list_of_another_boot_misnames_nothing() {
+  ((EUID == 0)) || skip 'needs root'
+  shift_kernel_list </proc/kallsyms >stale
+  dd if=/dev/zero of=/dev/null bs=4k &
+  record_until '.samples >= 200' kvmprof record --pid $! -F 999 --kallsyms stale
+  assert_kernel_names_are_right
+}
+
 test_install_command_fits_the_distribution() {
   local id
   use_native_guest

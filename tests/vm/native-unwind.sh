@@ -68,6 +68,32 @@ test_deleted_program_keeps_its_names() {
   assert_json report.json '.functions[0] | .name == "spin" and .module == "known-chain"'
 }
 
+# The library is in the chain's middle, and what it calls next has never been looked up.
+test_library_that_is_cut_short_ends_nothing() {
+  echo 'void one (void (*f) (void)) { f (); } void two (void (*f) (void)) { f (); }' |
+    gcc -O0 -shared -fPIC -xc - -o libplugin.so
+  gcc -O0 -xc - -L. -lplugin "-Wl,-z,now,-rpath,$PWD" -o program <<<'#include <unistd.h>
+    void one (void (*) (void)), two (void (*) (void));
+    void before (void) { while (access ("go", F_OK) != 0); }
+    void after (void) { truncate ("libplugin.so", 0); for (;;); }
+    int main (void) { one (before); two (after); }'
+  start_subject '' ./program
+  launch_recorder kvmprof record --pid "$subject" -o profile
+  await_recording has_stack ';main;one;before'
+  touch go
+  await_recording has_stack ';main;two;after'
+  finish_recording
+  assert_status 1 test -s libplugin.so
+}
+
+# A profiler that arms each thread anew never sees one that lives for less than a period.
+test_threads_briefer_than_a_period() {
+  ((EUID == 0)) || skip 'needs root'
+  start_subject brief "$SUBJECTS/elusive-load"
+  record_until '.samples >= 200' kvmprof record --pid "$subject"
+  assert_at_least "$(percent cpu.folded ';start_thread;work_briefly;large_part' ';(small|large)_part')" 50
+}
+
 test_every_linker_and_layout() {
   local linker layout
   for linker in bfd gold lld mold; do

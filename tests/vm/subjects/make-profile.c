@@ -1,6 +1,7 @@
 /* Writes a profile that no guest at hand would give, to stdout.
  *
  *   make-profile hostile    every name tries to break out of its format
+ *   make-profile builds     nameless code in each layer, of a build whose ID is that layer's digit
  *   make-profile large      a million samples of 50,000 distinct stacks */
 #include <stdio.h>
 
@@ -59,6 +60,19 @@ write_hostile (ProfileFile *file)
   return KP_NS_PER_S;
 }
 
+static guint64
+write_builds (ProfileFile *file)
+{
+  for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++) {
+    g_autofree char *build_id = g_strnfill (16, (char) ('1' + layer));
+    const char *path = kp_layer_is_kernel (layer) ? KP_KERNEL_PATH : "/no/program";
+
+    add_tick (file, &(KpThread){ 1, 1, KP_ROLE_VCPU, "CPU 0/KVM" }, 0,
+              &(KpFrame){ KP_FRAME_CODE, layer, NULL, { path, build_id }, 1 }, 1);
+  }
+  return KP_NS_PER_S;
+}
+
 /* Each stack leaves an earlier one within its last dozen frames, as real ones do. */
 static void
 invent_stacks (GRand *random, guint16 (*stacks)[MAX_DEPTH], guint *depths)
@@ -111,10 +125,13 @@ main (int argc, char **argv)
 {
   g_auto (ProfileFile) file = profile_file_new ();
   g_autoptr (GBytes) bytes = NULL;
+  guint64 duration_ns;
 
   g_assert_cmpint (argc, ==, 2);
-  g_assert_true (kp_writer_finish (
-      file.writer, (g_str_equal (argv[1], "large") ? write_large : write_hostile) (&file), NULL));
+  duration_ns = g_str_equal (argv[1], "large")    ? write_large (&file)
+                : g_str_equal (argv[1], "builds") ? write_builds (&file)
+                                                  : write_hostile (&file);
+  g_assert_true (kp_writer_finish (file.writer, duration_ns, NULL));
   bytes = profile_file_get_bytes (&file);
   return fwrite (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes), 1, stdout) != 1;
 }
