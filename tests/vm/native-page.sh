@@ -37,9 +37,14 @@ test_page_is_saved_beside_the_profile() {
 }
 
 test_perf_data_and_empty_profiles_have_pages() {
-  local name
-  perf record -q -N -e page-faults -g -o profile -- ls /usr/bin >/dev/null
+  local name faults
+  perf record -q -N -e page-faults -c 1 -g -o profile -- ls /usr/bin >/dev/null
   assert_exports_have_all_samples
+  # At a frequency, each sample stands for another number of faults.
+  perf record -q -N -e page-faults -F 4000 -g -o profile -- ls /usr/bin >/dev/null
+  faults=$(perf script -i profile -F period | jq -s add)
+  assert_equal "$(firefox_total)" "$faults" "the Firefox Profiler's total"
+  assert_equal "$(flamegraph_total)" "$faults" "flamegraph.pl's total"
   sleep infinity &
   kvmprof record --pid $! --duration 0.2 -o empty >/dev/null
   for name in profile empty; do
