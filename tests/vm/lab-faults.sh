@@ -40,7 +40,7 @@ assert_all_is_well() {
 }
 
 start_whole_recording() {
-  start_recording
+  start_recording "$@"
   assert_eventually has_stack "$READING"
 }
 
@@ -88,9 +88,10 @@ test_disk_fills_up() {
   assert_all_is_well
 }
 
+# The pause may catch a question to the agent, which would rightly be counted as unanswered.
 test_vm_is_paused_and_resumed() {
   use_busy_guest
-  start_whole_recording
+  start_whole_recording --guest-symbols memory
   assert_status 1 is_as_before
   assert_matches "$(xargs <<<"$stdout")" 'name kp_sample .*kvmprof'
   undo_on_host 'virsh -q resume vm1 2>/dev/null; true'
