@@ -87,8 +87,9 @@ tell_of_strays (KpWriter *writer, guint n_strays)
       "counted: %u",
       n_strays);
 
-  kp_writer_set_gap (writer, &(KpGap){ "io-strays", summary,
-                                       "Name them on QEMU's command line or in the domain." });
+  kp_writer_set_gap (
+      writer, &(KpGap){ "io-strays", summary,
+                        "If one is a disk, name it on QEMU's command line or in the domain." });
 }
 
 static gpointer

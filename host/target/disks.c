@@ -14,6 +14,7 @@ typedef struct {
   gboolean is_top;   /* It is that disk's own image, and not one behind it. */
   gboolean is_known; /* The VM's configuration names it, as a disk's or not. */
   KpFileId backing;  /* Zero if it has none, or that wasn't looked for. */
+  GBytes *header;    /* (nullable) */
 } File;
 
 typedef struct {
@@ -313,6 +314,16 @@ find_disk_beneath (const Search *search, const File *overlay)
   return NULL;
 }
 
+static KpDisk *
+find_disk_that_names (const Search *search, const File *part)
+{
+  for (const File *file = search->files; file < search->files + search->n_files; file++)
+    if (file->disk != NULL && file->header != NULL &&
+        kp_open_file_is_named_in (search->pid, part->open.fd, file->header))
+      return file->disk;
+  return NULL;
+}
+
 static void
 follow_chains (Search *search)
 {
@@ -329,6 +340,32 @@ follow_chains (Search *search)
         has_grown |= claim_id (search, file->disk, file->backing, FALSE);
     }
   }
+}
+
+static void
+gather_parts (Search *search)
+{
+  follow_chains (search);
+  for (const File *file = search->files; file < search->files + search->n_files; file++) {
+    KpDisk *owner = is_unexplained (file) ? find_disk_that_names (search, file) : NULL;
+
+    if (owner != NULL)
+      claim_id (search, owner, file->open.id, FALSE);
+  }
+}
+
+static void
+add_from_file (Search *search, const File *file)
+{
+  char *path = kp_open_file_get_path (search->pid, file->open.fd);
+  KpDisk *disk;
+
+  if (path == NULL)
+    return;
+  disk = add_disk (search, g_path_get_basename (path));
+  disk->image = path;
+  claim_id (search, disk, file->open.id, TRUE);
+  gather_parts (search);
 }
 
 /* The temporary overlay of -snapshot is deleted at once, and its header names nothing. */
@@ -348,8 +385,21 @@ claim_temporary_overlay (Search *search, const File *overlay)
     claim_id (search, disk, overlay->open.id, FALSE);
 }
 
-/* Without libvirt, only the images tell of backing files, and only the locks of a disk that was
- * plugged in later or given as -hda. */
+static gboolean
+is_on_command_line (const Search *search, const File *file)
+{
+  KpFileId id;
+
+  for (const char *const *word = kp_qemu_args_get_words (search->args); *word != NULL; word++)
+    if ((kp_open_files_identify (search->pid, *word, &id) ||
+         identify_by_name (search, *word, &id)) &&
+        kp_file_ids_equal (id, file->open.id))
+      return TRUE;
+  return FALSE;
+}
+
+/* Without libvirt, only the images tell of their parts, and only the locks of a disk that was
+ * plugged in later. */
 static void
 explain_locked_images (Search *search)
 {
@@ -358,25 +408,26 @@ explain_locked_images (Search *search)
 
   for (const File *file = search->files; file < end; file++)
     is_any_unexplained |= is_unexplained (file);
-  for (File *file = search->files; file < end && is_any_unexplained; file++)
+  for (File *file = search->files; file < end && is_any_unexplained; file++) {
     if (file->use.may_have_header)
-      kp_open_file_find_backing (search->pid, file->open.fd, &file->backing);
-  follow_chains (search);
+      file->header = kp_open_file_read_header (search->pid, file->open.fd);
+    if (file->header != NULL)
+      kp_open_file_find_backing (search->pid, file->open.fd, file->header, &file->backing);
+  }
+  gather_parts (search);
 
+  for (const File *file = search->files; file < end; file++)
+    if (is_unexplained (file) && is_on_command_line (search, file))
+      add_from_file (search, file);
   for (const File *file = search->files; file < end; file++) {
     g_autofree char *path = kp_open_file_get_path (search->pid, file->open.fd);
-    KpDisk *disk;
 
-    if (!is_unexplained (file) || !file->use.is_written || path == NULL)
+    if (!is_unexplained (file) || !file->use.is_written || file->use.is_unfinished || path == NULL)
       continue;
-    if (strstr (path, "/vl.") != NULL && g_str_has_suffix (path, " (deleted)")) {
+    if (strstr (path, "/vl.") != NULL && g_str_has_suffix (path, " (deleted)"))
       claim_temporary_overlay (search, file);
-      continue;
-    }
-    disk = add_disk (search, g_path_get_basename (path));
-    disk->image = g_steal_pointer (&path);
-    claim_id (search, disk, file->open.id, TRUE);
-    follow_chains (search);
+    else
+      add_from_file (search, file);
   }
 }
 
@@ -407,7 +458,9 @@ kp_disks_find (const KpVm *vm, guint *n_strays)
     explain_locked_images (&search);
 
   *n_strays = 0;
-  for (guint i = 0; i < open->len; i++)
+  for (guint i = 0; i < open->len; i++) {
     *n_strays += is_unexplained (&files[i]);
+    g_clear_pointer (&files[i].header, g_bytes_unref);
+  }
   return search.disks;
 }

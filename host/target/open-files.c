@@ -13,11 +13,12 @@
  * to others. */
 #define BYTE_READ 100
 #define BYTE_WRITE 101
+#define BYTE_NO_READ 200
 #define BYTE_NO_RESIZE 203
 #define BYTE_LAST 204
 
 #define HEADER_PATIENCE_US G_TIME_SPAN_SECOND
-#define MAX_BACKING_NAME_LENGTH 1023
+#define HEADER_SIZE (64 << 10)
 
 typedef struct {
   char *link;
@@ -93,50 +94,80 @@ kp_open_file_get_use (pid_t pid, int fd)
       continue;
     use.is_image = TRUE;
     use.is_written |= first <= BYTE_WRITE && BYTE_WRITE <= last;
+    use.is_unfinished |= first <= BYTE_NO_READ && BYTE_NO_READ <= last;
     use.may_have_header |= first <= BYTE_NO_RESIZE && BYTE_NO_RESIZE <= last;
   }
   return use;
 }
 
 static gpointer
-read_backing_name (gpointer data)
+read_header (gpointer data)
 {
   g_autofree Question *question = data;
   kp_autofd int fd = open (question->link, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  char *name = g_malloc0 (MAX_BACKING_NAME_LENGTH + 1);
-  struct {
-    char magic[4];
-    guint32 version;
-    guint64 name_offset;
-    guint32 name_length;
-  } header;
+  char *header = g_malloc (HEADER_SIZE);
+  const gssize size = pread (fd, header, HEADER_SIZE, 0);
 
-  if (pread (fd, &header, sizeof header, 0) != sizeof header ||
-      memcmp (header.magic, "QFI\xfb", sizeof header.magic) != 0 ||
-      pread (fd, name, MIN (GUINT32_FROM_BE (header.name_length), MAX_BACKING_NAME_LENGTH),
-             (off_t) GUINT64_FROM_BE (header.name_offset)) < 0)
-    name[0] = '\0';
-  g_async_queue_push (question->answer, name);
+  g_async_queue_push (question->answer, g_bytes_new_take (header, MAX (size, 0)));
   g_async_queue_unref (question->answer);
   g_free (question->link);
   return NULL;
 }
 
-gboolean
-kp_open_file_find_backing (pid_t pid, int fd, KpFileId *id)
+GBytes *
+kp_open_file_read_header (pid_t pid, int fd)
 {
-  g_autoptr (GAsyncQueue) answer = g_async_queue_new_full (g_free);
+  g_autoptr (GAsyncQueue) answer = g_async_queue_new_full ((GDestroyNotify) g_bytes_unref);
   const Question question = { name_link (pid, fd), g_async_queue_ref (answer) };
+
+  g_thread_unref (g_thread_new ("header", read_header, g_memdup2 (&question, sizeof question)));
+  return g_async_queue_timeout_pop (answer, HEADER_PATIENCE_US);
+}
+
+static char *
+copy_backing_name (GBytes *header)
+{
+  gsize size;
+  const char *bytes = g_bytes_get_data (header, &size);
+  struct {
+    char magic[4];
+    guint32 version;
+    guint64 name_offset;
+    guint32 name_length;
+  } qcow2;
+  guint64 offset;
+
+  if (size < sizeof qcow2 || memcmp (bytes, "QFI\xfb", sizeof qcow2.magic) != 0)
+    return NULL;
+  memcpy (&qcow2, bytes, sizeof qcow2);
+  offset = MIN (GUINT64_FROM_BE (qcow2.name_offset), size);
+  return g_strndup (bytes + offset, MIN (GUINT32_FROM_BE (qcow2.name_length), size - offset));
+}
+
+gboolean
+kp_open_file_find_backing (pid_t pid, int fd, GBytes *header, KpFileId *id)
+{
   g_autofree char *own_path = kp_open_file_get_path (pid, fd);
   g_autofree char *folder = g_path_get_dirname (own_path != NULL ? own_path : "");
-  g_autofree char *name = NULL;
+  g_autofree char *name = copy_backing_name (header);
   g_autofree char *path = NULL;
 
-  g_thread_unref (
-      g_thread_new ("header", read_backing_name, g_memdup2 (&question, sizeof question)));
-  name = g_async_queue_timeout_pop (answer, HEADER_PATIENCE_US);
   if (name == NULL || name[0] == '\0')
     return FALSE;
   path = name[0] == '/' ? g_strdup (name) : g_build_filename (folder, name, NULL);
   return kp_open_files_identify (pid, path, id);
+}
+
+/* A longer name that merely ends in this one doesn't count. */
+gboolean
+kp_open_file_is_named_in (pid_t pid, int fd, GBytes *header)
+{
+  g_autofree char *path = kp_open_file_get_path (pid, fd);
+  g_autofree char *name = g_path_get_basename (path != NULL ? path : "/");
+  gsize size;
+  const char *start = g_bytes_get_data (header, &size);
+  const char *found = size > 0 ? memmem (start, size, name, strlen (name)) : NULL;
+
+  return found != NULL && found > start &&
+         (!g_ascii_isgraph (found[-1]) || strchr ("/\"", found[-1]) != NULL);
 }

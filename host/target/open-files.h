@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
   gboolean is_image; /* QEMU's block layer has it. */
   gboolean is_written;
+  gboolean is_unfinished;   /* A job is copying a disk into it. */
   gboolean may_have_header; /* It is no raw disk, whose every byte the guest chooses. */
 } KpImageUse;
 
@@ -38,5 +39,11 @@ char *kp_open_file_get_path (pid_t pid, int fd);
 
 KpImageUse kp_open_file_get_use (pid_t pid, int fd);
 
-/* Finds the backing file that a qcow2 header names. It gives up on storage that hangs. */
-gboolean kp_open_file_find_backing (pid_t pid, int fd, KpFileId *id);
+/* Returns: (transfer full) (nullable): its first bytes; NULL if its storage hangs. */
+GBytes *kp_open_file_read_header (pid_t pid, int fd);
+
+/* Finds the backing file that its own @header names, if that is qcow2's. */
+gboolean kp_open_file_find_backing (pid_t pid, int fd, GBytes *header, KpFileId *id);
+
+/* Whether another image's @header names it, as one does a data file, an extent or a parent. */
+gboolean kp_open_file_is_named_in (pid_t pid, int fd, GBytes *header);

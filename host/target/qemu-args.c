@@ -12,6 +12,7 @@ struct _KpQemuArgs {
   GHashTable *options; /* Name to an array of KpQemuOption. */
   GPtrArray *none;
   gboolean is_called_kvm;
+  GStrv words;
 };
 
 static const char *
@@ -112,6 +113,7 @@ kp_qemu_args_parse (const char *const *argv)
     g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_ptr_array_unref),
     g_ptr_array_new (),
     argv[0] != NULL && g_str_has_suffix (argv[0], "kvm"),
+    g_strdupv ((char **) argv),
   };
   for (; *argv != NULL; argv++) {
     const char *option = *argv + strspn (*argv, "-");
@@ -130,7 +132,14 @@ kp_qemu_args_free (KpQemuArgs *self)
     return;
   g_hash_table_unref (self->options);
   g_ptr_array_unref (self->none);
+  g_strfreev (self->words);
   g_free (self);
+}
+
+const char *const *
+kp_qemu_args_get_words (const KpQemuArgs *self)
+{
+  return (const char *const *) self->words;
 }
 
 const GPtrArray *

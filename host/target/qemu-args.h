@@ -14,6 +14,9 @@ KpQemuArgs *kp_qemu_args_parse (const char *const *argv);
 void kp_qemu_args_free (KpQemuArgs *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpQemuArgs, kp_qemu_args_free)
 
+/* Returns: (transfer none): all of it, for what no option names, such as a bare image. */
+const char *const *kp_qemu_args_get_words (const KpQemuArgs *self);
+
 /* @option: without its dash. Returns: (transfer none): each KpQemuOption of that name, in order. */
 const GPtrArray *kp_qemu_args_list (const KpQemuArgs *self, const char *option);
 

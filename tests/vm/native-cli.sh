@@ -139,6 +139,28 @@ test_other_locked_files_are_no_disks() {
   assert_json report.json '[.disks[].image] == ["top.qcow2"]'
 }
 
+test_parts_of_an_image_are_no_disks() {
+  qemu-img create -q -f qcow2 -o data_file=data.raw split.qcow2 1M
+  qemu-img create -q -f vmdk -o subformat=monolithicFlat flat.vmdk 1M
+  qemu-img create -q -f qcow2 bare.qcow2 1M
+  record_qemu '.duration_ns > 1.5e9' -drive file=split.qcow2,if=virtio -drive file=flat.vmdk,if=virtio \
+    bare.qcow2
+  assert_json report.json '[.disks[].image | sub(".*/"; "")] == ["split.qcow2", "flat.vmdk", "bare.qcow2"]
+    and all(.gaps[]; .id != "io-strays")'
+}
+
+test_plugged_image_is_a_disk_and_a_copy_is_not() {
+  truncate --size 1M first.img plugged.img
+  printf '%s\n' 'drive_mirror -f first copy.qcow2 qcow2' 'drive_add 0 if=none,id=new,file=plugged.img,format=raw' \
+    'device_add virtio-blk,drive=new' 'info status' >commands
+  qemu-system-x86_64 -nodefaults -display none -m 16 -monitor stdio \
+    -drive file=first.img,format=raw,if=virtio,id=first <commands >answers &
+  assert_eventually grep -q 'VM status' answers
+  record_until '.duration_ns > 1.5e9' kvmprof record --pid $!
+  assert_json report.json '[.disks[].name] == ["first", "plugged.img"] and
+    any(.gaps[]; .id == "io-strays")'
+}
+
 test_repeated_options_add_up_or_are_refused() {
   local profile=$TOP/tests/unit/data/format-1.kvmprof
   count() { kvmprof report "$profile" --format json "$@" | jq .samples; }
