@@ -297,6 +297,14 @@ kp_output_begin (KpOutput *self, GError **error)
   return self->is_begun || fail_to_open (self->path, error);
 }
 
+void
+kp_output_start_over (KpOutput *self)
+{
+  kp_clear_fd (&self->fd);
+  self->fd = memfd_create ("output", MFD_CLOEXEC);
+  self->checked_size = 0;
+}
+
 gboolean
 kp_output_is_begun (const KpOutput *self)
 {

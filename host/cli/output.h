@@ -33,6 +33,9 @@ gboolean kp_output_begin (KpOutput *self, GError **error);
 
 gboolean kp_output_is_begun (const KpOutput *self);
 
+/* Forgets what was written to one that isn't begun. */
+void kp_output_start_over (KpOutput *self);
+
 GBytes *kp_output_read_back (const KpOutput *self, GError **error);
 
 /* Writes @text to @path, or to stdout if that is NULL or "-". */

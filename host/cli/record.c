@@ -7,11 +7,13 @@
 #include "host/cli/terminal.h"
 #include "host/sampler/perf-event.h"
 #include "host/sampler/recorder.h"
+#include "host/target/proc.h"
 #include "src/base/error.h"
 #include "src/base/figure.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
+#define EXIT_PATIENCE_MS 10000
 #define DEFAULT_DURATION_NS (10 * KP_NS_PER_S)
 #define MAX_FREQUENCY_HZ 100000
 
@@ -136,9 +138,11 @@ is_under_nohup (void)
 
 /* Returns: (nullable): a KP_ENDED_BY_* string. */
 static const char *
-step_until_end (KpRecorder *recorder, const KpVm *vm, KpOutput *output, guint64 duration_ns,
+step_until_end (const Request *request, KpRecorder *recorder, const KpVm *vm, KpOutput *output,
                 const gboolean *was_signalled, GError **error)
 {
+  const guint64 duration_ns = request->duration_ns;
+  const KpLaunch *watched = request->target.launch;
   guint64 saved_size = 0;
 
   while (kp_recorder_step (recorder, error)) {
@@ -151,6 +155,11 @@ step_until_end (KpRecorder *recorder, const KpVm *vm, KpOutput *output, guint64 
         return NULL;
       if (!kp_output_check_room (output, NULL))
         return KP_ENDED_BY_DISK;
+    }
+    if (watched != NULL && kp_launch_takes_ctrl_c (watched)) {
+      kp_terminal_say ("Ctrl-C now goes to the guest; 'kill %d' ends the recording alone",
+                       getpid ());
+      watched = NULL;
     }
     g_main_context_iteration (NULL, FALSE);
     if (*was_signalled)
@@ -188,7 +197,7 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
                        kp_figure_time (request->duration_ns).text);
     else
       kp_terminal_say ("Recording %s; Ctrl-C ends it", kp_vm_get_name (vm));
-    ended_by = step_until_end (recorder, vm, output, request->duration_ns, &was_signalled, error);
+    ended_by = step_until_end (request, recorder, vm, output, &was_signalled, error);
     kp_terminal_clear_progress ();
   }
   /* Finishing may wait for a slow guest, and Ctrl-C must be able to cut that short. */
@@ -199,6 +208,19 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
                      "free some or give a file elsewhere with -o",
                      kp_output_get_path (output));
   return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
+}
+
+/* The kernel refuses to sample a process that is exiting, a moment before it reports the exit. */
+static gboolean
+record_or_see_out (const Request *request, const KpVm *vm, KpOutput *output, GError **error)
+{
+  KpProcStat stat;
+
+  if (record (request, vm, output, error))
+    return TRUE;
+  if (kp_proc_read_stat (kp_vm_get_pid (vm), &stat) && stat.is_exiting)
+    kp_vm_await_exit (vm, EXIT_PATIENCE_MS);
+  return FALSE;
 }
 
 /* A VM that is gone explains whatever else went wrong. */
@@ -229,12 +251,33 @@ check_stand_in (const KpLaunch *launch, const KpVm *vm, GError **error)
   return TRUE;
 }
 
+/* A script hides how its QEMU ended. One that is gone within a second has failed, or was a probe.
+ */
 static gboolean
-record_and_summarise (const Request *request, const KpVm *vm, KpOutput *output, KpSources *sources,
+was_false_start (const KpLaunch *launch, const KpVm *vm, const KpOutput *output)
+{
+  return launch != NULL && kp_vm_get_pid (vm) != kp_launch_get_pid (launch) &&
+         !kp_output_is_begun (output) && kp_vm_has_exited (vm);
+}
+
+/* @first_vm: (transfer full) */
+static gboolean
+record_and_summarise (const Request *request, KpVm *first_vm, KpOutput *output, KpSources *sources,
                       gboolean saves_page, GError **error)
 {
   KpLaunch *launch = request->target.launch;
-  const gboolean was_recorded = record (request, vm, output, error);
+  g_autoptr (KpVm) vm = first_vm;
+  gboolean was_recorded = record_or_see_out (request, vm, output, error);
+
+  while (was_false_start (launch, vm, output)) {
+    g_clear_error (error);
+    kp_output_start_over (output);
+    kp_vm_free (vm);
+    vm = kp_target_await_launch (&request->target, error);
+    if (vm == NULL)
+      return FALSE;
+    was_recorded = record_or_see_out (request, vm, output, error);
+  }
 
   /* A QEMU that fails as it starts leaves nothing that is worth an older profile. */
   if (!was_recorded || (!kp_output_is_begun (output) && !check_vm (launch, vm, TRUE, NULL)))
@@ -273,8 +316,9 @@ run (char **argv, gboolean is_default, GError **error)
     return FALSE;
   if (output == NULL)
     output = kp_output_create_default (kp_vm_get_name (vm), error);
-  is_done = output != NULL && kp_output_check_room (output, error) &&
-            record_and_summarise (&request, vm, output, sources, is_default, error);
+  is_done =
+      output != NULL && kp_output_check_room (output, error) &&
+      record_and_summarise (&request, g_steal_pointer (&vm), output, sources, is_default, error);
   g_clear_pointer (&output, kp_output_free);
   kp_target_leave (&request.target, *error);
   return is_done;

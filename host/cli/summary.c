@@ -1,8 +1,11 @@
 #include "host/cli/summary.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "host/cli/terminal.h"
+#include "src/base/error.h"
+#include "src/base/file.h"
 #include "src/naming/resolve.h"
 #include "src/profile/reader.h"
 #include "src/report/report.h"
@@ -44,7 +47,9 @@ print_summary (const KpProfile *profile, GError **error)
   g_autoptr (GString) text = g_string_new (NULL);
 
   kp_report_summary (all, text);
-  return kp_output_print (text, error);
+  /* Ctrl-C ends a reader such as tee(1) first, and there is more to do and to say. */
+  return kp_file_write (STDOUT_FILENO, text->str, text->len) || errno == EPIPE ||
+         kp_fail_errno (error, "Can't write to standard output");
 }
 
 gboolean

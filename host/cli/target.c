@@ -56,16 +56,12 @@ kp_target_check (const KpTarget *self, char **strays, gboolean is_required, GErr
   return TRUE;
 }
 
-static KpVm *
-launch (KpTarget *self, GError **error)
+KpVm *
+kp_target_await_launch (const KpTarget *self, GError **error)
 {
   g_autoptr (GError) delay = NULL;
-  KpVm *vm;
+  KpVm *vm = kp_launch_await_vm (self->launch, QUIET_WAIT_MS, &delay);
 
-  self->launch = kp_launch_new (self->command, error);
-  if (self->launch == NULL)
-    return NULL;
-  vm = kp_launch_await_vm (self->launch, QUIET_WAIT_MS, &delay);
   if (vm != NULL)
     return vm;
   if (delay->code == KP_ERROR_TIMEOUT)
@@ -79,8 +75,10 @@ kp_target_open (KpTarget *self, gboolean for_agent, GError **error)
 {
   KpDomain *domain;
 
-  if (self->command != NULL)
-    return launch (self, error);
+  if (self->command != NULL) {
+    self->launch = kp_launch_new (self->command, error);
+    return self->launch != NULL ? kp_target_await_launch (self, error) : NULL;
+  }
   if (self->domain == NULL)
     return kp_vm_open_pid (self->pid, error);
   domain = kp_domain_open (self->uri, self->domain, for_agent, error);

@@ -38,6 +38,9 @@ gboolean kp_target_check (const KpTarget *self, char **strays, gboolean is_requi
 /* @for_agent: whether libvirt will be asked to talk to qemu-guest-agent. */
 KpVm *kp_target_open (KpTarget *self, gboolean for_agent, GError **error);
 
+/* Waits for the next QEMU of a command that runs already. */
+KpVm *kp_target_await_launch (const KpTarget *self, GError **error);
+
 /* Says which launched VMs are left running. If one has the terminal, it waits for that one.
  * @failure: (nullable): why the command is about to fail. */
 void kp_target_leave (const KpTarget *self, const GError *failure);

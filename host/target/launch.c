@@ -32,11 +32,11 @@ struct _KpLaunch {
 };
 
 static gboolean
-shell_has_keyboard (void)
+terminal_has (tcflag_t mode)
 {
   struct termios terminal;
 
-  return tcgetattr (STDIN_FILENO, &terminal) == 0 && (terminal.c_lflag & ICANON);
+  return tcgetattr (STDIN_FILENO, &terminal) == 0 && (terminal.c_lflag & mode);
 }
 
 static void
@@ -59,7 +59,7 @@ kp_launch_new (char **argv, GError **error)
 
   *self = (KpLaunch){ g_path_get_basename (argv[0]),     0,
                       g_hash_table_new (NULL, NULL),     kp_pipe_relay_new (STDOUT_FILENO),
-                      kp_pipe_relay_new (STDERR_FILENO), shell_has_keyboard () };
+                      kp_pipe_relay_new (STDERR_FILENO), terminal_has (ICANON) };
   /* A daemon then becomes our child, and not init's. */
   prctl (PR_SET_CHILD_SUBREAPER, 1);
   if (g_spawn_async_with_fds (NULL, argv, NULL,
@@ -249,17 +249,24 @@ kp_launch_await_vm (KpLaunch *self, int patience_ms, GError **error)
     }
   }
   if (kp_launch_check (self, error))
-    kp_fail (error, KP_ERROR_NOT_FOUND,
-             "%s ended, and left no QEMU running; if a service such as libvirt starts the VM, "
-             "give its --domain or --pid",
-             self->name);
+    kp_fail (
+        error, KP_ERROR_NOT_FOUND,
+        "%s ended, and left no QEMU running; check that it works by itself, or if libvirt starts "
+        "the VM, give its --domain or --pid",
+        self->name);
   return NULL;
 }
 
 gboolean
 kp_launch_holds_terminal (const KpLaunch *self)
 {
-  return self->had_keyboard && !shell_has_keyboard ();
+  return self->had_keyboard && !terminal_has (ICANON);
+}
+
+gboolean
+kp_launch_takes_ctrl_c (const KpLaunch *self)
+{
+  return self->had_keyboard && !terminal_has (ISIG);
 }
 
 gboolean

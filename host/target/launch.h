@@ -24,6 +24,7 @@ GPtrArray *kp_launch_list_vms (const KpLaunch *self);
 
 /* Whether it has taken over the keyboard, as a QEMU with -nographic does. */
 gboolean kp_launch_holds_terminal (const KpLaunch *self);
+gboolean kp_launch_takes_ctrl_c (const KpLaunch *self);
 
 /* Whether its output goes through kvmprof, and so nowhere once kvmprof has ended. */
 gboolean kp_launch_is_relayed (const KpLaunch *self);

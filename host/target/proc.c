@@ -6,6 +6,7 @@
 #include "host/target/kernel-file.h"
 #include "src/base/compare.h"
 
+#define PF_EXITING 0x4
 #define PF_KTHREAD 0x00200000
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
 
@@ -75,6 +76,7 @@ parse_stat (const char *text, KpProcStat *stat)
     .state = fields[STAT_STATE][0],
     .parent = (pid_t) g_ascii_strtoll (fields[STAT_PARENT], NULL, 10),
     .is_kernel_thread = (g_ascii_strtoull (fields[STAT_FLAGS], NULL, 10) & PF_KTHREAD) != 0,
+    .is_exiting = (g_ascii_strtoull (fields[STAT_FLAGS], NULL, 10) & PF_EXITING) != 0,
     .n_major_faults = g_ascii_strtoull (fields[STAT_MAJOR_FAULTS], NULL, 10),
     .user_ticks = g_ascii_strtoull (fields[STAT_USER_TIME], NULL, 10),
     .system_ticks = g_ascii_strtoull (fields[STAT_SYSTEM_TIME], NULL, 10),

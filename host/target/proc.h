@@ -18,6 +18,7 @@ typedef struct {
   char state;
   pid_t parent;
   gboolean is_kernel_thread;
+  gboolean is_exiting;
   guint64 n_major_faults;
   guint64 user_ticks; /* With the guest's. */
   guint64 system_ticks;

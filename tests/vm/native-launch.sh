@@ -43,7 +43,8 @@ test_vm_outlives_ctrl_c_and_its_terminal() {
 
 test_qemu_of_a_script_is_recorded() {
   local script
-  for script in 'qemu-system-x86_64 -version; $qemu; echo done' '$qemu &' 'exec $qemu -daemonize'; do
+  for script in 'qemu-system-x86_64 -version; $qemu; echo done' '$qemu &' 'exec $qemu -daemonize' \
+    'echo quit | qemu-system-x86_64 -M none -display none -monitor stdio; $qemu'; do
     write_script "$script"
     launch_recorder kvmprof record -o profile -- ./run
     await_recording profile_has "$HAS_VCPU_SAMPLES"
@@ -63,11 +64,19 @@ test_vm_outlives_a_pipe() {
   assert_vm_goes_on
 }
 
+test_summary_that_nobody_reads_ends_nothing() {
+  write_script 'exec $qemu'
+  kvmprof --duration 0.5 -o profile -- ./run 2>messages | true
+  assert_contains "$(<messages)" 'is left running'
+  test -s profile.html
+}
+
 test_console_is_not_shared_with_the_shell() {
   write_script 'exec $qemu -serial mon:stdio'
   open_terminal 'kvmprof record -o profile -- ./run'
   assert_eventually profile_has "$HAS_VCPU_SAMPLES"
-  kill -INT "$(ps -o ppid= "$(<launched.pid)" | xargs)"
+  assert_screen "'kill [0-9]+' ends the recording"
+  kill "$(grep -oP "'kill \K[0-9]+" screen.txt)"
   assert_screen 'This terminal is its console'
   assert_vm_goes_on
   assert_lacks "$(terminal capture-pane -p)" 'status 0'
@@ -76,10 +85,14 @@ test_console_is_not_shared_with_the_shell() {
 }
 
 test_script_without_a_qemu_is_an_error() {
-  write_script 'qemu-system-x86_64 -version >/dev/null'
-  assert_status 1 kvmprof -o profile -- ./run
-  assert_contains "$stderr" 'run ended, and left no QEMU running'
-  assert_status 1 test -e profile
+  local script
+  cp "$TOP/tests/unit/data/format-1.kvmprof" profile
+  for script in 'qemu-system-x86_64 -version' '$qemu -device no-such-device 2>&1 | cat'; do
+    write_script "$script"
+    assert_status 1 kvmprof -o profile -- ./run
+    assert_contains "$stderr" 'run ended, and left no QEMU running'
+    cmp profile "$TOP/tests/unit/data/format-1.kvmprof"
+  done
 }
 
 test_launched_qemu_that_fails() {
