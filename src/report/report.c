@@ -17,6 +17,10 @@ is_text (GBytes *file)
 {
   const KpCursor bytes = kp_cursor_for_bytes (file);
 
+  /* A VMDK disk may begin with a small text file. */
+  if (g_strstr_len ((const char *) bytes.data, (gssize) MIN (bytes.size, 64),
+                    "# Disk DescriptorFile") != NULL)
+    return FALSE;
   for (const guint8 *byte = bytes.data; byte < bytes.data + bytes.size; byte++)
     if (*byte == 0xff || (*byte < ' ' && !g_ascii_isspace (*byte) && *byte != '\033'))
       return FALSE;

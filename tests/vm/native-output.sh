@@ -55,6 +55,7 @@ test_default_name_that_is_taken_gets_a_number() {
 test_only_a_result_of_the_same_kind_is_replaced() {
   local file format
   qemu-img create -q -f qcow2 disk.qcow2 1M
+  qemu-img create -q -f vmdk -o subformat=monolithicFlat disk.vmdk 1M
   truncate --size 1M disk.raw
   { seq 100000 && head -c 512 /dev/zero; } >text-at-first.raw
   gzip <disk.qcow2 >archive.gz
