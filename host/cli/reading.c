@@ -1,5 +1,6 @@
 #include "host/cli/reading.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,9 +25,9 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
   if (file == NULL)
     return NULL;
   if (kp_perf_data_has_magic (file))
-    return kp_perf_data_import (
-        (KpPerfData){ file, stored.is_mapped && file == stored.bytes, stored.written_at },
-        self->event, self->sources, error);
+    return kp_perf_data_import ((KpPerfData){ file, stored.is_mapped && file == stored.bytes,
+                                              stored.written_at, stored.created_at },
+                                self->event, self->sources, error);
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -48,14 +49,17 @@ load_profile (const KpReading *self, const char *path, GError **error)
   const char *source = g_str_equal (path, "-") ? "/dev/stdin" : path;
   KpPerfData stored = { NULL };
   g_autoptr (GBytes) file = kp_file_load_large (source, &stored.is_mapped, error);
-  struct stat status;
+  struct statx status;
   KpProfile *profile;
 
   if (file == NULL)
     return NULL;
   stored.bytes = file;
-  if (stat (source, &status) == 0 && S_ISREG (status.st_mode))
-    stored.written_at = kp_timespec_to_ns (&status.st_mtim);
+  if (statx (AT_FDCWD, source, 0, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 &&
+      S_ISREG (status.stx_mode)) {
+    stored.written_at = kp_statx_time_to_ns (status.stx_mtime);
+    stored.created_at = kp_statx_time_to_ns (status.stx_btime);
+  }
   profile = parse_profile (self, stored, error);
   if (profile == NULL) {
     g_prefix_error (error, "%s: ", path);

@@ -133,8 +133,8 @@ find_lines (KpAnnotation *self)
                      : "There are no source lines: install its debug file, or set DEBUGINFOD_URLS.";
 }
 
-/* The file that the compiler itself read has changed if it is newer than the program. A copy's date
- * says nothing, so there the compiler's columns have to tell.
+/* A file at the compiler's own path has changed if it is newer than the program. The date of a copy
+ * under --symfs says nothing, so there the compiler's columns have to tell.
  * Returns: (transfer full) (nullable): its lines, if it was found and fits the code. */
 static GStrv
 try_source (KpAnnotation *self, const char *candidate, const char *path, gboolean *is_stale)
@@ -150,7 +150,7 @@ try_source (KpAnnotation *self, const char *candidate, const char *path, gboolea
     return NULL;
   text = g_strndup (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
   lines = g_strsplit (text != NULL ? text : "", "\n", -1);
-  if ((path[0] != '/' || !g_str_equal (candidate, path) || built_at == 0 ||
+  if ((!g_str_equal (candidate, path) || built_at == 0 ||
        kp_file_get_written_at (fd) <= built_at) &&
       kp_image_fits_text (self->image, code[0].address,
                           code[self->instructions->len - 1].address + 1, path, lines))

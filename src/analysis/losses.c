@@ -33,6 +33,18 @@ is_a_loss (const char *gap_id)
          g_strv_contains (others, gap_id);
 }
 
+/* A gap tells of a whole guest or host that was left out, but not of one of the host's layers. */
+static void
+describe_excluded_layer (const KpProfile *profile, GStrvBuilder *sentences)
+{
+  const gboolean lacks_kernel = kp_profile_excludes_layer (profile, KP_LAYER_HOST_KERNEL);
+
+  if (lacks_kernel != kp_profile_excludes_layer (profile, KP_LAYER_HOST_USER) &&
+      !kp_profile_has_gap (profile, KP_GAP_PERMISSION))
+    g_strv_builder_add (sentences,
+                        lacks_kernel ? "The kernel was not sampled" : "User code was not sampled");
+}
+
 GStrv
 kp_losses_describe (const KpSelection *selection)
 {
@@ -43,6 +55,7 @@ kp_losses_describe (const KpSelection *selection)
 
   if (lost != NULL)
     g_strv_builder_add (sentences, sentence);
+  describe_excluded_layer (kp_selection_get_profile (selection), sentences);
   for (guint i = 0; i < gaps->len; i++)
     if (is_a_loss (g_array_index (gaps, KpGap, i).id))
       g_strv_builder_add (sentences, g_array_index (gaps, KpGap, i).summary);

@@ -112,6 +112,20 @@ make_key (const KpThread *thread, KpStackId stack, KpEventKind kind, gboolean is
   return (KpStackTotal){ thread, stack, .is_idle = is_idle && kind != KP_EVENT_CPU };
 }
 
+/* A tick in a layer that the other profile couldn't sample has nothing to be compared with. */
+static gboolean
+is_comparable (const KpSelection *self, const KpEvent *event)
+{
+  const KpStackTable *stacks = kp_profile_get_stacks (self->profile);
+
+  return self->counterpart == NULL || event->kind != KP_EVENT_CPU ||
+         event->stack == KP_STACK_EMPTY ||
+         !kp_profile_excludes_layer (
+             self->counterpart,
+             kp_stack_table_get_frame (stacks, kp_stack_table_get_leaf (stacks, event->stack))
+                 ->layer);
+}
+
 /* Fetches the profile's event at @index. Returns: FALSE unless it is of @kind and passes. */
 static gboolean
 select_event (const KpSelection *self, guint index, KpEventKind kind, KpEvent *event,
@@ -119,7 +133,7 @@ select_event (const KpSelection *self, guint index, KpEventKind kind, KpEvent *e
 {
   const KpEvent *stored = &g_array_index (kp_profile_get_events (self->profile), KpEvent, index);
 
-  if (stored->kind != kind)
+  if (stored->kind != kind || !is_comparable (self, stored))
     return FALSE;
   *event = *stored;
   *key = make_key (find_thread (self, event->thread_id), event->stack, kind,

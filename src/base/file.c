@@ -48,6 +48,12 @@ kp_file_get_written_at (int fd)
   return fstat (fd, &file) == 0 ? kp_timespec_to_ns (&file.st_mtim) : 0;
 }
 
+guint64
+kp_statx_time_to_ns (struct statx_timestamp time)
+{
+  return time.tv_sec * KP_NS_PER_S + time.tv_nsec;
+}
+
 int
 kp_file_open_regular (const char *path, guint64 *inode)
 {

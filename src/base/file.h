@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <sys/stat.h>
 
 #define KP_FILE_MAX_SIZE (2U << 30)
 
@@ -31,6 +32,9 @@ int kp_file_reopen_regular (int path_fd, guint64 *inode);
 
 /* Returns: when it was last changed, in nanoseconds since 1970; 0 if that isn't known. */
 guint64 kp_file_get_written_at (int fd);
+
+/* Returns: 0 for a time that the file system doesn't keep. */
+guint64 kp_statx_time_to_ns (struct statx_timestamp time);
 
 /* overlayfs may put a layer's number into an inode's upper bits. */
 static inline gboolean

@@ -18,6 +18,7 @@ typedef struct {
   GBytes *bytes;
   gboolean is_mapped; /* Its pages are then given back as it is read. */
   guint64 written_at; /* Nanoseconds since 1970; 0 if it isn't known. */
+  guint64 created_at; /* Likewise. */
 } KpPerfData;
 
 gboolean kp_perf_data_has_magic (GBytes *file);

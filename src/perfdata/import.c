@@ -281,13 +281,12 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
 
 /* Returns: whether the file has to be read again. */
 static gboolean
-look_back (const Importer *self)
+look_back (const Importer *self, const KpPerfData *file)
 {
   Hindsight *hindsight = self->hindsight;
   const gboolean has_replacements =
       self->written_at != 0 && kp_perf_header_is_of_this_host (self->header) &&
-      kp_perf_replacements_judge (hindsight->replacements, self->first_ns, self->last_ns,
-                                  self->written_at);
+      kp_perf_replacements_judge (hindsight->replacements, self->first_ns, self->last_ns, file);
 
   hindsight->n_samples = g_memdup2 (self->tally.n_samples, sizeof self->tally.n_samples);
   return has_replacements || g_hash_table_size (hindsight->strangers) > 0 ||
@@ -329,7 +328,7 @@ import_once (KpPerfData file, const char *event, KpSources *sources, Hindsight *
     g_propagate_error (error, g_steal_pointer (&self.refusal));
     return NULL;
   }
-  if (hindsight->n_samples == NULL && look_back (&self))
+  if (hindsight->n_samples == NULL && look_back (&self, &file))
     return NULL;
   kp_perf_replacements_describe (hindsight->replacements, profile);
   describe_strangers (&self);

@@ -90,42 +90,50 @@ kp_perf_replacements_note (KpPerfReplacements *self, const KpPerfRecord *map)
   g_hash_table_add (self->files, file);
 }
 
-static guint64
-to_ns (struct statx_timestamp time)
-{
-  return time.tv_sec * KP_NS_PER_S + time.tv_nsec;
-}
-
-/* @mapped_at: the latest that it can have been mapped, since 1970. */
 static gboolean
 was_replaced (const File *file, guint64 mapped_at, guint64 written_at)
 {
   struct statx now;
-  guint64 changed_at;
+  guint64 born_at, modified_at;
 
   if (statx (AT_FDCWD, file->path, 0, STATX_BASIC_STATS | STATX_BTIME, &now) != 0)
     return FALSE;
-  changed_at = MAX (to_ns (now.stx_mtime), now.stx_mask & STATX_BTIME ? to_ns (now.stx_btime) : 0);
+  modified_at = kp_statx_time_to_ns (now.stx_mtime);
+  born_at = now.stx_mask & STATX_BTIME ? kp_statx_time_to_ns (now.stx_btime) : modified_at;
   /* What came after the recording is not what perf read. */
-  if (changed_at > written_at)
+  if (born_at > written_at)
     return FALSE;
-  if (kp_inodes_match (now.stx_ino, file->inode))
-    return changed_at > mapped_at + CLOCK_SLACK_NS;
-  return to_ns (now.stx_ctime) + NEW_FOR_NS > mapped_at;
+  if (!kp_inodes_match (now.stx_ino, file->inode))
+    return (modified_at <= written_at ? kp_statx_time_to_ns (now.stx_ctime) : born_at) +
+               NEW_FOR_NS >
+           mapped_at;
+  return MAX (born_at, modified_at <= written_at ? modified_at : 0) > mapped_at + CLOCK_SLACK_NS;
+}
+
+/* perf's clock counts from this boot, unless the file is of another. Either way its first record
+ * came after the file was made, and its last before the file was done.
+ * Returns: the time of the first record, since 1970. */
+static guint64
+date_start (guint64 first_ns, guint64 last_ns, const KpPerfData *data)
+{
+  const guint64 booted_at = g_get_real_time () * KP_NS_PER_US - kp_now_ns ();
+  const guint64 latest = data->written_at - MIN (data->written_at, last_ns - first_ns);
+
+  return MIN (MAX (booted_at + first_ns, data->created_at), latest);
 }
 
 gboolean
 kp_perf_replacements_judge (KpPerfReplacements *self, guint64 first_ns, guint64 last_ns,
-                            guint64 written_at)
+                            const KpPerfData *data)
 {
+  const guint64 started_at = date_start (first_ns, last_ns, data);
   gboolean has_any = FALSE;
 
   for (guint i = 0; i < self->in_order->len; i++) {
     File *file = g_ptr_array_index (self->in_order, i);
-    const guint64 age_ns =
-        last_ns - MIN (last_ns, file->mapped_ns != 0 ? file->mapped_ns : first_ns);
+    const guint64 mapped_at = started_at + (MAX (file->mapped_ns, first_ns) - first_ns);
 
-    file->was_replaced = was_replaced (file, written_at - MIN (written_at, age_ns), written_at);
+    file->was_replaced = was_replaced (file, mapped_at, data->written_at);
     has_any |= file->was_replaced;
   }
   return has_any;

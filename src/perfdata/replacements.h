@@ -14,9 +14,9 @@ void kp_perf_replacements_free (KpPerfReplacements *self);
 void kp_perf_replacements_note (KpPerfReplacements *self, const KpPerfRecord *map);
 
 /* Looks at what is now at each path, on the machine that made the recording. @first_ns and @last_ns
- * are of the records, and @written_at is as in KpPerfData. Returns: whether any was replaced. */
+ * are of @data's records. Returns: whether any was replaced. */
 gboolean kp_perf_replacements_judge (KpPerfReplacements *self, guint64 first_ns, guint64 last_ns,
-                                     guint64 written_at);
+                                     const KpPerfData *data);
 
 gboolean kp_perf_replacements_contain (const KpPerfReplacements *self, const KpPerfRecord *map);
 

@@ -124,6 +124,11 @@ kp_perf_summarise (KpProfile *profile, const KpPerfHeader *header, const char *w
   if (chosen == NULL)
     return kp_fail (error, KP_ERROR_NOT_FOUND, "it has no event '%s'; give --event one of: %s",
                     wanted_event, list);
+  if (wanted_event != NULL && chosen->attr.sample_period == 0 &&
+      tally->n_samples[chosen->index] == 0)
+    return kp_fail (error, KP_ERROR_NOT_FOUND,
+                    "its event '%s' was counted but not sampled; give --event one of: %s",
+                    wanted_event, list);
   for (guint i = 0; i < events->len; i++)
     has_others |= tally->n_samples[i] > 0 && !kp_perf_event_adds_to (chosen, events->pdata[i]);
   if (has_others && g_strcmp0 (wanted_event, chosen->name) != 0)

@@ -61,6 +61,10 @@ test_several_events() {
   assert_json report.json '.functions[0] | .name == "spin" and .self_ns > 0'
   assert_status 1 kvmprof report profile --event cycles
   assert_matches "$stderr" "no event 'cycles'.*cpu-clock"
+
+  perf_record -e '{cpu-clock,page-faults}:S'
+  assert_status 1 kvmprof report profile --event page-faults
+  assert_contains "$stderr" 'counted but not sampled'
 }
 
 test_recording_that_was_killed() {
@@ -102,24 +106,46 @@ test_program_overwritten_in_place_is_not_trusted() {
 # perf takes the build ID at its end, from whatever file is at the path by then.
 test_program_replaced_while_perf_runs_gets_no_names() {
   local replace
-  for replace in mv 'rm known-chain && cp'; do
+  for replace in mv cp 'rm known-chain && cp'; do
     build_subject -Dspin=never_ran
     mv known-chain next
     build_subject
     HOME=$PWD perf record -q -F 999 -e cpu-clock -o profile -- \
       sh -c "$RUN_SUBJECT && $replace next known-chain" 1 split
+    [[ $replace != mv ]] || touch known-chain
     HOME=$PWD read_profile
     assert_lacks "$(<cpu.folded)" never_ran
     assert_json report.json '.functions[0].named == false and any(.gaps[]; .id == "file-replaced")'
   done
 }
 
+test_program_built_while_perf_runs_keeps_its_names() {
+  build_subject
+  mv known-chain built
+  HOME=$PWD perf record -q -F 999 -e cpu-clock -o profile -- \
+    sh -c "cp built known-chain; $RUN_SUBJECT" 1 split
+  HOME=$PWD read_profile
+  assert_json report.json '.functions[0].name == "spin"'
+}
+
+test_layer_that_one_side_left_out_is_no_change() {
+  local event
+  for event in cpu-clock cpu-clock:u; do
+    HOME=$PWD perf record -q -F 999 -e "$event" -o "$event" -- \
+      sh -c 'ulimit -t 4; dd if=/dev/zero of=/dev/null bs=4k; true'
+  done
+  assert_json <(kvmprof report cpu-clock --format json) '.layers["host-kernel"] > .samples / 4'
+  kvmprof diff cpu-clock cpu-clock:u --format json >diff.json
+  assert_json diff.json '.after.losses == ["The kernel was not sampled"] and
+    all(.functions[]; .name | endswith("_[k]") | not)'
+}
+
 test_source_that_has_changed_is_not_shown() {
   cp "$TOP/tests/vm/subjects/known-chain.c" .
-  gcc -D_GNU_SOURCE -O2 -g known-chain.c -o known-chain
+  gcc -D_GNU_SOURCE -O2 -g "-fdebug-prefix-map=$PWD=." known-chain.c -o known-chain
   perf_record -e cpu-clock
   assert_contains "$(kvmprof annotate profile spin)" 'sink += i;'
-  install -D known-chain.c "root$PWD/known-chain.c"
+  install -D known-chain.c "root/known-chain.c"
   sed -i 's/sink += i;/sink -= i;/' known-chain.c
   assert_status 0 kvmprof annotate profile spin
   assert_contains "$stdout" '(not shown)'
@@ -127,7 +153,7 @@ test_source_that_has_changed_is_not_shown() {
 
   # A copy's date tells nothing, so there the compiler's columns decide.
   assert_contains "$(kvmprof annotate profile spin --symfs root)" 'sink += i;'
-  sed -i '1a /* Three */\n/* more */\n/* lines. */' "root$PWD/known-chain.c"
+  sed -i '1a /* Three */\n/* more */\n/* lines. */' "root/known-chain.c"
   assert_contains "$(kvmprof annotate profile spin --symfs root)" '(not shown)'
 }
 
