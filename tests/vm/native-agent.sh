@@ -17,6 +17,7 @@ test_agent_is_static_and_explains_itself() {
 test_agent_distrusts_the_host_of_an_encrypted_guest() {
   local flag
   unshare --mount true || skip 'needs a mount namespace'
+  # shellcheck disable=SC2317 # The harness calls it.
   check_with_flags() {
     echo "flags : fpu $1 lm" >cpuinfo
     unshare --mount sh -c 'mount --bind cpuinfo /proc/cpuinfo && mount --bind /dev/null /dev/kmsg &&

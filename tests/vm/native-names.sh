@@ -154,11 +154,11 @@ start_nosy_server() {
 
 test_debuginfod_hears_of_a_guest_only_on_request() {
   start_nosy_server
-  "$SUBJECTS/make-profile" builds >builds
-  kvmprof report builds >/dev/null
-  kvmprof diff builds builds >/dev/null
+  "$SUBJECTS/make-profile" builds >profile
+  kvmprof report profile >/dev/null
+  kvmprof diff profile profile >/dev/null
   assert_equal "$(cut -d/ -f3 asked | sort -u | xargs)" '3333333333333333 4444444444444444'
-  kvmprof report builds --guest-debuginfod >/dev/null
+  kvmprof report profile --guest-debuginfod >/dev/null
   assert_equal "$(cut -d/ -f3 asked | cut -c1 | sort -u | xargs)" '1 2 3 4'
 }
 
