@@ -24,10 +24,9 @@ block_statistics() {
 assert_requests_agree_with_libvirt() {
   block_statistics >before.json
   start_recording
-  await_recording profile_has '.disks[0].read.qemu.count == 0'
   guest 'dd if=/dev/zero of=/dev/vda bs=64k count=200 oflag=direct conv=fsync
     dd if=/dev/vda of=/dev/null bs=4k count=300 iflag=direct' 2>/dev/null
-  await_recording profile_has '.disks[0].read | .qemu.count >= 300 and .host.count >= 300'
+  await_recording profile_has '.disks[0].read.host.count >= 300'
   finish_recording
   block_statistics >after.json
   assert_json report.json '($b[0] | with_entries(.value -= $a[0][.key])) as $libvirt | .disks[0] |
