@@ -10,7 +10,7 @@ host_deps = [
 subdir('cli')
 subdir('doctor')
 subdir('sampler')
-subdir('target')
+subdir('qemu')
 subdir('top')
 
 host_lib = static_library('host', host_sources, dependencies: host_deps)

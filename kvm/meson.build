@@ -1,19 +1,30 @@
 kvm_sources = files(
-  'access.c',
-  'agent/client.c',
-  'agent/connect.c',
-  'agent/qemu-ga.c',
-  'exit-reasons.c',
-  'guest.c',
+  'probe/access.c',
+  'probe/broker.c',
+  'probe/connect.c',
+  'probe/guest.c',
+  'probe/probe.c',
+  'probe/process.c',
+  'probe/ram.c',
+  'probe/server.c',
   'reader/advice.c',
-  'reader/broker.c',
-  'reader/link.c',
-  'reader/messages.c',
+  'reader/agent.c',
+  'reader/linux/block-layout.c',
+  'reader/linux/image.c',
+  'reader/linux/kernel.c',
+  'reader/linux/layout.c',
+  'reader/linux/module-list.c',
+  'reader/linux/module.c',
+  'reader/linux/snapshot.c',
+  'reader/linux/symbol-tables.c',
+  'reader/linux/tracker.c',
+  'reader/linux/types.c',
+  'reader/linux/unwinder.c',
+  'reader/machine.c',
   'reader/namer.c',
-  'reader/process.c',
   'reader/programs.c',
+  'reader/qemu-ga.c',
   'reader/reader.c',
-  'reader/sandbox.c',
   'reader/source-agent.c',
   'reader/source-files.c',
   'reader/source-memory.c',
@@ -22,12 +33,18 @@ kvm_sources = files(
   'reader/stack-advice.c',
   'reader/stacker.c',
   'reader/vmlinux.c',
+  'reader/x86/calls.c',
+  'reader/x86/candidate.c',
+  'reader/x86/code-rule.c',
+  'reader/x86/code.c',
+  'reader/x86/memory.c',
+  'reader/x86/search.c',
+  'wire/memory.c',
+  'wire/messages.c',
 )
-kvm_deps = [core_dep, dependency('libelf'), dependency('libseccomp')]
+kvm_deps = [core_dep, dependency('libelf')]
 
-subdir('bpf')
-subdir('kernel')
-subdir('memory')
+subdir('probe/bpf')
 
 kvm_lib = static_library('kvm', kvm_sources, dependencies: kvm_deps)
 kvm_dep = declare_dependency(link_with: kvm_lib, dependencies: kvm_deps)

@@ -12,7 +12,7 @@
 #include "src/base/figure.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 
 #define MAX_NAME_LENGTH 100
 #define OPEN_FLAGS (O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)

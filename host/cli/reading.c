@@ -12,7 +12,7 @@
 #include "src/base/time.h"
 #include "src/perfdata/file.h"
 #include "src/perfdata/import.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 #include "src/report/report.h"
 #include "src/symbols/file-kind.h"
 
@@ -40,7 +40,7 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
     kp_fail (error, KP_ERROR_NOT_FOUND, "its only event is cpu-clock; choose with --view instead");
     return NULL;
   }
-  return kp_profile_read (file, error);
+  return kp_profile_load (file, error);
 }
 
 static KpProfile *

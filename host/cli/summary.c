@@ -7,7 +7,7 @@
 #include "src/base/error.h"
 #include "src/base/file.h"
 #include "src/naming/resolve.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 #include "src/report/report.h"
 
 #define PROFILE_SUFFIX ".kvmprof"
@@ -56,7 +56,7 @@ gboolean
 kp_summarise (const KpOutput *output, KpSources *sources, gboolean saves_page, GError **error)
 {
   g_autoptr (GBytes) file = kp_output_read_back (output, error);
-  g_autoptr (KpProfile) profile = file != NULL ? kp_profile_read (file, error) : NULL;
+  g_autoptr (KpProfile) profile = file != NULL ? kp_profile_load (file, error) : NULL;
 
   if (profile == NULL)
     return FALSE;

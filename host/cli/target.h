@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/cli/options.h"
-#include "host/target/launch.h"
+#include "host/qemu/launch.h"
 
 typedef struct {
   char *domain;

@@ -1,8 +1,8 @@
 #include <sys/utsname.h>
 
 #include "host/doctor/doctor.h"
-#include "host/target/proc.h"
-#include "host/target/process.h"
+#include "host/qemu/proc.h"
+#include "host/qemu/process.h"
 #include "src/base/maps.h"
 #include "src/naming/finder.h"
 #include "src/naming/packages.h"

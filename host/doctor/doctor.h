@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/doctor/checks.h"
-#include "host/target/vm.h"
+#include "host/qemu/vm.h"
 
 void kp_doctor_check_host (KpChecks *checks);
 

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "host/doctor/doctor.h"
+#include "host/qemu/kernel-file.h"
 #include "host/sampler/host-kernel.h"
 #include "host/sampler/perf-event.h"
-#include "host/target/kernel-file.h"
-#include "kvm/bpf/probe.h"
+#include "kvm/probe/probe.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"

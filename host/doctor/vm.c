@@ -6,7 +6,7 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/profile/facts.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 #include "src/protocol/protocol.h"
 
 #define TRIAL_STEPS 20
@@ -32,7 +32,7 @@ record_briefly (const KpVm *vm, GError **error)
   file = kp_file_map (fd, FALSE);
   if (file == NULL)
     kp_fail_errno (error, "Can't read the trial recording");
-  return file != NULL ? kp_profile_read (file, error) : NULL;
+  return file != NULL ? kp_profile_load (file, error) : NULL;
 }
 
 /* Returns: (transfer full): the command that would check @vm as root. */

@@ -1,9 +1,9 @@
 /* Attaches disks.bpf.c to the file systems that hold the VM's images. */
 #pragma once
 
+#include "host/qemu/disks.h"
 #include "host/sampler/bpf-map.h"
 #include "host/sampler/session.h"
-#include "host/target/disks.h"
 
 typedef struct _KpDiskHooks KpDiskHooks;
 

@@ -3,7 +3,7 @@
 
 #include "host/sampler/bpf-map.h"
 #include "host/sampler/exit-hooks.h"
-#include "kvm/exit-reasons.h"
+#include "src/arch/exit-reasons.h"
 
 typedef struct _KpExits KpExits;
 

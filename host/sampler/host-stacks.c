@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "host/target/process.h"
+#include "host/qemu/process.h"
 #include "src/unwind/kernel-chain.h"
 #include "src/unwind/user-unwinder.h"
 

@@ -2,9 +2,9 @@
  * Frames are appended to arrays of KpFrame, root first; their strings live as long as @self. */
 #pragma once
 
+#include "host/qemu/proc.h"
+#include "host/qemu/threads.h"
 #include "host/sampler/stack-tops.h"
-#include "host/target/proc.h"
-#include "host/target/threads.h"
 #include "src/perfdata/record.h"
 #include "src/symbols/kallsyms.h"
 

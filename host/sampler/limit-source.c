@@ -1,7 +1,7 @@
 /* The limits that cgroups put on the VM, and how often it ran into them. */
+#include "host/qemu/cgroup.h"
+#include "host/qemu/kernel-file.h"
 #include "host/sampler/source.h"
-#include "host/target/cgroup.h"
-#include "host/target/kernel-file.h"
 #include "src/profile/facts.h"
 #include "src/profile/tallies.h"
 

@@ -1,8 +1,8 @@
 /* How the host backs the VM's memory, and how often it had to fetch some from a disk. */
+#include "host/qemu/cgroup.h"
+#include "host/qemu/kernel-file.h"
+#include "host/qemu/proc.h"
 #include "host/sampler/source.h"
-#include "host/target/cgroup.h"
-#include "host/target/kernel-file.h"
-#include "host/target/proc.h"
 #include "src/profile/facts.h"
 #include "src/profile/tallies.h"
 

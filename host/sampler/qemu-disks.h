@@ -3,7 +3,7 @@
  * that, since the monitor of a hung VM doesn't answer. */
 #pragma once
 
-#include "host/target/disks.h"
+#include "host/qemu/disks.h"
 #include "src/profile/writer.h"
 
 typedef struct _KpQemuDisks KpQemuDisks;

@@ -1,8 +1,8 @@
 /* Records one VM into a profile file: open, start, step until it is time to end, then finish. */
 #pragma once
 
-#include "host/target/vm.h"
-#include "kvm/guest.h"
+#include "host/qemu/vm.h"
+#include "kvm/probe/guest.h"
 
 #define KP_RECORDER_DEFAULT_HZ 99
 /* At a quarter of a microsecond for each, this many exits cost 1% of a vCPU. */

@@ -4,13 +4,13 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "host/qemu/cgroup.h"
+#include "host/qemu/cpus.h"
+#include "host/qemu/proc.h"
+#include "host/qemu/threads.h"
 #include "host/sampler/drain.h"
 #include "host/sampler/perf-event.h"
 #include "host/sampler/tick-filter.h"
-#include "host/target/cgroup.h"
-#include "host/target/cpus.h"
-#include "host/target/proc.h"
-#include "host/target/threads.h"
 #include "src/base/fd.h"
 #include "src/base/time.h"
 

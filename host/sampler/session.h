@@ -2,10 +2,10 @@
  * All of it belongs to the recorder's thread. */
 #pragma once
 
+#include "host/qemu/vm.h"
 #include "host/sampler/host-stacks.h"
 #include "host/sampler/sampler.h"
-#include "host/target/vm.h"
-#include "kvm/guest.h"
+#include "kvm/probe/guest.h"
 #include "src/profile/writer.h"
 
 typedef struct {

@@ -2,9 +2,9 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "host/qemu/kernel-file.h"
+#include "host/qemu/proc.h"
 #include "host/sampler/source.h"
-#include "host/target/kernel-file.h"
-#include "host/target/proc.h"
 #include "src/profile/facts.h"
 
 static void

@@ -2,9 +2,9 @@
 
 #include <bpf/bpf.h>
 
+#include "host/qemu/proc.h"
 #include "host/sampler/bpf/ticks.skel.h"
-#include "host/target/proc.h"
-#include "kvm/bpf/probe.h"
+#include "kvm/probe/probe.h"
 
 KpTickFilter *
 kp_tick_filter_new (pid_t pid, int next_program_fd)

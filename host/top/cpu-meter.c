@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "host/target/kernel-file.h"
-#include "host/target/proc.h"
+#include "host/qemu/kernel-file.h"
+#include "host/qemu/proc.h"
 #include "src/base/time.h"
 #include "src/profile/histogram.h"
 #include "src/profile/roles.h"

@@ -1,6 +1,6 @@
 #include "host/top/disk-meter.h"
 
-#include "host/target/kernel-file.h"
+#include "host/qemu/kernel-file.h"
 #include "src/base/time.h"
 #include "src/profile/histogram.h"
 

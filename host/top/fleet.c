@@ -1,6 +1,6 @@
 #include "host/top/fleet.h"
 
-#include "host/target/proc.h"
+#include "host/qemu/proc.h"
 #include "host/top/cpu-meter.h"
 #include "host/top/disk-meter.h"
 #include "src/base/io.h"

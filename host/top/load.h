@@ -1,7 +1,7 @@
 /* One row of the overview: what a VM did between two readings. */
 #pragma once
 
-#include "host/target/vm.h"
+#include "host/qemu/vm.h"
 
 /* All but the latency are per second. */
 typedef enum {

@@ -2,15 +2,15 @@
 
 #include <sys/mman.h>
 
+#include "host/qemu/vm.h"
 #include "host/sampler/recorder.h"
-#include "host/target/vm.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
 #include "src/profile/excerpt.h"
 #include "src/profile/facts.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 
 struct _KpWatch {
   pid_t pid;
@@ -151,7 +151,7 @@ read_tail (KpWatch *self, GError **error)
     kp_fail (error, KP_ERROR_NOT_FOUND, "Nothing has been recorded yet; try again in a moment");
     return NULL;
   }
-  profile = kp_profile_read (file, error);
+  profile = kp_profile_load (file, error);
   if (profile != NULL)
     kp_profile_set_fact (profile, KP_FACT_PAUSED, pause);
   return profile;
@@ -165,5 +165,5 @@ kp_watch_read (KpWatch *self, guint64 length_ns, GError **error)
   g_autoptr (GBytes) file =
       fd >= 0 && kp_excerpt_write (tail, length_ns, fd, error) ? drain (fd, error) : NULL;
 
-  return file != NULL ? kp_profile_read (file, error) : NULL;
+  return file != NULL ? kp_profile_load (file, error) : NULL;
 }

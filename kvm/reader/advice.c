@@ -1,6 +1,6 @@
 #include "kvm/reader/advice.h"
 
-#include "kvm/agent/qemu-ga.h"
+#include "kvm/reader/qemu-ga.h"
 #include "src/protocol/protocol.h"
 
 #define OR_FILES ", or give --guestkallsyms."

@@ -2,7 +2,7 @@
  * @link. */
 #pragma once
 
-#include "kvm/reader/messages.h"
+#include "kvm/wire/messages.h"
 
 /* @format gives the summary. */
 void kp_advise (KpLink *link, const char *id, const char *remedy, const char *format, ...)

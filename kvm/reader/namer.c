@@ -1,7 +1,7 @@
 #include "kvm/reader/namer.h"
 
+#include "kvm/probe/broker.h"
 #include "kvm/reader/advice.h"
-#include "kvm/reader/broker.h"
 #include "kvm/reader/programs.h"
 #include "kvm/reader/source.h"
 #include "kvm/reader/vmlinux.h"
@@ -119,7 +119,7 @@ ask_agent (KpNamer *self)
   KpKernelInfo *kernel;
 
   kp_link_queue (self->samples, KP_MESSAGE_LOADING, NULL);
-  kp_link_drain (self->samples, -1, NULL);
+  kp_link_drain (self->samples, NULL);
   g_clear_error (&self->failure);
   kernel = self->config->symbols == KP_GUEST_SYMBOLS_QEMU_GA
                ? kp_source_load_qemu_ga (self->broker, self->config, greeting_ms, &self->failure)

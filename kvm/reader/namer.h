@@ -2,8 +2,8 @@
  * may yet start, and reports the facts and gaps that result. */
 #pragma once
 
-#include "kvm/kernel/tracker.h"
-#include "kvm/reader/messages.h"
+#include "kvm/reader/linux/tracker.h"
+#include "kvm/wire/messages.h"
 
 typedef struct _KpNamer KpNamer;
 

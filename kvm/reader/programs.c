@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "kvm/agent/client.h"
-#include "kvm/reader/broker.h"
+#include "kvm/probe/broker.h"
+#include "kvm/reader/agent.h"
 #include "src/base/compare.h"
 #include "src/base/encode.h"
 #include "src/base/fd.h"

@@ -1,8 +1,8 @@
 /* Names guest user code by asking kvmprof-agent, once for each function of each process. */
 #pragma once
 
-#include "kvm/bpf/abi.h"
-#include "kvm/reader/messages.h"
+#include "kvm/wire/abi.h"
+#include "kvm/wire/messages.h"
 
 typedef struct _KpPrograms KpPrograms;
 

@@ -5,9 +5,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "kvm/reader/sandbox.h"
 #include "kvm/reader/stacker.h"
 #include "src/base/io.h"
+#include "src/confine/sandbox.h"
 
 gboolean
 kp_guest_reader_is_requested (int argc, char **argv)
@@ -89,7 +89,7 @@ kp_guest_reader_main (void)
 
   if (!run (samples, broker, &error))
     kp_message_queue_failure (samples, error);
-  kp_link_drain (samples, -1, NULL);
+  kp_link_drain (samples, NULL);
 
   /* Exit handlers, such as a leak checker's, could not work in the sandbox. A failing status is
    * left to mean a failure that could not be reported. */

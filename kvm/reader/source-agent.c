@@ -1,5 +1,5 @@
-#include "kvm/agent/client.h"
-#include "kvm/reader/broker.h"
+#include "kvm/probe/broker.h"
+#include "kvm/reader/agent.h"
 #include "kvm/reader/source.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"

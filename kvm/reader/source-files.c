@@ -1,4 +1,4 @@
-#include "kvm/reader/broker.h"
+#include "kvm/probe/broker.h"
 #include "kvm/reader/source.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"

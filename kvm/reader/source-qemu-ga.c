@@ -1,5 +1,5 @@
-#include "kvm/agent/qemu-ga.h"
-#include "kvm/reader/broker.h"
+#include "kvm/probe/broker.h"
+#include "kvm/reader/qemu-ga.h"
 #include "kvm/reader/source.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"

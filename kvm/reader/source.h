@@ -1,8 +1,8 @@
 /* The places from which the guest reader takes a kernel's symbols. */
 #pragma once
 
-#include "kvm/kernel/kernel.h"
-#include "kvm/reader/messages.h"
+#include "kvm/reader/linux/kernel.h"
+#include "kvm/wire/messages.h"
 #include "src/symbols/kallsyms.h"
 
 /* A large distribution's kallsyms is under 20 MiB. */

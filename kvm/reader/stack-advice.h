@@ -1,9 +1,9 @@
 /* The facts and gaps that say how guest stacks went. */
 #pragma once
 
-#include "kvm/kernel/search.h"
-#include "kvm/kernel/tracker.h"
-#include "kvm/reader/messages.h"
+#include "kvm/reader/linux/tracker.h"
+#include "kvm/reader/x86/search.h"
+#include "kvm/wire/messages.h"
 
 typedef struct {
   guint64 n_snapshots;

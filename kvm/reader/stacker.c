@@ -1,8 +1,8 @@
 #include "kvm/reader/stacker.h"
 
-#include "kvm/exit-reasons.h"
-#include "kvm/kernel/search.h"
 #include "kvm/reader/stack-advice.h"
+#include "kvm/reader/x86/search.h"
+#include "src/arch/exit-reasons.h"
 #include "src/unwind/flat-stack.h"
 
 struct _KpStacker {

@@ -2,7 +2,7 @@
  * registers and by search. */
 #include <string.h>
 
-#include "kvm/kernel/search.h"
+#include "kvm/reader/x86/search.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/fake-kernel.h"
 

@@ -6,7 +6,7 @@
 #include "src/base/file.h"
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 #include "tests/fuzz/fuzz.h"
 
 void
@@ -43,7 +43,7 @@ fuzz_one (KpCursor input)
 {
   g_autoptr (GBytes) file = make_file (input);
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpProfile) profile = kp_profile_read (file, &error);
+  g_autoptr (KpProfile) profile = kp_profile_load (file, &error);
 
   g_assert_true ((profile == NULL) == (error != NULL));
   if (profile != NULL)

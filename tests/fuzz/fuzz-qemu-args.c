@@ -1,7 +1,7 @@
 /* A command line, with an argument on each line. Any user can run a program named like QEMU. */
 #include <string.h>
 
-#include "host/target/qemu-args.h"
+#include "host/qemu/qemu-args.h"
 #include "tests/fuzz/fuzz.h"
 
 void

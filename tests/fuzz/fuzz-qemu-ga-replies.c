@@ -1,7 +1,7 @@
 /* What qemu-guest-agent answers, a reply on each line, while one file is read. */
 #include <string.h>
 
-#include "kvm/agent/qemu-ga.h"
+#include "kvm/reader/qemu-ga.h"
 #include "src/base/error.h"
 #include "tests/fuzz/fuzz.h"
 

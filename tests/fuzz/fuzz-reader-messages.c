@@ -1,5 +1,5 @@
 /* What a guest reader that has been taken over may send. Only a guest's frames get through. */
-#include "kvm/reader/messages.h"
+#include "kvm/wire/messages.h"
 #include "tests/fuzz/fuzz.h"
 
 void

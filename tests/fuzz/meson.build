@@ -9,7 +9,7 @@ fuzz_targets = {
   'orc': [],
   'perf-data': ['../unit/perf-file.c'],
   'profile': [],
-  'qemu-args': ['../../host/target/qemu-args.c'],
+  'qemu-args': ['../../host/qemu/qemu-args.c'],
   'qemu-ga-replies': [],
   'reader-messages': [],
   'user-unwinder': [],

@@ -3,7 +3,7 @@
 
 #include <elf.h>
 
-#include "kvm/kernel/unwinder.h"
+#include "kvm/reader/linux/unwinder.h"
 
 #define FAKE_TEXT_GVA 0xffffffff81000000
 #define FAKE_FUNCTION_SIZE 64

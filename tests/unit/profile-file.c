@@ -93,7 +93,7 @@ profile_file_finish (ProfileFile *self, guint64 time_ns)
 
   g_assert_true (kp_writer_finish (self->writer, time_ns, NULL));
   bytes = profile_file_get_bytes (self);
-  profile = kp_profile_read (bytes, &error);
+  profile = kp_profile_load (bytes, &error);
   g_assert_no_error (error);
   return profile;
 }

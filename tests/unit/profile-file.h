@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/base/time.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 #include "src/profile/writer.h"
 
 #define TICK_NS (10 * KP_NS_PER_MS)

@@ -5,7 +5,7 @@
 #include <sys/utsname.h>
 
 #include "guest-agent/server.h"
-#include "kvm/agent/client.h"
+#include "kvm/reader/agent.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"

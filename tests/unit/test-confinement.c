@@ -10,12 +10,12 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "kvm/agent/connect.h"
-#include "kvm/reader/sandbox.h"
+#include "kvm/probe/connect.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/process-root.h"
+#include "src/confine/sandbox.h"
 
 #define PAGE 4096
 

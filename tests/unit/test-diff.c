@@ -90,7 +90,7 @@ read_back (GBytes *file)
 {
   g_autoptr (GBytes) owned = file;
 
-  return kp_profile_read (owned, NULL);
+  return kp_profile_load (owned, NULL);
 }
 
 static void

@@ -6,7 +6,7 @@
 #include "src/perfdata/import.h"
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 #include "src/symbols/kallsyms.h"
 #include "tests/unit/caps.h"
 #include "tests/unit/perf-file.h"
@@ -55,7 +55,7 @@ assert_profile_is_refused (const GByteArray *records, const char *pattern)
   kp_chunk_append (chunk, KP_CHUNK_RECORDS, KP_CHUNK_REQUIRED, records);
   append_copies (file, chunk, N_COPIES);
   bytes = g_byte_array_free_to_bytes (file);
-  g_assert_null (kp_profile_read (bytes, &error));
+  g_assert_null (kp_profile_load (bytes, &error));
   g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
   g_assert_true (g_pattern_match_simple (pattern, error->message));
 }

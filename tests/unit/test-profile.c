@@ -45,7 +45,7 @@ read_prefix (const GByteArray *file, gsize size, GError **error)
 {
   g_autoptr (GBytes) bytes = g_bytes_new (file->data, size);
 
-  return kp_profile_read (bytes, error);
+  return kp_profile_load (bytes, error);
 }
 
 static void
@@ -232,7 +232,7 @@ test_opens_format_1 (void)
   g_autofree char *path = g_test_build_filename (G_TEST_DIST, "data", "format-1.kvmprof", NULL);
   g_autoptr (GMappedFile) file = g_mapped_file_new (path, FALSE, NULL);
   g_autoptr (GBytes) bytes = g_mapped_file_get_bytes (file);
-  g_autoptr (KpProfile) profile = kp_profile_read (bytes, NULL);
+  g_autoptr (KpProfile) profile = kp_profile_load (bytes, NULL);
   g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
   g_autoptr (GArray) disks = kp_disks_measure (all);
   g_autoptr (GArray) submitters = kp_submitters_measure (all);

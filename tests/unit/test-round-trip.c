@@ -148,7 +148,7 @@ spell_profile (const KpProfile *profile)
 static void
 assert_is_whole (GBytes *file, const GString *written, guint64 n_lost)
 {
-  g_autoptr (KpProfile) profile = kp_profile_read (file, NULL);
+  g_autoptr (KpProfile) profile = kp_profile_load (file, NULL);
   g_autoptr (GString) found = spell_profile (profile);
   const GArray *tallies = kp_profile_get_tallies (profile);
 
@@ -165,7 +165,7 @@ check_cut_gives_a_start (GBytes *file, const GString *written, GRand *rand)
 {
   g_autoptr (GBytes) cut = g_bytes_new_from_bytes (
       file, 0, g_rand_int_range (rand, 0, (gint32) g_bytes_get_size (file)));
-  g_autoptr (KpProfile) profile = kp_profile_read (cut, NULL);
+  g_autoptr (KpProfile) profile = kp_profile_load (cut, NULL);
   g_autoptr (GString) found = profile != NULL ? spell_profile (profile) : NULL;
 
   g_assert_true (profile == NULL || (g_str_has_prefix (written->str, found->str) &&
@@ -182,7 +182,7 @@ check_damage_is_told (GBytes *file, GRand *rand)
   g_autoptr (KpProfile) profile = NULL;
 
   bytes->data[g_rand_int_range (rand, 0, (gint32) bytes->len)] ^= 0x10;
-  profile = kp_profile_read (spoilt, NULL);
+  profile = kp_profile_load (spoilt, NULL);
   g_assert_true (profile == NULL || kp_profile_has_gap (profile, "file-damaged") ||
                  kp_profile_has_gap (profile, "file-unfinished"));
   return profile != NULL;

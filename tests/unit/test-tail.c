@@ -42,7 +42,7 @@ cut (const KpProfile *profile, guint64 length_ns)
 
   g_assert_true (kp_excerpt_write (profile, length_ns, file.fd, NULL));
   bytes = profile_file_get_bytes (&file);
-  return kp_profile_read (bytes, NULL);
+  return kp_profile_load (bytes, NULL);
 }
 
 static void
@@ -60,7 +60,7 @@ assert_last_minute (guint seconds, const char *started)
 {
   const guint n_kept = MIN (seconds, 60);
   g_autoptr (GBytes) file = record (seconds);
-  g_autoptr (KpProfile) tail = kp_profile_read (file, NULL);
+  g_autoptr (KpProfile) tail = kp_profile_load (file, NULL);
   g_autoptr (KpProfile) minute = cut (tail, KP_TAIL_NS);
   g_autofree char *stacks = g_strdup_printf ("CPU 0/KVM;main;late %u\n", n_kept);
 

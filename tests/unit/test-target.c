@@ -2,8 +2,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "host/target/guest-links.h"
-#include "host/target/threads.h"
+#include "host/qemu/guest-links.h"
+#include "host/qemu/threads.h"
 #include "src/base/fd.h"
 #include "src/profile/roles.h"
 

@@ -4,7 +4,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "host/target/process.h"
+#include "host/qemu/process.h"
 #include "src/unwind/kernel-chain.h"
 #include "src/unwind/user-unwinder.h"
 

@@ -6,7 +6,7 @@
 
 #include "host/sampler/bpf/disks-abi.h"
 #include "host/sampler/bpf/file-types.bpf.h"
-#include "kvm/bpf/submitter.bpf.h"
+#include "kvm/probe/bpf/submitter.bpf.h"
 
 #define EIOCBQUEUED 529
 #define SNAPSHOT_SIZE_MASK 0x7fff

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "host/sampler/bpf/clock.bpf.h"
-#include "kvm/bpf/vcpu.bpf.h"
+#include "kvm/probe/bpf/vcpu.bpf.h"
 
 /* The loader sizes this for the VM. */
 struct {

@@ -1,7 +1,7 @@
 /* The members of the host kernel's structures that the disk programs read. */
 #pragma once
 
-#include "kvm/bpf/host-types.bpf.h"
+#include "kvm/probe/bpf/host-types.bpf.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

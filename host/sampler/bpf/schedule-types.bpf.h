@@ -2,7 +2,7 @@
  * these apart from kvm/bpf's views of the same structures; libbpf ignores it. */
 #pragma once
 
-#include "kvm/bpf/host-types.bpf.h"
+#include "kvm/probe/bpf/host-types.bpf.h"
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_DEAD 0x80

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/sampler/bpf/clock.bpf.h"
-#include "kvm/bpf/snapshot.bpf.h"
+#include "kvm/probe/bpf/snapshot.bpf.h"
 
 #define HASHED_FRAMES 24
 

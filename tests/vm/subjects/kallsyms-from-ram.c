@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "kvm/kernel/kernel.h"
-#include "kvm/memory/server.h"
+#include "kvm/probe/server.h"
+#include "kvm/reader/linux/kernel.h"
 #include "src/base/error.h"
 
 static gboolean

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "src/analysis/disks.h"
-#include "src/profile/reader.h"
+#include "src/profile/load.h"
 
 int
 main (int argc, char **argv)
@@ -20,7 +20,7 @@ main (int argc, char **argv)
 
   if (bytes == NULL)
     errx (2, "usage: list-requests PROFILE");
-  profile = kp_profile_read (bytes, &error);
+  profile = kp_profile_load (bytes, &error);
   all = profile != NULL ? kp_selection_new (profile, &(KpFilter){ 0 }, &error) : NULL;
   if (all == NULL)
     errx (EXIT_FAILURE, "%s", error->message);

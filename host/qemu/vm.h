@@ -1,0 +1,47 @@
+/* The VM to be profiled: one process, with whatever its manager knows about it. */
+#pragma once
+
+#include "host/qemu/domain.h"
+#include "host/qemu/guest-links.h"
+
+#define KP_VCPU_FD "anon_inode:kvm-vcpu"
+
+typedef struct _KpVm KpVm;
+
+/* Any process will do, though only QEMU has a guest. */
+KpVm *kp_vm_open_pid (pid_t pid, GError **error);
+
+/* @domain: (transfer full) */
+KpVm *kp_vm_open_domain (KpDomain *domain, GError **error);
+
+/* Returns: (nullable) */
+KpVm *kp_vm_open_if_qemu (pid_t pid);
+
+/* Returns: (transfer full): a KpVm for each QEMU on this host. */
+GPtrArray *kp_vm_find_all (void);
+
+void kp_vm_free (KpVm *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpVm, kp_vm_free)
+
+/* Adds what libvirt knows, if it answers and has a domain with this UUID. @uri: (nullable) */
+void kp_vm_find_domain (KpVm *self, const char *uri);
+
+pid_t kp_vm_get_pid (const KpVm *self);
+const char *kp_vm_get_name (const KpVm *self);
+const KpQemuArgs *kp_vm_get_args (const KpVm *self);
+
+/* Both return (transfer none) (nullable). */
+const char *kp_vm_get_uuid (const KpVm *self);
+KpDomain *kp_vm_get_domain (const KpVm *self);
+
+gboolean kp_vm_is_qemu (const KpVm *self);
+gboolean kp_vm_uses_kvm (const KpVm *self);
+gboolean kp_vm_has_exited (const KpVm *self);
+
+/* @timeout_ms: -1 for none. Returns: whether it has exited. */
+gboolean kp_vm_await_exit (const KpVm *self, int timeout_ms);
+
+/* Returns: (transfer full) (nullable): why the VM is paused, if it is now. */
+char *kp_vm_explain_pause (const KpVm *self);
+
+KpGuestLinks kp_vm_get_guest_links (const KpVm *self);

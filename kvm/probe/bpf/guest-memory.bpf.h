@@ -1,0 +1,118 @@
+/* Reads the guest's memory, from any thread of its QEMU. Every address is checked against KVM's
+ * own, current, memory slots, and a page that isn't resident is an error, not a fault.
+ *
+ * The functions that aren't static are verified once each, rather than at every call. */
+#pragma once
+
+#include "kvm/probe/bpf/vcpu.bpf.h"
+
+/* A red-black tree of KVM's 32,767 slots is no deeper. */
+#define KP_MAX_SLOT_TREE_DEPTH 32
+
+int kp_find_slot (__u64 gpa, KpSlot *slot);
+__u64 kp_gpa_to_hva (__u64 gpa);
+__u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
+__u32 kp_read_guest_u32 (KpPaging paging, __u64 gva);
+__u64 kp_read_guest_word (KpPaging paging, __u64 gva);
+
+/* Finds the slot that holds @gpa, or else the next one above it. */
+__noinline int
+kp_find_slot (__u64 gpa, KpSlot *slot)
+{
+  const KpProbedVm *vm = kp_get_vm ();
+  struct kvm_memslots *slots;
+  struct rb_node *node;
+  struct kvm *kvm;
+  __u64 node_offset;
+
+  if (vm == NULL || slot == NULL)
+    return 0;
+  kvm = (struct kvm *) vm->kvm;
+  slots = BPF_CORE_READ (kvm, memslots[0]);
+  node = BPF_CORE_READ (slots, gfn_tree.rb_node);
+  node_offset = bpf_core_field_offset (struct kvm_memory_slot, gfn_node) +
+                (BPF_CORE_READ (slots, node_idx) & 1) * bpf_core_type_size (struct rb_node);
+
+  slot->size = 0;
+  for (int depth = 0; depth < KP_MAX_SLOT_TREE_DEPTH && node != NULL; depth++) {
+    struct kvm_memory_slot *candidate = (void *) ((char *) node - node_offset);
+    const __u64 start = BPF_CORE_READ (candidate, base_gfn) << KP_PAGE_SHIFT;
+    const __u64 size = BPF_CORE_READ (candidate, npages) << KP_PAGE_SHIFT;
+
+    if (gpa >= start + size) {
+      node = BPF_CORE_READ (node, rb_right);
+      continue;
+    }
+    *slot = (KpSlot){ start, size, BPF_CORE_READ (candidate, userspace_addr) };
+    if (gpa >= start)
+      break;
+    node = BPF_CORE_READ (node, rb_left);
+  }
+  return 0;
+}
+
+/* Returns: QEMU's address for @gpa, good to the end of its page, or 0. */
+__noinline __u64
+kp_gpa_to_hva (__u64 gpa)
+{
+  KpSlot slot = { 0 };
+
+  kp_find_slot (gpa, &slot);
+  return gpa - slot.gpa < slot.size ? slot.hva + (gpa - slot.gpa) : 0;
+}
+
+/* Returns: QEMU's address for @gva, good to the end of its page, or 0. */
+__noinline __u64
+kp_gva_to_hva (KpPaging paging, __u64 gva)
+{
+  __u64 entry = paging;
+
+#pragma unroll
+  for (unsigned level = 5; level >= 1; level--) {
+    const int shift = KP_PAGE_SHIFT + KP_PTE_INDEX_BITS * (level - 1);
+    const __u64 index = gva >> shift & ((1 << KP_PTE_INDEX_BITS) - 1);
+    const __u64 within = (1ull << shift) - 1;
+    __u64 hva;
+
+    if (level > (paging & KP_PAGING_LEVELS_MASK))
+      continue;
+    hva = kp_gpa_to_hva ((entry & KP_PTE_ADDRESS_MASK) + index * sizeof entry);
+    if (hva == 0 || bpf_probe_read_user (&entry, sizeof entry, (void *) hva) != 0 ||
+        !(entry & KP_PTE_PRESENT))
+      return 0;
+    if (level == 1 || (level <= 3 && (entry & KP_PTE_HUGE)))
+      return kp_gpa_to_hva ((entry & KP_PTE_ADDRESS_MASK & ~within) | (gva & within));
+  }
+  return 0;
+}
+
+/* The bytes must lie within one page: the next one of QEMU's may not be the guest's. */
+static __always_inline bool
+kp_read_guest (KpPaging paging, __u64 gva, void *buffer, __u32 size)
+{
+  __u64 hva;
+
+  if (gva % KP_PAGE_SIZE + size > KP_PAGE_SIZE)
+    return false;
+  hva = kp_gva_to_hva (paging, gva);
+  return hva != 0 && bpf_probe_read_user (buffer, size, (void *) hva) == 0;
+}
+
+__noinline __u32
+kp_read_guest_u32 (KpPaging paging, __u64 gva)
+{
+  __u32 value = 0;
+
+  kp_read_guest (paging, gva, &value, sizeof value);
+  return value;
+}
+
+/* Returns: the word at @gva, or 0. */
+__noinline __u64
+kp_read_guest_word (KpPaging paging, __u64 gva)
+{
+  __u64 word = 0;
+
+  kp_read_guest (paging, gva, &word, sizeof word);
+  return word;
+}

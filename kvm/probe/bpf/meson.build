@@ -1,0 +1,24 @@
+# Debian keeps bpftool out of an ordinary user's PATH, and <asm/types.h> in a folder for each CPU.
+bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
+libbpf_dep = dependency('libbpf', version: '>= 1.1')
+multiarch = host_machine.cpu_family() + '-linux-gnu'
+
+# The command that turns NAME.bpf.c into NAME.skel.h.
+make_skeleton = [
+  [find_program('make-skeleton'), bpftool, '@OUTPUT@'],
+  find_program('clang'),
+  ['-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra', '-Wno-unused-parameter'],
+  get_option('werror') ? '-Werror' : [],
+  '-I' + meson.project_source_root(),
+  ['-idirafter', libbpf_dep.get_variable('includedir')],
+  ['-idirafter', '/usr/include' / multiarch],
+  ['-c', '@INPUT@'],
+]
+
+kvm_sources += custom_target(
+  input: 'sampler.bpf.c',
+  output: 'sampler.skel.h',
+  depfile: 'sampler.d',
+  command: make_skeleton,
+)
+kvm_deps += libbpf_dep

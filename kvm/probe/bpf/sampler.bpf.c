@@ -1,0 +1,67 @@
+/* The program that runs at every sample, and those that the loader runs to question KVM. */
+#include "kvm/probe/bpf/snapshot.bpf.h"
+
+/* The kernel lets only GPL-compatible programs read its memory. */
+char kp_license[] SEC ("license") = "Dual MIT/GPL";
+
+SEC ("perf_event")
+int
+kp_sample (void *context)
+{
+  if (kp_take_snapshot ())
+    kp_send_snapshot (context);
+  return 1; /* 0 would drop the sample. */
+}
+
+/* Returns: the KVM object behind one of the calling process's descriptors. */
+static __always_inline void *
+find_object (__u64 fd)
+{
+  struct task_struct *task = (void *) bpf_get_current_task ();
+  struct file **files = BPF_CORE_READ (task, files, fdt, fd);
+  struct file *file = NULL;
+
+  bpf_probe_read_kernel (&file, sizeof (void *), files + fd);
+  return BPF_CORE_READ (file, private_data);
+}
+
+/* The argument is a VM's descriptor. */
+SEC ("syscall")
+int
+kp_query_vm (KpQuery *query)
+{
+  struct kvm *kvm = find_object (query->argument);
+
+  query->kvm = (__u64) kvm;
+  query->mm = (__u64) BPF_CORE_READ (kvm, mm);
+  return 0;
+}
+
+/* The argument is a vCPU's descriptor. Its thread is known from here on. */
+SEC ("syscall")
+int
+kp_query_vcpu (KpQuery *query)
+{
+  struct kvm_vcpu *vcpu = find_object (query->argument);
+  const KpProbedVm *vm = kp_get_vm ();
+  KpBootMarks marks = { 0 };
+
+  if (vm == NULL || (__u64) BPF_CORE_READ (vcpu, kvm) != vm->kvm)
+    return 0;
+  kp_remember_vcpu (vcpu);
+  kp_read_boot_marks (vm, vcpu, &marks);
+  query->marks = marks;
+  return 0;
+}
+
+/* The argument is a guest-physical address. */
+SEC ("syscall")
+int
+kp_query_slot (KpQuery *query)
+{
+  KpSlot slot = { 0 };
+
+  kp_find_slot (query->argument, &slot);
+  query->slot = slot;
+  return 0;
+}

@@ -1,0 +1,96 @@
+/* Builds a snapshot in this CPU's scratch space: a header, then pieces of the guest's stacks.
+ * Programs that share the space must not interrupt each other; perf event and formatted
+ * tracepoint programs never do. */
+#pragma once
+
+#include "kvm/probe/bpf/guest-memory.bpf.h"
+
+/* Enough for a 32 KiB stack, as with KASAN. */
+#define KP_MAX_STACK_PIECES 17
+
+typedef union {
+  KpSnapshotHeader header;
+  __u8 bytes[KP_SNAPSHOT_MAX_SIZE];
+} KpScratch;
+
+/* One element for each CPU, as the loader sees to. A per-CPU map's values can't be this large. */
+struct {
+  __uint (type, BPF_MAP_TYPE_ARRAY);
+  __uint (max_entries, 1);
+  __type (key, __u32);
+  __type (value, KpScratch);
+} kp_scratch SEC (".maps");
+
+enum {
+  KP_PIECE_FAILED,
+  KP_PIECE_COPIED,
+  KP_PIECE_ALL_ZEROS, /* And so left out. */
+};
+
+int kp_copy_piece (KpPaging paging, __u64 gva, int skip_zeros);
+int kp_copy_stack_from (KpPaging paging, __u64 sp, __u64 top);
+int kp_copy_used_stack (KpPaging paging, __u64 top, __u64 size);
+
+static __always_inline KpScratch *
+kp_get_scratch (void)
+{
+  const __u32 cpu = bpf_get_smp_processor_id ();
+
+  return bpf_map_lookup_elem (&kp_scratch, &cpu);
+}
+
+/* Appends the bytes from @gva to the next multiple of the piece size. */
+__noinline int
+kp_copy_piece (KpPaging paging, __u64 gva, int skip_zeros)
+{
+  KpScratch *scratch = kp_get_scratch ();
+  const __u64 size = (~gva & (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1;
+  KpSnapshotPiece *piece;
+  const __u64 *words;
+  __u64 used, bits = 0;
+
+  if (scratch == NULL)
+    return KP_PIECE_FAILED;
+  used = scratch->header.size;
+  barrier_var (used);
+  if (used > sizeof *scratch - sizeof *piece - KP_SNAPSHOT_PIECE_SIZE)
+    return KP_PIECE_FAILED;
+
+  piece = (void *) (scratch->bytes + used);
+  *piece = (KpSnapshotPiece){ gva, size };
+  if (!kp_read_guest (paging, gva, piece + 1, size))
+    return KP_PIECE_FAILED;
+
+  if (skip_zeros) {
+    words = (const __u64 *) (piece + 1);
+    for (unsigned i = 0; i < KP_SNAPSHOT_PIECE_SIZE / sizeof *words; i++)
+      bits |= words[i];
+    if (bits == 0)
+      return KP_PIECE_ALL_ZEROS;
+  }
+  scratch->header.size = used + sizeof *piece + size;
+  return KP_PIECE_COPIED;
+}
+
+/* Copies from @sp up to @top, or to the guard page that ends the stack sooner. */
+__noinline int
+kp_copy_stack_from (KpPaging paging, __u64 sp, __u64 top)
+{
+  for (int i = 0; i < KP_MAX_STACK_PIECES && sp < top; i++) {
+    if (kp_copy_piece (paging, sp, false) != KP_PIECE_COPIED && i > 0)
+      break;
+    sp = (sp | (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1;
+  }
+  return 0;
+}
+
+/* Copies as much of a stack as has ever been used. Stacks begin as zeros, and the kernel is built
+ * to keep each frame within the size of a piece. */
+__noinline int
+kp_copy_used_stack (KpPaging paging, __u64 top, __u64 size)
+{
+  for (__u64 i = 1; i < KP_MAX_STACK_PIECES && i * KP_SNAPSHOT_PIECE_SIZE <= size; i++)
+    if (kp_copy_piece (paging, top - i * KP_SNAPSHOT_PIECE_SIZE, true) != KP_PIECE_COPIED)
+      break;
+  return 0;
+}

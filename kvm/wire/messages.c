@@ -1,0 +1,249 @@
+#include "kvm/wire/messages.h"
+
+#include <string.h>
+
+#include "src/base/encode.h"
+#include "src/base/text.h"
+#include "src/symbols/demangle.h"
+#include "src/unwind/stack-end.h"
+
+static gboolean
+read_text (KpCursor *body, const char **text, GError **error)
+{
+  if (!kp_cursor_read_string (body, text, error))
+    return FALSE;
+  return strlen (*text) <= KP_READER_MAX_TEXT_LENGTH ||
+         kp_cursor_fail (body, error, "a text is longer than %d bytes", KP_READER_MAX_TEXT_LENGTH);
+}
+
+gboolean
+kp_message_read_optional_text (KpCursor *body, const char **text, GError **error)
+{
+  if (!read_text (body, text, error))
+    return FALSE;
+  if (**text == '\0')
+    *text = NULL;
+  return TRUE;
+}
+
+static gboolean
+consists_of (const char *text, const char *characters)
+{
+  return text[strspn (text, characters)] == '\0';
+}
+
+static gboolean
+read_key (KpCursor *body, const char **key, GError **error)
+{
+  if (!read_text (body, key, error))
+    return FALSE;
+  return (g_str_has_prefix (*key, "guest") && consists_of (*key, G_CSET_a_2_z "-.")) ||
+         kp_cursor_fail (body, error, "a key is not one of the guest's");
+}
+
+void
+kp_message_queue_start (KpLink *link, const KpGuestConfig *config)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  /* Both sides are the same program, so the numbers travel as they lie in memory. */
+  const KpReaderConfig numbers = {
+    .symbols = config->symbols,
+    .stacks = config->stacks,
+    .is_libvirt_domain = config->is_libvirt_domain,
+    .is_encrypted = config->is_encrypted,
+    .has_agent_socket = config->agent_socket_path != NULL,
+    .has_vsock = config->vsock_cid != 0,
+    .has_qemu_ga_socket = config->qemu_ga_socket_path != NULL,
+    .has_qemu_ga_command = config->qemu_ga_command != NULL,
+  };
+
+  g_byte_array_append (body, (const guint8 *) &numbers, sizeof numbers);
+  kp_encode_string (body, config->vm_name);
+  kp_encode_string (body, config->kallsyms_path);
+  kp_encode_string (body, config->modules_path);
+  kp_encode_string (body, config->vmlinux_path);
+  kp_link_queue (link, KP_MESSAGE_START, body);
+}
+
+gboolean
+kp_message_read_start (KpCursor *body, KpReaderConfig *config, GError **error)
+{
+  return kp_cursor_read_copy (body, config, sizeof *config, error) &&
+         read_text (body, &config->vm_name, error) &&
+         kp_message_read_optional_text (body, &config->kallsyms_path, error) &&
+         kp_message_read_optional_text (body, &config->modules_path, error) &&
+         kp_message_read_optional_text (body, &config->vmlinux_path, error);
+}
+
+void
+kp_message_queue_sample (KpLink *link, const KpGuestSample *sample)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  kp_encode_u64 (body, sample->in_guest);
+  kp_encode_u64 (body, sample->ip_gva);
+  if (sample->snapshot != NULL)
+    g_byte_array_append (body, sample->snapshot, sample->snapshot_size);
+  kp_link_queue (link, KP_MESSAGE_SAMPLE, body);
+}
+
+gboolean
+kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError **error)
+{
+  guint64 in_guest;
+
+  if (!kp_cursor_read_u64 (body, &in_guest, error) ||
+      !kp_cursor_read_u64 (body, &sample->ip_gva, error))
+    return FALSE;
+  sample->in_guest = in_guest != 0;
+  sample->snapshot_size = kp_cursor_remaining (body);
+  sample->snapshot = sample->snapshot_size > 0 ? body->data + body->offset : NULL;
+  return TRUE;
+}
+
+void
+kp_message_queue_stack (KpLink *link, const GArray *frames)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  for (guint i = 0; i < frames->len; i++) {
+    const KpFrame *frame = &g_array_index (frames, KpFrame, i);
+    /* Here, within the sandbox, since the guest has chosen the name. */
+    g_autofree char *demangled =
+        frame->kind == KP_FRAME_CODE && frame->name != NULL ? kp_demangle (frame->name) : NULL;
+
+    kp_encode_varint (body, frame->kind);
+    kp_encode_varint (body, frame->layer);
+    kp_encode_string (body, demangled != NULL ? demangled : frame->name);
+    kp_encode_string (body, frame->mapping.path);
+    kp_encode_string (body, frame->mapping.build_id);
+    kp_encode_string (body, frame->mapping.section);
+    kp_encode_u32 (body, frame->mapping.boot);
+    kp_encode_u64 (body, frame->offset);
+    kp_encode_u64 (body, frame->function_offset);
+  }
+  kp_link_queue (link, KP_MESSAGE_STACK, body);
+}
+
+static gboolean
+is_guest_frame (const KpFrame *frame)
+{
+  const char *build_id = frame->mapping.build_id;
+
+  if (!kp_layer_is_guest (frame->layer) ||
+      (build_id != NULL && !consists_of (build_id, G_CSET_DIGITS "abcdef")))
+    return FALSE;
+
+  switch (frame->kind) {
+  case KP_FRAME_CODE:
+  case KP_FRAME_GUEST:
+  case KP_FRAME_LINK:
+    return TRUE;
+  case KP_FRAME_PROCESS:
+  case KP_FRAME_EXIT:
+    return frame->name != NULL;
+  case KP_FRAME_CUT:
+    return frame->name != NULL && kp_stack_end_explain (frame->name) != NULL;
+  default:
+    return FALSE;
+  }
+}
+
+static gboolean
+read_frame (KpCursor *body, KpFrame *frame, GError **error)
+{
+  guint64 kind, layer;
+
+  if (!kp_cursor_read_varint (body, &kind, error) || !kp_cursor_read_varint (body, &layer, error) ||
+      !kp_message_read_optional_text (body, &frame->name, error) ||
+      !kp_message_read_optional_text (body, &frame->mapping.path, error) ||
+      !kp_message_read_optional_text (body, &frame->mapping.build_id, error) ||
+      !kp_message_read_optional_text (body, &frame->mapping.section, error) ||
+      !kp_cursor_read_u32 (body, &frame->mapping.boot, error) ||
+      !kp_cursor_read_u64 (body, &frame->offset, error) ||
+      !kp_cursor_read_u64 (body, &frame->function_offset, error))
+    return FALSE;
+
+  frame->kind = (KpFrameKind) MIN (kind, KP_N_FRAME_KINDS);
+  frame->layer = (KpLayer) MIN (layer, KP_N_LAYERS);
+  return is_guest_frame (frame) || kp_cursor_fail (body, error, "a frame is not one of a guest's");
+}
+
+gboolean
+kp_message_read_stack (KpCursor *body, GArray *frames, GError **error)
+{
+  g_array_set_size (frames, 0);
+  if (body->size > KP_READER_MAX_STACK_SIZE)
+    return kp_cursor_fail (body, error, "a stack takes over %zu bytes", KP_READER_MAX_STACK_SIZE);
+  while (kp_cursor_remaining (body) > 0) {
+    KpFrame frame = { 0 };
+
+    if (frames->len == KP_READER_MAX_FRAMES)
+      return kp_cursor_fail (body, error, "a stack has more than %d frames", KP_READER_MAX_FRAMES);
+    if (!read_frame (body, &frame, error))
+      return FALSE;
+    if ((frame.kind == KP_FRAME_GUEST) != (frames->len == 0))
+      return kp_cursor_fail (body, error, "a stack does not have [guest] at its root alone");
+    g_array_append_val (frames, frame);
+  }
+  return TRUE;
+}
+
+void
+kp_message_queue_gap (KpLink *link, const KpGap *gap)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  kp_encode_string (body, gap->id);
+  kp_encode_string (body, gap->summary);
+  kp_encode_string (body, gap->remedy);
+  kp_link_queue (link, KP_MESSAGE_GAP, body);
+}
+
+gboolean
+kp_message_read_gap (KpCursor *body, KpGap *gap, GError **error)
+{
+  return read_key (body, &gap->id, error) && read_text (body, &gap->summary, error) &&
+         read_text (body, &gap->remedy, error);
+}
+
+void
+kp_message_queue_fact (KpLink *link, const char *key, const char *value)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  kp_encode_string (body, key);
+  kp_encode_string (body, value);
+  kp_link_queue (link, KP_MESSAGE_FACT, body);
+}
+
+gboolean
+kp_message_read_fact (KpCursor *body, const char **key, const char **value, GError **error)
+{
+  return read_key (body, key, error) && read_text (body, value, error);
+}
+
+void
+kp_message_queue_failure (KpLink *link, const GError *failure)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+  g_autofree char *message = g_strndup (failure->message, KP_READER_MAX_TEXT_LENGTH);
+
+  kp_encode_u32 (body, failure->domain == KP_ERROR ? failure->code : KP_ERROR_FAILED);
+  kp_encode_string (body, message);
+  kp_link_queue (link, KP_MESSAGE_FAILED, body);
+}
+
+gboolean
+kp_message_read_failure (KpCursor *body, GError **error)
+{
+  g_autofree char *escaped = NULL;
+  const char *message;
+  guint32 code;
+
+  if (!kp_cursor_read_u32 (body, &code, error) || !read_text (body, &message, error))
+    return FALSE;
+  escaped = kp_text_escape (message, NULL);
+  return kp_fail (error, code <= KP_ERROR_TIMEOUT ? code : KP_ERROR_FAILED, "%s", escaped);
+}
