@@ -10,4 +10,4 @@ base_sources = files(
   'process-root.c',
   'text.c',
 )
-core_sources += base_sources + files('compress.c', 'json-input.c', 'numbering.c')
+core_sources += base_sources + files('compress.c', 'errands.c', 'json-input.c', 'numbering.c')
