@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
@@ -11,7 +10,6 @@
 #include "src/base/fd.h"
 #include "src/base/figure.h"
 #include "src/base/file.h"
-#include "src/base/io.h"
 #include "src/profile/load.h"
 
 #define MAX_NAME_LENGTH 100
@@ -29,12 +27,11 @@ static const KpResultKind profile_kind = { "a kvmprof profile", kp_profile_has_m
 
 struct _KpOutput {
   char *path;
-  int place_fd;       /* The file at @path, locked. */
-  int fd;             /* In memory, until the output is begun. */
+  int fd;             /* The file at @path, locked. */
+  GByteArray *early;  /* What was put before the output was begun; NULL from then on. */
   gboolean is_new;    /* We made the file at @path. */
   gboolean keeps_old; /* That file is a profile. */
-  gboolean is_begun;
-  guint64 checked_size;
+  guint64 size;
   guint64 largest_write;
 };
 
@@ -107,13 +104,13 @@ claim_old_file (const char *path, const KpResultKind *kind, GError **error)
   return -1;
 }
 
-/* Takes @place_fd. */
+/* Takes @fd. */
 static KpOutput *
-output_new (const char *path, int place_fd, gboolean is_new)
+output_new (const char *path, int fd, gboolean is_new)
 {
   KpOutput *self = g_new (KpOutput, 1);
 
-  *self = (KpOutput){ g_strdup (path), place_fd, memfd_create ("output", MFD_CLOEXEC), is_new,
+  *self = (KpOutput){ g_strdup (path), fd, g_byte_array_new (), is_new,
                       .largest_write = LEAST_WRITE_SIZE };
   return self;
 }
@@ -154,7 +151,7 @@ kp_output_open (const char *path, GError **error)
 
   if (self == NULL)
     return NULL;
-  self->keeps_old = measure (self->place_fd) > 0;
+  self->keeps_old = measure (self->fd) > 0;
   return !self->keeps_old || check_backup (path, error) ? g_steal_pointer (&self) : NULL;
 }
 
@@ -189,10 +186,10 @@ kp_output_free (KpOutput *self)
 {
   if (self == NULL)
     return;
-  if (self->is_new && !self->is_begun)
+  if (self->is_new && self->early != NULL)
     unlink (self->path);
+  g_clear_pointer (&self->early, g_byte_array_unref);
   kp_clear_fd (&self->fd);
-  kp_clear_fd (&self->place_fd);
   g_free (self->path);
   g_free (self);
 }
@@ -203,16 +200,34 @@ kp_output_get_path (const KpOutput *self)
   return self->path;
 }
 
-int
-kp_output_get_fd (const KpOutput *self)
+static gboolean
+put_piece (gpointer data, GBytes *piece, guint64 time_ns, GError **error)
 {
-  return self->fd;
+  KpOutput *self = data;
+  gsize size;
+  const guint8 *bytes = g_bytes_get_data (piece, &size);
+
+  self->size += size;
+  self->largest_write = MAX (self->largest_write, size);
+  if (self->early != NULL)
+    g_byte_array_append (self->early, bytes, size);
+  return self->early != NULL || kp_file_write (self->fd, bytes, size) ||
+         kp_fail (error, KP_ERROR_FAILED,
+                  "Can't write the profile: %s; it keeps what came before. Free some space, or "
+                  "give another file with -o",
+                  g_strerror (errno));
+}
+
+KpSink
+kp_output_get_sink (KpOutput *self)
+{
+  return (KpSink){ put_piece, self };
 }
 
 guint64
 kp_output_get_size (const KpOutput *self)
 {
-  return lseek (self->fd, 0, SEEK_CUR);
+  return self->size;
 }
 
 static gboolean
@@ -222,7 +237,7 @@ check_room_for (const KpOutput *self, guint64 more, GError **error)
   struct statvfs disk;
   guint64 room;
 
-  if (fstatvfs (self->place_fd, &disk) != 0 || disk.f_blocks == 0)
+  if (fstatvfs (self->fd, &disk) != 0 || disk.f_blocks == 0)
     return TRUE;
   room = (guint64) disk.f_bavail * disk.f_frsize;
   if (room >= more + MIN ((guint64) disk.f_blocks * disk.f_frsize / RESERVE_DIVISOR, MAX_RESERVE) ||
@@ -235,9 +250,6 @@ check_room_for (const KpOutput *self, guint64 more, GError **error)
 gboolean
 kp_output_check_room (KpOutput *self, GError **error)
 {
-  const guint64 gain = kp_take_gain (kp_output_get_size (self), &self->checked_size);
-
-  self->largest_write = MAX (self->largest_write, gain);
   return check_room_for (self, WRITES_AHEAD * self->largest_write, error);
 }
 
@@ -261,61 +273,59 @@ replace_old_file (KpOutput *self, GError **error)
   if (self->keeps_old && rename (self->path, backup) != 0)
     return fail_to_open (backup, error);
   if (self->keeps_old || unlink (self->path) == 0) {
-    kp_clear_fd (&self->place_fd);
-    self->place_fd = create (self->path);
-    self->is_new = self->place_fd >= 0;
+    kp_clear_fd (&self->fd);
+    self->fd = create (self->path);
+    self->is_new = self->fd >= 0;
     return self->is_new || fail_to_open (self->path, error);
   }
   /* It is a mount point, or its folder is read-only. */
-  return (fstat (self->place_fd, &old) == 0 &&
+  return (fstat (self->fd, &old) == 0 &&
           (old.st_uid == geteuid () || old.st_uid == get_sudo_id ("SUDO_UID")) &&
-          ftruncate (self->place_fd, 0) == 0 && lseek (self->place_fd, 0, SEEK_SET) == 0) ||
+          ftruncate (self->fd, 0) == 0 && lseek (self->fd, 0, SEEK_SET) == 0) ||
          fail_to_open (self->path, error);
 }
 
 gboolean
 kp_output_begin (KpOutput *self, GError **error)
 {
-  g_autoptr (GBytes) early = NULL;
+  g_autoptr (GByteArray) early = NULL;
 
-  if (self->is_begun)
+  if (kp_output_is_begun (self))
     return TRUE;
-  early = kp_output_read_back (self, error);
-  if (early == NULL || (!self->is_new && !replace_old_file (self, error)))
+  if (!self->is_new && !replace_old_file (self, error))
     return FALSE;
 
   /* Some filesystems have no modes or owners, and the result is still wanted there. */
-  fchmod (self->place_fd, 0600);
+  fchmod (self->fd, 0600);
   if (self->is_new && geteuid () == 0 &&
-      fchown (self->place_fd, get_sudo_id ("SUDO_UID"), get_sudo_id ("SUDO_GID")) != 0)
+      fchown (self->fd, get_sudo_id ("SUDO_UID"), get_sudo_id ("SUDO_GID")) != 0)
     g_debug ("%s stays root's: %s", self->path, g_strerror (errno));
 
-  /* The descriptor keeps its number, since the recorder has it by now. */
-  self->is_begun =
-      dup3 (self->place_fd, self->fd, O_CLOEXEC) >= 0 &&
-      kp_file_write (self->fd, g_bytes_get_data (early, NULL), g_bytes_get_size (early));
-  return self->is_begun || fail_to_open (self->path, error);
+  early = g_steal_pointer (&self->early);
+  return kp_file_write (self->fd, early->data, early->len) || fail_to_open (self->path, error);
 }
 
 void
 kp_output_start_over (KpOutput *self)
 {
-  kp_clear_fd (&self->fd);
-  self->fd = memfd_create ("output", MFD_CLOEXEC);
-  self->checked_size = 0;
+  g_byte_array_set_size (self->early, 0);
+  self->size = 0;
 }
 
 gboolean
 kp_output_is_begun (const KpOutput *self)
 {
-  return self->is_begun;
+  return self->early == NULL;
 }
 
 GBytes *
 kp_output_read_back (const KpOutput *self, GError **error)
 {
-  lseek (self->fd, 0, SEEK_SET);
-  return kp_io_read_to_end (self->fd, KP_FILE_MAX_SIZE, error);
+  GBytes *file = kp_file_map (self->fd, FALSE);
+
+  if (file == NULL)
+    kp_fail_errno (error, "Can't read '%s' back", self->path);
+  return file;
 }
 
 gboolean

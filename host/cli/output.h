@@ -3,6 +3,7 @@
  * kp_output_begin(), so a command that fails early loses nothing. */
 #pragma once
 
+#include "src/profile/sink.h"
 #include "src/report/report.h"
 
 typedef struct _KpOutput KpOutput;
@@ -19,8 +20,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpOutput, kp_output_free)
 
 const char *kp_output_get_path (const KpOutput *self);
 
-/* Returns: (transfer none): what is written to it waits in memory until kp_output_begin(). */
-int kp_output_get_fd (const KpOutput *self);
+/* What is put into it waits in memory until kp_output_begin(). */
+KpSink kp_output_get_sink (KpOutput *self);
 
 /* Returns: how much has been written. */
 guint64 kp_output_get_size (const KpOutput *self);
@@ -36,6 +37,7 @@ gboolean kp_output_is_begun (const KpOutput *self);
 /* Forgets what was written to one that isn't begun. */
 void kp_output_start_over (KpOutput *self);
 
+/* Returns: (transfer full): the file of one that is begun, mapped. */
 GBytes *kp_output_read_back (const KpOutput *self, GError **error);
 
 /* Writes @text to @path, or to stdout if that is NULL or "-". */

@@ -181,7 +181,7 @@ record (const Request *request, const KpVm *vm, KpOutput *output, GError **error
 {
   static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
   g_autoptr (KpRecorder) recorder =
-      kp_recorder_new (vm, &request->options, kp_output_get_fd (output), error);
+      kp_recorder_new (vm, &request->options, kp_output_get_sink (output), error);
   gboolean was_signalled = FALSE;
   const char *ended_by = NULL;
 

@@ -1,10 +1,6 @@
-#include <sys/mman.h>
-
 #include "host/doctor/doctor.h"
 #include "host/sampler/recorder.h"
 #include "src/base/error.h"
-#include "src/base/fd.h"
-#include "src/base/file.h"
 #include "src/profile/facts.h"
 #include "src/profile/load.h"
 #include "src/protocol/protocol.h"
@@ -16,8 +12,9 @@ record_briefly (const KpVm *vm, GError **error)
 {
   const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS,
                                     .awaits_symbols = TRUE };
-  kp_autofd int fd = memfd_create ("trial", MFD_CLOEXEC);
-  g_autoptr (KpRecorder) recorder = kp_recorder_new (vm, &options, fd, error);
+  g_autoptr (GByteArray) bytes = g_byte_array_new ();
+  g_autoptr (KpRecorder) recorder =
+      kp_recorder_new (vm, &options, kp_sink_for_bytes (bytes), error);
   g_autoptr (GBytes) file = NULL;
 
   if (recorder == NULL || !kp_recorder_start (recorder, error))
@@ -29,10 +26,8 @@ record_briefly (const KpVm *vm, GError **error)
   }
   if (!kp_recorder_finish (recorder, KP_ENDED_BY_DURATION, error))
     return NULL;
-  file = kp_file_map (fd, FALSE);
-  if (file == NULL)
-    kp_fail_errno (error, "Can't read the trial recording");
-  return file != NULL ? kp_profile_load (file, error) : NULL;
+  file = g_bytes_new (bytes->data, bytes->len);
+  return kp_profile_load (file, error);
 }
 
 /* Returns: (transfer full): the command that would check @vm as root. */

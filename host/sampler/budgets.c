@@ -112,7 +112,7 @@ report_part (KpBudgets *self, const KpThread *thread, const char *part, guint64 
 {
   if (self->has_baseline && part != NULL && gain_ns > 0)
     kp_writer_add_tally (self->session->writer, thread,
-                         &(KpTallyKey){ .name = KP_TALLY_BUDGET, .subject = part },
+                         &(KpTallyKey){ .name = KP_TALLY_BUDGET, .label = part },
                          &(KpHistogram){ .sum = gain_ns });
 }
 

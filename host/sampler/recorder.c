@@ -126,7 +126,7 @@ note_facts (KpRecorder *self)
 }
 
 KpRecorder *
-kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError **error)
+kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, KpSink sink, GError **error)
 {
   g_autoptr (KpRecorder) self = g_new0 (KpRecorder, 1);
   KpSession *session = &self->session;
@@ -135,7 +135,7 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd, GError 
   *session = (KpSession){ vm,
                           kp_arch_native (),
                           options->frequency_hz,
-                          kp_writer_new (fd),
+                          kp_writer_new (sink),
                           kp_vm_uses_kvm (vm),
                           .max_exits_per_s = options->max_exits_per_s };
   session->frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));

@@ -3,6 +3,7 @@
 
 #include "host/qemu/vm.h"
 #include "kvm/probe/guest.h"
+#include "src/profile/sink.h"
 
 #define KP_RECORDER_DEFAULT_HZ 99
 /* At a quarter of a microsecond for each, this many exits cost 1% of a vCPU. */
@@ -19,8 +20,8 @@ typedef struct {
   KpGuestConfig guest;       /* What the user chose; the rest is filled in from the VM. */
 } KpRecordOptions;
 
-/* Attaches, but neither samples nor writes. @vm and @fd must outlive the result. */
-KpRecorder *kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, int fd,
+/* Attaches, but neither samples nor writes. @vm and @sink must outlive the result. */
+KpRecorder *kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, KpSink sink,
                              GError **error);
 void kp_recorder_free (KpRecorder *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpRecorder, kp_recorder_free)

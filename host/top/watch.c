@@ -15,6 +15,7 @@
 struct _KpWatch {
   pid_t pid;
   char *uri;
+  const KpVm *vm; /* The thread's. */
   GThread *thread;
   gint should_stop;
   GMutex lock; /* Over what follows. */
@@ -23,44 +24,14 @@ struct _KpWatch {
   char *end;
 };
 
-static int
-open_buffer (GError **error)
-{
-  const int fd = memfd_create ("profile", MFD_CLOEXEC);
-
-  if (fd < 0)
-    kp_fail_errno (error, "Can't make a buffer for the recording");
-  return fd;
-}
-
-/* Returns: (transfer full) (nullable): what was written to @fd, which is then empty again. */
-static GBytes *
-drain (int fd, GError **error)
-{
-  g_autoptr (GBytes) bytes = NULL;
-
-  lseek (fd, 0, SEEK_SET);
-  bytes = kp_io_read_to_end (fd, KP_FILE_MAX_SIZE, error);
-  if (bytes == NULL)
-    return NULL;
-  if (ftruncate (fd, 0) < 0 || lseek (fd, 0, SEEK_SET) < 0) {
-    kp_fail_errno (error, "Can't empty the recording's buffer");
-    return NULL;
-  }
-  return g_steal_pointer (&bytes);
-}
-
 static gboolean
-keep_new_chunks (KpWatch *self, const KpVm *vm, const KpRecorder *recorder, int fd, GError **error)
+keep_piece (gpointer data, GBytes *piece, guint64 time_ns, GError **error)
 {
-  g_autoptr (GBytes) piece = drain (fd, error);
-  char *pause;
+  KpWatch *self = data;
+  char *pause = kp_vm_explain_pause (self->vm);
 
-  if (piece == NULL || g_bytes_get_size (piece) == 0)
-    return piece != NULL;
-  pause = kp_vm_explain_pause (vm);
   g_mutex_lock (&self->lock);
-  kp_tail_append (self->tail, piece, kp_recorder_get_elapsed_ns (recorder));
+  kp_tail_append (self->tail, piece, time_ns);
   g_free (self->pause);
   self->pause = pause;
   g_mutex_unlock (&self->lock);
@@ -68,20 +39,20 @@ keep_new_chunks (KpWatch *self, const KpVm *vm, const KpRecorder *recorder, int 
 }
 
 static gboolean
-record (KpWatch *self, const KpVm *vm, int fd, GError **error)
+record (KpWatch *self, const KpVm *vm, GError **error)
 {
   const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS };
-  g_autoptr (KpRecorder) recorder = kp_recorder_new (vm, &options, fd, error);
+  g_autoptr (KpRecorder) recorder =
+      kp_recorder_new (vm, &options, (KpSink){ keep_piece, self }, error);
 
   if (recorder == NULL || !kp_recorder_start (recorder, error))
     return FALSE;
   while (!g_atomic_int_get (&self->should_stop) && !kp_vm_has_exited (vm)) {
-    if (!kp_recorder_step (recorder, error) || !keep_new_chunks (self, vm, recorder, fd, error))
+    if (!kp_recorder_step (recorder, error))
       return FALSE;
     g_usleep (KP_RECORDER_STEP_MS * G_TIME_SPAN_MILLISECOND);
   }
-  return !kp_vm_has_exited (vm) || (kp_recorder_finish (recorder, KP_ENDED_BY_VM, error) &&
-                                    keep_new_chunks (self, vm, recorder, fd, error));
+  return !kp_vm_has_exited (vm) || kp_recorder_finish (recorder, KP_ENDED_BY_VM, error);
 }
 
 static gpointer
@@ -89,12 +60,12 @@ run (gpointer data)
 {
   KpWatch *self = data;
   g_autoptr (GError) error = NULL;
-  kp_autofd int fd = open_buffer (&error);
-  g_autoptr (KpVm) vm = fd >= 0 ? kp_vm_open_pid (self->pid, &error) : NULL;
+  g_autoptr (KpVm) vm = kp_vm_open_pid (self->pid, &error);
 
   if (vm != NULL) {
     kp_vm_find_domain (vm, self->uri);
-    record (self, vm, fd, &error);
+    self->vm = vm;
+    record (self, vm, &error);
   }
   g_mutex_lock (&self->lock);
   self->end = g_strdup (error != NULL ? error->message : "The VM has stopped");
@@ -161,9 +132,11 @@ KpProfile *
 kp_watch_read (KpWatch *self, guint64 length_ns, GError **error)
 {
   g_autoptr (KpProfile) tail = read_tail (self, error);
-  kp_autofd int fd = tail != NULL ? open_buffer (error) : -1;
-  g_autoptr (GBytes) file =
-      fd >= 0 && kp_excerpt_write (tail, length_ns, fd, error) ? drain (fd, error) : NULL;
+  g_autoptr (GByteArray) bytes = g_byte_array_new ();
+  g_autoptr (GBytes) file = NULL;
 
-  return file != NULL ? kp_profile_load (file, error) : NULL;
+  if (tail == NULL || !kp_excerpt_write (tail, length_ns, kp_sink_for_bytes (bytes), error))
+    return NULL;
+  file = g_bytes_new (bytes->data, bytes->len);
+  return kp_profile_load (file, error);
 }

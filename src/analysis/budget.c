@@ -12,12 +12,12 @@ static const char *const part_subjects[KP_N_PARTS] = {
 static void
 add_tally (KpBudget *self, const KpTallyTotal *tally)
 {
-  if (g_str_equal (tally->key.subject, KP_BUDGET_WALL)) {
+  if (g_str_equal (tally->key.label, KP_BUDGET_WALL)) {
     self->wall_ns += tally->total.sum;
     self->n_threads++;
   }
   for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
-    if (g_str_equal (tally->key.subject, part_subjects[part]))
+    if (g_str_equal (tally->key.label, part_subjects[part]))
       self->parts_ns[part] += tally->total.sum;
 }
 

@@ -60,7 +60,7 @@ share_out (const KpSelection *selection, const char *tally, TakeTotal take, GArr
     for (guint j = 0; j < disks->len && total->key.code < KP_N_DISK_OPS; j++) {
       KpDiskUse *disk = &g_array_index (disks, KpDiskUse, j);
 
-      if (g_str_equal (disk->name, total->key.subject))
+      if (g_str_equal (disk->name, total->key.label))
         take (disk, &disk->ops[total->key.code], &total->total);
     }
   }

@@ -20,13 +20,13 @@ add_vcpus (const KpSelection *selection, GPtrArray *reasons, GHashTable *by_name
 
   for (guint i = 0; i < tallies->len; i++) {
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-    KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.subject);
+    KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.label);
 
     if (tally->thread == NULL)
       continue;
     if (reason == NULL) {
       reason = g_new (KpExitReason, 1);
-      *reason = (KpExitReason){ tally->key.subject, tally->key.code,
+      *reason = (KpExitReason){ tally->key.label, tally->key.code,
                                 .vcpus = g_ptr_array_new_with_free_func (g_free),
                                 .places = g_array_new (FALSE, FALSE, sizeof (KpExitPlace)) };
       g_ptr_array_add (reasons, reason);
@@ -44,7 +44,7 @@ add_places (const KpSelection *selection, const char *name, const char *access, 
 
   for (guint i = 0; i < tallies->len; i++) {
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-    const KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.subject);
+    const KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.label);
     const KpFunction *path[KP_STACK_MAX_DEPTH];
     const guint depth =
         kp_functions_unfold (kp_selection_get_functions (selection), tally->key.stack, path);

@@ -16,7 +16,7 @@ kp_losses_count (const KpSelection *selection)
 
     if (source->total.count > 0)
       g_string_append_printf (lost, "%s%s %s", lost->len > 0 ? ", " : "",
-                              kp_figure_count (source->total.count).text, source->key.subject);
+                              kp_figure_count (source->total.count).text, source->key.label);
   }
   return g_string_free (lost, lost->len == 0);
 }
@@ -71,7 +71,7 @@ count_lost_ticks (const KpSelection *selection)
   for (guint i = 0; i < sources->len; i++) {
     const KpTallyTotal *source = g_ptr_array_index (sources, i);
 
-    if (g_str_equal (source->key.subject, "cpu") || g_str_equal (source->key.subject, "perf"))
+    if (g_str_equal (source->key.label, "cpu") || g_str_equal (source->key.label, "perf"))
       n_lost += source->total.count;
   }
   return n_lost;

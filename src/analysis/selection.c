@@ -329,7 +329,7 @@ hash_tally_key (gconstpointer data)
 {
   const KpTallyKey *key = data;
 
-  return g_str_hash (key->subject) ^ kp_hash_u64 (key->code) ^
+  return g_str_hash (key->label) ^ kp_hash_u64 (key->code) ^
          kp_hash_u64 ((guint64) key->thread_id << 32 | key->stack);
 }
 
@@ -340,7 +340,7 @@ tally_keys_equal (gconstpointer left, gconstpointer right)
   const KpTallyKey *b = right;
 
   return a->code == b->code && a->thread_id == b->thread_id && a->stack == b->stack &&
-         g_str_equal (a->subject, b->subject);
+         g_str_equal (a->label, b->label);
 }
 
 GPtrArray *

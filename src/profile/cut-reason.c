@@ -20,6 +20,9 @@ static const struct {
   [KP_STACK_NO_FRAME_POINTER] = { "no-frame-pointer",
                                   "the chain of frame pointers ends, or skips a caller; record with --call-graph dwarf" },
   [KP_STACK_NO_FILE] = { "no-file", "the file with the unwind table wasn't found" },
+  [KP_STACK_NOT_TAKEN] = { "not-taken", "the time was counted, but no stack was taken for it" },
+  [KP_STACK_TOO_MANY_NAMES] = { "too-many-names",
+                                "the guest has passed the limit on new names and stacks" },
 };
 
 const char *

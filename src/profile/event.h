@@ -39,7 +39,7 @@ typedef struct {
 /* What a counter or histogram counts. */
 typedef struct {
   const char *name;
-  const char *subject; /* Such as an exit reason or a disk. Never NULL. */
+  const char *label; /* Such as an exit reason or a disk. Never NULL. */
   guint64 code;
   guint32 thread_id; /* 0: the whole VM. */
   KpStackId stack;

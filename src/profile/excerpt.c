@@ -120,9 +120,9 @@ end_chunk (Excerpt *self, guint64 time_ns, GError **error)
 }
 
 gboolean
-kp_excerpt_write (const KpProfile *profile, guint64 length_ns, int fd, GError **error)
+kp_excerpt_write (const KpProfile *profile, guint64 length_ns, KpSink sink, GError **error)
 {
-  g_autoptr (KpWriter) writer = kp_writer_new (fd);
+  g_autoptr (KpWriter) writer = kp_writer_new (sink);
   const GArray *tallies = kp_profile_get_tallies (profile);
   const guint64 start_ns = choose_start (profile, length_ns);
   Excerpt self = { profile, writer, start_ns, start_ns };

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "src/profile/profile.h"
+#include "src/profile/sink.h"
 
-/* Writes at most the last @length_ns of @profile to the empty file @fd. The reader's gaps are left
+/* Writes at most the last @length_ns of @profile to @sink. The reader's gaps are left
  * out, since they tell of another file. */
-gboolean kp_excerpt_write (const KpProfile *profile, guint64 length_ns, int fd, GError **error);
+gboolean kp_excerpt_write (const KpProfile *profile, guint64 length_ns, KpSink sink,
+                           GError **error);

@@ -27,6 +27,9 @@
 /* QEMU's counts are one total for the whole recording. Without this, they are by the second. */
 #define KP_FACT_QEMU_IO "measured.qemu-io"
 
+/* Each chunk's stacks were fitted to its counters as it was recorded. */
+#define KP_FACT_SUMS "measured.sums"
+
 /* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
 #define KP_FACT_DISK_FORMAT "disk.%u.%s"
 

@@ -24,5 +24,7 @@ typedef enum {
   KP_RECORD_EVENT = 7,
   KP_RECORD_TALLY = 8,
   KP_RECORD_END = 9,
+  KP_RECORD_DRAFT = 10,
+  KP_RECORD_WITHDRAWAL = 11,
   KP_N_RECORD_TYPES,
 } KpRecordType;

@@ -17,7 +17,15 @@
 #define MAX_FREE_EVENTS (2 << 20)
 
 typedef struct {
+  gboolean is_tally;
+  KpEvent event;
+  KpTally tally;
+} Draft;
+
+typedef struct {
   KpProfile *profile;
+  GHashTable *drafts; /* An id to its array of Draft. */
+  GArray *draft;      /* Takes the event or the tally that is being read, if set. */
   KpStackTable *stacks;
   guint64 run;
   GArray *frame_ids;
@@ -30,17 +38,18 @@ typedef struct {
   guint64 unpacked_size;
   gboolean saw_span;
   gboolean saw_end;
-} Reader;
+} Loader;
 
 static void
-reader_clear (Reader *self)
+loader_clear (Loader *self)
 {
   kp_profile_free (self->profile);
+  g_hash_table_unref (self->drafts);
   g_array_unref (self->frame_ids);
   g_array_unref (self->stack_ids);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Reader, reader_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Loader, loader_clear)
 
 static gboolean
 read_below (KpCursor *record, guint64 limit, guint32 *value, GError **error)
@@ -79,7 +88,7 @@ read_optional_string (KpCursor *record, const char **text, GError **error)
 }
 
 static KpStackId
-get_damaged_stack (Reader *self)
+get_damaged_stack (Loader *self)
 {
   const KpFrame cut =
       kp_frame_marker (KP_FRAME_CUT, KP_LAYER_HOST_USER, kp_stack_end_id (KP_STACK_DAMAGED));
@@ -88,7 +97,7 @@ get_damaged_stack (Reader *self)
 }
 
 static KpStackId
-translate_stack (Reader *self, guint32 id)
+translate_stack (Loader *self, guint32 id)
 {
   const KpStackId stack = g_array_index (self->stack_ids, KpStackId, id);
 
@@ -96,7 +105,7 @@ translate_stack (Reader *self, guint32 id)
 }
 
 static gboolean
-read_stack_id (Reader *self, KpCursor *record, KpStackId *stack, GError **error)
+read_stack_id (Loader *self, KpCursor *record, KpStackId *stack, GError **error)
 {
   if (!read_below (record, self->stack_ids->len, stack, error))
     return FALSE;
@@ -105,14 +114,14 @@ read_stack_id (Reader *self, KpCursor *record, KpStackId *stack, GError **error)
 }
 
 static gboolean
-check_thread (const Reader *self, const KpCursor *record, guint32 id, GError **error)
+check_thread (const Loader *self, const KpCursor *record, guint32 id, GError **error)
 {
   return kp_profile_find_thread (self->profile, id) != NULL ||
          kp_cursor_fail (record, error, "thread %u was never described", id);
 }
 
 static void
-resume_ids (Reader *self, GArray *ids, guint32 next_id)
+resume_ids (Loader *self, GArray *ids, guint32 next_id)
 {
   const guint n_known = MIN (ids->len, next_id);
 
@@ -123,7 +132,7 @@ resume_ids (Reader *self, GArray *ids, guint32 next_id)
 }
 
 static gboolean
-read_span (Reader *self, KpCursor *record, GError **error)
+read_span (Loader *self, KpCursor *record, GError **error)
 {
   guint64 run;
   guint32 next_frame, next_stack;
@@ -155,7 +164,7 @@ read_span (Reader *self, KpCursor *record, GError **error)
 }
 
 static gboolean
-read_fact (Reader *self, KpCursor *record, GError **error)
+read_fact (Loader *self, KpCursor *record, GError **error)
 {
   const char *key, *value;
 
@@ -167,7 +176,7 @@ read_fact (Reader *self, KpCursor *record, GError **error)
 }
 
 static gboolean
-read_gap (Reader *self, KpCursor *record, GError **error)
+read_gap (Loader *self, KpCursor *record, GError **error)
 {
   KpGap gap;
 
@@ -180,7 +189,7 @@ read_gap (Reader *self, KpCursor *record, GError **error)
 }
 
 static gboolean
-read_thread (Reader *self, KpCursor *record, GError **error)
+read_thread (Loader *self, KpCursor *record, GError **error)
 {
   KpThread thread;
   guint32 role;
@@ -196,7 +205,7 @@ read_thread (Reader *self, KpCursor *record, GError **error)
 }
 
 static gboolean
-read_frame (Reader *self, KpCursor *record, GError **error)
+read_frame (Loader *self, KpCursor *record, GError **error)
 {
   KpFrame frame = { 0 };
   guint32 kind, layer;
@@ -220,7 +229,7 @@ read_frame (Reader *self, KpCursor *record, GError **error)
 }
 
 static gboolean
-read_stack (Reader *self, KpCursor *record, GError **error)
+read_stack (Loader *self, KpCursor *record, GError **error)
 {
   guint32 distance, frame;
   KpStackId stack;
@@ -242,7 +251,7 @@ read_stack (Reader *self, KpCursor *record, GError **error)
 }
 
 static gboolean
-read_event (Reader *self, KpCursor *record, GError **error)
+read_event (Loader *self, KpCursor *record, GError **error)
 {
   KpEvent event = { 0 };
   guint32 kind, cpu, flags;
@@ -255,7 +264,8 @@ read_event (Reader *self, KpCursor *record, GError **error)
       !kp_cursor_read_varint (record, &event.span_ns, error) ||
       !read_difference (record, event.span_ns, &event.weight_ns, error) ||
       !read_stack_id (self, record, &event.stack, error) ||
-      !read_difference (record, self->last_event_ns, &event.time_ns, error) ||
+      !read_difference (record, self->draft != NULL ? self->from_ns : self->last_event_ns,
+                        &event.time_ns, error) ||
       !check_thread (self, record, event.thread_id, error))
     return FALSE;
   if (kind == KP_EVENT_IO && (!read_below (record, G_MAXUINT32, &event.request.disk, error) ||
@@ -263,23 +273,40 @@ read_event (Reader *self, KpCursor *record, GError **error)
                               !kp_cursor_read_varint (record, &event.request.offset, error)))
     return FALSE;
 
-  self->last_event_ns = event.time_ns;
+  if (self->draft == NULL)
+    self->last_event_ns = event.time_ns;
   event.kind = kind;
   event.cpu = cpu;
   event.flags = flags;
-  if (kind < KP_N_EVENT_KINDS)
+  if (kind < KP_N_EVENT_KINDS && self->draft != NULL)
+    g_array_append_vals (self->draft, &(Draft){ .event = event }, 1);
+  else if (kind < KP_N_EVENT_KINDS)
     kp_profile_add_event (self->profile, &event);
   return TRUE;
 }
 
 static gboolean
-read_tally (Reader *self, KpCursor *record, GError **error)
+read_own_time (const Loader *self, KpCursor *record, KpTally *tally, GError **error)
+{
+  guint64 length_ns;
+
+  if (!kp_cursor_read_varint (record, &tally->from_ns, error) ||
+      !kp_cursor_read_varint (record, &length_ns, error))
+    return FALSE;
+  if (tally->from_ns > self->to_ns || length_ns > self->to_ns - tally->from_ns)
+    return kp_cursor_fail (record, error, "a tally lies beyond its chunk");
+  tally->to_ns = tally->from_ns + length_ns;
+  return TRUE;
+}
+
+static gboolean
+read_tally (Loader *self, KpCursor *record, GError **error)
 {
   guint64 buckets[KP_HISTOGRAM_BUCKETS];
   KpTally tally = { .from_ns = self->from_ns, .to_ns = self->to_ns, .buckets = buckets };
 
   if (!kp_cursor_read_string (record, &tally.key.name, error) ||
-      !kp_cursor_read_string (record, &tally.key.subject, error) ||
+      !kp_cursor_read_string (record, &tally.key.label, error) ||
       !kp_cursor_read_varint (record, &tally.key.code, error) ||
       !read_below (record, G_MAXUINT32, &tally.key.thread_id, error) ||
       !read_stack_id (self, record, &tally.key.stack, error) ||
@@ -294,26 +321,95 @@ read_tally (Reader *self, KpCursor *record, GError **error)
   if (tally.key.thread_id != 0 && !check_thread (self, record, tally.key.thread_id, error))
     return FALSE;
 
-  kp_profile_add_tally (self->profile, &tally);
+  if (kp_cursor_remaining (record) > 0 && !read_own_time (self, record, &tally, error))
+    return FALSE;
+  if (self->draft != NULL) {
+    tally.key.name = g_strdup (tally.key.name);
+    tally.key.label = g_strdup (tally.key.label);
+    tally.buckets = g_memdup2 (buckets, tally.n_buckets * sizeof *buckets);
+    g_array_append_vals (self->draft, &(Draft){ TRUE, .tally = tally }, 1);
+  } else {
+    kp_profile_add_tally (self->profile, &tally);
+  }
   return TRUE;
 }
 
+static void
+draft_clear (gpointer data)
+{
+  const KpTally *tally = &((Draft *) data)->tally;
+
+  g_free ((char *) tally->key.name);
+  g_free ((char *) tally->key.label);
+  g_free ((guint64 *) tally->buckets);
+}
+
 static gboolean
-read_end (Reader *self, KpCursor *record, GError **error)
+read_draft (Loader *self, KpCursor *record, GError **error)
+{
+  gboolean is_read = TRUE;
+  guint64 id, type;
+
+  if (!kp_cursor_read_varint (record, &id, error) || !kp_cursor_read_varint (record, &type, error))
+    return FALSE;
+  self->draft = g_hash_table_lookup (self->drafts, GSIZE_TO_POINTER (id));
+  if (self->draft == NULL) {
+    self->draft = g_array_new (FALSE, FALSE, sizeof (Draft));
+    g_array_set_clear_func (self->draft, draft_clear);
+    g_hash_table_insert (self->drafts, GSIZE_TO_POINTER (id), self->draft);
+  }
+  if (type == KP_RECORD_EVENT || type == KP_RECORD_TALLY)
+    is_read = (type == KP_RECORD_EVENT ? read_event : read_tally) (self, record, error);
+  self->draft = NULL;
+  return is_read;
+}
+
+static gboolean
+read_withdrawal (Loader *self, KpCursor *record, GError **error)
+{
+  guint64 id;
+
+  if (!kp_cursor_read_varint (record, &id, error))
+    return FALSE;
+  g_hash_table_remove (self->drafts, GSIZE_TO_POINTER (id));
+  return TRUE;
+}
+
+static void
+adopt_drafts (gpointer id, gpointer drafts, gpointer profile)
+{
+  for (guint i = 0; i < ((GArray *) drafts)->len; i++) {
+    const Draft *draft = &g_array_index ((GArray *) drafts, Draft, i);
+
+    if (draft->is_tally)
+      kp_profile_add_tally (profile, &draft->tally);
+    else
+      kp_profile_add_event (profile, &draft->event);
+  }
+}
+
+static gboolean
+read_end (Loader *self, KpCursor *record, GError **error)
 {
   self->saw_end = TRUE;
   return TRUE;
 }
 
 static gboolean
-read_records (Reader *self, const KpChunk *chunk, GError **error)
+read_records (Loader *self, const KpChunk *chunk, GError **error)
 {
-  static gboolean (*const readers[KP_N_RECORD_TYPES]) (Reader *, KpCursor *, GError **) = {
-    [KP_RECORD_SPAN] = read_span,   [KP_RECORD_FACT] = read_fact,
-    [KP_RECORD_GAP] = read_gap,     [KP_RECORD_THREAD] = read_thread,
-    [KP_RECORD_FRAME] = read_frame, [KP_RECORD_STACK] = read_stack,
-    [KP_RECORD_EVENT] = read_event, [KP_RECORD_TALLY] = read_tally,
+  static gboolean (*const readers[KP_N_RECORD_TYPES]) (Loader *, KpCursor *, GError **) = {
+    [KP_RECORD_SPAN] = read_span,
+    [KP_RECORD_FACT] = read_fact,
+    [KP_RECORD_GAP] = read_gap,
+    [KP_RECORD_THREAD] = read_thread,
+    [KP_RECORD_FRAME] = read_frame,
+    [KP_RECORD_STACK] = read_stack,
+    [KP_RECORD_EVENT] = read_event,
+    [KP_RECORD_TALLY] = read_tally,
     [KP_RECORD_END] = read_end,
+    [KP_RECORD_DRAFT] = read_draft,
+    [KP_RECORD_WITHDRAWAL] = read_withdrawal,
   };
   g_autoptr (GBytes) payload = kp_chunk_unpack (chunk, error);
   KpCursor records;
@@ -338,7 +434,7 @@ read_records (Reader *self, const KpChunk *chunk, GError **error)
 }
 
 static void
-note_losses (const Reader *self, gsize skipped_bytes)
+note_losses (const Loader *self, gsize skipped_bytes)
 {
   const guint64 duration_ns = kp_profile_get_duration_ns (self->profile);
 
@@ -389,7 +485,7 @@ kp_profile_has_magic (GBytes *file)
 }
 
 static gboolean
-check_limits (const Reader *self, const KpCursor *file, GError **error)
+check_limits (const Loader *self, const KpCursor *file, GError **error)
 {
   if (self->unpacked_size >
           KP_CHUNK_MAX_SIZE + (guint64) KP_FORMAT_MAX_PACKING_RATIO * file->size ||
@@ -405,7 +501,7 @@ check_limits (const Reader *self, const KpCursor *file, GError **error)
 }
 
 static gboolean
-read_file (Reader *self, GBytes *bytes, GError **error)
+read_file (Loader *self, GBytes *bytes, GError **error)
 {
   KpCursor file = kp_cursor_for_bytes (bytes);
   gsize skipped_bytes = 0;
@@ -438,6 +534,7 @@ read_file (Reader *self, GBytes *bytes, GError **error)
     return kp_fail (error, KP_ERROR_MALFORMED,
                     "the profile is cut short or damaged, and no part of it is whole; copy or "
                     "record it again");
+  g_hash_table_foreach (self->drafts, adopt_drafts, self->profile);
   note_losses (self, skipped_bytes);
   void_disproved_frames (self->profile);
   return TRUE;
@@ -446,8 +543,9 @@ read_file (Reader *self, GBytes *bytes, GError **error)
 KpProfile *
 kp_profile_load (GBytes *file, GError **error)
 {
-  g_auto (Reader) self = {
+  g_auto (Loader) self = {
     .profile = kp_profile_new (),
+    .drafts = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref),
     .frame_ids = g_array_new (FALSE, FALSE, sizeof (KpFrameId)),
     .stack_ids = g_array_new (FALSE, TRUE, sizeof (KpStackId)),
   };

@@ -7,6 +7,7 @@ core_sources += files(
   'load.c',
   'profile.c',
   'roles.c',
+  'sink.c',
   'stack-table.c',
   'tail.c',
   'thread.c',

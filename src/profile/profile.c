@@ -220,7 +220,7 @@ kp_profile_add_tally (KpProfile *self, const KpTally *tally)
   KpTally kept = *tally;
 
   kept.key.name = keep (self, tally->key.name);
-  kept.key.subject = keep (self, tally->key.subject);
+  kept.key.label = keep (self, tally->key.label);
   kept.buckets = g_memdup2 (tally->buckets, tally->n_buckets * sizeof *tally->buckets);
   g_array_append_val (self->tallies, kept);
 }

@@ -1,10 +1,8 @@
 #include "src/profile/writer.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "src/base/encode.h"
-#include "src/base/file.h"
 #include "src/base/time.h"
 #include "src/profile/chunk.h"
 #include "src/profile/format.h"
@@ -21,10 +19,13 @@ typedef struct {
 } NotedThread;
 
 struct _KpWriter {
-  int fd;
+  KpSink sink;
+  GRand *noise;
   gboolean wrote_header;
-  GByteArray *record;   /* The body of the record being built. */
-  GByteArray *standing; /* Facts and gaps, which every run repeats. */
+  GByteArray *record;  /* The body of the record being built. */
+  GPtrArray *standing; /* The record of each fact and gap, which every run repeats. */
+  GHashTable *standing_by_key;
+  guint64 draft_id; /* Of the next event or tally; 0 if that is no draft. */
 
   guint64 run;
   guint64 run_start_ns;
@@ -50,17 +51,23 @@ start_run (KpWriter *self)
   self->written_text_size = 0;
   self->run++;
   self->run_start_ns = self->chunk_start_ns;
-  g_byte_array_append (self->records, self->standing->data, self->standing->len);
+  for (guint i = 0; i < self->standing->len; i++) {
+    const GByteArray *record = g_ptr_array_index (self->standing, i);
+
+    g_byte_array_append (self->records, record->data, record->len);
+  }
 }
 
 KpWriter *
-kp_writer_new (int fd)
+kp_writer_new (KpSink sink)
 {
   KpWriter *self = g_new0 (KpWriter, 1);
 
-  self->fd = fd;
+  self->sink = sink;
+  self->noise = g_rand_new_with_seed (0);
   self->record = g_byte_array_new ();
-  self->standing = g_byte_array_new ();
+  self->standing = g_ptr_array_new_with_free_func ((GDestroyNotify) g_byte_array_unref);
+  self->standing_by_key = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   self->records = g_byte_array_new ();
   self->noted_threads = g_hash_table_new_full (NULL, NULL, NULL, g_free);
   start_run (self);
@@ -74,7 +81,9 @@ kp_writer_free (KpWriter *self)
     return;
   g_hash_table_unref (self->noted_threads);
   g_byte_array_unref (self->records);
-  g_byte_array_unref (self->standing);
+  g_hash_table_unref (self->standing_by_key);
+  g_ptr_array_unref (self->standing);
+  g_rand_free (self->noise);
   g_byte_array_unref (self->record);
   kp_stack_table_free (self->stacks);
   g_free (self);
@@ -93,6 +102,38 @@ end_record (const KpWriter *self, KpRecordType type, GByteArray *out)
   g_byte_array_append (out, self->record->data, self->record->len);
 }
 
+/* It takes the place of an earlier one with the same @key. */
+static void
+end_standing_record (KpWriter *self, KpRecordType type, const char *key)
+{
+  g_autofree char *typed_key = g_strdup_printf ("%d %s", type, key);
+  GByteArray *kept = g_hash_table_lookup (self->standing_by_key, typed_key);
+
+  if (kept == NULL) {
+    kept = g_byte_array_new ();
+    g_ptr_array_add (self->standing, kept);
+    g_hash_table_insert (self->standing_by_key, g_steal_pointer (&typed_key), kept);
+  }
+  end_record (self, type, g_byte_array_set_size (kept, 0));
+  end_record (self, type, self->records);
+}
+
+static GByteArray *
+begin_measurement (KpWriter *self, KpRecordType type)
+{
+  if (self->draft_id == 0)
+    return begin_record (self);
+  kp_encode_varints (begin_record (self), (const guint64[]){ self->draft_id, type }, 2);
+  return self->record;
+}
+
+static void
+end_measurement (KpWriter *self, KpRecordType type)
+{
+  end_record (self, self->draft_id != 0 ? KP_RECORD_DRAFT : type, self->records);
+  self->draft_id = 0;
+}
+
 void
 kp_writer_set_fact (KpWriter *self, const char *key, const char *format, ...)
 {
@@ -106,8 +147,7 @@ kp_writer_set_fact (KpWriter *self, const char *key, const char *format, ...)
 
   kp_encode_string (record, key);
   kp_encode_string (record, value);
-  end_record (self, KP_RECORD_FACT, self->records);
-  end_record (self, KP_RECORD_FACT, self->standing);
+  end_standing_record (self, KP_RECORD_FACT, key);
 }
 
 void
@@ -118,8 +158,7 @@ kp_writer_set_gap (KpWriter *self, const KpGap *gap)
   kp_encode_string (record, gap->id);
   kp_encode_string (record, gap->summary);
   kp_encode_string (record, gap->remedy);
-  end_record (self, KP_RECORD_GAP, self->records);
-  end_record (self, KP_RECORD_GAP, self->standing);
+  end_standing_record (self, KP_RECORD_GAP, gap->id);
 }
 
 void
@@ -173,6 +212,7 @@ subtract (guint64 to, guint64 from)
 void
 kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *event)
 {
+  const gboolean is_draft = self->draft_id != 0;
   const guint64 numbers[] = { event->kind,
                               thread->id,
                               event->cpu,
@@ -181,24 +221,26 @@ kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *even
                               event->span_ns,
                               subtract (event->weight_ns, event->span_ns),
                               event->stack,
-                              subtract (event->time_ns, self->last_event_ns) };
+                              subtract (event->time_ns,
+                                        is_draft ? self->chunk_start_ns : self->last_event_ns) };
   GByteArray *record;
 
   kp_writer_set_thread (self, thread);
-  record = begin_record (self);
+  record = begin_measurement (self, KP_RECORD_EVENT);
   kp_encode_varints (record, numbers, G_N_ELEMENTS (numbers));
   if (event->kind == KP_EVENT_IO) {
     kp_encode_varint (record, event->request.disk);
     kp_encode_varint (record, event->request.op);
     kp_encode_varint (record, event->request.offset);
   }
-  end_record (self, KP_RECORD_EVENT, self->records);
-  self->last_event_ns = event->time_ns;
+  end_measurement (self, KP_RECORD_EVENT);
+  if (!is_draft)
+    self->last_event_ns = event->time_ns;
 }
 
-void
-kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
-                     const KpHistogram *gain)
+static void
+encode_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
+              const KpHistogram *gain)
 {
   guint first = 0;
   guint end = KP_HISTOGRAM_BUCKETS;
@@ -211,9 +253,9 @@ kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *k
 
   if (thread != NULL)
     kp_writer_set_thread (self, thread);
-  record = begin_record (self);
+  record = begin_measurement (self, KP_RECORD_TALLY);
   kp_encode_string (record, key->name);
-  kp_encode_string (record, key->subject);
+  kp_encode_string (record, key->label);
   kp_encode_varint (record, key->code);
   kp_encode_varint (record, thread != NULL ? thread->id : 0);
   kp_encode_varint (record, key->stack);
@@ -223,13 +265,43 @@ kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *k
   kp_encode_varint (record, end - first);
   for (guint i = first; i < end; i++)
     kp_encode_varint (record, gain->buckets[i]);
-  end_record (self, KP_RECORD_TALLY, self->records);
 }
 
 void
-kp_writer_add_lost (KpWriter *self, const char *source, guint64 count)
+kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
+                     const KpHistogram *gain)
 {
-  kp_writer_add_tally (self, NULL, &(KpTallyKey){ .name = KP_TALLY_LOST, .subject = source },
+  encode_tally (self, thread, key, gain);
+  end_measurement (self, KP_RECORD_TALLY);
+}
+
+void
+kp_writer_add_late_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
+                          const KpHistogram *gain, guint64 from_ns, guint64 to_ns)
+{
+  encode_tally (self, thread, key, gain);
+  kp_encode_varint (self->record, from_ns);
+  kp_encode_varint (self->record, to_ns - from_ns);
+  end_measurement (self, KP_RECORD_TALLY);
+}
+
+void
+kp_writer_begin_draft (KpWriter *self, guint64 id)
+{
+  self->draft_id = id;
+}
+
+void
+kp_writer_withdraw_drafts (KpWriter *self, guint64 id)
+{
+  kp_encode_varint (begin_record (self), id);
+  end_record (self, KP_RECORD_WITHDRAWAL, self->records);
+}
+
+void
+kp_writer_add_lost (KpWriter *self, const char *label, guint64 count)
+{
+  kp_writer_add_tally (self, NULL, &(KpTallyKey){ .name = KP_TALLY_LOST, .label = label },
                        &(KpHistogram){ .count = count });
 }
 
@@ -290,12 +362,12 @@ encode_new_stacks (KpWriter *self, GByteArray *out)
 /* A guest can choose names that pack so well that a reader would refuse the file, and the host's
  * side with it. */
 static void
-add_ballast (GByteArray *file, gsize unpacked_size)
+add_ballast (KpWriter *self, GByteArray *file, gsize unpacked_size)
 {
   g_autoptr (GByteArray) noise = g_byte_array_new ();
 
   while (file->len + noise->len <= unpacked_size / KP_FORMAT_MAX_PACKING_RATIO)
-    kp_encode_u32 (noise, g_random_int ());
+    kp_encode_u32 (noise, g_rand_int (self->noise));
   if (noise->len > 0)
     kp_chunk_append (file, KP_CHUNK_BALLAST, 0, noise);
 }
@@ -314,6 +386,7 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
 {
   g_autoptr (GByteArray) payload = g_byte_array_new ();
   g_autoptr (GByteArray) file = g_byte_array_new ();
+  g_autoptr (GBytes) piece = NULL;
 
   if (!self->wrote_header) {
     g_byte_array_append (file, (const guint8 *) KP_FORMAT_MAGIC, strlen (KP_FORMAT_MAGIC));
@@ -326,7 +399,7 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
   encode_new_stacks (self, payload);
   g_byte_array_append (payload, self->records->data, self->records->len);
   kp_chunk_append (file, KP_CHUNK_RECORDS, KP_CHUNK_REQUIRED, payload);
-  add_ballast (file, payload->len);
+  add_ballast (self, file, payload->len);
 
   g_byte_array_set_size (self->records, 0);
   self->written_text_size += self->new_text_size;
@@ -336,11 +409,8 @@ kp_writer_flush (KpWriter *self, guint64 time_ns, GError **error)
   self->last_event_ns = time_ns;
   if (is_run_over (self))
     start_run (self);
-  return kp_file_write (self->fd, file->data, file->len) ||
-         kp_fail (
-             error, KP_ERROR_FAILED,
-             "Can't write the profile: %s; it keeps what came before. Free some space, or give another file with -o",
-             g_strerror (errno));
+  piece = g_byte_array_free_to_bytes (g_steal_pointer (&file));
+  return self->sink.put (self->sink.data, piece, time_ns, error);
 }
 
 gboolean

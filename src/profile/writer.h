@@ -1,15 +1,15 @@
-/* Appends to a profile file as a recording goes, in flat memory. What was added reaches the file
+/* Writes a profile as a recording goes, in flat memory. What was added reaches the sink
  * at the next flush, and is readable from then on whatever becomes of this process. */
 #pragma once
 
 #include "src/profile/event.h"
 #include "src/profile/gap.h"
+#include "src/profile/sink.h"
 #include "src/profile/thread.h"
 
 typedef struct _KpWriter KpWriter;
 
-/* @fd: (transfer none): an empty file. */
-KpWriter *kp_writer_new (int fd);
+KpWriter *kp_writer_new (KpSink sink);
 void kp_writer_free (KpWriter *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpWriter, kp_writer_free)
 
@@ -27,7 +27,16 @@ KpStackId kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_fr
 void kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *event);
 void kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
                           const KpHistogram *gain);
-void kp_writer_add_lost (KpWriter *self, const char *source, guint64 count);
+void kp_writer_add_lost (KpWriter *self, const char *label, guint64 count);
+
+/* For a gain that belongs to an earlier chunk, which ran from @from_ns to @to_ns. */
+void kp_writer_add_late_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
+                               const KpHistogram *gain, guint64 from_ns, guint64 to_ns);
+
+/* Makes the next event or tally a draft, which counts unless the drafts with its @id, which is not
+ * 0, are withdrawn later. So a profile that is cut short lacks only names. */
+void kp_writer_begin_draft (KpWriter *self, guint64 id);
+void kp_writer_withdraw_drafts (KpWriter *self, guint64 id);
 
 /* Returns: whether so much has been added that it is time to flush early. */
 gboolean kp_writer_is_full (const KpWriter *self);

@@ -133,11 +133,11 @@ add_delays (KpPageData *self, const KpProfile *profile)
   for (guint i = 0; i < tallies->len; i++) {
     const KpTally *tally = &g_array_index (tallies, KpTally, i);
     const KpThread *thread = kp_profile_find_thread (profile, tally->key.thread_id);
-    const gboolean is_queued = g_str_equal (tally->key.subject, KP_BUDGET_RUN_QUEUE);
+    const gboolean is_queued = g_str_equal (tally->key.label, KP_BUDGET_RUN_QUEUE);
 
     if (g_str_equal (tally->key.name, KP_TALLY_BUDGET) &&
         g_hash_table_contains (self->numbers, thread) &&
-        (is_queued || g_str_equal (tally->key.subject, KP_BUDGET_THROTTLED)))
+        (is_queued || g_str_equal (tally->key.label, KP_BUDGET_THROTTLED)))
       add_row (&self->tables[TABLE_DELAYS],
                (guint64[MAX_COLUMNS]){ get_number (self, thread), tally->from_ns / KP_NS_PER_MS,
                                        tally->to_ns / KP_NS_PER_MS, is_queued ? tally->sum : 0,

@@ -36,7 +36,7 @@ add_lost (JsonBuilder *json, const KpSelection *selection)
   for (guint i = 0; i < sources->len; i++) {
     const KpTallyTotal *source = g_ptr_array_index (sources, i);
 
-    kp_json_add_number (json, source->key.subject, source->total.count);
+    kp_json_add_number (json, source->key.label, source->total.count);
   }
   json_builder_end_object (json);
 }

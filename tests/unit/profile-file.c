@@ -1,24 +1,20 @@
 #include "tests/unit/profile-file.h"
 
 #include <string.h>
-#include <sys/mman.h>
-
-#include "src/base/fd.h"
-#include "src/base/io.h"
 
 ProfileFile
 profile_file_new (void)
 {
-  const int fd = memfd_create ("profile", MFD_CLOEXEC);
+  GByteArray *bytes = g_byte_array_new ();
 
-  return (ProfileFile){ fd, kp_writer_new (fd) };
+  return (ProfileFile){ bytes, kp_writer_new (kp_sink_for_bytes (bytes)) };
 }
 
 void
 profile_file_clear (ProfileFile *self)
 {
   kp_writer_free (self->writer);
-  kp_clear_fd (&self->fd);
+  g_clear_pointer (&self->bytes, g_byte_array_unref);
 }
 
 /* The frame borrows from @label, which is cut short. */
@@ -80,8 +76,7 @@ profile_file_add_ticks (ProfileFile *self, const KpThread *thread, guint64 time_
 GBytes *
 profile_file_get_bytes (const ProfileFile *self)
 {
-  lseek (self->fd, 0, SEEK_SET);
-  return kp_io_read_to_end (self->fd, G_MAXUINT, NULL);
+  return g_bytes_new (self->bytes->data, self->bytes->len);
 }
 
 KpProfile *

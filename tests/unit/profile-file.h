@@ -8,7 +8,7 @@
 #define TICK_NS (10 * KP_NS_PER_MS)
 
 typedef struct {
-  int fd;
+  GByteArray *bytes;
   KpWriter *writer;
 } ProfileFile;
 

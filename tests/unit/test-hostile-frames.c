@@ -13,12 +13,17 @@ typedef struct {
   guint name_size;
 } Flood;
 
+static gboolean
+discard (gpointer data, GBytes *piece, guint64 time_ns, GError **error)
+{
+  return TRUE;
+}
+
 static void
 test_flood (gconstpointer data)
 {
   const Flood *flood = data;
-  kp_autofd int fd = open ("/dev/null", O_WRONLY | O_CLOEXEC);
-  g_autoptr (KpWriter) writer = kp_writer_new (fd);
+  g_autoptr (KpWriter) writer = kp_writer_new ((KpSink){ discard });
   g_autoptr (GRand) rand = g_rand_new_with_seed (1);
   g_autofree char *text = g_strnfill (flood->name_size, 'a');
 

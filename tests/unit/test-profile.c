@@ -35,7 +35,7 @@ record_seconds (guint n_seconds, gsize *ends)
     profile_file_add_ticks (&file, &worker, end_ns - 1, "clone3;pwrite", 1);
     g_assert_true (
         (i + 1 < n_seconds ? kp_writer_flush : kp_writer_finish) (file.writer, end_ns, NULL));
-    ends[i] = lseek (file.fd, 0, SEEK_CUR);
+    ends[i] = file.bytes->len;
   }
   return g_bytes_unref_to_array (profile_file_get_bytes (&file));
 }

@@ -40,7 +40,7 @@ cut (const KpProfile *profile, guint64 length_ns)
   g_auto (ProfileFile) file = profile_file_new ();
   g_autoptr (GBytes) bytes = NULL;
 
-  g_assert_true (kp_excerpt_write (profile, length_ns, file.fd, NULL));
+  g_assert_true (kp_excerpt_write (profile, length_ns, kp_sink_for_bytes (file.bytes), NULL));
   bytes = profile_file_get_bytes (&file);
   return kp_profile_load (bytes, NULL);
 }

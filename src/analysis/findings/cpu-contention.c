@@ -19,9 +19,9 @@ static guint64
 add_to_name (GHashTable *sums, const KpTallyTotal *tally)
 {
   const gsize sum_ns =
-      GPOINTER_TO_SIZE (g_hash_table_lookup (sums, tally->key.subject)) + tally->total.sum;
+      GPOINTER_TO_SIZE (g_hash_table_lookup (sums, tally->key.label)) + tally->total.sum;
 
-  g_hash_table_insert (sums, (gpointer) tally->key.subject, GSIZE_TO_POINTER (sum_ns));
+  g_hash_table_insert (sums, (gpointer) tally->key.label, GSIZE_TO_POINTER (sum_ns));
   return sum_ns;
 }
 
@@ -40,7 +40,7 @@ find_rivals (const KpCase *vm)
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
     guint64 sum_ns;
 
-    if (g_str_equal (tally->key.subject, KP_RIVAL_PROFILER))
+    if (g_str_equal (tally->key.label, KP_RIVAL_PROFILER))
       continue;
     rivals.all_ns += tally->total.sum;
     sum_ns = tally->key.code == own_pid ? tally->total.sum : add_to_name (sums, tally);
@@ -52,7 +52,7 @@ find_rivals (const KpCase *vm)
   if (worst != NULL && worst->key.code == own_pid)
     return (Rivals){ rivals.all_ns, "this VM's other threads", worst->total.sum, TRUE };
   if (worst != NULL)
-    return (Rivals){ rivals.all_ns, worst->key.code != 0 ? worst->key.subject : "many small tasks",
+    return (Rivals){ rivals.all_ns, worst->key.code != 0 ? worst->key.label : "many small tasks",
                      worst_ns };
   return rivals;
 }

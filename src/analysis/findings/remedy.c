@@ -56,7 +56,7 @@ count_hits (const GPtrArray *tallies, guint number, const char *subject)
   for (guint i = 0; i < tallies->len; i++) {
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
 
-    if (tally->key.code == number && g_strcmp0 (tally->key.subject, subject) == 0)
+    if (tally->key.code == number && g_strcmp0 (tally->key.label, subject) == 0)
       return tally->total.count;
   }
   return 0;
