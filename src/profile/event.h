@@ -14,8 +14,10 @@ typedef enum {
   KP_N_EVENT_KINDS,
 } KpEventKind;
 
+#define KP_NO_OFFSET G_MAXUINT64
+
 typedef struct {
-  guint64 offset; /* In the host's file. */
+  guint64 offset; /* In the host's file; KP_NO_OFFSET if the event is no one request. */
   guint32 disk;   /* Its number in the facts. */
   guint32 op;     /* KpDiskOp */
 } KpRequestPlace;

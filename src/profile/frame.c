@@ -1,5 +1,7 @@
 #include "src/profile/frame.h"
 
+#include "src/base/encode.h"
+
 guint
 kp_frame_hash_file (gconstpointer frame)
 {
@@ -37,4 +39,46 @@ kp_frames_copy (const KpFrame *frames, guint n_frames, GStringChunk *strings)
   for (guint i = 0; i < n_frames; i++)
     kp_frame_keep_strings (&g_array_index (copy, KpFrame, i), strings);
   return copy;
+}
+
+void
+kp_frame_encode (const KpFrame *self, GByteArray *out)
+{
+  const guint64 numbers[] = { self->kind, self->layer, self->mapping.boot, self->offset,
+                              self->function_offset };
+
+  kp_encode_varints (out, numbers, G_N_ELEMENTS (numbers));
+  kp_encode_string (out, self->mapping.path);
+  kp_encode_string (out, self->mapping.build_id);
+  kp_encode_string (out, self->mapping.section);
+  kp_encode_string (out, self->name);
+}
+
+gboolean
+kp_frame_decode (KpFrame *self, KpCursor *bytes, GError **error)
+{
+  KpFrame frame = { 0 };
+  guint64 kind, layer, boot;
+  guint64 *const numbers[] = { &kind, &layer, &boot, &frame.offset, &frame.function_offset };
+  const char **const texts[] = { &frame.mapping.path, &frame.mapping.build_id,
+                                 &frame.mapping.section, &frame.name };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (numbers); i++)
+    if (!kp_cursor_read_varint (bytes, numbers[i], error))
+      return FALSE;
+  for (gsize i = 0; i < G_N_ELEMENTS (texts); i++) {
+    if (!kp_cursor_read_string (bytes, texts[i], error))
+      return FALSE;
+    if (**texts[i] == '\0')
+      *texts[i] = NULL;
+  }
+  if (kind >= KP_N_FRAME_KINDS || layer >= KP_N_LAYERS || boot >= G_MAXUINT32) {
+    kp_cursor_fail (bytes, error, "a frame is of no known kind");
+    return FALSE;
+  }
+  frame.kind = (KpFrameKind) kind;
+  frame.layer = (KpLayer) layer;
+  frame.mapping.boot = boot;
+  *self = frame;
+  return TRUE;
 }

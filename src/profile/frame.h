@@ -2,7 +2,7 @@
  * format. Strings are borrowed, may be NULL where they don't apply, and may hold any bytes. */
 #pragma once
 
-#include <glib.h>
+#include "src/base/cursor.h"
 
 typedef enum {
   KP_LAYER_GUEST_USER = 0,
@@ -92,3 +92,7 @@ void kp_frame_keep_strings (KpFrame *self, GStringChunk *strings);
 
 /* Returns: (transfer full): a copy of @frames that borrows its strings from @strings. */
 GArray *kp_frames_copy (const KpFrame *frames, guint n_frames, GStringChunk *strings);
+
+/* The form in which files hold a frame. A decoded one borrows its strings from @bytes. */
+void kp_frame_encode (const KpFrame *self, GByteArray *out);
+gboolean kp_frame_decode (KpFrame *self, KpCursor *bytes, GError **error);

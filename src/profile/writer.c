@@ -331,17 +331,8 @@ encode_new_frames (KpWriter *self, GByteArray *out)
 {
   while (self->n_written_frames < kp_stack_table_count_frames (self->stacks)) {
     const KpFrame *frame = kp_stack_table_get_frame (self->stacks, self->n_written_frames++);
-    GByteArray *record = begin_record (self);
 
-    kp_encode_varint (record, frame->kind);
-    kp_encode_varint (record, frame->layer);
-    kp_encode_varint (record, frame->mapping.boot);
-    kp_encode_varint (record, frame->offset);
-    kp_encode_varint (record, frame->function_offset);
-    kp_encode_string (record, frame->mapping.path);
-    kp_encode_string (record, frame->mapping.build_id);
-    kp_encode_string (record, frame->mapping.section);
-    kp_encode_string (record, frame->name);
+    kp_frame_encode (frame, begin_record (self));
     end_record (self, KP_RECORD_FRAME, out);
   }
 }

@@ -30,7 +30,7 @@ main (int argc, char **argv)
     const KpEvent *event = &g_array_index (events, KpEvent, i);
     const char *process;
 
-    if (event->kind != KP_EVENT_IO)
+    if (event->kind != KP_EVENT_IO || event->request.offset == KP_NO_OFFSET)
       continue;
     process = kp_submitter_find (all, event->stack);
     printf ("{\"op\": \"%s\", \"offset\": %" G_GUINT64_FORMAT ", \"ns\": %" G_GUINT64_FORMAT

@@ -1,0 +1,115 @@
+/* The rows that inputs carry. Each is made of guint64 alone, and new fields go at its end.
+ *
+ * Counters run from whenever they began, and take in an interval that is still open. So a row that
+ * is lost costs nothing, and a long interval is spread over the chunks that it covers. */
+#pragma once
+
+#include "src/profile/histogram.h"
+#include "src/record/thread-state.h"
+
+typedef struct {
+  guint64 serial; /* Tells it from an earlier thread with the same TID. */
+  guint64 role;   /* KpRole */
+  guint64 has_ended;
+} KpThreadRow;
+
+/* Also the counters of limits and memory, whose texts are a tally's name and label. */
+typedef struct {
+  guint64 count;
+  guint64 code;
+} KpCountRow;
+
+/* CPU: a sample. */
+typedef struct {
+  guint64 period_ns;
+  guint64 cpu;
+} KpTickRow;
+
+/* Schedule: a thread's counters. */
+typedef struct {
+  guint64 born_ns;
+  guint64 died_ns; /* 0 while it lives. */
+  guint64 spent_ns[KP_N_STATES];
+} KpClockRow;
+
+/* Waits: the counters of one place where a thread sleeps. A sample has them as of its wait's start.
+ */
+typedef struct {
+  guint64 site;
+  guint64 is_idle;
+  guint64 count;
+  guint64 total_ns;
+  guint64 is_open;
+  guint64 cpu;
+} KpWaitRow;
+
+/* Rivals: what the VM waited since the last mark, behind the process that the text names. */
+typedef struct {
+  guint64 pid;
+  guint64 waited_ns;
+  guint64 is_own;
+} KpRivalRow;
+
+enum {
+  KP_EXITS_ENDED,  /* KpPlaceRow, for a vCPU's exits that have ended. A sample names its address. */
+  KP_EXITS_OPEN,   /* KpPlaceRow, for the exit that it is in. */
+  KP_EXITS_SPREAD, /* KpSpreadRow */
+  KP_EXITS_VCPU,   /* KpVcpuRow */
+};
+
+typedef struct {
+  guint64 code;
+  guint64 access; /* KpExitAccess */
+  guint64 address;
+  guint64 guest_ip;
+  guint64 born_ns; /* When these counters began. */
+  guint64 count;
+  guint64 time_ns; /* On a CPU. */
+} KpPlaceRow;
+
+typedef struct {
+  guint64 code;
+  guint64 buckets[KP_HISTOGRAM_BUCKETS];
+} KpSpreadRow;
+
+typedef struct {
+  guint64 isa;     /* KpIsa */
+  guint64 n_exits; /* KVM's own count; 0 if it can't be read. */
+  guint64 stride;  /* One exit in this many has been measured; 0 for all. */
+} KpVcpuRow;
+
+enum {
+  KP_DISKS_TOTALS,     /* KpDiskRow, with the disk's name. */
+  KP_DISKS_OPEN,       /* KpRequestRow, for each request in flight. A sample has one too. */
+  KP_DISKS_DONE,       /* KpRequestRow, with the latency of one that was sampled in flight. */
+  KP_DISKS_QEMU_FIRST, /* KpQemuDiskRow, with the disk's name, from before the first mark. */
+  KP_DISKS_QEMU_LAST,  /* Likewise, from after the last. */
+};
+
+/* The requests that have ended. */
+typedef struct {
+  guint64 disk;
+  guint64 op; /* KpDiskOp */
+  KpHistogram latency;
+  KpHistogram size;
+} KpDiskRow;
+
+typedef struct {
+  guint64 disk;
+  guint64 op;
+  guint64 start_ns; /* With the next, tells it from all others. */
+  guint64 handle;
+  guint64 latency_ns; /* 0 unless it is known. */
+  guint64 offset;
+  guint64 cpu;
+  guint64 carried_ns; /* Of those that have ended unsampled, since the last sample. */
+  guint64 carried_count;
+} KpRequestRow;
+
+typedef struct {
+  guint64 disk;
+  guint64 op;
+  guint64 count;
+  guint64 bytes;
+  guint64 time_ns;
+} KpQemuDiskRow;

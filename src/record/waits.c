@@ -1,0 +1,242 @@
+/* Waits. Each site's counters say how a thread's sleep is divided, and a stack that is taken there
+ * stands for the site's time until the next. What no site explains is shown with no stack. */
+#include "src/base/compare.h"
+#include "src/base/hash.h"
+#include "src/record/subject.h"
+
+/* A shortfall of less than one part in this many comes from the reading's delay. */
+#define NEGLIGIBLE_DIVISOR 100
+
+typedef struct {
+  guint64 time_ns;
+  KpWaitRow row;
+  KpStack *stack;
+} Sample;
+
+typedef struct {
+  guint64 id;
+  guint32 tid;
+  KpWaitRow row;
+  guint64 seen_ns;
+  guint64 paid_ns;
+  guint64 paid_count;
+  gboolean has_stack; /* Until then, @stack is NULL or promised. */
+  KpStack *stack;
+  guint cpu;
+  GArray *samples; /* Since the last mark. */
+} Site;
+
+/* The part of a site's gain that one stack stands for. */
+typedef struct {
+  Site *site;
+  KpStack *stack;
+  KpEvent event;
+} Piece;
+
+typedef struct {
+  KpRecordContext *context;
+  GHashTable *sites;
+  GHashTable *pieces[2]; /* During a mark, a TID to its array of Piece: blocked, then idle. */
+} Waits;
+
+static void
+sample_clear (gpointer sample)
+{
+  kp_stack_unref (((Sample *) sample)->stack);
+}
+
+static void
+piece_clear (gpointer piece)
+{
+  kp_stack_unref (((Piece *) piece)->stack);
+}
+
+static void
+site_free (gpointer data)
+{
+  Site *site = data;
+
+  kp_stack_hand_over (site->stack, NULL);
+  kp_stack_unref (site->stack);
+  g_array_unref (site->samples);
+  g_free (site);
+}
+
+static gboolean
+sites_equal (gconstpointer left, gconstpointer right)
+{
+  const Site *a = left, *b = right;
+
+  return a->id == b->id && a->tid == b->tid;
+}
+
+static gpointer
+open_subject (KpRecordContext *context)
+{
+  Waits self = { context, g_hash_table_new_full (kp_hash_u64_key, sites_equal, site_free, NULL) };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (self.pieces); i++)
+    self.pieces[i] = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref);
+  return g_memdup2 (&self, sizeof self);
+}
+
+static void
+feed (gpointer data, const KpInput *input)
+{
+  const Waits *self = data;
+  KpWaitRow row;
+  Site *site;
+
+  kp_input_read_row (input, &row, sizeof row);
+  site = g_hash_table_lookup (self->sites, &(Site){ row.site, input->tid });
+  if (site == NULL) {
+    site = g_new (Site, 1);
+    *site = (Site){ row.site, input->tid, .samples = g_array_new (FALSE, FALSE, sizeof (Sample)) };
+    g_array_set_clear_func (site->samples, sample_clear);
+    g_hash_table_add (self->sites, site);
+  }
+  site->seen_ns = self->context->to_ns;
+  if (input->kind == KP_INPUT_COUNTERS)
+    site->row = row;
+  else
+    g_array_append_vals (
+        site->samples,
+        &(Sample){ input->time_ns, row, kp_stacks_take (self->context->stacks, input) }, 1);
+}
+
+/* Adds a piece for the time from the reading @last to @next, and moves @last on. */
+static void
+add_piece (Waits *self, Site *site, Sample *last, const Sample *next)
+{
+  GHashTable *by_tid = self->pieces[site->row.is_idle != 0];
+  GArray *pieces = g_hash_table_lookup (by_tid, GUINT_TO_POINTER (site->tid));
+  KpEvent event = { .kind = KP_EVENT_WAIT, .cpu = site->cpu };
+
+  event.weight_ns =
+      kp_take_gain (MIN (next->row.total_ns, site->row.total_ns), &last->row.total_ns);
+  if (event.weight_ns == 0)
+    return;
+  event.count = kp_take_gain (MIN (next->row.count, site->row.count), &last->row.count);
+  kp_record_place_event (self->context, &event, last->time_ns, next->time_ns);
+  last->time_ns = next->time_ns;
+
+  if (pieces == NULL) {
+    pieces = g_array_new (FALSE, FALSE, sizeof (Piece));
+    g_array_set_clear_func (pieces, piece_clear);
+    g_hash_table_insert (by_tid, GUINT_TO_POINTER (site->tid), pieces);
+  }
+  if (site->stack == NULL)
+    site->stack = kp_stacks_make_blank (self->context->stacks, TRUE);
+  g_array_append_vals (pieces, &(Piece){ site, kp_stack_ref (site->stack), event }, 1);
+}
+
+static int
+compare_samples (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (((const Sample *) right)->time_ns, ((const Sample *) left)->time_ns);
+}
+
+/* Returns: whether it can be forgotten. */
+static gboolean
+cut_into_pieces (gpointer key, gpointer unused, gpointer data)
+{
+  Waits *self = data;
+  Site *site = key;
+  Sample last = { site->id, { .count = site->paid_count, .total_ns = site->paid_ns } };
+
+  if (kp_record_is_stale (self->context, site->seen_ns))
+    return TRUE;
+  if (!self->context->has_begun) {
+    site->paid_ns = site->row.total_ns;
+    site->paid_count = kp_owed (site->row.count, site->row.is_open);
+    return FALSE;
+  }
+
+  g_array_sort (site->samples, compare_samples);
+  for (guint i = 0; i < site->samples->len; i++) {
+    const Sample *sample = &g_array_index (site->samples, Sample, i);
+
+    /* A site's first stack also stands for the time before it. */
+    if (site->has_stack)
+      add_piece (self, site, &last, sample);
+    else
+      kp_stack_hand_over (site->stack, sample->stack);
+    kp_stack_set (&site->stack, sample->stack);
+    site->has_stack = TRUE;
+    site->cpu = sample->row.cpu;
+  }
+  g_array_set_size (site->samples, 0);
+  add_piece (self, site, &last, &(Sample){ self->context->to_ns, site->row });
+  return FALSE;
+}
+
+static void
+write_sleep (const Waits *self, KpLiveThread *live, gboolean is_idle)
+{
+  GArray *array = g_hash_table_lookup (self->pieces[is_idle], GUINT_TO_POINTER (live->thread.tid));
+  Piece *pieces = array != NULL ? (Piece *) array->data : NULL;
+  const KpParts parts = KP_PARTS_IN (pieces, array != NULL ? array->len : 0, event.weight_ns);
+  const guint64 slept_ns = live->spent_ns[is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED];
+  KpEvent rest = { .kind = KP_EVENT_WAIT, .flags = is_idle ? KP_EVENT_IDLE : 0 };
+
+  rest.weight_ns = kp_parts_limit (parts, slept_ns);
+  if (rest.weight_ns > slept_ns / NEGLIGIBLE_DIVISOR) {
+    g_autoptr (KpStack) blank = kp_stacks_make_blank (self->context->stacks, FALSE);
+
+    kp_record_place_event (self->context, &rest, 0, G_MAXUINT64);
+    kp_stack_add_event (blank, live, &rest);
+  } else {
+    kp_parts_fit (parts, slept_ns);
+  }
+
+  for (guint i = 0; i < parts.count; i++) {
+    if (pieces[i].event.weight_ns == 0)
+      continue;
+    pieces[i].event.flags = rest.flags;
+    pieces[i].site->paid_ns += pieces[i].event.weight_ns;
+    pieces[i].site->paid_count += pieces[i].event.count;
+    kp_stack_add_event (pieces[i].stack, live, &pieces[i].event);
+  }
+}
+
+static void
+write_thread (gpointer tid, gpointer live, gpointer self)
+{
+  write_sleep (self, live, FALSE);
+  write_sleep (self, live, TRUE);
+}
+
+/* A little stays owed, since a site is read just after its thread's clock. */
+static void
+write_off (gpointer key, gpointer unused, gpointer data)
+{
+  Site *site = key;
+
+  if (site->paid_ns > site->row.total_ns || site->paid_ns + KP_MAX_LEAD_NS < site->row.total_ns)
+    site->paid_ns = site->row.total_ns;
+}
+
+static void
+mark (gpointer data)
+{
+  Waits *self = data;
+
+  g_hash_table_foreach_remove (self->sites, cut_into_pieces, self);
+  g_hash_table_foreach (self->context->threads, write_thread, self);
+  g_hash_table_foreach (self->sites, write_off, NULL);
+  for (gsize i = 0; i < G_N_ELEMENTS (self->pieces); i++)
+    g_hash_table_remove_all (self->pieces[i]);
+}
+
+static void
+close_subject (gpointer data)
+{
+  Waits *self = data;
+
+  for (gsize i = 0; i < G_N_ELEMENTS (self->pieces); i++)
+    g_hash_table_unref (self->pieces[i]);
+  g_hash_table_unref (self->sites);
+  g_free (self);
+}
+
+const KpSubject kp_waits_subject = { open_subject, feed, mark, close_subject };
