@@ -5,7 +5,7 @@
 #include "host/qemu/kernel-file.h"
 #include "host/sampler/host-kernel.h"
 #include "host/sampler/perf-event.h"
-#include "kvm/probe/probe.h"
+#include "kvm/probe/single-probe.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"

@@ -5,7 +5,7 @@
 #include "host/qemu/vm.h"
 #include "host/sampler/host-stacks.h"
 #include "host/sampler/sampler.h"
-#include "kvm/probe/guest.h"
+#include "kvm/probe/single-guest.h"
 #include "src/profile/writer.h"
 
 typedef struct {

@@ -2,8 +2,8 @@
  * which the guest reader reads. Where the host allows none of it, it does nothing and says why. */
 #pragma once
 
-#include "kvm/probe/guest.h"
-#include "kvm/probe/probe.h"
+#include "kvm/probe/single-guest.h"
+#include "kvm/probe/single-probe.h"
 
 typedef struct _KpAccess KpAccess;
 

@@ -1,4 +1,4 @@
-#include "kvm/probe/guest.h"
+#include "kvm/probe/single-guest.h"
 
 #include "kvm/probe/access.h"
 #include "kvm/probe/broker.h"

@@ -1,40 +1,27 @@
 /* The host's view into one guest: raw samples in, named frames out.
  *
  * Everything that a guest controls is interpreted by a child process, the guest reader, so answers
- * come later. No sample waits for the guest, and no trouble in the guest is an error: it is
- * reported as a gap, and samples still come back with as much as is known.
+ * come later. No call here waits, and no trouble in the guest is an error: it is reported as a gap,
+ * and samples still come back with as much as is known.
  *
- * Use a KpGuest from one thread at a time; the thread that made it must outlive it. The program's
- * main() must hand over to the reader, as kvm/reader/reader.h shows. */
+ * A guest works in the main context that was its thread's default when it was made. That thread
+ * must outlive it. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "kvm/probe/probe.h"
+#include "kvm/wire/choices.h"
+#include "kvm/wire/sample.h"
 #include "src/profile/frame.h"
 #include "src/profile/gap.h"
 
 typedef struct _KpGuest KpGuest;
 
-typedef enum {
-  KP_GUEST_SYMBOLS_AUTO,
-  KP_GUEST_SYMBOLS_AGENT,
-  KP_GUEST_SYMBOLS_MEMORY,
-  KP_GUEST_SYMBOLS_QEMU_GA,
-  KP_GUEST_SYMBOLS_NONE,
-} KpGuestSymbols;
-
-typedef enum {
-  KP_GUEST_STACKS_AUTO,
-  KP_GUEST_STACKS_REGISTERS,
-  KP_GUEST_STACKS_SEARCH,
-  KP_GUEST_STACKS_OFF,
-} KpGuestStacks;
-
 /* Runs one qemu-guest-agent command, from any thread. Returns: (transfer full): the JSON reply. */
 typedef char *(*KpQemuGaCommand) (gpointer data, const char *request, GError **error);
 
-/* Strings are copied. Whatever the VM lacks is NULL or 0. */
+/* Strings and the error are copied. Whatever the VM lacks is NULL or 0. */
 typedef struct {
   pid_t pid;
   const char *vm_name;
@@ -43,6 +30,10 @@ typedef struct {
   KpGuestSymbols symbols;
   KpGuestStacks stacks;
 
+  KpProbe *probe;              /* (nullable) */
+  const GError *probe_failure; /* Why there is none. */
+  guint slot;                  /* Unique among live guests, and below the probe's max_vms. */
+
   const char *kallsyms_path;
   const char *modules_path;
   const char *vmlinux_path;
@@ -50,59 +41,53 @@ typedef struct {
   const char *agent_socket_path; /* As QEMU names it. */
   guint32 vsock_cid;
 
-  /* libvirt keeps qemu-guest-agent's socket to itself, so there the command is used instead. */
+  /* libvirt keeps qemu-guest-agent's socket to itself, so there the command is used instead. It may
+   * outlive the guest, so its data is held by a reference, which any thread may drop. */
   const char *qemu_ga_socket_path;
   KpQemuGaCommand qemu_ga_command;
   gpointer qemu_ga_data;
+  gpointer (*ref_qemu_ga_data) (gpointer data); /* (nullable): a GBoxedCopyFunc. */
+  GDestroyNotify unref_qemu_ga_data;            /* (nullable) */
+
+  const char *reader_path; /* (nullable): in place of the reader that came with this program. */
 } KpGuestConfig;
 
-/* Called only from the last three functions below. Arguments are borrowed. */
+/* Called only from the main context, and must not free the guest. Arguments are borrowed. */
 typedef struct {
-  /* Once for each sample, in the order of submission. @frames run from the root: [guest], the
-   * process, the guest's frames and, if the host was handling an exit, [exit: REASON].
-   * For a disk request, they are its submitter's, and end in [inferred link].
-   * There are none if the vCPU was doing nothing on the guest's behalf. */
-  void (*stack) (gpointer data, gpointer token, const KpFrame *frames, guint n_frames);
+  /* @frames run from the root: [guest], the process, the guest's frames and, if the host was
+   * handling an exit, [exit: REASON]. For a disk request, they are its submitter's, and end in
+   * [inferred link]. There are none if the vCPU was doing nothing on the guest's behalf. */
+  void (*stack) (gpointer data, guint64 id, const KpFrame *frames, guint n_frames);
+  /* It replaces an earlier gap with the same id or, if its summary is empty, withdraws it. */
   void (*gap) (gpointer data, const KpGap *gap);
   /* Such as "guest.symbols" (where they came from) and "guest.kernel" (its release). */
   void (*fact) (gpointer data, const char *key, const char *value);
-  /* While it is true, no more stacks are handed over. */
-  gboolean (*is_full) (gpointer data);
+  /* @count more of what @label names were dropped. */
+  void (*lost) (gpointer data, const char *label, guint64 count);
 } KpGuestCallbacks;
 
-typedef struct {
-  gboolean in_guest; /* The tick interrupted the guest, and @ip_gva says where. */
-  guint64 ip_gva;
-  const guint8 *snapshot; /* (nullable): what the sampler program wrote for this tick; copied. */
-  gsize snapshot_size;
-} KpGuestSample;
+/* Each comes within a bounded time, whatever the guest does, and may be passed over. */
+typedef enum {
+  KP_GUEST_STARTING,
+  KP_GUEST_ATTACHED, /* The user's files are judged, and the kernel has been looked for. */
+  KP_GUEST_NAMED,    /* The first look for symbols is over. */
+  KP_GUEST_ENDED,    /* After kp_guest_end(): every stack, fact and gap has been handed over. */
+} KpGuestPhase;
 
-/* Fails only over what the user asked for and can mend, such as a symbol file that can't be read.
- * It returns once the guest's kernel has been looked for, so that the first samples are whole. */
+/* Fails only with KP_ERROR_USAGE. */
 KpGuest *kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks,
                        gpointer data, GError **error);
 void kp_guest_free (KpGuest *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpGuest, kp_guest_free)
 
-/* Returns: (transfer none): a BPF program to attach to every sampling event, or -1. On a vCPU
- * thread it writes one snapshot to its CPU's output, just ahead of the sample. */
-int kp_guest_get_sampler_program (const KpGuest *self);
+/* Copies @sample. Its stack comes exactly once, flat or empty if no answer can be had. */
+void kp_guest_submit (KpGuest *self, guint64 id, const KpGuestSample *sample);
 
-/* Returns: (transfer none) (nullable): for other BPF programs that look at this VM. */
-KpProbe *kp_guest_get_probe (const KpGuest *self);
+/* Begins the end. */
+void kp_guest_end (KpGuest *self);
 
-/* @event_fd: a PERF_COUNT_SW_BPF_OUTPUT event that shares @cpu's ring with the samples. */
-gboolean kp_guest_set_snapshot_output (KpGuest *self, int cpu, int event_fd, GError **error);
+KpGuestPhase kp_guest_get_phase (const KpGuest *self);
 
-void kp_guest_submit (KpGuest *self, const KpGuestSample *sample, gpointer token);
-
-/* Waits a bounded time for the first symbols. Samples that come before those would have to wait,
- * unsaved, and would show the agent at work. */
-void kp_guest_await_symbols (KpGuest *self);
-
-/* Hands over whatever is ready. */
-void kp_guest_dispatch (KpGuest *self);
-
-/* Hands over the rest, waiting a bounded time for symbols that are still on their way.
- * Returns: FALSE if the taker became full; make room, and call it again. */
-gboolean kp_guest_finish (KpGuest *self);
+/* Returns: (transfer none) (nullable): why the user's symbol files are unfit. It is known by
+ * KP_GUEST_ATTACHED; the guest then goes on without names. */
+const GError *kp_guest_get_error (const KpGuest *self);

@@ -1,4 +1,4 @@
-#include "kvm/probe/probe.h"
+#include "kvm/probe/single-probe.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,21 +1,14 @@
-/* Loads the BPF programs, and asks them what only KVM knows about one VM.
- * Threads may share a probe. The kernel unloads everything when the process ends. */
+/* The BPF programs and maps that look into guests: one set for the whole host. They ignore a VM
+ * until a KpGuest has told them of it. The kernel unloads everything when the process ends. */
 #pragma once
 
 #include <glib.h>
-#include <sys/types.h>
 
 #include "kvm/wire/abi.h"
-#include "src/arch/exit-reasons.h"
 
 struct bpf_object;
 
 typedef struct _KpProbe KpProbe;
-
-typedef struct {
-  gboolean is_opaque;     /* Read nothing of the guest's but its exits. */
-  gboolean always_search; /* Copy what the search for RSP needs, even where RSP is known. */
-} KpProbeOptions;
 
 /* Turns libbpf's warnings into debug messages, which G_MESSAGES_DEBUG=all shows. */
 void kp_bpf_quieten (void);
@@ -29,34 +22,23 @@ gboolean kp_bpf_is_expected_to_load (void);
 
 #define KP_REPORT_BPF "Report that, with 'uname -r' and what G_MESSAGES_DEBUG=all prints."
 
-/* The sampler does nothing until kp_probe_bind() has succeeded.
+/* Each of @max_vms takes 45 KiB of the kernel's memory, used or not.
  * Errors are clauses: KP_ERROR_PERMISSION, or KP_ERROR_UNSUPPORTED if the host lacks something. */
-KpProbe *kp_probe_new (pid_t pid, const KpProbeOptions *options, GError **error);
+KpProbe *kp_probe_new (guint max_vms, GError **error);
+
+/* Guests keep it alive for as long as they need it. */
 void kp_probe_free (KpProbe *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpProbe, kp_probe_free)
 
-/* Whether @pid is seen to have no KVM virtual machine, as a QEMU that uses TCG never has. */
-gboolean kp_process_lacks_vm (pid_t pid);
+/* Returns: (transfer none): a perf event program, which keeps every sample. On a vCPU's thread it
+ * writes one snapshot to its CPU's output, just ahead of the sample. */
+int kp_probe_get_tick_program (const KpProbe *self);
 
-/* Finds the process's VM. Fails with KP_ERROR_NOT_FOUND if it has none yet. */
-gboolean kp_probe_bind (KpProbe *self, GError **error);
-
-KpIsa kp_probe_get_isa (const KpProbe *self);
-
-/* Returns: (transfer none): a perf event program, for any event that fires on a vCPU's thread. */
-int kp_probe_get_sampler (const KpProbe *self);
+/* @event_fd: a PERF_COUNT_SW_BPF_OUTPUT event that shares @cpu's ring with the samples. */
 gboolean kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **error);
 
 /* Makes @object, which is open but not yet loaded, use this probe's maps for those that the
- * headers in this folder declare. Programs that a tick can interrupt need scratch space of their
- * own. */
+ * headers in bpf/ declare. Programs that a tick can interrupt need scratch space of their own.
+ * Any thread may call it. */
 gboolean kp_probe_share_maps (const KpProbe *self, struct bpf_object *object,
                               gboolean with_scratch);
-
-/* Returns: the marks of the boot that is running, or zeros. */
-KpBootMarks kp_probe_read_marks (KpProbe *self);
-
-/* Finds the memory slot that holds @gpa, or else the next one above it. */
-gboolean kp_probe_find_slot (KpProbe *self, guint64 gpa, KpSlot *slot);
-
-void kp_probe_set_layout (KpProbe *self, const KpGuestLayout *layout);

@@ -2,7 +2,7 @@
  * never waits for the recording's loop. A request that makes no sense ends the service. */
 #pragma once
 
-#include "kvm/probe/probe.h"
+#include "kvm/probe/single-probe.h"
 
 typedef struct _KpMemoryServer KpMemoryServer;
 

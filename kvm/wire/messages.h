@@ -4,7 +4,7 @@
  * may not fetch itself, and waits for each answer. kvmprof trusts nothing that comes on either. */
 #pragma once
 
-#include "kvm/probe/guest.h"
+#include "kvm/probe/single-guest.h"
 #include "src/confine/link.h"
 
 #define KP_READER_SAMPLE_FD 3

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "kvm/probe/guest.h"
+#include "kvm/probe/single-guest.h"
 #include "kvm/reader/reader.h"
 #include "src/base/encode.h"
 #include "src/base/error.h"
