@@ -1,6 +1,6 @@
 host_sources = []
 host_deps = [
-  kvm_dep,
+  probe_dep,
   dependency('libvirt'),
   dependency('libvirt-qemu'),
   dependency('libxml-2.0', include_type: 'system'),
@@ -17,3 +17,10 @@ host_lib = static_library('host', host_sources, dependencies: host_deps)
 host_dep = declare_dependency(link_with: host_lib, dependencies: host_deps)
 
 kvmprof = executable('kvmprof', 'cli/main.c', dependencies: host_dep, install: true)
+kvmprof_reader = executable(
+  'kvmprof-reader',
+  reader_main,
+  dependencies: reader_dep,
+  install: true,
+  install_dir: helpers_dir,
+)

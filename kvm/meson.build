@@ -1,16 +1,24 @@
-kvm_sources = files(
+wire_sources = files('wire/messages.c', 'wire/qemu-ga.c')
+
+probe_sources = files(
+  'probe/access-advice.c',
   'probe/access.c',
-  'probe/broker.c',
+  'probe/backlog.c',
   'probe/connect.c',
+  'probe/dialogue.c',
   'probe/guest.c',
+  'probe/notices.c',
   'probe/probe.c',
-  'probe/process.c',
   'probe/ram.c',
   'probe/server.c',
+)
+
+reader_sources = files(
   'reader/advice.c',
   'reader/agent.c',
+  'reader/ask.c',
+  'reader/linux/binary.c',
   'reader/linux/block-layout.c',
-  'reader/linux/image.c',
   'reader/linux/kernel.c',
   'reader/linux/layout.c',
   'reader/linux/module-list.c',
@@ -22,15 +30,9 @@ kvm_sources = files(
   'reader/linux/unwinder.c',
   'reader/machine.c',
   'reader/namer.c',
+  'reader/origins.c',
   'reader/programs.c',
   'reader/qemu-ga.c',
-  'reader/reader.c',
-  'reader/source-agent.c',
-  'reader/source-files.c',
-  'reader/source-memory.c',
-  'reader/source-qemu-ga.c',
-  'reader/source.c',
-  'reader/stack-advice.c',
   'reader/stacker.c',
   'reader/vmlinux.c',
   'reader/x86/calls.c',
@@ -39,12 +41,31 @@ kvm_sources = files(
   'reader/x86/code.c',
   'reader/x86/memory.c',
   'reader/x86/search.c',
-  'wire/memory.c',
-  'wire/messages.c',
 )
-kvm_deps = [core_dep, dependency('libelf')]
+reader_main = files('reader/main.c')
+
+# kvmprof finds its helpers from its own place, so that an installed tree can be moved.
+helpers_dir = get_option('libexecdir') / 'kvmprof'
+helpers_from_bindir = helpers_dir
+if get_option('bindir').startswith('/')
+  helpers_from_bindir = get_option('prefix') / helpers_dir
+else
+  foreach part : get_option('bindir').split('/')
+    helpers_from_bindir = '..' / helpers_from_bindir
+  endforeach
+endif
 
 subdir('probe/bpf')
 
-kvm_lib = static_library('kvm', kvm_sources, dependencies: kvm_deps)
-kvm_dep = declare_dependency(link_with: kvm_lib, dependencies: kvm_deps)
+wire_lib = static_library('wire', wire_sources, dependencies: core_dep)
+probe_lib = static_library(
+  'probe',
+  probe_sources,
+  c_args: '-DKP_HELPERS_FROM_BINDIR="@0@"'.format(helpers_from_bindir),
+  dependencies: [core_dep, libbpf_dep],
+)
+# libbpf only parses the guest's BTF here.
+reader_lib = static_library('reader', reader_sources, dependencies: [core_dep, libbpf_dep])
+
+probe_dep = declare_dependency(link_with: [probe_lib, wire_lib], dependencies: [core_dep, libbpf_dep])
+reader_dep = declare_dependency(link_with: [reader_lib, wire_lib], dependencies: [core_dep, libbpf_dep])

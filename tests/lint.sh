@@ -1,7 +1,7 @@
 #!/bin/bash
 # Checks the code without running it, and prints TAP.
 #
-#   tests/lint.sh [format|shell|script|includes|clang|glibc|tidy]...
+#   tests/lint.sh [format|shell|script|includes|clang|glibc|pure|tidy]...
 #
 # With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match.
 # shellcheck source=tests/lab/lib/all.sh
@@ -39,8 +39,10 @@ includes_only() {
 
 check_includes() {
   includes_only src 'src/' &&
-    includes_only kvm '(src|kvm)/' &&
-    includes_only host '(src|kvm|host)/' &&
+    includes_only kvm/wire '(src|kvm/wire)/' &&
+    includes_only kvm/probe '(src|kvm/wire|kvm/probe)/' &&
+    includes_only kvm/reader '(src|kvm/wire|kvm/reader)/' &&
+    includes_only host '(src|kvm/wire|kvm/probe|host)/' &&
     includes_only guest-agent 'guest-agent/|src/(base|protocol)/|src/symbols/(build-id|elf)'
 }
 
@@ -64,6 +66,20 @@ check_glibc() {
   ! grep -wF "$new" <<<"$used" || { echo "These are newer than glibc $OLDEST_GLIBC." && false; }
 }
 
+# A recording replays only if it knows nothing but its inputs.
+check_pure() {
+  local used impure=(
+    'clock_.*' 'gettimeofday' 'time' 'g_get_(monotonic|real)_time' 'g_date_time_new_now.*' 'g_timer_.*'
+    'kp_now_ns' '.*sleep' 'g_random_.*' '(lib)?bpf_.*' 'syscall' 'ioctl' 'mmap(64)?' 'socket' 'p?poll'
+    '(f|fd)?open(at|dir)?' '(p|f)?(read|write)(v|link)?' '[fl]?stat(at|x)?' 'f?access(at)?'
+    'g_(file|dir|mapped_file|spawn|io_channel)_.*' 'kp_(file|io|proc|process_root|link|child)_.*'
+  )
+  check_clang && used=$(nm --undefined-only --print-file-name "$CLANG_BUILD"/src/*.p/record_*.c.o) ||
+    return
+  ! grep -E " U (__)?($(IFS='|' && echo "${impure[*]}"))(64)?(_2|_chk)?$" <<<"$used" ||
+    { echo "src/record may call no clock, BPF, /proc or file function." && false; }
+}
+
 check_tidy() {
   [[ -e $CLANG_BUILD/compile_commands.json ]] || check_clang || return
   jq -r '.[].file | select(startswith("../")) | ltrimstr("../")' \
@@ -73,7 +89,7 @@ check_tidy() {
 }
 
 cd "$TOP" || exit
-(($# > 0)) || set -- format shell script includes clang glibc tidy
+(($# > 0)) || set -- format shell script includes clang glibc pure tidy
 install_packages build lint
 status=0 number=0
 for check; do

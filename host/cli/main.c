@@ -7,7 +7,6 @@
 
 #include "host/cli/commands.h"
 #include "host/cli/terminal.h"
-#include "kvm/reader/reader.h"
 #include "src/base/error.h"
 #include "src/base/file.h"
 
@@ -94,8 +93,6 @@ main (int argc, char **argv)
   /* Otherwise glibc keeps the room of symbol lists and BTF, which are needed only for a moment. */
   mallopt (M_MMAP_THRESHOLD, LEAST_MAPPED_SIZE);
   mallopt (M_TRIM_THRESHOLD, 8 * LEAST_MAPPED_SIZE);
-  if (kp_guest_reader_is_requested (argc, argv))
-    return kp_guest_reader_main ();
 
   /* libvirt writes to its socket even after its daemon has gone. */
   (void) signal (SIGPIPE, SIG_IGN);

@@ -5,7 +5,7 @@
 #include "host/qemu/kernel-file.h"
 #include "host/sampler/host-kernel.h"
 #include "host/sampler/perf-event.h"
-#include "kvm/probe/single-probe.h"
+#include "kvm/probe/probe.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
@@ -183,7 +183,7 @@ static void
 check_bpf (KpChecks *checks)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpProbe) probe = kp_probe_new (getpid (), &(KpProbeOptions){ 0 }, &error);
+  g_autoptr (KpProbe) probe = kp_probe_new (1, &error);
   g_autoptr (KpPackages) packages = kp_packages_new ("");
   g_autofree char *summary = NULL;
 

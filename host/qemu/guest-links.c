@@ -4,7 +4,7 @@
 
 #include "host/qemu/proc.h"
 #include "host/qemu/xml.h"
-#include "kvm/reader/qemu-ga.h"
+#include "kvm/wire/qemu-ga.h"
 #include "src/protocol/protocol.h"
 
 static guint32

@@ -46,19 +46,19 @@ take_tick (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapsh
 }
 
 static gboolean
-connect_snapshots (gpointer guest, int cpu, int event_fd, GError **error)
+connect_snapshots (gpointer probe, int cpu, int event_fd, GError **error)
 {
-  return kp_guest_set_snapshot_output (guest, cpu, event_fd, error);
+  return kp_probe_set_output (probe, cpu, event_fd, error);
 }
 
 static gpointer
 open_source (KpSession *session)
 {
-  int program_fd = session->guest != NULL ? kp_guest_get_sampler_program (session->guest) : -1;
+  int program_fd = session->probe != NULL ? kp_probe_get_tick_program (session->probe) : -1;
   g_autoptr (GError) error = NULL;
 
   if (program_fd >= 0 &&
-      !kp_sampler_add_snapshots (session->sampler, connect_snapshots, session->guest, &error)) {
+      !kp_sampler_add_snapshots (session->sampler, connect_snapshots, session->probe, &error)) {
     kp_writer_set_gap (session->writer,
                        &(KpGap){ "guest-stacks", "Guest samples have no callers", error->message });
     program_fd = -1;

@@ -154,8 +154,7 @@ kp_disk_hooks_new (const KpSession *session, const GPtrArray *disks)
   KpDiskHooks *self = g_new0 (KpDiskHooks, 1);
 
   self->session = session;
-  if (session->guest != NULL && kp_guest_get_sampler_program (session->guest) >= 0)
-    self->probe = kp_guest_get_probe (session->guest);
+  self->probe = session->probe;
   self->copies = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_disks__destroy);
   self->functions = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
 

@@ -34,6 +34,13 @@ add_gap (KpRecorder *self, const char *id, const char *summary, const char *reme
   kp_writer_set_gap (self->session.writer, &(KpGap){ id, summary, remedy });
 }
 
+static void
+await_phase (const KpSession *session, KpGuestPhase phase)
+{
+  while (kp_guest_get_phase (session->guest) < phase)
+    g_main_context_iteration (session->context, TRUE);
+}
+
 static gboolean
 attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **error)
 {
@@ -41,6 +48,8 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
   g_auto (KpGuestLinks) links = kp_vm_get_guest_links (session->vm);
   KpDomain *domain = kp_vm_get_domain (session->vm);
   KpGuestConfig config = options->guest;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (KpProbe) probe = NULL;
 
   if (!kp_sampler_sees_kernel (session->sampler)) {
     add_gap (self, KP_GAP_PERMISSION,
@@ -65,9 +74,23 @@ attach_to_guest (KpRecorder *self, const KpRecordOptions *options, GError **erro
   } else if (links.qemu_ga_socket_path != NULL) {
     config.qemu_ga_command = kp_domain_run_agent_command;
     config.qemu_ga_data = domain;
+    config.ref_qemu_ga_data = (gpointer (*) (gpointer)) kp_domain_ref;
+    config.unref_qemu_ga_data = (GDestroyNotify) kp_domain_free;
   }
+  config.probe = probe = kp_probe_new (1, &failure);
+  config.probe_failure = failure;
+  g_main_context_push_thread_default (session->context);
   session->guest = kp_guest_new (&config, &kp_session_guest_callbacks, session, error);
-  return session->guest != NULL;
+  g_main_context_pop_thread_default (session->context);
+  if (session->guest == NULL)
+    return FALSE;
+  if (config.stacks != KP_GUEST_STACKS_OFF)
+    session->probe = g_steal_pointer (&probe);
+  await_phase (session, KP_GUEST_ATTACHED);
+  if (kp_guest_get_error (session->guest) == NULL)
+    return TRUE;
+  g_propagate_error (error, g_error_copy (kp_guest_get_error (session->guest)));
+  return FALSE;
 }
 
 static gboolean
@@ -138,6 +161,7 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, KpSink sink, GE
                           kp_writer_new (sink),
                           kp_vm_uses_kvm (vm),
                           .max_exits_per_s = options->max_exits_per_s };
+  session->context = g_main_context_new ();
   session->frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   session->sampler = kp_sampler_new (pid, session->arch, options->frequency_hz, error);
   if (session->sampler == NULL)
@@ -157,7 +181,7 @@ kp_recorder_new (const KpVm *vm, const KpRecordOptions *options, KpSink sink, GE
     self->states[i] = sources[i]->open (session);
   note_pause (self);
   if (session->guest != NULL && options->awaits_symbols)
-    kp_guest_await_symbols (session->guest);
+    await_phase (session, KP_GUEST_NAMED);
   return g_steal_pointer (&self);
 }
 
@@ -174,6 +198,8 @@ kp_recorder_free (KpRecorder *self)
     if (self->states[i] != NULL && sources[i]->close != NULL)
       sources[i]->close (self->states[i]);
   kp_guest_free (self->session.guest);
+  kp_probe_free (self->session.probe);
+  g_main_context_unref (self->session.context);
   kp_host_stacks_free (self->session.host);
   kp_writer_free (self->session.writer);
   g_array_unref (self->session.frames);
@@ -268,8 +294,8 @@ kp_recorder_step (KpRecorder *self, GError **error)
     name_the_kernel (self);
     session->delivered_ns = kp_sampler_deliver (session->sampler, kp_now_ns () + MAX_DELIVERY_NS);
   }
-  if (session->guest != NULL)
-    kp_guest_dispatch (session->guest);
+  for (int i = 0; i < 64 && g_main_context_iteration (session->context, FALSE); i++)
+    continue;
 
   /* Chunks end on the recording's whole seconds, which is where people cut it with --time. */
   now_ns = kp_now_ns ();
@@ -302,9 +328,13 @@ kp_recorder_finish (KpRecorder *self, const char *ended_by, GError **error)
   end_ns = kp_session_elapsed_ns (session, self->last_tick_ns);
   name_the_kernel (self);
   session->delivered_ns = kp_sampler_deliver (session->sampler, G_MAXUINT64);
-  while (session->guest != NULL && !kp_guest_finish (session->guest))
-    if (!kp_writer_flush (session->writer, end_ns, error))
+  if (session->guest != NULL)
+    kp_guest_end (session->guest);
+  while (session->guest != NULL && kp_guest_get_phase (session->guest) < KP_GUEST_ENDED) {
+    g_main_context_iteration (session->context, TRUE);
+    if (kp_writer_is_full (session->writer) && !kp_writer_flush (session->writer, end_ns, error))
       return FALSE;
+  }
   for (gsize i = 0; i < G_N_ELEMENTS (sources); i++)
     if (self->states[i] != NULL && sources[i]->finish != NULL)
       sources[i]->finish (self->states[i]);

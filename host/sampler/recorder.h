@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/qemu/vm.h"
-#include "kvm/probe/single-guest.h"
+#include "kvm/probe/guest.h"
 #include "src/profile/sink.h"
 
 #define KP_RECORDER_DEFAULT_HZ 99

@@ -59,7 +59,7 @@ attach_programs (const KpSession *session, gboolean with_exits, gboolean with_gu
   bpf_program__set_autoload (bpf->progs.kp_on_switch, !with_guest);
   bpf_program__set_autoload (bpf->progs.kp_on_switch_guest, with_guest);
 
-  result = with_guest && !kp_probe_share_maps (kp_guest_get_probe (session->guest), bpf->obj, TRUE)
+  result = with_guest && !kp_probe_share_maps (session->probe, bpf->obj, TRUE)
                ? -EINVAL
                : kp_schedule__load (bpf);
   if (result == 0)
@@ -97,8 +97,7 @@ advise_on_bpf (int error_number)
 static gpointer
 open_source (KpSession *session)
 {
-  const gboolean with_guest =
-      session->guest != NULL && kp_guest_get_sampler_program (session->guest) >= 0;
+  const gboolean with_guest = session->probe != NULL;
   const gboolean may_attach = kp_proc_has_host_pids ();
   Schedule *self = g_new0 (Schedule, 1);
 

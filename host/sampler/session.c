@@ -7,9 +7,9 @@ typedef struct {
 } Question;
 
 static void
-take_guest_stack (gpointer session, gpointer token, const KpFrame *frames, guint n_frames)
+take_guest_stack (gpointer session, guint64 id, const KpFrame *frames, guint n_frames)
 {
-  g_autofree Question *question = token;
+  g_autofree Question *question = GSIZE_TO_POINTER (id);
   g_autoptr (GArray) stack = question->frames;
 
   g_array_prepend_vals (stack, frames, n_frames);
@@ -28,17 +28,17 @@ take_guest_fact (gpointer session, const char *key, const char *value)
   kp_writer_set_fact (((KpSession *) session)->writer, key, "%s", value);
 }
 
-static gboolean
-is_chunk_full (gpointer session)
+static void
+take_guest_loss (gpointer session, const char *label, guint64 count)
 {
-  return kp_writer_is_full (((KpSession *) session)->writer);
+  kp_writer_add_lost (((KpSession *) session)->writer, label, count);
 }
 
 const KpGuestCallbacks kp_session_guest_callbacks = {
   .stack = take_guest_stack,
   .gap = take_guest_gap,
   .fact = take_guest_fact,
-  .is_full = is_chunk_full,
+  .lost = take_guest_loss,
 };
 
 KpThread *
@@ -61,9 +61,9 @@ kp_session_ask_guest (KpSession *self, const KpGuestSample *sample, GArray *host
     question->frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
 
   if (self->guest != NULL && (sample->in_guest || sample->snapshot != NULL))
-    kp_guest_submit (self->guest, sample, question);
+    kp_guest_submit (self->guest, GPOINTER_TO_SIZE (question), sample);
   else
-    take_guest_stack (self, question, &guest, sample->in_guest ? 1 : 0);
+    take_guest_stack (self, GPOINTER_TO_SIZE (question), &guest, sample->in_guest ? 1 : 0);
 }
 
 void

@@ -5,7 +5,7 @@
 #include "host/qemu/vm.h"
 #include "host/sampler/host-stacks.h"
 #include "host/sampler/sampler.h"
-#include "kvm/probe/single-guest.h"
+#include "kvm/probe/guest.h"
 #include "src/profile/writer.h"
 
 typedef struct {
@@ -17,6 +17,8 @@ typedef struct {
   KpSampler *sampler;
   KpHostStacks *host;
   KpThreads *threads;
+  KpProbe *probe; /* (nullable): unless guest stacks are off. */
+  GMainContext *context;
   KpGuest *guest;        /* (nullable) */
   guint max_exits_per_s; /* Of one vCPU, beyond which exits are sampled; 0 for never. */
   GArray *frames;        /* Room for the stack that is being unwound. */

@@ -4,7 +4,7 @@
 
 #include "host/qemu/proc.h"
 #include "host/sampler/bpf/ticks.skel.h"
-#include "kvm/probe/single-probe.h"
+#include "kvm/probe/probe.h"
 
 KpTickFilter *
 kp_tick_filter_new (pid_t pid, int next_program_fd)

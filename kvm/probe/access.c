@@ -1,58 +1,81 @@
 #include "kvm/probe/access.h"
 
-#include "kvm/probe/server.h"
+#include <fcntl.h>
+#include <string.h>
+
+#include "kvm/probe/ram.h"
+#include "kvm/probe/slots.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
-#include "src/base/privileges.h"
+#include "src/base/pidfd.h"
 
-/* It takes about a tenth of a second; this allows for a host that is itself emulated. */
-#define KERNEL_PATIENCE_US (30 * G_TIME_SPAN_SECOND)
+#define VM_LINK "anon_inode:kvm-vm"
+#define VCPU_LINK "anon_inode:kvm-vcpu:*"
 
-/* QEMU makes its VM as it starts, or never. */
-#define FIRST_BIND_INTERVAL_US (50 * G_TIME_SPAN_MILLISECOND)
+#ifdef __x86_64__
+#include <cpuid.h>
+#define CPUID_EXTENDED_FEATURES 0x80000001
+#define CPUID_SVM (1u << 2)
+#endif
 
 struct _KpAccess {
   pid_t pid;
-  KpGuestStacks stacks;
-  gboolean is_libvirt_domain;
-  gboolean is_encrypted;
+  gboolean wants_snapshots;
+  KpProbe *probe; /* (nullable) */
+  int pidfd;
+  KpRam *ram; /* Set once the VM is found, unless it is encrypted. */
+  KpAccessState state;
 
-  KpProbe *probe;
-  KpMemoryServer *server;
-  GError *failure;
-
-  gboolean has_vm;
-  gint64 next_bind_us;
-  gint64 bind_interval_us;
+  GMutex lock; /* Held for whatever writes to the slot, which may be another VM's after closing. */
+  KpProbedVm vm;
+  gboolean is_closed;
 };
 
-static gboolean
-wants_snapshots (const KpAccess *self)
+static KpIsa
+find_isa (void)
 {
-  return self->stacks != KP_GUEST_STACKS_OFF;
+#ifdef __x86_64__
+  unsigned eax, ebx, ecx, edx;
+
+  if (__get_cpuid (CPUID_EXTENDED_FEATURES, &eax, &ebx, &ecx, &edx) && (ecx & CPUID_SVM))
+    return KP_ISA_SVM;
+#endif
+  return KP_ISA_VMX;
 }
 
 KpAccess *
-kp_access_new (const KpGuestConfig *config, int socket_fd)
+kp_access_new (const KpGuestConfig *config)
 {
-  const KpProbeOptions options = { .is_opaque = config->is_encrypted,
-                                   .always_search = config->stacks == KP_GUEST_STACKS_SEARCH };
   KpAccess *self = g_new0 (KpAccess, 1);
-  kp_autofd int fd = socket_fd;
 
+  g_mutex_init (&self->lock);
   self->pid = config->pid;
-  self->stacks = config->stacks;
-  self->is_libvirt_domain = config->is_libvirt_domain;
-  self->is_encrypted = config->is_encrypted;
-  self->bind_interval_us = FIRST_BIND_INTERVAL_US;
-  if (self->pid == 0)
-    return self;
-
-  self->probe = kp_probe_new (self->pid, &options, &self->failure);
-  kp_access_update (self);
-  if (self->failure == NULL && !self->is_encrypted)
-    self->server = kp_memory_server_new (self->pid, self->probe, kp_steal_fd (&fd), &self->failure);
+  self->pidfd = -1;
+  self->wants_snapshots = config->stacks != KP_GUEST_STACKS_OFF;
+  self->state.isa = find_isa ();
+  self->vm = (KpProbedVm){
+    .slot = config->slot,
+    .isa = self->state.isa,
+    .is_opaque = config->is_encrypted,
+    .always_search = config->stacks == KP_GUEST_STACKS_SEARCH,
+  };
+  if (config->probe != NULL)
+    self->probe = kp_probe_ref (config->probe);
+  else if (config->probe_failure != NULL)
+    self->state.failure = g_error_copy (config->probe_failure);
+  else
+    kp_fail (&self->state.failure, KP_ERROR_UNSUPPORTED, "no BPF program was loaded");
   return self;
+}
+
+void
+kp_access_close (KpAccess *self)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  if (!self->is_closed && self->vm.kvm != 0)
+    kp_probe_remove_vm (self->probe, &self->vm);
+  self->is_closed = TRUE;
 }
 
 void
@@ -60,120 +83,186 @@ kp_access_free (KpAccess *self)
 {
   if (self == NULL)
     return;
-  kp_memory_server_free (self->server);
+  kp_access_close (self);
+  kp_ram_free (self->ram);
   kp_probe_free (self->probe);
-  g_clear_error (&self->failure);
+  kp_clear_fd (&self->pidfd);
+  g_clear_error (&self->state.failure);
+  g_mutex_clear (&self->lock);
   g_free (self);
 }
 
-void
-kp_access_await_kernel (KpAccess *self)
+/* @directory: a process's fd folder. */
+static gboolean
+links_to (const char *directory, const char *name, const char *pattern)
 {
-  if (self->server != NULL && self->has_vm && wants_snapshots (self))
-    kp_memory_server_await_layout (self->server, KERNEL_PATIENCE_US);
+  g_autofree char *path = g_build_filename (directory, name, NULL);
+  g_autofree char *target = g_file_read_link (path, NULL);
+
+  return target != NULL && g_pattern_match_simple (pattern, target);
+}
+
+/* Returns: (transfer full): the descriptors of @pid whose links match @pattern, as ints. */
+static GArray *
+list_descriptors (pid_t pid, const char *pattern)
+{
+  g_autofree char *path = g_strdup_printf ("/proc/%d/fd", pid);
+  g_autoptr (GDir) directory = g_dir_open (path, 0, NULL);
+  GArray *fds = g_array_new (FALSE, FALSE, sizeof (int));
+  const char *name;
+
+  while (directory != NULL && (name = g_dir_read_name (directory)) != NULL) {
+    const int fd = (int) g_ascii_strtoll (name, NULL, 10);
+
+    if (links_to (path, name, pattern))
+      g_array_append_val (fds, fd);
+  }
+  return fds;
+}
+
+static gboolean
+query_unless_closed (KpAccess *self, KpQueryKind kind, KpQuery *query)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  query->vm = self->vm;
+  return !self->is_closed && kp_probe_query (self->probe, kind, query);
+}
+
+/* A copy of QEMU's descriptor leads a program to KVM's object, and is good for nothing else: KVM
+ * takes no ioctl from another process. */
+static gboolean
+query_descriptor (KpAccess *self, KpQueryKind kind, int fd, KpQuery *query)
+{
+  kp_autofd int copy = kp_pidfd_copy_fd (self->pidfd, fd);
+  g_autofree char *name = NULL;
+
+  if (copy < 0)
+    return FALSE;
+
+  /* QEMU may have put something else under that number since it was listed. */
+  name = g_strdup_printf ("%d", copy);
+  if (!links_to ("/proc/self/fd", name, kind == KP_QUERY_VM ? VM_LINK : VCPU_LINK)) {
+    errno = ESTALE;
+    return FALSE;
+  }
+  *query = (KpQuery){ .argument = copy };
+  return query_unless_closed (self, kind, query);
+}
+
+static gboolean
+take_slot (KpAccess *self, const KpProbedVm *vm)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  self->vm = *vm;
+  return self->is_closed || !self->wants_snapshots || kp_probe_add_vm (self->probe, vm);
+}
+
+static gboolean
+find_slot (gpointer self, guint64 gpa, KpSlot *slot)
+{
+  return kp_access_find_slot (self, gpa, slot);
+}
+
+static KpBootMarks
+query_vcpus (KpAccess *self)
+{
+  g_autoptr (GArray) fds = list_descriptors (self->pid, VCPU_LINK);
+  KpBootMarks marks = { 0 };
+
+  /* A vCPU that the guest hasn't started has none. */
+  for (guint i = 0; i < fds->len; i++) {
+    KpQuery query;
+
+    if (query_descriptor (self, KP_QUERY_VCPU, g_array_index (fds, int, i), &query) &&
+        marks.syscall_entry_gva == 0)
+      marks = query.marks;
+  }
+  return marks;
+}
+
+/* @fds: QEMU's descriptors of VMs. */
+static gboolean
+bind_to_vm (KpAccess *self, const GArray *fds, GError **error)
+{
+  KpQuery query;
+
+  self->pidfd = kp_pidfd_open (self->pid);
+  if (self->pidfd < 0)
+    return kp_fail_errno (error, "process %d can't be opened", self->pid);
+  if (fds->len == 0)
+    return kp_fail (error, KP_ERROR_PERMISSION, "process %d can't be inspected", self->pid);
+  if (!query_descriptor (self, KP_QUERY_VM, g_array_index (fds, int, 0), &query))
+    return kp_fail_errno (error, "the VM of process %d can't be inspected", self->pid);
+  if (!take_slot (self, &query.vm))
+    return kp_fail_errno (error, "the BPF program can't be told of the VM");
+
+  query_vcpus (self); /* Which introduces each vCPU's thread to the programs. */
+  if (self->vm.is_opaque)
+    return TRUE;
+  self->ram = kp_ram_open (self->pid, find_slot, self, error);
+  return self->ram != NULL;
 }
 
 void
-kp_access_update (KpAccess *self)
+kp_access_look_for_vm (KpAccess *self)
 {
-  if (self->pid == 0 || self->has_vm || g_get_monotonic_time () < self->next_bind_us)
-    return;
-  self->next_bind_us = g_get_monotonic_time () + self->bind_interval_us;
-  self->bind_interval_us += self->bind_interval_us / 4;
+  g_autofree char *path = g_strdup_printf ("/proc/%d/fd", self->pid);
+  g_autoptr (GArray) fds = list_descriptors (self->pid, VM_LINK);
 
-  self->has_vm = !kp_process_lacks_vm (self->pid);
-  if (self->has_vm && self->failure == NULL)
-    kp_probe_bind (self->probe, &self->failure);
+  /* A process whose descriptors are hidden from us may well have one. */
+  self->state.is_emulated =
+      fds->len == 0 && (faccessat (AT_FDCWD, path, R_OK, AT_EACCESS) == 0 || errno != EACCES);
+  if (!self->state.is_emulated && self->state.failure == NULL)
+    bind_to_vm (self, fds, &self->state.failure);
+}
+
+const KpAccessState *
+kp_access_get_state (const KpAccess *self)
+{
+  return &self->state;
 }
 
 gboolean
-kp_access_is_emulated (const KpAccess *self)
+kp_access_read (KpAccess *self, guint64 gpa, void *buffer, gsize size)
 {
-  return self->pid != 0 && !self->has_vm;
+  gboolean is_whole;
+
+  if (self->ram == NULL) {
+    memset (buffer, 0, size);
+    return FALSE;
+  }
+  is_whole = kp_ram_read (self->ram, gpa, buffer, size);
+  self->state.bytes_read = kp_ram_get_bytes_read (self->ram);
+  return is_whole;
 }
 
-KpProbe *
-kp_access_get_probe (const KpAccess *self)
+gboolean
+kp_access_find_slot (KpAccess *self, guint64 gpa, KpSlot *slot)
 {
-  return self->failure == NULL ? self->probe : NULL;
+  KpQuery query = { .argument = gpa };
+
+  if (self->ram == NULL || !query_unless_closed (self, KP_QUERY_SLOT, &query) ||
+      query.slot.size == 0)
+    return FALSE;
+  *slot = query.slot;
+  return TRUE;
 }
 
-int
-kp_access_get_sampler (const KpAccess *self)
+KpBootMarks
+kp_access_read_marks (KpAccess *self)
 {
-  const KpProbe *probe = kp_access_get_probe (self);
-
-  return probe != NULL && wants_snapshots (self) ? kp_probe_get_sampler (probe) : -1;
-}
-
-static const char *
-name_method (const KpAccess *self)
-{
-  if (!wants_snapshots (self))
-    return "off";
-  if (self->server == NULL || !kp_memory_server_has_seen_kernel (self->server))
-    return "flat";
-  if (self->stacks == KP_GUEST_STACKS_SEARCH ||
-      (self->stacks == KP_GUEST_STACKS_AUTO && kp_probe_get_isa (self->probe) == KP_ISA_VMX))
-    return "search";
-  return "registers";
-}
-
-static void
-report_failure (const KpAccess *self, const KpGuestCallbacks *callbacks, gpointer data)
-{
-  g_autofree char *summary =
-      g_strconcat ("Guest samples are flat, with no callers: ", self->failure->message, NULL);
-  const char *remedy = "Use a host kernel from 5.17 on, with CONFIG_DEBUG_INFO_BTF_MODULES.";
-
-  if (self->failure->code == KP_ERROR_PERMISSION)
-    remedy =
-        geteuid () != 0
-            ? KP_UNLOCK_BPF
-            : "Run kvmprof with all of root's capabilities, on a host that is not in lockdown=confidentiality.";
-  else if (self->failure->code == KP_ERROR_UNSUPPORTED && kp_bpf_is_expected_to_load ())
-    remedy = KP_REPORT_BPF;
-  callbacks->gap (data, &(KpGap){ "guest-stacks", summary, remedy });
-}
-
-static void
-report_gap (const KpAccess *self, const KpGuestCallbacks *callbacks, gpointer data)
-{
-  const KpGap tcg = { "guest-tcg",
-                      "The guest is not shown: QEMU emulates its CPUs (TCG), and doesn't use KVM",
-                      self->is_libvirt_domain
-                          ? "Make it <domain type='kvm'> with 'virsh edit', and start it afresh."
-                          : "Give QEMU '-accel kvm'." };
-  const KpGap encrypted = {
-    "guest-encrypted", "The guest is not shown: its memory is encrypted",
-    "Profile it from the inside, with perf; the host's side and the exits are all here."
-  };
-  const KpGap no_rsp = {
-    "guest-stacks", "Most guest stacks are cut: Intel's CPUs keep the guest's RSP to themselves",
-    "Leave out '--guest-stacks registers'."
-  };
-
-  if (!self->has_vm)
-    callbacks->gap (data, &tcg);
-  else if (self->is_encrypted)
-    callbacks->gap (data, &encrypted);
-  else if (self->failure != NULL && wants_snapshots (self))
-    report_failure (self, callbacks, data);
-  else if (self->stacks == KP_GUEST_STACKS_REGISTERS &&
-           kp_probe_get_isa (self->probe) == KP_ISA_VMX)
-    callbacks->gap (data, &no_rsp);
+  return self->ram != NULL ? query_vcpus (self) : (KpBootMarks){ 0 };
 }
 
 void
-kp_access_finish (KpAccess *self, const KpGuestCallbacks *callbacks, gpointer data)
+kp_access_set_layout (KpAccess *self, const KpGuestLayout *layout)
 {
-  g_autofree char *bytes_read =
-      g_strdup_printf ("%" G_GUINT64_FORMAT,
-                       self->server != NULL ? kp_memory_server_get_bytes_read (self->server) : 0);
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
-  if (self->pid == 0)
+  if (self->ram == NULL || self->is_closed)
     return;
-  callbacks->fact (data, "guest.stacks", name_method (self));
-  callbacks->fact (data, "guest.bytes_read", bytes_read);
-  report_gap (self, callbacks, data);
+  kp_probe_set_layout (self->probe, &self->vm, layout);
+  self->state.has_seen_kernel |= layout->paging != 0;
 }

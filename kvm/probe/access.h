@@ -1,30 +1,44 @@
-/* kvmprof's own end of the view into a guest's memory: the BPF programs, and the service through
- * which the guest reader reads. Where the host allows none of it, it does nothing and says why. */
+/* Root's way into one VM: its place in the probe's maps, and its RAM. Where the host allows none of
+ * it, every answer is empty.
+ *
+ * Calls may wait for QEMU, so they belong on an errand, and to one thread at a time. Only
+ * kp_access_close() may overlap the others. */
 #pragma once
 
-#include "kvm/probe/single-guest.h"
-#include "kvm/probe/single-probe.h"
+#include "kvm/probe/guest.h"
+#include "src/arch/exit-reasons.h"
 
 typedef struct _KpAccess KpAccess;
 
-/* @socket_fd: (transfer full): leads to the reader's KpMachine. */
-KpAccess *kp_access_new (const KpGuestConfig *config, int socket_fd);
+typedef struct {
+  gboolean is_emulated; /* QEMU had no KVM VM at the latest look. */
+  GError *failure;      /* (nullable): a clause on why its VM can't be read. */
+  KpIsa isa;
+  gboolean has_seen_kernel; /* There has been a layout with which stacks can be copied. */
+  guint64 bytes_read;
+} KpAccessState;
+
+/* This doesn't wait. */
+KpAccess *kp_access_new (const KpGuestConfig *config);
 void kp_access_free (KpAccess *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpAccess, kp_access_free)
 
-/* Snapshots are of little use until the reader has found the kernel. The wait is bounded. */
-void kp_access_await_kernel (KpAccess *self);
+/* Gives up the VM's slot for good, without waiting for QEMU. */
+void kp_access_close (KpAccess *self);
 
-/* Call it often: a QEMU that has only just been started makes its VM later. */
-void kp_access_update (KpAccess *self);
+/* Call it until QEMU has a VM: one that has only just been started makes it later. */
+void kp_access_look_for_vm (KpAccess *self);
 
-/* Whether QEMU has made no KVM VM, so far. */
-gboolean kp_access_is_emulated (const KpAccess *self);
+const KpAccessState *kp_access_get_state (const KpAccess *self);
 
-/* Returns: (transfer none) (nullable) */
-KpProbe *kp_access_get_probe (const KpAccess *self);
+/* As kp_ram_read(). */
+gboolean kp_access_read (KpAccess *self, guint64 gpa, void *buffer, gsize size);
 
-/* Returns: (transfer none): the sampler program, or -1. */
-int kp_access_get_sampler (const KpAccess *self);
+/* Finds the memory slot that holds @gpa, or else the next one above it. */
+gboolean kp_access_find_slot (KpAccess *self, guint64 gpa, KpSlot *slot);
 
-/* Reports how stacks were taken, or why they weren't. */
-void kp_access_finish (KpAccess *self, const KpGuestCallbacks *callbacks, gpointer data);
+/* Returns: the marks of the boot that is running, or zeros. */
+KpBootMarks kp_access_read_marks (KpAccess *self);
+
+/* Any layout is safe: it only steers the programs among the guest's own pages. */
+void kp_access_set_layout (KpAccess *self, const KpGuestLayout *layout);

@@ -1,101 +1,318 @@
-#include "kvm/probe/single-guest.h"
+#include "kvm/probe/guest.h"
 
-#include "kvm/probe/access.h"
-#include "kvm/probe/broker.h"
-#include "kvm/probe/process.h"
-#include "kvm/reader/source.h"
+#include "kvm/probe/access-advice.h"
+#include "kvm/probe/dialogue.h"
+#include "src/base/errands.h"
 #include "src/base/io.h"
-#include "src/base/text.h"
-#include "src/confine/child.h"
 #include "src/profile/facts.h"
 #include "src/unwind/flat-stack.h"
 
-/* While the reader is busy, samples first lose their snapshots; then the reader is given up. */
-#define MAX_SNAPSHOT_BACKLOG ((gsize) 64 * 1024 * 1024)
-#define MAX_PENDING_SAMPLES (2 * 1000 * 1000)
+/* Finding the kernel takes about a tenth of a second; this allows for a host that is emulated. */
+#define ATTACH_MS 30000
+#define END_MS (KP_AGENT_TOTAL_MS + 2 * KP_AGENT_SILENCE_MS + 10000)
+#define STEP_MS 500
 
-/* How long the reader may owe an answer, and how long the end of a recording waits in all. */
-#define PATIENCE_MS 10000
-#define LOADING_PATIENCE_MS (KP_SOURCE_TOTAL_MS + 2 * KP_SOURCE_SILENCE_MS)
-#define FINISH_MS (LOADING_PATIENCE_MS + PATIENCE_MS)
+/* QEMU makes its VM as it starts, or never, so the looks for it grow rarer. */
+#define FIRST_LOOK_INTERVAL_MS 50
+#define MAX_LOOK_INTERVAL_MS 60000
 
-/* A longer time between two looks at the reader means that kvmprof itself was not running. */
-#define MAX_STEP_MS 1000
-
-/* Of gaps and facts in a whole recording. */
-#define MAX_NOTICES 4096
-
-typedef struct {
-  gpointer token;
-  guint64 ip_gva;
-  gboolean in_guest;
-  gboolean was_sent;
-} Pending;
+#define MAX_FLAT_STACKS_PER_TURN 4096
 
 struct _KpGuest {
+  GSource source;
   KpGuestCallbacks callbacks;
-  gpointer data;
+  KpDialogueParts parts;
+  const KpReaderConfig *config;
+  char *reader_path;
+  KpErrands *errands; /* At most one runs, and meanwhile the server is not ours. */
 
-  GPid reader; /* 0 once it has gone. */
-  KpLink *link;
-  KpBroker *broker;
-  KpAccess *access;
-  GError *trouble; /* Why it has gone, until a gap has said so. */
+  gboolean has_process; /* Without one, there are only files and agents. */
+  gboolean has_vm;
+  gint64 next_look_us;
+  int look_interval_ms;
 
-  GQueue pending;
-  GArray *frames;
-  guint64 n_dropped_snapshots;
-  guint n_notices;
-  gboolean knows_source;
+  KpDialogue *dialogue;
+  gpointer link_watch;
+  gboolean has_had_reader;
+  GError *error;
 
-  gboolean is_ready;
-  gboolean is_loading;
-  gboolean is_finishing;
-  gint64 finish_deadline_us;
-  gint64 last_look_us;
-  gint64 waited_us;
+  guint64 n_dropped;
+  guint64 n_dropped_told;
+
+  KpGuestPhase phase;
+  gint64 phase_deadline_us;
+  gint64 end_deadline_us; /* 0 until the end has begun. */
 };
 
-/* Takes @trouble, which is NULL if the reader has done its work. */
+static void
+wake (KpGuest *self)
+{
+  g_source_set_ready_time (&self->source, 0);
+}
+
+static gboolean
+is_on_errand (const KpGuest *self)
+{
+  return kp_errands_count (self->errands) > 0;
+}
+
+static gboolean
+has_files (const KpGuest *self)
+{
+  return self->config->kallsyms_path != NULL || self->config->vmlinux_path != NULL;
+}
+
+static void
+say (KpGuest *self, const char *id, const char *summary, const char *remedy)
+{
+  kp_notices_set_gap (self->parts.notices, KP_FROM_PROBE, &(KpGap){ id, summary, remedy }, NULL);
+}
+
+static void
+explain_trouble (KpGuest *self, const GError *trouble, gboolean is_verdict)
+{
+  g_autofree char *summary = g_strconcat (
+      "The guest reader stopped, so later guest samples have no names: ", trouble->message, NULL);
+
+  if (trouble->code == KP_ERROR_UNSUPPORTED && !is_verdict)
+    say (self, "guest-reader", summary,
+         "Install kvmprof afresh, or put the " KP_READER_NAME " of the same build next to it.");
+  else if (self->phase != KP_GUEST_STARTING || !has_files (self))
+    say (self, "guest-reader", summary,
+         "Record again; if it recurs, report it with the guest kernel's version.");
+  else if (is_verdict) /* The reader parses the user's files, as they came from the guest. */
+    self->error = g_error_copy (trouble);
+  else
+    kp_fail (&self->error, KP_ERROR_FAILED, "Cannot read the guest's symbol files: %s",
+             trouble->message);
+}
+
+static void
+stop_watching (KpGuest *self)
+{
+  if (self->link_watch != NULL)
+    g_source_remove_unix_fd (&self->source, g_steal_pointer (&self->link_watch));
+}
+
+/* @trouble: (transfer full): NULL if the reader has done its work. */
 static void
 end_reader (KpGuest *self, GError *trouble)
 {
-  g_autofree char *cause = kp_child_end (self->reader);
+  const gboolean is_verdict = self->dialogue != NULL && kp_dialogue_has_given_up (self->dialogue);
 
-  self->reader = 0;
-  self->trouble = trouble;
-  if (trouble != NULL && cause != NULL) {
-    g_clear_error (&self->trouble);
-    kp_fail (&self->trouble, KP_ERROR_FAILED, "%s", cause);
+  stop_watching (self);
+  kp_dialogue_free (g_steal_pointer (&self->dialogue), &trouble);
+  self->has_had_reader = TRUE;
+  if (trouble != NULL)
+    explain_trouble (self, trouble, is_verdict);
+  g_clear_error (&trouble);
+}
+
+static void
+look (gpointer server)
+{
+  kp_access_look_for_vm (kp_server_get_access (server));
+}
+
+static void
+serve (gpointer server)
+{
+  kp_server_answer (server);
+}
+
+static void
+come_back (gpointer server, gpointer owner)
+{
+  const KpAccessState *state = kp_access_get_state (kp_server_get_access (server));
+  KpGuest *self = owner;
+
+  if (self->has_process && self->phase != KP_GUEST_ENDED) {
+    self->has_vm = !state->is_emulated;
+    kp_access_advise (state, self->config, self->parts.notices);
+  }
+  wake (self);
+}
+
+static void
+go_on_errand (KpGuest *self, void (*work) (gpointer server))
+{
+  stop_watching (self);
+  kp_errands_add (self->errands, &(KpErrand){ work, come_back, (GDestroyNotify) kp_server_unref },
+                  kp_server_ref (self->parts.server));
+}
+
+static void
+look_if_due (KpGuest *self)
+{
+  if (self->has_vm || is_on_errand (self) || g_get_monotonic_time () < self->next_look_us)
+    return;
+  self->next_look_us = kp_deadline_after (self->look_interval_ms);
+  self->look_interval_ms = MIN (self->look_interval_ms * 5 / 4, MAX_LOOK_INTERVAL_MS);
+  go_on_errand (self, look);
+}
+
+/* Under TCG there are no guest samples, but files are still judged, and agents tell facts. */
+static gboolean
+needs_reader (const KpGuest *self)
+{
+  const KpReaderConfig *config = self->config;
+
+  return self->has_vm || has_files (self) || config->has_agent_socket || config->has_vsock ||
+         config->has_qemu_ga_socket || config->has_qemu_ga_command;
+}
+
+static void
+talk (KpGuest *self)
+{
+  const KpLink *link = kp_dialogue_get_link (self->dialogue);
+  GError *trouble = NULL;
+  const KpTurn turn = kp_dialogue_take_turn (self->dialogue, self->end_deadline_us != 0, &trouble);
+  const GIOCondition events = kp_link_get_backlog (link) > 0 ? G_IO_IN | G_IO_OUT : G_IO_IN;
+
+  if (self->phase == KP_GUEST_STARTING && kp_dialogue_get_phase (self->dialogue) > self->phase) {
+    self->phase = KP_GUEST_ATTACHED;
+    self->phase_deadline_us = kp_deadline_after (KP_AGENT_SILENCE_MS);
+  }
+  self->phase = MAX (self->phase, kp_dialogue_get_phase (self->dialogue));
+
+  if (turn == KP_TURN_FINISHED || turn == KP_TURN_FAILED)
+    end_reader (self, trouble);
+  else if (turn == KP_TURN_SERVE)
+    go_on_errand (self, serve);
+  else if (turn == KP_TURN_AGAIN)
+    wake (self);
+  else if (self->link_watch == NULL)
+    self->link_watch = g_source_add_unix_fd (&self->source, kp_link_get_fd (link), events);
+  else
+    g_source_modify_unix_fd (&self->source, self->link_watch, events);
+}
+
+static void
+tend_reader (KpGuest *self)
+{
+  const gint64 now_us = g_get_monotonic_time ();
+  const gboolean is_overdue = self->end_deadline_us != 0 && now_us >= self->end_deadline_us;
+  GError *trouble = NULL;
+
+  if (!self->has_had_reader && !is_on_errand (self) && needs_reader (self)) {
+    self->dialogue = kp_dialogue_new (self->reader_path, &self->parts, &trouble);
+    self->has_had_reader = TRUE;
+  }
+  if (self->dialogue != NULL && !is_on_errand (self))
+    talk (self);
+
+  if (self->dialogue != NULL && kp_dialogue_check_progress (self->dialogue, &trouble) && is_overdue)
+    kp_fail (&trouble, KP_ERROR_TIMEOUT, "it took too long");
+  if (!self->has_had_reader && self->phase == KP_GUEST_STARTING &&
+      now_us >= self->phase_deadline_us)
+    kp_fail (&trouble, KP_ERROR_TIMEOUT, "QEMU could not be inspected in time");
+  if (trouble != NULL)
+    end_reader (self, trouble);
+}
+
+/* Whether there is a reader, or the first look may yet call for one. */
+static gboolean
+expects_answers (const KpGuest *self)
+{
+  return self->dialogue != NULL ||
+         (!self->has_had_reader && self->phase == KP_GUEST_STARTING && is_on_errand (self));
+}
+
+static void
+hand_over_flat (KpGuest *self)
+{
+  g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+
+  for (guint i = 0; i < MAX_FLAT_STACKS_PER_TURN && kp_backlog_count (self->parts.backlog) > 0;
+       i++) {
+    KpGuestSample sample;
+    const guint64 id = kp_backlog_pop (self->parts.backlog, &sample);
+
+    g_array_set_size (frames, 0);
+    if (sample.in_guest)
+      kp_flat_stack_append (frames, sample.ip_gva);
+    self->callbacks.stack (self->parts.data, id, (const KpFrame *) frames->data, frames->len);
+  }
+  if (kp_backlog_count (self->parts.backlog) > 0)
+    wake (self);
+}
+
+static void
+tell_of_drops (KpGuest *self)
+{
+  const guint64 n_new = self->n_dropped - self->n_dropped_told;
+  g_autofree char *summary = NULL;
+
+  if (n_new == 0)
+    return;
+  self->n_dropped_told = self->n_dropped;
+  summary = g_strdup_printf ("%" G_GUINT64_FORMAT
+                             " guest stacks were dropped while the guest reader was busy",
+                             self->n_dropped);
+  self->callbacks.lost (self->parts.data, "guest-stacks", n_new);
+  say (self, "guest-backlog", summary, "Sample less often, with -F.");
+}
+
+static void
+advance_phase (KpGuest *self)
+{
+  const gboolean is_late = g_get_monotonic_time () >= self->phase_deadline_us;
+
+  /* The verdict on the user's files is awaited for as long as the reader is. */
+  if (!expects_answers (self) || (is_late && self->phase == KP_GUEST_ATTACHED)) {
+    self->phase = MAX (self->phase, KP_GUEST_NAMED);
+  } else if (is_late && self->phase == KP_GUEST_STARTING && !has_files (self)) {
+    self->phase = KP_GUEST_ATTACHED;
+    self->phase_deadline_us = kp_deadline_after (KP_AGENT_SILENCE_MS);
+  }
+
+  if (self->phase == KP_GUEST_NAMED &&
+      !kp_notices_has_fact (self->parts.notices, KP_FACT_GUEST_SYMBOLS))
+    kp_notices_set_fact (self->parts.notices, KP_FROM_READER, KP_FACT_GUEST_SYMBOLS, "none", NULL);
+  if (self->end_deadline_us != 0 && !expects_answers (self) &&
+      kp_backlog_count (self->parts.backlog) == 0) {
+    kp_notices_flush (self->parts.notices, KP_NO_DEADLINE);
+    self->phase = KP_GUEST_ENDED;
   }
 }
 
-/* The reader parses the user's files, as they came from the guest, so the verdict is its own. */
-static gboolean
-await_verdict (KpGuest *self, GError **error)
+static void
+plan_next_turn (KpGuest *self, gboolean holds_notices)
 {
-  KpMessage message;
+  const gboolean is_at_work = holds_notices || self->phase < KP_GUEST_NAMED ||
+                              (self->dialogue != NULL && !kp_dialogue_is_idle (self->dialogue));
+  gint64 next_us = is_at_work ? kp_deadline_after (STEP_MS) : KP_NO_DEADLINE;
 
-  if (self->reader == 0 ||
-      !kp_link_receive (self->link, &message, kp_deadline_after (LOADING_PATIENCE_MS),
-                        &self->trouble))
-    return kp_fail (error, KP_ERROR_FAILED, "Cannot read the guest's symbol files: %s",
-                    self->trouble->message);
-  return message.type == KP_MESSAGE_STARTED || kp_message_read_failure (&message.body, error);
+  if (!self->has_vm && !is_on_errand (self) && self->phase != KP_GUEST_ENDED)
+    next_us = MIN (next_us, self->next_look_us);
+  if (next_us != KP_NO_DEADLINE && g_source_get_ready_time (&self->source) != 0)
+    g_source_set_ready_time (&self->source, next_us);
+}
+
+static gboolean
+dispatch (GSource *source, GSourceFunc unused, gpointer unused_data)
+{
+  KpGuest *self = (KpGuest *) source;
+
+  g_source_set_ready_time (source, -1);
+  if (self->phase != KP_GUEST_ENDED)
+    tend_reader (self);
+  if (!expects_answers (self))
+    hand_over_flat (self);
+  tell_of_drops (self);
+  advance_phase (self);
+  if (self->phase != KP_GUEST_ENDED)
+    look_if_due (self);
+  plan_next_turn (self, kp_notices_flush (self->parts.notices, g_get_monotonic_time ()));
+  return G_SOURCE_CONTINUE;
 }
 
 KpGuest *
 kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks, gpointer data,
               GError **error)
 {
-  g_autoptr (KpGuest) self = g_new0 (KpGuest, 1);
-  KpLink *broker_link = NULL;
-  int memory_fd = -1;
-
-  self->callbacks = *callbacks;
-  self->data = data;
-  self->frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
-  self->is_loading = TRUE;
+  static GSourceFuncs funcs = { .dispatch = dispatch };
+  KpGuest *self;
 
   if (config->modules_path != NULL && config->kallsyms_path == NULL) {
     kp_fail (error, KP_ERROR_USAGE,
@@ -103,22 +320,21 @@ kp_guest_new (const KpGuestConfig *config, const KpGuestCallbacks *callbacks, gp
     return NULL;
   }
 
-  self->reader = kp_reader_process_start (&self->link, &broker_link, &memory_fd, &self->trouble);
-  self->access = kp_access_new (config, memory_fd);
-  if (self->reader != 0) {
-    self->broker = kp_broker_new (config, broker_link, error);
-    if (self->broker == NULL)
-      return NULL;
-    kp_message_queue_start (self->link, config);
-    kp_link_flush (self->link, NULL);
-  }
-
-  if ((config->kallsyms_path != NULL || config->vmlinux_path != NULL) &&
-      !await_verdict (self, error))
-    return NULL;
-  kp_access_await_kernel (self->access);
-  self->last_look_us = g_get_monotonic_time ();
-  return g_steal_pointer (&self);
+  self = (KpGuest *) g_source_new (&funcs, sizeof *self);
+  self->callbacks = *callbacks;
+  self->parts = (KpDialogueParts){ kp_server_new (config), kp_backlog_new (),
+                                   kp_notices_new (callbacks, data), &self->callbacks, data };
+  self->config = kp_server_get_reader_config (self->parts.server);
+  self->reader_path = g_strdup (config->reader_path);
+  self->errands = kp_errands_new (self);
+  self->has_process = config->pid != 0;
+  self->has_vm = !self->has_process;
+  self->look_interval_ms = FIRST_LOOK_INTERVAL_MS;
+  self->phase_deadline_us = kp_deadline_after (ATTACH_MS);
+  look_if_due (self);
+  wake (self);
+  g_source_attach (&self->source, g_main_context_get_thread_default ());
+  return self;
 }
 
 void
@@ -126,289 +342,43 @@ kp_guest_free (KpGuest *self)
 {
   if (self == NULL)
     return;
-  if (self->reader != 0)
-    g_free (kp_child_end (self->reader));
-  kp_access_free (self->access);
-  kp_broker_free (self->broker);
-  kp_link_free (self->link);
-  g_clear_error (&self->trouble);
-  g_queue_clear_full (&self->pending, g_free);
-  g_array_unref (self->frames);
-  g_free (self);
-}
-
-int
-kp_guest_get_sampler_program (const KpGuest *self)
-{
-  return kp_access_get_sampler (self->access);
-}
-
-KpProbe *
-kp_guest_get_probe (const KpGuest *self)
-{
-  return kp_access_get_probe (self->access);
-}
-
-gboolean
-kp_guest_set_snapshot_output (KpGuest *self, int cpu, int event_fd, GError **error)
-{
-  KpProbe *probe = kp_access_get_probe (self->access);
-
-  if (probe == NULL)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "There is no sampler program to write snapshots");
-  return kp_probe_set_output (probe, cpu, event_fd, error);
+  g_source_destroy (&self->source);
+  kp_errands_free (self->errands);
+  kp_dialogue_free (self->dialogue, NULL);
+  kp_access_close (kp_server_get_access (self->parts.server));
+  kp_server_unref (self->parts.server);
+  kp_backlog_free (self->parts.backlog);
+  kp_notices_free (self->parts.notices);
+  g_clear_error (&self->error);
+  g_free (self->reader_path);
+  g_source_unref (&self->source);
 }
 
 void
-kp_guest_submit (KpGuest *self, const KpGuestSample *sample, gpointer token)
+kp_guest_submit (KpGuest *self, guint64 id, const KpGuestSample *sample)
 {
-  Pending *pending = g_new (Pending, 1);
-  KpGuestSample kept = *sample;
-
-  *pending = (Pending){ .token = token, .ip_gva = sample->ip_gva, .in_guest = sample->in_guest };
-  g_queue_push_tail (&self->pending, pending);
-  if (self->reader == 0)
-    return;
-
-  if (kept.snapshot != NULL && kp_link_get_backlog (self->link) > MAX_SNAPSHOT_BACKLOG) {
-    kept.snapshot = NULL;
-    self->n_dropped_snapshots++;
-  }
-  if (kept.in_guest || kept.snapshot != NULL) {
-    kp_message_queue_sample (self->link, &kept);
-    kp_link_flush (self->link, NULL);
-    pending->was_sent = TRUE;
-  }
-}
-
-static gboolean
-is_taker_full (const KpGuest *self)
-{
-  return self->callbacks.is_full (self->data);
-}
-
-static void
-deliver_oldest (KpGuest *self)
-{
-  g_autofree Pending *pending = g_queue_pop_head (&self->pending);
-
-  self->callbacks.stack (self->data, pending->token, (const KpFrame *) self->frames->data,
-                         self->frames->len);
-}
-
-/* Hands over the oldest samples, as far as no answer to them will come. */
-static void
-deliver_unanswered (KpGuest *self)
-{
-  const Pending *pending;
-
-  while ((pending = g_queue_peek_head (&self->pending)) != NULL &&
-         (!pending->was_sent || self->reader == 0) && !is_taker_full (self)) {
-    g_array_set_size (self->frames, 0);
-    if (pending->in_guest)
-      kp_flat_stack_append (self->frames, pending->ip_gva);
-    deliver_oldest (self);
-  }
-}
-
-static gboolean
-take_stack (KpGuest *self, KpCursor *body, GError **error)
-{
-  if (g_queue_is_empty (&self->pending))
-    return kp_fail (error, KP_ERROR_MALFORMED, "it sent a stack for no sample");
-  if (!kp_message_read_stack (body, self->frames, error))
-    return FALSE;
-
-  deliver_oldest (self);
-  self->is_loading = FALSE;
-  self->waited_us = 0;
-  return TRUE;
-}
-
-static void
-report_gap (KpGuest *self, const char *id, const char *raw_summary, const char *raw_remedy)
-{
-  g_autofree char *summary = kp_text_escape (raw_summary, NULL);
-  g_autofree char *remedy = kp_text_escape (raw_remedy, NULL);
-
-  /* Under TCG there is nothing to name. */
-  if (g_str_equal (id, "guest-symbols") && kp_access_is_emulated (self->access))
-    return;
-  self->callbacks.gap (self->data, &(KpGap){ id, summary, remedy });
-}
-
-static void
-report_fact (KpGuest *self, const char *key, const char *raw_value)
-{
-  g_autofree char *value = kp_text_escape (raw_value, NULL);
-
-  self->knows_source |= g_str_equal (key, KP_FACT_GUEST_SYMBOLS);
-  self->callbacks.fact (self->data, key, value);
-}
-
-static gboolean
-take_notice (KpGuest *self, KpMessage *message, GError **error)
-{
-  const char *key, *value;
-  KpGap gap;
-
-  if (++self->n_notices > MAX_NOTICES)
-    return kp_fail (error, KP_ERROR_LIMIT, "it sent more than %d notices", MAX_NOTICES);
-
-  if (message->type == KP_MESSAGE_GAP && kp_message_read_gap (&message->body, &gap, error))
-    report_gap (self, gap.id, gap.summary, gap.remedy);
-  else if (message->type == KP_MESSAGE_FACT &&
-           kp_message_read_fact (&message->body, &key, &value, error))
-    report_fact (self, key, value);
-  else
-    return FALSE;
-  return TRUE;
-}
-
-static gboolean
-take_message (KpGuest *self, KpMessage *message, GError **error)
-{
-  switch (message->type) {
-  case KP_MESSAGE_STACK:
-    return take_stack (self, &message->body, error);
-  case KP_MESSAGE_GAP:
-  case KP_MESSAGE_FACT:
-    return take_notice (self, message, error);
-  case KP_MESSAGE_STARTED:
-  case KP_MESSAGE_LOADING:
-    self->is_loading = TRUE;
-    return TRUE;
-  case KP_MESSAGE_READY:
-    self->is_ready = TRUE;
-    return TRUE;
-  case KP_MESSAGE_FAILED:
-    return kp_message_read_failure (&message->body, error);
-  case KP_MESSAGE_FINISHED:
-    if (self->is_finishing) {
-      end_reader (self, NULL);
-      return TRUE;
-    }
-    G_GNUC_FALLTHROUGH;
-  default:
-    return kp_fail (error, KP_ERROR_MALFORMED, "it sent a message out of turn");
-  }
-}
-
-/* Waits until @deadline_us for the first. The count is bounded, so a flood can't hold the caller.
- */
-static gboolean
-take_messages (KpGuest *self, gint64 deadline_us, GError **error)
-{
-  for (guint n_left = self->pending.length + MAX_NOTICES; n_left > 0 && self->reader != 0;
-       n_left--) {
-    g_autoptr (GError) failure = NULL;
-    KpMessage message;
-
-    deliver_unanswered (self);
-    if (is_taker_full (self))
-      break;
-    if (!kp_link_receive (self->link, &message, deadline_us, &failure))
-      return failure->code == KP_ERROR_TIMEOUT ||
-             kp_fail (error, KP_ERROR_FAILED, "%s",
-                      failure->code == KP_ERROR_NOT_FOUND ? "it was killed" : failure->message);
-    if (!take_message (self, &message, error))
-      return FALSE;
-    deadline_us = 0;
-  }
-  return TRUE;
-}
-
-static gboolean
-check_progress (KpGuest *self, GError **error)
-{
-  const int patience_ms = self->is_loading ? LOADING_PATIENCE_MS : PATIENCE_MS;
-  const gint64 now_us = g_get_monotonic_time ();
-
-  deliver_unanswered (self);
-  if ((self->is_finishing || !g_queue_is_empty (&self->pending)) && !is_taker_full (self))
-    self->waited_us += MIN (now_us - self->last_look_us, MAX_STEP_MS * G_TIME_SPAN_MILLISECOND);
-  self->last_look_us = now_us;
-
-  if (self->reader != 0 && self->waited_us > patience_ms * G_TIME_SPAN_MILLISECOND)
-    return kp_fail (error, KP_ERROR_TIMEOUT, "it did not answer for %d s", patience_ms / 1000);
-  if (self->pending.length > MAX_PENDING_SAMPLES)
-    return kp_fail (error, KP_ERROR_LIMIT, "it fell %d samples behind", MAX_PENDING_SAMPLES);
-  return TRUE;
-}
-
-static void
-dispatch (KpGuest *self, gint64 deadline_us)
-{
-  GError *error = NULL;
-
-  if (self->reader != 0 &&
-      (!take_messages (self, deadline_us, &error) || !check_progress (self, &error)))
-    end_reader (self, error);
-  deliver_unanswered (self);
-
-  if (self->trouble != NULL) {
-    g_autofree char *summary = g_strconcat (
-        "The guest reader stopped, so later guest samples have no names: ", self->trouble->message,
-        NULL);
-
-    report_gap (self, "guest-reader", summary,
-                "Record again; if it recurs, report it with the guest kernel's version.");
-    g_clear_error (&self->trouble);
-  }
+  self->n_dropped += !kp_backlog_add (self->parts.backlog, id, sample);
+  if (sample->in_guest)
+    self->next_look_us = 0; /* So QEMU has a VM by now. */
+  wake (self);
 }
 
 void
-kp_guest_await_symbols (KpGuest *self)
+kp_guest_end (KpGuest *self)
 {
-  const gint64 deadline_us = kp_deadline_after (KP_SOURCE_SILENCE_MS);
-
-  while (self->reader != 0 && !self->is_ready && g_get_monotonic_time () < deadline_us)
-    dispatch (self, deadline_us);
+  if (self->end_deadline_us == 0)
+    self->end_deadline_us = kp_deadline_after (END_MS);
+  wake (self);
 }
 
-void
-kp_guest_dispatch (KpGuest *self)
+KpGuestPhase
+kp_guest_get_phase (const KpGuest *self)
 {
-  kp_access_update (self->access);
-  dispatch (self, 0);
+  return self->phase;
 }
 
-/* Returns: whether the reader has gone, and every sample has been handed over. */
-static gboolean
-drain (KpGuest *self)
+const GError *
+kp_guest_get_error (const KpGuest *self)
 {
-  if (!self->is_finishing) {
-    self->is_finishing = TRUE;
-    self->finish_deadline_us = kp_deadline_after (FINISH_MS);
-    if (self->reader != 0)
-      kp_link_queue (self->link, KP_MESSAGE_FINISH, NULL);
-  }
-  while (self->reader != 0 && g_get_monotonic_time () < self->finish_deadline_us) {
-    if (is_taker_full (self))
-      return FALSE;
-    dispatch (self, kp_deadline_after (MAX_STEP_MS));
-  }
-  if (self->reader != 0)
-    end_reader (self, g_error_new_literal (KP_ERROR, KP_ERROR_TIMEOUT, "it took too long"));
-  dispatch (self, 0);
-  return g_queue_is_empty (&self->pending);
-}
-
-gboolean
-kp_guest_finish (KpGuest *self)
-{
-  if (!drain (self))
-    return FALSE;
-
-  kp_access_finish (self->access, &self->callbacks, self->data);
-  if (!self->knows_source)
-    report_fact (self, KP_FACT_GUEST_SYMBOLS, "none");
-  if (self->n_dropped_snapshots > 0) {
-    g_autofree char *summary = g_strdup_printf (
-        "%" G_GUINT64_FORMAT " guest stacks were dropped while the guest reader was busy",
-        self->n_dropped_snapshots);
-
-    report_gap (self, "guest-backlog", summary, "Sample less often, with -F.");
-  }
-  return TRUE;
+  return self->error;
 }

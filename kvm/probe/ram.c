@@ -1,7 +1,6 @@
 #include "kvm/probe/ram.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/uio.h>
 
@@ -9,14 +8,14 @@
 #include "src/base/fd.h"
 
 #define PAGEMAP_PRESENT (1ull << 63)
-#define MAX_PAGES (KP_RAM_MAX_READ_SIZE / KP_PAGE_SIZE + 1)
+#define MAX_PAGES (KP_MAX_READ_SIZE / KP_PAGE_SIZE + 1)
 
 struct _KpRam {
   pid_t pid;
   int pagemap_fd; /* Tied to the address space: once that ends, no page is resident. */
   KpFindSlot find_slot;
   gpointer data;
-  _Atomic guint64 bytes_read;
+  guint64 bytes_read;
 };
 
 KpRam *
@@ -92,7 +91,7 @@ kp_ram_read (KpRam *self, guint64 gpa, void *buffer, gsize size)
   guint64 end;
   KpSlot slot;
 
-  g_assert (size <= KP_RAM_MAX_READ_SIZE);
+  g_assert (size <= KP_MAX_READ_SIZE);
   memset (buffer, 0, size);
   if (!g_uint64_checked_add (&end, gpa, size))
     return FALSE;

@@ -9,8 +9,6 @@
 
 #include "kvm/wire/abi.h"
 
-#define KP_RAM_MAX_READ_SIZE (1024 * 1024)
-
 typedef struct _KpRam KpRam;
 
 /* Finds the slot that holds @gpa, or else the next one above it. */
@@ -23,5 +21,5 @@ void kp_ram_free (KpRam *self);
  * Returns: whether there was no such hole. */
 gboolean kp_ram_read (KpRam *self, guint64 gpa, void *buffer, gsize size);
 
-/* Returns: how many bytes have been copied out of QEMU. Any thread may ask. */
+/* Returns: how many bytes have been copied out of QEMU. */
 guint64 kp_ram_get_bytes_read (const KpRam *self);

@@ -1,164 +1,279 @@
 #include "kvm/probe/server.h"
 
-#include <sys/socket.h>
+#include <fcntl.h>
+#include <string.h>
 
-#include "kvm/probe/ram.h"
-#include "kvm/wire/memory.h"
+#include "kvm/probe/connect.h"
+#include "kvm/wire/qemu-ga.h"
+#include "src/base/encode.h"
 #include "src/base/fd.h"
+#include "src/base/io.h"
+#include "src/protocol/protocol.h"
 
-struct _KpMemoryServer {
-  KpProbe *probe;
-  KpRam *ram;
-  int fd;
-  GThread *thread;
+#define N_FILES (KP_RESOURCE_VMLINUX + 1)
+#define MAX_CONNECT_MS 5000
+#define LINGER_MS 20
 
-  GMutex lock;
-  GCond settled;
-  gboolean is_settled;
-  int has_seen_kernel; /* Atomic. */
+struct _KpServer {
+  KpGuestConfig config; /* Only its paths and the ways to the agents are valid. */
+  GStringChunk *strings;
+  KpReaderConfig reader_config;
+  KpAccess *access;
+  KpLink *link;
+  gboolean was_opened[N_FILES];
+
+  KpMessage message;
+  gboolean holds_message; /* It ended an errand, and is for the main loop. */
 };
 
-static gboolean
-find_slot (gpointer probe, guint64 gpa, KpSlot *slot)
+static void
+keep (KpServer *self, const char **text)
 {
-  return kp_probe_find_slot (probe, gpa, slot);
+  if (*text != NULL)
+    *text = g_string_chunk_insert (self->strings, *text);
+}
+
+KpServer *
+kp_server_new (const KpGuestConfig *given)
+{
+  KpServer *self = g_atomic_rc_box_new0 (KpServer);
+  KpGuestConfig *config = &self->config;
+
+  *config = *given;
+  self->access = kp_access_new (config);
+  self->strings = g_string_chunk_new (256);
+  if (config->symbols != KP_GUEST_SYMBOLS_QEMU_GA) {
+    config->qemu_ga_socket_path = NULL;
+    config->qemu_ga_command = NULL;
+  }
+  if (config->qemu_ga_command != NULL && config->ref_qemu_ga_data != NULL)
+    config->qemu_ga_data = config->ref_qemu_ga_data (config->qemu_ga_data);
+  keep (self, &config->kallsyms_path);
+  keep (self, &config->modules_path);
+  keep (self, &config->vmlinux_path);
+  keep (self, &config->agent_socket_path);
+  keep (self, &config->qemu_ga_socket_path);
+
+  self->reader_config = (KpReaderConfig){
+    .kallsyms_path = config->kallsyms_path,
+    .modules_path = config->modules_path,
+    .vmlinux_path = config->vmlinux_path,
+    .symbols = config->symbols,
+    .stacks = config->stacks,
+    .is_libvirt_domain = config->is_libvirt_domain,
+    .is_encrypted = config->is_encrypted,
+    .has_agent_socket = config->agent_socket_path != NULL,
+    .has_vsock = config->vsock_cid != 0,
+    .has_qemu_ga_socket = config->qemu_ga_socket_path != NULL,
+    .has_qemu_ga_command = config->qemu_ga_command != NULL,
+  };
+  return self;
+}
+
+KpServer *
+kp_server_ref (KpServer *self)
+{
+  return g_atomic_rc_box_acquire (self);
 }
 
 static void
-settle (KpMemoryServer *self)
+clear (gpointer data)
 {
-  g_mutex_lock (&self->lock);
-  self->is_settled = TRUE;
-  g_cond_broadcast (&self->settled);
-  g_mutex_unlock (&self->lock);
+  KpServer *self = data;
+
+  if (self->config.qemu_ga_command != NULL && self->config.unref_qemu_ga_data != NULL)
+    self->config.unref_qemu_ga_data (self->config.qemu_ga_data);
+  kp_link_free (self->link);
+  kp_access_free (self->access);
+  g_string_chunk_free (self->strings);
+}
+
+void
+kp_server_unref (KpServer *self)
+{
+  g_atomic_rc_box_release_full (self, clear);
+}
+
+KpAccess *
+kp_server_get_access (const KpServer *self)
+{
+  return self->access;
+}
+
+const KpReaderConfig *
+kp_server_get_reader_config (const KpServer *self)
+{
+  return &self->reader_config;
+}
+
+void
+kp_server_set_link (KpServer *self, KpLink *link)
+{
+  self->link = link;
 }
 
 static gboolean
-answer_read (KpMemoryServer *self, guint64 gpa, gsize size)
+refuse (GError **error)
 {
-  g_autofree guint8 *reply = NULL;
+  return kp_fail (error, KP_ERROR_FAILED, "the guest reader asked for something it may not have");
+}
 
-  if (size > KP_RAM_MAX_READ_SIZE)
+static int
+open_file (KpServer *self, KpResource file, GError **error)
+{
+  static const char *const options[] = { "--guestkallsyms", "--guestmodules", "--guestvmlinux" };
+  const char *const paths[] = { self->config.kallsyms_path, self->config.modules_path,
+                                self->config.vmlinux_path };
+  int fd = -1;
+
+  if (paths[file] == NULL || self->was_opened[file])
+    refuse (error);
+  else if ((fd = open (paths[file], O_RDONLY | O_CLOEXEC | O_NOCTTY)) < 0)
+    kp_fail_errno (error, "Cannot open %s '%s'", options[file], paths[file]);
+  self->was_opened[file] = TRUE;
+  return fd;
+}
+
+static int
+open_resource (KpServer *self, guint64 resource, int timeout_ms, GError **error)
+{
+  const KpGuestConfig *config = &self->config;
+  const pid_t pid = config->pid != 0 ? config->pid : getpid ();
+
+  if (resource < N_FILES)
+    return open_file (self, resource, error);
+  if (resource == KP_RESOURCE_AGENT_SOCKET && config->agent_socket_path != NULL)
+    return kp_connect_unix (pid, config->agent_socket_path, error);
+  if (resource == KP_RESOURCE_AGENT_VSOCK && config->vsock_cid != 0)
+    return kp_connect_vsock (config->vsock_cid, KP_AGENT_VSOCK_PORT, timeout_ms, error);
+  if (resource == KP_RESOURCE_QEMU_GA_SOCKET && config->qemu_ga_socket_path != NULL)
+    return kp_connect_unix (pid, config->qemu_ga_socket_path, error);
+  refuse (error);
+  return -1;
+}
+
+static gboolean
+answer_open (KpServer *self, guint64 resource, guint64 timeout_ms, GError **error)
+{
+  const int fd = open_resource (self, resource, (int) MIN (timeout_ms, MAX_CONNECT_MS), error);
+
+  kp_link_attach_fd (self->link, fd);
+  return fd >= 0;
+}
+
+static gboolean
+answer_qemu_ga (KpServer *self, guint64 verb, guint64 argument, GByteArray *answer, GError **error)
+{
+  g_autofree char *command = kp_qemu_ga_format (verb, argument);
+  g_autofree char *reply = NULL;
+
+  if (command == NULL || self->config.qemu_ga_command == NULL)
+    return refuse (error);
+  reply = self->config.qemu_ga_command (self->config.qemu_ga_data, command, error);
+  if (reply == NULL)
     return FALSE;
-  reply = g_malloc (1 + size);
-  reply[0] = kp_ram_read (self->ram, gpa, reply + 1, size);
-  return kp_memory_wire_send (self->fd, reply, 1 + size);
-}
-
-/* The reader is not told where in QEMU the slot lies. */
-static gboolean
-answer_find_range (KpMemoryServer *self, guint64 gpa)
-{
-  KpSlot slot = { 0 };
-
-  kp_probe_find_slot (self->probe, gpa, &slot);
-  return kp_memory_wire_send (self->fd, (guint64[]){ slot.gpa, slot.gpa + slot.size },
-                              2 * sizeof (guint64));
-}
-
-static gboolean
-answer_get_marks (KpMemoryServer *self)
-{
-  const KpBootMarks marks = kp_probe_read_marks (self->probe);
-
-  return kp_memory_wire_send (self->fd, &marks, sizeof marks);
-}
-
-/* Any layout is safe: it only steers the programs among the guest's own pages. */
-static gboolean
-accept_layout (KpMemoryServer *self)
-{
-  g_autofree KpGuestLayout *layout = g_new (KpGuestLayout, 1);
-
-  if (!kp_memory_wire_receive (self->fd, layout, sizeof *layout))
-    return FALSE;
-  kp_probe_set_layout (self->probe, layout);
-  if (layout->paging != 0)
-    g_atomic_int_set (&self->has_seen_kernel, TRUE);
-  settle (self);
+  g_byte_array_append (answer, (const guint8 *) reply, strnlen (reply, KP_LINK_MAX_MESSAGE_SIZE));
   return TRUE;
 }
 
 static gboolean
-answer (KpMemoryServer *self, const KpMemoryRequest *request)
+answer_read (KpServer *self, guint64 gpa, guint64 size, GByteArray *answer, GError **error)
 {
-  switch (request->type) {
-  case KP_MEMORY_READ:
-    return answer_read (self, request->gpa, request->size);
-  case KP_MEMORY_FIND_RANGE:
-    return answer_find_range (self, request->gpa);
-  case KP_MEMORY_GET_MARKS:
-    return answer_get_marks (self);
-  case KP_MEMORY_SET_LAYOUT:
-    return accept_layout (self);
-  default:
+  if (size > KP_MAX_READ_SIZE)
+    return refuse (error);
+  g_byte_array_set_size (answer, size + 1);
+  answer->data[size] = kp_access_read (self->access, gpa, answer->data, size);
+  return TRUE;
+}
+
+/* The reader is not told where in QEMU the slot lies. */
+static gboolean
+answer_range (KpServer *self, guint64 gpa, GByteArray *answer)
+{
+  KpSlot slot = { 0 };
+
+  kp_access_find_slot (self->access, gpa, &slot);
+  kp_encode_u64 (answer, slot.gpa);
+  kp_encode_u64 (answer, slot.gpa + slot.size);
+  return TRUE;
+}
+
+static gboolean
+answer_marks (KpServer *self, GByteArray *answer)
+{
+  const KpBootMarks marks = kp_access_read_marks (self->access);
+
+  g_byte_array_append (answer, (const guint8 *) &marks, sizeof marks);
+  return TRUE;
+}
+
+static gboolean
+accept_layout (KpServer *self, KpCursor *body, GError **error)
+{
+  g_autofree KpGuestLayout *layout = g_new (KpGuestLayout, 1);
+
+  if (!kp_cursor_read_copy (body, layout, sizeof *layout, error))
     return FALSE;
+  kp_access_set_layout (self->access, layout);
+  return TRUE;
+}
+
+static gboolean
+carry_out (KpServer *self, KpMessage *question, GByteArray *answer, GError **error)
+{
+  guint64 first, second;
+
+  if (!kp_cursor_read_varint (&question->body, &first, error) ||
+      !kp_cursor_read_varint (&question->body, &second, error))
+    return FALSE;
+
+  switch (question->type) {
+  case KP_MESSAGE_READ:
+    return answer_read (self, first, second, answer, error);
+  case KP_MESSAGE_RANGE:
+    return answer_range (self, first, answer);
+  case KP_MESSAGE_MARKS:
+    return answer_marks (self, answer);
+  case KP_MESSAGE_SET_LAYOUT:
+    return accept_layout (self, &question->body, error);
+  case KP_MESSAGE_OPEN:
+    return answer_open (self, first, second, error);
+  default:
+    return answer_qemu_ga (self, first, second, answer, error);
   }
 }
 
-static gpointer
-serve (gpointer data)
+gboolean
+kp_server_answers (guint32 type)
 {
-  KpMemoryServer *self = data;
-  KpMemoryRequest request;
-
-  while (kp_memory_wire_receive (self->fd, &request, sizeof request) && answer (self, &request))
-    continue;
-  shutdown (self->fd, SHUT_RDWR);
-  settle (self);
-  return NULL;
-}
-
-KpMemoryServer *
-kp_memory_server_new (pid_t pid, KpProbe *probe, int socket_fd, GError **error)
-{
-  g_autoptr (KpMemoryServer) self = g_new0 (KpMemoryServer, 1);
-
-  g_mutex_init (&self->lock);
-  g_cond_init (&self->settled);
-  self->probe = probe;
-  self->fd = socket_fd;
-  self->ram = kp_ram_open (pid, find_slot, probe, error);
-  if (self->ram == NULL)
-    return NULL;
-  self->thread = g_thread_new ("guest-memory", serve, self);
-  return g_steal_pointer (&self);
-}
-
-void
-kp_memory_server_free (KpMemoryServer *self)
-{
-  if (self == NULL)
-    return;
-  shutdown (self->fd, SHUT_RDWR);
-  if (self->thread != NULL)
-    g_thread_join (self->thread);
-  kp_clear_fd (&self->fd);
-  kp_ram_free (self->ram);
-  g_cond_clear (&self->settled);
-  g_mutex_clear (&self->lock);
-  g_free (self);
-}
-
-void
-kp_memory_server_await_layout (KpMemoryServer *self, gint64 timeout_us)
-{
-  const gint64 deadline_us = g_get_monotonic_time () + timeout_us;
-
-  g_mutex_lock (&self->lock);
-  while (!self->is_settled && g_cond_wait_until (&self->settled, &self->lock, deadline_us))
-    continue;
-  g_mutex_unlock (&self->lock);
+  return type >= KP_MESSAGE_READ && type <= KP_MESSAGE_QEMU_GA;
 }
 
 gboolean
-kp_memory_server_has_seen_kernel (KpMemoryServer *self)
+kp_server_receive (KpServer *self, KpMessage *message, GError **error)
 {
-  return g_atomic_int_get (&self->has_seen_kernel);
+  if (!self->holds_message && !kp_link_receive (self->link, &self->message, 0, error))
+    return FALSE;
+  self->holds_message = FALSE;
+  *message = self->message;
+  return TRUE;
 }
 
-guint64
-kp_memory_server_get_bytes_read (const KpMemoryServer *self)
+/* Whatever goes wrong with the link stays wrong, and the main loop finds it. */
+void
+kp_server_answer (KpServer *self)
 {
-  return kp_ram_get_bytes_read (self->ram);
+  do {
+    g_autoptr (GByteArray) answer = g_byte_array_new ();
+    g_autoptr (GError) error = NULL;
+
+    if (carry_out (self, &self->message, answer, &error))
+      kp_link_queue (self->link, KP_MESSAGE_DONE, answer);
+    else
+      kp_message_queue_failure (self->link, error);
+    if (!kp_link_drain (self->link, NULL) ||
+        !kp_link_receive (self->link, &self->message, kp_deadline_after (LINGER_MS), NULL))
+      return;
+  } while (kp_server_answers (self->message.type));
+  self->holds_message = TRUE;
 }

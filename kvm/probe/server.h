@@ -1,20 +1,33 @@
-/* Answers the guest reader's questions about one VM, on a thread of its own, so that the reader
- * never waits for the recording's loop. A request that makes no sense ends the service. */
+/* Does for the guest reader what the reader may not do itself: it reads the guest's memory, opens
+ * files and sockets, and relays to qemu-guest-agent. The reader can only pick from what the
+ * KpGuestConfig names, and never supplies a path or a command.
+ *
+ * Any of that may hang, so it is done on an errand, which holds a reference to the server and has
+ * the use of its link and its access until it is done. */
 #pragma once
 
-#include "kvm/probe/single-probe.h"
+#include "kvm/probe/access.h"
+#include "kvm/wire/messages.h"
 
-typedef struct _KpMemoryServer KpMemoryServer;
+typedef struct _KpServer KpServer;
 
-/* @probe must outlive the server. @socket_fd: (transfer full). Errors are clauses. */
-KpMemoryServer *kp_memory_server_new (pid_t pid, KpProbe *probe, int socket_fd, GError **error);
-void kp_memory_server_free (KpMemoryServer *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpMemoryServer, kp_memory_server_free)
+KpServer *kp_server_new (const KpGuestConfig *config);
+KpServer *kp_server_ref (KpServer *self);
+void kp_server_unref (KpServer *self);
 
-/* Waits until the reader has looked for the guest's kernel once, with or without success. */
-void kp_memory_server_await_layout (KpMemoryServer *self, gint64 timeout_us);
+/* Each returns: (transfer none) */
+KpAccess *kp_server_get_access (const KpServer *self);
+const KpReaderConfig *kp_server_get_reader_config (const KpServer *self);
 
-/* Whether the reader has ever given a layout with which stacks can be copied. */
-gboolean kp_memory_server_has_seen_kernel (KpMemoryServer *self);
+/* Takes @link. */
+void kp_server_set_link (KpServer *self, KpLink *link);
 
-guint64 kp_memory_server_get_bytes_read (const KpMemoryServer *self);
+/* Takes the next message from the reader, without waiting. One that is a question for the server
+ * stays with it too, for kp_server_answer(). Fails as kp_link_receive(). */
+gboolean kp_server_receive (KpServer *self, KpMessage *message, GError **error);
+
+gboolean kp_server_answers (guint32 type);
+
+/* Answers that question, and those that follow closely: finding a kernel takes thousands, which
+ * should not each wait for a turn of the main loop. */
+void kp_server_answer (KpServer *self);

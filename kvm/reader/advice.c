@@ -1,12 +1,58 @@
 #include "kvm/reader/advice.h"
 
-#include "kvm/reader/qemu-ga.h"
+#include "kvm/wire/qemu-ga.h"
 #include "src/protocol/protocol.h"
 
 #define OR_FILES ", or give --guestkallsyms."
+#define FROM_INSIDE "Profile it from the inside; the host's side and the exits are all here."
+
+struct _KpAdvisor {
+  const KpReaderConfig *config;
+  KpLink *link;
+  const KpTracker *tracker;
+  GHashTable *said;   /* The latest text of each fact and gap. */
+  GHashTable *closed; /* The gaps that this review has not yet come to. */
+  GHashTable *open;
+};
+
+KpAdvisor *
+kp_advisor_new (const KpReaderConfig *config, KpLink *link, const KpTracker *tracker)
+{
+  KpAdvisor *self = g_new (KpAdvisor, 1);
+
+  *self = (KpAdvisor){ config,
+                       link,
+                       tracker,
+                       g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free),
+                       g_hash_table_new (g_str_hash, g_str_equal),
+                       g_hash_table_new (g_str_hash, g_str_equal) };
+  return self;
+}
 
 void
-kp_advise (KpLink *link, const char *id, const char *remedy, const char *format, ...)
+kp_advisor_free (KpAdvisor *self)
+{
+  if (self == NULL)
+    return;
+  g_hash_table_unref (self->said);
+  g_hash_table_unref (self->closed);
+  g_hash_table_unref (self->open);
+  g_free (self);
+}
+
+static gboolean
+is_news (KpAdvisor *self, const char *key, const char *text)
+{
+  if (g_strcmp0 (g_hash_table_lookup (self->said, key), text) == 0)
+    return FALSE;
+  g_hash_table_insert (self->said, (gpointer) key, g_strdup (text));
+  return TRUE;
+}
+
+/* @format gives the summary. */
+G_GNUC_PRINTF (4, 5)
+static void
+advise (KpAdvisor *self, const char *id, const char *remedy, const char *format, ...)
 {
   char summary[KP_READER_MAX_TEXT_LENGTH];
   va_list args;
@@ -14,7 +60,89 @@ kp_advise (KpLink *link, const char *id, const char *remedy, const char *format,
   va_start (args, format);
   g_vsnprintf (summary, sizeof summary, format, args);
   va_end (args);
-  kp_message_queue_gap (link, &(KpGap){ id, summary, remedy });
+  g_hash_table_remove (self->closed, id);
+  g_hash_table_add (self->open, (gpointer) id);
+  if (is_news (self, id, summary))
+    kp_message_queue_gap (self->link, &(KpGap){ id, summary, remedy });
+}
+
+static void
+tell_count (KpAdvisor *self, const char *key, guint64 count)
+{
+  g_autofree char *value = g_strdup_printf ("%" G_GUINT64_FORMAT, count);
+
+  if (is_news (self, key, value))
+    kp_message_queue_fact (self->link, key, value);
+}
+
+static void
+advise_kernel (KpAdvisor *self, const KpKernel *kernel)
+{
+  if (kp_kernel_get_unwind_method (kernel) == KP_UNWIND_NONE)
+    advise (self, "guest-stacks",
+            "Use a guest kernel with CONFIG_KALLSYMS_ALL, and let its memory stay out of swap.",
+            "Guest samples are flat, with no callers: the guest kernel's unwind tables or page "
+            "tables can't be read");
+  else if (!kp_kernel_get_layout (kernel)->has_tasks)
+    advise (self, "guest-btf",
+            "Use a guest kernel with CONFIG_DEBUG_INFO_BTF, and let its memory stay out of swap.",
+            "Guest stacks have no process, and are cut at modules and interrupts (on Intel, "
+            "everywhere): the guest kernel's BTF can't be read");
+}
+
+/* Returns: as advise_on_stacks(). */
+static gboolean
+advise_no_kernel (KpAdvisor *self, const GError *failure)
+{
+  if (failure == NULL || failure->code == KP_ERROR_UNSUPPORTED) {
+    advise (self, "guest-not-linux", FROM_INSIDE,
+            "The guest is not shown: it isn't running 64-bit Linux");
+    return TRUE;
+  }
+  advise (self, "guest-stacks",
+          "If it runs Linux 5.10 or later, let its memory stay out of the host's swap.",
+          "Guest samples are flat, with no callers: %s", failure->message);
+  return FALSE;
+}
+
+/* Returns: whether the guest is of a kind that no symbols would help with. */
+static gboolean
+advise_on_stacks (KpAdvisor *self, const KpStackTally *tally)
+{
+  const KpTracker *tracker = self->tracker;
+  const KpKernel *kernel = kp_tracker_get_kernel (tracker);
+  const guint32 n_reboots = kp_tracker_count_reboots (tracker);
+  const guint64 *grades = tally->grades;
+
+  if (self->config->is_encrypted)
+    return TRUE;
+  if (tally->n_opaque > 0) {
+    advise (self, "guest-encrypted", FROM_INSIDE,
+            "The guest is not shown: its memory is encrypted");
+    return TRUE;
+  }
+
+  if (n_reboots > 0)
+    tell_count (self, "guest.reboots", n_reboots);
+  if (self->config->stacks == KP_GUEST_STACKS_SEARCH &&
+      grades[KP_SEARCH_EXACT] + grades[KP_SEARCH_PARTIAL] + grades[KP_SEARCH_WRONG] > 0) {
+    tell_count (self, "guest.search.exact", grades[KP_SEARCH_EXACT]);
+    tell_count (self, "guest.search.partial", grades[KP_SEARCH_PARTIAL]);
+    tell_count (self, "guest.search.wrong", grades[KP_SEARCH_WRONG]);
+  }
+  if (tally->n_nested > 0)
+    advise (self, "guest-nested", "Run kvmprof inside the guest to see into its own guests.",
+            "%" G_GUINT64_FORMAT " samples show no guest stack: the guest was running a nested "
+            "guest",
+            tally->n_nested);
+
+  if (tally->n_snapshots == 0)
+    return FALSE;
+  if (kernel != NULL)
+    advise_kernel (self, kernel);
+  else if (n_reboots == 0 || kp_tracker_get_failure (tracker) != NULL)
+    return advise_no_kernel (self, kp_tracker_get_failure (tracker));
+  return FALSE;
 }
 
 static char *
@@ -52,9 +180,10 @@ find_qemu_ga_remedy (const GError *failure)
   return "Start qemu-guest-agent in the guest, or run kvmprof-agent there instead.";
 }
 
-void
-kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *failure)
+static void
+advise_on_agent (KpAdvisor *self, const GError *failure)
 {
+  const KpReaderConfig *config = self->config;
   const char *id = "guest-symbols", *loss = "Guest kernel functions have no names";
   const gboolean is_qemu_ga = config->symbols == KP_GUEST_SYMBOLS_QEMU_GA;
   const char *agent = is_qemu_ga ? "qemu-guest-agent" : "kvmprof-agent";
@@ -67,72 +196,97 @@ kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *
     g_autofree char *how = describe_new_channel (
         config, agent, is_qemu_ga ? KP_QEMU_GA_PORT_NAME : KP_AGENT_PORT_NAME);
 
-    kp_advise (link, id, how, "%s: the VM has no channel for %s", loss, agent);
+    advise (self, id, how, "%s: the VM has no channel for %s", loss, agent);
   } else if (failure->code == KP_ERROR_PERMISSION) {
-    kp_advise (link, id,
-               is_qemu_ga ? "Run 'sysctl kernel.kptr_restrict=1' in the guest; if SELinux confines "
-                            "qemu-guest-agent there, run kvmprof-agent instead."
-                          : "Run 'sysctl kernel.kptr_restrict=1' in the guest, and run "
-                            "kvmprof-agent there as root.",
-               "%s: the guest hides their addresses", loss);
+    advise (self, id,
+            is_qemu_ga ? "Run 'sysctl kernel.kptr_restrict=1' in the guest; if SELinux confines "
+                         "qemu-guest-agent there, run kvmprof-agent instead."
+                       : "Run 'sysctl kernel.kptr_restrict=1' in the guest, and run "
+                         "kvmprof-agent there as root.",
+            "%s: the guest hides their addresses", loss);
   } else if (failure->code == KP_ERROR_NOT_FOUND) {
-    kp_advise (link, id, remedy, "%s: no answer from %s", loss, agent);
+    advise (self, id, remedy, "%s: no answer from %s", loss, agent);
   } else {
-    kp_advise (link, id, remedy, "%s: %s failed: %s", loss, agent, failure->message);
+    advise (self, id, remedy, "%s: %s failed: %s", loss, agent, failure->message);
   }
 }
 
-void
-kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const char *reason)
+static void
+advise_on_files (KpAdvisor *self, const KpNameTally *tally)
 {
-  kp_advise (link, "guest-vmlinux",
-             "Give the running kernel's vmlinux, with kvmprof-agent running or with "
-             "--guestkallsyms (its _stext line is enough).",
-             "'%s' was not used: %s", config->vmlinux_path, reason);
+  const KpReaderConfig *config = self->config;
+
+  if (config->vmlinux_path != NULL && (!tally->has_had_symbols || tally->vmlinux_failure != NULL))
+    advise (self, "guest-vmlinux",
+            "Give the running kernel's vmlinux, with kvmprof-agent running or with "
+            "--guestkallsyms (its _stext line is enough).",
+            "'%s' was not used: %s", config->vmlinux_path,
+            tally->has_had_symbols ? tally->vmlinux_failure->message
+                                   : "nothing says where KASLR has put the guest's kernel");
+
+  if (tally->has_had_symbols && kp_name_tally_fits_poorly (tally))
+    advise (self, "guest-symbols-mismatch",
+            "Record again: the guest may have rebooted, or loaded modules or BPF programs.",
+            "The guest's symbols don't cover %" G_GUINT64_FORMAT " of its %" G_GUINT64_FORMAT
+            " kernel samples",
+            tally->n_unnamed, tally->n_samples);
+  else if (tally->has_stale_files)
+    advise (self, "guest-symbols-mismatch",
+            "Copy /proc/kallsyms from the running guest, as addresses change at each boot; or "
+            "leave out --guestkallsyms.",
+            "'%s' was set aside: it is not of the kernel that the guest is running",
+            config->kallsyms_path);
+}
+
+static void
+advise_on_no_names (KpAdvisor *self, const KpNameTally *tally)
+{
+  if (tally->agent_failure != NULL)
+    advise_on_agent (self, tally->agent_failure);
+  else if (self->config->symbols == KP_GUEST_SYMBOLS_MEMORY)
+    advise (self, "guest-symbols",
+            "Run kvmprof-agent in the guest and leave out '--guest-symbols memory'" OR_FILES,
+            "Guest kernel functions have no names: they can't be read from the guest's memory");
+}
+
+static void
+advise_on_missing_names (KpAdvisor *self, const KpNameTally *tally)
+{
+  if (tally->n_unanswered > 0)
+    advise (self, "guest-agent", "Check that kvmprof-agent still runs in the guest.",
+            "%" G_GUINT64_FORMAT " samples of guest programs have no names: kvmprof-agent was "
+            "slow, gone, or busy with another recording",
+            tally->n_unanswered);
+  if (tally->n_early_samples > 0 && self->config->symbols != KP_GUEST_SYMBOLS_NONE)
+    advise (self, "guest-symbols-late", "Record again, now that they can be had.",
+            "The first %" G_GUINT64_FORMAT " guest kernel samples have no names: they came "
+            "before the guest's symbols did",
+            tally->n_early_samples);
+}
+
+static gboolean
+withdraw (gpointer id, gpointer unused, gpointer data)
+{
+  KpAdvisor *self = data;
+
+  g_hash_table_remove (self->said, id);
+  kp_message_queue_gap (self->link, &(KpGap){ id, "", "" });
+  return TRUE;
 }
 
 void
-kp_advise_late_symbols (KpLink *link, guint64 n_samples)
+kp_advisor_review (KpAdvisor *self, const KpStackTally *stacks, const KpNameTally *names)
 {
-  kp_advise (link, "guest-symbols-late", "Record again, now that they can be had.",
-             "The first %" G_GUINT64_FORMAT " guest kernel samples have no names: they came "
-             "before the guest's symbols did",
-             n_samples);
-}
+  GHashTable *none = self->closed;
+  gboolean is_hidden;
 
-void
-kp_advise_unanswered (KpLink *link, guint64 n_samples)
-{
-  kp_advise (link, "guest-agent", "Check that kvmprof-agent still runs in the guest.",
-             "%" G_GUINT64_FORMAT " samples of guest programs have no names: kvmprof-agent was "
-             "slow, gone, or busy with another recording",
-             n_samples);
-}
-
-void
-kp_advise_poor_fit (KpLink *link, guint64 n_unnamed, guint64 n_samples)
-{
-  kp_advise (link, "guest-symbols-mismatch",
-             "Record again: the guest may have rebooted, or loaded modules or BPF programs.",
-             "The guest's symbols don't cover %" G_GUINT64_FORMAT " of its %" G_GUINT64_FORMAT
-             " kernel samples",
-             n_unnamed, n_samples);
-}
-
-void
-kp_advise_stale_files (KpLink *link, const KpReaderConfig *config)
-{
-  kp_advise (link, "guest-symbols-mismatch",
-             "Copy /proc/kallsyms from the running guest, as addresses change at each boot; or "
-             "leave out --guestkallsyms.",
-             "'%s' was set aside: it is not of the kernel that the guest is running",
-             config->kallsyms_path);
-}
-
-void
-kp_advise_no_memory (KpLink *link)
-{
-  kp_advise (link, "guest-symbols",
-             "Run kvmprof-agent in the guest and leave out '--guest-symbols memory'" OR_FILES,
-             "Guest kernel functions have no names: they can't be read from the guest's memory");
+  self->closed = self->open;
+  self->open = none;
+  is_hidden = advise_on_stacks (self, stacks);
+  if (names->has_had_symbols)
+    advise_on_missing_names (self, names);
+  else if (!is_hidden)
+    advise_on_no_names (self, names);
+  advise_on_files (self, names);
+  g_hash_table_foreach_remove (self->closed, withdraw, self);
 }

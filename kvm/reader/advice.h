@@ -1,30 +1,45 @@
-/* The gaps that say why a guest's samples lack names, and how to get them. Each is queued on
- * @link. */
+/* The facts and gaps that say what a guest's stacks lack, and how to get it. */
 #pragma once
 
+#include "kvm/reader/linux/tracker.h"
+#include "kvm/reader/x86/search.h"
 #include "kvm/wire/messages.h"
 
-/* @format gives the summary. */
-void kp_advise (KpLink *link, const char *id, const char *remedy, const char *format, ...)
-    G_GNUC_PRINTF (4, 5);
+typedef struct _KpAdvisor KpAdvisor;
 
-/* @failure: from the agent that @config asks for, with a code as in source.h. */
-void kp_advise_no_symbols (KpLink *link, const KpReaderConfig *config, const GError *failure);
+/* How unwinding has gone so far. */
+typedef struct {
+  guint64 n_snapshots;
+  guint64 n_nested;
+  guint64 n_opaque;
+  guint64 grades[KP_N_SEARCH_GRADES]; /* Of searches where RSP was known as well. */
+} KpStackTally;
 
-/* @reason: a clause about the --guestvmlinux file. */
-void kp_advise_unused_vmlinux (KpLink *link, const KpReaderConfig *config, const char *reason);
+/* How naming has. */
+typedef struct {
+  gboolean has_had_symbols;
+  gboolean has_stale_files; /* The --guestkallsyms file is of another kernel, or another boot. */
+  GError *agent_failure;    /* Of the latest try, with a code as in origins.h. */
+  GError *vmlinux_failure;  /* Why the --guestvmlinux file was not used. */
 
-/* The first @n_samples of the guest kernel came before its symbols did. */
-void kp_advise_late_symbols (KpLink *link, guint64 n_samples);
+  guint64 n_early_samples; /* Of the kernel, from before there were symbols. */
+  guint64 n_samples;       /* Since then. */
+  guint64 n_unnamed;
+  guint64 n_unanswered; /* Samples of programs that the agent did not place. */
+} KpNameTally;
 
-/* The agent did not say where @n_samples of guest programs were. */
-void kp_advise_unanswered (KpLink *link, guint64 n_samples);
+/* Whether the symbols miss over a fifth of the samples, once there are enough to judge. */
+static inline gboolean
+kp_name_tally_fits_poorly (const KpNameTally *self)
+{
+  return self->n_samples >= 20 && self->n_unnamed > self->n_samples / 5;
+}
 
-/* The symbols were to come from memory alone, and didn't. */
-void kp_advise_no_memory (KpLink *link);
+/* The arguments must outlive it. */
+KpAdvisor *kp_advisor_new (const KpReaderConfig *config, KpLink *link, const KpTracker *tracker);
+void kp_advisor_free (KpAdvisor *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpAdvisor, kp_advisor_free)
 
-/* The --guestkallsyms file is of another kernel, or another boot. */
-void kp_advise_stale_files (KpLink *link, const KpReaderConfig *config);
-
-/* The symbols fit few of the samples. */
-void kp_advise_poor_fit (KpLink *link, guint64 n_unnamed, guint64 n_samples);
+/* Says what a recording that ended now would have to say: it queues what is new or has changed,
+ * and withdraws the gaps that have closed. */
+void kp_advisor_review (KpAdvisor *self, const KpStackTally *stacks, const KpNameTally *names);

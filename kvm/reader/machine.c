@@ -2,29 +2,23 @@
 
 #include <string.h>
 
-#include "kvm/probe/ram.h"
-#include "kvm/wire/memory.h"
+#include "kvm/reader/ask.h"
+#include "src/base/encode.h"
 
 static gboolean
-ask (gpointer socket, KpMemoryRequest request, void *reply, gsize reply_size)
-{
-  return kp_memory_wire_send (GPOINTER_TO_INT (socket), &request, sizeof request) &&
-         kp_memory_wire_receive (GPOINTER_TO_INT (socket), reply, reply_size);
-}
-
-static gboolean
-read_remote (gpointer socket, guint64 gpa, void *buffer, gsize size)
+read_remote (gpointer link, guint64 gpa, void *buffer, gsize size)
 {
   gboolean is_whole = TRUE;
 
-  for (gsize done = 0; done < size; done += KP_RAM_MAX_READ_SIZE) {
-    const KpMemoryRequest request = { KP_MEMORY_READ, MIN (size - done, KP_RAM_MAX_READ_SIZE),
-                                      gpa + done };
+  for (gsize done = 0; done < size; done += KP_MAX_READ_SIZE) {
+    const gsize part_size = MIN (size - done, KP_MAX_READ_SIZE);
     guint8 *part = (guint8 *) buffer + done;
     guint8 part_is_whole;
+    KpCursor answer;
 
-    if (!ask (socket, request, &part_is_whole, sizeof part_is_whole) ||
-        !kp_memory_wire_receive (GPOINTER_TO_INT (socket), part, request.size)) {
+    if (!kp_ask (link, KP_MESSAGE_READ, gpa + done, part_size, &answer, NULL) ||
+        !kp_cursor_read_copy (&answer, part, part_size, NULL) ||
+        !kp_cursor_read_copy (&answer, &part_is_whole, sizeof part_is_whole, NULL)) {
       memset (part, 0, size - done);
       return FALSE;
     }
@@ -34,38 +28,45 @@ read_remote (gpointer socket, guint64 gpa, void *buffer, gsize size)
 }
 
 static gboolean
-find_remote_range (gpointer socket, guint64 gpa, guint64 *start_gpa, guint64 *end_gpa)
+find_remote_range (gpointer link, guint64 gpa, guint64 *start_gpa, guint64 *end_gpa)
 {
-  guint64 range[2];
+  guint64 start, end;
+  KpCursor answer;
 
-  if (!ask (socket, (KpMemoryRequest){ KP_MEMORY_FIND_RANGE, .gpa = gpa }, range, sizeof range) ||
-      range[1] <= gpa)
+  if (!kp_ask (link, KP_MESSAGE_RANGE, gpa, 0, &answer, NULL) ||
+      !kp_cursor_read_u64 (&answer, &start, NULL) || !kp_cursor_read_u64 (&answer, &end, NULL) ||
+      end <= gpa)
     return FALSE;
-  *start_gpa = range[0];
-  *end_gpa = range[1];
+  *start_gpa = start;
+  *end_gpa = end;
   return TRUE;
 }
 
 static KpBootMarks
-get_remote_marks (gpointer socket)
+get_remote_marks (gpointer link)
 {
-  KpBootMarks marks;
+  KpBootMarks marks = { 0 };
+  KpCursor answer;
 
-  if (!ask (socket, (KpMemoryRequest){ KP_MEMORY_GET_MARKS }, &marks, sizeof marks))
-    return (KpBootMarks){ 0 };
+  if (kp_ask (link, KP_MESSAGE_MARKS, 0, 0, &answer, NULL))
+    kp_cursor_read_copy (&answer, &marks, sizeof marks, NULL);
   return marks;
 }
 
 static void
-set_remote_layout (gpointer socket, const KpGuestLayout *layout)
+set_remote_layout (gpointer link, const KpGuestLayout *layout)
 {
-  if (ask (socket, (KpMemoryRequest){ KP_MEMORY_SET_LAYOUT }, NULL, 0))
-    kp_memory_wire_send (GPOINTER_TO_INT (socket), layout, sizeof *layout);
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+  KpCursor answer;
+
+  kp_encode_varint (body, 0);
+  kp_encode_varint (body, 0);
+  g_byte_array_append (body, (const guint8 *) layout, sizeof *layout);
+  kp_ask_with (link, KP_MESSAGE_SET_LAYOUT, body, &answer, NULL);
 }
 
 KpMachine
-kp_machine_connect (int socket_fd)
+kp_machine_behind (KpLink *link)
 {
-  return (KpMachine){ read_remote, find_remote_range, get_remote_marks, set_remote_layout,
-                      GINT_TO_POINTER (socket_fd) };
+  return (KpMachine){ read_remote, find_remote_range, get_remote_marks, set_remote_layout, link };
 }

@@ -1,9 +1,8 @@
 /* All that the guest reader can do to a VM. Tests and fuzzers supply their own. */
 #pragma once
 
-#include <glib.h>
-
 #include "kvm/wire/abi.h"
+#include "src/confine/link.h"
 
 typedef struct {
   /* Fills @buffer, with zeros where nothing is resident. Returns: whether it had no such hole. */
@@ -16,5 +15,5 @@ typedef struct {
   gpointer data;
 } KpMachine;
 
-/* Returns: the machine behind a KpMemoryServer's socket, which the caller keeps open. */
-KpMachine kp_machine_connect (int socket_fd);
+/* Returns: the machine that the probe at the other end of @link sees. */
+KpMachine kp_machine_behind (KpLink *link);

@@ -1,9 +1,8 @@
 #include "kvm/reader/namer.h"
 
-#include "kvm/probe/broker.h"
-#include "kvm/reader/advice.h"
+#include "kvm/reader/ask.h"
+#include "kvm/reader/origins.h"
 #include "kvm/reader/programs.h"
-#include "kvm/reader/source.h"
 #include "kvm/reader/vmlinux.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
@@ -15,17 +14,12 @@
 #define LATER_GREETING_MS 500
 #define RETRY_INTERVAL_MS 3000
 
-/* Symbols fit poorly if they miss over a fifth of at least this many samples. */
-#define MIN_SAMPLES_TO_JUDGE 20
-#define POOR_FIT_DIVISOR 5
-
 /* A guest's own guests also run where its symbols say that nothing does. */
 #define MAX_DISPROOFS 3
 
 struct _KpNamer {
   const KpReaderConfig *config;
-  KpLink *samples;
-  KpLink *broker;
+  KpLink *link;
   const KpTracker *tracker;
   guint32 boot; /* That of @kernel. */
 
@@ -33,26 +27,24 @@ struct _KpNamer {
   KpKernelInfo *files; /* Read, but not yet adopted. */
   KpKernelInfo *kernel;
   KpPrograms *programs; /* While @kernel is an agent's. */
-  GError *failure;      /* Of the latest try. */
   gint64 next_try_us;
   gboolean is_checked;   /* Against the kernel in memory. */
   gboolean is_placed;    /* By that, or by the vCPUs' system call entry. */
   gboolean is_disproved; /* By the address of a sample. */
   guint n_disproofs;
   guint64 tried_entry_gva;
-  gboolean has_had_symbols;
 
-  guint64 n_early_samples; /* From before there were symbols. */
-  guint64 n_samples;
-  guint64 n_unnamed;
+  KpNameTally tally;
 };
 
 static gboolean
 open_vmlinux (KpNamer *self, GError **error)
 {
-  kp_autofd int fd = kp_broker_open (self->broker, KP_RESOURCE_VMLINUX, 0, error);
+  kp_autofd int fd = kp_ask_to_open (self->link, KP_RESOURCE_VMLINUX, 0, error);
 
-  self->vmlinux = fd >= 0 ? kp_guest_vmlinux_open (fd, error) : NULL;
+  if (fd < 0)
+    return FALSE;
+  self->vmlinux = kp_guest_vmlinux_open (fd, error);
   if (self->vmlinux == NULL)
     g_prefix_error (error, "Cannot use --guestvmlinux '%s': ", self->config->vmlinux_path);
   return self->vmlinux != NULL;
@@ -62,37 +54,35 @@ open_vmlinux (KpNamer *self, GError **error)
 static void
 adopt (KpNamer *self, KpKernelInfo *kernel)
 {
-  g_autoptr (GError) error = NULL;
-
-  if (self->vmlinux != NULL && !kp_guest_vmlinux_add_to (self->vmlinux, kernel, &error))
-    kp_advise_unused_vmlinux (self->samples, self->config, error->message);
+  if (self->vmlinux != NULL)
+    kp_guest_vmlinux_add_to (self->vmlinux, kernel,
+                             self->tally.vmlinux_failure == NULL ? &self->tally.vmlinux_failure
+                                                                 : NULL);
   kp_kallsyms_set_build_id (kernel->symbols, NULL, kernel->build_id);
   kp_kallsyms_seal (kernel->symbols);
   self->kernel = kernel;
-  self->has_had_symbols = TRUE;
+  self->tally.has_had_symbols = TRUE;
   if (kernel->has_agent)
-    self->programs = kp_programs_new (self->broker, kernel->agent_channel);
+    self->programs = kp_programs_new (self->link, kernel->agent_channel, &self->tally.n_unanswered);
 
-  kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, kernel->source);
+  kp_message_queue_fact (self->link, KP_FACT_GUEST_SYMBOLS, kernel->origin);
   if (kernel->release != NULL)
-    kp_message_queue_fact (self->samples, KP_FACT_GUEST_KERNEL, kernel->release);
+    kp_message_queue_fact (self->link, KP_FACT_GUEST_KERNEL, kernel->release);
 }
 
 KpNamer *
-kp_namer_new (const KpReaderConfig *config, KpLink *samples, KpLink *broker,
-              const KpTracker *tracker, GError **error)
+kp_namer_new (const KpReaderConfig *config, KpLink *link, const KpTracker *tracker, GError **error)
 {
   g_autoptr (KpNamer) self = g_new0 (KpNamer, 1);
 
   self->config = config;
-  self->samples = samples;
-  self->broker = broker;
+  self->link = link;
   self->tracker = tracker;
 
   if (config->vmlinux_path != NULL && !open_vmlinux (self, error))
     return NULL;
   if (config->kallsyms_path != NULL) {
-    self->files = kp_source_load_files (broker, config, error);
+    self->files = kp_origin_load_files (link, config, error);
     if (self->files == NULL)
       return NULL;
   }
@@ -108,26 +98,29 @@ kp_namer_free (KpNamer *self)
   kp_kernel_info_free (self->files);
   kp_kernel_info_free (self->kernel);
   kp_programs_free (self->programs);
-  g_clear_error (&self->failure);
+  g_clear_error (&self->tally.agent_failure);
+  g_clear_error (&self->tally.vmlinux_failure);
   g_free (self);
 }
 
 static void
 ask_agent (KpNamer *self)
 {
-  const int greeting_ms = self->failure == NULL ? FIRST_GREETING_MS : LATER_GREETING_MS;
+  const int greeting_ms = self->tally.agent_failure == NULL ? FIRST_GREETING_MS : LATER_GREETING_MS;
   KpKernelInfo *kernel;
 
-  kp_link_queue (self->samples, KP_MESSAGE_LOADING, NULL);
-  kp_link_drain (self->samples, NULL);
-  g_clear_error (&self->failure);
+  kp_link_queue (self->link, KP_MESSAGE_LOADING, NULL);
+  kp_link_drain (self->link, NULL);
+  g_clear_error (&self->tally.agent_failure);
   kernel = self->config->symbols == KP_GUEST_SYMBOLS_QEMU_GA
-               ? kp_source_load_qemu_ga (self->broker, self->config, greeting_ms, &self->failure)
-               : kp_source_load_agent (self->broker, self->config, greeting_ms, &self->failure);
+               ? kp_origin_load_qemu_ga (self->link, self->config, greeting_ms,
+                                         &self->tally.agent_failure)
+               : kp_origin_load_agent (self->link, self->config, greeting_ms,
+                                       &self->tally.agent_failure);
 
   if (kernel != NULL)
     adopt (self, kernel);
-  else if (self->failure->code == KP_ERROR_NOT_FOUND)
+  else if (self->tally.agent_failure->code == KP_ERROR_NOT_FOUND)
     self->next_try_us = kp_deadline_after (RETRY_INTERVAL_MS);
   else
     self->next_try_us = KP_NO_DEADLINE;
@@ -136,14 +129,13 @@ ask_agent (KpNamer *self)
 static gboolean
 has_files (const KpNamer *self)
 {
-  return self->kernel != NULL && g_str_equal (self->kernel->source, "files");
+  return self->kernel != NULL && g_str_equal (self->kernel->origin, "files");
 }
 
 static void
 discard (KpNamer *self)
 {
-  if (has_files (self))
-    kp_advise_stale_files (self->samples, self->config);
+  self->tally.has_stale_files |= has_files (self);
   g_clear_pointer (&self->kernel, kp_kernel_info_free);
   g_clear_pointer (&self->programs, kp_programs_free);
   self->is_checked = self->is_placed = self->is_disproved = FALSE;
@@ -163,15 +155,15 @@ reject (KpNamer *self)
 {
   g_autofree char *boot = g_strdup_printf ("%u", number_boot (self));
 
-  if (has_files (self) && !self->is_placed && self->n_samples > 0) {
-    kp_message_queue_fact (self->samples, KP_FACT_VOID_BOOT, boot);
+  if (has_files (self) && !self->is_placed && self->tally.n_samples > 0) {
+    kp_message_queue_fact (self->link, KP_FACT_VOID_BOOT, boot);
     self->n_disproofs++;
   }
   if (has_files (self)) {
-    kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, "none");
-    self->n_early_samples += self->n_samples;
-    self->n_samples = self->n_unnamed = 0;
-    self->has_had_symbols = FALSE;
+    kp_message_queue_fact (self->link, KP_FACT_GUEST_SYMBOLS, "none");
+    self->tally.n_early_samples += self->tally.n_samples;
+    self->tally.n_samples = self->tally.n_unnamed = 0;
+    self->tally.has_had_symbols = FALSE;
   }
   discard (self);
 }
@@ -203,7 +195,7 @@ check (KpNamer *self, const KpKernel *running)
     return;
   }
   self->is_checked = TRUE;
-  if (kp_source_matches_kernel (self->kernel, running)) {
+  if (kp_origin_matches_kernel (self->kernel, running)) {
     self->is_placed = TRUE;
     return;
   }
@@ -231,8 +223,8 @@ kp_namer_update (KpNamer *self)
     reject (self);
   }
 
-  if (self->files != NULL && running != NULL && !kp_source_matches_kernel (self->files, running)) {
-    kp_advise_stale_files (self->samples, self->config);
+  if (self->files != NULL && running != NULL && !kp_origin_matches_kernel (self->files, running)) {
+    self->tally.has_stale_files = TRUE;
     g_clear_pointer (&self->files, kp_kernel_info_free);
   }
   if (self->files != NULL) {
@@ -247,10 +239,10 @@ kp_namer_update (KpNamer *self)
 
   if (self->kernel == NULL && running != NULL &&
       (choice == KP_GUEST_SYMBOLS_AUTO || choice == KP_GUEST_SYMBOLS_MEMORY))
-    adopt (self, kp_source_describe_memory (running));
+    adopt (self, kp_origin_describe_memory (running));
 }
 
-/* A source knows only the modules that were loaded when it was read; memory keeps up with them. */
+/* An origin knows only the modules that were loaded when it was read; memory keeps up with them. */
 static gboolean
 is_current (const KpFrame *given, const KpKernel *running)
 {
@@ -288,44 +280,26 @@ void
 kp_namer_count (KpNamer *self, const KpFrame *leaf)
 {
   if (self->kernel == NULL) {
-    self->n_early_samples++;
+    self->tally.n_early_samples++;
   } else {
-    self->n_samples++;
-    self->n_unnamed += leaf->name == NULL;
+    self->tally.n_samples++;
+    self->tally.n_unnamed += leaf->name == NULL;
     self->is_disproved |= !self->is_placed && self->n_disproofs < MAX_DISPROOFS &&
                           leaf->mapping.path == NULL &&
                           kp_kallsyms_is_disproved_by (self->kernel->symbols, leaf->offset);
   }
 }
 
-static gboolean
-fits_poorly (const KpNamer *self)
+const KpNameTally *
+kp_namer_get_tally (const KpNamer *self)
 {
-  return self->n_samples >= MIN_SAMPLES_TO_JUDGE &&
-         self->n_unnamed > self->n_samples / POOR_FIT_DIVISOR;
+  return &self->tally;
 }
 
 void
-kp_namer_finish (KpNamer *self, gboolean were_names_wanted)
+kp_namer_finish (KpNamer *self)
 {
-  if (has_files (self) && !self->is_placed && (self->is_disproved || fits_poorly (self)))
+  if (has_files (self) && !self->is_placed &&
+      (self->is_disproved || kp_name_tally_fits_poorly (&self->tally)))
     reject (self);
-  if (!self->has_had_symbols) {
-    kp_message_queue_fact (self->samples, KP_FACT_GUEST_SYMBOLS, "none");
-    if (were_names_wanted && self->failure != NULL)
-      kp_advise_no_symbols (self->samples, self->config, self->failure);
-    if (were_names_wanted && self->config->symbols == KP_GUEST_SYMBOLS_MEMORY)
-      kp_advise_no_memory (self->samples);
-    if (self->vmlinux != NULL)
-      kp_advise_unused_vmlinux (self->samples, self->config,
-                                "nothing says where KASLR has put the guest's kernel");
-    return;
-  }
-
-  if (self->programs != NULL && kp_programs_count_unanswered (self->programs) > 0)
-    kp_advise_unanswered (self->samples, kp_programs_count_unanswered (self->programs));
-  if (self->n_early_samples > 0 && self->config->symbols != KP_GUEST_SYMBOLS_NONE)
-    kp_advise_late_symbols (self->samples, self->n_early_samples);
-  if (fits_poorly (self))
-    kp_advise_poor_fit (self->samples, self->n_unnamed, self->n_samples);
 }

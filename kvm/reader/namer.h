@@ -1,16 +1,15 @@
-/* Keeps a guest kernel's symbols in the reader: chooses their source, tries again while an agent
- * may yet start, and reports the facts and gaps that result. */
+/* Keeps a guest kernel's symbols in the reader: chooses their origin, tries again while an agent
+ * may yet start, and tells which it has. */
 #pragma once
 
-#include "kvm/reader/linux/tracker.h"
-#include "kvm/wire/messages.h"
+#include "kvm/reader/advice.h"
 
 typedef struct _KpNamer KpNamer;
 
 /* Reads the user's files, and fails if they are unfit; it does not yet ask the guest.
  * The arguments must outlive it. */
-KpNamer *kp_namer_new (const KpReaderConfig *config, KpLink *samples, KpLink *broker,
-                       const KpTracker *tracker, GError **error);
+KpNamer *kp_namer_new (const KpReaderConfig *config, KpLink *link, const KpTracker *tracker,
+                       GError **error);
 void kp_namer_free (KpNamer *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpNamer, kp_namer_free)
 
@@ -27,5 +26,7 @@ KpFrame kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64
 /* Notes the innermost frame of a guest kernel sample, to judge how well the symbols fit. */
 void kp_namer_count (KpNamer *self, const KpFrame *leaf);
 
-/* Reports what could not be known before the end. */
-void kp_namer_finish (KpNamer *self, gboolean were_names_wanted);
+const KpNameTally *kp_namer_get_tally (const KpNamer *self);
+
+/* Takes back the names from files that nothing has confirmed, if they have fitted badly. */
+void kp_namer_finish (KpNamer *self);

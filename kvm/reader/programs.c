@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "kvm/probe/broker.h"
 #include "kvm/reader/agent.h"
+#include "kvm/reader/ask.h"
 #include "src/base/compare.h"
 #include "src/base/encode.h"
 #include "src/base/fd.h"
@@ -32,7 +32,7 @@ typedef struct {
 } Place;
 
 struct _KpPrograms {
-  KpLink *broker;
+  KpLink *link;
   KpResource channel;
   int fd;
   GTree *places;
@@ -42,7 +42,7 @@ struct _KpPrograms {
   gint64 next_try_us;
   gint64 rest_us;
   gint64 expiry_us;
-  guint64 n_unanswered;
+  guint64 *n_unanswered;
 };
 
 static int
@@ -57,16 +57,17 @@ compare_places (gconstpointer left, gconstpointer right, gpointer unused)
 }
 
 KpPrograms *
-kp_programs_new (KpLink *broker, KpResource channel)
+kp_programs_new (KpLink *link, KpResource channel, guint64 *n_unanswered)
 {
   KpPrograms *self = g_new (KpPrograms, 1);
 
-  *self = (KpPrograms){ broker,
+  *self = (KpPrograms){ link,
                         channel,
                         -1,
                         g_tree_new_full (compare_places, NULL, g_free, NULL),
                         g_string_chunk_new (4096),
-                        g_get_monotonic_time () };
+                        g_get_monotonic_time (),
+                        .n_unanswered = n_unanswered };
   return self;
 }
 
@@ -130,7 +131,7 @@ read_place (KpCursor answer, Place *place)
 static void
 connect_to_agent (KpPrograms *self)
 {
-  kp_autofd int fd = kp_broker_open (self->broker, self->channel, ANSWER_MS, NULL);
+  kp_autofd int fd = kp_ask_to_open (self->link, self->channel, ANSWER_MS, NULL);
   g_autoptr (GBytes) hello = fd >= 0 ? kp_agent_greet (fd, ANSWER_MS, NULL) : NULL;
 
   if (hello != NULL)
@@ -192,16 +193,10 @@ kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint64 gva)
   place = find_place (self, &wanted);
   if (place == NULL)
     place = learn_place (self, wanted);
-  self->n_unanswered += place == NULL;
+  *self->n_unanswered += place == NULL;
   if (place == NULL || place->frame.mapping.path == NULL)
     return wanted.frame;
   frame = place->frame;
   frame.offset = frame.function_offset + (gva - place->start_gva);
   return frame;
-}
-
-guint64
-kp_programs_count_unanswered (const KpPrograms *self)
-{
-  return self->n_unanswered;
 }

@@ -6,8 +6,9 @@
 
 typedef struct _KpPrograms KpPrograms;
 
-/* @broker must outlive it. @channel: where the agent has answered before. */
-KpPrograms *kp_programs_new (KpLink *broker, KpResource channel);
+/* @channel: where the agent has answered before. @n_unanswered counts the addresses that go without
+ * a name for want of an answer. It and @link must outlive the result. */
+KpPrograms *kp_programs_new (KpLink *link, KpResource channel, guint64 *n_unanswered);
 void kp_programs_free (KpPrograms *self);
 
 /* It may wait for the agent, but for no more than a share of the recording's time.
@@ -17,6 +18,3 @@ KpFrame kp_programs_locate (KpPrograms *self, const KpSnapshotTask *task, guint6
 
 /* Frees the channel, which takes one client at a time, unless it was used just now. */
 void kp_programs_rest (KpPrograms *self);
-
-/* Returns: how many addresses went without a name for want of an answer. */
-guint64 kp_programs_count_unanswered (const KpPrograms *self);

@@ -6,9 +6,7 @@
 #include "src/base/io.h"
 #include "src/base/json-input.h"
 
-/* libvirt gives a command five seconds and its reply 4 MiB; a slow guest must manage in those. */
-#define READ_SIZE (256 * 1024)
-#define MAX_REPLY_SIZE (2 * READ_SIZE)
+#define MAX_REPLY_SIZE (2 * KP_QEMU_GA_READ_SIZE)
 #define MAX_REASON_LENGTH 200
 
 /* Replies are two levels deep, and base64 has no brackets. */
@@ -16,30 +14,6 @@
 
 /* Not valid in JSON: it resets the agent's parser, and precedes its reply to a sync. */
 #define SENTINEL "\xff"
-
-static const char *const paths[KP_QEMU_GA_N_FILES] = {
-  [KP_QEMU_GA_KALLSYMS] = "/proc/kallsyms",
-  [KP_QEMU_GA_MODULES] = "/proc/modules",
-  [KP_QEMU_GA_RELEASE] = "/proc/sys/kernel/osrelease",
-  [KP_QEMU_GA_NOTES] = "/sys/kernel/notes",
-};
-
-#define COMMAND(name, arguments) "{\"execute\":\"" name "\",\"arguments\":{" arguments "}}"
-
-char *
-kp_qemu_ga_format (guint64 verb, guint64 argument)
-{
-  if (verb == KP_QEMU_GA_OPEN && argument < KP_QEMU_GA_N_FILES)
-    return g_strdup_printf (COMMAND ("guest-file-open", "\"path\":\"%s\""), paths[argument]);
-  if (verb == KP_QEMU_GA_READ)
-    return g_strdup_printf (
-        COMMAND ("guest-file-read", "\"handle\":%" G_GUINT64_FORMAT ",\"count\":%d"), argument,
-        READ_SIZE);
-  if (verb == KP_QEMU_GA_CLOSE)
-    return g_strdup_printf (COMMAND ("guest-file-close", "\"handle\":%" G_GUINT64_FORMAT),
-                            argument);
-  return NULL;
-}
 
 /* Returns: (transfer none) (nullable): @node's member @name, if it has one and that is a @type. */
 static JsonNode *
@@ -179,7 +153,7 @@ kp_qemu_ga_socket_sync (const KpQemuGaSocket *self, GError **error)
   const gint64 deadline_us = kp_deadline_after (self->timeout_ms);
   const gint64 tag = (gint64) kp_agent_new_tag ();
   g_autofree char *request = g_strdup_printf (
-      SENTINEL COMMAND ("guest-sync-delimited", "\"id\":%" G_GINT64_FORMAT) "\n", tag);
+      SENTINEL KP_QEMU_GA_COMMAND ("guest-sync-delimited", "\"id\":%" G_GINT64_FORMAT) "\n", tag);
 
   if (!kp_io_write_all (self->fd, request, strlen (request), deadline_us, error))
     return FALSE;

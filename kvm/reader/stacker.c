@@ -1,13 +1,11 @@
 #include "kvm/reader/stacker.h"
 
-#include "kvm/reader/stack-advice.h"
 #include "kvm/reader/x86/search.h"
 #include "src/arch/exit-reasons.h"
 #include "src/unwind/flat-stack.h"
 
 struct _KpStacker {
   const KpReaderConfig *config;
-  KpLink *samples;
   KpTracker *tracker;
   KpNamer *namer;
 
@@ -19,12 +17,11 @@ struct _KpStacker {
 };
 
 KpStacker *
-kp_stacker_new (const KpReaderConfig *config, KpLink *samples, KpTracker *tracker, KpNamer *namer)
+kp_stacker_new (const KpReaderConfig *config, KpTracker *tracker, KpNamer *namer)
 {
   KpStacker *self = g_new0 (KpStacker, 1);
 
   self->config = config;
-  self->samples = samples;
   self->tracker = tracker;
   self->namer = namer;
   return self;
@@ -263,11 +260,8 @@ kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
     build_from_address (self, sample->ip_gva, frames);
 }
 
-void
-kp_stacker_finish (KpStacker *self)
+const KpStackTally *
+kp_stacker_get_tally (const KpStacker *self)
 {
-  const gboolean is_hidden =
-      kp_advise_stacks (self->samples, self->config, self->tracker, &self->tally);
-
-  kp_namer_finish (self->namer, !is_hidden);
+  return &self->tally;
 }

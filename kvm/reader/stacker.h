@@ -1,5 +1,4 @@
-/* Turns each sample into the guest's part of its stack, and says at the end what stood in the way.
- */
+/* Turns each sample into the guest's part of its stack. */
 #pragma once
 
 #include "kvm/reader/namer.h"
@@ -7,12 +6,11 @@
 typedef struct _KpStacker KpStacker;
 
 /* The arguments must outlive it. */
-KpStacker *kp_stacker_new (const KpReaderConfig *config, KpLink *samples, KpTracker *tracker,
-                           KpNamer *namer);
+KpStacker *kp_stacker_new (const KpReaderConfig *config, KpTracker *tracker, KpNamer *namer);
 void kp_stacker_free (KpStacker *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpStacker, kp_stacker_free)
 
 /* Appends to @frames, an array of KpFrame, whose strings hold until the next call. */
 void kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames);
 
-void kp_stacker_finish (KpStacker *self);
+const KpStackTally *kp_stacker_get_tally (const KpStacker *self);

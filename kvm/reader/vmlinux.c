@@ -7,10 +7,10 @@ KpElfFile *
 kp_guest_vmlinux_open (int fd, GError **error)
 {
   /* A writable copy would count against the reader's memory limit. */
-  g_autoptr (GBytes) image = kp_file_map (fd, FALSE);
+  g_autoptr (GBytes) binary = kp_file_map (fd, FALSE);
 
-  if (image != NULL)
-    return kp_vmlinux_new (image, error);
+  if (binary != NULL)
+    return kp_vmlinux_new (binary, error);
   kp_fail (error, KP_ERROR_MALFORMED, "it is empty, or not a regular file");
   return NULL;
 }

@@ -7,7 +7,10 @@
 #define KP_COMM_SIZE 16
 #define KP_MAX_VCPU_IDS 4096
 
-/* Where every x86-64 Linux maps its image and its modules. */
+/* Of guest memory, in one answer to the reader. */
+#define KP_MAX_READ_SIZE (256 * KP_PAGE_SIZE)
+
+/* Where every x86-64 Linux maps its own code and its modules. */
 #define KP_KERNEL_MAP_GVA 0xffffffff80000000ull
 
 /* A top-level page table's guest-physical address, with the number of levels in its low bits. */
@@ -24,7 +27,7 @@ typedef __u64 KpPaging;
  * them new values. */
 typedef struct {
   __u64 syscall_entry_gva; /* The LSTAR register. */
-  __u64 wall_clock_gpa;    /* A variable in the kernel's image, if it uses kvmclock. */
+  __u64 wall_clock_gpa;    /* A variable in the kernel's binary, if it uses kvmclock. */
 } KpBootMarks;
 
 /* The verifier takes a pointer to a struct with no tag for a pointer to the program's context. */
@@ -34,14 +37,22 @@ typedef struct _KpSlot {
   __u64 hva;
 } KpSlot;
 
-/* The VM that is being recorded. */
+/* A VM that is being recorded. */
 typedef struct {
   __u64 kvm; /* Its struct kvm, in the host's kernel. */
   __u64 mm;
+  __u32 slot;         /* Its index in the maps that have an element for each VM. */
   __u32 isa;          /* KpIsa */
   __u8 is_opaque;     /* Leave its registers and memory alone. */
   __u8 always_search; /* Copy what the search needs, even where RSP is known. */
 } KpProbedVm;
+
+#define KP_VCPU_TABLE_BITS 10
+
+/* One VM's struct kvm_vcpu pointers, hashed by their threads. */
+typedef struct {
+  __u64 vcpus[1 << KP_VCPU_TABLE_BITS];
+} KpVcpuTable;
 
 #define KP_MAX_BLOCK_QUEUES 128
 #define KP_MAX_WAITER_RULES 6
@@ -128,8 +139,7 @@ typedef struct {
 /* The argument and the result of the programs that the loader runs itself. */
 typedef struct {
   __u64 argument;
-  __u64 kvm;
-  __u64 mm;
+  KpProbedVm vm;
   KpSlot slot;
   KpBootMarks marks;
 } KpQuery;

@@ -42,63 +42,52 @@ read_key (KpCursor *body, const char **key, GError **error)
 }
 
 void
-kp_message_queue_start (KpLink *link, const KpGuestConfig *config)
+kp_message_queue_config (KpLink *link, const KpReaderConfig *config)
 {
   g_autoptr (GByteArray) body = g_byte_array_new ();
+  KpReaderConfig numbers = *config;
 
-  /* Both sides are the same program, so the numbers travel as they lie in memory. */
-  const KpReaderConfig numbers = {
-    .symbols = config->symbols,
-    .stacks = config->stacks,
-    .is_libvirt_domain = config->is_libvirt_domain,
-    .is_encrypted = config->is_encrypted,
-    .has_agent_socket = config->agent_socket_path != NULL,
-    .has_vsock = config->vsock_cid != 0,
-    .has_qemu_ga_socket = config->qemu_ga_socket_path != NULL,
-    .has_qemu_ga_command = config->qemu_ga_command != NULL,
-  };
-
+  /* Both sides are of one version, so the numbers travel as they lie in memory. */
+  numbers.kallsyms_path = numbers.modules_path = numbers.vmlinux_path = NULL;
   g_byte_array_append (body, (const guint8 *) &numbers, sizeof numbers);
-  kp_encode_string (body, config->vm_name);
   kp_encode_string (body, config->kallsyms_path);
   kp_encode_string (body, config->modules_path);
   kp_encode_string (body, config->vmlinux_path);
-  kp_link_queue (link, KP_MESSAGE_START, body);
+  kp_link_queue (link, KP_MESSAGE_DONE, body);
 }
 
 gboolean
-kp_message_read_start (KpCursor *body, KpReaderConfig *config, GError **error)
+kp_message_read_config (KpCursor *body, KpReaderConfig *config, GError **error)
 {
   return kp_cursor_read_copy (body, config, sizeof *config, error) &&
-         read_text (body, &config->vm_name, error) &&
          kp_message_read_optional_text (body, &config->kallsyms_path, error) &&
          kp_message_read_optional_text (body, &config->modules_path, error) &&
          kp_message_read_optional_text (body, &config->vmlinux_path, error);
 }
 
 void
-kp_message_queue_sample (KpLink *link, const KpGuestSample *sample)
+kp_message_add_sample (GByteArray *body, const KpGuestSample *sample)
 {
-  g_autoptr (GByteArray) body = g_byte_array_new ();
+  const gsize size = sample->snapshot != NULL ? sample->snapshot_size : 0;
 
-  kp_encode_u64 (body, sample->in_guest);
+  kp_encode_u32 (body, sample->in_guest);
+  kp_encode_u32 (body, size);
   kp_encode_u64 (body, sample->ip_gva);
-  if (sample->snapshot != NULL)
-    g_byte_array_append (body, sample->snapshot, sample->snapshot_size);
-  kp_link_queue (link, KP_MESSAGE_SAMPLE, body);
+  g_byte_array_append (body, sample->snapshot, size);
 }
 
 gboolean
 kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError **error)
 {
-  guint64 in_guest;
+  guint32 in_guest, size;
+  KpCursor snapshot;
+  guint64 ip_gva;
 
-  if (!kp_cursor_read_u64 (body, &in_guest, error) ||
-      !kp_cursor_read_u64 (body, &sample->ip_gva, error))
+  if (!kp_cursor_read_u32 (body, &in_guest, error) || !kp_cursor_read_u32 (body, &size, error) ||
+      !kp_cursor_read_u64 (body, &ip_gva, error) ||
+      !kp_cursor_read_slice (body, size, &snapshot, error))
     return FALSE;
-  sample->in_guest = in_guest != 0;
-  sample->snapshot_size = kp_cursor_remaining (body);
-  sample->snapshot = sample->snapshot_size > 0 ? body->data + body->offset : NULL;
+  *sample = (KpGuestSample){ in_guest != 0, ip_gva, size > 0 ? snapshot.data : NULL, size };
   return TRUE;
 }
 

@@ -1,41 +1,49 @@
-/* What kvmprof and its guest reader say to each other, on two links.
+/* What the probe and its guest reader say to each other, on one link.
  *
- * On the sample link kvmprof leads and never waits. On the broker link the reader asks for what it
- * may not fetch itself, and waits for each answer. kvmprof trusts nothing that comes on either. */
+ * The reader asks one question at a time, and waits. The probe sends nothing but answers, so none
+ * waits behind samples, and trusts nothing that it receives. */
 #pragma once
 
-#include "kvm/probe/single-guest.h"
+#include "kvm/wire/choices.h"
+#include "kvm/wire/sample.h"
 #include "src/confine/link.h"
+#include "src/profile/frame.h"
+#include "src/profile/gap.h"
 
-#define KP_READER_SAMPLE_FD 3
-#define KP_READER_BROKER_FD 4
-#define KP_READER_MEMORY_FD 5 /* See kvm/memory/wire.h. */
+#define KP_READER_NAME "kvmprof-reader"
 
 #define KP_READER_MAX_FRAMES 1024
 #define KP_READER_MAX_STACK_SIZE ((gsize) 128 * 1024) /* Encoded; real ones take a few KiB. */
 #define KP_READER_MAX_TEXT_LENGTH 4096
 
+/* How long an agent that has answered once may then fall silent, and may take in all. */
+#define KP_AGENT_SILENCE_MS 15000
+#define KP_AGENT_TOTAL_MS 60000
+
 typedef enum {
-  /* To the reader, on the sample link. */
-  KP_MESSAGE_START,  /* Answered by STARTED or FAILED. */
-  KP_MESSAGE_SAMPLE, /* Answered by STACK. */
-  KP_MESSAGE_FINISH, /* Answered by FINISHED. */
+  /* The first question. Its number and form never change, so that any two versions can tell. */
+  KP_MESSAGE_HELLO = 0, /* KP_VERSION as a string -> a KpReaderConfig */
 
-  /* From the reader, on the sample link. */
-  KP_MESSAGE_STARTED,
-  KP_MESSAGE_READY, /* Its first look for symbols is over. */
-  KP_MESSAGE_STACK,
-  KP_MESSAGE_FINISHED,
-  KP_MESSAGE_GAP,
-  KP_MESSAGE_FACT,
-  KP_MESSAGE_LOADING, /* It is about to wait for the guest, so its next message may be slow. */
-
-  /* From the reader, on the broker link. Each is answered by DONE or FAILED. */
-  KP_MESSAGE_OPEN,    /* Varints: a KpResource, a timeout in ms. A descriptor comes with DONE. */
-  KP_MESSAGE_QEMU_GA, /* Varints: a KpQemuGaVerb, its argument. DONE holds the reply. */
-
+  /* These two are the answers. The reader's last word may be FAILED too. */
   KP_MESSAGE_DONE,
   KP_MESSAGE_FAILED,
+
+  /* The other questions. Each has two varints, which are 0 where they aren't named. */
+  KP_MESSAGE_NEXT,  /* -> samples, once there are any; none at the end */
+  KP_MESSAGE_READ,  /* An address, a size -> the bytes, and one that says if none were missing */
+  KP_MESSAGE_RANGE, /* An address -> the start and the end of the RAM at or above it */
+  KP_MESSAGE_MARKS, /* -> KpBootMarks */
+  KP_MESSAGE_SET_LAYOUT, /* A KpGuestLayout follows the varints -> nothing */
+  KP_MESSAGE_OPEN,       /* A KpResource, a timeout in ms -> a descriptor */
+  KP_MESSAGE_QEMU_GA,    /* A KpQemuGaVerb, its argument -> the agent's reply */
+
+  /* What the reader tells between questions. */
+  KP_MESSAGE_STACK, /* Of the oldest sample that has none yet. */
+  KP_MESSAGE_GAP,
+  KP_MESSAGE_FACT,
+  KP_MESSAGE_ATTACHED, /* It has looked for the kernel, and accepted the user's files. */
+  KP_MESSAGE_LOADING,  /* It is about to wait for the guest, so its next stack may be slow. */
+  KP_MESSAGE_FINISHED,
 } KpMessageType;
 
 typedef enum {
@@ -49,7 +57,6 @@ typedef enum {
 
 /* The part of a KpGuestConfig that the reader is told. Paths serve only in messages. */
 typedef struct {
-  const char *vm_name;
   const char *kallsyms_path;
   const char *modules_path;
   const char *vmlinux_path;
@@ -68,10 +75,12 @@ gboolean kp_message_read_optional_text (KpCursor *body, const char **text, GErro
 
 /* Each pair queues a message, and reads its body. What is read borrows from that body. */
 
-void kp_message_queue_start (KpLink *link, const KpGuestConfig *config);
-gboolean kp_message_read_start (KpCursor *body, KpReaderConfig *config, GError **error);
+/* The answer to HELLO. */
+void kp_message_queue_config (KpLink *link, const KpReaderConfig *config);
+gboolean kp_message_read_config (KpCursor *body, KpReaderConfig *config, GError **error);
 
-void kp_message_queue_sample (KpLink *link, const KpGuestSample *sample);
+/* The answer to NEXT is any number of these. */
+void kp_message_add_sample (GByteArray *body, const KpGuestSample *sample);
 gboolean kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError **error);
 
 /* @frames: of KpFrame. Reading replaces its contents, and admits only what a guest's stack holds.

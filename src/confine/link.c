@@ -9,6 +9,7 @@
 #include "src/base/io.h"
 
 #define READ_SIZE (256 * 1024)
+#define SMALL_SIZE (8 * 1024)
 
 typedef struct {
   GByteArray *bytes;
@@ -24,6 +25,8 @@ struct _KpLink {
   int fd;
   Buffer input;
   Buffer output;
+  gsize max_size;
+  gsize read_size;
   gboolean accepts_fds;
   int attached_fd;
   int received_fd;
@@ -45,7 +48,9 @@ kp_link_new (int fd)
   KpLink *self = g_new0 (KpLink, 1);
 
   self->fd = fd;
-  self->input.bytes = g_byte_array_sized_new (READ_SIZE);
+  self->max_size = KP_LINK_MAX_MESSAGE_SIZE;
+  self->read_size = READ_SIZE;
+  self->input.bytes = g_byte_array_sized_new (1);
   self->output.bytes = g_byte_array_new ();
   self->attached_fd = self->received_fd = -1;
   return self;
@@ -68,6 +73,22 @@ int
 kp_link_get_fd (const KpLink *self)
 {
   return self->fd;
+}
+
+void
+kp_link_limit_input (KpLink *self, gsize max_size)
+{
+  self->max_size = max_size;
+  self->read_size = SMALL_SIZE;
+}
+
+void
+kp_link_trim (KpLink *self)
+{
+  if (kp_link_get_backlog (self) > 0)
+    return;
+  g_free (g_byte_array_steal (self->output.bytes, NULL));
+  self->output.offset = 0;
 }
 
 void
@@ -163,7 +184,7 @@ static gssize
 receive_some (KpLink *self)
 {
   GByteArray *bytes = self->input.bytes;
-  struct iovec vector = { .iov_len = READ_SIZE };
+  struct iovec vector = { .iov_len = self->read_size };
   struct msghdr header = { .msg_iov = &vector, .msg_iovlen = 1 };
   FdControl control;
   gssize n_read;
@@ -174,10 +195,10 @@ receive_some (KpLink *self)
   }
 
   buffer_compact (&self->input);
-  g_byte_array_set_size (bytes, bytes->len + READ_SIZE);
-  vector.iov_base = bytes->data + bytes->len - READ_SIZE;
+  g_byte_array_set_size (bytes, bytes->len + self->read_size);
+  vector.iov_base = bytes->data + bytes->len - self->read_size;
   n_read = recvmsg (self->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  g_byte_array_set_size (bytes, bytes->len - READ_SIZE + MAX (n_read, 0));
+  g_byte_array_set_size (bytes, bytes->len - self->read_size + MAX (n_read, 0));
 
   if (n_read > 0 && CMSG_FIRSTHDR (&header) != NULL) {
     kp_clear_fd (&self->received_fd);
@@ -209,7 +230,7 @@ kp_link_receive (KpLink *self, KpMessage *message, gint64 deadline_us, GError **
   while (!take_message (self, message, &size)) {
     gssize n_read;
 
-    if (size > KP_LINK_MAX_MESSAGE_SIZE)
+    if (size > self->max_size)
       return kp_fail (error, KP_ERROR_LIMIT, "a message claims %u bytes", size);
 
     /* If the other side has gone, its last words are still worth reading. */

@@ -21,6 +21,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpLink, kp_link_free)
 /* Returns: (transfer none): for a main loop to watch. */
 int kp_link_get_fd (const KpLink *self);
 
+/* For a side that has many links: refuses messages above @max_size, and reads in small steps. */
+void kp_link_limit_input (KpLink *self, gsize max_size);
+
+/* Gives back the room of what has been sent. */
+void kp_link_trim (KpLink *self);
+
 /* Makes every call fail from now on, on both sides. Any thread may call it. */
 void kp_link_shut_down (KpLink *self);
 

@@ -182,6 +182,15 @@ kp_profile_set_gap (KpProfile *self, const KpGap *gap)
 
   g_array_index (self->gaps, KpGap, index) =
       (KpGap){ id, keep (self, gap->summary), keep (self, gap->remedy) };
+  if (gap->summary[0] != '\0')
+    return;
+
+  /* The last takes its place, so that no file can make this slow. */
+  g_hash_table_insert (self->gap_positions,
+                       (gpointer) g_array_index (self->gaps, KpGap, self->gaps->len - 1).id,
+                       GUINT_TO_POINTER (index + 1));
+  g_hash_table_remove (self->gap_positions, id);
+  g_array_remove_index_fast (self->gaps, index);
 }
 
 void

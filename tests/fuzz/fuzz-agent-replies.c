@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "kvm/reader/origins.h"
 #include "kvm/reader/programs.h"
-#include "kvm/reader/source.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
 #include "tests/fuzz/fuzz.h"
@@ -70,37 +70,37 @@ play (gpointer data)
   return NULL;
 }
 
-/* @use gets a broker that has one connection to @agent ready. */
+/* @use gets a link that has one connection to @agent ready. */
 static void
-converse (Agent *agent, void (*use) (KpLink *broker))
+converse (Agent *agent, void (*use) (KpLink *link))
 {
-  int broker_ends[2], agent_ends[2];
+  int link_ends[2], agent_ends[2];
   g_autoptr (KpLink) parent = NULL;
-  KpLink *broker;
+  KpLink *link;
   GThread *thread;
 
-  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, broker_ends));
+  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, link_ends));
   g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, agent_ends));
-  parent = kp_link_new (broker_ends[0]);
-  broker = kp_link_new (broker_ends[1]);
-  kp_link_accept_fds (broker);
+  parent = kp_link_new (link_ends[0]);
+  link = kp_link_new (link_ends[1]);
+  kp_link_accept_fds (link);
   kp_link_queue (parent, KP_MESSAGE_DONE, NULL);
-  kp_link_drain (parent, agent_ends[0], NULL);
-  kp_clear_fd (&agent_ends[0]);
+  kp_link_attach_fd (parent, agent_ends[0]);
+  kp_link_drain (parent, NULL);
 
   agent->fd = agent_ends[1];
   thread = g_thread_new ("agent", play, agent);
-  use (broker);
-  kp_link_free (broker);
+  use (link);
+  kp_link_free (link);
   g_thread_join (thread);
 }
 
 static void
-load_symbols (KpLink *broker)
+load_symbols (KpLink *link)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpKernelInfo) info = kp_source_load_agent (
-      broker, &(KpReaderConfig){ .has_agent_socket = TRUE }, FAKE_PATIENCE_MS, &error);
+  g_autoptr (KpKernelInfo) info = kp_origin_load_agent (
+      link, &(KpReaderConfig){ .has_agent_socket = TRUE }, FAKE_PATIENCE_MS, &error);
 
   g_assert_true ((info == NULL) == (error != NULL));
   if (info != NULL) {
@@ -110,9 +110,10 @@ load_symbols (KpLink *broker)
 }
 
 static void
-locate_code (KpLink *broker)
+locate_code (KpLink *link)
 {
-  KpPrograms *programs = kp_programs_new (broker, KP_RESOURCE_AGENT_SOCKET);
+  guint64 n_unanswered = 0;
+  KpPrograms *programs = kp_programs_new (link, KP_RESOURCE_AGENT_SOCKET, &n_unanswered);
 
   for (guint64 gva = 0x401000; gva < 0x401040; gva += 8) {
     const KpFrame frame = kp_programs_locate (programs, &(KpSnapshotTask){ 1, "dd", 7 }, gva);

@@ -20,7 +20,7 @@ foreach name, sources : fuzz_targets
     'fuzz-' + name,
     ['fuzz-@0@.c'.format(name), 'fuzz.c', sources],
     c_args: '-DSAMPLE_PROFILE="@0@/../unit/data/format-1.kvmprof"'.format(meson.current_source_dir()),
-    dependencies: kvm_dep,
+    dependencies: reader_dep,
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,
   )

@@ -11,7 +11,7 @@
 #define FAKE_N_ORC_ENTRIES 5
 #define FAKE_SYMBOL_TABLES_SIZE 8192
 
-/* The kernel's image starts at physical address 0. */
+/* The kernel's binary starts at physical address 0. */
 #define FAKE_GVA(ram, member) (FAKE_TEXT_GVA + ((guint8 *) &(ram)->member - (guint8 *) (ram)))
 
 typedef enum {
@@ -50,7 +50,7 @@ typedef struct {
   _Alignas(KP_PAGE_SIZE) guint64 page_tables[3][512]; /* From the top level down. */
 } FakeRam;
 
-/* A task in vfs_read(), as the sampler program would copy it. */
+/* A task in vfs_read(), as the tick program would copy it. */
 typedef struct {
   KpSnapshotHeader header;
   KpSnapshotPiece piece;

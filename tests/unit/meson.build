@@ -22,10 +22,18 @@ kvm_tests = {
   'guest': ['fake-agent.c'],
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
+  'hostile-reader': [],
+  'reader': ['fake-kernel.c'],
 }
 
 foreach name, sources : kvm_tests
-  program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: kvm_dep)
+  program = executable(
+    'test-' + name,
+    ['test-@0@.c'.format(name), sources],
+    c_args: '-DREADER_PATH="@0@"'.format(kvmprof_reader.full_path()),
+    link_depends: kvmprof_reader,
+    dependencies: [probe_dep, reader_dep],
+  )
   # Tracing each of its millions of allocations in full would take ten minutes.
   env = name == 'hostile-files' ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)

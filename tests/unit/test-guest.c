@@ -5,8 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "kvm/probe/single-guest.h"
-#include "kvm/reader/reader.h"
+#include "kvm/probe/guest.h"
 #include "src/base/encode.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
@@ -29,7 +28,7 @@ typedef struct {
   GString *log; /* A line for each callback. */
   guint n_submitted;
   guint n_answered;
-  guint room; /* For more stacks. */
+  guint64 n_lost;
 
   int listener;
   GThread *agent;
@@ -38,13 +37,11 @@ typedef struct {
 } Fixture;
 
 static void
-log_stack (gpointer data, gpointer token, const KpFrame *frames, guint n_frames)
+log_stack (gpointer data, guint64 id, const KpFrame *frames, guint n_frames)
 {
   Fixture *fixture = data;
 
-  g_assert_cmpuint (GPOINTER_TO_UINT (token), ==, fixture->n_answered);
-  g_assert_cmpuint (fixture->room, >, 0);
-  fixture->room--;
+  g_assert_cmpuint (id, ==, fixture->n_answered);
   fixture->n_answered++;
   g_string_append (fixture->log, "stack");
   for (const KpFrame *frame = frames; n_frames-- > 0; frame++) {
@@ -76,13 +73,14 @@ log_fact (gpointer data, const char *key, const char *value)
   g_string_append_printf (((Fixture *) data)->log, "%s=%s\n", key, value);
 }
 
-static gboolean
-is_full (gpointer data)
+static void
+count_lost (gpointer data, const char *label, guint64 count)
 {
-  return ((Fixture *) data)->room == 0;
+  g_assert_cmpstr (label, ==, "guest-stacks");
+  ((Fixture *) data)->n_lost += count;
 }
 
-static const KpGuestCallbacks callbacks = { log_stack, log_gap, log_fact, is_full };
+static const KpGuestCallbacks callbacks = { log_stack, log_gap, log_fact, count_lost };
 
 /* Each test works in a folder of its own. */
 static void
@@ -93,7 +91,6 @@ set_up (Fixture *fixture, gconstpointer data)
   g_assert_true (g_file_set_contents ("kallsyms", kallsyms, -1, NULL));
   g_assert_true (g_file_set_contents ("modules", modules, -1, NULL));
   fixture->log = g_string_new (NULL);
-  fixture->room = G_MAXUINT;
   fixture->listener = -1;
   fixture->agent_kallsyms = kallsyms;
   fixture->agent_version = KP_PROTOCOL_VERSION;
@@ -119,6 +116,8 @@ start (Fixture *fixture, KpGuestConfig config)
 {
   g_autoptr (GError) error = NULL;
 
+  if (config.reader_path == NULL)
+    config.reader_path = READER_PATH;
   fixture->guest = kp_guest_new (&config, &callbacks, fixture, &error);
   g_assert_no_error (error);
 }
@@ -128,23 +127,38 @@ submit (Fixture *fixture, guint64 ip_gva)
 {
   const KpGuestSample sample = { .in_guest = ip_gva != 0, .ip_gva = ip_gva };
 
-  kp_guest_submit (fixture->guest, &sample, GUINT_TO_POINTER (fixture->n_submitted++));
+  kp_guest_submit (fixture->guest, fixture->n_submitted++, &sample);
 }
 
 static void
 await_answers (Fixture *fixture)
 {
-  for (; fixture->n_answered < fixture->n_submitted; g_usleep (1000))
-    kp_guest_dispatch (fixture->guest);
+  while (fixture->n_answered < fixture->n_submitted)
+    g_main_context_iteration (NULL, TRUE);
+}
+
+static void
+await_phase (Fixture *fixture, KpGuestPhase phase)
+{
+  while (kp_guest_get_phase (fixture->guest) < phase)
+    g_main_context_iteration (NULL, TRUE);
+}
+
+static void
+assert_matches (const char *text, const char *pattern)
+{
+  if (!g_pattern_match_simple (pattern, text))
+    g_assert_cmpstr (text, ==, pattern);
 }
 
 static void
 assert_finishes_with (Fixture *fixture, const char *pattern)
 {
-  g_assert_true (kp_guest_finish (fixture->guest));
+  kp_guest_end (fixture->guest);
+  await_phase (fixture, KP_GUEST_ENDED);
+  g_assert_no_error (kp_guest_get_error (fixture->guest));
   g_assert_cmpuint (fixture->n_answered, ==, fixture->n_submitted);
-  if (!g_pattern_match_simple (pattern, fixture->log->str))
-    g_assert_cmpstr (fixture->log->str, ==, pattern);
+  assert_matches (fixture->log->str, pattern);
 }
 
 static void
@@ -160,23 +174,6 @@ test_files (Fixture *fixture, gconstpointer data)
                                  "stack\n"
                                  "stack [guest] user+0\n"
                                  "stack [guest] not-unwound virtio_queue_rq virtio_blk +50\n");
-}
-
-/* Samples that the reader answers alternate with those that it never sees. */
-static void
-test_backlog_comes_in_portions (Fixture *fixture, gconstpointer data)
-{
-  guint n_portions = 1;
-
-  start (fixture, (KpGuestConfig){ .kallsyms_path = "kallsyms" });
-  for (int i = 0; i < 100; i++)
-    submit (fixture, i % 3 == 0 ? IN_VFS_READ : 0);
-  for (fixture->room = 7; !kp_guest_finish (fixture->guest); fixture->room = 7)
-    n_portions++;
-  g_assert_cmpuint (fixture->n_answered, ==, 100);
-  g_assert_cmpuint (n_portions, ==, 15);
-  g_assert_true (g_str_has_suffix (
-      fixture->log->str, "stack\nstack [guest] not-unwound vfs_read vmlinux _stext +110\n"));
 }
 
 static void
@@ -200,24 +197,34 @@ test_unfit_files (Fixture *fixture, gconstpointer data)
     { { .kallsyms_path = "modules" }, "*--guestkallsyms 'modules': it is /proc/modules;*" },
     { { .kallsyms_path = "/dev/zero" }, "*larger than the limit*" },
     { { .kallsyms_path = "kallsyms", .modules_path = "kallsyms" }, "*--guestmodules 'kallsyms'*" },
-    { { .modules_path = "modules" }, "*give --guestkallsyms*" },
     { { .vmlinux_path = "kallsyms" }, "*--guestvmlinux 'kallsyms': it is text;*" },
     { { .vmlinux_path = "/bin/sh" }, "*stripped, or not a kernel*" },
   };
 
   for (gsize i = 0; i < G_N_ELEMENTS (cases); i++) {
-    g_autoptr (GError) error = NULL;
-
-    g_assert_null (kp_guest_new (&cases[i].config, &callbacks, fixture, &error));
-    if (!g_pattern_match_simple (cases[i].message, error->message))
-      g_assert_cmpstr (error->message, ==, cases[i].message);
+    start (fixture, cases[i].config);
+    await_phase (fixture, KP_GUEST_ATTACHED);
+    g_assert_nonnull (kp_guest_get_error (fixture->guest));
+    assert_matches (kp_guest_get_error (fixture->guest)->message, cases[i].message);
+    g_clear_pointer (&fixture->guest, kp_guest_free);
   }
+}
+
+static void
+test_modules_alone (Fixture *fixture, gconstpointer data)
+{
+  g_autoptr (GError) error = NULL;
+
+  g_assert_null (
+      kp_guest_new (&(KpGuestConfig){ .modules_path = "modules" }, &callbacks, fixture, &error));
+  g_assert_error (error, KP_ERROR, KP_ERROR_USAGE);
+  assert_matches (error->message, "*give --guestkallsyms*");
 }
 
 /* These make this very program pass for a kernel with one function. */
 __asm__(".pushsection .text\n"
         "_stext: .skip 0x100\n"
-        "from_the_image: .skip 0x100\n"
+        "from_the_binary: .skip 0x100\n"
         "_etext:\n"
         ".popsection");
 
@@ -233,15 +240,16 @@ static void
 test_vmlinux (Fixture *fixture, gconstpointer data)
 {
   start_with_vmlinux (fixture, "ffffffff9a000000 T _stext\n");
-  assert_finishes_with (fixture, "guest.symbols=files\nstack * from_the_image vmlinux*+110\n");
+  assert_finishes_with (fixture, "guest.symbols=files\nstack * from_the_binary vmlinux*+110\n");
 }
 
 static void
 test_vmlinux_of_another_kernel (Fixture *fixture, gconstpointer data)
 {
   start_with_vmlinux (fixture, "ffffffff9a000000 T _stext\nffffffff9a000300 T _etext\n");
-  assert_finishes_with (fixture,
-                        "guest-vmlinux: *differs in size*not-unwound vmlinux _stext +110\n");
+  assert_finishes_with (
+      fixture,
+      "guest.symbols=files\nguest-vmlinux: *differs in size*not-unwound vmlinux _stext +110\n");
 }
 
 static void
@@ -249,7 +257,7 @@ test_vmlinux_alone (Fixture *fixture, gconstpointer data)
 {
   start (fixture, (KpGuestConfig){ .vmlinux_path = "/proc/self/exe" });
   submit (fixture, IN_VFS_READ);
-  assert_finishes_with (fixture, "*not-unwound +ffffffff9a000110\n*guest-vmlinux: *KASLR*");
+  assert_finishes_with (fixture, "*guest-vmlinux: *KASLR*not-unwound +ffffffff9a000110\n");
 }
 
 static void
@@ -338,7 +346,8 @@ test_agent_starts_late (Fixture *fixture, gconstpointer data)
     submit (fixture, IN_VFS_READ);
     await_answers (fixture);
   }
-  assert_finishes_with (fixture, "*vfs_read vmlinux _stext +110\nguest-symbols-late: The first *");
+  assert_finishes_with (fixture, "*vfs_read vmlinux _stext +110\nguest-symbols-late: The first *\n"
+                                 "guest-symbols: . \n");
 }
 
 static void
@@ -347,8 +356,9 @@ test_agent_is_silent (Fixture *fixture, gconstpointer data)
   open_channel (fixture);
   start (fixture, with_channel);
   submit (fixture, IN_VFS_READ);
-  assert_finishes_with (fixture, "stack [guest] not-unwound +ffffffff9a000110\nguest.symbols=none\n"
-                                 "guest-symbols: *no answer from kvmprof-agent. Run *");
+  assert_finishes_with (fixture, "*guest-symbols: *no answer from kvmprof-agent. Run *"
+                                 "stack [guest] not-unwound +ffffffff9a000110\n*");
+  assert_matches (fixture->log->str, "*guest.symbols=none\n*");
 }
 
 static void
@@ -373,6 +383,8 @@ static void
 test_no_channel (Fixture *fixture, gconstpointer data)
 {
   start (fixture, (KpGuestConfig){ .is_libvirt_domain = TRUE });
+  await_phase (fixture, KP_GUEST_NAMED);
+  assert_matches (fixture->log->str, "*guest-symbols: *");
   assert_finishes_with (fixture, "*no channel*name='org.kvmprof.agent.0'*virsh*");
 }
 
@@ -413,6 +425,56 @@ test_qemu_ga_bad_replies (Fixture *fixture, gconstpointer data)
   }
 }
 
+typedef struct {
+  int n_references; /* All three are atomic. */
+  int is_asked;
+  int may_answer;
+} Domain;
+
+static gpointer
+ref_domain (gpointer domain)
+{
+  g_atomic_int_inc (&((Domain *) domain)->n_references);
+  return domain;
+}
+
+static void
+unref_domain (gpointer domain)
+{
+  g_atomic_int_add (&((Domain *) domain)->n_references, -1);
+}
+
+static char *
+reply_when_allowed (gpointer data, const char *request, GError **error)
+{
+  Domain *domain = data;
+
+  g_atomic_int_set (&domain->is_asked, TRUE);
+  while (!g_atomic_int_get (&domain->may_answer))
+    g_usleep (1000);
+  return g_strdup ("");
+}
+
+static void
+test_qemu_ga_hangs (Fixture *fixture, gconstpointer data)
+{
+  Domain domain = { 0 };
+
+  start (fixture, (KpGuestConfig){ .symbols = KP_GUEST_SYMBOLS_QEMU_GA,
+                                   .qemu_ga_command = reply_when_allowed,
+                                   .qemu_ga_data = &domain,
+                                   .ref_qemu_ga_data = ref_domain,
+                                   .unref_qemu_ga_data = unref_domain });
+  while (!g_atomic_int_get (&domain.is_asked))
+    g_main_context_iteration (NULL, TRUE);
+  g_clear_pointer (&fixture->guest, kp_guest_free);
+  g_assert_cmpint (g_atomic_int_get (&domain.n_references), ==, 1);
+
+  g_atomic_int_set (&domain.may_answer, TRUE);
+  for (; g_atomic_int_get (&domain.n_references) > 0; g_usleep (1000))
+    g_main_context_iteration (NULL, FALSE);
+}
+
 /* Returns: (transfer full) (nullable): /proc/PID/status, if that is a child of this process. */
 static char *
 read_child_status (const char *pid)
@@ -426,28 +488,68 @@ read_child_status (const char *pid)
              : NULL;
 }
 
+/* Returns: (transfer full) (nullable): the status of this process's child. */
+static char *
+find_child (pid_t *pid)
+{
+  g_autoptr (GDir) processes = g_dir_open ("/proc", 0, NULL);
+  char *status = NULL;
+  const char *name;
+
+  while (status == NULL && (name = g_dir_read_name (processes)) != NULL) {
+    status = read_child_status (name);
+    *pid = (pid_t) g_ascii_strtoll (name, NULL, 10);
+  }
+  return status;
+}
+
+/* This process, which has no KVM VM, stands for QEMU. */
+static void
+test_no_reader_under_tcg (Fixture *fixture, gconstpointer data)
+{
+  const char *all = "guest.stacks=flat\nguest.bytes_read=0\nguest-tcg: *'-accel kvm'.\n"
+                    "guest.symbols=none\n";
+  pid_t pid;
+
+  start (fixture, (KpGuestConfig){ .pid = getpid () });
+  await_phase (fixture, KP_GUEST_NAMED);
+  assert_matches (fixture->log->str, all);
+  g_assert_null (find_child (&pid));
+  assert_finishes_with (fixture, all);
+}
+
+static void
+test_reader_is_missing (Fixture *fixture, gconstpointer data)
+{
+  start (fixture, (KpGuestConfig){ .reader_path = "absent", .kallsyms_path = "kallsyms" });
+  for (int i = 0; i < 10000; i++)
+    submit (fixture, IN_VFS_READ);
+  g_assert_cmpstr (fixture->log->str, ==, "");
+
+  /* No turn of the main loop is long. */
+  g_main_context_iteration (NULL, TRUE);
+  g_assert_cmpuint (fixture->n_answered, <, fixture->n_submitted);
+  assert_finishes_with (fixture, "guest-reader: *kvmprof-reader is missing. Install *"
+                                 "not-unwound +ffffffff9a000110\n");
+}
+
 /* Returns: the pid of a reader that has named one sample, and has been seen to be confined. */
 static pid_t
 start_reader (Fixture *fixture)
 {
-  g_autoptr (GDir) processes = NULL;
   g_autofree char *status = NULL;
-  const char *pid = NULL;
+  pid_t pid = 0;
 
   start (fixture, (KpGuestConfig){ .kallsyms_path = "kallsyms" });
   submit (fixture, IN_VFS_READ);
   await_answers (fixture);
 
-  processes = g_dir_open ("/proc", 0, NULL);
-  while (status == NULL) {
-    pid = g_dir_read_name (processes);
-    g_assert_nonnull (pid);
-    status = read_child_status (pid);
-  }
+  status = find_child (&pid);
+  g_assert_nonnull (status);
   g_assert_null (strstr (status, "\nUid:\t0\t"));
   g_assert_nonnull (strstr (status, "\nCapPrm:\t0000000000000000\n"));
   g_assert_nonnull (strstr (status, "\nSeccomp:\t2\n"));
-  return (pid_t) g_ascii_strtoll (pid, NULL, 10);
+  return pid;
 }
 
 typedef struct {
@@ -474,9 +576,11 @@ test_backlog_is_bounded (Fixture *fixture, gconstpointer data)
 
   g_assert_no_errno (kill (reader, SIGSTOP));
   for (int i = 0; i < 3000; i++)
-    kp_guest_submit (fixture->guest, &sample, GUINT_TO_POINTER (fixture->n_submitted++));
+    kp_guest_submit (fixture->guest, fixture->n_submitted++, &sample);
   g_assert_no_errno (kill (reader, SIGCONT));
-  assert_finishes_with (fixture, "*vfs_read vmlinux _stext +110\nguest-backlog: *");
+  assert_finishes_with (fixture,
+                        "*guest-backlog: 952 guest stacks *vfs_read vmlinux _stext +110\n");
+  g_assert_cmpuint (fixture->n_lost, ==, 952);
 }
 
 static void
@@ -492,19 +596,16 @@ main (int argc, char **argv)
 {
   static const Signalling interrupted = { SIGINT, "*virtio_queue_rq *+10\n" };
   static const Signalling crashed = { SIGABRT,
-                                      "*vfs_read*+ffffffffc0000050\nguest-reader: *crashed*" };
+                                      "*vfs_read*guest-reader: *crashed*+ffffffffc0000050\n" };
   static const Signalling hung = { SIGSTOP,
-                                   "*vfs_read*+ffffffffc0000050\nguest-reader: *not answer*" };
-
-  if (kp_guest_reader_is_requested (argc, argv))
-    return kp_guest_reader_main ();
+                                   "*vfs_read*guest-reader: *not answer*+ffffffffc0000050\n" };
 
   g_test_init (&argc, &argv, NULL);
   (void) signal (SIGPIPE, SIG_IGN);
   add_test ("files/named", test_files, NULL);
-  add_test ("files/backlog-in-portions", test_backlog_comes_in_portions, NULL);
   add_test ("files/of-another-boot", test_files_of_another_boot, NULL);
   add_test ("files/unfit", test_unfit_files, NULL);
+  add_test ("files/modules-alone", test_modules_alone, NULL);
   add_test ("vmlinux/slid", test_vmlinux, NULL);
   add_test ("vmlinux/of-another-kernel", test_vmlinux_of_another_kernel, NULL);
   add_test ("vmlinux/alone", test_vmlinux_alone, NULL);
@@ -516,6 +617,9 @@ main (int argc, char **argv)
   add_test ("agent/no-channel", test_no_channel, NULL);
   add_test ("qemu-ga/only-on-request", test_qemu_ga_only_on_request, NULL);
   add_test ("qemu-ga/bad-replies", test_qemu_ga_bad_replies, NULL);
+  add_test ("qemu-ga/hangs", test_qemu_ga_hangs, NULL);
+  add_test ("reader/missing", test_reader_is_missing, NULL);
+  add_test ("reader/none-under-tcg", test_no_reader_under_tcg, NULL);
   add_test ("reader/interrupted", test_reader_is_signalled, &interrupted);
   add_test ("reader/crashed", test_reader_is_signalled, &crashed);
   add_test ("reader/hung", test_reader_is_signalled, &hung);

@@ -208,10 +208,31 @@ test_round_trip (void)
   g_assert_cmpuint (n_damaged_opened, >, N_SEEDS / 2);
 }
 
+static void
+test_gap_is_withdrawn (void)
+{
+  static const KpGap steps[] = {
+    { "a", "A", "" }, { "b", "B", "" },     { "c", "C", "" }, { "a", "", "" },
+    { "d", "", "" },  { "c", "New C", "" }, { "b", "", "" },  { "a", "New A", "" },
+  };
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autoptr (KpProfile) profile = NULL;
+  const GArray *gaps;
+
+  for (gsize i = 0; i < G_N_ELEMENTS (steps); i++)
+    kp_writer_set_gap (file.writer, &steps[i]);
+  profile = profile_file_finish (&file, KP_NS_PER_S);
+  gaps = kp_profile_get_gaps (profile);
+  g_assert_cmpuint (gaps->len, ==, 2);
+  g_assert_cmpstr (g_array_index (gaps, KpGap, 0).summary, ==, "New C");
+  g_assert_cmpstr (g_array_index (gaps, KpGap, 1).summary, ==, "New A");
+}
+
 int
 main (int argc, char **argv)
 {
   g_test_init (&argc, &argv, NULL);
   g_test_add_func ("/profile/round-trip", test_round_trip);
+  g_test_add_func ("/round-trip/withdrawn-gap", test_gap_is_withdrawn);
   return g_test_run ();
 }

@@ -171,7 +171,7 @@ test_libvirtd_restarts() {
 test_guest_reader_is_killed() {
   use_busy_guest
   start_whole_recording
-  host 'kill -KILL "$(pgrep --parent "$(cat pid)")"'
+  host 'kill -KILL "$(pgrep --parent "$(cat pid)" kvmprof-reader)"'
   write_to_disk
   assert_eventually has_stack '^worker;.*;ext4_buffered_write_iter_\[k\]'
   finish_recording

@@ -113,6 +113,8 @@ test_lost_samples_are_counted() {
 test_both_programs_install() {
   meson install -C "$BUILD_DIR" --no-rebuild --quiet --destdir "$WORK/root"
   assert_matches "$(root/usr/local/bin/kvmprof --version)" '^kvmprof [0-9]'
+  assert_status 2 root/usr/local/libexec/kvmprof/kvmprof-reader 3<&-
+  assert_lacks "$(ldd root/usr/local/libexec/kvmprof/kvmprof-reader)" libvirt
   assert_contains "$(ldd root/usr/local/*bin/kvmprof-agent 2>&1 || true)" 'not a dynamic executable'
 }
 

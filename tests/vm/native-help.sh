@@ -35,7 +35,7 @@ test_troubleshooting_quotes_real_messages() {
   parts=$(sed -n 's/^### //p' "$TOP/docs/troubleshooting.md" | sed 's/ \?… \?/\n/g')
   assert_at_least "$(wc -l <<<"$parts")" 10
   while read -r part; do
-    grep -qaF -- "$part" "$BUILD_DIR/host/kvmprof" || fail "kvmprof never says: $part"
+    grep -qaF -- "$part" "$BUILD_DIR"/host/kvmprof{,-reader} || fail "kvmprof never says: $part"
   done <<<"$parts"
 }
 

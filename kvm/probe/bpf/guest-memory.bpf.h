@@ -9,7 +9,7 @@
 /* A red-black tree of KVM's 32,767 slots is no deeper. */
 #define KP_MAX_SLOT_TREE_DEPTH 32
 
-int kp_find_slot (__u64 gpa, KpSlot *slot);
+int kp_find_slot (__u64 kvm_address, __u64 gpa, KpSlot *slot);
 __u64 kp_gpa_to_hva (__u64 gpa);
 __u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
 __u32 kp_read_guest_u32 (KpPaging paging, __u64 gva);
@@ -17,17 +17,15 @@ __u64 kp_read_guest_word (KpPaging paging, __u64 gva);
 
 /* Finds the slot that holds @gpa, or else the next one above it. */
 __noinline int
-kp_find_slot (__u64 gpa, KpSlot *slot)
+kp_find_slot (__u64 kvm_address, __u64 gpa, KpSlot *slot)
 {
-  const KpProbedVm *vm = kp_get_vm ();
+  struct kvm *kvm = (void *) kvm_address;
   struct kvm_memslots *slots;
   struct rb_node *node;
-  struct kvm *kvm;
   __u64 node_offset;
 
-  if (vm == NULL || slot == NULL)
+  if (slot == NULL)
     return 0;
-  kvm = (struct kvm *) vm->kvm;
   slots = BPF_CORE_READ (kvm, memslots[0]);
   node = BPF_CORE_READ (slots, gfn_tree.rb_node);
   node_offset = bpf_core_field_offset (struct kvm_memory_slot, gfn_node) +
@@ -55,9 +53,11 @@ kp_find_slot (__u64 gpa, KpSlot *slot)
 __noinline __u64
 kp_gpa_to_hva (__u64 gpa)
 {
+  const KpProbedVm *vm = kp_get_vm ();
   KpSlot slot = { 0 };
 
-  kp_find_slot (gpa, &slot);
+  if (vm != NULL)
+    kp_find_slot (vm->kvm, gpa, &slot);
   return gpa - slot.gpa < slot.size ? slot.hva + (gpa - slot.gpa) : 0;
 }
 

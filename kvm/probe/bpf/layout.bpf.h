@@ -3,19 +3,21 @@
 
 #include "kvm/probe/bpf/guest-memory.bpf.h"
 
+/* By slot. The loader sizes it. */
 struct {
   __uint (type, BPF_MAP_TYPE_ARRAY);
   __uint (max_entries, 1);
   __type (key, __u32);
   __type (value, KpGuestLayout);
-} kp_layout SEC (".maps");
+} kp_layouts SEC (".maps");
 
+/* Returns: (nullable): that of the current task's VM. */
 static __always_inline const KpGuestLayout *
 kp_get_layout (void)
 {
-  const __u32 only = 0;
+  const KpProbedVm *vm = kp_get_vm ();
 
-  return bpf_map_lookup_elem (&kp_layout, &only);
+  return vm != NULL ? bpf_map_lookup_elem (&kp_layouts, &vm->slot) : NULL;
 }
 
 static __always_inline void

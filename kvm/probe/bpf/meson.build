@@ -15,10 +15,9 @@ make_skeleton = [
   ['-c', '@INPUT@'],
 ]
 
-kvm_sources += custom_target(
-  input: 'sampler.bpf.c',
-  output: 'sampler.skel.h',
-  depfile: 'sampler.d',
+probe_sources += custom_target(
+  input: 'probe.bpf.c',
+  output: 'probe.skel.h',
+  depfile: 'probe.d',
   command: make_skeleton,
 )
-kvm_deps += libbpf_dep

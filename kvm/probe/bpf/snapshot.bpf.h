@@ -111,17 +111,19 @@ __noinline int
 kp_take_snapshot (void)
 {
   struct task_struct *task = (void *) bpf_get_current_task ();
-  const KpGuestLayout *layout = kp_get_layout ();
-  KpScratch *scratch = kp_get_scratch ();
   const KpProbedVm *vm = kp_get_vm ();
+  const KpGuestLayout *layout;
+  KpScratch *scratch;
   KpSnapshotHeader *header;
   struct kvm_vcpu *vcpu;
   KpPaging paging;
 
-  if (vm == NULL || layout == NULL || scratch == NULL)
+  if (vm == NULL)
     return false;
+  layout = kp_get_layout ();
+  scratch = kp_get_scratch ();
   vcpu = kp_find_vcpu (vm, task);
-  if (vcpu == NULL)
+  if (layout == NULL || scratch == NULL || vcpu == NULL)
     return false;
 
   header = &scratch->header;

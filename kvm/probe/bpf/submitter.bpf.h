@@ -17,7 +17,6 @@
 #define KP_PAGE_LOCKED 1 /* In page.flags. */
 
 /* How the kernel hashes a page, or a bit of a word, to the queue of those that wait for it. */
-#define KP_GOLDEN_RATIO 0x61c8864680b583ebull
 #define KP_WAIT_TABLE_BITS 8
 #define KP_WAITED_WORD_SHIFT 6
 #define KP_BUFFER_LOCK_BIT 2

@@ -1,4 +1,4 @@
-/* Finds the recorded VM's vCPUs, and reads what KVM keeps about them. */
+/* Finds the current task's VM and its vCPUs, and reads what KVM keeps about them. */
 #pragma once
 
 #include "kvm/probe/bpf/host-types.bpf.h"
@@ -13,37 +13,64 @@
 
 #define KP_CR4_LA57 (1ull << 12)
 
+#define KP_GOLDEN_RATIO 0x61c8864680b583ebull
+#define KP_VCPU_TABLE_TRIES 8
+
+/* By its struct mm_struct, which unlike a number is the same in every pid namespace. The loader
+ * sizes this map and the next. */
+struct {
+  __uint (type, BPF_MAP_TYPE_HASH);
+  __uint (max_entries, 1);
+  __type (key, __u64);
+  __type (value, KpProbedVm);
+} kp_probed SEC (".maps");
+
+/* A table for each VM, so that none can crowd another out. */
 struct {
   __uint (type, BPF_MAP_TYPE_ARRAY);
   __uint (max_entries, 1);
   __type (key, __u32);
-  __type (value, KpProbedVm);
-} kp_vm SEC (".maps");
-
-/* A thread's struct pid -> its struct kvm_vcpu. Unlike a number, that key is the same in every
- * pid namespace. */
-struct {
-  __uint (type, BPF_MAP_TYPE_HASH);
-  __uint (max_entries, KP_MAX_VCPU_IDS);
-  __type (key, __u64);
-  __type (value, __u64);
+  __type (value, KpVcpuTable);
 } kp_vcpus SEC (".maps");
 
+/* Returns: (nullable): the current task's VM. */
 static __always_inline const KpProbedVm *
 kp_get_vm (void)
 {
-  const __u32 only = 0;
+  const __u64 mm = (__u64) BPF_CORE_READ ((struct task_struct *) bpf_get_current_task (), mm);
 
-  return bpf_map_lookup_elem (&kp_vm, &only);
+  return bpf_map_lookup_elem (&kp_probed, &mm);
+}
+
+/* Returns: (nullable): the entry that has the vCPU of the thread @pid, or else one to put it in. */
+static __always_inline __u64 *
+kp_find_vcpu_entry (const KpProbedVm *vm, struct pid *pid)
+{
+  const __u32 slot = vm->slot;
+  KpVcpuTable *table = bpf_map_lookup_elem (&kp_vcpus, &slot);
+  const __u64 home = (__u64) pid * KP_GOLDEN_RATIO >> (64 - KP_VCPU_TABLE_BITS);
+  __u64 *entry = NULL;
+
+  if (table == NULL || pid == NULL)
+    return NULL;
+  for (int i = 0; i < KP_VCPU_TABLE_TRIES; i++) {
+    struct kvm_vcpu *vcpu;
+
+    entry = &table->vcpus[(home + i) % (1 << KP_VCPU_TABLE_BITS)];
+    vcpu = (void *) *entry;
+    if (vcpu == NULL || BPF_CORE_READ (vcpu, pid) == pid)
+      break;
+  }
+  return entry;
 }
 
 static __always_inline void
-kp_remember_vcpu (struct kvm_vcpu *vcpu)
+kp_remember_vcpu (const KpProbedVm *vm, struct kvm_vcpu *vcpu)
 {
-  struct pid *pid = BPF_CORE_READ (vcpu, pid);
+  __u64 *entry = kp_find_vcpu_entry (vm, BPF_CORE_READ (vcpu, pid));
 
-  if (pid != NULL && bpf_map_lookup_elem (&kp_vcpus, &pid) == NULL)
-    bpf_map_update_elem (&kp_vcpus, &pid, &vcpu, BPF_ANY);
+  if (entry != NULL)
+    *entry = (__u64) vcpu;
 }
 
 /* Returns: (nullable): the vCPU that KVM has loaded for @task, as it has throughout KVM_RUN. */
@@ -63,24 +90,16 @@ kp_find_loaded_vcpu (const KpProbedVm *vm, struct task_struct *task)
 static __always_inline struct kvm_vcpu *
 kp_find_vcpu (const KpProbedVm *vm, struct task_struct *task)
 {
-  struct kvm_vcpu *vcpu, **remembered;
-  struct pid *pid;
+  struct kvm_vcpu *vcpu = kp_find_loaded_vcpu (vm, task);
+  struct pid *pid = BPF_CORE_READ (task, thread_pid);
+  __u64 *entry = kp_find_vcpu_entry (vm, pid);
 
-  if ((__u64) BPF_CORE_READ (task, mm) != vm->mm)
-    return NULL;
-
-  vcpu = kp_find_loaded_vcpu (vm, task);
-  if (vcpu != NULL) {
-    kp_remember_vcpu (vcpu);
+  if (entry != NULL && vcpu != NULL)
+    *entry = (__u64) vcpu;
+  if (entry == NULL || vcpu != NULL)
     return vcpu;
-  }
-
-  pid = BPF_CORE_READ (task, thread_pid);
-  remembered = bpf_map_lookup_elem (&kp_vcpus, &pid);
-  if (remembered == NULL)
-    return NULL;
-  vcpu = *remembered;
-  return BPF_CORE_READ (vcpu, pid) == pid ? vcpu : NULL;
+  vcpu = (void *) *entry;
+  return vcpu != NULL && BPF_CORE_READ (vcpu, pid) == pid ? vcpu : NULL;
 }
 
 /* Only the loaded vendor module's types are known, so each use of them stands behind these. */

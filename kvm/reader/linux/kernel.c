@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "kvm/reader/linux/binary.h"
 #include "kvm/reader/linux/block-layout.h"
-#include "kvm/reader/linux/image.h"
 #include "kvm/reader/linux/layout.h"
 #include "kvm/reader/linux/module-list.h"
 #include "src/symbols/build-id.h"
@@ -18,7 +18,7 @@
 struct _KpKernel {
   KpMachine machine;
   KpMemory *memory;
-  KpKernelImage image;
+  KpKernelBinary binary;
   KpCodeRange text;
   KpCodeRange init_text;
   char *release;
@@ -36,8 +36,8 @@ kp_kernel_find_range (const KpKernel *self, const char *start, const char *end)
 {
   guint64 start_gva, end_gva;
 
-  if (!kp_kallsyms_find (self->image.symbols, start, &start_gva) ||
-      !kp_kallsyms_find (self->image.symbols, end, &end_gva) || end_gva < start_gva)
+  if (!kp_kallsyms_find (self->binary.symbols, start, &start_gva) ||
+      !kp_kallsyms_find (self->binary.symbols, end, &end_gva) || end_gva < start_gva)
     return (KpCodeRange){ 0 };
   return (KpCodeRange){ start_gva, end_gva - start_gva };
 }
@@ -70,9 +70,9 @@ read_identity (KpKernel *self)
   if (notes != NULL)
     self->build_id =
         kp_build_id_from_notes (g_bytes_get_data (notes, NULL), g_bytes_get_size (notes));
-  kp_kallsyms_set_build_id (self->image.symbols, NULL, self->build_id);
+  kp_kallsyms_set_build_id (self->binary.symbols, NULL, self->build_id);
 
-  if (kp_kallsyms_find (self->image.symbols, "linux_banner", &banner_gva))
+  if (kp_kallsyms_find (self->binary.symbols, "linux_banner", &banner_gva))
     banner = kp_memory_read_string (self->memory, banner_gva, MAX_BANNER_LENGTH);
   if (banner != NULL && g_str_has_prefix (banner, BANNER_PREFIX)) {
     const char *release = banner + strlen (BANNER_PREFIX);
@@ -109,9 +109,9 @@ read_unwind_tables (KpKernel *self)
 static void
 publish_layout (KpKernel *self)
 {
-  kp_layout_describe_cpus (&self->layout, self->image.symbols, self->memory);
+  kp_layout_describe_cpus (&self->layout, self->binary.symbols, self->memory);
   if (self->layout.has_tasks)
-    kp_block_layout_describe (&self->layout.block, self->image.symbols, self->types, self->memory);
+    kp_block_layout_describe (&self->layout.block, self->binary.symbols, self->types, self->memory);
   self->machine.set_layout (self->machine.data, &self->layout);
 }
 
@@ -119,7 +119,7 @@ static void
 read_modules (KpKernel *self)
 {
   if (self->types != NULL)
-    self->modules = kp_module_list_new (self->memory, self->types, self->image.symbols,
+    self->modules = kp_module_list_new (self->memory, self->types, self->binary.symbols,
                                         self->orc != NULL ? &self->orc_format : NULL);
   if (self->modules != NULL)
     kp_module_list_update (self->modules);
@@ -133,7 +133,7 @@ kp_kernel_attach (const KpMachine *machine, const KpBootMarks *marks, GError **e
   self->machine = *machine;
   self->memory = kp_memory_new (machine);
   kp_memory_set_allowance (self->memory, KP_KERNEL_MAX_BYTES_READ);
-  if (!kp_kernel_image_find (self->memory, marks, &self->image, error))
+  if (!kp_kernel_binary_find (self->memory, marks, &self->binary, error))
     return NULL;
   self->text = kp_kernel_find_range (self, "_text", "_etext");
   self->init_text = kp_kernel_find_range (self, "_sinittext", "_einittext");
@@ -142,7 +142,7 @@ kp_kernel_attach (const KpMachine *machine, const KpBootMarks *marks, GError **e
   read_types (self);
   self->layout.syscall_entry_gva = marks->syscall_entry_gva;
   self->layout.paging = kp_memory_get_paging (self->memory);
-  kp_layout_describe_tasks (&self->layout, self->image.symbols, self->types);
+  kp_layout_describe_tasks (&self->layout, self->binary.symbols, self->types);
   publish_layout (self);
 
   read_identity (self);
@@ -161,7 +161,7 @@ kp_kernel_free (KpKernel *self)
   kp_kernel_types_free (self->types);
   g_free (self->build_id);
   g_free (self->release);
-  kp_kernel_image_clear (&self->image);
+  kp_kernel_binary_clear (&self->binary);
   kp_memory_free (self->memory);
   g_free (self);
 }
@@ -199,7 +199,7 @@ kp_kernel_get_types (const KpKernel *self)
 const KpKallsyms *
 kp_kernel_get_symbols (const KpKernel *self)
 {
-  return self->image.symbols;
+  return self->binary.symbols;
 }
 
 const KpGuestLayout *
@@ -239,7 +239,7 @@ kp_kernel_locate (const KpKernel *self, guint64 gva)
 {
   const KpModule *module = find_module (self, gva);
 
-  return kp_kallsyms_locate (module != NULL ? module->symbols : self->image.symbols,
+  return kp_kallsyms_locate (module != NULL ? module->symbols : self->binary.symbols,
                              KP_LAYER_GUEST_KERNEL, gva);
 }
 
@@ -256,6 +256,6 @@ kp_kernel_find_orc (const KpKernel *self, guint64 gva)
 gboolean
 kp_kernel_foreach_symbol (KpKernel *self, KpSymbolFunc func, gpointer data)
 {
-  return kp_symbol_tables_foreach (self->image.tables, func, data) &&
+  return kp_symbol_tables_foreach (self->binary.tables, func, data) &&
          (self->modules == NULL || kp_module_list_foreach_symbol (self->modules, func, data));
 }

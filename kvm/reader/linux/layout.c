@@ -42,7 +42,7 @@ find_chosen_task (KpGuestLayout *layout, const KpKallsyms *symbols, const KpKern
                             : layout->current_task;
 }
 
-/* KASAN doubles it. The first task's stack is part of the image, and shows it. */
+/* KASAN doubles it. The first task's stack is part of the binary, and shows it. */
 static guint32
 find_stack_size (const KpKallsyms *symbols)
 {

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "kvm/reader/linux/image.h"
+#include "kvm/reader/linux/binary.h"
 #include "src/symbols/build-id.h"
 
 /* amdgpu, the largest module, has about 60,000 symbols and 250,000 ORC entries. */
@@ -218,7 +218,7 @@ kp_module_read (const KpModuleShape *shape, KpMemory *memory, guint64 link_gva,
   if (name == NULL || get (memory, gva, shape->state) == STATE_UNFORMED ||
       !kp_kallsyms_add_module (self->symbols, name, self->text.start_gva, self->text.size) ||
       !read_sections (self, shape, memory, gva, name) ||
-      !kp_module_foreach_symbol (shape, memory, link_gva, kp_kernel_image_add_symbol,
+      !kp_module_foreach_symbol (shape, memory, link_gva, kp_kernel_binary_add_symbol,
                                  self->symbols))
     return NULL;
 

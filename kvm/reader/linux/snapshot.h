@@ -1,4 +1,4 @@
-/* Reads what the sampler program wrote for one tick. */
+/* Reads what the tick program wrote for one tick. */
 #pragma once
 
 #include "kvm/wire/abi.h"

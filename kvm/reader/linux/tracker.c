@@ -76,11 +76,9 @@ kp_tracker_new (const KpMachine *machine)
 
   self->machine = *machine;
   look_for_kernel (self, &marks);
-  if (self->kernel == NULL) {
-    clear_layout (self); /* Which ends the parent's wait for one. */
-    /* Another look at a guest that has settled would only read the same again. */
+  /* Another look at a guest that has settled would only read the same again. */
+  if (self->kernel == NULL)
     self->n_attempts = MAX_ATTEMPTS;
-  }
   return self;
 }
 

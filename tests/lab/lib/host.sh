@@ -37,7 +37,7 @@ host_down() {
 }
 
 push_kvmprof() {
-  [[ ! -e $BUILD_DIR/host/kvmprof ]] || push_files "$BUILD_DIR/host/kvmprof"
+  [[ ! -e $BUILD_DIR/host/kvmprof ]] || push_files "$BUILD_DIR"/host/kvmprof{,-reader}
 }
 
 unpack_apparmor() {

@@ -13,7 +13,7 @@ copy_packages() {
   files=$(dpkg-query --listfiles "${INTEL_HOST_PACKAGES[@]}" | grep -E '^/(usr|s?bin|lib)/' |
     grep -vE '^/usr/share/(doc|info|locale|man)/')
   mapfile -t programs < <(grep -E 'bin/|\.so' <<<"$files")
-  libraries_of "${programs[@]}" "$BUILD_DIR/host/kvmprof" |
+  libraries_of "${programs[@]}" "$BUILD_DIR"/host/kvmprof{,-reader} |
     sed -E 's,^(/usr)?/,,' | cpio --pass-through -dLu --quiet --directory /usr "$root/usr"
   sed -E 's,^(/usr)?/,,' <<<"$files" | cpio --pass-through -du --quiet --directory /usr "$root/usr"
   ln -s /opt/lab/busybox "$root/usr/bin/ip"

@@ -4,9 +4,8 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
-#include "kvm/probe/server.h"
+#include "kvm/probe/access.h"
 #include "kvm/reader/linux/kernel.h"
 #include "src/base/error.h"
 
@@ -20,25 +19,45 @@ print_symbol (gpointer data, guint64 gva, char type, const char *name, const cha
 }
 
 static gboolean
+read_ram (gpointer access, guint64 gpa, void *buffer, gsize size)
+{
+  gboolean is_whole = TRUE;
+
+  for (gsize done = 0; done < size; done += KP_MAX_READ_SIZE)
+    is_whole &= kp_access_read (access, gpa + done, (guint8 *) buffer + done,
+                                MIN (size - done, KP_MAX_READ_SIZE));
+  return is_whole;
+}
+
+static gboolean
+find_range (gpointer access, guint64 gpa, guint64 *start_gpa, guint64 *end_gpa)
+{
+  KpSlot slot = { 0 };
+
+  kp_access_find_slot (access, gpa, &slot);
+  *start_gpa = slot.gpa;
+  *end_gpa = slot.gpa + slot.size;
+  return *end_gpa > gpa;
+}
+
+static void
+ignore_layout (gpointer access, const KpGuestLayout *layout)
+{
+}
+
+static gboolean
 print_symbols (pid_t pid, GError **error)
 {
-  g_autoptr (KpProbe) probe = kp_probe_new (pid, &(KpProbeOptions){ 0 }, error);
-  g_autoptr (KpMemoryServer) server = NULL;
+  g_autoptr (KpProbe) probe = kp_probe_new (1, error);
+  g_autoptr (KpAccess) access = kp_access_new (&(KpGuestConfig){ .pid = pid, .probe = probe });
+  const KpMachine machine = { read_ram, find_range, NULL, ignore_layout, access };
   g_autoptr (KpKernel) kernel = NULL;
-  KpMachine machine;
   KpBootMarks marks;
-  int ends[2];
 
-  if (probe == NULL || !kp_probe_bind (probe, error))
+  if (probe == NULL)
     return FALSE;
-  if (socketpair (AF_UNIX, SOCK_STREAM, 0, ends) < 0)
-    return kp_fail_errno (error, "socketpair");
-  server = kp_memory_server_new (pid, probe, ends[0], error);
-  if (server == NULL)
-    return FALSE;
-
-  machine = kp_machine_connect (ends[1]);
-  marks = machine.get_marks (machine.data);
+  kp_access_look_for_vm (access);
+  marks = kp_access_read_marks (access);
   kernel = kp_kernel_attach (&machine, &marks, error);
   return kernel != NULL && (kp_kernel_foreach_symbol (kernel, print_symbol, NULL) ||
                             kp_fail (error, KP_ERROR_MALFORMED, "the list broke off"));

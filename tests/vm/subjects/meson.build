@@ -10,7 +10,7 @@ foreach name : ['known-chain', 'elusive-load']
 endforeach
 
 executable('unwind-oracle', 'unwind-oracle.c', dependencies: host_dep)
-executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: kvm_dep)
+executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: [probe_dep, reader_dep])
 executable('list-requests', 'list-requests.c', dependencies: host_dep)
 executable('name-addresses', 'name-addresses.c', '../../unit/perf-file.c', dependencies: core_dep)
 executable('make-profile', 'make-profile.c', '../../unit/profile-file.c', dependencies: core_dep)

@@ -32,8 +32,8 @@ kp_query_vm (KpQuery *query)
 {
   struct kvm *kvm = find_object (query->argument);
 
-  query->kvm = (__u64) kvm;
-  query->mm = (__u64) BPF_CORE_READ (kvm, mm);
+  query->vm.kvm = (__u64) kvm;
+  query->vm.mm = (__u64) BPF_CORE_READ (kvm, mm);
   return 0;
 }
 
@@ -43,13 +43,13 @@ int
 kp_query_vcpu (KpQuery *query)
 {
   struct kvm_vcpu *vcpu = find_object (query->argument);
-  const KpProbedVm *vm = kp_get_vm ();
+  const KpProbedVm vm = { .slot = query->vm.slot, .isa = query->vm.isa };
   KpBootMarks marks = { 0 };
 
-  if (vm == NULL || (__u64) BPF_CORE_READ (vcpu, kvm) != vm->kvm)
+  if ((__u64) BPF_CORE_READ (vcpu, kvm) != query->vm.kvm)
     return 0;
-  kp_remember_vcpu (vcpu);
-  kp_read_boot_marks (vm, vcpu, &marks);
+  kp_remember_vcpu (&vm, vcpu);
+  kp_read_boot_marks (&vm, vcpu, &marks);
   query->marks = marks;
   return 0;
 }
@@ -61,7 +61,7 @@ kp_query_slot (KpQuery *query)
 {
   KpSlot slot = { 0 };
 
-  kp_find_slot (query->argument, &slot);
+  kp_find_slot (query->vm.kvm, query->argument, &slot);
   query->slot = slot;
   return 0;
 }

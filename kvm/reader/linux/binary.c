@@ -1,4 +1,4 @@
-#include "kvm/reader/linux/image.h"
+#include "kvm/reader/linux/binary.h"
 
 #include <string.h>
 
@@ -6,13 +6,13 @@
 
 #define MIB (1024 * 1024ll)
 
-/* KASLR moves the image in steps of this size, both physically and virtually. */
-#define IMAGE_ALIGNMENT (2 * MIB)
+/* KASLR moves the binary in steps of this size, both physically and virtually. */
+#define BINARY_ALIGNMENT (2 * MIB)
 
 /* How far the symbol tables may lie from the code below them and the variables above. Debian's lie
  * within 30 MiB of both. */
 #define MAX_DISTANCE (96 * MIB)
-#define MAX_IMAGE_SIZE (2 * MAX_DISTANCE)
+#define MAX_BINARY_SIZE (2 * MAX_DISTANCE)
 #define SCAN_STEP MIB
 
 #define MAX_SIGNATURES 64
@@ -21,33 +21,33 @@
 typedef struct {
   KpMemory *memory;
   const KpBootMarks *marks;
-  KpKernelImage *image;
+  KpKernelBinary *binary;
   guint n_signatures;
 } Search;
 
 void
-kp_kernel_image_clear (KpKernelImage *image)
+kp_kernel_binary_clear (KpKernelBinary *binary)
 {
-  g_clear_pointer (&image->tables, kp_symbol_tables_free);
-  g_clear_pointer (&image->symbols, kp_kallsyms_free);
+  g_clear_pointer (&binary->tables, kp_symbol_tables_free);
+  g_clear_pointer (&binary->symbols, kp_kallsyms_free);
 }
 
 gboolean
-kp_kernel_image_add_symbol (gpointer kallsyms, guint64 gva, char type, const char *name,
-                            const char *module)
+kp_kernel_binary_add_symbol (gpointer kallsyms, guint64 gva, char type, const char *name,
+                             const char *module)
 {
   return kp_kallsyms_add (kallsyms, gva, type, name, module);
 }
 
-/* The image starts at some boundary below its tables, and there are four levels or five. Only the
- * right guess gives page tables that map the image to where it was guessed to be. */
+/* The binary starts at some boundary below its tables, and there are four levels or five. Only the
+ * right guess gives page tables that map the binary to where it was guessed to be. */
 static gboolean
 find_paging (KpMemory *memory, guint64 tables_gpa, guint64 entry_gva, guint64 root_gva)
 {
-  const guint64 entry_offset = entry_gva % IMAGE_ALIGNMENT;
+  const guint64 entry_offset = entry_gva % BINARY_ALIGNMENT;
 
-  for (guint64 back = 0; back <= MIN (MAX_DISTANCE, tables_gpa); back += IMAGE_ALIGNMENT) {
-    const guint64 entry_gpa = tables_gpa - tables_gpa % IMAGE_ALIGNMENT - back + entry_offset;
+  for (guint64 back = 0; back <= MIN (MAX_DISTANCE, tables_gpa); back += BINARY_ALIGNMENT) {
+    const guint64 entry_gpa = tables_gpa - tables_gpa % BINARY_ALIGNMENT - back + entry_offset;
     const guint64 root_gpa = entry_gpa + (root_gva - entry_gva);
 
     for (guint levels = 4; levels <= 5; levels++) {
@@ -66,25 +66,25 @@ static gboolean
 try_signature (Search *search, guint64 gpa)
 {
   const guint64 running_entry_gva = search->marks->syscall_entry_gva;
-  g_auto (KpKernelImage) image = { kp_symbol_tables_read (search->memory, gpa),
-                                   kp_kallsyms_new () };
+  g_auto (KpKernelBinary) binary = { kp_symbol_tables_read (search->memory, gpa),
+                                     kp_kallsyms_new () };
   guint64 entry_gva, root_gva;
 
-  if (image.tables == NULL ||
-      !kp_symbol_tables_foreach (image.tables, kp_kernel_image_add_symbol, image.symbols) ||
-      !kp_kallsyms_find (image.symbols, "entry_SYSCALL_64", &entry_gva))
+  if (binary.tables == NULL ||
+      !kp_symbol_tables_foreach (binary.tables, kp_kernel_binary_add_symbol, binary.symbols) ||
+      !kp_kallsyms_find (binary.symbols, "entry_SYSCALL_64", &entry_gva))
     return FALSE;
 
   /* A CPU with FRED has no use for LSTAR. */
   if (running_entry_gva != 0 && entry_gva != running_entry_gva)
     return FALSE;
-  if (kp_kallsyms_find (image.symbols, "init_top_pgt", &root_gva) &&
+  if (kp_kallsyms_find (binary.symbols, "init_top_pgt", &root_gva) &&
       !find_paging (search->memory, gpa, entry_gva, root_gva))
     return FALSE;
 
-  kp_kallsyms_seal (image.symbols);
-  *search->image = image;
-  image = (KpKernelImage){ 0 };
+  kp_kallsyms_seal (binary.symbols);
+  *search->binary = binary;
+  binary = (KpKernelBinary){ 0 };
   return TRUE;
 }
 
@@ -137,17 +137,17 @@ is_syscall_entry (KpMemory *memory, guint64 gpa)
 static gboolean
 probe_boundaries (Search *search, guint64 from_gpa, guint64 to_gpa)
 {
-  const guint64 offset = search->marks->syscall_entry_gva % IMAGE_ALIGNMENT;
-  guint64 gpa = from_gpa - from_gpa % IMAGE_ALIGNMENT + offset, start_gpa = 0, end_gpa = 0;
+  const guint64 offset = search->marks->syscall_entry_gva % BINARY_ALIGNMENT;
+  guint64 gpa = from_gpa - from_gpa % BINARY_ALIGNMENT + offset, start_gpa = 0, end_gpa = 0;
 
   for (guint i = 0; i < MAX_PROBES && gpa < to_gpa && may_go_on (search); i++) {
     if (gpa >= end_gpa && !kp_memory_find_range (search->memory, gpa, &start_gpa, &end_gpa))
       break;
     if (gpa < start_gpa)
-      gpa += (start_gpa - gpa + IMAGE_ALIGNMENT - 1) / IMAGE_ALIGNMENT * IMAGE_ALIGNMENT;
+      gpa += (start_gpa - gpa + BINARY_ALIGNMENT - 1) / BINARY_ALIGNMENT * BINARY_ALIGNMENT;
     if (is_syscall_entry (search->memory, gpa) && scan (search, gpa, SCAN_STEP))
       return TRUE;
-    gpa += IMAGE_ALIGNMENT;
+    gpa += BINARY_ALIGNMENT;
   }
   return FALSE;
 }
@@ -159,15 +159,15 @@ search_by_marks (Search *search)
 
   if (search->marks->syscall_entry_gva == 0)
     return clock_gpa != 0 && scan (search, clock_gpa, -SCAN_STEP);
-  return probe_boundaries (search, clock_gpa - MIN (clock_gpa, MAX_IMAGE_SIZE), clock_gpa) ||
+  return probe_boundaries (search, clock_gpa - MIN (clock_gpa, MAX_BINARY_SIZE), clock_gpa) ||
          probe_boundaries (search, 0, G_MAXUINT64);
 }
 
 gboolean
-kp_kernel_image_find (KpMemory *memory, const KpBootMarks *marks, KpKernelImage *image,
-                      GError **error)
+kp_kernel_binary_find (KpMemory *memory, const KpBootMarks *marks, KpKernelBinary *binary,
+                       GError **error)
 {
-  Search search = { .memory = memory, .marks = marks, .image = image };
+  Search search = { .memory = memory, .marks = marks, .binary = binary };
 
   if (marks->syscall_entry_gva != 0 && marks->syscall_entry_gva < KP_KERNEL_MAP_GVA)
     return kp_fail (error, KP_ERROR_UNSUPPORTED, "the guest doesn't run Linux");
