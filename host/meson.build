@@ -12,6 +12,7 @@ subdir('doctor')
 subdir('sampler')
 subdir('qemu')
 subdir('top')
+subdir('unwinder')
 
 host_lib = static_library('host', host_sources, dependencies: host_deps)
 host_dep = declare_dependency(link_with: host_lib, dependencies: host_deps)

@@ -7,6 +7,7 @@
 
 #include "host/cli/commands.h"
 #include "host/cli/terminal.h"
+#include "host/unwinder/program.h"
 #include "src/base/error.h"
 #include "src/base/file.h"
 
@@ -93,6 +94,7 @@ main (int argc, char **argv)
   /* Otherwise glibc keeps the room of symbol lists and BTF, which are needed only for a moment. */
   mallopt (M_MMAP_THRESHOLD, LEAST_MAPPED_SIZE);
   mallopt (M_TRIM_THRESHOLD, 8 * LEAST_MAPPED_SIZE);
+  kp_unwinder_run_if_requested (argc, argv);
 
   /* libvirt writes to its socket even after its daemon has gone. */
   (void) signal (SIGPIPE, SIG_IGN);

@@ -59,10 +59,10 @@ kp_process_open_region (const KpProcess *self, const KpRegion *region)
   return file;
 }
 
-static KpElfFile *
+static KpCodeFile *
 open_region (gpointer self, const KpRegion *region)
 {
-  return kp_process_open_region (self, region);
+  return kp_code_file_load (kp_process_open_region (self, region));
 }
 
 KpProcess *

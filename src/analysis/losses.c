@@ -24,9 +24,10 @@ kp_losses_count (const KpSelection *selection)
 static gboolean
 is_a_loss (const char *gap_id)
 {
-  static const char *const others[] = { KP_GAP_PERMISSION, "brief-threads", "build-ids",
-                                        "debuginfod",      "guest-backlog", "guest-reader",
-                                        "host-cpus",       "mixed-events",  NULL };
+  static const char *const others[] = {
+    KP_GAP_PERMISSION, "brief-threads", "build-ids",     "debuginfod",   "guest-backlog",
+    "guest-reader",    "host-cpus",     "host-unwinder", "mixed-events", NULL
+  };
 
   return g_str_has_prefix (gap_id, "file-") || g_str_has_suffix (gap_id, "-mismatch") ||
          g_str_has_suffix (gap_id, "-unchecked") || g_str_has_suffix (gap_id, "-excluded") ||

@@ -86,7 +86,7 @@ filter_system_calls (GError **error)
     SCMP_SYS (poll),          SCMP_SYS (ppoll),
     SCMP_SYS (futex),         SCMP_SYS (restart_syscall),
     SCMP_SYS (clock_gettime), SCMP_SYS (sigaltstack),
-    SCMP_SYS (exit_group),
+    SCMP_SYS (pread64),       SCMP_SYS (exit_group),
   };
 
   /* The rest fail rather than kill: libc and GLib look for optional files, such as translations. */

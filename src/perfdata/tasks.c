@@ -113,7 +113,7 @@ fits (const KpElfFile *file, const KpRegion *region)
 }
 
 static KpElfFile *
-open_region (gpointer data, const KpRegion *region)
+find_file (gpointer data, const KpRegion *region)
 {
   KpPerfTasks *self = data;
   const char *build_id =
@@ -126,6 +126,12 @@ open_region (gpointer data, const KpRegion *region)
     return NULL;
   self->n_unchecked += build_id == NULL;
   return g_steal_pointer (&file);
+}
+
+static KpCodeFile *
+open_region (gpointer self, const KpRegion *region)
+{
+  return kp_code_file_load (find_file (self, region));
 }
 
 KpPerfTasks *

@@ -23,6 +23,8 @@ static const struct {
   [KP_STACK_NOT_TAKEN] = { "not-taken", "the time was counted, but no stack was taken for it" },
   [KP_STACK_TOO_MANY_NAMES] = { "too-many-names",
                                 "the guest has passed the limit on new names and stacks" },
+  [KP_STACK_UNWINDER_FAILED] = { "unwinder-failed",
+                                 "the process that unwinds QEMU's stacks failed" },
 };
 
 const char *

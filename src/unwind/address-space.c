@@ -45,7 +45,7 @@ kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer dat
 
   *shared = (Shared){ open_region, data, g_string_chunk_new (4096),
                       g_hash_table_new_full (g_str_hash, g_str_equal, g_free,
-                                             (GDestroyNotify) kp_code_file_free) };
+                                             (GDestroyNotify) kp_code_file_unref) };
   return address_space_new (arch, shared, kp_region_map_new ());
 }
 
@@ -132,9 +132,7 @@ get_file (KpAddressSpace *self, const KpRegion *region)
   gpointer file;
 
   if (!g_hash_table_lookup_extended (self->shared->files, key, NULL, &file)) {
-    KpElfFile *elf = self->shared->open_region (self->shared->data, region);
-
-    file = elf != NULL ? kp_code_file_new (elf) : NULL;
+    file = self->shared->open_region (self->shared->data, region);
     g_hash_table_insert (self->shared->files, g_steal_pointer (&key), file);
   }
   return file;

@@ -8,7 +8,7 @@
 typedef struct _KpAddressSpace KpAddressSpace;
 
 /* Returns: (transfer full) (nullable): the very file that @region maps. */
-typedef KpElfFile *(*KpOpenRegion) (gpointer data, const KpRegion *region);
+typedef KpCodeFile *(*KpOpenRegion) (gpointer data, const KpRegion *region);
 
 KpAddressSpace *kp_address_space_new (const KpArch *arch, KpOpenRegion open_region, gpointer data);
 

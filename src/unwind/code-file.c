@@ -15,26 +15,45 @@ struct _KpCodeFile {
 };
 
 KpCodeFile *
-kp_code_file_new (KpElfFile *elf)
+kp_code_file_new (KpElfFile *elf, KpElfFile *debug)
 {
   const KpArch *arch = kp_arch_for_machine (kp_elf_file_get_header (elf)->e_machine);
-  KpCodeFile *self = g_new (KpCodeFile, 1);
-  g_autoptr (KpElfFile) debug = kp_elf_file_copy_debug_file (elf);
+  KpCodeFile *self = g_rc_box_new (KpCodeFile);
 
   *self = (KpCodeFile){ arch, elf, kp_elf_symbols_load (elf, debug),
                         dwarf_getcfi_elf (kp_elf_file_get_elf (elf)), kp_unwind_index_read (elf) };
   return self;
 }
 
-void
-kp_code_file_free (KpCodeFile *self)
+KpCodeFile *
+kp_code_file_load (KpElfFile *elf)
 {
-  if (self == NULL)
-    return;
+  g_autoptr (KpElfFile) debug = elf != NULL ? kp_elf_file_copy_debug_file (elf) : NULL;
+
+  return elf != NULL ? kp_code_file_new (elf, debug) : NULL;
+}
+
+KpCodeFile *
+kp_code_file_ref (KpCodeFile *self)
+{
+  return g_rc_box_acquire (self);
+}
+
+static void
+clear (gpointer data)
+{
+  KpCodeFile *self = data;
+
   dwarf_cfi_end (self->cfi);
   kp_elf_symbols_free (self->symbols);
   kp_elf_file_unref (self->elf);
-  g_free (self);
+}
+
+void
+kp_code_file_unref (KpCodeFile *self)
+{
+  if (self != NULL)
+    g_rc_box_release_full (self, clear);
 }
 
 const KpElfFile *

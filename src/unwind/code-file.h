@@ -15,9 +15,14 @@ typedef struct {
   gboolean is_data;       /* It lies beside the file's code, so no call returns there. */
 } KpCodeSite;
 
-/* @elf: (transfer full) */
-KpCodeFile *kp_code_file_new (KpElfFile *elf);
-void kp_code_file_free (KpCodeFile *self);
+/* @elf: (transfer full). @debug: (nullable): its debug file. */
+KpCodeFile *kp_code_file_new (KpElfFile *elf, KpElfFile *debug);
+
+/* The same, with the debug file that this machine has. Returns: NULL if @elf is. */
+KpCodeFile *kp_code_file_load (KpElfFile *elf);
+
+KpCodeFile *kp_code_file_ref (KpCodeFile *self);
+void kp_code_file_unref (KpCodeFile *self);
 
 const KpElfFile *kp_code_file_get_elf (const KpCodeFile *self);
 const KpUnwindIndex *kp_code_file_get_index (const KpCodeFile *self);

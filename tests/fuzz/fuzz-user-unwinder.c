@@ -43,7 +43,7 @@ fuzz_write_seed (GByteArray *seed)
   fuzz_add_piece (seed, tables.sh_size / 2, "\017\002\167\010", 4);
 }
 
-static KpElfFile *
+static KpCodeFile *
 open_patched (gpointer patches, const KpRegion *region)
 {
   const gsize size = g_bytes_get_size (loader);
@@ -51,7 +51,7 @@ open_patched (gpointer patches, const KpRegion *region)
   g_autoptr (GBytes) image = g_bytes_new_take (bytes, size);
 
   fuzz_patch (*(const KpCursor *) patches, bytes + tables.sh_offset, tables.sh_size);
-  return kp_elf_file_new (image);
+  return kp_code_file_load (kp_elf_file_new (image));
 }
 
 /* The stack repeats for ever, so only the unwinder can end a walk. */

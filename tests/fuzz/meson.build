@@ -12,6 +12,7 @@ fuzz_targets = {
   'qemu-args': ['../../host/qemu/qemu-args.c'],
   'qemu-ga-replies': [],
   'reader-messages': [],
+  'unwinder-answers': ['../../host/unwinder/answers.c'],
   'user-unwinder': [],
 }
 

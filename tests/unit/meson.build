@@ -50,6 +50,7 @@ host_tests = {
   'round-trip': ['profile-file.c'],
   'tail': ['profile-file.c'],
   'target': [],
+  'unwinder': [],
   'user-unwinder': [],
 }
 

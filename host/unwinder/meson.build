@@ -1,0 +1,10 @@
+host_sources += files(
+  'answers.c',
+  'binary.c',
+  'handover.c',
+  'mappings.c',
+  'program.c',
+  'stack-pages.c',
+  'unwinder.c',
+  'user-stacks.c',
+)

@@ -1,0 +1,70 @@
+#include "host/unwinder/stack-pages.h"
+
+#include <sys/uio.h>
+
+#include "host/qemu/proc.h"
+
+#define SMALLEST_PAGE 4096
+#define MAX_PAGES 32
+#define ROOM_BELOW (96 << 10)
+#define MAX_ERRANDS 256
+
+typedef struct {
+  pid_t pid;
+  guint64 sp;
+  gint64 size; /* Downwards if negative. */
+} Touch;
+
+static void
+touch_one (gpointer data)
+{
+  const Touch *touch = data;
+  const gint64 step = touch->size < 0 ? -SMALLEST_PAGE : SMALLEST_PAGE;
+  const gint64 n_pages = MIN (touch->size / step + 1, MAX_PAGES);
+  struct iovec pages[MAX_PAGES];
+  guint8 bytes[MAX_PAGES];
+
+  /* In this order, the read ends at the stack's guard page. */
+  for (gint64 i = 0; i < n_pages; i++)
+    pages[i] = (struct iovec){ GSIZE_TO_POINTER (touch->sp + i * step), 1 };
+  process_vm_readv (touch->pid, &(struct iovec){ bytes, n_pages }, 1, pages, n_pages, 0);
+}
+
+static void
+touch_sleepers (gpointer data)
+{
+  const Touch *touch = data;
+  g_autoptr (GArray) tids = kp_proc_list_threads (touch->pid);
+  KpProcSyscall syscall;
+
+  for (guint i = 0; i < tids->len; i++)
+    if (kp_proc_read_syscall (g_array_index (tids, pid_t, i), &syscall))
+      touch_one (&(Touch){ touch->pid, syscall.sp, touch->size });
+}
+
+static gboolean
+add (KpErrands *errands, void (*work) (gpointer), Touch touch)
+{
+  if (kp_errands_count (errands) >= MAX_ERRANDS)
+    return FALSE;
+  kp_errands_add (errands, &(KpErrand){ work, NULL, g_free }, g_memdup2 (&touch, sizeof touch));
+  return TRUE;
+}
+
+gboolean
+kp_stack_pages_touch_below (KpErrands *errands, pid_t pid, guint64 sp)
+{
+  return add (errands, touch_one, (Touch){ pid, sp, -ROOM_BELOW });
+}
+
+gboolean
+kp_stack_pages_touch_all (KpErrands *errands, pid_t pid)
+{
+  return add (errands, touch_sleepers, (Touch){ pid, 0, -ROOM_BELOW });
+}
+
+gboolean
+kp_stack_pages_touch_above (KpErrands *errands, pid_t pid, guint64 sp, guint size)
+{
+  return add (errands, touch_one, (Touch){ pid, sp, size });
+}
