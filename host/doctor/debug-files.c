@@ -2,24 +2,36 @@
 
 #include "host/doctor/doctor.h"
 #include "host/qemu/proc.h"
-#include "host/qemu/process.h"
-#include "src/base/maps.h"
+#include "host/unwinder/binary.h"
+#include "src/base/encode.h"
+#include "src/base/fd.h"
+#include "src/base/io.h"
+#include "src/confine/unprivileged.h"
 #include "src/naming/finder.h"
 #include "src/naming/packages.h"
 #include "src/symbols/build-id.h"
+#include "src/symbols/elf-copy.h"
 #include "src/symbols/source-map.h"
+
+#define EXAMINE_TIMEOUT_MS 120000
 
 typedef struct {
   KpChecks *checks;
   KpFinder *finder;
   KpPackages *packages;
   gboolean has_debuginfod;
-  KpProcess *process;
+  pid_t pid;
 } Search;
 
-/* @file: (nullable). @loss: what is missing without its DWARF. */
+typedef struct {
+  const Search *search;
+  const char *path;
+  int fd;
+} Program;
+
+/* @loss: what is missing without its DWARF. */
 static void
-judge (const Search *self, const char *name, const KpElfFile *file, const char *loss,
+judge (const Search *self, const char *name, gboolean has_dwarf, const char *loss,
        const char *command)
 {
   g_autofree char *summary = g_strdup_printf ("None is installed for %s, so %s", name, loss);
@@ -29,7 +41,7 @@ judge (const Search *self, const char *name, const KpElfFile *file, const char *
           : g_strdup (
                 "Put the one from its build in /usr/lib/debug/.build-id, or set DEBUGINFOD_URLS.");
 
-  if (file != NULL && kp_elf_file_has_dwarf (file))
+  if (has_dwarf)
     kp_checks_pass (self->checks, "debug-files", "Found for %s", name);
   else if (self->has_debuginfod)
     kp_checks_add (self->checks, &(KpCheck){ "debug-files", KP_CHECK_UNKNOWN, summary,
@@ -51,23 +63,55 @@ check_kernel (const Search *self)
     return;
   vmlinux = kp_finder_find_vmlinux (self->finder, host.release, build_id);
   command = kp_packages_advise_for_kernel (self->packages, host.release);
-  judge (self, "the host's kernel", vmlinux, "it has no source lines", command);
+  judge (self, "the host's kernel", vmlinux != NULL && kp_elf_file_has_dwarf (vmlinux),
+         "it has no source lines", command);
 }
 
-static void
-check_program (const Search *self, const KpRegion *region, const char *path, const char *name)
+/* Appends whether it has DWARF, and the command that installs that; nothing unless it is ELF. */
+static gboolean
+examine (gpointer data, GByteArray *out, GError **error)
 {
-  g_autoptr (KpElfFile) program = kp_process_open_region (self->process, region);
+  const Program *self = data;
+  g_autoptr (KpElfFile) program = kp_elf_file_copy (self->fd);
   g_autoptr (KpElfFile) debug = NULL;
   g_autofree char *command = NULL;
   const char *build_id;
 
   if (program == NULL)
-    return;
+    return TRUE;
   build_id = kp_elf_file_get_build_id (program);
-  debug = kp_finder_find_debug_file (self->finder, program, path, build_id);
-  command = kp_packages_advise_for_program (self->packages, path, build_id);
-  judge (self, name, debug != NULL ? debug : program, "only what it exports has names", command);
+  debug = kp_finder_find_debug_file (self->search->finder, program, self->path, build_id);
+  command = kp_packages_advise_for_program (self->search->packages, self->path, build_id);
+  kp_encode_varint (out, kp_elf_file_has_dwarf (debug != NULL ? debug : program));
+  kp_encode_string (out, command);
+  return TRUE;
+}
+
+static void
+check_program (const Search *self, const KpRegion *region, const char *name)
+{
+  g_autoptr (KpBinary) binary = kp_binary_find (self->pid, FALSE, region);
+  kp_autofd int fd = binary != NULL ? kp_binary_open (binary) : -1;
+  g_autoptr (GBytes) result = NULL;
+  g_autoptr (GError) error = NULL;
+  const char *command;
+  guint64 has_dwarf;
+  KpCursor bytes;
+
+  if (fd < 0)
+    return;
+  result = kp_unprivileged_run (examine, &(Program){ self, region->path, fd }, fd,
+                                kp_deadline_after (EXAMINE_TIMEOUT_MS), &error);
+  if (result == NULL) {
+    g_prefix_error (&error, "Can't examine %s: ", name);
+    kp_checks_add (self->checks, &(KpCheck){ "debug-files", KP_CHECK_UNKNOWN, error->message });
+    return;
+  }
+  bytes = kp_cursor_for_bytes (result);
+  if (kp_cursor_read_varint (&bytes, &has_dwarf, NULL) &&
+      kp_cursor_read_string (&bytes, &command, NULL))
+    judge (self, name, has_dwarf != 0, "only what it exports has names",
+           *command != '\0' ? command : NULL);
 }
 
 static void
@@ -75,10 +119,12 @@ check_region (gpointer self, const KpRegion *region)
 {
   g_autofree char *path = kp_region_clean_path (region->path);
   g_autofree char *name = g_path_get_basename (path != NULL ? path : "");
+  KpRegion plain = *region;
 
+  plain.path = path;
   if (kp_qemu_is_program (name) || g_str_has_prefix (name, "libc.so") ||
       g_str_has_prefix (name, "libglib-"))
-    check_program (self, region, path, name);
+    check_program (self, &plain, name);
 }
 
 void
@@ -87,10 +133,8 @@ kp_doctor_check_debug_files (KpChecks *checks, const KpVm *vm)
   const char *servers = g_getenv ("DEBUGINFOD_URLS");
   g_autoptr (KpPackages) packages = kp_packages_new ("");
   g_autofree char *maps = vm != NULL ? kp_proc_read (kp_vm_get_pid (vm), "maps") : NULL;
-  g_autoptr (KpProcess) process =
-      vm != NULL ? kp_process_new (kp_vm_get_pid (vm), kp_arch_native ()) : NULL;
   Search search = { checks, kp_finder_new (NULL, NULL), packages,
-                    servers != NULL && *servers != '\0', process };
+                    servers != NULL && *servers != '\0', vm != NULL ? kp_vm_get_pid (vm) : 0 };
 
   check_kernel (&search);
   if (maps != NULL)

@@ -1,2 +1,2 @@
-core_sources += files('child.c', 'link.c', 'sandbox.c')
+core_sources += files('child.c', 'link.c', 'sandbox.c', 'unprivileged.c')
 core_deps += dependency('libseccomp')

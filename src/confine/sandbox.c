@@ -13,7 +13,6 @@
 
 #include "src/base/error.h"
 
-#define NOBODY 65534
 #define GIB ((rlim_t) 1 << 30)
 
 static gboolean
@@ -42,20 +41,20 @@ limit_resources (GError **error)
   return TRUE;
 }
 
-static gboolean
-drop_privileges (GError **error)
+gboolean
+kp_sandbox_drop_privileges (uid_t uid, gid_t gid, GError **error)
 {
   struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
   struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-  if (geteuid () == 0 && (setgroups (0, NULL) < 0 || setresgid (NOBODY, NOBODY, NOBODY) < 0 ||
-                          setresuid (NOBODY, NOBODY, NOBODY) < 0))
+  if (geteuid () == 0 &&
+      (setgroups (0, NULL) < 0 || setresgid (gid, gid, gid) < 0 || setresuid (uid, uid, uid) < 0))
     return kp_fail_errno (error, "cannot give up root");
 
   /* Changing user resets these two, so they come after. Other processes of the same user must not
    * read the guest's memory out of this one. */
   if (syscall (SYS_capset, &header, none) < 0 || prctl (PR_SET_DUMPABLE, 0) < 0 ||
-      prctl (PR_SET_PDEATHSIG, SIGKILL) < 0)
+      prctl (PR_SET_PDEATHSIG, SIGKILL) < 0 || prctl (PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
     return kp_fail_errno (error, "cannot give up its privileges");
   return TRUE;
 }
@@ -106,5 +105,6 @@ filter_system_calls (GError **error)
 gboolean
 kp_sandbox_enter (GError **error)
 {
-  return limit_resources (error) && drop_privileges (error) && filter_system_calls (error);
+  return limit_resources (error) && kp_sandbox_drop_privileges (KP_NOBODY, KP_NOBODY, error) &&
+         filter_system_calls (error);
 }

@@ -9,6 +9,7 @@ core_tests = [
   'orc',
   'region-map',
   'text',
+  'unprivileged',
 ]
 
 foreach name : core_tests

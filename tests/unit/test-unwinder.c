@@ -10,10 +10,10 @@
 #include "host/unwinder/user-stacks.h"
 #include "host/unwinder/wire.h"
 #include "src/base/fd.h"
+#include "src/confine/sandbox.h"
 #include "src/unwind/user-unwinder.h"
 
 #define COPY_SIZE (1 << 16)
-#define NOBODY 65534
 #define FAILED "unwinder-failed;"
 
 typedef struct {
@@ -241,7 +241,8 @@ test_order (Fixture *fixture, gconstpointer data)
 static void
 test_confined (Fixture *fixture, gconstpointer data)
 {
-  g_autofree char *user = g_strdup_printf ("\nUid:\t%u\t", geteuid () == 0 ? NOBODY : geteuid ());
+  g_autofree char *user =
+      g_strdup_printf ("\nUid:\t%u\t", geteuid () == 0 ? KP_NOBODY : geteuid ());
   g_autofree char *status = NULL;
   pid_t pid = 0;
 
@@ -261,7 +262,7 @@ test_sharing (Fixture *fixture, gconstpointer data)
 
   if (!skip_unless_shared ()) {
     g_assert_cmpuint (count_unwinders (NULL), ==, 1);
-    g_assert_no_errno (geteuid () == 0 ? fchown (fd, NOBODY, NOBODY) : fchmod (fd, 0666));
+    g_assert_no_errno (geteuid () == 0 ? fchown (fd, KP_NOBODY, KP_NOBODY) : fchmod (fd, 0666));
     g_assert_no_errno (fstat (fd, &file));
     kp_user_stacks_map (fixture->vms[0].stacks, &(KpRegion){ 4096, 8192, 0, file.st_ino, path });
     assert_whole (fixture, &fixture->vms[0]);
