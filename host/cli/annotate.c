@@ -20,7 +20,7 @@ kp_command_annotate (char **argv, GError **error)
       !kp_options_parse_plain_format (reading.format, &as_json, error))
     return FALSE;
   reading.depth = KP_RESOLVE_NAMES;
-  if (!kp_reading_load (&reading, error))
+  if (!kp_reading_load (&reading, KP_DETAIL_TOTALS, error))
     return FALSE;
   kp_reading_warn_of_gaps (&reading);
   annotations =

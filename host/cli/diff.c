@@ -37,7 +37,7 @@ kp_command_diff (char **argv, GError **error)
     return FALSE;
   is_page = writers[format] == kp_report_diff_html;
   if ((is_page && !kp_reading_check_not_terminal (&reading, error)) ||
-      !kp_reading_load (&reading, error) || !check_units (&reading, error))
+      !kp_reading_load (&reading, KP_DETAIL_SLICES, error) || !check_units (&reading, error))
     return FALSE;
   if (writers[format] != kp_report_diff_text)
     kp_reading_warn_of_gaps (&reading);

@@ -328,15 +328,27 @@ kp_output_read_back (const KpOutput *self, GError **error)
   return file;
 }
 
-gboolean
-kp_output_print (const GString *text, GError **error)
+static gboolean
+write_to_stdout (const GString *text, gboolean goes_on, GError **error)
 {
-  if (kp_file_write (STDOUT_FILENO, text->str, text->len))
+  if (kp_file_write (STDOUT_FILENO, text->str, text->len) || (errno == EPIPE && goes_on))
     return TRUE;
-  /* A reader such as head(1) has seen enough, so end quietly, as other filters do. */
+  /* A program such as head(1) has seen enough, so end quietly, as other filters do. */
   if (errno == EPIPE && signal (SIGPIPE, SIG_DFL) != SIG_ERR)
     (void) raise (SIGPIPE);
   return kp_fail_errno (error, "Can't write to standard output");
+}
+
+gboolean
+kp_output_offer (const GString *text, GError **error)
+{
+  return write_to_stdout (text, TRUE, error);
+}
+
+gboolean
+kp_output_print (const GString *text, GError **error)
+{
+  return write_to_stdout (text, FALSE, error);
 }
 
 gboolean

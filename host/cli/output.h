@@ -45,3 +45,6 @@ gboolean kp_output_write (const char *path, const KpResultKind *kind, const GStr
                           GError **error);
 
 gboolean kp_output_print (const GString *text, GError **error);
+
+/* The same, but goes on if nothing is left to read it. */
+gboolean kp_output_offer (const GString *text, GError **error);

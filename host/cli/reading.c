@@ -9,6 +9,7 @@
 #include "src/analysis/losses.h"
 #include "src/base/decompress.h"
 #include "src/base/file.h"
+#include "src/base/spool.h"
 #include "src/base/time.h"
 #include "src/perfdata/file.h"
 #include "src/perfdata/import.h"
@@ -19,15 +20,15 @@
 static KpProfile *
 parse_profile (const KpReading *self, KpPerfData stored, GError **error)
 {
-  g_autoptr (GBytes) file = kp_decompress (stored.bytes, KP_FILE_MAX_SIZE, error);
+  g_autoptr (GBytes) file = kp_decompress_large (stored.bytes, &stored.is_mapped, error);
   const char *kind;
 
   if (file == NULL)
     return NULL;
   if (kp_perf_data_has_magic (file))
-    return kp_perf_data_import ((KpPerfData){ file, stored.is_mapped && file == stored.bytes,
-                                              stored.written_at, stored.created_at },
-                                self->event, self->sources, error);
+    return kp_perf_data_import (
+        (KpPerfData){ file, stored.is_mapped, stored.written_at, stored.created_at }, self->event,
+        self->sources, error);
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -40,22 +41,27 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
     kp_fail (error, KP_ERROR_NOT_FOUND, "its only event is cpu-clock; choose with --view instead");
     return NULL;
   }
-  return kp_profile_load (file, error);
+  return kp_profile_load_part (
+      file,
+      &(KpLoadOptions){ self->detail, self->filter.from_ns, self->filter.to_ns,
+                        self->thread != NULL ? g_ascii_strtoull (self->thread, NULL, 10) : 0,
+                        stored.is_mapped },
+      error);
 }
 
 static KpProfile *
 load_profile (const KpReading *self, const char *path, GError **error)
 {
-  const char *source = g_str_equal (path, "-") ? "/dev/stdin" : path;
+  const char *real_path = g_str_equal (path, "-") ? "/dev/stdin" : path;
   KpPerfData stored = { NULL };
-  g_autoptr (GBytes) file = kp_file_load_large (source, &stored.is_mapped, error);
+  g_autoptr (GBytes) file = kp_spool_file (real_path, &stored.is_mapped, error);
   struct statx status;
   KpProfile *profile;
 
   if (file == NULL)
     return NULL;
   stored.bytes = file;
-  if (statx (AT_FDCWD, source, 0, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 &&
+  if (statx (AT_FDCWD, real_path, 0, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 &&
       S_ISREG (status.stx_mode)) {
     stored.written_at = kp_statx_time_to_ns (status.stx_mtime);
     stored.created_at = kp_statx_time_to_ns (status.stx_btime);
@@ -121,7 +127,7 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
     { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
-      "Be quicker, with no inlined calls or source lines" },
+      "Be quicker, with no inlined calls or real_path lines" },
     { "guest-debuginfod", 0, 0, G_OPTION_ARG_NONE, &self->symbols.downloads_for_guests,
       "Send the guest's build IDs to DEBUGINFOD_URLS too" },
     { NULL },
@@ -144,8 +150,9 @@ kp_reading_check_not_terminal (const KpReading *self, GError **error)
 }
 
 gboolean
-kp_reading_load (KpReading *self, GError **error)
+kp_reading_load (KpReading *self, KpDetail detail, GError **error)
 {
+  self->detail = detail;
   self->sources = kp_sources_new (&self->symbols, kp_terminal_show_download, error);
   if (self->sources == NULL)
     return FALSE;

@@ -3,6 +3,7 @@
 
 #include "src/analysis/selection.h"
 #include "src/naming/resolve.h"
+#include "src/profile/fold.h"
 
 #define KP_MAX_PROFILES 2
 
@@ -13,6 +14,7 @@ typedef struct {
   char *event;
   char *function;
   KpResolveDepth depth;
+  KpDetail detail;
   KpSymbolPaths symbols;
   KpEventKind view;
   KpFilter filter;
@@ -37,7 +39,7 @@ gboolean kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *
 gboolean kp_reading_check_not_terminal (const KpReading *self, GError **error);
 
 /* Fills in the sources, the profiles and their selections. */
-gboolean kp_reading_load (KpReading *self, GError **error);
+gboolean kp_reading_load (KpReading *self, KpDetail detail, GError **error);
 
 /* For the formats that have no place to say that part of a profile is missing, or a file unused. */
 void kp_reading_warn_of_gaps (const KpReading *self);

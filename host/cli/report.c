@@ -18,7 +18,7 @@ kp_command_report (char **argv, GError **error)
   format = kp_report_find_format (reading.format != NULL ? reading.format : "text", error);
   if (format == NULL ||
       (!format->is_readable && !kp_reading_check_not_terminal (&reading, error)) ||
-      !kp_reading_load (&reading, error))
+      !kp_reading_load (&reading, format->detail, error))
     return FALSE;
   if (format->write != kp_report_text)
     kp_reading_warn_of_gaps (&reading);

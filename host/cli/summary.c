@@ -1,11 +1,8 @@
 #include "host/cli/summary.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "host/cli/terminal.h"
-#include "src/base/error.h"
-#include "src/base/file.h"
 #include "src/naming/resolve.h"
 #include "src/profile/load.h"
 #include "src/report/report.h"
@@ -47,16 +44,18 @@ print_summary (const KpProfile *profile, GError **error)
   g_autoptr (GString) text = g_string_new (NULL);
 
   kp_report_summary (all, text);
-  /* Ctrl-C ends a reader such as tee(1) first, and there is more to do and to say. */
-  return kp_file_write (STDOUT_FILENO, text->str, text->len) || errno == EPIPE ||
-         kp_fail_errno (error, "Can't write to standard output");
+  /* Ctrl-C ends a program such as tee(1) first, and there is more to do and to say. */
+  return kp_output_offer (text, error);
 }
 
 gboolean
 kp_summarise (const KpOutput *output, KpSources *sources, gboolean saves_page, GError **error)
 {
+  const KpLoadOptions options = { saves_page ? KP_DETAIL_TIMELINE : KP_DETAIL_TOTALS,
+                                  .is_mapped = TRUE };
   g_autoptr (GBytes) file = kp_output_read_back (output, error);
-  g_autoptr (KpProfile) profile = file != NULL ? kp_profile_load (file, error) : NULL;
+  g_autoptr (KpProfile) profile =
+      file != NULL ? kp_profile_load_part (file, &options, error) : NULL;
 
   if (profile == NULL)
     return FALSE;

@@ -102,7 +102,10 @@ const KpWaitCause *
 kp_activity_explain_wait (const KpFunction *const *path, guint depth)
 {
   static const KpWaitCause other = { "other", "something else" };
+  static const KpWaitCause unknown = { "no-stack", "something unknown: no stack was taken" };
 
+  if (depth == 1 && path[0]->frame->kind == KP_FRAME_CUT)
+    return &unknown;
   for (gsize i = 0; i < G_N_ELEMENTS (wait_causes); i++)
     for (const char *const *sign = wait_causes[i].signs; *sign != NULL; sign++)
       for (guint j = 0; j < depth; j++)

@@ -2,23 +2,38 @@
 
 #include "src/base/compare.h"
 
-static const char *const part_subjects[KP_N_PARTS] = {
+static const char *const part_labels[KP_N_PARTS] = {
   [KP_PART_GUEST] = KP_BUDGET_GUEST,         [KP_PART_KVM] = KP_BUDGET_KVM,
   [KP_PART_RUNNING] = KP_BUDGET_RUNNING,     [KP_PART_POLLING] = KP_BUDGET_POLLING,
   [KP_PART_IDLE] = KP_BUDGET_IDLE,           [KP_PART_BLOCKED] = KP_BUDGET_BLOCKED,
   [KP_PART_RUN_QUEUE] = KP_BUDGET_RUN_QUEUE, [KP_PART_THROTTLED] = KP_BUDGET_THROTTLED,
 };
 
+typedef struct {
+  GHashTable *by_thread;
+  GHashTable *seen;
+} Budgets;
+
 static void
-add_tally (KpBudget *self, const KpTallyTotal *tally)
+add_tally (gpointer data, const KpTally *tally, const KpThread *thread)
 {
+  const Budgets *budgets = data;
+  KpBudget *self;
+
+  if (thread == NULL)
+    return;
+  self = g_hash_table_lookup (budgets->by_thread, thread);
+  if (self == NULL) {
+    self = g_memdup2 (&(KpBudget){ thread }, sizeof *self);
+    g_hash_table_insert (budgets->by_thread, (gpointer) thread, self);
+  }
   if (g_str_equal (tally->key.label, KP_BUDGET_WALL)) {
-    self->wall_ns += tally->total.sum;
-    self->n_threads++;
+    self->wall_ns += tally->sum;
+    self->n_threads += g_hash_table_add (budgets->seen, (gpointer) thread);
   }
   for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
-    if (g_str_equal (tally->key.label, part_subjects[part]))
-      self->parts_ns[part] += tally->total.sum;
+    if (g_str_equal (tally->key.label, part_labels[part]))
+      self->parts_ns[part] += tally->sum;
 }
 
 static void
@@ -66,22 +81,14 @@ compare_budgets (gconstpointer left, gconstpointer right)
 GArray *
 kp_budgets_measure (const KpSelection *selection, gboolean merge_namesakes)
 {
-  g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (selection, KP_TALLY_BUDGET);
+  g_autoptr (GHashTable) seen = kp_thread_table_new (FALSE, NULL);
   g_autoptr (GHashTable) by_thread = kp_thread_table_new (merge_namesakes, g_free);
   GArray *budgets = g_array_new (FALSE, FALSE, sizeof (KpBudget));
   GHashTableIter all;
   KpBudget *budget;
 
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-
-    if (tally->thread == NULL)
-      continue;
-    if (!g_hash_table_contains (by_thread, tally->thread))
-      g_hash_table_insert (by_thread, (gpointer) tally->thread,
-                           g_memdup2 (&(KpBudget){ tally->thread }, sizeof (KpBudget)));
-    add_tally (g_hash_table_lookup (by_thread, tally->thread), tally);
-  }
+  kp_selection_for_each_tally (selection, KP_TALLY_BUDGET, add_tally,
+                               &(Budgets){ by_thread, seen });
   count_guest_ticks (selection, by_thread);
 
   g_hash_table_iter_init (&all, by_thread);
@@ -100,6 +107,18 @@ kp_budget_merge (KpBudget *self, const KpBudget *other)
     self->parts_ns[part] += other->parts_ns[part];
   self->n_guest_user_ticks += other->n_guest_user_ticks;
   self->n_guest_kernel_ticks += other->n_guest_kernel_ticks;
+}
+
+double
+kp_budget_get_fraction (const KpBudget *self, guint64 time_ns)
+{
+  return (double) MIN (time_ns, self->wall_ns) / (double) MAX (self->wall_ns, 1);
+}
+
+KpFigure
+kp_budget_share (const KpBudget *self, guint64 time_ns)
+{
+  return kp_figure_share (MIN (time_ns, self->wall_ns), self->wall_ns);
 }
 
 guint64
@@ -127,5 +146,5 @@ kp_budget_split_guest (const KpBudget *self, guint64 *user_ns, guint64 *kernel_n
 const char *
 kp_budget_part_id (KpBudgetPart part)
 {
-  return part_subjects[part];
+  return part_labels[part];
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/analysis/selection.h"
+#include "src/base/figure.h"
 
 typedef enum {
   KP_PART_GUEST,
@@ -29,6 +30,11 @@ GArray *kp_budgets_measure (const KpSelection *selection, gboolean merge_namesak
 
 /* Adds @other's time to @self's. */
 void kp_budget_merge (KpBudget *self, const KpBudget *other);
+
+/* Returns: @time_ns as a share of the wall time of @self's threads, which is the base wherever a
+ * thread's time is shown. A time from samples may overshoot, but its share stops at 100%. */
+double kp_budget_get_fraction (const KpBudget *self, guint64 time_ns);
+KpFigure kp_budget_share (const KpBudget *self, guint64 time_ns);
 
 guint64 kp_budget_get_unaccounted_ns (const KpBudget *self);
 

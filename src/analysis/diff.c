@@ -4,8 +4,8 @@
 
 #include "src/analysis/losses.h"
 #include "src/base/time.h"
+#include "src/profile/fold.h"
 
-#define MAX_SLICES 10
 /* Hundreds of things are compared, each on a few slices, so the bar is high. */
 #define LEAST_STANDARD_ERRORS 4
 #define LEAST_RELATIVE_CHANGE 0.1
@@ -26,7 +26,7 @@ measure_side (const KpSelection *own, const KpSelection *other, KpEventKind view
   KpSelection *selection = kp_selection_new_matched (own, kp_selection_get_profile (other));
   const KpShortfall shortfall = kp_losses_measure (own, view);
   const guint64 seconds = kp_selection_get_duration_ns (selection) / KP_NS_PER_S;
-  const guint64 n_slices = MIN (seconds, MAX_SLICES);
+  const guint64 n_slices = MIN (seconds, KP_MAX_SLICES);
   const KpDiffSide side = { selection,
                             shortfall.unplaced_ns / kp_metrics_get_divisor (own, view, 1),
                             kp_findings_new (own),
@@ -34,9 +34,8 @@ measure_side (const KpSelection *own, const KpSelection *other, KpEventKind view
                             g_ptr_array_new_with_free_func ((GDestroyNotify) g_hash_table_unref) };
 
   for (guint64 i = 0; i < n_slices; i++) {
-    g_autoptr (KpSelection) slice =
-        kp_selection_new_slice (selection, seconds * i / n_slices * KP_NS_PER_S,
-                                seconds * (i + 1) / n_slices * KP_NS_PER_S);
+    g_autoptr (KpSelection) slice = kp_selection_new_slice (
+        selection, kp_span_slice (kp_selection_get_range (selection), i, n_slices));
 
     if (2 * kp_selection_get_measured_ns (slice) > kp_selection_get_duration_ns (slice))
       g_ptr_array_add (side.slices, kp_metrics_measure (slice, view, shortfall.scale));
@@ -115,7 +114,7 @@ compare_changes (gconstpointer left, gconstpointer right)
     return a->metric->unit < b->metric->unit ? -1 : 1;
   if (lead != 0)
     return lead > 0 ? -1 : 1;
-  return strcmp (a->metric->subject, b->metric->subject);
+  return strcmp (a->metric->label, b->metric->label);
 }
 
 static void

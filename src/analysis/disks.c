@@ -94,8 +94,7 @@ kp_disks_measure (const KpSelection *selection)
   }
   share_out (selection, KP_TALLY_DISK_TIME, take_time, disks);
   share_out (selection, KP_TALLY_DISK_SIZE, take_size, disks);
-  if (kp_disks_have_only_qemu_totals (profile) &&
-      kp_selection_get_duration_ns (selection) < kp_profile_get_duration_ns (profile))
+  if (kp_disks_have_only_qemu_totals (profile) && !kp_selection_has_all_time (selection))
     return disks;
   share_out (selection, KP_TALLY_DISK_QEMU_TIME, take_qemu_time, disks);
   share_out (selection, KP_TALLY_DISK_QEMU_SIZE, take_qemu_size, disks);

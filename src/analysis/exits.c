@@ -1,5 +1,7 @@
 #include "src/analysis/exits.h"
 
+#include <string.h>
+
 #include "src/base/compare.h"
 #include "src/profile/facts.h"
 
@@ -13,6 +15,21 @@ reason_free (gpointer data)
   g_free (reason);
 }
 
+static KpExitReason *
+get_reason (GPtrArray *reasons, GHashTable *by_name, const char *name, guint64 code)
+{
+  KpExitReason *reason = g_hash_table_lookup (by_name, name);
+
+  if (reason == NULL) {
+    reason = g_new (KpExitReason, 1);
+    *reason = (KpExitReason){ name, code, .vcpus = g_ptr_array_new_with_free_func (g_free),
+                              .places = g_array_new (FALSE, FALSE, sizeof (KpExitPlace)) };
+    g_ptr_array_add (reasons, reason);
+    g_hash_table_insert (by_name, (gpointer) name, reason);
+  }
+  return reason;
+}
+
 static void
 add_vcpus (const KpSelection *selection, GPtrArray *reasons, GHashTable *by_name)
 {
@@ -20,40 +37,65 @@ add_vcpus (const KpSelection *selection, GPtrArray *reasons, GHashTable *by_name
 
   for (guint i = 0; i < tallies->len; i++) {
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-    KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.label);
+    KpExitReason *reason;
 
     if (tally->thread == NULL)
       continue;
-    if (reason == NULL) {
-      reason = g_new (KpExitReason, 1);
-      *reason = (KpExitReason){ tally->key.label, tally->key.code,
-                                .vcpus = g_ptr_array_new_with_free_func (g_free),
-                                .places = g_array_new (FALSE, FALSE, sizeof (KpExitPlace)) };
-      g_ptr_array_add (reasons, reason);
-      g_hash_table_insert (by_name, (gpointer) reason->reason, reason);
-    }
+    reason = get_reason (reasons, by_name, tally->key.label, tally->key.code);
     kp_histogram_merge (&reason->latency, &tally->total);
     g_ptr_array_add (reason->vcpus, g_memdup2 (tally, sizeof *tally));
   }
 }
 
+typedef struct {
+  const KpSelection *selection;
+  GPtrArray *reasons;
+  GHashTable *by_name;
+} Exits;
+
 static void
-add_places (const KpSelection *selection, const char *name, const char *access, GHashTable *by_name)
+add_place (gpointer data, const KpTally *tally, const KpThread *thread)
 {
-  g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (selection, name);
+  const Exits *exits = data;
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  const guint depth =
+      kp_functions_unfold (kp_selection_get_functions (exits->selection), tally->key.stack, path);
+  const char *name = tally->key.name;
+  const KpExitPlace place = {
+    g_str_equal (name, KP_TALLY_EXIT_SITE) ? NULL : name + strlen (KP_TALLY_EXIT_PLACES),
+    tally->key.code, depth > 0 ? path[depth - 1] : NULL, tally->count, tally->sum
+  };
 
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-    const KpExitReason *reason = g_hash_table_lookup (by_name, tally->key.label);
-    const KpFunction *path[KP_STACK_MAX_DEPTH];
-    const guint depth =
-        kp_functions_unfold (kp_selection_get_functions (selection), tally->key.stack, path);
-    const KpExitPlace place = { access, tally->key.code, depth > 0 ? path[depth - 1] : NULL,
-                                tally->total.count, tally->total.sum };
+  g_array_append_val (get_reason (exits->reasons, exits->by_name, tally->key.label, 0)->places,
+                      place);
+}
 
-    if (reason != NULL)
-      g_array_append_val (reason->places, place);
+static void
+add_no_place (gpointer data, gpointer unused)
+{
+  const KpExitReason *reason = data;
+  const KpExitPlace place = { .count = reason->latency.count, .time_ns = reason->latency.sum };
+
+  g_array_append_val (reason->places, place);
+}
+
+gboolean
+kp_exits_have_places (const KpSelection *selection)
+{
+  return kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_SUMS) != NULL ||
+         (kp_selection_has_all_threads (selection) && kp_selection_has_all_time (selection));
+}
+
+const KpExitPlace *
+kp_exit_reason_find_commonest (const KpExitReason *self)
+{
+  for (guint i = 0; i < self->places->len; i++) {
+    const KpExitPlace *place = &g_array_index (self->places, KpExitPlace, i);
+
+    if (place->access != NULL || place->function != NULL)
+      return place;
   }
+  return NULL;
 }
 
 static int
@@ -114,10 +156,11 @@ kp_exits_measure (const KpSelection *selection)
     return NULL;
   reasons = g_ptr_array_new_with_free_func (reason_free);
   add_vcpus (selection, reasons, by_name);
-  add_places (selection, KP_TALLY_EXIT_MSR, "msr", by_name);
-  add_places (selection, KP_TALLY_EXIT_PORT, "port", by_name);
-  add_places (selection, KP_TALLY_EXIT_MMIO, "mmio", by_name);
-  add_places (selection, KP_TALLY_EXIT_SITE, NULL, by_name);
+  if (kp_exits_have_places (selection))
+    kp_selection_for_each_tally (selection, KP_TALLY_EXIT_PLACES, add_place,
+                                 &(Exits){ selection, reasons, by_name });
+  else
+    g_ptr_array_foreach (reasons, add_no_place, NULL);
   g_ptr_array_foreach (reasons, merge_places, NULL);
   g_ptr_array_sort (reasons, compare_reasons);
   return reasons;

@@ -16,8 +16,14 @@ typedef struct {
   guint64 code;
   KpHistogram latency;
   GPtrArray *vcpus; /* KpTallyTotal, in the order in which they were first seen. */
-  GArray *places; /* KpExitPlace, commonest first; they cover the whole VM, whatever the filter. */
+  GArray *places;   /* KpExitPlace, commonest first; one may have neither address nor function. */
 } KpExitReason;
 
 /* Returns: (transfer full) (nullable): KpExitReason, costliest first; NULL if none was measured. */
 GPtrArray *kp_exits_measure (const KpSelection *selection);
+
+/* A profile without KP_FACT_SUMS knows places only for all threads over the whole recording. */
+gboolean kp_exits_have_places (const KpSelection *selection);
+
+/* Returns: (transfer none) (nullable): the commonest of the places of which anything is known. */
+const KpExitPlace *kp_exit_reason_find_commonest (const KpExitReason *self);

@@ -13,32 +13,39 @@ is_on_side (const KpFrame *frame, KpSide side)
                               : frame->layer == KP_LAYER_GUEST_KERNEL;
 }
 
-/* @places: the index in @cuts of each reason. */
 static void
-count_cut (GArray *cuts, GHashTable *places, const char *reason, guint64 count)
+count_cut (GHashTable *by_reason, const char *reason, guint64 count)
 {
-  gpointer place;
+  KpCutCount *cut = g_hash_table_lookup (by_reason, reason);
 
-  if (!g_hash_table_lookup_extended (places, reason, NULL, &place)) {
-    place = GUINT_TO_POINTER (cuts->len);
-    g_hash_table_insert (places, (gpointer) reason, place);
-    g_array_append_vals (cuts, &(KpCutCount){ reason }, 1);
+  if (cut == NULL) {
+    cut = g_memdup2 (&(KpCutCount){ reason }, sizeof *cut);
+    g_hash_table_insert (by_reason, (gpointer) reason, cut);
   }
-  g_array_index (cuts, KpCutCount, GPOINTER_TO_UINT (place)).count += count;
+  cut->count += count;
+}
+
+static void
+list_cut (gpointer reason, gpointer cut, gpointer cuts)
+{
+  if (((const KpCutCount *) cut)->count > 0)
+    g_array_append_vals (cuts, cut, 1);
 }
 
 static int
 compare_cuts (gconstpointer left, gconstpointer right)
 {
-  return kp_compare_falling (((const KpCutCount *) left)->count,
-                             ((const KpCutCount *) right)->count);
+  const KpCutCount *a = left, *b = right;
+
+  return a->count != b->count ? kp_compare_falling (a->count, b->count)
+                              : g_strcmp0 (a->reason, b->reason);
 }
 
 KpHealth
 kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
-  g_autoptr (GHashTable) places = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (GHashTable) by_reason = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
   KpHealth health = { .cuts = g_array_new (FALSE, FALSE, sizeof (KpCutCount)) };
 
   for (guint i = 0; i < totals->len; i++) {
@@ -63,8 +70,9 @@ kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
     if (cut == NULL)
       health.n_whole += total->count;
     else
-      count_cut (health.cuts, places, cut->name != NULL ? cut->name : "", total->count);
+      count_cut (by_reason, cut->name != NULL ? cut->name : "", total->count);
   }
+  g_hash_table_foreach (by_reason, list_cut, health.cuts);
   g_array_sort (health.cuts, compare_cuts);
   return health;
 }

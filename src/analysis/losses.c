@@ -1,24 +1,64 @@
 #include "src/analysis/losses.h"
 
 #include "src/analysis/hotspots.h"
+#include "src/analysis/identities.h"
 #include "src/base/figure.h"
 #include "src/profile/cut-reason.h"
 #include "src/profile/facts.h"
 
+static const char *
+explain (const char *label)
+{
+  if (g_str_equal (label, "guest-names"))
+    return "because the guest passed the limit on new names; they count under a cut stack";
+  if (g_str_equal (label, "guest-stacks") || g_str_equal (label, "host-stacks"))
+    return "because they were not unwound in time; they count under a cut stack";
+  if (g_str_has_prefix (label, "host-wide-"))
+    return "because buffers that all VMs share filled up; some may be another VM's";
+  if (g_str_equal (label, "io") || g_str_equal (label, "exits") || g_str_equal (label, "waits"))
+    return "because a table in the kernel was full";
+  return "because buffers filled up; lower -F";
+}
+
 char *
 kp_losses_count (const KpSelection *selection)
 {
-  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  g_autoptr (GPtrArray) totals = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  g_autoptr (GPtrArray) causes = g_ptr_array_new ();
   GString *lost = g_string_new (NULL);
 
-  for (guint i = 0; i < sources->len; i++) {
-    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+  for (guint i = 0; i < totals->len; i++) {
+    const KpTallyTotal *total = totals->pdata[i];
+    gpointer cause = (gpointer) explain (total->key.label);
 
-    if (source->total.count > 0)
-      g_string_append_printf (lost, "%s%s %s", lost->len > 0 ? ", " : "",
-                              kp_figure_count (source->total.count).text, source->key.label);
+    if (total->total.count > 0 && !g_ptr_array_find (causes, cause, NULL))
+      g_ptr_array_insert (causes, g_str_equal (total->key.label, "cpu") ? 0 : -1, cause);
+  }
+  for (guint i = 0; i < causes->len; i++) {
+    g_string_append (lost, i > 0 ? ". Also " : "");
+    for (guint j = 0; j < totals->len; j++) {
+      const KpTallyTotal *total = totals->pdata[j];
+
+      if (total->total.count > 0 && explain (total->key.label) == causes->pdata[i])
+        g_string_append_printf (lost, "%s %s, ", kp_figure_count (total->total.count).text,
+                                total->key.label);
+    }
+    g_string_append (lost, causes->pdata[i]);
   }
   return g_string_free (lost, lost->len == 0);
+}
+
+char *
+kp_losses_check_sums (const KpSelection *selection)
+{
+  g_auto (GStrv) broken = kp_identities_check (selection);
+
+  if (broken[0] == NULL)
+    return NULL;
+  if (broken[1] == NULL)
+    return g_strdup_printf ("Figures don't add up. %s", broken[0]);
+  return g_strdup_printf ("Figures don't add up, in %u ways. %s", g_strv_length (broken),
+                          broken[0]);
 }
 
 static gboolean
@@ -53,6 +93,7 @@ kp_losses_describe (const KpSelection *selection)
   g_autoptr (GStrvBuilder) sentences = g_strv_builder_new ();
   g_autofree char *lost = kp_losses_count (selection);
   g_autofree char *sentence = g_strconcat ("Lost samples: ", lost, NULL);
+  g_autofree char *sums = kp_losses_check_sums (selection);
 
   if (lost != NULL)
     g_strv_builder_add (sentences, sentence);
@@ -60,20 +101,22 @@ kp_losses_describe (const KpSelection *selection)
   for (guint i = 0; i < gaps->len; i++)
     if (is_a_loss (g_array_index (gaps, KpGap, i).id))
       g_strv_builder_add (sentences, g_array_index (gaps, KpGap, i).summary);
+  if (sums != NULL)
+    g_strv_builder_add (sentences, sums);
   return g_strv_builder_end (sentences);
 }
 
 static guint64
 count_lost_ticks (const KpSelection *selection)
 {
-  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  g_autoptr (GPtrArray) totals = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
   guint64 n_lost = 0;
 
-  for (guint i = 0; i < sources->len; i++) {
-    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+  for (guint i = 0; i < totals->len; i++) {
+    const KpTallyTotal *total = g_ptr_array_index (totals, i);
 
-    if (g_str_equal (source->key.label, "cpu") || g_str_equal (source->key.label, "perf"))
-      n_lost += source->total.count;
+    if (g_str_equal (total->key.label, "cpu") || g_str_equal (total->key.label, "perf"))
+      n_lost += total->total.count;
   }
   return n_lost;
 }

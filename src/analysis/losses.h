@@ -3,8 +3,11 @@
 
 #include "src/analysis/selection.h"
 
-/* Returns: (transfer full) (nullable): the lost records by source, such as "120 cpu, 3 waits". */
+/* Returns: (transfer full) (nullable): the whole VM's lost records by label, with their causes. */
 char *kp_losses_count (const KpSelection *selection);
+
+/* Returns: (transfer full) (nullable): one line on the identities that are broken. */
+char *kp_losses_check_sums (const KpSelection *selection);
 
 /* For the outputs that have no place of their own for gaps.
  * Returns: (transfer full): a sentence for each loss, and for each file that wasn't used. */

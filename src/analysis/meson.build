@@ -10,6 +10,7 @@ core_sources += files(
   'functions.c',
   'health.c',
   'hotspots.c',
+  'identities.c',
   'listing.c',
   'losses.c',
   'matcher.c',

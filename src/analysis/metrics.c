@@ -17,7 +17,7 @@ typedef struct {
 static guint
 hash_metric (gconstpointer metric)
 {
-  return g_str_hash (((const KpMetric *) metric)->subject) ^
+  return g_str_hash (((const KpMetric *) metric)->label) ^
          g_str_hash (((const KpMetric *) metric)->measure);
 }
 
@@ -26,73 +26,103 @@ is_same_metric (gconstpointer left, gconstpointer right)
 {
   const KpMetric *a = left, *b = right;
 
-  return a->topic == b->topic && g_str_equal (a->subject, b->subject) &&
+  return a->topic == b->topic && g_str_equal (a->label, b->label) &&
          g_str_equal (a->measure, b->measure);
 }
 
 static void
 free_metric (gpointer metric)
 {
-  g_free (((KpMetric *) metric)->subject);
+  g_free (((KpMetric *) metric)->label);
   g_free (metric);
 }
 
 /* Namesakes add up, as two static functions of one name do. */
 static void
-add (Survey *self, const char *subject, KpMetric metric)
+add (Survey *self, const char *label, KpMetric metric)
 {
   KpMetric *known;
 
-  metric.subject = g_strdup (subject);
+  metric.label = g_strdup (label);
   known = g_hash_table_lookup (self->metrics, &metric);
   if (known == NULL) {
     g_hash_table_add (self->metrics, g_memdup2 (&metric, sizeof metric));
     return;
   }
   known->value += metric.value;
-  g_free (metric.subject);
+  g_free (metric.label);
 }
 
 static void
-add_rate (Survey *self, KpTopic topic, const char *subject, guint64 count, gboolean is_total)
+add_rate (Survey *self, KpTopic topic, const char *label, guint64 count, gboolean is_total)
 {
-  add (self, subject,
+  add (self, label,
        (KpMetric){ topic, NULL, "rate", KP_UNIT_PER_S, (double) count / self->seconds,
                    1 / self->seconds, is_total });
 }
 
 static void
-add_time (Survey *self, KpTopic topic, const char *subject, const char *measure, guint64 time_ns)
+add_time (Survey *self, KpTopic topic, const char *label, const char *measure, guint64 time_ns)
 {
-  add (self, subject,
+  add (self, label,
        (KpMetric){ topic, NULL, measure, KP_UNIT_NS_PER_S, (double) time_ns / self->seconds });
 }
 
 static void
-add_latency (Survey *self, const char *subject, const char *measure, guint64 time_ns, guint64 count,
+add_latency (Survey *self, const char *label, const char *measure, guint64 time_ns, guint64 count,
              gboolean is_total)
 {
   if (count > 0)
-    add (self, subject,
+    add (self, label,
          (KpMetric){ KP_TOPIC_DISKS, NULL, measure, KP_UNIT_NS, (double) time_ns / (double) count,
                      .is_total = is_total });
+}
+
+/* Returns: (transfer full): a name that is the same in another run of the VM. */
+static char *
+name_threads (const KpThread *thread, const char *main_name)
+{
+  if (thread->role == KP_ROLE_VHOST)
+    return g_strdup ("vhost");
+  /* The threads that QEMU leaves unnamed have the main thread's name. */
+  if (thread->role != KP_ROLE_MAIN && g_strcmp0 (thread->name, main_name) == 0)
+    return g_strdup_printf ("%s (%s)", thread->name, kp_role_name (thread->role));
+  return g_strdup (thread->name);
+}
+
+static void
+add_budget (gpointer label, gpointer value, gpointer survey)
+{
+  const KpBudget *budget = value;
+
+  /* Idle time is the rest. */
+  for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
+    if (part != KP_PART_IDLE)
+      add (survey, label,
+           (KpMetric){ KP_TOPIC_BUDGET, NULL, kp_budget_part_id (part), KP_UNIT_NS_PER_S,
+                       kp_budget_get_fraction (budget, budget->parts_ns[part]) * KP_NS_PER_S });
 }
 
 static void
 survey_budgets (Survey *self)
 {
   g_autoptr (GArray) budgets = kp_budgets_measure (self->selection, TRUE);
+  g_autoptr (GHashTable) by_label = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  const char *main_name = NULL;
 
+  for (guint i = 0; i < budgets->len; i++)
+    if (g_array_index (budgets, KpBudget, i).thread->role == KP_ROLE_MAIN)
+      main_name = g_array_index (budgets, KpBudget, i).thread->name;
   for (guint i = 0; i < budgets->len; i++) {
-    const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
+    KpBudget *budget = &g_array_index (budgets, KpBudget, i);
+    g_autofree char *label = name_threads (budget->thread, main_name);
 
-    /* Idle time is the rest, and grows with the number of parked workers. */
-    for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
-      if (part != KP_PART_IDLE)
-        add_time (self, KP_TOPIC_BUDGET,
-                  budget->thread->role == KP_ROLE_VHOST ? "vhost" : budget->thread->name,
-                  kp_budget_part_id (part), budget->parts_ns[part]);
+    if (g_hash_table_contains (by_label, label))
+      kp_budget_merge (g_hash_table_lookup (by_label, label), budget);
+    else
+      g_hash_table_insert (by_label, g_steal_pointer (&label), budget);
   }
+  g_hash_table_foreach (by_label, add_budget, self);
 }
 
 static void
@@ -114,14 +144,14 @@ survey_traffic (Survey *self, const KpDiskUse *disk, KpDiskOp op)
   const gboolean is_total =
       kp_disks_have_only_qemu_totals (kp_selection_get_profile (self->selection));
   const KpDiskTraffic *traffic = &disk->ops[op];
-  g_autofree char *subject = g_strdup_printf ("%s %s", disk->name, kp_disk_op_name (op));
+  g_autofree char *label = g_strdup_printf ("%s %s", disk->name, kp_disk_op_name (op));
 
   if (disk->has_host_side)
-    add_rate (self, KP_TOPIC_DISKS, subject, traffic->latency.count, FALSE);
+    add_rate (self, KP_TOPIC_DISKS, label, traffic->latency.count, FALSE);
   else
-    add_rate (self, KP_TOPIC_DISKS, subject, traffic->qemu_count, is_total);
-  add_latency (self, subject, "host-latency", traffic->latency.sum, traffic->latency.count, FALSE);
-  add_latency (self, subject, "qemu-latency", traffic->qemu_ns, traffic->qemu_count, is_total);
+    add_rate (self, KP_TOPIC_DISKS, label, traffic->qemu_count, is_total);
+  add_latency (self, label, "host-latency", traffic->latency.sum, traffic->latency.count, FALSE);
+  add_latency (self, label, "qemu-latency", traffic->qemu_ns, traffic->qemu_count, is_total);
 }
 
 static void
@@ -155,10 +185,10 @@ survey_functions (Survey *self, KpEventKind view)
     const KpAmount *amount = view == KP_EVENT_CPU ? &share->self : &share->total;
     const double value = (double) amount->weight_ns / seconds;
 
-    if (amount->count > 0)
+    if (amount->weight_ns > 0)
       add (self, share->function->label,
            (KpMetric){ KP_TOPIC_FUNCTIONS, NULL, view == KP_EVENT_CPU ? "self" : "total",
-                       KP_UNIT_NS_PER_S, value, value / (double) amount->count });
+                       KP_UNIT_NS_PER_S, value, value / (double) MAX (amount->count, 1) });
   }
 }
 

@@ -13,14 +13,14 @@ typedef enum {
 } KpTopic;
 
 typedef enum {
-  KP_UNIT_NS_PER_S, /* Of one thread, or one CPU. */
+  KP_UNIT_NS_PER_S, /* In the budget, of the threads' own wall time; elsewhere, of the range. */
   KP_UNIT_PER_S,
   KP_UNIT_NS, /* A mean, which has no value where nothing happened. */
 } KpUnit;
 
 typedef struct {
   KpTopic topic;
-  char *subject;       /* A thread, an exit reason, a disk's operation or a function. */
+  char *label;         /* A thread, an exit reason, a disk's operation or a function. */
   const char *measure; /* Such as "run-queue" or "latency". */
   KpUnit unit;
   double value;

@@ -1,18 +1,19 @@
 #include "src/analysis/selection.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 #include "src/analysis/activity.h"
 #include "src/base/compare.h"
 #include "src/base/error.h"
 #include "src/base/hash.h"
+#include "src/profile/range.h"
 
 struct _KpSelection {
   const KpProfile *profile;
   const KpProfile *counterpart;
   KpFunctions *functions;
-  guint64 from_ns;
-  guint64 to_ns;
+  KpSpan range;
   char *thread_glob;
   guint roles;
   GPtrArray *threads;
@@ -86,25 +87,6 @@ detect_polling (gpointer data, gpointer functions)
   total->is_idle = kp_activity_is_polling (path, depth);
 }
 
-/* A tick is in or out; an event that lasts is clipped. Returns: FALSE if none of it is left. */
-static gboolean
-clip_event (const KpSelection *self, KpEvent *event)
-{
-  const guint64 from_ns = MAX (event->time_ns, self->from_ns);
-  const guint64 to_ns = MIN (event->time_ns + event->span_ns, self->to_ns);
-
-  if (event->span_ns == 0)
-    return self->from_ns <= event->time_ns && event->time_ns < self->to_ns;
-  if (from_ns >= to_ns)
-    return FALSE;
-  if (to_ns - from_ns < event->span_ns)
-    event->weight_ns = (guint64) ((double) event->weight_ns * (double) (to_ns - from_ns) /
-                                  (double) event->span_ns);
-  event->time_ns = from_ns;
-  event->span_ns = to_ns - from_ns;
-  return TRUE;
-}
-
 /* Whether a tick is idle follows from its stack, so that is no part of its key. */
 static KpStackTotal
 make_key (const KpThread *thread, KpStackId stack, KpEventKind kind, gboolean is_idle)
@@ -128,8 +110,8 @@ is_comparable (const KpSelection *self, const KpEvent *event)
 
 /* Fetches the profile's event at @index. Returns: FALSE unless it is of @kind and passes. */
 static gboolean
-select_event (const KpSelection *self, guint index, KpEventKind kind, KpEvent *event,
-              KpStackTotal *key)
+select_event (const KpSelection *self, KpCutter *cutter, guint index, KpEventKind kind,
+              KpEvent *event, KpStackTotal *key)
 {
   const KpEvent *stored = &g_array_index (kp_profile_get_events (self->profile), KpEvent, index);
 
@@ -138,13 +120,14 @@ select_event (const KpSelection *self, guint index, KpEventKind kind, KpEvent *e
   *event = *stored;
   *key = make_key (find_thread (self, event->thread_id), event->stack, kind,
                    event->flags & KP_EVENT_IDLE);
-  return key->thread != NULL && clip_event (self, event);
+  return kp_cutter_cut_event (cutter, event) && key->thread != NULL;
 }
 
 static GPtrArray *
 sum_events (const KpSelection *self, KpEventKind kind)
 {
   const guint n_events = kp_profile_get_events (self->profile)->len;
+  g_auto (KpCutter) cutter = kp_cutter_new (self->profile, self->range);
   g_autoptr (GHashTable) known = g_hash_table_new (hash_stack_total, stack_totals_equal);
   GPtrArray *totals = g_ptr_array_new_with_free_func (g_free);
 
@@ -152,7 +135,7 @@ sum_events (const KpSelection *self, KpEventKind kind)
     KpStackTotal key, *total;
     KpEvent event;
 
-    if (!select_event (self, i, kind, &event, &key))
+    if (!select_event (self, &cutter, i, kind, &event, &key))
       continue;
     total = g_hash_table_lookup (known, &key);
     if (total == NULL) {
@@ -174,6 +157,7 @@ kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventF
                              gpointer data)
 {
   const guint n_events = kp_profile_get_events (self->profile)->len;
+  g_auto (KpCutter) cutter = kp_cutter_new (self->profile, self->range);
   g_autoptr (GHashTable) totals =
       g_hash_table_new_full (hash_stack_total, stack_totals_equal, g_free, NULL);
   KpStackTotal key;
@@ -186,7 +170,7 @@ kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventF
     g_hash_table_insert (totals, g_memdup2 (&key, sizeof key), total);
   }
   for (guint i = 0; i < n_events; i++)
-    if (select_event (self, i, kind, &event, &key))
+    if (select_event (self, &cutter, i, kind, &event, &key))
       func (data, &event, g_hash_table_lookup (totals, &key));
 }
 
@@ -197,8 +181,7 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   const guint64 duration_ns = kp_profile_get_duration_ns (profile);
 
   self->profile = profile;
-  self->from_ns = filter->from_ns;
-  self->to_ns = filter->to_ns > 0 && filter->to_ns < duration_ns ? filter->to_ns : G_MAXUINT64;
+  self->range = kp_range_new (profile, filter->from_ns, filter->to_ns);
   self->thread_glob = g_strdup (filter->thread_glob);
   self->roles = filter->roles;
   self->counterpart = filter->counterpart;
@@ -206,7 +189,7 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   self->threads_by_id = g_hash_table_new (NULL, NULL);
   select_threads (self, filter);
 
-  if (self->from_ns > 0 && self->from_ns >= duration_ns) {
+  if (self->range.from_ns > 0 && self->range.from_ns >= duration_ns) {
     kp_fail (error, KP_ERROR_NOT_FOUND,
              "The recording lasted %.1f s; give --time a range within it",
              (double) duration_ns / 1e9);
@@ -243,15 +226,16 @@ kp_selection_free (KpSelection *self)
 KpSelection *
 kp_selection_new_widened (const KpSelection *self)
 {
-  return kp_selection_new (self->profile,
-                           &(KpFilter){ .from_ns = self->from_ns, .to_ns = self->to_ns }, NULL);
+  return kp_selection_new (
+      self->profile, &(KpFilter){ .from_ns = self->range.from_ns, .to_ns = self->range.to_ns },
+      NULL);
 }
 
 KpSelection *
-kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns)
+kp_selection_new_slice (const KpSelection *self, KpSpan slice)
 {
-  const KpFilter filter = { self->thread_glob, self->roles, self->from_ns + from_ns,
-                            self->from_ns + to_ns, self->counterpart };
+  const KpFilter filter = { self->thread_glob, self->roles, slice.from_ns, slice.to_ns,
+                            self->counterpart };
 
   return kp_selection_new (self->profile, &filter, NULL);
 }
@@ -259,7 +243,7 @@ kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns)
 KpSelection *
 kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart)
 {
-  const KpFilter filter = { self->thread_glob, self->roles, self->from_ns, self->to_ns,
+  const KpFilter filter = { self->thread_glob, self->roles, self->range.from_ns, self->range.to_ns,
                             counterpart };
 
   return kp_selection_new (self->profile, &filter, NULL);
@@ -283,23 +267,36 @@ kp_selection_get_functions (const KpSelection *self)
   return self->functions;
 }
 
-guint64
-kp_selection_get_start_ns (const KpSelection *self)
+KpSpan
+kp_selection_get_range (const KpSelection *self)
 {
-  return self->from_ns;
+  return kp_span_clip (self->range, (KpSpan){ 0, kp_profile_get_duration_ns (self->profile) });
+}
+
+gboolean
+kp_selection_has_all_time (const KpSelection *self)
+{
+  return self->range.from_ns == 0 && self->range.to_ns == G_MAXUINT64;
+}
+
+gboolean
+kp_selection_cuts_chunk (const KpSelection *self)
+{
+  return kp_profile_find_chunk (self->profile, self->range.from_ns).from_ns < self->range.from_ns ||
+         kp_profile_find_chunk (self->profile, self->range.to_ns).from_ns < self->range.to_ns;
 }
 
 guint64
 kp_selection_get_duration_ns (const KpSelection *self)
 {
-  return MIN (self->to_ns, kp_profile_get_duration_ns (self->profile)) - self->from_ns;
+  return kp_span_length (kp_selection_get_range (self));
 }
 
 guint64
 kp_selection_get_measured_ns (const KpSelection *self)
 {
   return kp_selection_get_duration_ns (self) -
-         kp_profile_count_skipped_ns (self->profile, self->from_ns, self->to_ns);
+         kp_profile_count_skipped_ns (self->profile, self->range);
 }
 
 const GPtrArray *
@@ -324,56 +321,58 @@ kp_selection_count_events (const KpSelection *self, KpEventKind kind)
   return count;
 }
 
-static guint
-hash_tally_key (gconstpointer data)
+static gboolean
+has_name (const KpTally *tally, const char *name)
 {
-  const KpTallyKey *key = data;
-
-  return g_str_hash (key->label) ^ kp_hash_u64 (key->code) ^
-         kp_hash_u64 ((guint64) key->thread_id << 32 | key->stack);
+  return g_str_has_prefix (tally->key.name, name) &&
+         (tally->key.name[strlen (name)] == '\0' || g_str_has_suffix (name, "."));
 }
 
-static gboolean
-tally_keys_equal (gconstpointer left, gconstpointer right)
+void
+kp_selection_for_each_tally (const KpSelection *self, const char *name, KpTallyFunc func,
+                             gpointer data)
 {
-  const KpTallyKey *a = left;
-  const KpTallyKey *b = right;
+  const GArray *tallies = kp_profile_get_tallies (self->profile);
+  g_auto (KpCutter) cutter = kp_cutter_new (self->profile, self->range);
 
-  return a->code == b->code && a->thread_id == b->thread_id && a->stack == b->stack &&
-         g_str_equal (a->label, b->label);
+  for (guint i = 0; i < tallies->len; i++) {
+    KpTally tally = g_array_index (tallies, KpTally, i);
+    const KpThread *thread;
+
+    if (!has_name (&tally, name) || !kp_cutter_cut_tally (&cutter, &tally))
+      continue;
+    thread = find_thread (self, tally.key.thread_id);
+    if (thread != NULL || tally.key.thread_id == 0)
+      func (data, &tally, thread);
+  }
+}
+
+typedef struct {
+  GHashTable *known;
+  GPtrArray *totals;
+} TallySums;
+
+static void
+add_to_total (gpointer data, const KpTally *tally, const KpThread *thread)
+{
+  const TallySums *sums = data;
+  KpTallyTotal *total = g_hash_table_lookup (sums->known, &tally->key);
+
+  if (total == NULL) {
+    total = g_new (KpTallyTotal, 1);
+    *total = (KpTallyTotal){ tally->key, thread };
+    g_hash_table_add (sums->known, total);
+    g_ptr_array_add (sums->totals, total);
+  }
+  kp_tally_add_to (tally, &total->total);
 }
 
 GPtrArray *
 kp_selection_sum_tallies (const KpSelection *self, const char *name)
 {
-  const GArray *tallies = kp_profile_get_tallies (self->profile);
-  g_autoptr (GHashTable) known = g_hash_table_new (hash_tally_key, tally_keys_equal);
-  GPtrArray *totals = g_ptr_array_new_with_free_func (g_free);
+  g_autoptr (GHashTable) known = g_hash_table_new (kp_tally_key_hash, kp_tally_keys_equal);
+  TallySums sums = { known, g_ptr_array_new_with_free_func (g_free) };
 
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTally *tally = &g_array_index (tallies, KpTally, i);
-    const guint64 middle_ns = (tally->from_ns + tally->to_ns) / 2;
-    const KpThread *thread;
-    KpTallyTotal *sum;
-
-    if (middle_ns < self->from_ns || middle_ns >= self->to_ns ||
-        !g_str_equal (tally->key.name, name))
-      continue;
-    thread = find_thread (self, tally->key.thread_id);
-    if (thread == NULL && tally->key.thread_id != 0)
-      continue;
-
-    sum = g_hash_table_lookup (known, &tally->key);
-    if (sum == NULL) {
-      sum = g_new (KpTallyTotal, 1);
-      *sum = (KpTallyTotal){ tally->key, thread };
-      g_hash_table_add (known, sum);
-      g_ptr_array_add (totals, sum);
-    }
-    sum->total.count += tally->count;
-    sum->total.sum += tally->sum;
-    for (guint j = 0; j < tally->n_buckets; j++)
-      sum->total.buckets[tally->first_bucket + j] += tally->buckets[j];
-  }
-  return totals;
+  kp_selection_for_each_tally (self, name, add_to_total, &sums);
+  return sums.totals;
 }

@@ -38,16 +38,21 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSelection, kp_selection_free)
 /* Returns: (transfer full): the same time, with all threads. */
 KpSelection *kp_selection_new_widened (const KpSelection *self);
 
-/* Returns: (transfer full): the same threads, from @from_ns to @to_ns into @self's time. */
-KpSelection *kp_selection_new_slice (const KpSelection *self, guint64 from_ns, guint64 to_ns);
+/* Returns: (transfer full): the same threads, over @slice of the recording. */
+KpSelection *kp_selection_new_slice (const KpSelection *self, KpSpan slice);
 
 /* Returns: (transfer full): the same, with functions that can be compared with @counterpart's. */
 KpSelection *kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart);
 
 gboolean kp_selection_has_all_threads (const KpSelection *self);
+gboolean kp_selection_has_all_time (const KpSelection *self);
+
+/* Whether its range begins or ends inside a chunk, whose figures are then shared pro rata. */
+gboolean kp_selection_cuts_chunk (const KpSelection *self);
+
 const KpProfile *kp_selection_get_profile (const KpSelection *self);
 const KpFunctions *kp_selection_get_functions (const KpSelection *self);
-guint64 kp_selection_get_start_ns (const KpSelection *self);
+KpSpan kp_selection_get_range (const KpSelection *self);
 guint64 kp_selection_get_duration_ns (const KpSelection *self);
 
 /* Returns: the duration without what is damaged, which is what rates and shares are of. */
@@ -68,6 +73,12 @@ typedef void (*KpEventFunc) (gpointer data, const KpEvent *event, const KpStackT
 void kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventFunc func,
                                   gpointer data);
 
-/* Tallies are kept by the second, so a second counts if its middle passes the filter.
- * Returns: (transfer full): a KpTallyTotal pointer for each key with @name. */
+/* @tally: clipped likewise. @thread: NULL if it is for the whole VM, which passes any filter. */
+typedef void (*KpTallyFunc) (gpointer data, const KpTally *tally, const KpThread *thread);
+
+/* A @name that ends in a dot stands for all that begin with it. */
+void kp_selection_for_each_tally (const KpSelection *self, const char *name, KpTallyFunc func,
+                                  gpointer data);
+
+/* Returns: (transfer full): a KpTallyTotal pointer for each key with @name. */
 GPtrArray *kp_selection_sum_tallies (const KpSelection *self, const char *name);

@@ -7,14 +7,18 @@
 #include <zstd.h>
 
 #include "src/base/cursor.h"
+#include "src/base/file.h"
+#include "src/base/spool.h"
 
 #define STEP_SIZE (1 << 16)
+#define RELEASE_SIZE (4 << 20)
 #define XZ_MAX_MEMORY (256 << 20)
 
 typedef struct {
-  GByteArray *bytes;
+  KpSpool *spool;
   gsize max_size;
-  gboolean is_over_limit;
+  KpCursor mapped_input; /* Empty unless its pages may be let go. */
+  GError *error;
   guint8 step[STEP_SIZE];
 } Output;
 
@@ -30,10 +34,14 @@ typedef struct {
 static gboolean
 keep_step (Output *output, gsize size)
 {
-  output->is_over_limit = size > output->max_size - output->bytes->len;
-  if (!output->is_over_limit)
-    g_byte_array_append (output->bytes, output->step, size);
-  return !output->is_over_limit;
+  const gsize done = output->spool->size;
+
+  if (size > output->max_size - done)
+    return kp_fail (&output->error, KP_ERROR_LIMIT, "it unpacks to more than the limit of %zu MiB",
+                    (output->max_size + 1) >> 20);
+  if (output->mapped_input.size > 0 && (done + size) / RELEASE_SIZE > done / RELEASE_SIZE)
+    kp_file_release_pages (output->mapped_input.data, output->mapped_input.size);
+  return kp_spool_append (output->spool, output->step, size, &output->error);
 }
 
 static gboolean
@@ -90,7 +98,7 @@ unpack_zstd (KpCursor *input, Output *output)
            (source.pos < source.size || step.pos == step.size));
   input->offset = source.pos;
   ZSTD_freeDCtx (context);
-  return n_wanted == 0 && !output->is_over_limit;
+  return n_wanted == 0 && output->error == NULL;
 }
 
 static gboolean
@@ -137,30 +145,44 @@ kp_is_compressed (GBytes *bytes)
   return find_codec (&input) != NULL;
 }
 
-GBytes *
-kp_decompress (GBytes *bytes, gsize max_size, GError **error)
+/* @is_mapped: (nullable): NULL to unpack into memory. */
+static GBytes *
+decompress (GBytes *bytes, gsize max_size, gboolean *is_mapped, GError **error)
 {
   KpCursor input = kp_cursor_for_bytes (bytes);
   const Codec *codec = find_codec (&input);
-  g_autoptr (GByteArray) contents = NULL;
+  g_auto (KpSpool) spool = kp_spool_new (is_mapped != NULL);
   g_autofree Output *output = NULL;
 
   if (codec == NULL)
     return g_bytes_ref (bytes);
-  output = g_new (Output, 1);
-  output->bytes = contents = g_byte_array_new ();
+  output = g_new0 (Output, 1);
+  output->spool = &spool;
   output->max_size = MIN (max_size, G_MAXINT32);
-  output->is_over_limit = FALSE;
+  if (is_mapped != NULL && *is_mapped)
+    output->mapped_input = input;
 
   /* Parallel compressors write several streams. Anything else that follows is padding. */
   while (codec->unpack (&input, output))
     if (find_codec (&input) != codec)
-      return g_byte_array_free_to_bytes (g_steal_pointer (&contents));
+      return kp_spool_finish (&spool, is_mapped, error);
 
-  if (output->is_over_limit)
-    kp_fail (error, KP_ERROR_LIMIT, "it unpacks to more than the limit of %zu MiB", max_size >> 20);
+  if (output->error != NULL)
+    g_propagate_error (error, output->error);
   else
     kp_fail (error, KP_ERROR_MALFORMED, "its %s data is damaged or cut short; copy the file again",
              codec->name);
   return NULL;
+}
+
+GBytes *
+kp_decompress (GBytes *bytes, gsize max_size, GError **error)
+{
+  return decompress (bytes, max_size, NULL, error);
+}
+
+GBytes *
+kp_decompress_large (GBytes *bytes, gboolean *is_mapped, GError **error)
+{
+  return decompress (bytes, KP_FILE_MAX_SIZE, is_mapped, error);
 }

@@ -8,3 +8,7 @@ gboolean kp_is_compressed (GBytes *bytes);
 /* Errors are clauses about "it". Fails with KP_ERROR_LIMIT beyond @max_size.
  * Returns: (transfer full): the contents; @bytes itself if it isn't compressed. */
 GBytes *kp_decompress (GBytes *bytes, gsize max_size, GError **error);
+
+/* The same, but large contents go to a temporary file, which is mapped.
+ * @is_mapped: (inout): whether @bytes, and then the result, is a mapped file with no changes. */
+GBytes *kp_decompress_large (GBytes *bytes, gboolean *is_mapped, GError **error);

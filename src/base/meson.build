@@ -8,6 +8,7 @@ base_sources = files(
   'io.c',
   'maps.c',
   'process-root.c',
+  'spool.c',
   'text.c',
 )
 core_sources += base_sources + files('compress.c', 'errands.c', 'json-input.c', 'numbering.c')

@@ -3,6 +3,7 @@
 
 #include "src/profile/disk-op.h"
 #include "src/profile/histogram.h"
+#include "src/profile/span.h"
 #include "src/profile/stack-table.h"
 #include "src/profile/tallies.h"
 
@@ -46,3 +47,15 @@ typedef struct {
   guint32 thread_id; /* 0: the whole VM. */
   KpStackId stack;
 } KpTallyKey;
+
+static inline KpSpan
+kp_event_get_span (const KpEvent *self)
+{
+  return (KpSpan){ self->time_ns, self->time_ns + MIN (self->span_ns, ~self->time_ns) };
+}
+
+/* For tables of KpTallyKey, or of anything that begins with one. */
+guint kp_tally_key_hash (gconstpointer key);
+gboolean kp_tally_keys_equal (gconstpointer key, gconstpointer other);
+
+gboolean kp_tally_is_exit_place (const char *name);

@@ -1,31 +1,26 @@
 #include "src/profile/excerpt.h"
 
+#include "src/base/compare.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
+#include "src/profile/range.h"
 #include "src/profile/writer.h"
 
 typedef struct {
   const KpProfile *profile;
   KpWriter *writer;
   guint64 start_ns;
-  guint64 flushed_ns;
-  guint next_event;
+  KpCutter *cutter;
 } Excerpt;
 
-/* A tally can't be split, so a cut inside one moves to its end. */
+/* A cut inside a chunk moves to its end, so that no figure is an estimate. */
 static guint64
 choose_start (const KpProfile *profile, guint64 length_ns)
 {
-  const GArray *tallies = kp_profile_get_tallies (profile);
   const guint64 cut_ns = MAX (kp_profile_get_duration_ns (profile), length_ns) - length_ns;
+  const KpSpan chunk = kp_profile_find_chunk (profile, cut_ns);
 
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTally *tally = &g_array_index (tallies, KpTally, i);
-
-    if (tally->from_ns < cut_ns && cut_ns < tally->to_ns)
-      return tally->to_ns;
-  }
-  return cut_ns;
+  return chunk.from_ns < cut_ns ? chunk.to_ns : cut_ns;
 }
 
 static gboolean
@@ -70,16 +65,8 @@ copy_stack (const Excerpt *self, KpStackId stack)
 static void
 copy_event (const Excerpt *self, KpEvent event)
 {
-  if (event.time_ns < self->start_ns) {
-    const guint64 early_ns = self->start_ns - event.time_ns;
-
-    if (early_ns >= event.span_ns)
-      return;
-    event.weight_ns -=
-        (guint64) ((double) event.weight_ns * (double) early_ns / (double) event.span_ns);
-    event.span_ns -= early_ns;
-    event.time_ns = self->start_ns;
-  }
+  if (!kp_cutter_cut_event (self->cutter, &event))
+    return;
   event.time_ns -= self->start_ns;
   event.stack = copy_stack (self, event.stack);
   kp_writer_add_event (self->writer, kp_profile_find_thread (self->profile, event.thread_id),
@@ -87,62 +74,102 @@ copy_event (const Excerpt *self, KpEvent event)
 }
 
 static void
-copy_events_before (Excerpt *self, guint64 time_ns)
+copy_tally (const Excerpt *self, KpTally tally)
 {
-  const GArray *events = kp_profile_get_events (self->profile);
+  KpHistogram gain = { 0 };
 
-  while (self->next_event < events->len &&
-         g_array_index (events, KpEvent, self->next_event).time_ns < time_ns)
-    copy_event (self, g_array_index (events, KpEvent, self->next_event++));
+  if (!kp_cutter_cut_tally (self->cutter, &tally))
+    return;
+  kp_tally_add_to (&tally, &gain);
+  tally.key.stack = copy_stack (self, tally.key.stack);
+  kp_writer_add_tally (self->writer, kp_profile_find_thread (self->profile, tally.key.thread_id),
+                       &tally.key, &gain);
 }
 
-static void
-copy_tally (const Excerpt *self, const KpTally *tally)
-{
-  KpHistogram gain = { tally->count, tally->sum };
-  KpTallyKey key = tally->key;
+/* An event or a tally, which the file may have had long after its own chunk. */
+typedef struct {
+  guint64 time_ns;
+  const KpEvent *event;
+  const KpTally *tally;
+} Entry;
 
-  for (guint i = 0; i < tally->n_buckets; i++)
-    gain.buckets[tally->first_bucket + i] = tally->buckets[i];
-  key.stack = copy_stack (self, key.stack);
-  kp_writer_add_tally (self->writer, kp_profile_find_thread (self->profile, key.thread_id), &key,
-                       &gain);
+static int
+compare_entries (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (((const Entry *) right)->time_ns, ((const Entry *) left)->time_ns);
+}
+
+static GArray *
+sort_by_time (const KpProfile *profile)
+{
+  const GArray *events = kp_profile_get_events (profile);
+  const GArray *tallies = kp_profile_get_tallies (profile);
+  GArray *entries = g_array_new (FALSE, FALSE, sizeof (Entry));
+
+  for (guint i = 0; i < events->len; i++) {
+    const KpEvent *event = &g_array_index (events, KpEvent, i);
+
+    g_array_append_vals (entries, &(Entry){ event->time_ns, event }, 1);
+  }
+  for (guint i = 0; i < tallies->len; i++) {
+    const KpTally *tally = &g_array_index (tallies, KpTally, i);
+
+    g_array_append_vals (entries, &(Entry){ tally->from_ns, NULL, tally }, 1);
+  }
+  g_array_sort (entries, compare_entries);
+  return entries;
+}
+
+/* Returns: the index of the first entry that is left. */
+static guint
+copy_before (const Excerpt *self, const GArray *entries, guint next, guint64 time_ns)
+{
+  for (; next < entries->len && g_array_index (entries, Entry, next).time_ns < time_ns; next++) {
+    const Entry *entry = &g_array_index (entries, Entry, next);
+
+    if (entry->event != NULL)
+      copy_event (self, *entry->event);
+    else
+      copy_tally (self, *entry->tally);
+  }
+  return next;
 }
 
 static gboolean
-end_chunk (Excerpt *self, guint64 time_ns, GError **error)
+copy_chunks (const Excerpt *self, GError **error)
 {
-  if (time_ns <= self->flushed_ns)
-    return TRUE;
-  copy_events_before (self, time_ns);
-  self->flushed_ns = time_ns;
-  return kp_writer_flush (self->writer, time_ns - self->start_ns, error);
+  const GArray *chunks = kp_profile_get_chunks (self->profile);
+  g_autoptr (GArray) entries = sort_by_time (self->profile);
+  guint64 flushed_ns = self->start_ns;
+  guint next = 0;
+
+  for (guint i = 0; i < chunks->len; i++) {
+    const KpSpan chunk = g_array_index (chunks, KpSpan, i);
+
+    if (chunk.from_ns < self->start_ns)
+      continue;
+    if (chunk.from_ns > flushed_ns &&
+        !kp_writer_flush (self->writer, chunk.from_ns - self->start_ns, error))
+      return FALSE;
+    next = copy_before (self, entries, next, chunk.to_ns);
+    flushed_ns = chunk.to_ns;
+    if (!kp_writer_flush (self->writer, flushed_ns - self->start_ns, error))
+      return FALSE;
+  }
+  copy_before (self, entries, next, G_MAXUINT64);
+  return kp_writer_finish (self->writer,
+                           kp_profile_get_duration_ns (self->profile) - self->start_ns, error);
 }
 
 gboolean
 kp_excerpt_write (const KpProfile *profile, guint64 length_ns, KpSink sink, GError **error)
 {
   g_autoptr (KpWriter) writer = kp_writer_new (sink);
-  const GArray *tallies = kp_profile_get_tallies (profile);
   const guint64 start_ns = choose_start (profile, length_ns);
-  Excerpt self = { profile, writer, start_ns, start_ns };
-  guint64 chunk_end_ns = start_ns;
+  g_auto (KpCutter) cutter = kp_cutter_new (profile, (KpSpan){ start_ns, G_MAXUINT64 });
+  Excerpt self = { profile, writer, start_ns, &cutter };
 
   g_tree_foreach (kp_profile_get_facts (profile), copy_fact, &self);
   copy_gaps (&self);
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTally *tally = &g_array_index (tallies, KpTally, i);
-
-    if (tally->from_ns < start_ns)
-      continue;
-    if (tally->to_ns != chunk_end_ns &&
-        !(end_chunk (&self, chunk_end_ns, error) && end_chunk (&self, tally->from_ns, error)))
-      return FALSE;
-    chunk_end_ns = tally->to_ns;
-    copy_tally (&self, tally);
-  }
-  if (!end_chunk (&self, chunk_end_ns, error))
-    return FALSE;
-  copy_events_before (&self, G_MAXUINT64);
-  return kp_writer_finish (writer, kp_profile_get_duration_ns (profile) - start_ns, error);
+  return copy_chunks (&self, error);
 }

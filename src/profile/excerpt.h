@@ -4,7 +4,7 @@
 #include "src/profile/profile.h"
 #include "src/profile/sink.h"
 
-/* Writes at most the last @length_ns of @profile to @sink. The reader's gaps are left
+/* Writes at most the last @length_ns of @profile to @sink. The gaps of its loading are left
  * out, since they tell of another file. */
 gboolean kp_excerpt_write (const KpProfile *profile, guint64 length_ns, KpSink sink,
                            GError **error);

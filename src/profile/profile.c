@@ -3,16 +3,13 @@
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
-typedef struct {
-  guint64 from_ns;
-  guint64 to_ns;
-} Hole;
-
 struct _KpProfile {
   GStringChunk *strings;
   KpStackTable *stacks;
   guint64 duration_ns;
-  GArray *holes;
+  GArray *chunks;
+  KpSpan loaded_range;
+  guint64 grain_ns;
   guint excluded_layers;
   GTree *facts;
   GArray *gaps;
@@ -30,6 +27,15 @@ clear_tally (gpointer data)
   g_free ((gpointer) ((KpTally *) data)->buckets);
 }
 
+void
+kp_tally_add_to (const KpTally *self, KpHistogram *total)
+{
+  total->count += self->count;
+  total->sum += self->sum;
+  for (guint i = 0; i < self->n_buckets; i++)
+    total->buckets[self->first_bucket + i] += self->buckets[i];
+}
+
 KpProfile *
 kp_profile_new (void)
 {
@@ -38,7 +44,8 @@ kp_profile_new (void)
   self->strings = g_string_chunk_new (4096);
   self->stacks = kp_stack_table_new ();
   self->facts = g_tree_new ((GCompareFunc) g_strcmp0);
-  self->holes = g_array_new (FALSE, FALSE, sizeof (Hole));
+  self->chunks = g_array_new (FALSE, FALSE, sizeof (KpSpan));
+  self->loaded_range.to_ns = G_MAXUINT64;
   self->gaps = g_array_new (FALSE, FALSE, sizeof (KpGap));
   self->threads = g_array_new (FALSE, FALSE, sizeof (KpThread));
   self->gap_positions = g_hash_table_new (NULL, NULL);
@@ -62,7 +69,7 @@ kp_profile_free (KpProfile *self)
   g_hash_table_unref (self->gap_positions);
   g_array_unref (self->threads);
   g_array_unref (self->gaps);
-  g_array_unref (self->holes);
+  g_array_unref (self->chunks);
   g_tree_unref (self->facts);
   kp_stack_table_free (self->stacks);
   g_string_chunk_free (self->strings);
@@ -142,27 +149,71 @@ kp_profile_extend_to (KpProfile *self, guint64 time_ns)
 }
 
 void
-kp_profile_skip_to (KpProfile *self, guint64 time_ns)
+kp_profile_add_chunk (KpProfile *self, KpSpan span)
 {
-  const Hole hole = { self->duration_ns, time_ns };
+  const KpSpan added = kp_span_clip (span, (KpSpan){ self->duration_ns, G_MAXUINT64 });
 
-  if (time_ns > self->duration_ns)
-    g_array_append_val (self->holes, hole);
-  kp_profile_extend_to (self, time_ns);
+  if (kp_span_length (added) > 0)
+    g_array_append_val (self->chunks, added);
+  kp_profile_extend_to (self, span.to_ns);
 }
 
 guint64
-kp_profile_count_skipped_ns (const KpProfile *self, guint64 from_ns, guint64 to_ns)
+kp_profile_count_skipped_ns (const KpProfile *self, KpSpan range)
 {
-  guint64 skipped_ns = 0;
+  guint64 skipped_ns = 0, end_ns = 0;
 
-  for (guint i = 0; i < self->holes->len; i++) {
-    const Hole *hole = &g_array_index (self->holes, Hole, i);
-    const guint64 start_ns = MAX (hole->from_ns, from_ns);
+  for (guint i = 0; i < self->chunks->len; i++) {
+    const KpSpan chunk = g_array_index (self->chunks, KpSpan, i);
 
-    skipped_ns += MAX (MIN (hole->to_ns, to_ns), start_ns) - start_ns;
+    skipped_ns += kp_span_length (kp_span_clip ((KpSpan){ end_ns, chunk.from_ns }, range));
+    end_ns = chunk.to_ns;
   }
   return skipped_ns;
+}
+
+const GArray *
+kp_profile_get_chunks (const KpProfile *self)
+{
+  return self->chunks;
+}
+
+KpSpan
+kp_profile_find_chunk (const KpProfile *self, guint64 time_ns)
+{
+  const KpSpan *chunks = (const KpSpan *) self->chunks->data;
+  guint low = 0, high = self->chunks->len;
+
+  while (low < high) {
+    const guint middle = low + (high - low) / 2;
+
+    if (time_ns < chunks[middle].from_ns)
+      high = middle;
+    else if (time_ns >= chunks[middle].to_ns)
+      low = middle + 1;
+    else
+      return chunks[middle];
+  }
+  return (KpSpan){ time_ns, time_ns };
+}
+
+void
+kp_profile_set_loaded (KpProfile *self, KpSpan range, guint64 grain_ns)
+{
+  self->loaded_range = range;
+  self->grain_ns = grain_ns;
+}
+
+KpSpan
+kp_profile_get_loaded_range (const KpProfile *self)
+{
+  return self->loaded_range;
+}
+
+guint64
+kp_profile_get_grain_ns (const KpProfile *self)
+{
+  return self->grain_ns;
 }
 
 void

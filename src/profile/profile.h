@@ -20,6 +20,8 @@ typedef struct {
   const guint64 *buckets;
 } KpTally;
 
+void kp_tally_add_to (const KpTally *self, KpHistogram *total);
+
 /* How to get names for a file's code. Like source lines, it is found anew at each reading. */
 typedef struct {
   const char *remedy;
@@ -42,9 +44,20 @@ const KpAdvice *kp_profile_get_advice (const KpProfile *self, const KpFrame *fra
 guint64 kp_profile_get_duration_ns (const KpProfile *self);
 void kp_profile_extend_to (KpProfile *self, guint64 time_ns);
 
-/* Likewise, over time whose records were in a damaged part of the file. */
-void kp_profile_skip_to (KpProfile *self, guint64 time_ns);
-guint64 kp_profile_count_skipped_ns (const KpProfile *self, guint64 from_ns, guint64 to_ns);
+/* Likewise. The time between two chunks was in a damaged part of the file, and is skipped. */
+void kp_profile_add_chunk (KpProfile *self, KpSpan span);
+guint64 kp_profile_count_skipped_ns (const KpProfile *self, KpSpan range);
+
+/* Returns: (transfer none): the KpSpan of each chunk that has any length, in order. */
+const GArray *kp_profile_get_chunks (const KpProfile *self);
+
+/* Returns: the chunk that @time_ns lies in, or else a span of no length at @time_ns. */
+KpSpan kp_profile_find_chunk (const KpProfile *self, guint64 time_ns);
+
+/* Only @range was loaded, and its events are sums over about @grain_ns each, unless that is 0. */
+void kp_profile_set_loaded (KpProfile *self, KpSpan range, guint64 grain_ns);
+KpSpan kp_profile_get_loaded_range (const KpProfile *self);
+guint64 kp_profile_get_grain_ns (const KpProfile *self);
 
 /* A later fact, gap or thread replaces an earlier one with the same key or id. A NULL @value
  * removes the fact. */

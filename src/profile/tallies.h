@@ -15,6 +15,7 @@
 #define KP_BUDGET_THROTTLED "throttled"
 
 #define KP_TALLY_EXIT "exit"
+#define KP_TALLY_EXIT_PLACES "exit." /* How the next four begin. */
 #define KP_TALLY_EXIT_SITE "exit.site"
 #define KP_TALLY_EXIT_MSR "exit.msr"
 #define KP_TALLY_EXIT_PORT "exit.port"

@@ -20,6 +20,10 @@ typedef struct {
   const char *name;
 } KpThread;
 
+/* Loading makes up ids from here on, each of which stands for any number of threads. */
+#define KP_THREAD_FIRST_MERGED (1U << 31)
+#define KP_THREAD_UNKNOWN (G_MAXUINT32 - 1)
+
 const char *kp_role_name (KpRole role);
 gboolean kp_role_parse (const char *name, KpRole *role, GError **error);
 

@@ -12,7 +12,7 @@ add_side (JsonBuilder *json, const char *key, const KpDiffSide *side)
   kp_json_begin_object (json, key);
   kp_json_add_text (json, "name",
                     kp_profile_get_fact (kp_selection_get_profile (side->selection), KP_FACT_NAME));
-  kp_json_add_number (json, "duration_ns", kp_selection_get_duration_ns (side->selection));
+  kp_json_add_range (json, side->selection);
   kp_json_add_number (json, "samples", kp_selection_count_events (side->selection, KP_EVENT_CPU));
   kp_json_add_text (json, "verdict", kp_verdict_id (side->findings->verdict));
   kp_json_begin_array (json, "losses");
@@ -40,7 +40,7 @@ add_change (JsonBuilder *json, gconstpointer element)
   };
   const KpChange *change = element;
 
-  kp_json_add_text (json, "name", change->metric->subject);
+  kp_json_add_text (json, "name", change->metric->label);
   kp_json_add_text (json, "measure", change->metric->measure);
   kp_json_add_text (json, "unit", units[change->metric->unit]);
   kp_json_add_number (json, "before", kp_figure_round (change->before));

@@ -3,6 +3,7 @@
 #include "src/profile/facts.h"
 #include "src/report/diff.h"
 #include "src/report/layout.h"
+#include "src/report/text-sections.h"
 
 #define NAME_WIDTH 56
 #define MAX_ROWS 15
@@ -25,6 +26,7 @@ describe_side (const char *title, const KpDiffSide *side, GString *out)
       out, "%s: %s, %s samples in %s", title, name != NULL ? name : "VM",
       kp_figure_count (kp_selection_count_events (side->selection, KP_EVENT_CPU)).text,
       kp_figure_time (kp_selection_get_duration_ns (side->selection)).text);
+  kp_text_range (side->selection, "  ", out);
   for (char **loss = losses; *loss != NULL; loss++)
     kp_layout_paragraph (out, "  Note: %s.", *loss);
 }
@@ -48,21 +50,23 @@ append_findings (const KpDiff *diff, GString *out)
   }
 }
 
+/* A percentage is only ever shown where a report has the same one. */
 static void
-append_value (KpUnit unit, double value, GString *out)
+append_value (KpUnit unit, gboolean is_share, double value, GString *out)
 {
   const guint64 rounded = kp_figure_round (value);
 
-  if (unit == KP_UNIT_NS_PER_S)
-    g_string_append_printf (out, " %10.1f%%", 100 * value / KP_NS_PER_S);
-  else if (unit == KP_UNIT_PER_S)
-    g_string_append_printf (out, " %9s/s", kp_figure_count (rounded).text);
-  else
+  if (is_share)
+    g_string_append_printf (out, " %11s", kp_figure_share (rounded, KP_NS_PER_S).text);
+  else if (unit == KP_UNIT_NS)
     g_string_append_printf (out, " %11s", kp_figure_time (rounded).text);
+  else
+    g_string_append_printf (
+        out, " %9s/s", (unit == KP_UNIT_PER_S ? kp_figure_count : kp_figure_time) (rounded).text);
 }
 
 static void
-append_changes (const char *title, const GArray *changes, GString *out)
+append_changes (const char *title, const GArray *changes, gboolean are_shares, GString *out)
 {
   g_string_append_c (out, '\n');
   if (changes == NULL || changes->len == 0) {
@@ -75,11 +79,11 @@ append_changes (const char *title, const GArray *changes, GString *out)
   for (guint i = 0; i < MIN (changes->len, MAX_ROWS); i++) {
     const KpChange *change = &g_array_index (changes, KpChange, i);
     g_autofree char *name =
-        g_strdup_printf ("  %s: %s", change->metric->subject, change->metric->measure);
+        g_strdup_printf ("  %s: %s", change->metric->label, change->metric->measure);
 
     kp_layout_cell (out, name, NAME_WIDTH);
-    append_value (change->metric->unit, change->before, out);
-    append_value (change->metric->unit, change->after, out);
+    append_value (change->metric->unit, are_shares, change->before, out);
+    append_value (change->metric->unit, are_shares, change->after, out);
     g_string_append_c (out, '\n');
   }
   if (changes->len > MAX_ROWS)
@@ -90,6 +94,9 @@ append_changes (const char *title, const GArray *changes, GString *out)
 void
 kp_report_diff_text (const KpDiff *diff, GString *out)
 {
+  const gboolean is_timed =
+      kp_profile_weighs_time (kp_selection_get_profile (diff->after.selection));
+
   describe_side ("Before", &diff->before, out);
   describe_side ("After", &diff->after, out);
   g_string_append_c (out, '\n');
@@ -101,10 +108,12 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   }
   append_findings (diff, out);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
-    append_changes (titles[topic], diff->changes[topic], out);
-  g_string_append (out, kp_profile_weighs_time (kp_selection_get_profile (diff->after.selection))
-                            ? "\n100% is one thread for the whole recording.\n"
-                            : "\n100% is all the events of a recording.\n");
+    append_changes (titles[topic], diff->changes[topic], topic == KP_TOPIC_BUDGET || !is_timed,
+                    out);
+  g_string_append (
+      out, is_timed
+               ? "\n100% is the threads' own wall time; /s is for each second of a recording.\n"
+               : "\n100% is all the events of a recording.\n");
   if (diff->before.doubt + diff->after.doubt > 0)
     kp_layout_paragraph (out, "Functions are scaled up for lost samples, and a change that the "
                               "losses could explain is left out.");

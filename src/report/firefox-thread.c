@@ -186,7 +186,9 @@ kp_firefox_thread_add (KpFirefoxThread *self, const KpEvent *event, const KpStac
 
     g_array_append_val (self->tables[SAMPLES], sample);
   }
-  if (event->kind != KP_EVENT_CPU && !total->is_idle) {
+  /* A sum over a stretch of a long recording is no one wait or request. */
+  if (event->kind != KP_EVENT_CPU && !total->is_idle &&
+      kp_profile_get_grain_ns (kp_selection_get_profile (self->selection)) == 0) {
     const Row marker = { { ms, ms + (double) event->span_ns / KP_NS_PER_MS,
                            intern (self, event->kind == KP_EVENT_WAIT ? "Blocked" : "Disk request"),
                            KP_LAYER_HOST_KERNEL } };

@@ -49,7 +49,7 @@ append_meta (const KpSelection *selection, const char *name, GString *out)
   const KpProfile *profile = kp_selection_get_profile (selection);
   const char *frequency = kp_profile_get_fact (profile, KP_FACT_FREQUENCY);
   const guint64 frequency_hz = frequency != NULL ? g_ascii_strtoull (frequency, NULL, 10) : 0;
-  const guint64 from_ns = kp_selection_get_start_ns (selection);
+  const guint64 from_ns = kp_selection_get_range (selection).from_ns;
 
   g_string_append (out, "\"meta\":{\"version\":27,\"preprocessedProfileVersion\":47,\"product\":");
   kp_json_append_text (out, name);

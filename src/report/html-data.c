@@ -20,7 +20,7 @@ enum {
   TABLE_STACKS,
   TABLE_TICKS,
   TABLE_SPANS,
-  TABLE_DELAYS,
+  TABLE_STATES,
   N_TABLES
 };
 
@@ -29,6 +29,7 @@ struct _KpPageData {
   Table tables[N_TABLES];
   GPtrArray *threads;
   GHashTable *numbers; /* Of each KpThread and KpStackTotal. */
+  gboolean is_coarse;
 };
 
 KpPageData *
@@ -116,7 +117,7 @@ add_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
   Table *ticks = &self->tables[TABLE_TICKS], *spans = &self->tables[TABLE_SPANS];
 
   /* The page's ranges are whole milliseconds, so ticks need no more. */
-  if (event->kind == KP_EVENT_CPU && event->count == 1)
+  if (event->kind == KP_EVENT_CPU && event->count == 1 && event->span_ns == 0)
     add_row (ticks, (guint64[MAX_COLUMNS]){ stack, step_to (ticks, event->time_ns / KP_NS_PER_MS),
                                             event->weight_ns });
   else
@@ -124,34 +125,32 @@ add_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
                                             event->weight_ns, event->count });
 }
 
-/* No event says when a thread had no CPU, but the budget does, by the second. */
+/* No event says when a thread had no CPU, but the budget does, by the second. It is also finer than
+ * the events of a long recording. */
 static void
-add_delays (KpPageData *self, const KpProfile *profile)
+add_state (gpointer data, const KpTally *tally, const KpThread *thread)
 {
-  const GArray *tallies = kp_profile_get_tallies (profile);
+  static const char *const states[] = {
+    KP_BUDGET_RUN_QUEUE, KP_BUDGET_THROTTLED, KP_BUDGET_BLOCKED,
+    KP_BUDGET_GUEST,     KP_BUDGET_KVM,       KP_BUDGET_RUNNING
+  };
+  KpPageData *self = data;
 
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTally *tally = &g_array_index (tallies, KpTally, i);
-    const KpThread *thread = kp_profile_find_thread (profile, tally->key.thread_id);
-    const gboolean is_queued = g_str_equal (tally->key.label, KP_BUDGET_RUN_QUEUE);
-
-    if (g_str_equal (tally->key.name, KP_TALLY_BUDGET) &&
-        g_hash_table_contains (self->numbers, thread) &&
-        (is_queued || g_str_equal (tally->key.label, KP_BUDGET_THROTTLED)))
-      add_row (&self->tables[TABLE_DELAYS],
+  for (guint i = 0; thread != NULL && i < (self->is_coarse ? G_N_ELEMENTS (states) : 2); i++)
+    if (g_str_equal (tally->key.label, states[i]))
+      add_row (&self->tables[TABLE_STATES],
                (guint64[MAX_COLUMNS]){ get_number (self, thread), tally->from_ns / KP_NS_PER_MS,
-                                       tally->to_ns / KP_NS_PER_MS, is_queued ? tally->sum : 0,
-                                       is_queued ? 0 : tally->sum });
-  }
+                                       tally->to_ns / KP_NS_PER_MS, i, tally->sum });
 }
 
 void
 kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
 {
+  self->is_coarse = kp_profile_get_grain_ns (kp_selection_get_profile (selection)) > 0;
   add_stacks (self, selection, FALSE);
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++)
     kp_selection_for_each_event (selection, view, add_event, self);
-  add_delays (self, kp_selection_get_profile (selection));
+  kp_selection_for_each_tally (selection, KP_TALLY_BUDGET, add_state, self);
 }
 
 void

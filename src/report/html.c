@@ -1,6 +1,7 @@
 /* The page. All that comes from a profile goes in as base64, which can't be taken for markup. */
 #include <string.h>
 
+#include "src/analysis/losses.h"
 #include "src/base/time.h"
 #include "src/profile/cut-reason.h"
 #include "src/report/diff.h"
@@ -15,7 +16,7 @@
 static JsonBuilder *
 begin_contents (const KpSelection *selection, KpEventKind view)
 {
-  const guint64 from_ns = kp_selection_get_start_ns (selection);
+  const guint64 from_ns = kp_selection_get_range (selection).from_ns;
   JsonBuilder *json = kp_json_new ();
 
   kp_json_add_text (json, "view", kp_report_view_name (view));
@@ -24,6 +25,8 @@ begin_contents (const KpSelection *selection, KpEventKind view)
   kp_json_add_number (json, "from_ms", from_ns / KP_NS_PER_MS);
   kp_json_add_number (json, "to_ms",
                       (from_ns + kp_selection_get_duration_ns (selection)) / KP_NS_PER_MS + 1);
+  kp_json_add_number (json, "grain_ns",
+                      kp_profile_get_grain_ns (kp_selection_get_profile (selection)));
   kp_json_begin_object (json, "cuts");
   for (KpStackEnd end = KP_STACK_WHOLE + 1; end < KP_N_STACK_ENDS; end++)
     kp_json_add_text (json, kp_stack_end_id (end), kp_stack_end_explain (kp_stack_end_id (end)));
@@ -47,10 +50,12 @@ kp_report_html (const KpSelection *selection, KpEventKind view, GString *out)
 {
   g_autoptr (JsonBuilder) json = begin_contents (selection, view);
   g_autoptr (KpPageData) data = kp_page_data_new ();
+  g_autofree char *lost = kp_losses_count (selection);
 
   kp_json_begin_object (json, "report");
   kp_json_add_overview_members (json, selection, view);
   json_builder_end_object (json);
+  kp_json_add_text (json, "lost", lost);
   kp_page_data_add_events (data, selection);
   write_page (data, json, out);
 }

@@ -94,6 +94,22 @@ add_exit_place (JsonBuilder *json, const KpExitPlace *place)
 }
 
 static void
+add_other_places (JsonBuilder *json, const GArray *places)
+{
+  KpAmount others = { 0 };
+
+  for (guint i = MAX_PLACES; i < places->len; i++) {
+    const KpExitPlace *place = &g_array_index (places, KpExitPlace, i);
+
+    kp_amount_merge (&others, (KpAmount){ place->count, place->time_ns });
+  }
+  kp_json_begin_object (json, "other_places");
+  kp_json_add_number (json, "count", others.count);
+  kp_json_add_number (json, "time_ns", others.weight_ns);
+  json_builder_end_object (json);
+}
+
+static void
 add_exit_reason (JsonBuilder *json, const KpExitReason *reason, const char *isa)
 {
   kp_json_begin_object (json, NULL);
@@ -117,6 +133,7 @@ add_exit_reason (JsonBuilder *json, const KpExitReason *reason, const char *isa)
   for (guint i = 0; i < MIN (reason->places->len, MAX_PLACES); i++)
     add_exit_place (json, &g_array_index (reason->places, KpExitPlace, i));
   json_builder_end_array (json);
+  add_other_places (json, reason->places);
   json_builder_end_object (json);
 }
 

@@ -2,6 +2,7 @@
 
 #include "src/analysis/health.h"
 #include "src/analysis/hotspots.h"
+#include "src/analysis/losses.h"
 #include "src/analysis/unnamed.h"
 #include "src/profile/facts.h"
 #include "src/report/report.h"
@@ -30,13 +31,13 @@ add_fact (gpointer key, gpointer value, gpointer json)
 static void
 add_lost (JsonBuilder *json, const KpSelection *selection)
 {
-  g_autoptr (GPtrArray) sources = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+  g_autoptr (GPtrArray) totals = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
 
   kp_json_begin_object (json, "lost");
-  for (guint i = 0; i < sources->len; i++) {
-    const KpTallyTotal *source = g_ptr_array_index (sources, i);
+  for (guint i = 0; i < totals->len; i++) {
+    const KpTallyTotal *total = g_ptr_array_index (totals, i);
 
-    kp_json_add_number (json, source->key.label, source->total.count);
+    kp_json_add_number (json, total->key.label, total->total.count);
   }
   json_builder_end_object (json);
 }
@@ -151,21 +152,43 @@ add_unnamed (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
 }
 
 static void
-add_gaps (JsonBuilder *json, const KpProfile *profile)
+add_gap (JsonBuilder *json, const KpGap *gap)
 {
-  const GArray *gaps = kp_profile_get_gaps (profile);
+  kp_json_begin_object (json, NULL);
+  kp_json_add_text (json, "id", gap->id);
+  kp_json_add_text (json, "summary", gap->summary);
+  kp_json_add_text (json, "remedy", gap->remedy);
+  json_builder_end_object (json);
+}
+
+static void
+add_gaps (JsonBuilder *json, const KpSelection *selection)
+{
+  const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
+  g_autofree char *sums = kp_losses_check_sums (selection);
 
   kp_json_begin_array (json, "gaps");
-  for (guint i = 0; i < gaps->len; i++) {
-    const KpGap *gap = &g_array_index (gaps, KpGap, i);
-
-    kp_json_begin_object (json, NULL);
-    kp_json_add_text (json, "id", gap->id);
-    kp_json_add_text (json, "summary", gap->summary);
-    kp_json_add_text (json, "remedy", gap->remedy);
-    json_builder_end_object (json);
-  }
+  for (guint i = 0; i < gaps->len; i++)
+    add_gap (json, &g_array_index (gaps, KpGap, i));
+  if (sums != NULL)
+    add_gap (json, &(KpGap){ "sums", sums,
+                             "Unless the file is damaged, report this as a bug in kvmprof" });
   json_builder_end_array (json);
+}
+
+void
+kp_json_add_range (JsonBuilder *json, const KpSelection *selection)
+{
+  const KpSpan range = kp_selection_get_range (selection);
+
+  kp_json_add_number (json, "duration_ns", kp_span_length (range));
+  kp_json_begin_object (json, "range");
+  kp_json_add_number (json, "from_ns", range.from_ns);
+  kp_json_add_number (json, "to_ns", range.to_ns);
+  kp_json_add_boolean (json, "whole", kp_selection_has_all_time (selection));
+  kp_json_add_boolean (json, "pro_rata", kp_selection_cuts_chunk (selection));
+  kp_json_add_boolean (json, "all_threads", kp_selection_has_all_threads (selection));
+  json_builder_end_object (json);
 }
 
 void
@@ -179,7 +202,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
   g_tree_foreach (kp_profile_get_facts (profile), add_fact, json);
   json_builder_end_object (json);
 
-  kp_json_add_number (json, "duration_ns", kp_selection_get_duration_ns (selection));
+  kp_json_add_range (json, selection);
   kp_json_add_number (json, "samples", overall.all.count);
   kp_json_add_number (json, "weight", overall.all.weight_ns);
   add_lost (json, selection);
@@ -191,7 +214,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
   kp_json_add_disks (json, selection);
   kp_json_add_submitters (json, selection);
   kp_json_add_findings (json, selection);
-  add_gaps (json, profile);
+  add_gaps (json, selection);
 
   kp_json_add_text (json, "view", kp_report_view_name (view));
   add_stacks (json, selection, view);

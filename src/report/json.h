@@ -8,6 +8,9 @@
 void kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
                                    KpEventKind view);
 
+/* duration_ns and range. */
+void kp_json_add_range (JsonBuilder *json, const KpSelection *selection);
+
 /* json-schedule.c */
 void kp_json_add_budget (JsonBuilder *json, const KpSelection *selection);
 void kp_json_add_waits (JsonBuilder *json, const KpSelection *selection);

@@ -218,7 +218,8 @@ describe_recording (Writer *self, KpEventKind view)
               is_timed && view == KP_EVENT_CPU && frequency_hz > 0 ? KP_NS_PER_S / frequency_hz
                                                                    : 1);
   if (started_ns > 0)
-    add_number (self->out, PROFILE_TIME, started_ns + kp_selection_get_start_ns (self->selection));
+    add_number (self->out, PROFILE_TIME,
+                started_ns + kp_selection_get_range (self->selection).from_ns);
   add_number (self->out, PROFILE_DURATION, kp_selection_get_measured_ns (self->selection));
   for (char **loss = losses; *loss != NULL; loss++)
     add_number (self->out, PROFILE_COMMENT, intern (self, *loss));

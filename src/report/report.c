@@ -2,7 +2,8 @@
 
 #include "src/base/error.h"
 
-#define FORMAT_ROW(name, write, kind, is_readable) { name, write, kind, is_readable },
+#define FORMAT_ROW(name, write, kind, is_readable, detail)                                         \
+  { name, write, kind, is_readable, detail },
 static const KpReportFormat formats[] = { KP_REPORT_FORMATS (FORMAT_ROW) };
 
 static const char *const view_names[KP_N_EVENT_KINDS] = {

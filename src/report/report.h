@@ -3,6 +3,7 @@
 
 #include "src/analysis/selection.h"
 #include "src/base/cursor.h"
+#include "src/profile/fold.h"
 
 /* How to know an earlier result of some kind, which a new one may replace. */
 typedef struct {
@@ -16,16 +17,16 @@ extern const KpResultKind kp_pprof_kind;
 
 /* The members of each KpReportFormat, in the order in which --help names them. */
 #define KP_REPORT_FORMATS(ROW)                                                                     \
-  ROW ("text", kp_report_text, &kp_text_kind, TRUE)                                                \
-  ROW ("json", kp_report_json, &kp_text_kind, TRUE)                                                \
-  ROW ("folded", kp_report_folded, &kp_text_kind, TRUE)                                            \
-  ROW ("html", kp_report_html, &kp_page_kind, FALSE)                                               \
-  ROW ("pprof", kp_report_pprof, &kp_pprof_kind, FALSE)                                            \
-  ROW ("firefox", kp_report_firefox, &kp_text_kind, FALSE)
+  ROW ("text", kp_report_text, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                              \
+  ROW ("json", kp_report_json, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                              \
+  ROW ("folded", kp_report_folded, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                          \
+  ROW ("html", kp_report_html, &kp_page_kind, FALSE, KP_DETAIL_TIMELINE)                           \
+  ROW ("pprof", kp_report_pprof, &kp_pprof_kind, FALSE, KP_DETAIL_TOTALS)                          \
+  ROW ("firefox", kp_report_firefox, &kp_text_kind, FALSE, KP_DETAIL_TIMELINE)
 
 typedef void (*KpReportFunc) (const KpSelection *selection, KpEventKind view, GString *out);
 
-#define KP_DECLARE_FORMAT(name, write, kind, is_readable)                                          \
+#define KP_DECLARE_FORMAT(name, write, kind, is_readable, detail)                                  \
   void write (const KpSelection *selection, KpEventKind view, GString *out);
 KP_REPORT_FORMATS (KP_DECLARE_FORMAT)
 
@@ -40,6 +41,7 @@ typedef struct {
   KpReportFunc write;
   const KpResultKind *kind;
   gboolean is_readable; /* On a terminal. */
+  KpDetail detail;      /* The least that it needs. */
 } KpReportFormat;
 
 /* Returns: (transfer full): their names, with commas between all but the last two. */

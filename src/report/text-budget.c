@@ -9,8 +9,7 @@
 static void
 append_share (gboolean applies, guint64 part_ns, const KpBudget *budget, GString *out)
 {
-  g_string_append_printf (out, " %5s",
-                          applies ? kp_figure_share (part_ns, budget->wall_ns).text : "");
+  g_string_append_printf (out, " %5s", applies ? kp_budget_share (budget, part_ns).text : "");
 }
 
 static void
@@ -27,7 +26,7 @@ append_row (const char *name, const KpBudget *budget, GString *out)
     append_share (in_kvm, kernel_ns, budget, out);
   } else {
     g_string_append_printf (out, " %5s both ",
-                            kp_figure_share (parts_ns[KP_PART_GUEST], budget->wall_ns).text);
+                            kp_budget_share (budget, parts_ns[KP_PART_GUEST]).text);
   }
   append_share (in_kvm || is_vhost, parts_ns[is_vhost ? KP_PART_RUNNING : KP_PART_KVM], budget,
                 out);
@@ -35,8 +34,8 @@ append_row (const char *name, const KpBudget *budget, GString *out)
   append_share (in_kvm, parts_ns[KP_PART_POLLING], budget, out);
   for (KpBudgetPart part = KP_PART_IDLE; part <= KP_PART_THROTTLED; part++)
     append_share (TRUE, parts_ns[part], budget, out);
-  g_string_append_printf (
-      out, " %7s\n", kp_figure_share (kp_budget_get_unaccounted_ns (budget), budget->wall_ns).text);
+  g_string_append_printf (out, " %7s\n",
+                          kp_budget_share (budget, kp_budget_get_unaccounted_ns (budget)).text);
 }
 
 /* vCPUs come first. */

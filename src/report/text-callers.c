@@ -36,7 +36,7 @@ void
 kp_text_callers (const KpSelection *selection, gboolean of_guest, guint max_rows, GString *out)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_function (selection, KP_EVENT_CPU);
-  const guint64 all_ns = kp_hotspots_overall (selection, KP_EVENT_CPU).all.weight_ns;
+  const guint64 all_ns = kp_hotspots_sum_busy_ns (selection, KP_EVENT_CPU);
   guint n_rows = 0;
 
   for (guint i = 0; i < shares->len && n_rows < max_rows; i++) {
@@ -60,7 +60,7 @@ void
 kp_text_interrupts_note (const KpSelection *selection, GString *out)
 {
   g_autoptr (GArray) shares = kp_hotspots_by_function (selection, KP_EVENT_CPU);
-  const guint64 all_ns = kp_hotspots_overall (selection, KP_EVENT_CPU).all.weight_ns;
+  const guint64 all_ns = kp_hotspots_sum_busy_ns (selection, KP_EVENT_CPU);
 
   for (guint i = 0; i < shares->len; i++) {
     const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);

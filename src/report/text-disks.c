@@ -42,6 +42,14 @@ count_requests (const KpDiskUse *disk)
   return count;
 }
 
+/* A request that is still under way has time, but isn't counted yet. */
+static gboolean
+was_used (const KpDiskUse *disk)
+{
+  return count_requests (disk) > 0 || kp_disk_get_transfer_ns (disk) > 0 ||
+         disk->ops[KP_DISK_FLUSH].latency.sum > 0;
+}
+
 static void
 add_row (const KpDiskUse *disk, KpDiskOp op, GString *out)
 {
@@ -49,7 +57,7 @@ add_row (const KpDiskUse *disk, KpDiskOp op, GString *out)
   const KpHistogram size = get_sizes (disk, op);
   const gboolean has_data = op != KP_DISK_FLUSH;
 
-  if (size.count + traffic->qemu_count == 0)
+  if (size.count + traffic->qemu_count == 0 && traffic->latency.sum == 0)
     return;
   g_string_append_printf (out, ROW_FORMAT, kp_disk_op_name (op), kp_figure_count (size.count).text,
                           (has_data ? kp_figure_bytes (size.sum) : unmeasured).text,
@@ -59,11 +67,15 @@ add_row (const KpDiskUse *disk, KpDiskOp op, GString *out)
                           percentile (&traffic->latency, 0.99).text,
                           mean (traffic->latency.sum, traffic->latency.count, kp_figure_time).text,
                           mean (traffic->qemu_ns, traffic->qemu_count, kp_figure_time).text);
+  if (traffic->latency.count == 0 && traffic->latency.sum > 0)
+    kp_layout_paragraph (out, "  Under way for %s; none ended.",
+                         kp_figure_time (traffic->latency.sum).text);
 }
 
 static void
-add_disk (const KpProfile *profile, const KpDiskUse *disk, GString *out)
+add_disk (const KpSelection *selection, const KpDiskUse *disk, GString *out)
 {
+  const KpProfile *profile = kp_selection_get_profile (selection);
   static const char *const settings[] = { "format", "aio", "cache", "limits" };
   const char *image = kp_disk_get_fact (profile, disk->number, "image");
   g_autoptr (GString) title = g_string_new (image != NULL ? image : "not a file of the host's");
@@ -75,7 +87,9 @@ add_disk (const KpProfile *profile, const KpDiskUse *disk, GString *out)
       g_string_append_printf (title, ", %s %s", settings[i], value);
   }
   g_string_append_c (out, '\n');
-  kp_layout_paragraph (out, "Disk %s: %s", disk->name, title->str);
+  kp_layout_paragraph (out, "Disk %s%s: %s", disk->name,
+                       kp_selection_has_all_threads (selection) ? "" : ", for the whole VM",
+                       title->str);
   g_string_append_printf (out, "%35s %s %8s\n", "", "------- on the host's side --------",
                           "in QEMU");
   g_string_append_printf (out, ROW_FORMAT, "", "Count", "Bytes", "Size", "p50", "p90", "p99",
@@ -124,15 +138,16 @@ kp_text_disks (const KpSelection *selection, guint max_submitters, GString *out)
   g_autoptr (GArray) disks = kp_disks_measure (selection);
   g_autoptr (GArray) submitters = kp_submitters_measure (selection);
 
-  for (guint i = 0; i < disks->len; i++) {
-    const KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
-
-    if (count_requests (disk) > 0)
-      add_disk (kp_selection_get_profile (selection), disk, out);
-  }
-  if (submitters != NULL && submitters->len > 0)
+  for (guint i = 0; i < disks->len; i++)
+    if (was_used (&g_array_index (disks, KpDiskUse, i)))
+      add_disk (selection, &g_array_index (disks, KpDiskUse, i), out);
+  if (submitters == NULL)
+    return;
+  if (submitters->len > 0)
     add_submitters (submitters, max_submitters, out);
-  else if (submitters != NULL)
+  else if (!kp_selection_has_all_threads (selection))
+    g_string_append (out, "\nNo request to the host came from the chosen threads.\n");
+  else
     g_string_append (out, "\nThe host served no disk request.\n");
 }
 

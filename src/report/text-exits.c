@@ -53,7 +53,7 @@ append_place (const KpExitPlace *place, GString *out)
   g_autofree char *access =
       place->access != NULL
           ? g_strdup_printf ("  %s 0x%" G_GINT64_MODIFIER "x", place->access, place->address)
-          : g_strdup ("  no address");
+          : g_strdup (place->function != NULL ? "  no address" : "  no known place");
 
   kp_layout_cell (out, access, 26);
   g_string_append_printf (out, " %12s %9s  %s\n", kp_figure_count (place->count).text,
@@ -65,10 +65,11 @@ void
 kp_text_exits (const KpSelection *selection, GString *out)
 {
   g_autoptr (GPtrArray) reasons = kp_exits_measure (selection);
+  const gboolean has_places = kp_exits_have_places (selection);
 
   if (reasons == NULL || reasons->len == 0)
     return;
-  g_string_append_printf (out, "\n%-26s %12s %9s %9s %9s %9s\n", "Exits, without halts", "Count",
+  g_string_append_printf (out, "\n%-26s %12s %9s %9s %9s %9s\n", "Exits, time on a CPU", "Count",
                           "Time", "p50", "p90", "p99");
   for (guint i = 0; i < reasons->len; i++) {
     const KpExitReason *reason = g_ptr_array_index (reasons, i);
@@ -79,7 +80,9 @@ kp_text_exits (const KpSelection *selection, GString *out)
 
       append_latency ("  ", vcpu->thread->name, &vcpu->total, out);
     }
-    for (guint j = 0; j < MIN (reason->places->len, PLACES_PER_REASON); j++)
+    for (guint j = 0; has_places && j < MIN (reason->places->len, PLACES_PER_REASON); j++)
       append_place (&g_array_index (reason->places, KpExitPlace, j), out);
   }
+  if (!has_places)
+    kp_layout_paragraph (out, "This older profile shows the exits' places only without filters.");
 }

@@ -92,6 +92,9 @@ kp_text_findings (const KpSelection *selection, guint max_lines, GString *out)
   const guint first_line = kp_layout_count_lines (out);
 
   g_string_append_c (out, '\n');
+  if (!kp_selection_has_all_threads (selection))
+    kp_layout_paragraph (out,
+                         "Findings are for the whole VM, since a cause may lie in any thread.");
   if (findings->verdict == KP_VERDICT_HEALTHY)
     kp_layout_paragraph (out, "Nothing stands out.");
   else if (findings->verdict == KP_VERDICT_TOO_SHORT)

@@ -47,8 +47,11 @@ kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
   for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
     const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
     g_autofree char *name = kp_text_name_threads (share->thread, share->n_threads);
+    /* Samples may overshoot a short range, but a thread has no more than one CPU. */
+    const gboolean is_one = share->n_threads == 1 && share->thread->id < KP_THREAD_FIRST_MERGED;
 
-    append_thread_row (profile, name, kp_role_name (share->thread->role), share, whole_ns, out);
+    append_thread_row (profile, name, kp_role_name (share->thread->role), share,
+                       is_one ? MAX (whole_ns, share->all.weight_ns) : whole_ns, out);
   }
   append_thread_row (profile, "All threads", "", &overall, whole_ns, out);
 }
@@ -83,7 +86,7 @@ kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_t
   for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
     const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
 
-    if (!by_total && share->self.count == 0)
+    if (!by_total && share->self.count == 0 && share->self.weight_ns == 0)
       break;
     g_string_append_printf (out, "%6s %6s  ",
                             kp_figure_share (share->self.weight_ns, whole_ns).text,

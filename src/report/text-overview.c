@@ -1,6 +1,8 @@
 /* What was recorded, and how far it can be trusted. */
 #include "src/analysis/health.h"
 #include "src/analysis/losses.h"
+#include "src/base/text.h"
+#include "src/base/time.h"
 #include "src/profile/cut-reason.h"
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
@@ -30,6 +32,20 @@ describe_import (const KpSelection *selection, GString *out)
 }
 
 void
+kp_text_range (const KpSelection *selection, const char *indent, GString *out)
+{
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const KpSpan range = kp_selection_get_range (selection);
+
+  if (!kp_selection_has_all_time (selection))
+    kp_layout_paragraph (
+        out, "%sFrom %.7g s to %.7g s of %s%s", indent, (double) range.from_ns / KP_NS_PER_S,
+        (double) range.to_ns / KP_NS_PER_S,
+        kp_figure_time (kp_profile_get_duration_ns (profile)).text,
+        kp_selection_cuts_chunk (selection) ? "; a second that is cut counts pro rata" : "");
+}
+
+void
 kp_text_heading (const KpSelection *selection, GString *out)
 {
   const KpProfile *profile = kp_selection_get_profile (selection);
@@ -38,6 +54,7 @@ kp_text_heading (const KpSelection *selection, GString *out)
 
   if (kp_profile_is_imported (profile)) {
     describe_import (selection, out);
+    kp_text_range (selection, "", out);
     return;
   }
   kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s Hz",
@@ -45,6 +62,7 @@ kp_text_heading (const KpSelection *selection, GString *out)
                        kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
                        kp_figure_time (kp_selection_get_duration_ns (selection)).text,
                        get_fact (profile, KP_FACT_FREQUENCY, "?"));
+  kp_text_range (selection, "", out);
   if (!g_str_equal (symbols, "none"))
     kp_layout_paragraph (out, "Guest kernel%s%s, with symbols from %s", release != NULL ? " " : "",
                          release != NULL ? release : "", symbols);
@@ -55,10 +73,17 @@ kp_text_heading (const KpSelection *selection, GString *out)
 }
 
 void
-kp_text_gaps (const KpSelection *selection, GString *out)
+kp_text_gaps (const KpSelection *selection, gboolean explain, GString *out)
 {
   const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
+  g_autofree char *sums = kp_losses_check_sums (selection);
 
+  if (sums != NULL) {
+    g_autofree char *line =
+        kp_text_escape (explain ? sums : "Figures don't add up; 'kvmprof report' says how", NULL);
+
+    g_string_append_printf (out, "Note: %s.\n", line);
+  }
   for (guint i = 0; i < gaps->len; i++) {
     const KpGap *gap = &g_array_index (gaps, KpGap, i);
 
@@ -119,7 +144,8 @@ describe_losses (const KpSelection *selection, GString *out)
   if (lost == NULL)
     kp_layout_paragraph (out, "Lost samples: none.%s", too_few);
   else
-    kp_layout_paragraph (out, "Lost samples: %s, because buffers filled up; lower -F.%s", lost,
+    kp_layout_paragraph (out, "Lost samples%s: %s.%s",
+                         kp_selection_has_all_threads (selection) ? "" : ", of all threads", lost,
                          n_samples < KP_FEW_SAMPLES ? " Those that are left are too few to trust."
                                                     : "");
 }

@@ -6,7 +6,8 @@
 
 /* text-overview.c */
 void kp_text_heading (const KpSelection *selection, GString *out);
-void kp_text_gaps (const KpSelection *selection, GString *out);
+void kp_text_range (const KpSelection *selection, const char *indent, GString *out);
+void kp_text_gaps (const KpSelection *selection, gboolean explain, GString *out);
 void kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain,
                      GString *out);
 

@@ -20,7 +20,7 @@ append_subtree (const KpCallNode *node, guint64 whole_ns, guint indent, gboolean
 
   g_string_append_printf (
       out, "%6s %6s  %*s%s\n", kp_figure_share (node->total.weight_ns, whole_ns).text,
-      node->self.count > 0 ? kp_figure_share (node->self.weight_ns, whole_ns).text : "",
+      node->self.weight_ns > 0 ? kp_figure_share (node->self.weight_ns, whole_ns).text : "",
       (int) indent, is_branch ? "+ " : "", thread != NULL ? thread : node->function->label);
 
   while (n_shown < node->children->len &&

@@ -34,7 +34,7 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
   g_string_append_c (out, '\n');
   if (view == KP_EVENT_CPU)
     kp_text_interrupts_note (selection, out);
-  kp_text_gaps (selection, out);
+  kp_text_gaps (selection, TRUE, out);
   kp_text_health (selection, view, TRUE, out);
 }
 
@@ -50,7 +50,7 @@ kp_report_live (const KpSelection *selection, GString *out)
   g_string_append_c (out, '\n');
   kp_text_disks_headline (selection, out);
   kp_text_exits_headline (selection, out);
-  kp_text_gaps (selection, out);
+  kp_text_gaps (selection, FALSE, out);
 }
 
 /* Returns: the lines that are left on the screen, above the shell's prompt. */
@@ -81,7 +81,7 @@ kp_report_summary (const KpSelection *selection, GString *out)
   guint n_rows;
 
   kp_text_heading (selection, out);
-  kp_text_gaps (selection, ending);
+  kp_text_gaps (selection, FALSE, ending);
   kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
   kp_text_findings (selection, count_room (out, ending), out);
 

@@ -6,3 +6,4 @@ executable(
   override_options: ['b_sanitize=none', 'optimization=2'],
 )
 executable('unwind-speed', 'unwind-speed.c', dependencies: host_dep)
+executable('make-long-profile', 'make-long-profile.c', '../unit/long-profile.c', dependencies: core_dep)

@@ -5,7 +5,7 @@
 
 #include "src/report/report.h"
 
-#define WRITER(name, write, kind, is_readable) write,
+#define WRITER(name, write, kind, is_readable, detail) write,
 
 /* NOLINTBEGIN(readability-identifier-naming): libFuzzer's entry points. */
 int LLVMFuzzerInitialize (const int *argc, char ***argv);

@@ -43,7 +43,7 @@ assert_changes (KpProfile *before, KpProfile *after, const char *expected)
   for (guint i = 0; changes != NULL && i < changes->len; i++) {
     const KpChange *change = &g_array_index (changes, KpChange, i);
 
-    g_string_append_printf (found, "%s %s %.0f>%.0f;", change->metric->subject,
+    g_string_append_printf (found, "%s %s %.0f>%.0f;", change->metric->label,
                             change->metric->measure, change->before / 1e7, change->after / 1e7);
   }
   g_assert_cmpstr (found->str, ==, expected);

@@ -19,6 +19,7 @@ build_profile (const Shape *shape)
 {
   g_auto (ProfileFile) file = profile_file_new ();
 
+  kp_writer_set_fact (file.writer, KP_FACT_SUMS, "fitted");
   kp_writer_set_fact (file.writer, KP_FACT_WAITS, "all");
   kp_writer_set_fact (file.writer, KP_FACT_IO, "all");
   for (guint i = 1; i <= N_SIBLINGS; i++) {
@@ -41,7 +42,7 @@ build_profile (const Shape *shape)
 static void
 test_shape (gconstpointer data)
 {
-#define AS_FUNCTION(name, write, kind, is_readable) write,
+#define AS_FUNCTION(name, write, kind, is_readable, detail) write,
   static const KpReportFunc formats[] = { KP_REPORT_FORMATS (AS_FUNCTION) };
   const Shape *shape = data;
   g_autoptr (KpProfile) profile = NULL;

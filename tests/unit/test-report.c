@@ -211,6 +211,7 @@ build_waiting_profile (guint n_vcpus)
 {
   g_auto (ProfileFile) file = profile_file_new ();
 
+  kp_writer_set_fact (file.writer, KP_FACT_SUMS, "fitted");
   kp_writer_set_fact (file.writer, KP_FACT_WAITS, "timed");
   kp_writer_set_fact (file.writer, KP_FACT_EXITS, "counted");
   for (guint second = 0; second < 2; second++) {

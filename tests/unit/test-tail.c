@@ -107,6 +107,7 @@ test_wait_across_the_cut_is_clipped (void)
   const KpEvent *kept;
 
   kp_writer_add_event (file.writer, &vcpu, &wait);
+  kp_writer_flush (file.writer, 4 * KP_NS_PER_S, NULL);
   profile = profile_file_finish (&file, 6 * KP_NS_PER_S);
   end = cut (profile, 2 * KP_NS_PER_S);
   kept = &g_array_index (kp_profile_get_events (end), KpEvent, 0);

@@ -57,6 +57,19 @@ kp_case_weigh_vcpu_time (const KpCase *self, guint64 lost_ns)
   return (guint64) ((double) lost_ns * ((double) self->duration_ns / wanted_ns));
 }
 
+KpFigure
+kp_case_share_vcpu_time (const KpCase *self, guint64 time_ns)
+{
+  const GPtrArray *threads = kp_selection_get_threads (self->selection);
+  KpBudget vcpus = self->vcpus;
+
+  /* Without a budget, each is taken to have been there throughout. */
+  for (guint i = 0; i < threads->len && self->vcpus.wall_ns == 0; i++)
+    if (((const KpThread *) threads->pdata[i])->role == KP_ROLE_VCPU)
+      vcpus.wall_ns += self->duration_ns;
+  return kp_budget_share (&vcpus, time_ns);
+}
+
 gboolean
 kp_case_reaches (const KpCase *self, guint64 cost_ns, guint percent)
 {

@@ -29,6 +29,9 @@ guint64 kp_case_get_number (const KpCase *self, const char *key);
 /* Returns: the cost of time that vCPUs lost, spread over as many of them as had work. */
 guint64 kp_case_weigh_vcpu_time (const KpCase *self, guint64 lost_ns);
 
+/* Returns: @time_ns as a share of all the vCPUs' wall time, as the time budget has it. */
+KpFigure kp_case_share_vcpu_time (const KpCase *self, guint64 time_ns);
+
 /* Whether @cost_ns is at least @percent of the recording. */
 gboolean kp_case_reaches (const KpCase *self, guint64 cost_ns, guint percent);
 

@@ -1,60 +1,43 @@
 /* The VM's threads are ready to run, but other tasks have the host's CPUs. */
 #include "src/analysis/findings/rules.h"
-#include "src/profile/tallies.h"
+#include "src/profile/range.h"
 
 #define LEAST_PERCENT 20
 
 /* Threads that wake each other queue behind each other even on an idle host. */
 #define LEAST_OWN_PERCENT 50
 
+static const char own_threads[] = "this VM's other threads";
+
 typedef struct {
+  guint64 own_pid;
+  GHashTable *by_name; /* To a guint64. */
   guint64 all_ns;
   const char *worst; /* (nullable) */
   guint64 worst_ns;
-  gboolean is_own;
 } Rivals;
 
-/* Returns: what the tasks of that name have cost so far. */
-static guint64
-add_to_name (GHashTable *sums, const KpTallyTotal *tally)
+static void
+add_rival (gpointer data, const KpTally *tally, const KpThread *thread)
 {
-  const gsize sum_ns =
-      GPOINTER_TO_SIZE (g_hash_table_lookup (sums, tally->key.label)) + tally->total.sum;
+  Rivals *self = data;
+  const char *name = tally->key.code == 0               ? "many small tasks"
+                     : tally->key.code == self->own_pid ? own_threads
+                                                        : tally->key.label;
+  guint64 *sum_ns;
 
-  g_hash_table_insert (sums, (gpointer) tally->key.label, GSIZE_TO_POINTER (sum_ns));
-  return sum_ns;
-}
-
-/* Neither the profiler nor a CPU's waking from idle is a rival that the user could move. */
-static Rivals
-find_rivals (const KpCase *vm)
-{
-  g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (vm->selection, KP_TALLY_RIVAL);
-  const guint64 own_pid = kp_case_get_number (vm, KP_FACT_PID);
-  const KpTallyTotal *worst = NULL;
-  g_autoptr (GHashTable) sums = g_hash_table_new (g_str_hash, g_str_equal);
-  Rivals rivals = { 0 };
-  guint64 worst_ns = 0;
-
-  for (guint i = 0; i < tallies->len; i++) {
-    const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
-    guint64 sum_ns;
-
-    if (g_str_equal (tally->key.label, KP_RIVAL_PROFILER))
-      continue;
-    rivals.all_ns += tally->total.sum;
-    sum_ns = tally->key.code == own_pid ? tally->total.sum : add_to_name (sums, tally);
-    if (worst == NULL || sum_ns > worst_ns) {
-      worst = tally;
-      worst_ns = sum_ns;
-    }
+  /* The profiler is no rival that the user could move. */
+  if (g_str_equal (tally->key.label, KP_RIVAL_PROFILER))
+    return;
+  if (!g_hash_table_contains (self->by_name, name))
+    g_hash_table_insert (self->by_name, (gpointer) name, g_new0 (guint64, 1));
+  sum_ns = g_hash_table_lookup (self->by_name, name);
+  *sum_ns += tally->sum;
+  self->all_ns += tally->sum;
+  if (*sum_ns > self->worst_ns) {
+    self->worst = name;
+    self->worst_ns = *sum_ns;
   }
-  if (worst != NULL && worst->key.code == own_pid)
-    return (Rivals){ rivals.all_ns, "this VM's other threads", worst->total.sum, TRUE };
-  if (worst != NULL)
-    return (Rivals){ rivals.all_ns, worst->key.code != 0 ? worst->key.label : "many small tasks",
-                     worst_ns };
-  return rivals;
 }
 
 /* Returns: (transfer full) (nullable): the CPUs that @thread is confined to. */
@@ -115,20 +98,24 @@ advise (const KpCase *vm, const KpThread *thread, KpFinding *finding)
 gboolean
 kp_rule_cpu_contention (KpCase *vm, KpFinding *finding)
 {
-  const Rivals rivals = find_rivals (vm);
+  g_autoptr (GHashTable) by_name = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
+  Rivals rivals = { kp_case_get_number (vm, KP_FACT_PID), by_name };
   guint64 cost_ns = 0, queued_ns = 0;
   const KpBudget *victim = kp_case_find_victim (vm, KP_PART_RUN_QUEUE, &cost_ns);
 
+  kp_selection_for_each_tally (vm->selection, KP_TALLY_RIVAL, add_rival, &rivals);
   for (guint i = 0; i < vm->budgets->len; i++)
     queued_ns += g_array_index (vm->budgets, KpBudget, i).parts_ns[KP_PART_RUN_QUEUE];
+  /* Only the waiting that rivals caused is a cost that the remedy would save. */
   if (rivals.all_ns < queued_ns)
-    cost_ns = (guint64) ((double) cost_ns * (double) rivals.all_ns / (double) queued_ns);
-  if (!kp_case_reaches (vm, cost_ns, rivals.is_own ? LEAST_OWN_PERCENT : LEAST_PERCENT))
+    cost_ns = kp_pro_rata (cost_ns, rivals.all_ns, queued_ns);
+  if (!kp_case_reaches (vm, cost_ns,
+                        rivals.worst == own_threads ? LEAST_OWN_PERCENT : LEAST_PERCENT))
     return FALSE;
   kp_finding_describe (
       finding, cost_ns,
-      "%s waited for a host CPU for %s of the time. Most often (%s), %s ran instead.",
-      victim->thread->name, kp_figure_share (cost_ns, vm->duration_ns).text,
+      "%s waited for a host CPU for %s of its time. Most often (%s), %s ran instead.",
+      victim->thread->name, kp_budget_share (victim, victim->parts_ns[KP_PART_RUN_QUEUE]).text,
       kp_figure_share (rivals.worst_ns, rivals.all_ns).text, rivals.worst);
   kp_finding_add_evidence (finding, "run_queue_ns", victim->parts_ns[KP_PART_RUN_QUEUE]);
   kp_finding_add_evidence (finding, "behind_rivals_ns", rivals.all_ns);

@@ -58,8 +58,9 @@ kp_rule_cpu_throttled (KpCase *vm, KpFinding *finding)
 
   if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
-  kp_finding_describe (finding, cost_ns, "A CPU quota kept %s off the CPU for %s of the time.",
-                       victim->thread->name, kp_figure_share (cost_ns, vm->duration_ns).text);
+  kp_finding_describe (finding, cost_ns, "A CPU quota kept %s off the CPU for %s of its time.",
+                       victim->thread->name,
+                       kp_budget_share (victim, victim->parts_ns[KP_PART_THROTTLED]).text);
   kp_finding_add_evidence (finding, "throttled_ns", victim->parts_ns[KP_PART_THROTTLED]);
   advise (vm, finding);
   return TRUE;

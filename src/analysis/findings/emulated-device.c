@@ -77,7 +77,7 @@ kp_rule_emulated_device (KpCase *vm, KpFinding *finding)
   kp_finding_describe (finding, cost_ns,
                        "The guest drives an emulated %s. %s exits took %s of the vCPUs' time.",
                        worst->name, kp_figure_count (exits.count).text,
-                       kp_figure_share (cost_ns, vm->duration_ns).text);
+                       kp_case_share_vcpu_time (vm, exits.time_ns).text);
   kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, is_device, worst);
   kp_finding_advise (finding, "%s", kp_remedy_pick (vm, worst->for_libvirt, worst->for_qemu));

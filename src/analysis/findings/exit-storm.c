@@ -55,6 +55,7 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
 {
   const KpExitReason *worst = NULL;
   guint64 all_ns = 0, worst_ns = 0, cost_ns;
+  gboolean are_some_explained = FALSE;
   g_autofree char *place = NULL;
   g_autofree char *marker = NULL;
   KpMatch match;
@@ -64,6 +65,7 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
     const guint64 left_ns = reason->latency.sum - MIN (reason->latency.sum, vm->explained_ns[i]);
 
     all_ns += left_ns;
+    are_some_explained |= vm->explained_ns[i] > 0;
     if (left_ns > worst_ns) {
       worst_ns = left_ns;
       worst = reason;
@@ -72,13 +74,12 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
   cost_ns = kp_case_weigh_vcpu_time (vm, all_ns);
   if (worst == NULL || !kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
-  place = describe_place (worst->places->len > 0 ? &g_array_index (worst->places, KpExitPlace, 0)
-                                                 : NULL);
+  place = describe_place (kp_exit_reason_find_commonest (worst));
   marker = g_strdup_printf ("[exit: %s]", worst->reason);
   match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ marker, NULL });
-  kp_finding_describe (finding, cost_ns,
-                       "Exits took %s of the vCPUs' time, most of all %s of %s%s.",
-                       kp_figure_share (cost_ns, vm->duration_ns).text,
+  kp_finding_describe (finding, cost_ns, "%s took %s of the vCPUs' time, most of all %s of %s%s.",
+                       are_some_explained ? "Other exits" : "Exits",
+                       kp_case_share_vcpu_time (vm, all_ns).text,
                        kp_figure_count (worst->latency.count).text, worst->reason, place);
   kp_finding_add_evidence (finding, "exit_ns", all_ns);
   kp_finding_add_evidence (finding, "worst_reason_ns", worst_ns);

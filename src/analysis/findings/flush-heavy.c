@@ -33,11 +33,15 @@ kp_rule_flush_heavy (KpCase *vm, KpFinding *finding)
   match = kp_case_match (vm, KP_EVENT_IO, KP_ANY_ROLE, flushes);
   process =
       match.heaviest != NULL ? kp_submitter_find (vm->selection, match.heaviest->stack) : NULL;
-  kp_finding_describe (finding, latency->sum,
-                       "Disk %s spends most of its time on flushes: %s of them, at %s each%s%s.",
-                       worst->name, kp_figure_count (latency->count).text,
-                       kp_figure_time (latency->sum / MAX (latency->count, 1)).text,
-                       process != NULL ? ", for " : "", process != NULL ? process : "");
+  if (latency->count == 0)
+    kp_finding_describe (finding, latency->sum, "Disk %s spent %s on flushes, and none ended.",
+                         worst->name, kp_figure_time (latency->sum).text);
+  else
+    kp_finding_describe (finding, latency->sum,
+                         "Disk %s spends most of its time on flushes: %s of them, at %s each%s%s.",
+                         worst->name, kp_figure_count (latency->count).text,
+                         kp_figure_time (latency->sum / latency->count).text,
+                         process != NULL ? ", for " : "", process != NULL ? process : "");
   kp_finding_add_evidence (finding, "flushes", latency->count);
   kp_finding_add_evidence (finding, "flush_ns", latency->sum);
   kp_finding_prove (finding, &match);

@@ -40,7 +40,7 @@ kp_rule_guest_page_faults (KpCase *vm, KpFinding *finding)
     return FALSE;
   kp_finding_describe (finding, cost_ns,
                        "The vCPUs spent %s of their time waiting for the host to map guest memory.",
-                       kp_figure_share (cost_ns, vm->duration_ns).text);
+                       kp_case_share_vcpu_time (vm, match.weight_ns).text);
   kp_finding_add_evidence (finding, "page_fault_ns", match.weight_ns);
   kp_finding_prove (finding, &match);
   kp_case_explain_page_faults (vm);

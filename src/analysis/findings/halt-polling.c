@@ -39,7 +39,7 @@ kp_rule_halt_polling (KpCase *vm, KpFinding *finding)
   kp_finding_describe (
       finding, cost_ns,
       "While the guest was idle, KVM kept host CPUs spinning for %s of the vCPUs' time.",
-      kp_figure_share (cost_ns, vm->duration_ns).text);
+      kp_case_share_vcpu_time (vm, polling_ns).text);
   kp_finding_add_evidence (finding, "polling_ns", polling_ns);
   kp_finding_prove (finding, &match);
   kp_finding_advise (finding, "Lower the kvm module's halt_poll_ns, now %s.",

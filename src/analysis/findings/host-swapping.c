@@ -53,22 +53,22 @@ kp_rule_host_swapping (KpCase *vm, KpFinding *finding)
   const guint64 swapped_bytes = kp_case_get_number (vm, KP_FACT_SWAPPED) * 1024;
   const guint64 n_faults = count_major_faults (vm);
   KpMatch match;
-  guint64 cost_ns;
+  guint64 lost_ns, cost_ns;
 
   if (swapped_bytes == 0 || n_faults < LEAST_FAULTS_PER_S * vm->duration_ns / KP_NS_PER_S)
     return FALSE;
   match = kp_case_match_wall_time (vm, KP_VCPUS, faults);
   /* A vCPU that is blocked, rather than halted, is waiting for a page. */
-  cost_ns =
-      kp_case_weigh_vcpu_time (vm, kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, faults).weight_ns +
-                                       vm->vcpus.parts_ns[KP_PART_BLOCKED]);
+  lost_ns = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, faults).weight_ns +
+            vm->vcpus.parts_ns[KP_PART_BLOCKED];
+  cost_ns = kp_case_weigh_vcpu_time (vm, lost_ns);
   if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
   kp_finding_describe (
       finding, cost_ns,
       "The host has swapped out %s of this VM. %s major faults took %s of the vCPUs' time.",
       kp_figure_bytes (swapped_bytes).text, kp_figure_count (n_faults).text,
-      kp_figure_share (cost_ns, vm->duration_ns).text);
+      kp_case_share_vcpu_time (vm, lost_ns).text);
   kp_finding_add_evidence (finding, "swapped_bytes", swapped_bytes);
   kp_finding_add_evidence (finding, "major_faults", n_faults);
   kp_finding_prove (finding, &match);

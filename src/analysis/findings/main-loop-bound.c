@@ -37,16 +37,13 @@ find_disk (const KpCase *vm)
   return busiest;
 }
 
-static guint64
-get_main_loop_ns (const KpCase *vm)
+static KpBudget
+get_main_loop (const KpCase *vm)
 {
-  for (guint i = 0; i < vm->budgets->len; i++) {
-    const KpBudget *budget = &g_array_index (vm->budgets, KpBudget, i);
-
-    if (budget->thread->role == KP_ROLE_MAIN)
-      return budget->parts_ns[KP_PART_RUNNING] + budget->parts_ns[KP_PART_BLOCKED];
-  }
-  return 0;
+  for (guint i = 0; i < vm->budgets->len; i++)
+    if (g_array_index (vm->budgets, KpBudget, i).thread->role == KP_ROLE_MAIN)
+      return g_array_index (vm->budgets, KpBudget, i);
+  return (KpBudget){ NULL };
 }
 
 gboolean
@@ -56,7 +53,8 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
   const KpDiskUse *disk = find_disk (vm);
   const KpMatch wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS, lock);
   const guint64 lock_ns = kp_case_weigh_vcpu_time (vm, wait.weight_ns);
-  const guint64 busy_ns = get_main_loop_ns (vm);
+  const KpBudget loop = get_main_loop (vm);
+  const guint64 busy_ns = loop.parts_ns[KP_PART_RUNNING] + loop.parts_ns[KP_PART_BLOCKED];
 
   if (disk == NULL || !(kp_case_reaches (vm, lock_ns, LEAST_LOCK_PERCENT) ||
                         kp_case_reaches (vm, busy_ns, SATURATED_PERCENT)))
@@ -65,8 +63,8 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
   kp_finding_describe (
       finding, MAX (lock_ns, busy_ns),
       "Disk %s runs on QEMU's main loop, which was %s busy. The vCPUs waited for its lock for %s of their time.",
-      disk->name, kp_figure_share (busy_ns, vm->duration_ns).text,
-      kp_figure_share (lock_ns, vm->duration_ns).text);
+      disk->name, kp_budget_share (&loop, busy_ns).text,
+      kp_case_share_vcpu_time (vm, wait.weight_ns).text);
   kp_finding_add_evidence (finding, "main_loop_busy_ns", busy_ns);
   kp_finding_add_evidence (finding, "global_lock_ns", wait.weight_ns);
   kp_finding_add_evidence (finding, "requests", count_requests (disk));

@@ -51,19 +51,19 @@ get_group_fact (const KpCase *vm, guint number, const char *name)
 }
 
 static guint64
-count_hits (const GPtrArray *tallies, guint number, const char *subject)
+count_hits (const GPtrArray *tallies, guint number, const char *label)
 {
   for (guint i = 0; i < tallies->len; i++) {
     const KpTallyTotal *tally = g_ptr_array_index (tallies, i);
 
-    if (tally->key.code == number && g_strcmp0 (tally->key.label, subject) == 0)
+    if (tally->key.code == number && g_strcmp0 (tally->key.label, label) == 0)
       return tally->total.count;
   }
   return 0;
 }
 
 KpLimit
-kp_remedy_find_limit (const KpCase *vm, const char *file, const char *subject)
+kp_remedy_find_limit (const KpCase *vm, const char *file, const char *label)
 {
   g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (vm->selection, KP_TALLY_CGROUP);
   KpLimit worst = { 0 };
@@ -71,10 +71,9 @@ kp_remedy_find_limit (const KpCase *vm, const char *file, const char *subject)
 
   for (guint i = 0; (folder = get_group_fact (vm, i, "path")) != NULL; i++) {
     const KpLimit limit = { folder, file, get_group_fact (vm, i, file),
-                            count_hits (tallies, i, subject) };
+                            count_hits (tallies, i, label) };
 
-    if (limit.value != NULL &&
-        (subject != NULL ? limit.n_hits > worst.n_hits : worst.folder == NULL))
+    if (limit.value != NULL && (label != NULL ? limit.n_hits > worst.n_hits : worst.folder == NULL))
       worst = limit;
   }
   return worst;

@@ -24,8 +24,8 @@ typedef struct {
   guint64 n_hits;
 } KpLimit;
 
-/* Finds the innermost limit in @file or, given a KP_CGROUP_* @subject, the one most often hit. */
-KpLimit kp_remedy_find_limit (const KpCase *vm, const char *file, const char *subject);
+/* Finds the innermost limit in @file or, given a KP_CGROUP_* @label, the one most often hit. */
+KpLimit kp_remedy_find_limit (const KpCase *vm, const char *file, const char *label);
 
 /* Whether libvirt made @limit's cgroup for this VM as a whole. */
 gboolean kp_remedy_is_domain_limit (const KpCase *vm, const KpLimit *limit);

@@ -35,7 +35,7 @@ kp_rule_slow_clocksource (KpCase *vm, KpFinding *finding)
       finding, cost_ns,
       "The guest reads the time from the emulated %s. %s exits took %s of the vCPUs' time.",
       reads_hpet (exits.costliest) ? "HPET" : "ACPI timer", kp_figure_count (exits.count).text,
-      kp_figure_share (cost_ns, vm->duration_ns).text);
+      kp_case_share_vcpu_time (vm, exits.time_ns).text);
   kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, reads_clock, NULL);
   if (g_str_equal (kp_case_get_fact (vm, KP_FACT_KVMCLOCK), "off"))

@@ -80,10 +80,16 @@ kp_rule_slow_storage (KpCase *vm, KpFinding *finding)
   }
   if (worst == NULL || !kp_case_reaches (vm, slow.sum, LEAST_PERCENT))
     return FALSE;
-  kp_finding_describe (finding, slow.sum,
-                       "The host's storage is slow for disk %s: %s requests took %s each.",
-                       worst->name, kp_figure_count (slow.count).text,
-                       kp_figure_time (slow.sum / MAX (slow.count, 1)).text);
+  if (slow.count == 0)
+    kp_finding_describe (
+        finding, slow.sum,
+        "The host's storage is slow for disk %s: requests were under way for %s, and none ended.",
+        worst->name, kp_figure_time (slow.sum).text);
+  else
+    kp_finding_describe (finding, slow.sum,
+                         "The host's storage is slow for disk %s: %s requests took %s each.",
+                         worst->name, kp_figure_count (slow.count).text,
+                         kp_figure_time (slow.sum / slow.count).text);
   kp_finding_add_evidence (finding, "requests", slow.count);
   kp_finding_add_evidence (finding, "host_ns", slow.sum);
   kp_finding_add_evidence (finding, "blocked_ns", blocked.weight_ns);

@@ -53,7 +53,7 @@ export function growFromThreads({ data, tree, total, whole }) {
   const grow = (parent) =>
     tree
       .childrenOf(parent.node)
-      .filter((node) => total.count[node] > 0)
+      .filter((node) => total.weight[node] > 0)
       .map((node) => new Branch(parent, data.nodes.func[node], node, total.get(node), grow));
   return new Branch(null, -1, 0, whole, grow);
 }
@@ -75,6 +75,6 @@ export function growFromLeaves({ data, self, whole }) {
     });
   const leaves = [];
   for (let node = 1; node < length; node++)
-    if (self.count[node] > 0) leaves.push({ leaf: node, node });
+    if (self.weight[node] > 0) leaves.push({ leaf: node, node });
   return new Branch(null, -1, 0, whole, growAlong(leaves));
 }

@@ -90,7 +90,7 @@ export class Controls {
     fill(byId('matched'), matched && `Matches ${describePart(matched)}`);
     fill(
       byId('shown'),
-      whole.count > 0
+      whole.weight > 0
         ? `All: ${describeAmount(data, state.view, whole)}`
         : 'Nothing was recorded for this choice',
       zoomed.parent &&

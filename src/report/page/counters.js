@@ -4,7 +4,7 @@ import { byId, element, fill } from './dom.js';
 import { formatBytes, formatCount, formatShare, formatTime } from './format.js';
 import { SortableTable } from './table.js';
 
-/** @import { Change, Diff, Exit, Latency, Report } from './report.js' */
+/** @import { Diff, Exit, Latency, Report } from './report.js' */
 /** @import { Column } from './table.js' */
 
 /** @param {number} ns */
@@ -111,7 +111,9 @@ export function showCounters(report) {
     /** @type {const} */ (['read', 'write', 'flush']).flatMap((operation) => {
       const { host, qemu } = disk[operation];
       const measured = host ?? (qemu && { ...qemu, p50_ns: null, p99_ns: null, latencies: [] });
-      return measured?.count ? [{ name: `${disk.name} ${operation}`, ...measured }] : [];
+      return measured?.count || measured?.time_ns
+        ? [{ name: `${disk.name} ${operation}`, ...measured }]
+        : [];
     }),
   );
   /** @type {Column<Exit>[]} */
@@ -134,35 +136,41 @@ export function showCounters(report) {
   showSection(
     'exits',
     'Exits',
-    'Of the whole recording, without halted time.',
+    'Time on a CPU, over all of the time in the heading.',
     new SortableTable(exitColumns, 2),
     exits,
   );
   showSection(
     'disks',
     'Disks',
-    "Of the whole recording, in the host's file system.",
+    "The whole VM's, in the host's file system, over all of the time in the heading.",
     new SortableTable(diskColumns, 2),
     traffic,
   );
 }
 
-/** @param {Diff} diff */
-export function showChanges(diff) {
+/**
+ * @param {Diff} diff
+ * @param {boolean} isTimed
+ */
+export function showChanges(diff, isTimed) {
   const rows = /** @type {const} */ (['budget', 'exits', 'disks', 'functions']).flatMap((topic) =>
     (diff[topic] ?? []).map((change) => ({ topic, ...change })),
   );
   const formats = {
-    'ns/s': (/** @type {number} */ value) => formatShare(value, 1e9),
+    'ns/s': (/** @type {number} */ value) => `${formatTime(value)}/s`,
     '1/s': (/** @type {number} */ value) => `${formatCount(value)}/s`,
     ns: formatTime,
   };
-  /** @type {(title: string, side: 'before' | 'after') => Column<Change>} */
+  /** @type {(title: string, side: 'before' | 'after') => Column<typeof rows[0]>} */
   const value = (title, side) => ({
     title,
     isNumber: true,
     key: (row) => row[side],
-    show: (row) => formats[row.unit](row[side]),
+    show: (row) =>
+      row.topic === 'budget' || !isTimed
+        ? formatShare(row[side], 1e9)
+        : formats[row.unit](row[side]),
   });
   /** @type {Column<typeof rows[0]>[]} */
   const columns = [
@@ -174,7 +182,9 @@ export function showChanges(diff) {
   showSection(
     'changes',
     'Changes beyond noise',
-    '100% is one thread for the whole recording.',
+    isTimed
+      ? "100% is the threads' own wall time; /s is for each second of a recording."
+      : '100% is all the events of a recording.',
     new SortableTable(columns, 2),
     rows,
   );

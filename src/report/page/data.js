@@ -16,7 +16,7 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
  * @property {Table<'view' | 'thread' | 'node' | 'idle' | 'before'>} stacks
  * @property {Table<'stack' | 'ms' | 'weight'>} ticks
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
- * @property {Table<'thread' | 'from' | 'to' | 'queued' | 'throttled'>} delays
+ * @property {Table<'thread' | 'from' | 'to' | 'state' | 'weight'>} states
  * @typedef {Contents & Tables} Data
  */
 
@@ -93,11 +93,11 @@ export async function unpack(base64) {
   const stacks = reader.read('view', 'thread', 'node', 'idle', 'before');
   const ticks = reader.read('stack', 'ms', 'weight');
   const spans = reader.read('stack', 'ns', 'span', 'weight', 'count');
-  const delays = reader.read('thread', 'from', 'to', 'queued', 'throttled');
+  const states = reader.read('thread', 'from', 'to', 'state', 'weight');
 
   for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
   addUp(ticks.ms);
   addUp(spans.ns);
   const contents = JSON.parse(new TextDecoder().decode(bytes.subarray(0, jsonEnd)));
-  return { ...contents, nodes, stacks, ticks, spans, delays };
+  return { ...contents, nodes, stacks, ticks, spans, states };
 }

@@ -111,14 +111,14 @@ function showProof(stack) {
 }
 
 if (data.report) {
-  showOverview(data.report, data.cuts, showProof);
+  showOverview(data.report, data, showProof);
   showCounters(data.report);
   flame.proofs = data.report.findings.flatMap(({ id, stack }) =>
     stack ? [{ id, view: stack.view, node: findProof(stack) }] : [],
   );
 } else if (data.diff) {
   showDiffOverview(data.diff);
-  showChanges(data.diff);
+  showChanges(data.diff, data.is_timed);
 }
 byId('timeline').hidden = !timeline;
 show();

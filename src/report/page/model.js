@@ -93,7 +93,7 @@ export function isThreadChosen(thread, state) {
  * @param {Data} data
  * @param {State} state
  */
-function sumStacks({ stacks, ticks, spans }, { from, to }) {
+function sumStacks({ stacks, ticks, spans, grain_ns }, { from, to }) {
   const amounts = new Amounts(stacks.length);
   const end = to || Infinity;
   for (let i = 0; i < ticks.length; i++) {
@@ -106,7 +106,9 @@ function sumStacks({ stacks, ticks, spans }, { from, to }) {
     const overlap = Math.min(spans.ns[i] + span, end * 1e6) - Math.max(spans.ns[i], from * 1e6);
     if (overlap <= 0) continue;
     amounts.weight[spans.stack[i]] += (spans.weight[i] * overlap) / span;
-    amounts.count[spans.stack[i]] += spans.count[i];
+    // One wait that is cut is still one, but a sum over a long stretch is shared like its time.
+    amounts.count[spans.stack[i]] +=
+      grain_ns > 0 ? (spans.count[i] * overlap) / span : spans.count[i];
   }
   return amounts;
 }
@@ -147,7 +149,7 @@ export class Selection {
     const heaviest = new Int32Array(functions.length);
     for (let node = 1; node < nodes.length; node++) {
       const func = nodes.func[node];
-      if (this.total.count[node] === 0 || functions[func].kind !== 'code') continue;
+      if (this.total.weight[node] === 0 || functions[func].kind !== 'code') continue;
       self.add(func, this.self, node);
       if (this.tree.isOutermost[node]) total.add(func, this.total, node);
       if (heaviest[func] === 0 || this.self.weight[node] > this.self.weight[heaviest[func]])
@@ -185,7 +187,7 @@ export class Selection {
     const sumBy = (/** @type {number[]} */ nodes, /** @type {(node: number) => number} */ key) =>
       [...groupBy(nodes, key)]
         .map(([neighbour, group]) => ({ func: neighbour, amount: this.total.sum(group) }))
-        .filter(({ amount }) => amount.count > 0);
+        .filter(({ amount }) => amount.weight > 0);
     return {
       callers: sumBy(calls, (node) => func[parent[node]]),
       callees: sumBy(callees, (node) => func[node]),

@@ -3,7 +3,7 @@
 import { byId, element, fill } from './dom.js';
 import { formatBytes, formatCount, formatShare, formatTime } from './format.js';
 
-/** @import { Diff, Finding, Report } from './report.js' */
+/** @import { Contents, Diff, Finding, Report } from './report.js' */
 
 const FEW_SAMPLES = 100;
 
@@ -14,9 +14,10 @@ const VERDICTS = {
   unmeasured: "No verdict: the vCPUs' waits weren't measured.",
 };
 
-/** @param {{ samples: number, duration_ns: number }} recording */
-function describeSize({ samples, duration_ns }) {
-  return `${formatCount(samples)} samples in ${formatTime(duration_ns)}`;
+/** @param {Pick<Report, 'samples' | 'duration_ns' | 'range'>} recording */
+function describeSize({ samples, duration_ns, range }) {
+  const part = range.whole ? '' : `, from ${range.from_ns / 1e9} s to ${range.to_ns / 1e9} s`;
+  return `${formatCount(samples)} samples in ${formatTime(duration_ns)}${part}`;
 }
 
 /**
@@ -64,9 +65,9 @@ function makeFinding(finding, showProof) {
 
 /**
  * @param {Report} report
- * @param {Record<string, string>} cuts what each reason means
+ * @param {Contents} contents
  */
-function listMissing({ gaps, unnamed, stacks, lost, samples }, cuts) {
+function listMissing({ gaps, unnamed, stacks, samples }, { cuts, lost, grain_ns }) {
   const item = (
     /** @type {string} */ what,
     /** @type {string} */ remedy,
@@ -96,11 +97,15 @@ function listMissing({ gaps, unnamed, stacks, lost, samples }, cuts) {
         Object.hasOwn(cuts, reason) ? `That is, ${cuts[reason]}.` : '',
       ),
     ),
-    ...Object.entries(lost)
-      .filter(([, count]) => count > 0)
-      .map(([source, count]) =>
-        item(`${formatCount(count)} records of ${source} were lost`, 'Lower -F.'),
-      ),
+    ...(lost ? [item('Records were lost', `${lost}.`)] : []),
+    ...(grain_ns > 0
+      ? [
+          item(
+            `Stacks are summed over each ${formatTime(grain_ns)}, so those of a range are estimates`,
+            'For every sample, make the page of a shorter range with --time.',
+          ),
+        ]
+      : []),
     ...(samples < FEW_SAMPLES
       ? [item('There are too few samples to trust', 'Record for longer, or raise -F.')]
       : []),
@@ -109,13 +114,13 @@ function listMissing({ gaps, unnamed, stacks, lost, samples }, cuts) {
 
 /**
  * @param {Report} report
- * @param {Record<string, string>} cuts
+ * @param {Contents} contents
  * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
  */
-export function showOverview(report, cuts, showProof) {
+export function showOverview(report, contents, showProof) {
   const { facts, findings, verdict, stacks } = report;
   const event = facts['recording.event'];
-  const missing = listMissing(report, cuts);
+  const missing = listMissing(report, contents);
   showHeading(report.target.name ?? 'perf.data', [
     describeSize(report),
     event,

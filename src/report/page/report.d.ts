@@ -35,7 +35,7 @@ export interface Report {
   facts: Record<string, string | undefined>;
   duration_ns: number;
   samples: number;
-  lost: Record<string, number>;
+  range: { from_ns: number; to_ns: number; whole: boolean };
   verdict: string;
   findings: Finding[];
   exits: Exit[] | null;
@@ -60,7 +60,10 @@ export interface Change {
 }
 
 export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions', Change[] | null> {
-  before: { name: string | null; duration_ns: number; samples: number; losses: string[] };
+  before: Pick<Report, 'duration_ns' | 'samples' | 'range'> & {
+    name: string | null;
+    losses: string[];
+  };
   after: Diff['before'];
   findings: { id: string; summary: string; change: 'went' | 'came' | 'stayed' }[] | null;
 }
@@ -85,6 +88,8 @@ export interface Contents {
   is_timed: boolean;
   from_ms: number;
   to_ms: number;
+  grain_ns: number;
+  lost?: string | null;
   report?: Report;
   diff?: Diff;
   cuts: Record<string, string>;

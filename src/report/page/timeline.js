@@ -24,53 +24,68 @@ const STATE_TITLES = {
   panel: 'Idle',
 };
 const STATES = Object.keys(STATE_TITLES);
+// In html-data.c's order.
+const BUDGET = ['run-queue', 'throttled', 'blocked', 'guest', 'host-kernel', 'host-user'];
 
 /** The time that each thread spent in each state, in equal stretches of the recording. */
 class Bins {
   /** @param {Data} data */
   constructor(data) {
-    const { stacks, nodes, ticks, spans, delays, from_ms, to_ms } = data;
+    const { stacks, nodes, ticks, spans, from_ms, to_ms } = data;
     this.fromMs = from_ms;
     this.length = Math.max(20, Math.min(MAX_BINS, Math.round((to_ms - from_ms) / LEAST_BIN_MS)));
     this.binMs = (to_ms - from_ms) / this.length;
     /** @type {Map<number, Float64Array>} */
     this.lanes = new Map();
 
-    const states = Array.from(stacks.node, (node) =>
+    const layers = Array.from(stacks.node, (node) =>
       STATES.indexOf(data.functions[nodes.func[node]].layer),
     );
     for (let i = 0; i < ticks.length; i++) {
       const stack = ticks.stack[i];
       if (!stacks.idle[stack])
-        this.#add(stacks.thread[stack], states[stack], ticks.ms[i], 0, ticks.weight[i]);
+        this.#add(stacks.thread[stack], layers[stack], ticks.ms[i], 0, ticks.weight[i]);
     }
     for (let i = 0; i < spans.length; i++) {
       const stack = spans.stack[i];
-      if (VIEWS[stacks.view[stack]] === 'wait' && !stacks.idle[stack])
+      const view = VIEWS[stacks.view[stack]];
+      if (view !== 'io' && !stacks.idle[stack])
         this.#add(
           stacks.thread[stack],
-          STATES.indexOf('blocked'),
+          view === 'cpu' ? layers[stack] : STATES.indexOf('blocked'),
           spans.ns[i] / 1e6,
           spans.span[i] / 1e6,
           spans.weight[i],
         );
     }
-    for (let i = 0; i < delays.length; i++) {
-      const spanMs = delays.to[i] - delays.from[i];
-      this.#add(
-        delays.thread[i],
-        STATES.indexOf('run-queue'),
-        delays.from[i],
-        spanMs,
-        delays.queued[i],
-      );
-      this.#add(
-        delays.thread[i],
-        STATES.indexOf('throttled'),
-        delays.from[i],
-        spanMs,
-        delays.throttled[i],
-      );
+    this.#addBudget(data);
+  }
+
+  /**
+   * A long recording's budget is finer than its stacks, which then tell only the guest's mode.
+   * @param {Data} data
+   */
+  #addBudget({ states, grain_ns }) {
+    const sampled = this.lanes;
+    if (grain_ns > 0 && states.length > 0) this.lanes = new Map();
+    for (let i = 0; i < states.length; i++) {
+      const [thread, from, state] = [states.thread[i], states.from[i], BUDGET[states.state[i]]];
+      const add = (/** @type {string} */ name, /** @type {number} */ share) =>
+        this.#add(
+          thread,
+          STATES.indexOf(name),
+          from,
+          states.to[i] - from,
+          share * states.weight[i],
+        );
+      if (state === 'guest') {
+        const bin = Math.min(this.length - 1, Math.floor((from - this.fromMs) / this.binMs));
+        const [user = 0, kernel = 0] = sampled.get(thread)?.subarray(bin * STATES.length) ?? [];
+        add('guest-user', user / (user + kernel || 1));
+        add('guest-kernel', 1 - user / (user + kernel || 1));
+      } else {
+        add(state, 1);
+      }
     }
   }
 
