@@ -1,6 +1,8 @@
 /* Unwinds this very process with real unwinders, which are this program run again. */
+#include <dlfcn.h>
 #include <glib/gstdio.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <ucontext.h>
 
@@ -10,6 +12,8 @@
 #include "host/unwinder/user-stacks.h"
 #include "host/unwinder/wire.h"
 #include "src/base/fd.h"
+#include "src/base/file.h"
+#include "src/confine/child.h"
 #include "src/confine/sandbox.h"
 #include "src/unwind/user-unwinder.h"
 
@@ -79,6 +83,8 @@ note_gap (gpointer data, const KpGap *gap)
   vm->gap = g_strdup (gap->summary);
 }
 
+static const KpUserStackCallbacks callbacks = { note_stack, note_gap };
+
 static void
 settle (Fixture *fixture)
 {
@@ -119,8 +125,6 @@ wait_until_reaped (Fixture *fixture, pid_t pid)
 static void
 set_up (Fixture *fixture, gconstpointer data)
 {
-  static const KpUserStackCallbacks callbacks = { note_stack, note_gap };
-
   fixture->context = g_main_context_new ();
   g_main_context_push_thread_default (fixture->context);
   fixture->unwinders = kp_unwinders_new (kp_arch_native ());
@@ -208,14 +212,14 @@ test_chain (Fixture *fixture, gconstpointer data)
 static void
 copy_in_handler (int number)
 {
-  take_copy (); /* NOLINT: the signal is raised by hand. */
+  take_copy ();
 }
 
 /* Only libunwind gets through a signal frame, and it too must work in the sandbox. */
 static void
 test_signal_frame (Fixture *fixture, gconstpointer data)
 {
-  (void) signal (SIGUSR1, copy_in_handler);
+  sigaction (SIGUSR1, &(struct sigaction){ .sa_handler = copy_in_handler }, NULL);
   (void) raise (SIGUSR1);
   assert_whole (fixture, &fixture->vms[0]);
 }
@@ -269,6 +273,82 @@ test_sharing (Fixture *fixture, gconstpointer data)
     assert_whole (fixture, &fixture->vms[1]);
     g_assert_cmpuint (count_unwinders (NULL), ==, 2);
   }
+  g_unlink (path);
+}
+
+/* A fork has our code at our addresses, so our stack does for it too. */
+static void
+test_other_process (Fixture *fixture, gconstpointer data)
+{
+  Vm *vm = &fixture->vms[1];
+  pid_t pid;
+
+  if (skip_unless_shared ())
+    return;
+  pid = fork ();
+  if (pid == 0) {
+    prctl (PR_SET_PDEATHSIG, SIGKILL);
+    pause ();
+    _exit (0);
+  }
+  kp_user_stacks_free (vm->stacks);
+  vm->stacks = kp_user_stacks_new (fixture->unwinders, pid, COPY_SIZE, &callbacks, vm);
+  settle (fixture);
+  g_free (kp_child_end (pid));
+  /* GLib's file is first read now that the process has gone. */
+  assert_whole (fixture, vm);
+  g_assert_cmpuint (count_unwinders (NULL), ==, 1);
+  g_assert_null (kp_user_stacks_get_error (vm->stacks));
+
+  kp_user_stacks_free (vm->stacks);
+  vm->stacks = kp_user_stacks_new (fixture->unwinders, pid, COPY_SIZE, &callbacks, vm);
+  settle (fixture);
+  g_assert_nonnull (kp_user_stacks_get_error (vm->stacks));
+}
+
+static void
+test_vdso (Fixture *fixture, gconstpointer data)
+{
+  void *vdso = dlopen ("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
+
+  if (vdso == NULL) {
+    g_test_skip ("needs a vDSO");
+    return;
+  }
+  regs.pc = GPOINTER_TO_SIZE (dlsym (vdso, "__vdso_time"));
+  g_assert_true (g_str_has_suffix (unwind (fixture, &fixture->vms[0]), "time;"));
+}
+
+static void
+keep_if_sampled (gpointer found, const KpRegion *region)
+{
+  if (region->start <= regs.pc && regs.pc < region->end)
+    *(KpRegion *) found = *region;
+}
+
+static void
+test_overwritten (Fixture *fixture, gconstpointer data)
+{
+  Vm *vm = &fixture->vms[0];
+  g_autoptr (GBytes) program = kp_file_load ("/proc/self/exe", NULL);
+  g_autofree char *maps = kp_proc_read (getpid (), "maps");
+  g_autofree char *path = NULL;
+  kp_autofd int fd = g_file_open_tmp (NULL, &path, NULL);
+  KpRegion region = { 0 };
+  struct stat file;
+
+  g_assert_true (kp_file_write (fd, g_bytes_get_data (program, NULL), g_bytes_get_size (program)));
+  g_assert_no_errno (fstat (fd, &file));
+  kp_maps_for_each_code (maps, keep_if_sampled, &region);
+  region.inode = file.st_ino;
+  region.path = path;
+  kp_user_stacks_map (vm->stacks, &region);
+  assert_whole (fixture, vm);
+
+  g_assert_no_errno (ftruncate (fd, 0));
+  assert_whole (fixture, vm);
+  kp_user_stacks_map (vm->stacks, &region);
+  g_assert_cmpstr (unwind (fixture, vm), ==, "no-file;?;");
   g_unlink (path);
 }
 
@@ -336,18 +416,17 @@ static void
 test_gives_up (Fixture *fixture, gconstpointer data)
 {
   Vm *vm = &fixture->vms[0];
-  guint n_kills = 0;
-  pid_t pid;
+  pid_t pid = 0;
 
   if (skip_unless_shared ())
     return;
   g_clear_pointer (&fixture->vms[1].stacks, kp_user_stacks_free);
-  for (; count_unwinders (&pid) > 0 || n_kills == 5; n_kills++) {
+  for (guint n_kills = 0; count_unwinders (&pid) > 0; n_kills++) {
     g_assert_cmpuint (n_kills, <, 20);
-    if (count_unwinders (&pid) > 0) {
-      kill (pid, SIGKILL);
-      wait_until_reaped (fixture, pid);
-    }
+    kill (pid, SIGKILL);
+    wait_until_reaped (fixture, pid);
+    /* The turn that finds the shared one spent is lost, and the next starts the VM's own. */
+    unwind (fixture, vm);
     unwind (fixture, vm);
   }
   g_assert_cmpstr (unwind (fixture, vm), ==, FAILED);
@@ -464,6 +543,9 @@ main (int argc, char **argv)
   add ("/unwinder/order", test_order);
   add ("/unwinder/confined", test_confined);
   add ("/unwinder/sharing", test_sharing);
+  add ("/unwinder/other-process", test_other_process);
+  add ("/unwinder/vdso", test_vdso);
+  add ("/unwinder/overwritten", test_overwritten);
   add ("/unwinder/killed", test_killed);
   add ("/unwinder/stopped", test_stopped);
   add ("/unwinder/gives-up", test_gives_up);
