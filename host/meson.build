@@ -9,7 +9,7 @@ host_deps = [
 
 subdir('cli')
 subdir('doctor')
-subdir('sampler')
+subdir('collect')
 subdir('qemu')
 subdir('top')
 subdir('unwinder')

@@ -2,8 +2,8 @@
 #include "host/cli/output.h"
 #include "host/cli/target.h"
 #include "host/cli/terminal.h"
+#include "host/collect/role-probe.h"
 #include "host/qemu/vm.h"
-#include "host/sampler/role-probe.h"
 #include "src/base/error.h"
 #include "src/report/json-builder.h"
 #include "src/report/layout.h"
@@ -12,7 +12,7 @@ typedef struct {
   const KpVm *vm;
   const KpDomain *domain; /* (nullable) */
   char *pause;            /* (nullable) */
-  KpHostStacks *host;
+  KpThreads *known;
   GPtrArray *threads;
 } Entry;
 
@@ -20,7 +20,7 @@ static void
 entry_clear (Entry *self)
 {
   g_ptr_array_unref (self->threads);
-  kp_host_stacks_free (self->host);
+  kp_threads_free (self->known);
   g_free (self->pause);
 }
 
@@ -28,15 +28,15 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Entry, entry_clear)
 
 /* libvirt only adds to what /proc tells, so a VM is listed whether or not it answers. */
 static Entry
-inspect (KpVm *vm, const char *uri)
+inspect (KpVm *vm, const char *uri, KpUnwinders *unwinders)
 {
   Entry entry = { vm };
 
   kp_vm_find_domain (vm, uri);
   entry.domain = kp_vm_get_domain (vm);
   entry.pause = kp_vm_explain_pause (vm);
-  entry.host = kp_role_probe (kp_vm_get_pid (vm), kp_arch_native ());
-  entry.threads = kp_threads_list (kp_host_stacks_get_threads (entry.host));
+  entry.known = kp_role_probe (unwinders, kp_vm_get_pid (vm));
+  entry.threads = kp_threads_list (entry.known);
   return entry;
 }
 
@@ -88,10 +88,11 @@ list_vms (const char *uri, gboolean as_json, GString *out)
 {
   g_autoptr (GPtrArray) vms = kp_vm_find_all ();
   g_autoptr (JsonBuilder) json = kp_json_new ();
+  KpUnwinders *unwinders = kp_unwinders_new (kp_arch_native ());
 
   kp_json_begin_array (json, "vms");
   for (guint i = 0; i < vms->len; i++) {
-    g_auto (Entry) entry = inspect (g_ptr_array_index (vms, i), uri);
+    g_auto (Entry) entry = inspect (g_ptr_array_index (vms, i), uri, unwinders);
 
     if (as_json)
       add_json (&entry, json);
@@ -99,6 +100,7 @@ list_vms (const char *uri, gboolean as_json, GString *out)
       append_text (&entry, out);
   }
   json_builder_end_array (json);
+  kp_unwinders_free (unwinders);
 
   if (as_json)
     kp_json_finish (json, out);

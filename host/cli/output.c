@@ -11,6 +11,7 @@
 #include "src/base/figure.h"
 #include "src/base/file.h"
 #include "src/profile/load.h"
+#include "src/record/journal.h"
 
 #define MAX_NAME_LENGTH 100
 #define OPEN_FLAGS (O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
@@ -156,7 +157,15 @@ kp_output_open (const char *path, GError **error)
 }
 
 KpOutput *
-kp_output_create_default (const char *vm_name, GError **error)
+kp_output_open_journal (const char *path, GError **error)
+{
+  static const KpResultKind journal_kind = { "a journal of kvmprof's", kp_journal_has_magic };
+
+  return claim (path, &journal_kind, error);
+}
+
+KpOutput *
+kp_output_create_default (const char *folder, const char *vm_name, GError **error)
 {
   g_autoptr (GDateTime) now = g_date_time_new_now_local ();
   g_autofree char *time = g_date_time_format (now, "%Y%m%d-%H%M%S");
@@ -168,8 +177,9 @@ kp_output_create_default (const char *vm_name, GError **error)
     name[0] = '_';
 
   for (guint n = 1;; n++) {
-    g_autofree char *path = n == 1 ? g_strdup_printf ("%s-%s.kvmprof", name, time)
+    g_autofree char *file = n == 1 ? g_strdup_printf ("%s-%s.kvmprof", name, time)
                                    : g_strdup_printf ("%s-%s-%u.kvmprof", name, time, n);
+    g_autofree char *path = g_build_filename (folder != NULL ? folder : "", file, NULL);
     const int fd = create (path);
 
     if (fd >= 0)
@@ -263,6 +273,31 @@ get_sudo_id (const char *variable)
                                                                                         : G_MAXUINT;
 }
 
+static void
+give_to_caller (int fd, const char *path)
+{
+  if (geteuid () == 0 && fchown (fd, get_sudo_id ("SUDO_UID"), get_sudo_id ("SUDO_GID")) != 0)
+    g_debug ("%s stays root's: %s", path, g_strerror (errno));
+}
+
+gboolean
+kp_output_prepare_folder (const char *folder, GError **error)
+{
+  const gboolean is_new = mkdir (folder, 0700) == 0;
+  kp_autofd int fd =
+      is_new || errno == EEXIST
+          ? open (folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_new ? O_NOFOLLOW : 0))
+          : -1;
+
+  if (fd < 0 || faccessat (fd, ".", W_OK, AT_EACCESS) != 0)
+    return kp_fail (error, KP_ERROR_FAILED,
+                    "Can't save profiles in '%s': %s; with --all, give -o a folder", folder,
+                    g_strerror (errno));
+  if (is_new)
+    give_to_caller (fd, folder);
+  return TRUE;
+}
+
 /* Whoever owns the old file, has it open or has another link to it could read what follows. */
 static gboolean
 replace_old_file (KpOutput *self, GError **error)
@@ -297,9 +332,8 @@ kp_output_begin (KpOutput *self, GError **error)
 
   /* Some filesystems have no modes or owners, and the result is still wanted there. */
   fchmod (self->fd, 0600);
-  if (self->is_new && geteuid () == 0 &&
-      fchown (self->fd, get_sudo_id ("SUDO_UID"), get_sudo_id ("SUDO_GID")) != 0)
-    g_debug ("%s stays root's: %s", self->path, g_strerror (errno));
+  if (self->is_new)
+    give_to_caller (self->fd, self->path);
 
   early = g_steal_pointer (&self->early);
   return kp_file_write (self->fd, early->data, early->len) || fail_to_open (self->path, error);

@@ -11,8 +11,13 @@ typedef struct _KpOutput KpOutput;
 /* For a profile. One that it replaces is kept as "@path.old". */
 KpOutput *kp_output_open (const char *path, GError **error);
 
-/* Makes a new file here for a profile, named for @vm_name and the time. */
-KpOutput *kp_output_create_default (const char *vm_name, GError **error);
+KpOutput *kp_output_open_journal (const char *path, GError **error);
+
+/* Makes a new file for a profile, named for @vm_name and the time. @folder: (nullable) */
+KpOutput *kp_output_create_default (const char *folder, const char *vm_name, GError **error);
+
+/* Makes @folder, unless it exists, and checks that files can be made in it. */
+gboolean kp_output_prepare_folder (const char *folder, GError **error);
 
 /* Removes a file that was made and never begun. */
 void kp_output_free (KpOutput *self);

@@ -1,13 +1,12 @@
-#include <glib-unix.h>
 
 #include "host/cli/commands.h"
-#include "host/cli/output.h"
+#include "host/cli/record-all.h"
+#include "host/cli/recorder.h"
 #include "host/cli/summary.h"
 #include "host/cli/target.h"
 #include "host/cli/terminal.h"
+#include "host/collect/perf-event.h"
 #include "host/qemu/proc.h"
-#include "host/sampler/perf-event.h"
-#include "host/sampler/recorder.h"
 #include "src/base/error.h"
 #include "src/base/figure.h"
 #include "src/base/time.h"
@@ -15,14 +14,18 @@
 
 #define EXIT_PATIENCE_MS 10000
 #define DEFAULT_DURATION_NS (10 * KP_NS_PER_S)
+#define PROGRESS_NS (40 * KP_NS_PER_MS)
 #define MAX_FREQUENCY_HZ 100000
 
 typedef struct {
   KpTarget target;
+  gboolean wants_all;
   char *output_path;
+  char *journal_path;
+  KpOutput *journal;   /* (nullable) */
   guint64 duration_ns; /* 0: until stopped. */
   KpSymbolPaths symbols;
-  KpRecordOptions options;
+  KpCollectOptions options;
 } Request;
 
 static void
@@ -30,6 +33,8 @@ request_clear (Request *self)
 {
   kp_target_clear (&self->target);
   g_free (self->output_path);
+  g_free (self->journal_path);
+  kp_output_free (self->journal);
   kp_symbol_paths_clear (&self->symbols);
 }
 
@@ -66,23 +71,44 @@ parse_guest_choices (KpGuestConfig *guest, const char *stacks, const char *symbo
 }
 
 static gboolean
+check_all (const Request *self, char **strays, GError **error)
+{
+  const KpGuestConfig *guest = &self->options.guest;
+
+  if (strays[0] != NULL || kp_target_is_given (&self->target))
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "--all takes every VM, so name none; to record one, leave it out");
+  if (self->journal_path != NULL || guest->kallsyms_path != NULL || guest->modules_path != NULL ||
+      guest->vmlinux_path != NULL || guest->symbols == KP_GUEST_SYMBOLS_QEMU_GA)
+    return kp_fail (
+        error, KP_ERROR_USAGE,
+        "--journal, a guest's symbol files and qemu-ga are for one VM; give --domain or "
+        "--pid instead of --all");
+  return TRUE;
+}
+
+static gboolean
 parse_request (Request *self, char **argv, GError **error)
 {
   KpGuestConfig *guest = &self->options.guest;
-  int frequency_hz = KP_RECORDER_DEFAULT_HZ;
-  int max_exit_rate = KP_RECORDER_DEFAULT_MAX_EXITS;
+  int frequency_hz = KP_DEFAULT_FREQUENCY_HZ;
+  int max_exit_rate = KP_DEFAULT_MAX_EXITS_PER_S;
   g_autofree char *duration = NULL;
   g_autofree char *stacks = NULL;
   g_autofree char *symbols = NULL;
   const GOptionEntry entries[] = {
     KP_TARGET_OPTIONS (&self->target),
+    { "all", 'a', 0, G_OPTION_ARG_NONE, &self->wants_all,
+      "Every VM on this host, each into a profile of its own" },
     { "duration", 0, 0, KP_OPTION_ARG_TEXT, &duration, "How long to record, such as 30s", "TIME" },
     { "freq", 'F', 0, G_OPTION_ARG_INT, &frequency_hz, "Samples per second of CPU time (99)",
       "HZ" },
     { "max-exit-rate", 0, 0, G_OPTION_ARG_INT, &max_exit_rate,
       "Sample exits beyond this many a second on a vCPU (40000); 0 for never", "N" },
-    { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path, "Where to save the profile",
-      "FILE" },
+    { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path,
+      "Where to save the profile; with --all, a folder", "FILE" },
+    { "journal", 0, 0, KP_OPTION_ARG_TEXT, &self->journal_path,
+      "Also save what was measured, unprocessed, for a bug report", "FILE" },
     { "guest-stacks", 0, 0, KP_OPTION_ARG_TEXT, &stacks, "auto, registers, search or off", "HOW" },
     { "guest-symbols", 0, 0, KP_OPTION_ARG_TEXT, &symbols, "auto, agent, memory, qemu-ga or none",
       "FROM" },
@@ -96,15 +122,18 @@ parse_request (Request *self, char **argv, GError **error)
   if (strays != NULL && max_exit_rate < 0)
     return kp_fail (error, KP_ERROR_USAGE,
                     "--max-exit-rate can't be negative; give 0 for no limit");
-  self->options.awaits_symbols = self->target.command == NULL; /* Or it would miss the boot. */
+  self->options.awaits_names = self->target.command == NULL; /* Or it would miss the boot. */
+  self->options.finds_domains = self->wants_all;
+  self->options.uri = self->target.uri;
   self->options.max_exits_per_s = max_exit_rate;
   self->options.kallsyms_path = self->symbols.host.kallsyms;
   guest->kallsyms_path = self->symbols.guest.kallsyms;
   guest->modules_path = self->symbols.guest.modules;
   guest->vmlinux_path = self->symbols.guest.vmlinux;
-  return strays != NULL && kp_target_check (&self->target, strays, TRUE, error) &&
-         parse_pace (self, frequency_hz, duration, error) &&
-         parse_guest_choices (guest, stacks, symbols, error);
+  return strays != NULL && parse_guest_choices (guest, stacks, symbols, error) &&
+         (self->wants_all ? check_all (self, strays, error)
+                          : kp_target_check (&self->target, strays, TRUE, error)) &&
+         parse_pace (self, frequency_hz, duration, error);
 }
 
 static KpVm *
@@ -120,99 +149,70 @@ open_vm (Request *request, GError **error)
   return vm;
 }
 
-static gboolean
-note_signal (gpointer was_signalled)
+static void
+announce (const Request *request, const KpVm *vm)
 {
-  /* With the handler gone, a second Ctrl-C ends kvmprof at once. */
-  *(gboolean *) was_signalled = TRUE;
-  return G_SOURCE_REMOVE;
+  if (request->duration_ns > 0)
+    kp_terminal_say ("Recording %s for %s; Ctrl-C ends it early", kp_vm_get_name (vm),
+                     kp_figure_time (request->duration_ns).text);
+  else
+    kp_terminal_say ("Recording %s; Ctrl-C ends it", kp_vm_get_name (vm));
 }
 
-static gboolean
-is_under_nohup (void)
+/* Runs the main loop until @collection has had its last mark, or has failed. */
+static void
+show_progress (const Request *request, const KpVm *vm, const KpRecorder *recorder)
 {
-  struct sigaction action;
-
-  return sigaction (SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
-/* Returns: (nullable): a KP_ENDED_BY_* string. */
-static const char *
-step_until_end (const Request *request, KpRecorder *recorder, const KpVm *vm, KpOutput *output,
-                const gboolean *was_signalled, GError **error)
-{
-  const guint64 duration_ns = request->duration_ns;
+  KpCollection *collection = kp_recorder_get_collection (recorder);
   const KpLaunch *watched = request->target.launch;
-  guint64 saved_size = 0;
+  g_auto (KpStopSignal) signal = { 0 };
+  guint64 shown_ns = 0;
 
-  while (kp_recorder_step (recorder, error)) {
-    const guint64 elapsed_ns = kp_recorder_get_elapsed_ns (recorder);
-    guint64 nap_ns = KP_RECORDER_STEP_MS * KP_NS_PER_MS;
+  kp_stop_signal_catch (&signal);
+  while (kp_collection_get_phase (collection) < KP_COLLECTION_ENDING &&
+         !kp_recorder_is_over (recorder, NULL)) {
+    const guint64 elapsed_ns = kp_collection_get_elapsed_ns (collection);
 
-    /* An older profile makes way only for one that holds something. */
-    if (kp_take_gain (kp_output_get_size (output), &saved_size) > 0) {
-      if (!kp_output_begin (output, error))
-        return NULL;
-      if (!kp_output_check_room (output, NULL))
-        return KP_ENDED_BY_DISK;
+    if (elapsed_ns > 0 && shown_ns == 0)
+      announce (request, vm);
+    if (elapsed_ns > 0 && (shown_ns == 0 || elapsed_ns > shown_ns + PROGRESS_NS)) {
+      if (watched != NULL && kp_launch_takes_ctrl_c (watched)) {
+        kp_terminal_say ("Ctrl-C now goes to the guest; 'kill %d' ends the recording alone",
+                         getpid ());
+        watched = NULL;
+      }
+      kp_terminal_show_progress (elapsed_ns, request->duration_ns);
+      shown_ns = elapsed_ns;
     }
-    if (watched != NULL && kp_launch_takes_ctrl_c (watched)) {
-      kp_terminal_say ("Ctrl-C now goes to the guest; 'kill %d' ends the recording alone",
-                       getpid ());
-      watched = NULL;
-    }
-    g_main_context_iteration (NULL, FALSE);
-    if (*was_signalled)
-      return KP_ENDED_BY_SIGNAL;
-    if (kp_vm_has_exited (vm))
-      return KP_ENDED_BY_VM;
-    if (duration_ns > 0 && elapsed_ns + nap_ns >= duration_ns) {
-      g_usleep ((MAX (duration_ns, elapsed_ns) - elapsed_ns) / KP_NS_PER_US);
-      return KP_ENDED_BY_DURATION;
-    }
-    kp_terminal_show_progress (elapsed_ns, duration_ns);
-    g_usleep (nap_ns / KP_NS_PER_US);
+    g_main_context_iteration (NULL, TRUE);
+    if (signal.has_come)
+      kp_collection_end (collection, KP_ENDED_BY_SIGNAL);
   }
-  return NULL;
+  kp_terminal_clear_progress ();
 }
 
 static gboolean
-record (const Request *request, const KpVm *vm, KpOutput *output, GError **error)
+record (const Request *request, KpVm *vm, KpOutput *output, GError **error)
 {
-  static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+  g_autoptr (KpCollector) collector = kp_collector_new_for_vm (&request->options, vm, error);
   g_autoptr (KpRecorder) recorder =
-      kp_recorder_new (vm, &request->options, kp_output_get_sink (output), error);
-  gboolean was_signalled = FALSE;
-  const char *ended_by = NULL;
+      collector != NULL
+          ? kp_recorder_new (collector, vm, request->duration_ns, output, request->journal, error)
+          : NULL;
 
   if (recorder == NULL)
     return FALSE;
-  for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
-    if (signals[i] != SIGHUP || !is_under_nohup ())
-      g_unix_signal_add (signals[i], note_signal, &was_signalled);
+  show_progress (request, vm, recorder);
 
-  if (kp_recorder_start (recorder, error)) {
-    if (request->duration_ns > 0)
-      kp_terminal_say ("Recording %s for %s; Ctrl-C ends it early", kp_vm_get_name (vm),
-                       kp_figure_time (request->duration_ns).text);
-    else
-      kp_terminal_say ("Recording %s; Ctrl-C ends it", kp_vm_get_name (vm));
-    ended_by = step_until_end (request, recorder, vm, output, &was_signalled, error);
-    kp_terminal_clear_progress ();
-  }
-  /* Finishing may wait for a slow guest, and Ctrl-C must be able to cut that short. */
-  while (g_source_remove_by_user_data (&was_signalled))
-    continue;
-  if (g_strcmp0 (ended_by, KP_ENDED_BY_DISK) == 0)
-    kp_terminal_say ("Ending now, while the file system of %s has room left; to record for longer, "
-                     "free some or give a file elsewhere with -o",
-                     kp_output_get_path (output));
-  return ended_by != NULL && kp_recorder_finish (recorder, ended_by, error);
+  /* The end may wait for a slow guest, and Ctrl-C can now cut that short. */
+  while (!kp_recorder_is_over (recorder, error))
+    g_main_context_iteration (NULL, TRUE);
+  return *error == NULL;
 }
 
 /* The kernel refuses to sample a process that is exiting, a moment before it reports the exit. */
 static gboolean
-record_or_see_out (const Request *request, const KpVm *vm, KpOutput *output, GError **error)
+record_or_see_out (const Request *request, KpVm *vm, KpOutput *output, GError **error)
 {
   KpProcStat stat;
 
@@ -272,6 +272,8 @@ record_and_summarise (const Request *request, KpVm *first_vm, KpOutput *output, 
   while (was_false_start (launch, vm, output)) {
     g_clear_error (error);
     kp_output_start_over (output);
+    if (request->journal != NULL)
+      kp_output_start_over (request->journal);
     kp_vm_free (vm);
     vm = kp_target_await_launch (&request->target, error);
     if (vm == NULL)
@@ -282,8 +284,10 @@ record_and_summarise (const Request *request, KpVm *first_vm, KpOutput *output, 
   /* A QEMU that fails as it starts leaves nothing that is worth an older profile. */
   if (!was_recorded || (!kp_output_is_begun (output) && !check_vm (launch, vm, TRUE, NULL)))
     return check_vm (launch, vm, FALSE, error);
-  return kp_output_begin (output, error) && kp_summarise (output, sources, saves_page, error) &&
-         check_vm (launch, vm, TRUE, error) && check_stand_in (launch, vm, error);
+  return kp_output_begin (output, error) &&
+         (request->journal == NULL || kp_output_begin (request->journal, error)) &&
+         kp_summarise (output, sources, saves_page, error) && check_vm (launch, vm, TRUE, error) &&
+         check_stand_in (launch, vm, error);
 }
 
 static gboolean
@@ -298,7 +302,10 @@ run (char **argv, gboolean is_default, GError **error)
   if (!parse_request (&request, argv, error) || !kp_target_check_host (error))
     return FALSE;
 
-  /* The recorder reads the other symbol files itself. */
+  if (request.wants_all)
+    return kp_record_all (&request.options, request.output_path, request.duration_ns, error);
+
+  /* The collector reads the other symbol files itself. */
   sources = kp_sources_new (&(KpSymbolPaths){ request.symbols.symfs,
                                               .host.vmlinux = request.symbols.host.vmlinux,
                                               .is_offline = TRUE },
@@ -311,11 +318,14 @@ run (char **argv, gboolean is_default, GError **error)
       ((output = kp_output_open (request.output_path, error)) == NULL ||
        !kp_output_check_room (output, error)))
     return FALSE;
+  if (request.journal_path != NULL &&
+      (request.journal = kp_output_open_journal (request.journal_path, error)) == NULL)
+    return FALSE;
   vm = open_vm (&request, error);
   if (vm == NULL)
     return FALSE;
   if (output == NULL)
-    output = kp_output_create_default (kp_vm_get_name (vm), error);
+    output = kp_output_create_default (NULL, kp_vm_get_name (vm), error);
   is_done =
       output != NULL && kp_output_check_room (output, error) &&
       record_and_summarise (&request, g_steal_pointer (&vm), output, sources, is_default, error);

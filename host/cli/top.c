@@ -121,7 +121,7 @@ print_snapshots (const Request *request, GError **error)
 static char *
 save_last_minute (const KpProfile *profile, const char *vm_name, GError **error)
 {
-  g_autoptr (KpOutput) output = kp_output_create_default (vm_name, error);
+  g_autoptr (KpOutput) output = kp_output_create_default (NULL, vm_name, error);
 
   if (output == NULL || !kp_output_begin (output, error) ||
       !kp_excerpt_write (profile, kp_profile_get_duration_ns (profile), kp_output_get_sink (output),

@@ -7,7 +7,7 @@
 void kp_doctor_check_host (KpChecks *checks);
 
 /* Records @vm for a moment, into memory. */
-void kp_doctor_check_vm (KpChecks *checks, const KpVm *vm);
+void kp_doctor_check_vm (KpChecks *checks, KpVm *vm);
 
 /* Those of the host's kernel and, if @vm (nullable) is given, of QEMU and its main libraries. */
 void kp_doctor_check_debug_files (KpChecks *checks, const KpVm *vm);

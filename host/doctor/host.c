@@ -1,10 +1,10 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "host/collect/kernel-symbols.h"
+#include "host/collect/perf-event.h"
 #include "host/doctor/doctor.h"
 #include "host/qemu/kernel-file.h"
-#include "host/sampler/host-kernel.h"
-#include "host/sampler/perf-event.h"
 #include "kvm/probe/probe.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
@@ -113,7 +113,7 @@ check_permissions (KpChecks *checks)
 static void
 check_host_symbols (KpChecks *checks)
 {
-  g_autoptr (KpKallsyms) symbols = kp_host_kernel_finish (kp_host_kernel_load (NULL), NULL);
+  g_autoptr (KpKallsyms) symbols = kp_kernel_symbols_load (NULL, NULL);
 
   if (symbols != NULL)
     kp_checks_pass (checks, "host-symbols", "The host's kernel has names");

@@ -1,31 +1,34 @@
+#include "host/collect/collector.h"
 #include "host/doctor/doctor.h"
-#include "host/sampler/recorder.h"
 #include "src/base/error.h"
+#include "src/base/time.h"
 #include "src/profile/facts.h"
 #include "src/profile/load.h"
 #include "src/protocol/protocol.h"
-
-#define TRIAL_STEPS 20
+#include "src/record/recording.h"
 
 static KpProfile *
-record_briefly (const KpVm *vm, GError **error)
+record_briefly (KpVm *vm, GError **error)
 {
-  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS,
-                                    .awaits_symbols = TRUE };
+  const KpCollectOptions options = { KP_DEFAULT_FREQUENCY_HZ, KP_DEFAULT_MAX_EXITS_PER_S,
+                                     .awaits_names = TRUE };
   g_autoptr (GByteArray) bytes = g_byte_array_new ();
-  g_autoptr (KpRecorder) recorder =
-      kp_recorder_new (vm, &options, kp_sink_for_bytes (bytes), error);
+  g_autoptr (KpRecording) recording = kp_recording_new (kp_sink_for_bytes (bytes));
+  g_autoptr (KpCollector) collector = kp_collector_new_for_vm (&options, vm, error);
+  g_autoptr (KpCollection) collection =
+      collector != NULL
+          ? kp_collection_new (collector, vm, KP_NS_PER_S, kp_recording_get_feed (recording), error)
+          : NULL;
   g_autoptr (GBytes) file = NULL;
 
-  if (recorder == NULL || !kp_recorder_start (recorder, error))
+  if (collection == NULL)
     return NULL;
-  for (guint i = 0; i < TRIAL_STEPS; i++) {
-    g_usleep (KP_RECORDER_STEP_MS * G_TIME_SPAN_MILLISECOND);
-    if (!kp_recorder_step (recorder, error))
-      return NULL;
+  while (kp_collection_get_phase (collection) != KP_COLLECTION_ENDED)
+    g_main_context_iteration (NULL, TRUE);
+  if (kp_collection_get_error (collection) != NULL) {
+    g_propagate_error (error, g_error_copy (kp_collection_get_error (collection)));
+    return NULL;
   }
-  if (!kp_recorder_finish (recorder, KP_ENDED_BY_DURATION, error))
-    return NULL;
   file = g_bytes_new (bytes->data, bytes->len);
   return kp_profile_load (file, error);
 }
@@ -115,7 +118,7 @@ check_agent (KpChecks *checks, const KpVm *vm, const char *source)
 }
 
 void
-kp_doctor_check_vm (KpChecks *checks, const KpVm *vm)
+kp_doctor_check_vm (KpChecks *checks, KpVm *vm)
 {
   g_autoptr (GError) error = NULL;
   g_autoptr (KpProfile) trial = record_briefly (vm, &error);

@@ -1,4 +1,5 @@
 host_sources += files(
+  'census.c',
   'cgroup.c',
   'cpus.c',
   'disks.c',

@@ -6,6 +6,8 @@
 #include "host/qemu/kernel-file.h"
 #include "src/base/compare.h"
 
+#include "src/base/time.h"
+
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x00200000
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffc
@@ -18,6 +20,7 @@ enum {
   STAT_MAJOR_FAULTS = 9,
   STAT_USER_TIME = 11,
   STAT_SYSTEM_TIME = 12,
+  STAT_START_TIME = 19,
   STAT_GUEST_TIME = 40
 };
 
@@ -64,6 +67,16 @@ kp_proc_read_argv (pid_t pid)
   return g_strv_builder_end (argv);
 }
 
+static guint64
+measure_age_ns (guint64 start_ticks)
+{
+  const guint64 start_ns = start_ticks * (KP_NS_PER_S / sysconf (_SC_CLK_TCK));
+  struct timespec uptime;
+
+  clock_gettime (CLOCK_BOOTTIME, &uptime);
+  return MAX (kp_timespec_to_ns (&uptime), start_ns) - start_ns;
+}
+
 static gboolean
 parse_stat (const char *text, KpProcStat *stat)
 {
@@ -77,6 +90,7 @@ parse_stat (const char *text, KpProcStat *stat)
     .parent = (pid_t) g_ascii_strtoll (fields[STAT_PARENT], NULL, 10),
     .is_kernel_thread = (g_ascii_strtoull (fields[STAT_FLAGS], NULL, 10) & PF_KTHREAD) != 0,
     .is_exiting = (g_ascii_strtoull (fields[STAT_FLAGS], NULL, 10) & PF_EXITING) != 0,
+    .age_ns = measure_age_ns (g_ascii_strtoull (fields[STAT_START_TIME], NULL, 10)),
     .n_major_faults = g_ascii_strtoull (fields[STAT_MAJOR_FAULTS], NULL, 10),
     .user_ticks = g_ascii_strtoull (fields[STAT_USER_TIME], NULL, 10),
     .system_ticks = g_ascii_strtoull (fields[STAT_SYSTEM_TIME], NULL, 10),

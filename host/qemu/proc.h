@@ -19,6 +19,7 @@ typedef struct {
   pid_t parent;
   gboolean is_kernel_thread;
   gboolean is_exiting;
+  guint64 age_ns;
   guint64 n_major_faults;
   guint64 user_ticks; /* With the guest's. */
   guint64 system_ticks;

@@ -9,28 +9,27 @@
 typedef struct {
   KpThread thread;
   char name[64];
+  const KpThreads *owner;
+  gboolean is_helper;
   gboolean knows_role;
   guint64 end_ns; /* 0 while it lives. */
 } LiveThread;
 
 struct _KpThreads {
   pid_t pid;
+  KpThreadFunc changed;
+  gpointer data;
   guint32 last_id;
   gboolean have_any_ended;
   GHashTable *by_tid;
   GHashTable *strangers; /* TIDs that share the VM's cgroup, and nothing else. */
 };
 
-KpThread *
-kp_thread_ref (KpThread *thread)
+static void
+announce (const LiveThread *live)
 {
-  return g_rc_box_acquire (thread);
-}
-
-void
-kp_thread_unref (KpThread *thread)
-{
-  g_rc_box_release (thread);
+  if (live->owner->changed != NULL)
+    live->owner->changed (live->owner->data, &live->thread, live->is_helper, live->end_ns != 0);
 }
 
 gboolean
@@ -42,8 +41,13 @@ kp_thread_knows_role (const KpThread *thread)
 void
 kp_thread_set_role (KpThread *thread, KpRole role)
 {
+  LiveThread *live = (LiveThread *) thread;
+
+  if (live->knows_role && thread->role == role)
+    return;
   thread->role = role;
-  ((LiveThread *) thread)->knows_role = TRUE;
+  live->knows_role = TRUE;
+  announce (live);
 }
 
 void
@@ -61,27 +65,32 @@ set_name (const KpThreads *self, LiveThread *live, const char *name)
   KpRole role = KP_ROLE_MAIN;
 
   g_strlcpy (live->name, name, sizeof live->name);
-  if ((pid_t) live->thread.tid == self->pid || kp_role_from_name (name, &role))
-    kp_thread_set_role (&live->thread, role);
+  if ((pid_t) live->thread.tid == self->pid || kp_role_from_name (name, &role)) {
+    live->thread.role = role;
+    live->knows_role = TRUE;
+  }
+  announce (live);
 }
 
 static LiveThread *
 add_thread (KpThreads *self, pid_t tid)
 {
-  LiveThread *live = g_rc_box_new0 (LiveThread);
+  LiveThread *live = g_new0 (LiveThread, 1);
 
   live->thread = (KpThread){ ++self->last_id, tid, KP_ROLE_OTHER, live->name };
+  live->owner = self;
   g_hash_table_insert (self->by_tid, GINT_TO_POINTER (tid), live);
   return live;
 }
 
 static KpThread *
-add_from_proc (KpThreads *self, pid_t tid)
+add_from_proc (KpThreads *self, pid_t tid, gboolean is_helper)
 {
   g_autofree char *name = kp_proc_read (tid, "comm");
   LiveThread *live = add_thread (self, tid);
   KpProcStat stat;
 
+  live->is_helper = is_helper;
   set_name (self, live, name != NULL ? name : "ended");
   if (!live->knows_role && kp_proc_read_stat (tid, &stat) && stat.guest_ticks > 0)
     kp_thread_set_role (&live->thread, KP_ROLE_VCPU);
@@ -127,20 +136,20 @@ kp_threads_find_helpers (pid_t pid)
 }
 
 KpThreads *
-kp_threads_new (pid_t pid)
+kp_threads_new (pid_t pid, KpThreadFunc changed, gpointer data)
 {
   KpThreads *self = g_new (KpThreads, 1);
   g_autoptr (GArray) tids = kp_proc_list_threads (pid);
-  g_autoptr (GArray) helpers = kp_threads_find_helpers (pid);
 
   *self = (KpThreads){
     .pid = pid,
-    .by_tid = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_thread_unref),
+    .changed = changed,
+    .data = data,
+    .by_tid = g_hash_table_new_full (NULL, NULL, NULL, g_free),
     .strangers = g_hash_table_new (NULL, NULL),
   };
-  g_array_append_vals (tids, helpers->data, helpers->len);
   for (guint i = 0; i < tids->len; i++)
-    add_from_proc (self, g_array_index (tids, pid_t, i));
+    add_from_proc (self, g_array_index (tids, pid_t, i), FALSE);
   return self;
 }
 
@@ -190,7 +199,7 @@ kp_threads_identify (KpThreads *self, pid_t pid, pid_t tid)
   if (thread != NULL || tid <= 0 || g_hash_table_contains (self->strangers, GINT_TO_POINTER (tid)))
     return thread;
   if (pid == self->pid || is_helper (self->pid, tid))
-    return add_from_proc (self, tid);
+    return add_from_proc (self, tid, pid != self->pid);
   g_hash_table_add (self->strangers, GINT_TO_POINTER (tid));
   return NULL;
 }
@@ -204,9 +213,12 @@ kp_threads_note_start (KpThreads *self, pid_t pid, pid_t tid, pid_t parent_tid)
   if (pid != self->pid) {
     g_hash_table_remove (self->by_tid, GINT_TO_POINTER (tid));
   } else if (known == NULL || known->end_ns != 0) {
+    LiveThread *live = add_thread (self, tid);
+
     /* It has its creator's name until it takes its own, so that says nothing of its role. */
-    g_strlcpy (add_thread (self, tid)->name, parent != NULL ? parent->name : "new",
-               sizeof parent->name);
+    g_strlcpy (live->name, parent != NULL && parent != known ? parent->name : "new",
+               sizeof live->name);
+    announce (live);
   }
 }
 
@@ -228,6 +240,7 @@ kp_threads_note_end (KpThreads *self, pid_t tid, guint64 time_ns)
     return;
   live->end_ns = time_ns;
   self->have_any_ended = TRUE;
+  announce (live);
 }
 
 gboolean

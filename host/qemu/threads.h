@@ -8,8 +8,12 @@
 
 typedef struct _KpThreads KpThreads;
 
-/* Starts with the threads that there are now. */
-KpThreads *kp_threads_new (pid_t pid);
+/* @thread has begun, ended, or gained a name or a role. A helper is a kernel thread. */
+typedef void (*KpThreadFunc) (gpointer data, const KpThread *thread, gboolean is_helper,
+                              gboolean has_ended);
+
+/* Starts with the threads that the process has now. @changed: (nullable) */
+KpThreads *kp_threads_new (pid_t pid, KpThreadFunc changed, gpointer data);
 void kp_threads_free (KpThreads *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpThreads, kp_threads_free)
 
@@ -34,9 +38,7 @@ void kp_threads_note_end (KpThreads *self, pid_t tid, guint64 time_ns);
 gboolean kp_threads_have_any_ended (const KpThreads *self);
 void kp_threads_forget_ended (KpThreads *self, guint64 before_ns);
 
-/* For the threads of a KpThreads only. A reference keeps one after it has been forgotten. */
-KpThread *kp_thread_ref (KpThread *thread);
-void kp_thread_unref (KpThread *thread);
+/* For the threads of a KpThreads only. */
 gboolean kp_thread_knows_role (const KpThread *thread);
 void kp_thread_set_role (KpThread *thread, KpRole role);
 

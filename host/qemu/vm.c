@@ -21,7 +21,7 @@ struct _KpVm {
 static KpVm *
 vm_new (pid_t pid, char **argv, GError **error)
 {
-  g_autoptr (KpVm) self = g_new0 (KpVm, 1);
+  g_autoptr (KpVm) self = g_atomic_rc_box_new0 (KpVm);
   g_autofree char *program = kp_proc_read_link (pid, "exe");
 
   self->pid = pid;
@@ -146,16 +146,35 @@ kp_vm_open_domain (KpDomain *domain, GError **error)
   return self;
 }
 
-void
-kp_vm_free (KpVm *self)
+static void
+clear (gpointer data)
 {
-  if (self == NULL)
-    return;
+  KpVm *self = data;
+
   kp_clear_fd (&self->pidfd);
   kp_domain_free (self->domain);
   kp_qemu_args_free (self->args);
   g_free (self->name);
-  g_free (self);
+}
+
+KpVm *
+kp_vm_ref (KpVm *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+void
+kp_vm_free (KpVm *self)
+{
+  if (self != NULL)
+    g_atomic_rc_box_release_full (self, clear);
+}
+
+void
+kp_vm_set_domain (KpVm *self, KpDomain *domain)
+{
+  kp_domain_free (self->domain);
+  self->domain = domain;
 }
 
 pid_t

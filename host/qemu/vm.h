@@ -20,11 +20,15 @@ KpVm *kp_vm_open_if_qemu (pid_t pid);
 /* Returns: (transfer full): a KpVm for each QEMU on this host. */
 GPtrArray *kp_vm_find_all (void);
 
-void kp_vm_free (KpVm *self);
+KpVm *kp_vm_ref (KpVm *self);
+void kp_vm_free (KpVm *self); /* Drops one reference. */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpVm, kp_vm_free)
 
 /* Adds what libvirt knows, if it answers and has a domain with this UUID. @uri: (nullable) */
 void kp_vm_find_domain (KpVm *self, const char *uri);
+
+/* @domain: (transfer full) (nullable). No other thread may be using @self. */
+void kp_vm_set_domain (KpVm *self, KpDomain *domain);
 
 pid_t kp_vm_get_pid (const KpVm *self);
 const char *kp_vm_get_name (const KpVm *self);

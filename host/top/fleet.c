@@ -1,15 +1,11 @@
 #include "host/top/fleet.h"
 
-#include "host/qemu/proc.h"
+#include "host/qemu/census.h"
 #include "host/top/cpu-meter.h"
 #include "host/top/disk-meter.h"
 #include "src/base/io.h"
 
 #define DISK_PATIENCE_MS 500
-
-/* Any process may yet exec QEMU, but most that do so are young. */
-#define YOUNG_ROUNDS 3
-#define ROUNDS_PER_RECHECK 30
 
 typedef struct {
   KpVm *vm;
@@ -21,8 +17,7 @@ typedef struct {
 struct _KpFleet {
   char *uri;
   GPtrArray *members;
-  GHashTable *first_rounds; /* By pid: when each process was first seen. */
-  guint round;
+  KpCensus *census;
 };
 
 static void
@@ -43,7 +38,7 @@ kp_fleet_new (const char *uri)
 
   self->uri = g_strdup (uri);
   self->members = g_ptr_array_new_with_free_func (member_free);
-  self->first_rounds = g_hash_table_new (NULL, NULL);
+  self->census = kp_census_new (FALSE);
   return self;
 }
 
@@ -52,45 +47,22 @@ kp_fleet_free (KpFleet *self)
 {
   if (self == NULL)
     return;
-  g_hash_table_unref (self->first_rounds);
+  kp_census_unref (self->census);
   g_ptr_array_unref (self->members);
   g_free (self->uri);
   g_free (self);
 }
 
 static void
-admit_if_qemu (KpFleet *self, pid_t pid)
-{
-  Member member = { 0 };
-
-  for (guint i = 0; i < self->members->len; i++)
-    if (kp_vm_get_pid (((Member *) g_ptr_array_index (self->members, i))->vm) == pid)
-      return;
-  member.vm = kp_vm_open_if_qemu (pid);
-  if (member.vm == NULL)
-    return;
-  member.cpu = kp_cpu_meter_new (member.vm);
-  member.disk = kp_disk_meter_new (member.vm, self->uri);
-  member.load.vm = member.vm;
-  g_ptr_array_add (self->members, g_memdup2 (&member, sizeof member));
-}
-
-static void
 find_newcomers (KpFleet *self)
 {
-  g_autoptr (GArray) pids = kp_proc_list_processes ();
-  g_autoptr (GHashTable) known = g_steal_pointer (&self->first_rounds);
+  g_autoptr (GPtrArray) vms = kp_census_take_round (self->census);
 
-  self->round++;
-  self->first_rounds = g_hash_table_new (NULL, NULL);
-  for (guint i = 0; i < pids->len; i++) {
-    const pid_t pid = g_array_index (pids, pid_t, i);
-    const guint seen = GPOINTER_TO_UINT (g_hash_table_lookup (known, GINT_TO_POINTER (pid)));
-    const guint first_round = seen > 0 ? seen : self->round;
+  for (guint i = 0; i < vms->len; i++) {
+    KpVm *vm = kp_vm_ref (vms->pdata[i]);
+    const Member member = { vm, kp_cpu_meter_new (vm), kp_disk_meter_new (vm, self->uri), { vm } };
 
-    g_hash_table_insert (self->first_rounds, GINT_TO_POINTER (pid), GUINT_TO_POINTER (first_round));
-    if (self->round - first_round < YOUNG_ROUNDS || (self->round + pid) % ROUNDS_PER_RECHECK == 0)
-      admit_if_qemu (self, pid);
+    g_ptr_array_add (self->members, g_memdup2 (&member, sizeof member));
   }
 }
 

@@ -1,16 +1,11 @@
 #include "host/top/watch.h"
 
-#include <sys/mman.h>
-
-#include "host/qemu/vm.h"
-#include "host/sampler/recorder.h"
+#include "host/collect/collector.h"
 #include "src/base/error.h"
-#include "src/base/fd.h"
-#include "src/base/file.h"
-#include "src/base/io.h"
 #include "src/profile/excerpt.h"
 #include "src/profile/facts.h"
 #include "src/profile/load.h"
+#include "src/record/recording.h"
 
 struct _KpWatch {
   pid_t pid;
@@ -39,20 +34,25 @@ keep_piece (gpointer data, GBytes *piece, guint64 time_ns, GError **error)
 }
 
 static gboolean
-record (KpWatch *self, const KpVm *vm, GError **error)
+record (KpWatch *self, KpVm *vm, GError **error)
 {
-  const KpRecordOptions options = { KP_RECORDER_DEFAULT_HZ, KP_RECORDER_DEFAULT_MAX_EXITS };
-  g_autoptr (KpRecorder) recorder =
-      kp_recorder_new (vm, &options, (KpSink){ keep_piece, self }, error);
+  const KpCollectOptions options = { KP_DEFAULT_FREQUENCY_HZ, KP_DEFAULT_MAX_EXITS_PER_S,
+                                     .finds_domains = TRUE, .uri = self->uri };
+  g_autoptr (KpRecording) recording = kp_recording_new ((KpSink){ keep_piece, self });
+  g_autoptr (KpCollector) collector = kp_collector_new_for_vm (&options, vm, error);
+  g_autoptr (KpCollection) collection =
+      collector != NULL
+          ? kp_collection_new (collector, vm, 0, kp_recording_get_feed (recording), error)
+          : NULL;
 
-  if (recorder == NULL || !kp_recorder_start (recorder, error))
+  if (collection == NULL)
     return FALSE;
-  while (!g_atomic_int_get (&self->should_stop) && !kp_vm_has_exited (vm)) {
-    if (!kp_recorder_step (recorder, error))
-      return FALSE;
-    g_usleep (KP_RECORDER_STEP_MS * G_TIME_SPAN_MILLISECOND);
-  }
-  return !kp_vm_has_exited (vm) || kp_recorder_finish (recorder, KP_ENDED_BY_VM, error);
+  while (!g_atomic_int_get (&self->should_stop) &&
+         kp_collection_get_phase (collection) != KP_COLLECTION_ENDED)
+    g_main_context_iteration (g_main_context_get_thread_default (), TRUE);
+  if (kp_collection_get_error (collection) != NULL)
+    g_propagate_error (error, g_error_copy (kp_collection_get_error (collection)));
+  return kp_collection_get_error (collection) == NULL;
 }
 
 static gpointer
@@ -61,12 +61,14 @@ run (gpointer data)
   KpWatch *self = data;
   g_autoptr (GError) error = NULL;
   g_autoptr (KpVm) vm = kp_vm_open_pid (self->pid, &error);
+  g_autoptr (GMainContext) context = g_main_context_new ();
 
-  if (vm != NULL) {
-    kp_vm_find_domain (vm, self->uri);
-    self->vm = vm;
+  self->vm = vm;
+  g_main_context_push_thread_default (context);
+  if (vm != NULL)
     record (self, vm, &error);
-  }
+  g_main_context_pop_thread_default (context);
+
   g_mutex_lock (&self->lock);
   self->end = g_strdup (error != NULL ? error->message : "The VM has stopped");
   g_mutex_unlock (&self->lock);

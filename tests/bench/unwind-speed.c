@@ -2,8 +2,8 @@
  * by cached rules and by libunwind with its cache on: unwind-speed PID. */
 #include <stdio.h>
 
+#include "host/collect/events.h"
 #include "host/qemu/process.h"
-#include "host/sampler/sampler.h"
 #include "src/base/time.h"
 #include "src/unwind/user-unwinder.h"
 

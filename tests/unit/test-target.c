@@ -140,7 +140,7 @@ test_reused_tid_is_a_new_thread (void)
 {
   const pid_t pid = getpid ();
   const pid_t tid = G_MAXINT;
-  g_autoptr (KpThreads) threads = kp_threads_new (pid);
+  g_autoptr (KpThreads) threads = kp_threads_new (pid, NULL, NULL);
   guint32 first_id;
 
   kp_threads_note_start (threads, pid, tid, pid);

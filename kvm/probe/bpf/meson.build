@@ -8,6 +8,7 @@ make_skeleton = [
   [find_program('make-skeleton'), bpftool, '@OUTPUT@'],
   find_program('clang'),
   ['-target', 'bpf', '-O2', '-g', '-Wall', '-Wextra', '-Wno-unused-parameter'],
+  '-Wno-missing-field-initializers',
   get_option('werror') ? '-Werror' : [],
   '-I' + meson.project_source_root(),
   ['-idirafter', libbpf_dep.get_variable('includedir')],

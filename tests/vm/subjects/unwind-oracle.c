@@ -3,8 +3,8 @@
  */
 #include <stdio.h>
 
+#include "host/collect/events.h"
 #include "host/qemu/process.h"
-#include "host/sampler/sampler.h"
 #include "src/unwind/user-unwinder.h"
 
 #define FREQUENCY_HZ 1999

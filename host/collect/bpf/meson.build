@@ -1,0 +1,8 @@
+foreach name : ['cpu', 'disks', 'files', 'schedule']
+  host_sources += custom_target(
+    input: name + '.bpf.c',
+    output: name + '.skel.h',
+    depfile: name + '.d',
+    command: make_skeleton,
+  )
+endforeach

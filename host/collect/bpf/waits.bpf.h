@@ -1,0 +1,138 @@
+/* Times every sleep by its site, and takes a site's stack now and then. */
+#pragma once
+
+#include "host/collect/bpf/clock.bpf.h"
+#include "kvm/probe/bpf/snapshot.bpf.h"
+
+#define HASHED_FRAMES 24
+
+#define FIRST_CAPTURES_PER_WINDOW 40
+#define LATER_CAPTURES_PER_WINDOW 20
+#define BLOCKED_RECAPTURE_NS 100000000ull
+#define IDLE_RECAPTURE_NS 2000000000ull
+
+MAP (kp_wait_sites, HASH, 1, KpWaitKey, KpWaitSite);
+MAP (kp_wait_outputs, PERF_EVENT_ARRAY, 0, __u32, __u32);
+
+static __always_inline bool
+is_halted (struct kvm_vcpu___sched *vcpu)
+{
+  /* With a guest page being swapped in, KVM halts the vCPU though the guest has work to do. */
+  if (BPF_CORE_READ (vcpu, arch.apf.halted))
+    return false;
+  return !bpf_core_field_exists (vcpu->stat.generic.blocking) ||
+         BPF_CORE_READ (vcpu, stat.generic.blocking) != 0;
+}
+
+static __always_inline bool
+is_idle (const KpThreadClock *clock, const struct task_struct___sched *task,
+         const struct pt_regs___sched *regs)
+{
+  const __s64 call = (__s64) regs->orig_ax;
+  struct kvm_vcpu___sched *vcpu = find_loaded_vcpu (task);
+
+  if (!(task->__state & (TASK_INTERRUPTIBLE | TASK_NOLOAD | TASK_WAKING)))
+    return false;
+  if (regs->ip == 0) /* vhost and io_uring threads never run in user mode. */
+    return true;
+  if (vcpu != NULL)
+    return is_halted (vcpu);
+  /* A vCPU polls only while it drains a device, with the guest held up. */
+  if (clock->is_in_exit && call != __NR_futex)
+    return false;
+  return kp_is_idle_call (call, regs->si, regs->dx);
+}
+
+/* Not inlined, for the same reason as start_clock(). */
+static __noinline __u64
+hash_kernel_stack (void *context)
+{
+  __u64 frames[HASHED_FRAMES] = { 0 }; /* Some verifiers take the helper to read it. */
+  __u64 hash = 0;
+
+  bpf_get_stack (context, frames, sizeof frames, 0);
+  for (int i = 0; i < HASHED_FRAMES; i++)
+    hash = hash * 0x9e3779b97f4a7c15ull + frames[i];
+  return hash;
+}
+
+static __always_inline bool
+may_capture (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
+{
+  const bool is_first = site->captured_ns == 0;
+  KpVmState *vm;
+
+  if (!is_first &&
+      now - site->captured_ns < (key->is_idle ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS))
+    return false;
+  vm = get_vm (site->slot);
+  return vm != NULL &&
+         is_within_rate (&vm->wait_window, now,
+                         is_first ? FIRST_CAPTURES_PER_WINDOW : LATER_CAPTURES_PER_WINDOW);
+}
+
+/* Neither this nor the next is inlined, for the same reason as start_clock(). */
+static __noinline KpWaitSite *
+add_wait_site (const KpThreadClock *clock, __u64 now)
+{
+  return add_entry (clock->slot, KP_ROOM_WAIT_SITES, &kp_wait_sites, &clock->wait,
+                    &(KpWaitSite){ clock->slot, now });
+}
+
+static __noinline void
+send_capture (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now)
+{
+  KpWaitCapture capture = { *key, *site };
+
+  if (bpf_perf_event_output (context, &kp_wait_outputs, BPF_F_CURRENT_CPU, &capture,
+                             sizeof capture) == 0)
+    site->captured_ns = now;
+}
+
+/* Returns: the state that @task, the current one, sleeps in. */
+static __always_inline __u32
+begin_wait (void *context, KpThreadClock *clock, const struct task_struct___sched *task, __u64 now,
+            bool with_guest)
+{
+  const struct pt_regs___sched *regs = (void *) bpf_task_pt_regs ((struct task_struct *) task);
+  KpWaitKey *key = &clock->wait;
+  KpWaitSite *site;
+
+  *key = (KpWaitKey){ task->pid, is_idle (clock, task, regs), regs->sp, regs->ip, 0, 0 };
+  if (clock->is_in_exit)
+    key->guest_ip = clock->place.guest_ip;
+  /* The frequent sleeps, on locks and for work, each have only one way through the kernel. */
+  if (!key->is_idle && regs->orig_ax != __NR_futex)
+    key->kernel_hash = hash_kernel_stack (context);
+
+  site = bpf_map_lookup_elem (&kp_wait_sites, key);
+  if (site == NULL)
+    site = add_wait_site (clock, now);
+  if (site != NULL) {
+    site->open_since_ns = now;
+    if (may_capture (key, site, now)) {
+      /* Interrupts are off, so nothing else can be using the snapshot's scratch space. */
+      if (with_guest && kp_take_snapshot ())
+        kp_send_snapshot (context);
+      send_capture (context, key, site, now);
+    }
+    site->count++;
+  }
+  return key->is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED;
+}
+
+static __always_inline void
+end_wait (KpThreadClock *clock, __u64 now)
+{
+  KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
+  __u64 since_ns;
+
+  if (site == NULL)
+    return;
+  since_ns = site->open_since_ns;
+  site->closed_ns = now;
+  site->open_since_ns = 0;
+  barrier ();
+  if (since_ns != 0 && now > since_ns)
+    site->total_ns += now - since_ns;
+}

@@ -1,0 +1,145 @@
+/* CPU time: a stack at every tick of the clock. */
+#include "host/collect/bpf/cpu.skel.h"
+#include "host/collect/subject.h"
+#include "src/base/figure.h"
+
+typedef struct {
+  struct kp_cpu *filter; /* (nullable) */
+  GError *failure;
+} Clock;
+
+/* What is found out about a VM's threads before it starts. */
+typedef struct {
+  pid_t pid;
+  const KpArch *arch;
+  GArray *helpers;
+  GArray *sleepers; /* Those whose roles are not known. */
+} Survey;
+
+static void
+take_tick (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot)
+{
+  const KpCollector *collector = data;
+  KpCollection *vm = kp_collector_find_sampled (collector, record);
+  const KpTickRow tick = { KP_NS_PER_S / collector->options.frequency_hz, record->cpu };
+
+  if (vm != NULL)
+    kp_collection_add_sample (
+        vm, (KpInput){ .subject = KP_SUBJECT_CPU, .time_ns = record->time_ns, KP_ROW (tick) },
+        record, snapshot, NULL);
+}
+
+/* Returns: (nullable): a program that keeps the clock from copying the stacks of other processes,
+ * and passes the VMs' ticks on to @next_fd, unless that is -1. */
+static struct kp_cpu *
+load_filter (const KpVmTable *table, int next_fd)
+{
+  struct kp_cpu *bpf = kp_cpu__open ();
+
+  if (bpf != NULL && kp_vm_table_share (table, bpf->obj) && kp_cpu__load (bpf) == 0 &&
+      (next_fd < 0 ||
+       bpf_map_update_elem (bpf_map__fd (bpf->maps.kp_next), &(int){ 0 }, &next_fd, BPF_ANY) == 0))
+    return bpf;
+  kp_cpu__destroy (bpf);
+  return NULL;
+}
+
+static gpointer
+open_subject (KpCollector *collector)
+{
+  int program_fd =
+      kp_collector_takes_snapshots (collector) ? kp_probe_get_tick_program (collector->probe) : -1;
+  Clock *self = g_new0 (Clock, 1);
+
+  if (kp_events_get_scope (collector->events) == KP_SCOPE_CPUS && collector->table != NULL)
+    self->filter = load_filter (collector->table, program_fd);
+  if (self->filter != NULL)
+    program_fd = bpf_program__fd (self->filter->progs.kp_filter_tick);
+  kp_events_add_clock (collector->events, program_fd, take_tick, collector, &self->failure);
+  return self;
+}
+
+static void
+close_subject (gpointer data)
+{
+  Clock *self = data;
+
+  kp_cpu__destroy (self->filter);
+  g_clear_error (&self->failure);
+  g_free (self);
+}
+
+static void
+survey_threads (gpointer data)
+{
+  Survey *survey = data;
+
+  survey->helpers = kp_threads_find_helpers (survey->pid);
+  for (guint i = 0; i < survey->sleepers->len; i++)
+    kp_sleeper_read (&g_array_index (survey->sleepers, KpSleeper, i), survey->arch);
+}
+
+static void
+take_survey (gpointer data, gpointer owner)
+{
+  const Survey *survey = data;
+  KpCollection *vm = owner;
+
+  for (guint i = 0; i < survey->helpers->len; i++)
+    kp_threads_identify (vm->threads, g_array_index (survey->helpers, pid_t, i),
+                         g_array_index (survey->helpers, pid_t, i));
+  for (guint i = 0; i < survey->sleepers->len; i++)
+    if (g_array_index (survey->sleepers, KpSleeper, i).stack != NULL)
+      kp_collection_add_sleeper (vm, NULL, &g_array_index (survey->sleepers, KpSleeper, i));
+}
+
+static void
+survey_free (gpointer data)
+{
+  Survey *survey = data;
+
+  g_clear_pointer (&survey->helpers, g_array_unref);
+  g_array_unref (survey->sleepers);
+  g_free (survey);
+}
+
+/* Returns: whether brief threads have yet to be told of. Only a user who may not sample whole CPUs
+ * has a clock for each thread. */
+static gpointer
+add (KpCollection *vm)
+{
+  static const KpErrand surveying = { survey_threads, take_survey, survey_free };
+  const Clock *self = vm->collector->states[KP_SUBJECT_CPU];
+  const Survey survey = { vm->pid, vm->collector->arch, NULL,
+                          g_array_new (FALSE, FALSE, sizeof (KpSleeper)) };
+  g_autoptr (GPtrArray) threads = kp_threads_list (vm->threads);
+
+  if (self->failure != NULL && vm->error == NULL)
+    vm->error = g_error_copy (self->failure);
+
+  g_array_set_clear_func (survey.sleepers, (GDestroyNotify) kp_sleeper_clear);
+  for (guint i = 0; i < threads->len; i++)
+    if (!kp_thread_knows_role (threads->pdata[i]))
+      g_array_append_vals (survey.sleepers, &(KpSleeper){ ((KpThread *) threads->pdata[i])->tid },
+                           1);
+  kp_errands_add (vm->errands, &surveying, g_memdup2 (&survey, sizeof survey));
+  return GINT_TO_POINTER (kp_events_get_scope (vm->collector->events) == KP_SCOPE_THREADS);
+}
+
+static void
+tell_of_brief_threads (KpCollection *vm)
+{
+  g_autofree char *summary = NULL;
+
+  if (!kp_threads_have_any_ended (vm->threads))
+    return;
+  summary =
+      g_strdup_printf ("Threads came and went, and each one's first %s can't be sampled",
+                       kp_figure_time (KP_NS_PER_S / vm->collector->options.frequency_hz).text);
+  kp_collection_set_gap (
+      vm, &(KpGap){ "brief-threads", summary, "Run kvmprof with sudo, or raise -F." });
+  vm->states[KP_SUBJECT_CPU] = NULL;
+}
+
+const KpCollectSubject kp_collect_cpu = { open_subject, close_subject, add,
+                                          .read = tell_of_brief_threads };

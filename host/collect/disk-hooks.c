@@ -1,0 +1,242 @@
+#include "host/collect/disk-hooks.h"
+
+#include <bpf/bpf.h>
+
+#include "host/collect/bpf/files.skel.h"
+#include "src/base/fd.h"
+#include "src/base/io.h"
+
+#define MAX_LISTING_SIZE (64 << 20)
+
+/* The fields of a line from files.bpf.c. */
+enum {
+  FIELD_FD,
+  FIELD_INODE,
+  FIELD_FUNCTIONS, /* One for each KpDiskOp. */
+  N_FIELDS = FIELD_FUNCTIONS + KP_N_DISK_OPS,
+};
+
+struct _KpDiskHooks {
+  GMutex loading;          /* Over the next two. */
+  struct kp_disks *blank;  /* Never loaded: it has the sizes of the maps, and those that exist. */
+  struct kp_files *lister; /* (nullable) */
+
+  GMutex lock;           /* Over the next two, which change only while loading. */
+  GPtrArray *copies;     /* Of struct kp_disks. The first one's maps are everyone's. */
+  GHashTable *functions; /* Those that are hooked. */
+};
+
+static void
+clear (gpointer data)
+{
+  KpDiskHooks *self = data;
+
+  g_hash_table_unref (self->functions);
+  g_ptr_array_unref (self->copies);
+  kp_files__destroy (self->lister);
+  kp_disks__destroy (self->blank);
+  g_mutex_clear (&self->lock);
+  g_mutex_clear (&self->loading);
+}
+
+KpDiskHooks *
+kp_disk_hooks_ref (KpDiskHooks *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+void
+kp_disk_hooks_unref (KpDiskHooks *self)
+{
+  if (self != NULL)
+    g_atomic_rc_box_release_full (self, clear);
+}
+
+KpDiskHooks *
+kp_disk_hooks_new (const KpCollector *collector)
+{
+  struct kp_disks *bpf = collector->table != NULL ? kp_disks__open () : NULL;
+  KpDiskHooks *self;
+
+  if (bpf == NULL || !kp_vm_table_share (collector->table, bpf->obj) ||
+      (kp_collector_takes_snapshots (collector) &&
+       !kp_probe_share_maps (collector->probe, bpf->obj, FALSE))) {
+    kp_disks__destroy (bpf);
+    return NULL;
+  }
+  bpf_map__set_max_entries (bpf->maps.kp_scratch, libbpf_num_possible_cpus ());
+  bpf_map__set_max_entries (bpf->maps.kp_disk_of, kp_collector_size_map (collector, 2048, 32));
+  bpf_map__set_max_entries (bpf->maps.kp_totals,
+                            KP_N_DISK_OPS * kp_collector_size_map (collector, KP_MAX_DISKS, 4));
+  bpf_map__set_max_entries (bpf->maps.kp_requests, kp_collector_size_map (collector, 4096, 256));
+  bpf_map__set_max_entries (bpf->maps.kp_latencies, kp_collector_size_map (collector, 4096, 256));
+
+  self = g_atomic_rc_box_new0 (KpDiskHooks);
+  self->blank = bpf;
+  self->copies = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_disks__destroy);
+  self->functions = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  g_mutex_init (&self->loading);
+  g_mutex_init (&self->lock);
+  return self;
+}
+
+/* Returns: (transfer full): the lines of files.bpf.c; none if it can't run. */
+static GStrv
+list_files (KpDiskHooks *self, pid_t pid)
+{
+  g_autoptr (GBytes) listing = NULL;
+  g_autofree char *text = NULL;
+  kp_autofd int fd = -1;
+
+  if (self->lister == NULL && (self->lister = kp_files__open_and_load ()) != NULL)
+    kp_files__attach (self->lister);
+  if (self->lister != NULL && self->lister->links.kp_list_files != NULL) {
+    self->lister->bss->kp_pid = pid;
+    fd = bpf_iter_create (bpf_link__fd (self->lister->links.kp_list_files));
+    listing = kp_io_read_to_end (fd, MAX_LISTING_SIZE, NULL);
+  }
+  if (listing != NULL)
+    text = g_strndup (g_bytes_get_data (listing, NULL), g_bytes_get_size (listing));
+  return g_strsplit (text != NULL ? text : "", "\n", -1);
+}
+
+/* The first copy is arranged like the blank one, and the others use the first one's maps. */
+static gboolean
+share_maps (const KpDiskHooks *self, struct kp_disks *bpf)
+{
+  const struct kp_disks *model = self->copies->len > 0 ? self->copies->pdata[0] : self->blank;
+  struct bpf_map *map;
+
+  bpf_object__for_each_map (map, bpf->obj)
+  {
+    const struct bpf_map *known = bpf_object__find_map_by_name (model->obj, bpf_map__name (map));
+    struct bpf_map_info info = { 0 };
+    const gboolean exists =
+        bpf_obj_get_info_by_fd (bpf_map__fd (known), &info, &(guint32){ sizeof info }) == 0;
+
+    if (!bpf_map__is_internal (map) &&
+        (exists ? bpf_map__reuse_fd (map, bpf_map__fd (known))
+                : bpf_map__set_max_entries (map, bpf_map__max_entries (known))) != 0)
+      return FALSE;
+  }
+  return TRUE;
+}
+
+/* File systems share some functions, and each must be hooked only once. */
+static gboolean
+aim (KpDiskHooks *self, const char *function, struct bpf_program *before, struct bpf_program *after)
+{
+  const gboolean is_new = !kp_disk_hooks_are_on (self, function);
+
+  bpf_program__set_autoload (before, is_new);
+  bpf_program__set_autoload (after, is_new);
+  return !is_new || (bpf_program__set_attach_target (before, 0, function) == 0 &&
+                     bpf_program__set_attach_target (after, 0, function) == 0);
+}
+
+/* A kernel may have been built without AIO or io_uring. */
+static void
+aim_at_completion (const KpDiskHooks *self, const char *function, struct bpf_program *program)
+{
+  bpf_program__set_autoload (program, self->copies->len == 0 && bpf_program__set_attach_target (
+                                                                    program, 0, function) == 0);
+}
+
+static gboolean
+attach (KpDiskHooks *self, struct kp_disks *bpf, char *const *functions)
+{
+  aim_at_completion (self, "aio_complete_rw", bpf->progs.kp_on_aio_done);
+  aim_at_completion (self, "io_complete_rw", bpf->progs.kp_on_uring_done);
+  return aim (self, functions[KP_DISK_READ], bpf->progs.kp_on_read, bpf->progs.kp_after_read) &&
+         aim (self, functions[KP_DISK_WRITE], bpf->progs.kp_on_write, bpf->progs.kp_after_write) &&
+         aim (self, functions[KP_DISK_FLUSH], bpf->progs.kp_on_flush, bpf->progs.kp_after_flush) &&
+         share_maps (self, bpf) && kp_disks__load (bpf) == 0 && kp_disks__attach (bpf) == 0;
+}
+
+static gboolean
+hook_functions (KpDiskHooks *self, char *const *functions)
+{
+  gboolean are_all_hooked = TRUE;
+  struct kp_disks *bpf;
+
+  for (guint op = 0; op < KP_N_DISK_OPS; op++) {
+    functions[op][strcspn (functions[op], " ")] = '\0'; /* The module follows. */
+    are_all_hooked &= kp_disk_hooks_are_on (self, functions[op]);
+  }
+  if (are_all_hooked)
+    return TRUE;
+
+  bpf = kp_disks__open ();
+  if (bpf == NULL || !attach (self, bpf, functions)) {
+    kp_disks__destroy (bpf);
+    return FALSE;
+  }
+  g_mutex_lock (&self->lock);
+  g_ptr_array_add (self->copies, bpf);
+  for (guint op = 0; op < KP_N_DISK_OPS; op++)
+    g_hash_table_add (self->functions, g_strdup (functions[op]));
+  g_mutex_unlock (&self->lock);
+  return TRUE;
+}
+
+static gboolean
+hook_file (KpDiskHooks *self, GStrv lines, int fd, guint64 *inode)
+{
+  g_autofree char *prefix = g_strdup_printf ("%d,", fd);
+  g_auto (GStrv) fields = NULL;
+
+  while (*lines != NULL && !g_str_has_prefix (*lines, prefix))
+    lines++;
+  if (*lines == NULL)
+    return FALSE;
+  fields = g_strsplit (*lines, ",", N_FIELDS);
+  if (g_strv_length (fields) != N_FIELDS || !hook_functions (self, fields + FIELD_FUNCTIONS))
+    return FALSE;
+  *inode = g_ascii_strtoull (fields[FIELD_INODE], NULL, 10);
+  return TRUE;
+}
+
+GArray *
+kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, const GPtrArray *disks)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->loading);
+  GArray *files = g_array_new (FALSE, FALSE, sizeof (KpHookedFile));
+  g_auto (GStrv) lines = disks->len > 0 ? list_files (self, pid) : NULL;
+
+  for (guint i = 0; i < MIN (disks->len, KP_MAX_DISKS); i++) {
+    const GArray *fds = ((const KpDisk *) g_ptr_array_index (disks, i))->fds;
+    const guint n_earlier = files->len;
+    KpHookedFile file = { .disk = i };
+
+    for (guint j = 0;
+         j < fds->len && hook_file (self, lines, g_array_index (fds, int, j), &file.inode); j++)
+      g_array_append_val (files, file);
+    if (files->len - n_earlier < fds->len)
+      g_array_set_size (files, n_earlier);
+  }
+  return files;
+}
+
+const struct kp_disks *
+kp_disk_hooks_get_maps (KpDiskHooks *self)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  return self->copies->len > 0 ? self->copies->pdata[0] : NULL;
+}
+
+guint
+kp_disk_hooks_count (KpDiskHooks *self)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  return g_hash_table_size (self->functions);
+}
+
+gboolean
+kp_disk_hooks_are_on (KpDiskHooks *self, const char *function)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  return g_hash_table_contains (self->functions, function);
+}

@@ -1,0 +1,28 @@
+host_sources += files(
+  'bpf-map.c',
+  'collection.c',
+  'collector.c',
+  'cpu.c',
+  'disk-hooks.c',
+  'disks.c',
+  'drain.c',
+  'events.c',
+  'exits.c',
+  'kernel-list.c',
+  'kernel-symbols.c',
+  'limits.c',
+  'memory.c',
+  'perf-event.c',
+  'qemu-disks.c',
+  'ring.c',
+  'rivals.c',
+  'role-probe.c',
+  'schedule.c',
+  'settings.c',
+  'sleeper.c',
+  'stacks.c',
+  'vm-table.c',
+  'waits.c',
+)
+
+subdir('bpf')

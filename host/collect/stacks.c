@@ -1,0 +1,173 @@
+/* The one way from what the kernel copied to a sample's input. The host kernel's frames are named
+ * here and now. QEMU's and the guest's have a stand-in, until their confined processes answer. */
+#include "host/collect/subject.h"
+#include "src/unwind/flat-stack.h"
+
+/* The id of a stack that no sample awaits. */
+#define NO_SAMPLE 0
+
+static void
+take_user_stack (gpointer data, guint64 id, guint32 tid, const KpFrame *frames, guint n_frames,
+                 guint64 top)
+{
+  KpCollection *self = data;
+  KpThread *thread = kp_threads_find (self->threads, (pid_t) tid);
+
+  if (top != KP_STACK_TOP_UNKNOWN)
+    kp_stack_tops_learn (kp_events_get_stack_tops (self->collector->events), tid, top);
+  if (thread != NULL)
+    kp_thread_learn_role (thread, frames, n_frames);
+  if (id != NO_SAMPLE)
+    kp_collection_feed (self,
+                        &(KpInput){ KP_INPUT_USER_STACK, .id = id, .frames = frames, n_frames });
+}
+
+static void
+take_guest_stack (gpointer self, guint64 id, const KpFrame *frames, guint n_frames)
+{
+  kp_collection_feed (self,
+                      &(KpInput){ KP_INPUT_GUEST_STACK, .id = id, .frames = frames, n_frames });
+}
+
+static void
+take_gap (gpointer self, const KpGap *gap)
+{
+  kp_collection_set_gap (self, gap);
+}
+
+static void
+take_fact (gpointer self, const char *key, const char *value)
+{
+  kp_collection_set_fact (self, key, value);
+}
+
+static void
+take_lost (gpointer self, const char *label, guint64 count)
+{
+  kp_collection_add_lost (self, label, count);
+}
+
+const KpUserStackCallbacks kp_collection_user_callbacks = { take_user_stack, take_gap };
+const KpGuestCallbacks kp_collection_guest_callbacks = { take_guest_stack, take_gap, take_fact,
+                                                         take_lost };
+
+static void
+begin_sample (KpCollection *self, KpInput *sample)
+{
+  sample->kind = KP_INPUT_SAMPLE;
+  sample->id = ++self->last_sample_id;
+  g_array_set_size (self->collector->frames, 0);
+}
+
+static void
+end_sample (const KpCollection *self, KpInput *sample)
+{
+  sample->frames = (const KpFrame *) self->collector->frames->data;
+  sample->n_frames = self->collector->frames->len;
+  kp_collection_feed (self, sample);
+}
+
+static void
+add_guest_part (KpCollection *self, KpInput *sample, const KpGuestSample *guest)
+{
+  const KpFrame marker = kp_frame_marker (KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL, NULL);
+
+  if (guest->in_guest && self->guest == NULL)
+    g_array_append_val (self->collector->frames, marker);
+  else if (guest->in_guest)
+    kp_flat_stack_append (self->collector->frames, guest->ip_gva);
+  if (self->guest != NULL && (guest->in_guest || guest->snapshot != NULL)) {
+    kp_guest_submit (self->guest, sample->id, guest);
+    sample->awaits |= KP_AWAITS_GUEST;
+  }
+}
+
+static void
+add_user_part (KpCollection *self, KpInput *sample, const KpRegs *regs, KpCursor stack)
+{
+  const KpFrame cut =
+      kp_frame_marker (KP_FRAME_CUT, KP_LAYER_HOST_USER, kp_stack_end_id (KP_STACK_NOT_UNWOUND));
+
+  /* vhost and io_uring threads belong to QEMU, but never run its code. */
+  if (regs->pc == 0)
+    return;
+  g_array_append_val (self->collector->frames, cut);
+  if (kp_user_stacks_submit (self->user_stacks, sample->id, sample->tid, regs, stack))
+    sample->awaits |= KP_AWAITS_USER;
+  else
+    kp_collection_add_lost (self, "host-stacks", 1);
+}
+
+static void
+add_kernel_part (KpCollector *collector, const KpPerfRecord *record, KpIsHooked is_hooked)
+{
+  guint64 addresses[PERF_MAX_STACK_DEPTH];
+  const guint n_addresses = kp_perf_sample_get_chain (record, PERF_CONTEXT_KERNEL, addresses);
+  GArray *frames = collector->frames;
+  const guint first = frames->len;
+
+  kp_stack_end_segment (frames, first, KP_LAYER_HOST_KERNEL,
+                        kp_kernel_chain_name (kp_kernel_symbols_get_names (collector->kernel),
+                                              addresses, n_addresses, frames));
+  for (guint i = frames->len; is_hooked != NULL && i-- > first;) {
+    const char *function = g_array_index (frames, KpFrame, i).name;
+
+    if (function != NULL && is_hooked (collector, function)) {
+      g_array_set_size (frames, i + 1);
+      break;
+    }
+  }
+}
+
+void
+kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord *record,
+                          const KpPerfRecord *snapshot, KpIsHooked is_hooked)
+{
+  const KpArch *arch = self->collector->arch;
+  KpGuestSample guest = { kp_perf_sample_is_in_guest (record), record->sample.ip };
+  KpRegs regs;
+
+  if (snapshot != NULL) {
+    guest.snapshot = snapshot->sample.raw.data;
+    guest.snapshot_size = snapshot->sample.raw.size;
+  }
+  sample.tid = record->tid;
+  begin_sample (self, &sample);
+  add_guest_part (self, &sample, &guest);
+  if (guest.in_guest) {
+    kp_thread_set_role (kp_threads_find (self->threads, (pid_t) record->tid), KP_ROLE_VCPU);
+  } else {
+    if (kp_perf_sample_get_regs (record, arch->perf_regs_mask, arch, &regs))
+      add_user_part (self, &sample, &regs, record->sample.user_stack);
+    add_kernel_part (self->collector, record, is_hooked);
+  }
+  end_sample (self, &sample);
+}
+
+void
+kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva)
+{
+  begin_sample (self, &sample);
+  add_guest_part (self, &sample, &(KpGuestSample){ TRUE, gva });
+  end_sample (self, &sample);
+}
+
+void
+kp_collection_add_sleeper (KpCollection *self, const KpInput *sample, const KpSleeper *sleeper)
+{
+  const KpCursor stack = kp_cursor_for_bytes (sleeper->stack);
+  g_autoptr (GStringChunk) names = g_string_chunk_new (1024);
+  KpInput input;
+
+  if (sample == NULL) {
+    if (sleeper->regs.pc != 0)
+      kp_user_stacks_submit (self->user_stacks, NO_SAMPLE, sleeper->tid, &sleeper->regs, stack);
+    return;
+  }
+  input = *sample;
+  input.tid = sleeper->tid;
+  begin_sample (self, &input);
+  add_user_part (self, &input, &sleeper->regs, stack);
+  kp_sleeper_add_kernel_frames (sleeper, names, self->collector->frames);
+  end_sample (self, &input);
+}

@@ -1,8 +1,0 @@
-foreach name : ['disks', 'files', 'schedule', 'ticks']
-  host_sources += custom_target(
-    input: name + '.bpf.c',
-    output: name + '.skel.h',
-    depfile: name + '.d',
-    command: make_skeleton,
-  )
-endforeach
