@@ -34,38 +34,38 @@ keep (KpServer *self, const char **text)
 }
 
 KpServer *
-kp_server_new (const KpGuestConfig *given)
+kp_server_new (const KpGuestConfig *config)
 {
   KpServer *self = g_atomic_rc_box_new0 (KpServer);
-  KpGuestConfig *config = &self->config;
+  KpGuestConfig *own = &self->config;
 
-  *config = *given;
+  *own = *config;
   self->access = kp_access_new (config);
   self->strings = g_string_chunk_new (256);
-  if (config->symbols != KP_GUEST_SYMBOLS_QEMU_GA) {
-    config->qemu_ga_socket_path = NULL;
-    config->qemu_ga_command = NULL;
+  if (own->symbols != KP_GUEST_SYMBOLS_QEMU_GA) {
+    own->qemu_ga_socket_path = NULL;
+    own->qemu_ga_command = NULL;
   }
-  if (config->qemu_ga_command != NULL && config->ref_qemu_ga_data != NULL)
-    config->qemu_ga_data = config->ref_qemu_ga_data (config->qemu_ga_data);
-  keep (self, &config->kallsyms_path);
-  keep (self, &config->modules_path);
-  keep (self, &config->vmlinux_path);
-  keep (self, &config->agent_socket_path);
-  keep (self, &config->qemu_ga_socket_path);
+  if (own->qemu_ga_command != NULL && own->ref_qemu_ga_data != NULL)
+    own->qemu_ga_data = own->ref_qemu_ga_data (own->qemu_ga_data);
+  keep (self, &own->kallsyms_path);
+  keep (self, &own->modules_path);
+  keep (self, &own->vmlinux_path);
+  keep (self, &own->agent_socket_path);
+  keep (self, &own->qemu_ga_socket_path);
 
   self->reader_config = (KpReaderConfig){
-    .kallsyms_path = config->kallsyms_path,
-    .modules_path = config->modules_path,
-    .vmlinux_path = config->vmlinux_path,
-    .symbols = config->symbols,
-    .stacks = config->stacks,
-    .is_libvirt_domain = config->is_libvirt_domain,
-    .is_encrypted = config->is_encrypted,
-    .has_agent_socket = config->agent_socket_path != NULL,
-    .has_vsock = config->vsock_cid != 0,
-    .has_qemu_ga_socket = config->qemu_ga_socket_path != NULL,
-    .has_qemu_ga_command = config->qemu_ga_command != NULL,
+    .kallsyms_path = own->kallsyms_path,
+    .modules_path = own->modules_path,
+    .vmlinux_path = own->vmlinux_path,
+    .symbols = own->symbols,
+    .stacks = own->stacks,
+    .is_libvirt_domain = own->is_libvirt_domain,
+    .is_encrypted = own->is_encrypted,
+    .has_agent_socket = own->agent_socket_path != NULL,
+    .has_vsock = own->vsock_cid != 0,
+    .has_qemu_ga_socket = own->qemu_ga_socket_path != NULL,
+    .has_qemu_ga_command = own->qemu_ga_command != NULL,
   };
   return self;
 }

@@ -124,13 +124,17 @@ follow_marks (KpTracker *self, const KpBootMarks *marks, gboolean is_boot_cpu)
     look_for_kernel (self, marks);
 }
 
+/* Intervals run from the end of a look. Otherwise, while the probe is slow to answer, every sample
+ * would find one due, and wait for it. */
 static void
 update_kernel (KpTracker *self)
 {
-  if (is_due (&self->last_quick_update_us, QUICK_UPDATE_INTERVAL_US) &&
-      kp_kernel_update (self->kernel,
+  if (!is_due (&self->last_quick_update_us, QUICK_UPDATE_INTERVAL_US))
+    return;
+  if (kp_kernel_update (self->kernel,
                         is_due (&self->last_thorough_update_us, THOROUGH_UPDATE_INTERVAL_US)))
     g_clear_pointer (&self->unwinder, kp_unwinder_free);
+  self->last_quick_update_us = g_get_monotonic_time ();
 }
 
 gboolean
@@ -143,6 +147,7 @@ kp_tracker_follow (KpTracker *self, const KpSnapshot *snapshot)
     const KpBootMarks marks = self->machine.get_marks (self->machine.data);
 
     follow_marks (self, &marks, TRUE);
+    self->last_marks_us = g_get_monotonic_time ();
   }
 
   if (self->kernel == NULL)
