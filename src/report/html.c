@@ -6,9 +6,9 @@
 #include "src/profile/cut-reason.h"
 #include "src/report/diff.h"
 #include "src/report/html-data.h"
-#include "src/report/json.h"
 #include "src/report/page/page-template.h"
 #include "src/report/report.h"
+#include "src/report/sections.h"
 
 #define DATA_MARK "@DATA@"
 #define GENERATOR_MARK "content=\"kvmprof\">"

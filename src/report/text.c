@@ -1,6 +1,6 @@
 #include "src/report/layout.h"
 #include "src/report/report.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define REPORT_FUNCTIONS 25
 #define REPORT_WAITS 5

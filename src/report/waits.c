@@ -1,7 +1,7 @@
 /* What threads were blocked on. */
 #include "src/analysis/waits.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 /* Less than this share of the recording isn't worth a line of the summary. */
 #define LEAST_HEADLINE_SHARE 0.01
@@ -46,4 +46,29 @@ kp_text_waits (const KpSelection *selection, guint max_rows, GString *out)
                            ? "Every wait was timed; stacks were sampled, and weighted by that time."
                            : "No thread was blocked.",
                        kp_figure_time (overall.idle.weight_ns).text);
+}
+
+void
+kp_json_add_waits (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GArray) shares = kp_waits_measure (selection);
+
+  if (shares == NULL) {
+    kp_json_add_null (json, "waits");
+    return;
+  }
+  kp_json_begin_array (json, "waits");
+  for (guint i = 0; i < shares->len; i++) {
+    const KpWaitShare *share = &g_array_index (shares, KpWaitShare, i);
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "thread", share->thread->name);
+    kp_json_add_text (json, "role", kp_role_name (share->thread->role));
+    kp_json_add_text (json, "cause", share->cause->id);
+    kp_json_add_number (json, "count", share->amount.count);
+    kp_json_add_number (json, "time_ns", share->amount.weight_ns);
+    kp_json_add_stack (json, "stack", selection, share->heaviest_stack);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
 }

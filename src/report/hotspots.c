@@ -1,7 +1,7 @@
 /* The tables of threads and functions. */
 #include "src/analysis/hotspots.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 char *
 kp_text_name_threads (const KpThread *first, guint n_threads)
@@ -97,4 +97,61 @@ kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_t
     append_source (&share->hottest->source, out);
     g_string_append_c (out, '\n');
   }
+}
+
+void
+kp_json_add_layers (JsonBuilder *json, const KpProfile *profile, const KpThreadShare *share)
+{
+  kp_json_begin_object (json, "layers");
+  for (KpLayer layer = 0; layer < KP_N_LAYERS; layer++)
+    kp_json_add_measure (json, kp_layer_id (layer),
+                         share->layers[layer].count > 0 ||
+                             !kp_profile_excludes_layer (profile, layer),
+                         share->layers[layer].count);
+  kp_json_add_number (json, "idle", share->idle.count);
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_threads (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_thread (selection, KP_EVENT_CPU, FALSE);
+
+  kp_json_begin_array (json, "threads");
+  for (guint i = 0; i < shares->len; i++) {
+    const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_thread_members (json, share->thread);
+    kp_json_add_number (json, "samples", share->all.count);
+    kp_json_add_number (json, "weight", share->all.weight_ns);
+    kp_json_add_layers (json, kp_selection_get_profile (selection), share);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+}
+
+void
+kp_json_add_functions (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_function (selection, view);
+
+  kp_json_begin_array (json, "functions");
+  for (guint i = 0; i < shares->len; i++) {
+    const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
+    const KpFrame *frame = share->function->frame;
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "name", share->function->name);
+    kp_json_add_boolean (json, "named", frame->name != NULL);
+    kp_json_add_text (json, "layer", kp_layer_id (frame->layer));
+    kp_json_add_text (json, "module", share->function->module);
+    kp_json_add_text (json, "build_id", frame->mapping.build_id);
+    kp_json_add_address (json, "offset", frame->function_offset);
+    kp_json_add_source_members (json, &share->hottest->source);
+    kp_json_add_boolean (json, "inlined", share->hottest->source.inline_depth > 0);
+    kp_json_add_amounts (json, selection, share->self, share->total);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
 }

@@ -1,10 +1,12 @@
 /* The exits: by reason, by vCPU, and by the guest code behind them. */
 #include "src/analysis/exits.h"
+#include "src/profile/facts.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define HEADLINE_REASONS 3
 #define PLACES_PER_REASON 3
+#define MAX_PLACES 20 /* In JSON. */
 
 void
 kp_text_exits_headline (const KpSelection *selection, GString *out)
@@ -85,4 +87,79 @@ kp_text_exits (const KpSelection *selection, GString *out)
   }
   if (!has_places)
     kp_layout_paragraph (out, "This older profile shows the exits' places only without filters.");
+}
+
+static void
+add_exit_place (JsonBuilder *json, const KpExitPlace *place)
+{
+  kp_json_begin_object (json, NULL);
+  kp_json_add_text (json, "access", place->access);
+  if (place->access != NULL)
+    kp_json_add_address (json, "address", place->address);
+  else
+    kp_json_add_null (json, "address");
+  kp_json_add_text (json, "function", place->function != NULL ? place->function->name : NULL);
+  kp_json_add_number (json, "count", place->count);
+  kp_json_add_number (json, "time_ns", place->time_ns);
+  json_builder_end_object (json);
+}
+
+static void
+add_other_places (JsonBuilder *json, const GArray *places)
+{
+  KpAmount others = { 0 };
+
+  for (guint i = MAX_PLACES; i < places->len; i++) {
+    const KpExitPlace *place = &g_array_index (places, KpExitPlace, i);
+
+    kp_amount_merge (&others, (KpAmount){ place->count, place->time_ns });
+  }
+  kp_json_begin_object (json, "other_places");
+  kp_json_add_number (json, "count", others.count);
+  kp_json_add_number (json, "time_ns", others.weight_ns);
+  json_builder_end_object (json);
+}
+
+static void
+add_exit_reason (JsonBuilder *json, const KpExitReason *reason, const char *isa)
+{
+  kp_json_begin_object (json, NULL);
+  kp_json_add_text (json, "reason", reason->reason);
+  kp_json_add_text (json, "isa", isa);
+  kp_json_add_number (json, "code", reason->code);
+  kp_json_add_latency_members (json, &reason->latency);
+
+  kp_json_begin_array (json, "vcpus");
+  for (guint i = 0; i < reason->vcpus->len; i++) {
+    const KpTallyTotal *vcpu = g_ptr_array_index (reason->vcpus, i);
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_thread_members (json, vcpu->thread);
+    kp_json_add_latency_members (json, &vcpu->total);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+
+  kp_json_begin_array (json, "places");
+  for (guint i = 0; i < MIN (reason->places->len, MAX_PLACES); i++)
+    add_exit_place (json, &g_array_index (reason->places, KpExitPlace, i));
+  json_builder_end_array (json);
+  add_other_places (json, reason->places);
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_exits (JsonBuilder *json, const KpSelection *selection)
+{
+  const char *isa = kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_EXITS_ISA);
+  g_autoptr (GPtrArray) reasons = kp_exits_measure (selection);
+
+  if (reasons == NULL) {
+    kp_json_add_null (json, "exits");
+    return;
+  }
+  kp_json_begin_array (json, "exits");
+  for (guint i = 0; i < reasons->len; i++)
+    add_exit_reason (json, g_ptr_array_index (reasons, i), isa);
+  json_builder_end_array (json);
 }

@@ -1,7 +1,7 @@
 /* The call tree. An only callee stands right below its caller, so that deep stacks stay narrow. */
 #include "src/analysis/call-tree.h"
 #include "src/base/figure.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define LEAST_SHARE 0.01
 

@@ -1,76 +1,10 @@
-/* What was recorded, and how far it can be trusted. */
+/* How far a profile can be trusted: its gaps, its cut stacks and its losses. */
 #include "src/analysis/health.h"
 #include "src/analysis/losses.h"
 #include "src/base/text.h"
-#include "src/base/time.h"
 #include "src/profile/cut-reason.h"
-#include "src/profile/facts.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
-
-static const char *
-get_fact (const KpProfile *profile, const char *key, const char *fallback)
-{
-  const char *value = kp_profile_get_fact (profile, key);
-
-  return value != NULL ? value : fallback;
-}
-
-static void
-describe_import (const KpSelection *selection, GString *out)
-{
-  const KpProfile *profile = kp_selection_get_profile (selection);
-  const char *release = kp_profile_get_fact (profile, KP_FACT_HOST_KERNEL);
-
-  kp_layout_paragraph (out, "perf.data: %s samples of %s in %s",
-                       kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
-                       get_fact (profile, KP_FACT_EVENT, ""),
-                       kp_figure_time (kp_selection_get_duration_ns (selection)).text);
-  if (release != NULL)
-    kp_layout_paragraph (out, "Recorded on %s, with Linux %s",
-                         get_fact (profile, KP_FACT_HOST_ARCH, "a machine"), release);
-}
-
-void
-kp_text_range (const KpSelection *selection, const char *indent, GString *out)
-{
-  const KpProfile *profile = kp_selection_get_profile (selection);
-  const KpSpan range = kp_selection_get_range (selection);
-
-  if (!kp_selection_has_all_time (selection))
-    kp_layout_paragraph (
-        out, "%sFrom %.7g s to %.7g s of %s%s", indent, (double) range.from_ns / KP_NS_PER_S,
-        (double) range.to_ns / KP_NS_PER_S,
-        kp_figure_time (kp_profile_get_duration_ns (profile)).text,
-        kp_selection_cuts_chunk (selection) ? "; a second that is cut counts pro rata" : "");
-}
-
-void
-kp_text_heading (const KpSelection *selection, GString *out)
-{
-  const KpProfile *profile = kp_selection_get_profile (selection);
-  const char *symbols = get_fact (profile, KP_FACT_GUEST_SYMBOLS, "none");
-  const char *release = kp_profile_get_fact (profile, KP_FACT_GUEST_KERNEL);
-
-  if (kp_profile_is_imported (profile)) {
-    describe_import (selection, out);
-    kp_text_range (selection, "", out);
-    return;
-  }
-  kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s Hz",
-                       get_fact (profile, KP_FACT_NAME, "VM"), get_fact (profile, KP_FACT_PID, "?"),
-                       kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
-                       kp_figure_time (kp_selection_get_duration_ns (selection)).text,
-                       get_fact (profile, KP_FACT_FREQUENCY, "?"));
-  kp_text_range (selection, "", out);
-  if (!g_str_equal (symbols, "none"))
-    kp_layout_paragraph (out, "Guest kernel%s%s, with symbols from %s", release != NULL ? " " : "",
-                         release != NULL ? release : "", symbols);
-  if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_VM))
-    kp_layout_paragraph (out, "The VM stopped, which ended the recording.");
-  if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_DISK))
-    kp_layout_paragraph (out, "The recording ended early, as its file system was nearly full.");
-}
+#include "src/report/sections.h"
 
 void
 kp_text_gaps (const KpSelection *selection, gboolean explain, GString *out)
@@ -155,4 +89,73 @@ kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain
 {
   describe_stacks (selection, view, explain, out);
   describe_losses (selection, out);
+}
+
+static void
+add_gap (JsonBuilder *json, const KpGap *gap)
+{
+  kp_json_begin_object (json, NULL);
+  kp_json_add_text (json, "id", gap->id);
+  kp_json_add_text (json, "summary", gap->summary);
+  kp_json_add_text (json, "remedy", gap->remedy);
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_gaps (JsonBuilder *json, const KpSelection *selection)
+{
+  const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
+  g_autofree char *sums = kp_losses_check_sums (selection);
+
+  kp_json_begin_array (json, "gaps");
+  for (guint i = 0; i < gaps->len; i++)
+    add_gap (json, &g_array_index (gaps, KpGap, i));
+  if (sums != NULL)
+    add_gap (json, &(KpGap){ "sums", sums,
+                             "Unless the file is damaged, report this as a bug in kvmprof" });
+  json_builder_end_array (json);
+}
+
+static void
+add_health_members (JsonBuilder *json, const KpSelection *selection, KpEventKind view, KpSide side)
+{
+  g_auto (KpHealth) health = kp_health_measure (selection, view, side);
+
+  kp_json_add_number (json, "total", health.n_stacks);
+  kp_json_add_number (json, "complete", health.n_whole);
+  kp_json_begin_object (json, "cut");
+  for (guint i = 0; i < health.cuts->len; i++) {
+    const KpCutCount *cut = &g_array_index (health.cuts, KpCutCount, i);
+
+    kp_json_add_number (json, cut->reason, cut->count);
+  }
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  kp_json_begin_object (json, "stacks");
+  add_health_members (json, selection, view, KP_SIDE_BOTH);
+  kp_json_begin_object (json, "host");
+  add_health_members (json, selection, view, KP_SIDE_HOST);
+  json_builder_end_object (json);
+  kp_json_begin_object (json, "guest");
+  add_health_members (json, selection, view, KP_SIDE_GUEST);
+  json_builder_end_object (json);
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_lost (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GPtrArray) totals = kp_selection_sum_tallies (selection, KP_TALLY_LOST);
+
+  kp_json_begin_object (json, "lost");
+  for (guint i = 0; i < totals->len; i++) {
+    const KpTallyTotal *total = g_ptr_array_index (totals, i);
+
+    kp_json_add_number (json, total->key.label, total->total.count);
+  }
+  json_builder_end_object (json);
 }

@@ -1,7 +1,8 @@
 /* The time budget: one row for each thread, which adds up to all of its wall time. */
 #include "src/analysis/budget.h"
+#include "src/profile/facts.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define NAME_WIDTH 17
 
@@ -75,4 +76,50 @@ kp_text_budget (const KpSelection *selection, guint max_rows, GString *out)
     append_row (name, budget, out);
   }
   return TRUE;
+}
+
+static void
+add_thread_budget (JsonBuilder *json, const KpBudget *budget, gboolean has_exits)
+{
+  const gboolean is_vcpu = budget->thread->role == KP_ROLE_VCPU;
+  const gboolean in_kvm = is_vcpu && has_exits;
+  const guint64 *parts_ns = budget->parts_ns;
+  guint64 user_ns, kernel_ns;
+  const gboolean is_split = kp_budget_split_guest (budget, &user_ns, &kernel_ns) && in_kvm;
+
+  kp_json_begin_object (json, NULL);
+  kp_json_add_thread_members (json, budget->thread);
+  kp_json_add_number (json, "wall_ns", budget->wall_ns);
+  kp_json_add_number (json, "running_ns",
+                      parts_ns[KP_PART_GUEST] + parts_ns[KP_PART_KVM] + parts_ns[KP_PART_RUNNING] +
+                          parts_ns[KP_PART_POLLING]);
+  kp_json_add_measure (json, "guest_ns", in_kvm, parts_ns[KP_PART_GUEST]);
+  kp_json_add_measure (json, "guest_user_ns", is_split, user_ns);
+  kp_json_add_measure (json, "guest_kernel_ns", is_split, kernel_ns);
+  kp_json_add_measure (json, "kvm_ns", in_kvm, parts_ns[KP_PART_KVM]);
+  kp_json_add_measure (json, "qemu_ns", in_kvm, parts_ns[KP_PART_RUNNING]);
+  kp_json_add_measure (json, "halt_polling_ns", in_kvm, parts_ns[KP_PART_POLLING]);
+  kp_json_add_number (json, "idle_ns", parts_ns[KP_PART_IDLE]);
+  kp_json_add_number (json, "blocked_ns", parts_ns[KP_PART_BLOCKED]);
+  kp_json_add_number (json, "run_queue_ns", parts_ns[KP_PART_RUN_QUEUE]);
+  kp_json_add_number (json, "throttled_ns", parts_ns[KP_PART_THROTTLED]);
+  kp_json_add_number (json, "unaccounted_ns", kp_budget_get_unaccounted_ns (budget));
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_budget (JsonBuilder *json, const KpSelection *selection)
+{
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  g_autoptr (GArray) budgets = kp_budgets_measure (selection, FALSE);
+
+  if (kp_profile_get_fact (profile, KP_FACT_WAITS) == NULL) {
+    kp_json_add_null (json, "budget");
+    return;
+  }
+  kp_json_begin_array (json, "budget");
+  for (guint i = 0; i < budgets->len; i++)
+    add_thread_budget (json, &g_array_index (budgets, KpBudget, i),
+                       kp_profile_get_fact (profile, KP_FACT_EXITS) != NULL);
+  json_builder_end_array (json);
 }

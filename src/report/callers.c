@@ -1,7 +1,7 @@
 /* Hot functions, each with the callers in its heaviest stack. */
 #include "src/analysis/hotspots.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define CHAIN_WIDTH (KP_SCREEN_COLUMNS - 8)
 #define NOTE_LEAST_PERCENT 10

@@ -2,7 +2,7 @@
 #include "src/analysis/unnamed.h"
 #include "src/base/text.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define MAX_ROWS 10
 #define NOTE_LEAST_PERCENT 10
@@ -66,4 +66,26 @@ kp_text_unnamed_headline (const KpSelection *selection, GString *out)
       return;
     }
   }
+}
+
+void
+kp_json_add_unnamed (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  g_autoptr (GArray) files = kp_unnamed_files (selection, view);
+
+  kp_json_begin_array (json, "unnamed");
+  for (guint i = 0; i < files->len; i++) {
+    const KpUnnamedFile *file = &g_array_index (files, KpUnnamedFile, i);
+    const KpAdvice advice = file->advice != NULL ? *file->advice : (KpAdvice){ NULL };
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "layer", kp_layer_id (file->frame->layer));
+    kp_json_add_text (json, "path", file->frame->mapping.path);
+    kp_json_add_text (json, "build_id", file->frame->mapping.build_id);
+    kp_json_add_amounts (json, selection, file->self, file->total);
+    kp_json_add_text (json, "remedy", advice.remedy);
+    kp_json_add_text (json, "command", advice.command);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
 }

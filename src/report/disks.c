@@ -1,7 +1,7 @@
 /* Disk requests, and who made them. */
 #include "src/analysis/disks.h"
 #include "src/report/layout.h"
-#include "src/report/text-sections.h"
+#include "src/report/sections.h"
 
 #define ROW_FORMAT "%-6s %8s %9s %9s %8s %8s %8s %8s %8s\n"
 #define SUBMITTER_WIDTH 30
@@ -51,7 +51,7 @@ was_used (const KpDiskUse *disk)
 }
 
 static void
-add_row (const KpDiskUse *disk, KpDiskOp op, GString *out)
+append_row (const KpDiskUse *disk, KpDiskOp op, GString *out)
 {
   const KpDiskTraffic *traffic = &disk->ops[op];
   const KpHistogram size = get_sizes (disk, op);
@@ -73,7 +73,7 @@ add_row (const KpDiskUse *disk, KpDiskOp op, GString *out)
 }
 
 static void
-add_disk (const KpSelection *selection, const KpDiskUse *disk, GString *out)
+append_disk (const KpSelection *selection, const KpDiskUse *disk, GString *out)
 {
   const KpProfile *profile = kp_selection_get_profile (selection);
   static const char *const settings[] = { "format", "aio", "cache", "limits" };
@@ -95,7 +95,7 @@ add_disk (const KpSelection *selection, const KpDiskUse *disk, GString *out)
   g_string_append_printf (out, ROW_FORMAT, "", "Count", "Bytes", "Size", "p50", "p90", "p99",
                           "mean", "mean");
   for (guint op = 0; op < KP_N_DISK_OPS; op++)
-    add_row (disk, op, out);
+    append_row (disk, op, out);
 }
 
 static guint64
@@ -109,7 +109,7 @@ sum_time (const GArray *submitters)
 }
 
 static void
-add_submitters (const GArray *submitters, guint max_rows, GString *out)
+append_submitters (const GArray *submitters, guint max_rows, GString *out)
 {
   const guint64 total_ns = sum_time (submitters);
 
@@ -140,11 +140,11 @@ kp_text_disks (const KpSelection *selection, guint max_submitters, GString *out)
 
   for (guint i = 0; i < disks->len; i++)
     if (was_used (&g_array_index (disks, KpDiskUse, i)))
-      add_disk (selection, &g_array_index (disks, KpDiskUse, i), out);
+      append_disk (selection, &g_array_index (disks, KpDiskUse, i), out);
   if (submitters == NULL)
     return;
   if (submitters->len > 0)
-    add_submitters (submitters, max_submitters, out);
+    append_submitters (submitters, max_submitters, out);
   else if (!kp_selection_has_all_threads (selection))
     g_string_append (out, "\nNo request to the host came from the chosen threads.\n");
   else
@@ -178,4 +178,78 @@ kp_text_disks_headline (const KpSelection *selection, GString *out)
                        (qemu_count > 0 ? mean (qemu_ns, qemu_count, kp_figure_time)
                                        : mean (host_ns, count_requests (busiest), kp_figure_time))
                            .text);
+}
+
+static void
+add_host_side (JsonBuilder *json, const KpDiskTraffic *traffic)
+{
+  kp_json_begin_object (json, "host");
+  kp_json_add_latency_members (json, &traffic->latency);
+  kp_json_add_number (json, "bytes", traffic->size.sum);
+  kp_json_add_buckets (json, "sizes", "from_bytes", &traffic->size);
+  json_builder_end_object (json);
+}
+
+static void
+add_qemu_side (JsonBuilder *json, const KpDiskTraffic *traffic)
+{
+  kp_json_begin_object (json, "qemu");
+  kp_json_add_number (json, "count", traffic->qemu_count);
+  kp_json_add_number (json, "time_ns", traffic->qemu_ns);
+  kp_json_add_number (json, "bytes", traffic->qemu_bytes);
+  json_builder_end_object (json);
+}
+
+static void
+add_disk (JsonBuilder *json, const KpProfile *profile, const KpDiskUse *disk)
+{
+  kp_json_begin_object (json, NULL);
+  kp_json_add_text (json, "name", disk->name);
+  kp_json_add_text (json, "image", kp_disk_get_fact (profile, disk->number, "image"));
+  for (guint op = 0; op < KP_N_DISK_OPS; op++) {
+    kp_json_begin_object (json, kp_disk_op_name (op));
+    if (disk->has_host_side)
+      add_host_side (json, &disk->ops[op]);
+    else
+      kp_json_add_null (json, "host");
+    if (disk->has_qemu_side)
+      add_qemu_side (json, &disk->ops[op]);
+    else
+      kp_json_add_null (json, "qemu");
+    json_builder_end_object (json);
+  }
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_disks (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GArray) disks = kp_disks_measure (selection);
+
+  kp_json_begin_array (json, "disks");
+  for (guint i = 0; i < disks->len; i++)
+    add_disk (json, kp_selection_get_profile (selection), &g_array_index (disks, KpDiskUse, i));
+  json_builder_end_array (json);
+}
+
+void
+kp_json_add_submitters (JsonBuilder *json, const KpSelection *selection)
+{
+  g_autoptr (GArray) submitters = kp_submitters_measure (selection);
+
+  if (submitters == NULL) {
+    kp_json_add_null (json, "submitters");
+    return;
+  }
+  kp_json_begin_array (json, "submitters");
+  for (guint i = 0; i < submitters->len; i++) {
+    const KpSubmitter *submitter = &g_array_index (submitters, KpSubmitter, i);
+
+    kp_json_begin_object (json, NULL);
+    kp_json_add_text (json, "process", submitter->process);
+    kp_json_add_number (json, "count", submitter->count);
+    kp_json_add_number (json, "time_ns", submitter->time_ns);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
 }

@@ -1,0 +1,77 @@
+/* The parts of the reports, each as text and as JSON, which the page embeds too. A table of text
+ * starts with a blank line, and is left out if it would have no rows. */
+#pragma once
+
+#include "src/analysis/diff.h"
+#include "src/report/json-builder.h"
+
+/* json.c: all but the functions. */
+void kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
+                                   KpEventKind view);
+
+/* heading.c */
+void kp_text_heading (const KpSelection *selection, GString *out);
+void kp_text_range (const KpSelection *selection, const char *indent, GString *out);
+void kp_json_add_heading (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_range (JsonBuilder *json, const KpSelection *selection);
+
+/* health.c */
+void kp_text_gaps (const KpSelection *selection, gboolean explain, GString *out);
+void kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain,
+                     GString *out);
+void kp_json_add_gaps (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEventKind view);
+void kp_json_add_lost (JsonBuilder *json, const KpSelection *selection);
+
+/* findings.c. Past the first, a finding that wouldn't fit gets only its sentence. */
+void kp_text_findings (const KpSelection *selection, guint max_lines, GString *out);
+void kp_json_add_findings (JsonBuilder *json, const KpSelection *selection);
+
+/* callers.c: the hottest functions of the guest or the host, each with its usual callers. */
+void kp_text_callers (const KpSelection *selection, gboolean of_guest, guint max_rows,
+                      GString *out);
+
+/* Says who really used the time, if much of it lands where interrupts are turned back on. */
+void kp_text_interrupts_note (const KpSelection *selection, GString *out);
+
+/* hotspots.c */
+void kp_text_threads (const KpSelection *selection, guint max_rows, GString *out);
+void kp_text_functions (const KpSelection *selection, KpEventKind view, gboolean by_total,
+                        guint max_rows, GString *out);
+void kp_json_add_layers (JsonBuilder *json, const KpProfile *profile, const KpThreadShare *share);
+void kp_json_add_threads (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_functions (JsonBuilder *json, const KpSelection *selection, KpEventKind view);
+
+/* Returns: (transfer full): such as "worker (4)". */
+char *kp_text_name_threads (const KpThread *first, guint n_threads);
+
+/* budget.c. Returns: whether there is a budget. */
+gboolean kp_text_budget (const KpSelection *selection, guint max_rows, GString *out);
+void kp_json_add_budget (JsonBuilder *json, const KpSelection *selection);
+
+/* waits.c */
+void kp_text_waits_headline (const KpSelection *selection, GString *out);
+void kp_text_waits (const KpSelection *selection, guint max_rows, GString *out);
+void kp_json_add_waits (JsonBuilder *json, const KpSelection *selection);
+
+/* exits.c */
+void kp_text_exits_headline (const KpSelection *selection, GString *out);
+void kp_text_exits (const KpSelection *selection, GString *out);
+void kp_json_add_exits (JsonBuilder *json, const KpSelection *selection);
+
+/* disks.c */
+void kp_text_disks_headline (const KpSelection *selection, GString *out);
+void kp_text_disks (const KpSelection *selection, guint max_submitters, GString *out);
+void kp_json_add_disks (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_submitters (JsonBuilder *json, const KpSelection *selection);
+
+/* unnamed.c */
+void kp_text_unnamed_headline (const KpSelection *selection, GString *out);
+void kp_text_unnamed (const KpSelection *selection, KpEventKind view, GString *out);
+void kp_json_add_unnamed (JsonBuilder *json, const KpSelection *selection, KpEventKind view);
+
+/* call-tree.c */
+void kp_text_call_tree (const KpSelection *selection, KpEventKind view, GString *out);
+
+/* diff.c */
+void kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff);
