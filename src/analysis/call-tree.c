@@ -8,9 +8,8 @@ node_new (KpCallNode *parent, const KpThread *thread, const KpFunction *function
   KpCallNode *node = g_new (KpCallNode, 1);
 
   *node = (KpCallNode){ parent, thread, function };
-  node->children = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_call_tree_free);
   if (parent != NULL)
-    g_ptr_array_add (parent->children, node);
+    parent->children = g_slist_prepend (parent->children, node);
   return node;
 }
 
@@ -58,16 +57,16 @@ enter_function (GHashTable *calls, KpCallNode *caller, const KpFunction *functio
 static int
 compare_nodes (gconstpointer left, gconstpointer right)
 {
-  return kp_compare_falling ((*(KpCallNode *const *) left)->total.weight_ns,
-                             (*(KpCallNode *const *) right)->total.weight_ns);
+  return kp_compare_falling (((const KpCallNode *) left)->total.weight_ns,
+                             ((const KpCallNode *) right)->total.weight_ns);
 }
 
 static void
 sort_tree (KpCallNode *node)
 {
-  g_ptr_array_sort (node->children, compare_nodes);
-  for (guint i = 0; i < node->children->len; i++)
-    sort_tree (g_ptr_array_index (node->children, i));
+  node->children = g_slist_sort (g_slist_reverse (node->children), compare_nodes);
+  for (const GSList *child = node->children; child != NULL; child = child->next)
+    sort_tree (child->data);
 }
 
 KpCallNode *
@@ -105,6 +104,6 @@ kp_call_tree_free (KpCallNode *root)
 {
   if (root == NULL)
     return;
-  g_ptr_array_unref (root->children);
+  g_slist_free_full (root->children, (GDestroyNotify) kp_call_tree_free);
   g_free (root);
 }

@@ -11,7 +11,7 @@ struct _KpCallNode {
   const KpFunction *function; /* Set below them. */
   KpAmount self;
   KpAmount total;
-  GPtrArray *children; /* Heaviest first. */
+  GSList *children; /* Heaviest first. */
 };
 
 /* Returns: (transfer full): the root of either the idle stacks or the others. */

@@ -72,50 +72,54 @@ append_meta (const KpSelection *selection, const char *name, GString *out)
 }
 
 typedef struct {
-  const KpSelection *selection;
-  KpEventKind view;
-  GHashTable *threads; /* KpThread to KpFirefoxThread. */
-  gboolean are_samples_even;
-} Gatherer;
+  KpEvent event;
+  const KpStackTotal *total;
+} Entry;
 
 static void
-take_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
+take_event (gpointer by_thread, const KpEvent *event, const KpStackTotal *total)
 {
-  Gatherer *self = data;
-  KpFirefoxThread *thread = g_hash_table_lookup (self->threads, total->thread);
-
-  if (thread == NULL) {
-    thread = kp_firefox_thread_new (self->selection, total->thread, self->view);
-    g_hash_table_insert (self->threads, (gpointer) total->thread, thread);
-  }
-  kp_firefox_thread_add (thread, event, total, self->are_samples_even);
+  if (!g_hash_table_contains (by_thread, total->thread))
+    g_hash_table_insert (by_thread, (gpointer) total->thread,
+                         g_array_new (FALSE, FALSE, sizeof (Entry)));
+  g_array_append_vals (g_hash_table_lookup (by_thread, total->thread), &(Entry){ *event, total },
+                       1);
 }
 
 void
 kp_report_firefox (const KpSelection *selection, KpEventKind view, GString *out)
 {
-  const char *name = kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_NAME);
+  const KpProfile *profile = kp_selection_get_profile (selection);
+  const char *name = kp_profile_get_fact (profile, KP_FACT_NAME);
+  const gboolean are_samples_even = kp_profile_has_even_samples (profile);
   const GPtrArray *order = kp_selection_get_threads (selection);
-  g_autoptr (GHashTable) threads =
-      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_firefox_thread_free);
-  Gatherer gatherer = { selection, view, threads,
-                        kp_profile_has_even_samples (kp_selection_get_profile (selection)) };
+  g_autoptr (GHashTable) by_thread = kp_thread_table_new (FALSE, (GDestroyNotify) g_array_unref);
   const char *separator = "";
 
   for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
     if (kind == view || kind != KP_EVENT_CPU)
-      kp_selection_for_each_event (selection, kind, take_event, &gatherer);
+      kp_selection_for_each_event (selection, kind, take_event, by_thread);
 
   g_string_append_c (out, '{');
   append_meta (selection, name != NULL ? name : "kvmprof", out);
   g_string_append (out, ",\"libs\":[],\"threads\":[");
+  /* Each thread's tables repeat the stacks, so only one thread's are held at a time. */
   for (guint i = 0; i < order->len; i++) {
-    KpFirefoxThread *thread = g_hash_table_lookup (threads, order->pdata[i]);
+    const GArray *entries = g_hash_table_lookup (by_thread, order->pdata[i]);
+    KpFirefoxThread *thread;
 
-    if (thread == NULL)
+    if (entries == NULL)
       continue;
+    thread = kp_firefox_thread_new (selection, order->pdata[i], view);
+    for (guint j = 0; j < entries->len; j++) {
+      const Entry *entry = &g_array_index (entries, Entry, j);
+
+      kp_firefox_thread_add (thread, &entry->event, entry->total, are_samples_even);
+    }
     g_string_append (out, separator);
     kp_firefox_thread_write (thread, name != NULL ? name : "kvmprof", out);
+    kp_firefox_thread_free (thread);
+    g_hash_table_remove (by_thread, order->pdata[i]);
     separator = ",";
   }
   g_string_append (out, "]}\n");

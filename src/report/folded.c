@@ -28,8 +28,8 @@ fold (const KpCallNode *node, Unit unit, const char *marker, GString *path, GStr
 
   if (weight > 0)
     g_string_append_printf (out, "%s %" G_GUINT64_FORMAT "\n", path->str, weight);
-  for (guint i = 0; i < node->children->len; i++)
-    fold (g_ptr_array_index (node->children, i), unit, marker, path, out);
+  for (const GSList *child = node->children; child != NULL; child = child->next)
+    fold (child->data, unit, marker, path, out);
   g_string_truncate (path, length);
 }
 
