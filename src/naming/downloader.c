@@ -2,6 +2,7 @@
 
 #include <elfutils/debuginfod.h>
 
+#include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/symbols/build-id.h"
 
@@ -13,7 +14,7 @@ struct _KpDownloader {
   debuginfod_client *client;
   KpDownloadProgress progress;
   const char *name;
-  const char *failure;
+  int failed_with; /* An errno. */
 };
 
 static int
@@ -61,7 +62,7 @@ kp_downloader_fetch (KpDownloader *self, KpDownloadKind kind, const char *name,
   g_autoptr (KpElfFile) file = NULL;
   kp_autofd int fd = -1;
 
-  if (self == NULL || self->failure != NULL || !kp_build_id_is_valid (build_id))
+  if (self == NULL || self->failed_with != 0 || !kp_build_id_is_valid (build_id))
     return NULL;
   self->name = name;
   fd = (kind == KP_DOWNLOAD_PROGRAM ? debuginfod_find_executable : debuginfod_find_debuginfo) (
@@ -72,14 +73,16 @@ kp_downloader_fetch (KpDownloader *self, KpDownloadKind kind, const char *name,
   if (fd >= 0)
     file = kp_elf_file_new_for_fd (fd);
   else if (fd != -ENOENT)
-    self->failure = fd == -ETIME ? "it timed out" : g_strerror (-fd);
+    self->failed_with = -fd;
   return file != NULL && kp_build_ids_match (kp_elf_file_get_build_id (file), build_id)
              ? g_steal_pointer (&file)
              : NULL;
 }
 
-const char *
-kp_downloader_get_failure (const KpDownloader *self)
+gboolean
+kp_downloader_check (const KpDownloader *self, GError **error)
 {
-  return self != NULL ? self->failure : NULL;
+  return self == NULL || self->failed_with == 0 ||
+         kp_fail (error, KP_ERROR_FAILED, "debuginfod gave no answer: %s",
+                  self->failed_with == ETIME ? "it timed out" : g_strerror (self->failed_with));
 }

@@ -21,5 +21,5 @@ void kp_downloader_free (KpDownloader *self);
 KpElfFile *kp_downloader_fetch (KpDownloader *self, KpDownloadKind kind, const char *name,
                                 const char *build_id);
 
-/* Returns: (nullable): why the servers are no longer asked. */
-const char *kp_downloader_get_failure (const KpDownloader *self);
+/* Fails if a server gave no answer, after which none is asked. */
+gboolean kp_downloader_check (const KpDownloader *self, GError **error);

@@ -142,12 +142,12 @@ check_vmlinux (const Resolver *self, KpLayer layer)
 static void
 check_downloads (const Resolver *self)
 {
-  const char *failure = kp_downloader_get_failure (self->sources->downloader);
+  g_autoptr (GError) error = NULL;
 
-  if (failure != NULL)
+  if (!kp_downloader_check (self->sources->downloader, &error))
     kp_profile_set_gap_printf (self->profile, "debuginfod",
-                               "Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
-                               "debuginfod gave no answer: %s", failure);
+                               "Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT", "%s",
+                               error->message);
 }
 
 void

@@ -20,7 +20,7 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
  * @typedef {Contents & Tables} Data
  */
 
-class TableReader {
+class TableDecoder {
   /**
    * @param {Uint8Array} bytes
    * @param {number} offset
@@ -78,8 +78,8 @@ async function inflate(base64) {
 export async function unpack(base64) {
   const bytes = await inflate(base64);
   const jsonEnd = bytes.indexOf(0);
-  const reader = new TableReader(bytes, jsonEnd + 1);
-  const nodes = reader.read(
+  const decoder = new TableDecoder(bytes, jsonEnd + 1);
+  const nodes = decoder.read(
     'parent',
     'func',
     'inlined',
@@ -90,10 +90,10 @@ export async function unpack(base64) {
     'waitLine',
     'ioLine',
   );
-  const stacks = reader.read('view', 'thread', 'node', 'idle', 'before');
-  const ticks = reader.read('stack', 'ms', 'weight');
-  const spans = reader.read('stack', 'ns', 'span', 'weight', 'count');
-  const states = reader.read('thread', 'from', 'to', 'state', 'weight');
+  const stacks = decoder.read('view', 'thread', 'node', 'idle', 'before');
+  const ticks = decoder.read('stack', 'ms', 'weight');
+  const spans = decoder.read('stack', 'ns', 'span', 'weight', 'count');
+  const states = decoder.read('thread', 'from', 'to', 'state', 'weight');
 
   for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
   addUp(ticks.ms);

@@ -21,13 +21,13 @@ export class Amounts {
 
   /**
    * @param {number} index
-   * @param {Amounts} source
-   * @param {number} sourceIndex
+   * @param {Amounts} other
+   * @param {number} otherIndex
    */
-  add(index, source, sourceIndex) {
-    this.weight[index] += source.weight[sourceIndex];
-    this.count[index] += source.count[sourceIndex];
-    this.before[index] += source.before[sourceIndex];
+  add(index, other, otherIndex) {
+    this.weight[index] += other.weight[otherIndex];
+    this.count[index] += other.count[otherIndex];
+    this.before[index] += other.before[otherIndex];
   }
 
   /**

@@ -1,4 +1,4 @@
-// What the reader has chosen to look at. It lives in the URL's fragment, so it can be passed on.
+// What the user has chosen to look at. It lives in the URL's fragment, so it can be passed on.
 
 import { VIEWS } from './data.js';
 
