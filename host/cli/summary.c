@@ -3,11 +3,61 @@
 #include <string.h>
 
 #include "host/cli/terminal.h"
+#include "src/base/io.h"
+#include "src/base/text.h"
+#include "src/confine/unprivileged.h"
 #include "src/naming/resolve.h"
 #include "src/profile/load.h"
 #include "src/report/report.h"
 
 #define PROFILE_SUFFIX ".kvmprof"
+#define NAMING_PATIENCE_MS 300000
+
+typedef struct {
+  KpProfile *profile;
+  KpSources *sources;
+  gboolean is_page;
+} Order;
+
+static GString *
+render (const Order *order)
+{
+  g_autoptr (KpSelection) all = kp_selection_new (order->profile, &(KpFilter){ 0 }, NULL);
+  GString *text = g_string_new (NULL);
+
+  if (order->is_page)
+    kp_report_html (all, KP_EVENT_CPU, text);
+  else
+    kp_report_summary (all, text);
+  return text;
+}
+
+static gboolean
+name_and_render (gpointer data, GByteArray *out, GError **error)
+{
+  const Order *order = data;
+  g_autoptr (GString) text = NULL;
+
+  kp_profile_resolve (order->profile, order->sources,
+                      order->is_page ? KP_RESOLVE_INLINES : KP_RESOLVE_NAMES);
+  text = render (order);
+  g_byte_array_append (out, (const guint8 *) text->str, text->len);
+  return TRUE;
+}
+
+/* Naming parses the files that QEMU had mapped, and QEMU chose those. */
+static GString *
+render_without_privileges (Order order)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (GBytes) text = kp_unprivileged_run (name_and_render, &order, -1,
+                                                 kp_deadline_after (NAMING_PATIENCE_MS), &error);
+
+  if (text != NULL)
+    return g_string_new_len (g_bytes_get_data (text, NULL), (gssize) g_bytes_get_size (text));
+  kp_terminal_say ("Debug files add no names here: %s", error->message);
+  return render (&order);
+}
 
 static char *
 name_page (const char *profile_path)
@@ -23,13 +73,9 @@ static void
 save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
 {
   g_autofree char *path = name_page (profile_path);
-  g_autoptr (GString) page = g_string_new (NULL);
-  g_autoptr (KpSelection) all = NULL;
+  g_autoptr (GString) page = render_without_privileges ((Order){ profile, sources, TRUE });
   g_autoptr (GError) error = NULL;
 
-  kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
-  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
-  kp_report_html (all, KP_EVENT_CPU, page);
   if (kp_output_write (path, &kp_page_kind, page, &error))
     kp_terminal_say ("Open %s in a browser for the whole picture", path);
   else
@@ -38,12 +84,17 @@ save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
 }
 
 static gboolean
-print_summary (const KpProfile *profile, GError **error)
+print_summary (KpProfile *profile, KpSources *sources, GError **error)
 {
-  g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
-  g_autoptr (GString) text = g_string_new (NULL);
+  g_autoptr (GString) text = render_without_privileges ((Order){ profile, sources });
+  g_auto (GStrv) lines = g_strsplit (text->str, "\n", -1);
 
-  kp_report_summary (all, text);
+  g_string_truncate (text, 0);
+  for (char **line = lines; *line != NULL; line++) {
+    g_autofree char *harmless = kp_text_escape (*line, NULL);
+
+    g_string_append_printf (text, "%s%s", line > lines ? "\n" : "", harmless);
+  }
   /* Ctrl-C ends a program such as tee(1) first, and there is more to do and to say. */
   return kp_output_offer (text, error);
 }
@@ -60,8 +111,7 @@ kp_summarise (const KpOutput *output, KpSources *sources, gboolean saves_page, G
   if (profile == NULL)
     return FALSE;
   kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
-  kp_profile_resolve (profile, sources, KP_RESOLVE_NAMES);
-  if (!print_summary (profile, error))
+  if (!print_summary (profile, sources, error))
     return FALSE;
   if (saves_page)
     save_page (profile, sources, kp_output_get_path (output));

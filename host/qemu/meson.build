@@ -10,7 +10,6 @@ host_sources += files(
   'open-files.c',
   'pipe-relay.c',
   'proc.c',
-  'process.c',
   'qemu-args.c',
   'threads.c',
   'vm.c',

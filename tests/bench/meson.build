@@ -5,5 +5,5 @@ executable(
   dependencies: dependency('threads'),
   override_options: ['b_sanitize=none', 'optimization=2'],
 )
-executable('unwind-speed', 'unwind-speed.c', dependencies: host_dep)
+executable('unwind-speed', 'unwind-speed.c', '../unit/process.c', dependencies: host_dep)
 executable('make-long-profile', 'make-long-profile.c', '../unit/long-profile.c', dependencies: core_dep)

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "host/collect/events.h"
-#include "host/qemu/process.h"
 #include "src/base/time.h"
 #include "src/unwind/user-unwinder.h"
+#include "tests/unit/process.h"
 
 #define N_STACKS 1000
 #define N_ROUNDS 50
@@ -67,23 +67,22 @@ int
 main (int argc, char **argv)
 {
   const pid_t pid = argc == 2 ? (pid_t) g_ascii_strtoll (argv[1], NULL, 10) : 0;
-  g_autoptr (KpProcess) process = kp_process_new (pid, kp_arch_native ());
-  g_autoptr (KpUserUnwinder) by_rules =
-      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_CACHED_RULES);
-  g_autoptr (KpUserUnwinder) by_libunwind =
-      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_LIBUNWIND);
+  g_autoptr (KpAddressSpace) space = process_load_space (pid);
+  g_autoptr (KpUserUnwinder) by_rules = kp_user_unwinder_new (space, KP_UNWIND_CACHED_RULES);
+  g_autoptr (KpUserUnwinder) by_libunwind = kp_user_unwinder_new (space, KP_UNWIND_LIBUNWIND);
   g_autoptr (GPtrArray) samples = g_ptr_array_new_with_free_func (g_free);
-  g_autoptr (KpSampler) sampler = kp_sampler_new (pid, kp_arch_native (), FREQUENCY_HZ, NULL);
+  g_autoptr (KpEvents) events = kp_events_new (pid, 1, kp_arch_native (), FREQUENCY_HZ, NULL);
   Collector collector = { pid, by_libunwind, samples };
 
-  g_assert_true (sampler != NULL && kp_process_load_maps (process, NULL));
-  kp_sampler_add_clock (sampler, -1, keep_if_whole, &collector);
-  g_assert_true (kp_sampler_start (sampler, NULL));
+  g_assert_nonnull (events);
+  kp_events_route (events, pid, 0);
+  g_assert_true (kp_events_add_clock (events, -1, keep_if_whole, &collector, NULL));
+  g_assert_true (kp_events_follow (events, pid, NULL));
   while (samples->len < N_STACKS) {
     g_usleep (G_USEC_PER_SEC / 10);
-    kp_sampler_deliver (sampler, G_MAXUINT64);
+    kp_events_deliver (events, FALSE, G_MAXUINT64);
   }
-  kp_sampler_stop (sampler);
+  g_clear_pointer (&events, kp_events_free);
   printf ("%.1f %.1f\n", time_per_frame (by_rules, samples),
           time_per_frame (by_libunwind, samples));
   return 0;

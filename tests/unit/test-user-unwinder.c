@@ -1,12 +1,13 @@
 /* Unwinds this very process, from copies of its stack. */
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "host/qemu/process.h"
 #include "src/unwind/kernel-chain.h"
 #include "src/unwind/user-unwinder.h"
+#include "tests/unit/process.h"
 
 /* The linker defines this as the start of our own file, as it is mapped. */
 extern const char __ehdr_start[];
@@ -19,7 +20,7 @@ typedef struct {
 } Copy;
 
 G_GNUC_NO_INLINE static void
-take_copy (const KpProcess *process, Copy *copy)
+take_copy (Copy *copy)
 {
   const KpArch *arch = kp_arch_native ();
   const guint64 return_address = GPOINTER_TO_SIZE (__builtin_return_address (0));
@@ -29,8 +30,10 @@ take_copy (const KpProcess *process, Copy *copy)
   copy->regs = (KpRegs){ context.uc_mcontext.gregs[REG_RIP] };
   kp_regs_set (&copy->regs, arch->sp_reg, context.uc_mcontext.gregs[REG_RSP]);
   kp_regs_set (&copy->regs, arch->fp_reg, context.uc_mcontext.gregs[REG_RBP]);
-  copy->size =
-      kp_process_read (process, copy->regs.values[arch->sp_reg], copy->stack, sizeof copy->stack);
+  copy->size = process_vm_readv (
+      getpid (), &(struct iovec){ copy->stack, sizeof copy->stack }, 1,
+      &(struct iovec){ GSIZE_TO_POINTER (copy->regs.values[arch->sp_reg]), sizeof copy->stack }, 1,
+      0);
   copy->return_offset = GPOINTER_TO_SIZE (__builtin_frame_address (0)) + sizeof return_address -
                         copy->regs.values[arch->sp_reg];
   g_assert_cmpmem (copy->stack + copy->return_offset, sizeof return_address, &return_address,
@@ -38,23 +41,22 @@ take_copy (const KpProcess *process, Copy *copy)
 }
 
 typedef struct {
-  KpProcess *process;
+  KpAddressSpace *space;
   Copy *copy;
 } Fixture;
 
 static void
 set_up (Fixture *fixture, gconstpointer method)
 {
-  *fixture = (Fixture){ kp_process_new (getpid (), kp_arch_native ()), g_new0 (Copy, 1) };
-  g_assert_true (kp_process_load_maps (fixture->process, NULL));
-  take_copy (fixture->process, fixture->copy);
+  *fixture = (Fixture){ process_load_space (getpid ()), g_new0 (Copy, 1) };
+  take_copy (fixture->copy);
   g_assert_cmpuint (fixture->copy->size, >, 0);
 }
 
 static void
 tear_down (Fixture *fixture, gconstpointer method)
 {
-  kp_process_free (fixture->process);
+  kp_address_space_free (fixture->space);
   g_free (fixture->copy);
 }
 
@@ -64,7 +66,7 @@ assert_walk (const Fixture *fixture, gconstpointer method, KpStackEnd end, const
 {
   const Copy *copy = fixture->copy;
   g_autoptr (KpUserUnwinder) unwinder =
-      kp_user_unwinder_new (kp_process_get_space (fixture->process), GPOINTER_TO_INT (method));
+      kp_user_unwinder_new (fixture->space, GPOINTER_TO_INT (method));
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   g_autoptr (GString) found = g_string_new (NULL);
   KpStackCopy stack = { copy->regs.values[kp_arch_native ()->sp_reg],
@@ -114,7 +116,7 @@ test_constant_is_no_caller (Fixture *fixture, gconstpointer method)
   const guint64 address = GPOINTER_TO_SIZE (constant + 32);
   const guint64 start = GPOINTER_TO_SIZE (__ehdr_start);
   g_autofree char *path = g_file_read_link ("/proc/self/exe", NULL);
-  KpAddressSpace *space = kp_process_get_space (fixture->process);
+  KpAddressSpace *space = fixture->space;
   struct stat file;
 
   g_assert_no_errno (stat (path, &file));
@@ -135,7 +137,7 @@ test_unknown_frame_pointer (Fixture *fixture, gconstpointer method)
 static void
 test_new_mapping_hides_old_names (Fixture *fixture, gconstpointer method)
 {
-  KpAddressSpace *space = kp_process_get_space (fixture->process);
+  KpAddressSpace *space = fixture->space;
   const guint64 pc = fixture->copy->regs.pc;
 
   g_assert_nonnull (kp_address_space_lookup (space, pc, FALSE)->frame.name);

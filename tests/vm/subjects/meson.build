@@ -9,7 +9,7 @@ foreach name : ['known-chain', 'elusive-load']
   )
 endforeach
 
-executable('unwind-oracle', 'unwind-oracle.c', dependencies: host_dep)
+executable('unwind-oracle', 'unwind-oracle.c', '../../unit/process.c', dependencies: host_dep)
 executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: [probe_dep, reader_dep])
 executable('list-requests', 'list-requests.c', dependencies: host_dep)
 executable('name-addresses', 'name-addresses.c', '../../unit/perf-file.c', dependencies: core_dep)

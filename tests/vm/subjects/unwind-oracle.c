@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "host/collect/events.h"
-#include "host/qemu/process.h"
 #include "src/unwind/user-unwinder.h"
+#include "tests/unit/process.h"
 
 #define FREQUENCY_HZ 1999
 
@@ -65,24 +65,20 @@ int
 main (int argc, char **argv)
 {
   const pid_t pid = argc == 3 ? (pid_t) g_ascii_strtoll (argv[1], NULL, 10) : 0;
-  g_autoptr (KpProcess) process = kp_process_new (pid, kp_arch_native ());
-  g_autoptr (KpUserUnwinder) by_rules =
-      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_CACHED_RULES);
-  g_autoptr (KpUserUnwinder) by_libunwind =
-      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_LIBUNWIND);
-  g_autoptr (KpUserUnwinder) by_full_steps =
-      kp_user_unwinder_new (kp_process_get_space (process), KP_UNWIND_FULL_STEPS);
-  g_autoptr (KpSampler) sampler = NULL;
+  g_autoptr (KpAddressSpace) space = process_load_space (pid);
+  g_autoptr (KpUserUnwinder) by_rules = kp_user_unwinder_new (space, KP_UNWIND_CACHED_RULES);
+  g_autoptr (KpUserUnwinder) by_libunwind = kp_user_unwinder_new (space, KP_UNWIND_LIBUNWIND);
+  g_autoptr (KpUserUnwinder) by_full_steps = kp_user_unwinder_new (space, KP_UNWIND_FULL_STEPS);
+  g_autoptr (KpEvents) events = kp_events_new (pid, 1, kp_arch_native (), FREQUENCY_HZ, NULL);
   Score score = { pid, by_rules, by_full_steps, by_libunwind };
 
-  g_assert_true (kp_process_load_maps (process, NULL));
-  sampler = kp_sampler_new (pid, kp_arch_native (), FREQUENCY_HZ, NULL);
-  g_assert_nonnull (sampler);
-  kp_sampler_add_clock (sampler, -1, compare, &score);
-  g_assert_true (kp_sampler_start (sampler, NULL));
+  g_assert_nonnull (events);
+  kp_events_route (events, pid, 0);
+  g_assert_true (kp_events_add_clock (events, -1, compare, &score, NULL));
+  g_assert_true (kp_events_follow (events, pid, NULL));
   while (score.n_whole < g_ascii_strtoull (argv[2], NULL, 10)) {
     g_usleep (G_USEC_PER_SEC / 10);
-    kp_sampler_deliver (sampler, G_MAXUINT64);
+    kp_events_deliver (events, FALSE, G_MAXUINT64);
   }
   printf ("{\"samples\": %u, \"whole\": %u, \"differing\": %u}\n", score.n_samples, score.n_whole,
           score.n_differing);
