@@ -2,6 +2,7 @@
 in_guest = {'link_args': '-static', 'override_options': ['b_sanitize=none']}
 
 subdir('lab/relay')
+subdir('replay')
 subdir('unit')
 subdir('vm/workloads')
 subdir('vm/subjects')

@@ -2,6 +2,7 @@
 
 #include "src/analysis/hotspots.h"
 #include "src/analysis/identities.h"
+#include "src/base/compare.h"
 #include "src/base/figure.h"
 #include "src/profile/cut-reason.h"
 #include "src/profile/facts.h"
@@ -15,9 +16,17 @@ explain (const char *label)
     return "because they were not unwound in time; they count under a cut stack";
   if (g_str_has_prefix (label, "host-wide-"))
     return "because buffers that all VMs share filled up; some may be another VM's";
-  if (g_str_equal (label, "io") || g_str_equal (label, "exits") || g_str_equal (label, "waits"))
+  if (g_str_equal (label, "io") || g_str_equal (label, "exits") || g_str_equal (label, "waits") ||
+      g_str_equal (label, "switches"))
     return "because a table in the kernel was full";
   return "because buffers filled up; lower -F";
+}
+
+static int
+compare_counts (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling ((*(KpTallyTotal *const *) left)->total.count,
+                             (*(KpTallyTotal *const *) right)->total.count);
 }
 
 char *
@@ -27,6 +36,7 @@ kp_losses_count (const KpSelection *selection)
   g_autoptr (GPtrArray) causes = g_ptr_array_new ();
   GString *lost = g_string_new (NULL);
 
+  g_ptr_array_sort (totals, compare_counts);
   for (guint i = 0; i < totals->len; i++) {
     const KpTallyTotal *total = totals->pdata[i];
     gpointer cause = (gpointer) explain (total->key.label);

@@ -1,0 +1,1 @@
+executable('replay', 'replay.c', dependencies: core_dep)
