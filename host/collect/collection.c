@@ -91,7 +91,6 @@ attach_to_guest (KpCollection *self)
   config.slot = self->slot;
   config.probe = collector->probe;
   config.probe_failure = collector->probe_failure;
-  config.vm_name = kp_vm_get_name (self->vm);
   config.is_libvirt_domain = domain != NULL;
   config.is_encrypted = links.is_encrypted;
   config.agent_socket_path = links.agent_socket_path;

@@ -24,7 +24,6 @@ typedef char *(*KpQemuGaCommand) (gpointer data, const char *request, GError **e
 /* Strings and the error are copied. Whatever the VM lacks is NULL or 0. */
 typedef struct {
   pid_t pid;
-  const char *vm_name;
   gboolean is_libvirt_domain; /* Remedies speak of virsh, or else of QEMU's options. */
   gboolean is_encrypted;
   KpGuestSymbols symbols;

@@ -67,6 +67,7 @@ test_kvmprof_is_killed() {
   kill_late_in_a_second || kill_late_in_a_second || kill_late_in_a_second
   read_profile
   assert_gaps file-unfinished
+  assert_json report.json '.facts["guest.stacks"] == "registers"'
   assert_all_is_well
 }
 
