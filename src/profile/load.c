@@ -93,6 +93,15 @@ read_gap (Loader *self, KpCursor *record, GError **error)
   return TRUE;
 }
 
+/* In a page, a wait or a request takes much more room than a tick of the same size here. */
+static gsize
+weigh_event (guint64 type, const KpCursor *record)
+{
+  return type == KP_RECORD_EVENT && record->size > 0 && record->data[0] != KP_EVENT_CPU
+             ? 2 * record->size
+             : record->size;
+}
+
 static gboolean
 survey_record (Loader *self, guint64 type, KpCursor *record, GError **error)
 {
@@ -101,7 +110,7 @@ survey_record (Loader *self, guint64 type, KpCursor *record, GError **error)
       type == KP_RECORD_EVENT || type == KP_RECORD_TALLY || type == KP_RECORD_DRAFT;
   if ((type == KP_RECORD_EVENT || type == KP_RECORD_DRAFT) &&
       self->last.span.to_ns >= self->options->from_ns && begins_before_range_ends (self, 0))
-    self->event_bytes += record->size;
+    self->event_bytes += weigh_event (type, record);
 
   switch (type) {
   case KP_RECORD_SPAN:

@@ -21,6 +21,7 @@ enum {
   TABLE_TICKS,
   TABLE_SPANS,
   TABLE_STATES,
+  TABLE_CHUNKS,
   N_TABLES
 };
 
@@ -38,7 +39,7 @@ kp_page_data_new (void)
   KpPageData *self = g_new (KpPageData, 1);
 
   *self = (KpPageData){ kp_page_tree_new (),
-                        { { 5 }, { 3 }, { 5 }, { 5 } },
+                        { { 5 }, { 3 }, { 5 }, { 5 }, { 2 } },
                         g_ptr_array_new (),
                         g_hash_table_new (NULL, NULL) };
   for (guint i = 0; i < N_TABLES; i++)
@@ -143,6 +144,20 @@ add_state (gpointer data, const KpTally *tally, const KpThread *thread)
                                        tally->to_ns / KP_NS_PER_MS, i, tally->sum });
 }
 
+static void
+add_chunks (KpPageData *self, const KpSelection *selection)
+{
+  const GArray *chunks = kp_profile_get_chunks (kp_selection_get_profile (selection));
+
+  for (guint i = 0; i < chunks->len && !self->is_coarse; i++) {
+    const KpSpan chunk =
+        kp_span_clip (g_array_index (chunks, KpSpan, i), kp_selection_get_range (selection));
+
+    if (kp_span_length (chunk) > 0)
+      add_row (&self->tables[TABLE_CHUNKS], (guint64[MAX_COLUMNS]){ chunk.from_ns, chunk.to_ns });
+  }
+}
+
 void
 kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
 {
@@ -151,6 +166,7 @@ kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++)
     kp_selection_for_each_event (selection, view, add_event, self);
   kp_selection_for_each_tally (selection, KP_TALLY_BUDGET, add_state, self);
+  add_chunks (self, selection);
 }
 
 void

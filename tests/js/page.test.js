@@ -71,7 +71,8 @@ pageTest('views switch', async (page) => {
     assert.ok(expected.functions.length > 0);
     // A thread that was asleep from the start may have no frames, and so no function.
     const frameless = (await shownCount(page)) - selfSum(expected, 'self');
-    assert.ok(frameless >= 0 && frameless <= (expected.stacks.cut['not-unwound'] ?? 0), view);
+    const { 'not-unwound': notUnwound = 0, 'not-taken': notTaken = 0 } = expected.stacks.cut;
+    assert.ok(frameless >= 0 && frameless <= notUnwound + notTaken, view);
     await assertFunctions(page, expected);
   }
 });

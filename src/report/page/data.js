@@ -17,6 +17,7 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
  * @property {Table<'stack' | 'ms' | 'weight'>} ticks
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
  * @property {Table<'thread' | 'from' | 'to' | 'state' | 'weight'>} states
+ * @property {Table<'from' | 'to'>} chunks in nanoseconds
  * @typedef {Contents & Tables} Data
  */
 
@@ -94,10 +95,11 @@ export async function unpack(base64) {
   const ticks = decoder.read('stack', 'ms', 'weight');
   const spans = decoder.read('stack', 'ns', 'span', 'weight', 'count');
   const states = decoder.read('thread', 'from', 'to', 'state', 'weight');
+  const chunks = decoder.read('from', 'to');
 
   for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
   addUp(ticks.ms);
   addUp(spans.ns);
   const contents = JSON.parse(new TextDecoder().decode(bytes.subarray(0, jsonEnd)));
-  return { ...contents, nodes, stacks, ticks, spans, states };
+  return { ...contents, nodes, stacks, ticks, spans, states, chunks };
 }

@@ -93,7 +93,7 @@ export function isThreadChosen(thread, state) {
  * @param {Data} data
  * @param {State} state
  */
-function sumStacks({ stacks, ticks, spans, grain_ns }, { from, to }) {
+function sumStacks({ stacks, ticks, spans, chunks }, { from, to }) {
   const amounts = new Amounts(stacks.length);
   const end = to || Infinity;
   for (let i = 0; i < ticks.length; i++) {
@@ -101,14 +101,26 @@ function sumStacks({ stacks, ticks, spans, grain_ns }, { from, to }) {
     amounts.weight[ticks.stack[i]] += ticks.weight[i];
     amounts.count[ticks.stack[i]]++;
   }
+  // As in range.c, a chunk that is cut is shared pro rata, and counts carry their rounding along.
+  const edges = [from * 1e6, end * 1e6]
+    .map((ns) => chunks.to.findIndex((chunkEnd) => ns < chunkEnd))
+    .filter((chunk) => chunk >= 0);
+  const owed = VIEWS.map(() => 0);
   for (let i = 0; i < spans.length; i++) {
-    const span = Math.max(spans.span[i], 1);
-    const overlap = Math.min(spans.ns[i] + span, end * 1e6) - Math.max(spans.ns[i], from * 1e6);
-    if (overlap <= 0) continue;
-    amounts.weight[spans.stack[i]] += (spans.weight[i] * overlap) / span;
-    // One wait that is cut is still one, but a sum over a long stretch is shared like its time.
-    amounts.count[spans.stack[i]] +=
-      grain_ns > 0 ? (spans.count[i] * overlap) / span : spans.count[i];
+    const stack = spans.stack[i];
+    let start = spans.ns[i];
+    let stop = start + Math.max(spans.span[i], 1);
+    for (const chunk of edges)
+      if (chunks.from[chunk] <= start && stop <= chunks.to[chunk])
+        [start, stop] = [chunks.from[chunk], chunks.to[chunk]];
+    const share = (Math.min(stop, end * 1e6) - Math.max(start, from * 1e6)) / (stop - start);
+    if (share <= 0) continue;
+    const due = owed[stacks.view[stack]] + spans.count[i] * share;
+    const count =
+      share < 1 ? Math.min(Math.round(Math.max(due, 0)), spans.count[i]) : spans.count[i];
+    owed[stacks.view[stack]] = due - count;
+    amounts.weight[stack] += spans.weight[i] * share;
+    amounts.count[stack] += count;
   }
   return amounts;
 }
