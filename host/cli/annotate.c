@@ -24,7 +24,7 @@ kp_command_annotate (char **argv, GError **error)
     return FALSE;
   kp_reading_warn_of_gaps (&reading);
   annotations =
-      kp_annotate (reading.selections[0], reading.view, reading.function, reading.sources, error);
+      kp_annotate (reading.selections[0], reading.view, reading.function, reading.origins, error);
   if (annotations == NULL)
     return FALSE;
   (as_json ? kp_report_annotations_json

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/analysis/selection.h"
-#include "src/naming/sources.h"
+#include "src/naming/origins.h"
 
 /* Text options are declared as file names, so that GLib passes their bytes on whatever the locale.
  */

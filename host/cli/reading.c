@@ -28,7 +28,7 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
   if (kp_perf_data_has_magic (file))
     return kp_perf_data_import (
         (KpPerfData){ file, stored.is_mapped, stored.written_at, stored.created_at }, self->event,
-        self->sources, error);
+        self->origins, error);
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -71,7 +71,7 @@ load_profile (const KpReading *self, const char *path, GError **error)
     g_prefix_error (error, "%s: ", path);
     return NULL;
   }
-  kp_profile_resolve (profile, self->sources, self->depth);
+  kp_profile_resolve (profile, self->origins, self->depth);
   return profile;
 }
 
@@ -153,8 +153,8 @@ gboolean
 kp_reading_load (KpReading *self, KpDetail detail, GError **error)
 {
   self->detail = detail;
-  self->sources = kp_sources_new (&self->symbols, kp_terminal_show_download, error);
-  if (self->sources == NULL)
+  self->origins = kp_symbol_origins_new (&self->symbols, kp_terminal_show_download, error);
+  if (self->origins == NULL)
     return FALSE;
   for (guint i = 0; self->paths[i] != NULL; i++) {
     self->profiles[i] = load_profile (self, self->paths[i], error);
@@ -193,6 +193,6 @@ kp_reading_clear (KpReading *self)
   g_free (self->thread);
   g_free (self->event);
   g_free (self->function);
-  kp_sources_free (self->sources);
+  kp_symbol_origins_free (self->origins);
   kp_symbol_paths_clear (&self->symbols);
 }

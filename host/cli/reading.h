@@ -19,7 +19,7 @@ typedef struct {
   KpEventKind view;
   KpFilter filter;
   GStrv paths;
-  KpSources *sources;
+  KpSymbolOrigins *origins;
   KpProfile *profiles[KP_MAX_PROFILES];
   KpSelection *selections[KP_MAX_PROFILES];
 } KpReading;
@@ -38,7 +38,7 @@ gboolean kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *
 /* For the formats that only a program can read. */
 gboolean kp_reading_check_not_terminal (const KpReading *self, GError **error);
 
-/* Fills in the sources, the profiles and their selections. */
+/* Fills in the origins, the profiles and their selections. */
 gboolean kp_reading_load (KpReading *self, KpDetail detail, GError **error);
 
 /* For the formats that have no place to say that part of a profile is missing, or a file unused. */

@@ -262,8 +262,8 @@ was_false_start (const KpLaunch *launch, const KpVm *vm, const KpOutput *output)
 
 /* @first_vm: (transfer full) */
 static gboolean
-record_and_summarise (const Request *request, KpVm *first_vm, KpOutput *output, KpSources *sources,
-                      gboolean saves_page, GError **error)
+record_and_summarise (const Request *request, KpVm *first_vm, KpOutput *output,
+                      KpSymbolOrigins *origins, gboolean saves_page, GError **error)
 {
   KpLaunch *launch = request->target.launch;
   g_autoptr (KpVm) vm = first_vm;
@@ -286,7 +286,7 @@ record_and_summarise (const Request *request, KpVm *first_vm, KpOutput *output, 
     return check_vm (launch, vm, FALSE, error);
   return kp_output_begin (output, error) &&
          (request->journal == NULL || kp_output_begin (request->journal, error)) &&
-         kp_summarise (output, sources, saves_page, error) && check_vm (launch, vm, TRUE, error) &&
+         kp_summarise (output, origins, saves_page, error) && check_vm (launch, vm, TRUE, error) &&
          check_stand_in (launch, vm, error);
 }
 
@@ -296,7 +296,7 @@ run (char **argv, gboolean is_default, GError **error)
   g_auto (Request) request = { .duration_ns = is_default ? DEFAULT_DURATION_NS : 0 };
   g_autoptr (KpOutput) output = NULL;
   g_autoptr (KpVm) vm = NULL;
-  g_autoptr (KpSources) sources = NULL;
+  g_autoptr (KpSymbolOrigins) origins = NULL;
   gboolean is_done;
 
   if (!parse_request (&request, argv, error) || !kp_target_check_host (error))
@@ -306,11 +306,11 @@ run (char **argv, gboolean is_default, GError **error)
     return kp_record_all (&request.options, request.output_path, request.duration_ns, error);
 
   /* The collector reads the other symbol files itself. */
-  sources = kp_sources_new (&(KpSymbolPaths){ request.symbols.symfs,
-                                              .host.vmlinux = request.symbols.host.vmlinux,
-                                              .is_offline = TRUE },
-                            NULL, error);
-  if (sources == NULL)
+  origins = kp_symbol_origins_new (&(KpSymbolPaths){ request.symbols.symfs,
+                                                     .host.vmlinux = request.symbols.host.vmlinux,
+                                                     .is_offline = TRUE },
+                                   NULL, error);
+  if (origins == NULL)
     return FALSE;
 
   /* The file comes first where it can, so that no VM is launched in vain. */
@@ -328,7 +328,7 @@ run (char **argv, gboolean is_default, GError **error)
     output = kp_output_create_default (NULL, kp_vm_get_name (vm), error);
   is_done =
       output != NULL && kp_output_check_room (output, error) &&
-      record_and_summarise (&request, g_steal_pointer (&vm), output, sources, is_default, error);
+      record_and_summarise (&request, g_steal_pointer (&vm), output, origins, is_default, error);
   g_clear_pointer (&output, kp_output_free);
   kp_target_leave (&request.target, *error);
   return is_done;

@@ -15,7 +15,7 @@
 
 typedef struct {
   KpProfile *profile;
-  KpSources *sources;
+  KpSymbolOrigins *origins;
   gboolean is_page;
 } Order;
 
@@ -38,7 +38,7 @@ name_and_render (gpointer data, GByteArray *out, GError **error)
   const Order *order = data;
   g_autoptr (GString) text = NULL;
 
-  kp_profile_resolve (order->profile, order->sources,
+  kp_profile_resolve (order->profile, order->origins,
                       order->is_page ? KP_RESOLVE_INLINES : KP_RESOLVE_NAMES);
   text = render (order);
   g_byte_array_append (out, (const guint8 *) text->str, text->len);
@@ -70,10 +70,10 @@ name_page (const char *profile_path)
 
 /* The profile is safe by now, so this is no reason to fail. */
 static void
-save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
+save_page (KpProfile *profile, KpSymbolOrigins *origins, const char *profile_path)
 {
   g_autofree char *path = name_page (profile_path);
-  g_autoptr (GString) page = render_without_privileges ((Order){ profile, sources, TRUE });
+  g_autoptr (GString) page = render_without_privileges ((Order){ profile, origins, TRUE });
   g_autoptr (GError) error = NULL;
 
   if (kp_output_write (path, &kp_page_kind, page, &error))
@@ -84,9 +84,9 @@ save_page (KpProfile *profile, KpSources *sources, const char *profile_path)
 }
 
 static gboolean
-print_summary (KpProfile *profile, KpSources *sources, GError **error)
+print_summary (KpProfile *profile, KpSymbolOrigins *origins, GError **error)
 {
-  g_autoptr (GString) text = render_without_privileges ((Order){ profile, sources });
+  g_autoptr (GString) text = render_without_privileges ((Order){ profile, origins });
   g_auto (GStrv) lines = g_strsplit (text->str, "\n", -1);
 
   g_string_truncate (text, 0);
@@ -100,7 +100,7 @@ print_summary (KpProfile *profile, KpSources *sources, GError **error)
 }
 
 gboolean
-kp_summarise (const KpOutput *output, KpSources *sources, gboolean saves_page, GError **error)
+kp_summarise (const KpOutput *output, KpSymbolOrigins *origins, gboolean saves_page, GError **error)
 {
   const KpLoadOptions options = { saves_page ? KP_DETAIL_TIMELINE : KP_DETAIL_TOTALS,
                                   .is_mapped = TRUE };
@@ -111,9 +111,9 @@ kp_summarise (const KpOutput *output, KpSources *sources, gboolean saves_page, G
   if (profile == NULL)
     return FALSE;
   kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
-  if (!print_summary (profile, sources, error))
+  if (!print_summary (profile, origins, error))
     return FALSE;
   if (saves_page)
-    save_page (profile, sources, kp_output_get_path (output));
+    save_page (profile, origins, kp_output_get_path (output));
   return TRUE;
 }

@@ -26,7 +26,7 @@ annotation_free (gpointer data)
 
   g_array_unref (self->instructions);
   g_array_unref (self->lines);
-  kp_image_free (self->image);
+  kp_binary_files_free (self->binary);
   g_free (self);
 }
 
@@ -124,8 +124,8 @@ fail_to_find (const KpSelection *selection, KpEventKind view, const char *name, 
 }
 
 GPtrArray *
-kp_annotate (const KpSelection *selection, KpEventKind view, const char *name, KpSources *sources,
-             GError **error)
+kp_annotate (const KpSelection *selection, KpEventKind view, const char *name,
+             KpSymbolOrigins *origins, GError **error)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
   g_autoptr (GPtrArray) annotations = g_ptr_array_new_with_free_func (annotation_free);
@@ -140,8 +140,9 @@ kp_annotate (const KpSelection *selection, KpEventKind view, const char *name, K
   for (guint i = 0; i < annotations->len; i++) {
     KpAnnotation *self = g_ptr_array_index (annotations, i);
 
-    self->image = kp_image_open (sources, kp_selection_get_profile (selection), self->frame);
-    kp_listing_fill (self, kp_finder_get_root (sources->host_finder));
+    self->binary =
+        kp_binary_files_open (origins, kp_selection_get_profile (selection), self->frame);
+    kp_listing_fill (self, kp_finder_get_root (origins->host_finder));
   }
   g_ptr_array_sort (annotations, compare_annotations);
   return g_steal_pointer (&annotations);

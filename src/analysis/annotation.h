@@ -2,7 +2,7 @@
 #pragma once
 
 #include "src/analysis/hotspots.h"
-#include "src/naming/image.h"
+#include "src/naming/binary-files.h"
 
 typedef struct {
   guint64 address;     /* The file's own. */
@@ -22,8 +22,8 @@ typedef struct {
 
 typedef struct {
   const KpFunction *function;
-  const KpFrame *frame; /* One of its frames. */
-  KpImage *image;       /* (nullable) */
+  const KpFrame *frame;  /* One of its frames. */
+  KpBinaryFiles *binary; /* (nullable) */
   KpAmount self;
   KpAmount total;
   GArray *instructions; /* KpInstructionShare, by address. */
@@ -35,4 +35,4 @@ typedef struct {
  * or without its suffix. Several functions may have it.
  * Returns: (transfer full) (nullable): KpAnnotation pointers, heaviest first. */
 GPtrArray *kp_annotate (const KpSelection *selection, KpEventKind view, const char *name,
-                        KpSources *sources, GError **error);
+                        KpSymbolOrigins *origins, GError **error);

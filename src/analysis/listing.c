@@ -21,8 +21,8 @@ static guint64
 disassemble (KpAnnotation *self, guint64 start, guint64 end)
 {
   g_autoptr (KpDisassembler) disassembler =
-      kp_disassembler_new (kp_image_get_machine (self->image));
-  KpCursor code = kp_image_read_code (self->image, start);
+      kp_disassembler_new (kp_binary_files_get_machine (self->binary));
+  KpCursor code = kp_binary_files_read_code (self->binary, start);
 
   while (disassembler != NULL && start + code.offset < end && code.offset < MAX_FUNCTION_SIZE) {
     KpInstructionShare share = { .address = start + code.offset };
@@ -46,8 +46,8 @@ list_code (KpAnnotation *self, guint64 last_offset, guint64 *decoded_end)
   const KpElfFunction *function;
   guint64 address, shift;
 
-  if (self->image == NULL || !kp_image_place (self->image, self->frame, &address)) {
-    g_clear_pointer (&self->image, kp_image_free);
+  if (self->binary == NULL || !kp_binary_files_place (self->binary, self->frame, &address)) {
+    g_clear_pointer (&self->binary, kp_binary_files_free);
     self->lack = self->frame->layer == KP_LAYER_GUEST_KERNEL
                      ? "Its file wasn't found: give --guestvmlinux, or for a module --symfs."
                  : self->frame->layer == KP_LAYER_HOST_KERNEL
@@ -56,7 +56,7 @@ list_code (KpAnnotation *self, guint64 last_offset, guint64 *decoded_end)
     return 0;
   }
   shift = address - self->frame->offset;
-  function = kp_image_find_function (self->image, address);
+  function = kp_binary_files_find_function (self->binary, address);
   *decoded_end =
       disassemble (self, self->frame->function_offset + shift,
                    function != NULL ? function->start + function->size : last_offset + shift + 1);
@@ -118,7 +118,7 @@ find_lines (KpAnnotation *self)
   for (guint i = 0; i < self->instructions->len; i++) {
     KpInstructionShare *share = &g_array_index (self->instructions, KpInstructionShare, i);
     KpSourceLevel levels[KP_SOURCE_MAX_LEVELS];
-    const guint n_levels = kp_image_find_source (self->image, share->address, levels);
+    const guint n_levels = kp_binary_files_find_source (self->binary, share->address, levels);
 
     if (n_levels == 0 || levels[0].path == NULL)
       continue;
@@ -140,7 +140,7 @@ static GStrv
 try_source (KpAnnotation *self, const char *candidate, const char *path, gboolean *is_stale)
 {
   const KpInstructionShare *code = (const KpInstructionShare *) self->instructions->data;
-  const guint64 built_at = kp_image_get_built_at (self->image);
+  const guint64 built_at = kp_binary_files_get_built_at (self->binary);
   kp_autofd int fd = kp_file_open_regular (candidate, NULL);
   g_autoptr (GBytes) bytes = fd >= 0 ? kp_io_read_to_end (fd, MAX_SOURCE_SIZE, NULL) : NULL;
   g_autofree char *text = NULL;
@@ -152,8 +152,8 @@ try_source (KpAnnotation *self, const char *candidate, const char *path, gboolea
   lines = g_strsplit (text != NULL ? text : "", "\n", -1);
   if ((!g_str_equal (candidate, path) || built_at == 0 ||
        kp_file_get_written_at (fd) <= built_at) &&
-      kp_image_fits_text (self->image, code[0].address,
-                          code[self->instructions->len - 1].address + 1, path, lines))
+      kp_binary_files_fits_text (self->binary, code[0].address,
+                                 code[self->instructions->len - 1].address + 1, path, lines))
     return g_steal_pointer (&lines);
   *is_stale = TRUE;
   return NULL;
@@ -208,7 +208,7 @@ kp_listing_fill (KpAnnotation *annotation, const char *root)
       list_code (annotation, g_array_index (samples, KpInstructionShare, samples->len - 1).address,
                  &decoded_end);
   add_samples (annotation->instructions, samples, shift, decoded_end);
-  if (annotation->image != NULL)
+  if (annotation->binary != NULL)
     find_lines (annotation);
   read_lines (annotation, root);
 }

@@ -10,7 +10,7 @@
 
 typedef struct {
   KpProfile *profile;
-  const KpSources *sources;
+  const KpSymbolOrigins *origins;
   KpPackages *packages;
   guint n_commands;
 } Adviser;
@@ -24,7 +24,7 @@ advise (Adviser *self, const KpFrame *frame, const char *remedy, const char *com
 static void
 advise_on_kernel (Adviser *self, const KpFrame *frame)
 {
-  const KpKernelFiles *files = kp_sources_get_kernel (self->sources, frame->layer);
+  const KpKernelFiles *files = kp_symbol_origins_get_kernel (self->origins, frame->layer);
   const char *path = frame->mapping.path;
   g_autofree char *remedy = NULL;
 
@@ -71,7 +71,7 @@ advise_on_program (Adviser *self, const KpFrame *frame)
   else if (mapping->build_id == NULL)
     remedy =
         g_strdup ("It has no build ID to find a debug file by; run a copy that isn't stripped");
-  else if ((copy = kp_finder_find_program (self->sources->host_finder, mapping->path,
+  else if ((copy = kp_finder_find_program (self->origins->host_finder, mapping->path,
                                            mapping->build_id, FALSE)) == NULL)
     remedy = g_strdup ("That build isn't on this machine; give its root, with its debug files, "
                        "with --symfs, or set DEBUGINFOD_URLS");
@@ -103,11 +103,11 @@ advise_on_frame (Adviser *self, const KpFrame *frame)
 }
 
 void
-kp_advise_on_names (KpProfile *profile, const KpSources *sources)
+kp_advise_on_names (KpProfile *profile, const KpSymbolOrigins *origins)
 {
   const KpStackTable *stacks = kp_profile_get_stacks (profile);
-  g_autoptr (KpPackages) packages = kp_packages_new (kp_finder_get_root (sources->host_finder));
-  Adviser self = { profile, sources, packages };
+  g_autoptr (KpPackages) packages = kp_packages_new (kp_finder_get_root (origins->host_finder));
+  Adviser self = { profile, origins, packages };
 
   for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++) {
     const KpFrame *frame = kp_stack_table_get_frame (stacks, id);

@@ -32,9 +32,9 @@ kp_late_list_name (const KpKallsyms *list, KpFrame *frame)
 }
 
 const KpKallsyms *
-kp_late_list_choose (KpProfile *profile, const KpSources *sources, KpLayer layer)
+kp_late_list_choose (KpProfile *profile, const KpSymbolOrigins *origins, KpLayer layer)
 {
-  const KpKernelFiles *files = kp_sources_get_kernel (sources, layer);
+  const KpKernelFiles *files = kp_symbol_origins_get_kernel (origins, layer);
   const KpStackTable *stacks = kp_profile_get_stacks (profile);
   const char *gap_id = kp_kernel_mismatch_gap_id (layer);
   guint n_frames = 0, n_missed = 0;

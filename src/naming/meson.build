@@ -1,11 +1,11 @@
 core_sources += files(
   'advice.c',
+  'binary-files.c',
   'downloader.c',
   'finder.c',
-  'image.c',
   'late-list.c',
   'module-index.c',
+  'origins.c',
   'packages.c',
   'resolve.c',
-  'sources.c',
 )

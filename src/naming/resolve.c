@@ -1,19 +1,19 @@
 #include "src/naming/resolve.h"
 
 #include "src/naming/advice.h"
-#include "src/naming/image.h"
+#include "src/naming/binary-files.h"
 #include "src/naming/late-list.h"
 #include "src/symbols/build-id.h"
 
 /* A guest can make up files without end, and each may cost a search or a download. */
-#define MAX_IMAGES 1024
+#define MAX_BINARIES 1024
 
 typedef struct {
   KpProfile *profile;
-  KpSources *sources;
+  KpSymbolOrigins *origins;
   KpResolveDepth depth;
   const KpKallsyms *lists[KP_N_LAYERS];
-  GHashTable *images; /* A copy of a mapping's first frame to its KpImage, or to NULL. */
+  GHashTable *binaries; /* A copy of a mapping's first frame to its KpBinaryFiles, or to NULL. */
   KpStackTable *stacks;
   GArray *frames; /* The new KpFrameIds, those of each old frame together. */
   GArray *starts; /* For each old frame and the end, a guint: its place in @frames. */
@@ -27,18 +27,18 @@ mappings_equal (gconstpointer left, gconstpointer right)
                     ((const KpFrame *) right)->mapping.section) == 0;
 }
 
-static KpImage *
-get_image (Resolver *self, const KpFrame *frame)
+static KpBinaryFiles *
+get_binary (Resolver *self, const KpFrame *frame)
 {
-  gpointer image = NULL;
+  gpointer binary = NULL;
 
   if (frame->mapping.path != NULL &&
-      !g_hash_table_lookup_extended (self->images, frame, NULL, &image) &&
-      g_hash_table_size (self->images) < MAX_IMAGES) {
-    image = kp_image_open (self->sources, self->profile, frame);
-    g_hash_table_insert (self->images, g_memdup2 (frame, sizeof *frame), image);
+      !g_hash_table_lookup_extended (self->binaries, frame, NULL, &binary) &&
+      g_hash_table_size (self->binaries) < MAX_BINARIES) {
+    binary = kp_binary_files_open (self->origins, self->profile, frame);
+    g_hash_table_insert (self->binaries, g_memdup2 (frame, sizeof *frame), binary);
   }
-  return image;
+  return binary;
 }
 
 static void
@@ -50,10 +50,10 @@ emit (Resolver *self, const KpFrame *frame)
 }
 
 static void
-emit_with_source (Resolver *self, KpImage *image, guint64 address, KpFrame frame)
+emit_with_source (Resolver *self, KpBinaryFiles *binary, guint64 address, KpFrame frame)
 {
   KpSourceLevel levels[KP_SOURCE_MAX_LEVELS];
-  const guint n_levels = kp_image_find_source (image, address, levels);
+  const guint n_levels = kp_binary_files_find_source (binary, address, levels);
 
   if (n_levels == 0)
     emit (self, &frame);
@@ -68,25 +68,25 @@ static void
 resolve_frame (Resolver *self, KpFrame frame)
 {
   const KpElfFunction *function;
-  KpImage *image = NULL;
+  KpBinaryFiles *binary = NULL;
   guint64 address;
 
   if (self->lists[frame.layer] != NULL)
     kp_late_list_name (self->lists[frame.layer], &frame);
   if (frame.kind == KP_FRAME_CODE && (frame.name == NULL || self->depth > KP_RESOLVE_NAMES))
-    image = get_image (self, &frame);
-  if (image == NULL || !kp_image_place (image, &frame, &address)) {
+    binary = get_binary (self, &frame);
+  if (binary == NULL || !kp_binary_files_place (binary, &frame, &address)) {
     emit (self, &frame);
     return;
   }
 
-  if (frame.name == NULL && (function = kp_image_find_function (image, address)) != NULL) {
+  if (frame.name == NULL && (function = kp_binary_files_find_function (binary, address)) != NULL) {
     frame.name = function->name;
     frame.function_offset = frame.offset - (address - function->start);
   }
   /* Padding has the line of the code before it. */
   if (self->depth > KP_RESOLVE_NAMES && frame.name != NULL)
-    emit_with_source (self, image, address, frame);
+    emit_with_source (self, binary, address, frame);
   else
     emit (self, &frame);
 }
@@ -118,7 +118,7 @@ rebuild_stacks (const Resolver *self, const KpStackTable *old)
 static void
 check_vmlinux (const Resolver *self, KpLayer layer)
 {
-  const KpKernelFiles *files = kp_sources_get_kernel (self->sources, layer);
+  const KpKernelFiles *files = kp_symbol_origins_get_kernel (self->origins, layer);
   const char *given = files->vmlinux != NULL ? kp_elf_file_get_build_id (files->vmlinux) : NULL;
   const char *recorded = NULL;
 
@@ -144,28 +144,27 @@ check_downloads (const Resolver *self)
 {
   g_autoptr (GError) error = NULL;
 
-  if (!kp_downloader_check (self->sources->downloader, &error))
+  if (!kp_downloader_check (self->origins->downloader, &error))
     kp_profile_set_gap_printf (self->profile, "debuginfod",
                                "Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT", "%s",
                                error->message);
 }
 
 void
-kp_profile_resolve (KpProfile *profile, KpSources *sources, KpResolveDepth depth)
+kp_profile_resolve (KpProfile *profile, KpSymbolOrigins *origins, KpResolveDepth depth)
 {
   static const KpLayer kernels[] = { KP_LAYER_HOST_KERNEL, KP_LAYER_GUEST_KERNEL };
   const KpStackTable *old = kp_profile_get_stacks (profile);
-  g_autoptr (GHashTable) images = g_hash_table_new_full (kp_frame_hash_file, mappings_equal, g_free,
-                                                         (GDestroyNotify) kp_image_free);
+  g_autoptr (GHashTable) binaries = g_hash_table_new_full (
+      kp_frame_hash_file, mappings_equal, g_free, (GDestroyNotify) kp_binary_files_free);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrameId));
   g_autoptr (GArray) starts = g_array_new (FALSE, FALSE, sizeof (guint));
-  Resolver self = {
-    profile, sources, depth, { NULL }, images, kp_stack_table_new (), frames, starts
-  };
+  Resolver self = { profile, origins, depth, { NULL }, binaries, kp_stack_table_new (),
+                    frames,  starts };
   g_autofree KpStackId *ids = NULL;
 
   for (gsize i = 0; i < G_N_ELEMENTS (kernels); i++)
-    self.lists[kernels[i]] = kp_late_list_choose (profile, sources, kernels[i]);
+    self.lists[kernels[i]] = kp_late_list_choose (profile, origins, kernels[i]);
   for (KpFrameId id = 0; id < kp_stack_table_count_frames (old); id++) {
     g_array_append_val (starts, frames->len);
     resolve_frame (&self, *kp_stack_table_get_frame (old, id));
@@ -177,5 +176,5 @@ kp_profile_resolve (KpProfile *profile, KpSources *sources, KpResolveDepth depth
   for (gsize i = 0; i < G_N_ELEMENTS (kernels); i++)
     check_vmlinux (&self, kernels[i]);
   check_downloads (&self);
-  kp_advise_on_names (profile, sources);
+  kp_advise_on_names (profile, origins);
 }

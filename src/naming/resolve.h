@@ -1,7 +1,7 @@
 /* Improves a profile with the files that are at hand when it is read. */
 #pragma once
 
-#include "src/naming/sources.h"
+#include "src/naming/origins.h"
 #include "src/profile/profile.h"
 
 typedef enum {
@@ -10,4 +10,4 @@ typedef enum {
 } KpResolveDepth;
 
 /* Renumbers @profile's frames and stacks. What stays nameless gets advice. */
-void kp_profile_resolve (KpProfile *profile, KpSources *sources, KpResolveDepth depth);
+void kp_profile_resolve (KpProfile *profile, KpSymbolOrigins *origins, KpResolveDepth depth);

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   Hindsight *hindsight;
   const char *wanted_event;
-  KpSources *sources;
+  KpSymbolOrigins *origins;
   KpPerfHeader *header;
   KpProfile *profile;
   KpPerfKernel *host;
@@ -69,7 +69,7 @@ begin (Importer *self, const KpPerfEvent *event)
       arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user);
   self->tasks =
       kp_perf_tasks_new (self->arch, self->header, self->written_at, self->hindsight->replacements,
-                         self->sources->host_finder, self->profile);
+                         self->origins->host_finder, self->profile);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_ARCH, arch);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_KERNEL,
                        kp_perf_header_get_text (self->header, KP_PERF_FEATURE_RELEASE));
@@ -80,7 +80,7 @@ begin (Importer *self, const KpPerfEvent *event)
 static KpPerfKernel *
 new_guest (const Importer *self)
 {
-  return kp_perf_kernel_new (KP_LAYER_GUEST_KERNEL, self->header, self->sources, self->profile);
+  return kp_perf_kernel_new (KP_LAYER_GUEST_KERNEL, self->header, self->origins, self->profile);
 }
 
 static void
@@ -202,12 +202,12 @@ is_chosen (Importer *self, const KpPerfEvent *event)
 }
 
 static void
-take_sample (Importer *self, const KpPerfEvent *source, const KpPerfRecord *sample)
+take_sample (Importer *self, const KpPerfEvent *perf_event, const KpPerfRecord *sample)
 {
   KpEvent event = { .kind = KP_EVENT_CPU, .count = 1, .cpu = sample->cpu };
 
-  self->tally.n_samples[source->index]++;
-  if (!is_chosen (self, source))
+  self->tally.n_samples[perf_event->index]++;
+  if (!is_chosen (self, perf_event))
     return;
   if (kp_profile_get_events (self->profile)->len == 0)
     self->start_ns = sample->time_ns;
@@ -216,14 +216,14 @@ take_sample (Importer *self, const KpPerfEvent *source, const KpPerfRecord *samp
   if (kp_perf_sample_is_in_guest (sample)) {
     add_guest_frames (self, sample);
   } else {
-    add_user_frames (self, source, sample);
+    add_user_frames (self, perf_event, sample);
     add_kernel_frames (self, sample);
   }
   event.stack = kp_stack_table_add (kp_profile_get_stacks (self->profile),
                                     (const KpFrame *) self->frames->data, self->frames->len);
   event.thread_id = kp_perf_tasks_get_thread_id (self->tasks, sample);
   event.time_ns = MIN (MAX (sample->time_ns, self->start_ns) - self->start_ns, G_MAXINT64);
-  event.weight_ns = get_period (source, sample);
+  event.weight_ns = get_period (perf_event, sample);
   kp_profile_add_event (self->profile, &event);
   kp_profile_extend_to (self->profile, event.time_ns + 1);
 }
@@ -310,13 +310,13 @@ describe_strangers (const Importer *self)
 
 /* Returns: (nullable): NULL without an error if the file has to be read again. */
 static KpProfile *
-import_once (KpPerfData file, const char *event, KpSources *sources, Hindsight *hindsight,
+import_once (KpPerfData file, const char *event, KpSymbolOrigins *origins, Hindsight *hindsight,
              GError **error)
 {
   g_autoptr (KpProfile) profile = kp_profile_new ();
-  g_auto (Importer) self = { hindsight, event, sources, kp_perf_header_new (), profile };
+  g_auto (Importer) self = { hindsight, event, origins, kp_perf_header_new (), profile };
 
-  self.host = kp_perf_kernel_new (KP_LAYER_HOST_KERNEL, self.header, sources, profile);
+  self.host = kp_perf_kernel_new (KP_LAYER_HOST_KERNEL, self.header, origins, profile);
   self.default_guest = new_guest (&self);
   self.guests = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_perf_kernel_free);
   self.paths = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
@@ -340,14 +340,14 @@ import_once (KpPerfData file, const char *event, KpSources *sources, Hindsight *
 }
 
 KpProfile *
-kp_perf_data_import (KpPerfData file, const char *event, KpSources *sources, GError **error)
+kp_perf_data_import (KpPerfData file, const char *event, KpSymbolOrigins *origins, GError **error)
 {
   Hindsight hindsight = { NULL, kp_perf_replacements_new (), g_hash_table_new (NULL, NULL) };
   GError *failure = NULL;
-  KpProfile *profile = import_once (file, event, sources, &hindsight, &failure);
+  KpProfile *profile = import_once (file, event, origins, &hindsight, &failure);
 
   if (profile == NULL && failure == NULL)
-    profile = import_once (file, event, sources, &hindsight, &failure);
+    profile = import_once (file, event, origins, &hindsight, &failure);
   if (failure != NULL)
     g_propagate_error (error, failure);
   g_hash_table_unref (hindsight.strangers);

@@ -183,11 +183,11 @@ report_hidden (KpProfile *profile)
 }
 
 KpKernelSymbols
-kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *sources,
+kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSymbolOrigins *origins,
                         KpProfile *profile)
 {
   const gboolean is_host = !kp_layer_is_guest (layer);
-  const KpKernelFiles *files = kp_sources_get_kernel (sources, layer);
+  const KpKernelFiles *files = kp_symbol_origins_get_kernel (origins, layer);
   const char *release = is_host ? kp_profile_get_fact (profile, KP_FACT_HOST_KERNEL) : NULL;
   g_autofree char *cached = kp_finder_locate_in_perf_cache (place->build_id, "kallsyms");
   g_autoptr (KpElfFile) vmlinux = NULL;
@@ -195,7 +195,7 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *so
 
   if (!kp_kernel_place_is_known (place)) {
     /* A list is tried as it stands, once all the addresses are known. */
-    if (is_host && sources->host.list == NULL)
+    if (is_host && origins->host.list == NULL)
       report_hidden (profile);
     return symbols;
   }
@@ -205,8 +205,8 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSources *so
   if (files->list != NULL)
     try_given_list (&symbols, layer, place, files, profile);
   if (symbols.list == NULL && place->build_id != NULL) {
-    vmlinux =
-        kp_finder_find_vmlinux (kp_sources_get_finder (sources, layer), release, place->build_id);
+    vmlinux = kp_finder_find_vmlinux (kp_symbol_origins_get_finder (origins, layer), release,
+                                      place->build_id);
     try_list (&symbols, load_vmlinux (vmlinux), place);
   }
   return symbols;

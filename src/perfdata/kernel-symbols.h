@@ -1,7 +1,7 @@
 /* Finds the symbols of the kernel that a perf.data recorded, and how far KASLR had moved it. */
 #pragma once
 
-#include "src/naming/sources.h"
+#include "src/naming/origins.h"
 #include "src/profile/profile.h"
 
 typedef struct {
@@ -26,4 +26,4 @@ kp_kernel_place_is_known (const KpKernelPlace *self)
 /* Tries the user's files, perf's cache, the running kernel and installed debug files, and gives
  * @profile a gap if the place is unknown or the user's list is, or may be, another kernel's. */
 KpKernelSymbols kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place,
-                                        KpSources *sources, KpProfile *profile);
+                                        KpSymbolOrigins *origins, KpProfile *profile);

@@ -22,7 +22,7 @@ typedef struct {
 struct _KpPerfKernel {
   KpLayer layer;
   const KpPerfHeader *header;
-  KpSources *sources;
+  KpSymbolOrigins *origins;
   KpProfile *profile;
   GStringChunk *strings;
   GTree *ranges; /* By start. */
@@ -32,14 +32,14 @@ struct _KpPerfKernel {
 };
 
 KpPerfKernel *
-kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header, KpSources *sources,
+kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header, KpSymbolOrigins *origins,
                     KpProfile *profile)
 {
   KpPerfKernel *self = g_new (KpPerfKernel, 1);
 
   *self = (KpPerfKernel){ layer,
                           header,
-                          sources,
+                          origins,
                           profile,
                           g_string_chunk_new (4096),
                           g_tree_new_full (kp_compare_u64_keys, NULL, g_free, NULL) };
@@ -122,7 +122,7 @@ kp_perf_kernel_has_names (KpPerfKernel *self)
       self->place.build_id = keep (
           self, kp_perf_header_find_build_id (self->header, kp_layer_is_guest (self->layer), NULL));
     self->symbols =
-        kp_kernel_symbols_seek (self->layer, &self->place, self->sources, self->profile);
+        kp_kernel_symbols_seek (self->layer, &self->place, self->origins, self->profile);
   }
   self->has_sought_symbols = TRUE;
   return self->symbols.list != NULL;
@@ -170,7 +170,7 @@ locate_in_range (const KpPerfKernel *self, const Range *range, guint64 address)
 }
 
 static gboolean
-is_in_image (const KpKernelPlace *place, guint64 address)
+is_in_kernel (const KpKernelPlace *place, guint64 address)
 {
   return kp_kernel_place_is_known (place) && address < place->end &&
          address - place->anchor_address < MAX_KERNEL_SIZE;
@@ -179,13 +179,13 @@ is_in_image (const KpKernelPlace *place, guint64 address)
 gboolean
 kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address)
 {
-  return is_in_image (&self->place, address) || find_range (self, address) != NULL;
+  return is_in_kernel (&self->place, address) || find_range (self, address) != NULL;
 }
 
 gboolean
 kp_perf_kernel_is_disproved_by (const KpPerfKernel *self, guint64 address)
 {
-  const KpKallsyms *list = kp_sources_get_kernel (self->sources, self->layer)->list;
+  const KpKallsyms *list = kp_symbol_origins_get_kernel (self->origins, self->layer)->list;
 
   if (!kp_kernel_place_is_known (&self->place))
     return list != NULL && kp_kallsyms_is_disproved_by (list, address);
@@ -211,7 +211,7 @@ kp_perf_kernel_locate (gpointer data, guint64 address)
   }
   if (range != NULL)
     return locate_in_range (self, range, address);
-  if (is_in_image (place, address)) {
+  if (is_in_kernel (place, address)) {
     frame.mapping = (KpMapping){ KP_KERNEL_PATH, place->build_id, place->anchor };
     frame.offset = frame.function_offset = address - place->anchor_address;
   }

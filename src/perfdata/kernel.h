@@ -1,15 +1,15 @@
 /* A kernel that a perf.data recorded, the host's or a guest's: where it and its modules lay. */
 #pragma once
 
-#include "src/naming/sources.h"
+#include "src/naming/origins.h"
 #include "src/perfdata/header.h"
 #include "src/profile/profile.h"
 
 typedef struct _KpPerfKernel KpPerfKernel;
 
 /* The arguments must outlive it. */
-KpPerfKernel *kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header, KpSources *sources,
-                                  KpProfile *profile);
+KpPerfKernel *kp_perf_kernel_new (KpLayer layer, const KpPerfHeader *header,
+                                  KpSymbolOrigins *origins, KpProfile *profile);
 void kp_perf_kernel_free (KpPerfKernel *self);
 
 /* Takes its mappings, and PERF_RECORD_KSYMBOL. */

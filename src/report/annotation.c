@@ -67,7 +67,7 @@ append_instructions (const KpAnnotation *annotation, GString *out)
   g_autofree char *previous = NULL;
 
   g_string_append_printf (out, "\n%6s %6s  %s\n", "Self", "Total",
-                          annotation->image != NULL ? "Address" : "Offset");
+                          annotation->binary != NULL ? "Address" : "Offset");
   for (guint i = 0; i < annotation->instructions->len; i++) {
     const KpInstructionShare *share =
         &g_array_index (annotation->instructions, KpInstructionShare, i);

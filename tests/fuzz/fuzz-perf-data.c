@@ -24,16 +24,17 @@ void
 fuzz_one (KpCursor input)
 {
   g_autoptr (GBytes) file = g_bytes_new_static (input.data, input.size);
-  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
+  g_autoptr (KpSymbolOrigins) origins =
+      kp_symbol_origins_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
   g_autoptr (GError) error = NULL;
   g_autoptr (KpProfile) profile = NULL;
 
   if (!kp_perf_data_has_magic (file))
     return;
-  profile = kp_perf_data_import ((KpPerfData){ file }, NULL, sources, &error);
+  profile = kp_perf_data_import ((KpPerfData){ file }, NULL, origins, &error);
   g_assert_true ((profile == NULL) == (error != NULL));
   if (profile == NULL)
     return;
-  kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
+  kp_profile_resolve (profile, origins, KP_RESOLVE_INLINES);
   fuzz_report (profile, input.size);
 }

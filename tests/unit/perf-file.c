@@ -164,12 +164,12 @@ perf_file_read (const PerfFile *self, const KpSymbolPaths *paths)
 {
   g_autoptr (GBytes) bytes = g_bytes_new_static (self->bytes->data, self->bytes->len);
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpSources) sources = kp_sources_new (paths, NULL, &error);
+  g_autoptr (KpSymbolOrigins) origins = kp_symbol_origins_new (paths, NULL, &error);
   KpProfile *profile;
 
   g_assert_no_error (error);
-  profile = kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error);
+  profile = kp_perf_data_import ((KpPerfData){ bytes }, NULL, origins, &error);
   g_assert_no_error (error);
-  kp_profile_resolve (profile, sources, KP_RESOLVE_INLINES);
+  kp_profile_resolve (profile, origins, KP_RESOLVE_INLINES);
   return profile;
 }

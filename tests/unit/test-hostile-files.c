@@ -93,11 +93,12 @@ test_profile_of_missing_stacks (void)
 static void
 assert_perf_data_is_refused (const PerfFile *file, const char *pattern)
 {
-  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
+  g_autoptr (KpSymbolOrigins) origins =
+      kp_symbol_origins_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
   g_autoptr (GBytes) bytes = g_bytes_new_static (file->bytes->data, file->bytes->len);
   g_autoptr (GError) error = NULL;
 
-  g_assert_null (kp_perf_data_import ((KpPerfData){ bytes }, NULL, sources, &error));
+  g_assert_null (kp_perf_data_import ((KpPerfData){ bytes }, NULL, origins, &error));
   g_assert_error (error, KP_ERROR, KP_ERROR_LIMIT);
   g_assert_true (g_pattern_match_simple (pattern, error->message));
 }

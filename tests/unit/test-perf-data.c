@@ -307,7 +307,8 @@ static void
 test_every_cut_keeps_the_whole_samples (void)
 {
   g_auto (PerfFile) file = perf_file_new ("x86_64");
-  g_autoptr (KpSources) sources = kp_sources_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
+  g_autoptr (KpSymbolOrigins) origins =
+      kp_symbol_origins_new (&(KpSymbolPaths){ NULL }, NULL, NULL);
   const guint start = file.bytes->len;
   guint sample_size;
 
@@ -318,7 +319,7 @@ test_every_cut_keeps_the_whole_samples (void)
     g_autoptr (GBytes) part = g_bytes_new (file.bytes->data, size);
     g_autoptr (GError) error = NULL;
     g_autoptr (KpProfile) profile =
-        kp_perf_data_import ((KpPerfData){ part }, NULL, sources, &error);
+        kp_perf_data_import ((KpPerfData){ part }, NULL, origins, &error);
 
     g_assert_true ((profile == NULL) == (error != NULL));
     if (size < start)

@@ -1,4 +1,4 @@
-#include "src/naming/sources.h"
+#include "src/naming/origins.h"
 
 #include "src/base/file.h"
 #include "src/symbols/vmlinux.h"
@@ -56,26 +56,26 @@ load_lists (KpKernelFiles *kernel, const KpKernelPaths *paths, GError **error)
 static gboolean
 load_vmlinux (KpKernelFiles *kernel, const char *path, GError **error)
 {
-  g_autoptr (GBytes) image = path != NULL ? kp_file_load_large (path, NULL, error) : NULL;
+  g_autoptr (GBytes) binary = path != NULL ? kp_file_load_large (path, NULL, error) : NULL;
 
-  if (image == NULL)
+  if (binary == NULL)
     return path == NULL;
-  kernel->vmlinux = kp_vmlinux_new (image, error);
+  kernel->vmlinux = kp_vmlinux_new (binary, error);
   return kernel->vmlinux != NULL || blame (kernel->vmlinux_option, path, error);
 }
 
-KpSources *
-kp_sources_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error)
+KpSymbolOrigins *
+kp_symbol_origins_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error)
 {
   KpDownloader *downloader = paths->is_offline ? NULL : kp_downloader_new (progress);
-  g_autoptr (KpSources) self = g_new (KpSources, 1);
+  g_autoptr (KpSymbolOrigins) self = g_new (KpSymbolOrigins, 1);
 
-  *self =
-      (KpSources){ downloader,
-                   kp_finder_new (paths->symfs, downloader),
-                   kp_finder_new (paths->symfs, paths->downloads_for_guests ? downloader : NULL),
-                   { "--kallsyms", "--vmlinux" },
-                   { "--guestkallsyms", "--guestvmlinux" } };
+  *self = (KpSymbolOrigins){ downloader,
+                             kp_finder_new (paths->symfs, downloader),
+                             kp_finder_new (paths->symfs,
+                                            paths->downloads_for_guests ? downloader : NULL),
+                             { "--kallsyms", "--vmlinux" },
+                             { "--guestkallsyms", "--guestvmlinux" } };
   if (paths->symfs != NULL && !g_file_test (paths->symfs, G_FILE_TEST_IS_DIR)) {
     kp_fail (error, KP_ERROR_NOT_FOUND,
              "--symfs '%s' is not a folder; give a copy of the recorded system's root",
@@ -91,7 +91,7 @@ kp_sources_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError 
 }
 
 void
-kp_sources_free (KpSources *self)
+kp_symbol_origins_free (KpSymbolOrigins *self)
 {
   if (self == NULL)
     return;

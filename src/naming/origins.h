@@ -34,23 +34,24 @@ typedef struct {
   KpFinder *guest_finder;
   KpKernelFiles host;
   KpKernelFiles guest;
-} KpSources;
+} KpSymbolOrigins;
 
 void kp_symbol_paths_clear (KpSymbolPaths *self);
 
 /* Fails if one of the user's files can't be read, or is of the wrong kind. */
-KpSources *kp_sources_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error);
-void kp_sources_free (KpSources *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSources, kp_sources_free)
+KpSymbolOrigins *kp_symbol_origins_new (const KpSymbolPaths *paths, KpDownloadProgress progress,
+                                        GError **error);
+void kp_symbol_origins_free (KpSymbolOrigins *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSymbolOrigins, kp_symbol_origins_free)
 
 static inline KpFinder *
-kp_sources_get_finder (const KpSources *self, KpLayer layer)
+kp_symbol_origins_get_finder (const KpSymbolOrigins *self, KpLayer layer)
 {
   return kp_layer_is_guest (layer) ? self->guest_finder : self->host_finder;
 }
 
 static inline const KpKernelFiles *
-kp_sources_get_kernel (const KpSources *self, KpLayer layer)
+kp_symbol_origins_get_kernel (const KpSymbolOrigins *self, KpLayer layer)
 {
   return kp_layer_is_guest (layer) ? &self->guest : &self->host;
 }

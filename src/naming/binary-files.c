@@ -1,4 +1,4 @@
-#include "src/naming/image.h"
+#include "src/naming/binary-files.h"
 
 #include "src/profile/facts.h"
 #include "src/symbols/build-id.h"
@@ -12,7 +12,7 @@ typedef enum {
   KIND_MODULE,
 } Kind;
 
-struct _KpImage {
+struct _KpBinaryFiles {
   KpFinder *finder;
   Kind kind;
   char *path; /* NULL for a guest's program: its paths mean nothing here. */
@@ -29,13 +29,13 @@ struct _KpImage {
 };
 
 static KpElfFile *
-get_fullest (const KpImage *self)
+get_fullest (const KpBinaryFiles *self)
 {
   return self->debug != NULL ? self->debug : self->program;
 }
 
 static void
-open_program (KpImage *self)
+open_program (KpBinaryFiles *self)
 {
   if (self->build_id != NULL) {
     self->program = kp_finder_find_program (self->finder, self->path, self->build_id, FALSE);
@@ -52,7 +52,7 @@ open_program (KpImage *self)
 }
 
 static gboolean
-open_kernel (KpImage *self, KpElfFile *given, const char *release, const char *origin)
+open_kernel (KpBinaryFiles *self, KpElfFile *given, const char *release, const char *origin)
 {
   if (given != NULL && (self->build_id == NULL ||
                         kp_build_ids_match (kp_elf_file_get_build_id (given), self->build_id)))
@@ -64,7 +64,7 @@ open_kernel (KpImage *self, KpElfFile *given, const char *release, const char *o
 }
 
 static gboolean
-open_module (KpImage *self, const char *release, const char *section)
+open_module (KpBinaryFiles *self, const char *release, const char *section)
 {
   KpElfFile **files[] = { &self->program, &self->debug };
   GElf_Shdr header;
@@ -89,20 +89,20 @@ open_module (KpImage *self, const char *release, const char *section)
   return TRUE;
 }
 
-KpImage *
-kp_image_open (KpSources *sources, const KpProfile *profile, const KpFrame *frame)
+KpBinaryFiles *
+kp_binary_files_open (KpSymbolOrigins *origins, const KpProfile *profile, const KpFrame *frame)
 {
   const KpMapping *mapping = &frame->mapping;
   const char *release = kp_profile_get_fact (
       profile, kp_layer_is_guest (frame->layer) ? KP_FACT_GUEST_KERNEL : KP_FACT_HOST_KERNEL);
-  g_autoptr (KpImage) self = NULL;
+  g_autoptr (KpBinaryFiles) self = NULL;
   gboolean is_usable = TRUE;
 
   if (mapping->path == NULL || g_strcmp0 (mapping->section, KP_SECTION_UNREAD_FILE) == 0)
     return NULL;
-  self = g_new (KpImage, 1);
-  *self = (KpImage){
-    .finder = kp_sources_get_finder (sources, frame->layer),
+  self = g_new (KpBinaryFiles, 1);
+  *self = (KpBinaryFiles){
+    .finder = kp_symbol_origins_get_finder (origins, frame->layer),
     .path = frame->layer != KP_LAYER_GUEST_USER ? g_strdup (mapping->path) : NULL,
     .build_id = g_strdup (mapping->build_id),
     .certain_size = G_MAXUINT64,
@@ -112,8 +112,8 @@ kp_image_open (KpSources *sources, const KpProfile *profile, const KpFrame *fram
     open_program (self);
   } else if (g_str_equal (mapping->path, KP_KERNEL_PATH)) {
     self->kind = KIND_KERNEL;
-    is_usable = open_kernel (self, kp_sources_get_kernel (sources, frame->layer)->vmlinux, release,
-                             mapping->section);
+    is_usable = open_kernel (self, kp_symbol_origins_get_kernel (origins, frame->layer)->vmlinux,
+                             release, mapping->section);
   } else if (!kp_kernel_name_is_pseudo_module (mapping->path)) {
     self->kind = KIND_MODULE;
     is_usable = open_module (self, release, mapping->section);
@@ -122,7 +122,7 @@ kp_image_open (KpSources *sources, const KpProfile *profile, const KpFrame *fram
 }
 
 void
-kp_image_free (KpImage *self)
+kp_binary_files_free (KpBinaryFiles *self)
 {
   if (self == NULL)
     return;
@@ -136,13 +136,13 @@ kp_image_free (KpImage *self)
 }
 
 guint
-kp_image_get_machine (const KpImage *self)
+kp_binary_files_get_machine (const KpBinaryFiles *self)
 {
   return kp_elf_file_get_header (get_fullest (self))->e_machine;
 }
 
 const KpElfFunction *
-kp_image_find_function (KpImage *self, guint64 address)
+kp_binary_files_find_function (KpBinaryFiles *self, guint64 address)
 {
   if (self->symbols == NULL)
     self->symbols = kp_elf_symbols_load (self->program, self->debug);
@@ -151,16 +151,17 @@ kp_image_find_function (KpImage *self, guint64 address)
 
 /* Whether the files have the function that the recording saw, and in the same place. */
 static gboolean
-agrees_with (KpImage *self, const KpFrame *frame)
+agrees_with (KpBinaryFiles *self, const KpFrame *frame)
 {
-  const KpElfFunction *function = kp_image_find_function (self, self->origin + frame->offset);
+  const KpElfFunction *function =
+      kp_binary_files_find_function (self, self->origin + frame->offset);
 
   return function != NULL && function->start == self->origin + frame->function_offset &&
          g_str_equal (function->name, frame->name);
 }
 
 gboolean
-kp_image_place (KpImage *self, const KpFrame *frame, guint64 *address)
+kp_binary_files_place (KpBinaryFiles *self, const KpFrame *frame, guint64 *address)
 {
   const gboolean is_within_reach = frame->offset < self->certain_size;
 
@@ -177,7 +178,8 @@ kp_image_place (KpImage *self, const KpFrame *frame, guint64 *address)
 }
 
 guint
-kp_image_find_source (KpImage *self, guint64 address, KpSourceLevel levels[KP_SOURCE_MAX_LEVELS])
+kp_binary_files_find_source (KpBinaryFiles *self, guint64 address,
+                             KpSourceLevel levels[KP_SOURCE_MAX_LEVELS])
 {
   if (!self->has_sought_source && kp_elf_file_has_dwarf (get_fullest (self)))
     self->source =
@@ -187,13 +189,14 @@ kp_image_find_source (KpImage *self, guint64 address, KpSourceLevel levels[KP_SO
 }
 
 gboolean
-kp_image_fits_text (KpImage *self, guint64 start, guint64 end, const char *path, char *const *lines)
+kp_binary_files_fits_text (KpBinaryFiles *self, guint64 start, guint64 end, const char *path,
+                           char *const *lines)
 {
   return kp_source_map_fits_text (self->source, start, end, path, lines);
 }
 
 guint64
-kp_image_get_built_at (const KpImage *self)
+kp_binary_files_get_built_at (const KpBinaryFiles *self)
 {
   const guint64 fullest_at = kp_elf_file_get_written_at (get_fullest (self));
 
@@ -203,7 +206,7 @@ kp_image_get_built_at (const KpImage *self)
 }
 
 KpCursor
-kp_image_read_code (KpImage *self, guint64 address)
+kp_binary_files_read_code (KpBinaryFiles *self, guint64 address)
 {
   if (self->program == NULL && self->kind == KIND_PROGRAM)
     self->program = kp_finder_find_program (self->finder, self->path, self->build_id, TRUE);
