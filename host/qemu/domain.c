@@ -21,6 +21,7 @@ struct _KpDomain {
   virDomain *domain;
   char *uri;
   char *xml;
+  GMutex io_error_lock;
   char *io_error; /* Why it is paused, for as long as that is why. */
   char uuid[VIR_UUID_STRING_BUFLEN];
 };
@@ -249,6 +250,7 @@ kp_domain_explain_pause (KpDomain *self)
     [VIR_DOMAIN_PAUSED_POSTCOPY] = "it was in post-copy migration",
     [VIR_DOMAIN_PAUSED_POSTCOPY_FAILED] = "its post-copy migration failed",
   };
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->io_error_lock);
   int state, reason;
 
   if (virDomainGetState (self->domain, &state, &reason, 0) != 0)
