@@ -19,6 +19,7 @@ main (int argc, char **argv)
     errx (2, "usage: replay JOURNAL >PROFILE");
   journal = kp_file_load (argv[1], &error);
   if (journal == NULL || !kp_journal_replay (journal, kp_recording_get_feed (recording), &error))
-    errx (EXIT_FAILURE, "%s: %s", argv[1], error->message);
-  return kp_file_write (STDOUT_FILENO, profile->data, profile->len) ? EXIT_SUCCESS : EXIT_FAILURE;
+    warnx ("%s: %s", argv[1], error->message);
+  return kp_file_write (STDOUT_FILENO, profile->data, profile->len) && error == NULL ? EXIT_SUCCESS
+                                                                                     : EXIT_FAILURE;
 }

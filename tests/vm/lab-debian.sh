@@ -92,3 +92,36 @@ test_pgbench() {
   assert_near "$(jq "$sda | .read.qemu.bytes" report.json)" $((512 * (after[0] - before[0]))) 5 "the bytes read"
   assert_near "$(jq "$sda | .write.qemu.bytes" report.json)" $((512 * (after[1] - before[1]))) 5 "the bytes written"
 }
+
+# record_on_overloaded_host GUEST-COMMAND: leaves its output in `output`, and sets $scheduled. The
+# VM is paused while the kernel's counters are read.
+record_on_overloaded_host() {
+  use_guest --debian --no-agent --no-qemu-ga
+  spoil_guest
+  host virsh -q suspend vm1
+  scheduled=$(read_schedstat)
+  start_recording
+  for _ in {1..6}; do
+    host --background sha1sum /dev/zero >/dev/null
+  done
+  host virsh -q resume vm1
+  guest "$1" >output
+  host virsh -q suspend vm1
+  end_background_jobs
+  finish_recording
+  echo "$stdout"
+  scheduled=$(gain "$scheduled" "$(read_schedstat)")
+}
+
+test_pgbench_on_an_overloaded_host() {
+  record_on_overloaded_host 'pgbench --no-vacuum --client 2 --transactions 20'
+  assert_contains "$(<output)" 'processed: 40/40'
+  conclude overloaded_pgbench "$scheduled + { transactions: 40 }"
+}
+
+test_fio_on_an_overloaded_host() {
+  record_on_overloaded_host 'fio --name fio --filename /dev/vda --direct 1 --rw randwrite --size 8m \
+    --io_size 2m --ioengine libaio --iodepth 16 --output-format json'
+  conclude overloaded_fio "$scheduled +
+    $(jq -c '.jobs[0].write | { bytes: .io_bytes, latency_ns: (.lat_ns.mean * .total_ios) }' output)"
+}

@@ -9,42 +9,30 @@ prepare() {
   host_kernel 7.3
 }
 
-readonly HALF=$((4 * 1024 * 1024))
-readonly BY_OFFSET="if .offset < $HALF then \"three\" else \"one\" end"
 readonly BY_OP='if .op == "write" then "three" else "one" end'
-readonly GUEST_WRITE='\[process: three\];entry_SYSCALL_64[^ ]*;__x64_sys_pwrite64_\[g\];'
-readonly LINK='__schedule_\[g\];\[inferred link\];clone3?;start_thread;'
 
 record() {
-  assert_status 0 host kvmprof --domain vm1 --duration 5 -o profile
+  assert_status 0 host kvmprof --domain vm1 --duration 5 -o profile --journal journal
   read_profile
 }
 
-# assert_pair_is_linked TRUTH DISK-PAIR-ARGUMENT...: TRUTH tells a request's process, in jq.
-assert_pair_is_linked() {
-  guest --background disk-pair "${@:2}" >/dev/null
+# record_pair DISK-PAIR-ARGUMENT...
+record_pair() {
+  guest --background disk-pair "$@" >/dev/null
   record
   end_background_jobs
-  "$SUBJECTS/list-requests" profile | jq -sc "
-    def time(f): map(select(f) | .ns) | add // 0;
-    { requests: length, linked: (time(.process != \"\") / time(true)),
-      right: (time(.process == $1) / time(.process != \"\")) }" | tee score.json
-  assert_json score.json '.requests >= 20 and .linked >= 0.9 and .right >= 0.95'
 }
 
-# assert_io_share REGEX PERCENT
-assert_io_share() {
-  assert_at_least "$(percent io.folded "$1" .)" "$2" "the share of I/O time under $1"
+# assert_pair_is_linked TRUTH DISK-PAIR-ARGUMENT...
+assert_pair_is_linked() {
+  record_pair "${@:2}"
+  assert_requests_are_linked "$1"
 }
 
 test_synchronous_pair() {
   use_guest
-  assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
-  assert_io_share "^worker;\[guest\];$GUEST_WRITE.*;$LINK.*;pwrite[v64]*;.*;ext4_file_write_iter_\[k\] " 50
-  assert_json report.json '.submitters | map({ (.process // ""): .count }) | add |
-    .three / .one | . > 2 and . < 4.5'
-  assert_json report.json '.stacks.host.complete >= 0.98 * .stacks.host.total'
-  assert_matches "$(kvmprof report profile --view io)" 'Disk vda: /.*disk.raw, format raw, aio threads'
+  record_pair sync /dev/vda
+  conclude synchronous_pair
 }
 
 # kvmprof's own hook on that function calls it again, through a trampoline.
@@ -75,7 +63,8 @@ test_asynchronous_pair() {
 
 test_totals_agree_with_libvirt() {
   use_guest
-  assert_requests_agree_with_libvirt
+  record_known_requests
+  conclude requests "$counted"
 }
 
 test_flushes_and_the_page_cache() {
@@ -106,16 +95,14 @@ test_slow_host_disk_is_blocked_time() {
   limit_host_writes 5
   record
   limit_host_writes max
-  assert_at_least "$(weight wait.folded \
-    '^worker;clone3?;.*;pwrite[v64]*;.*;ext4_file_write_iter_\[k\];[^ ]*iomap_dio_rw.*schedule')" 3000000
-  assert_json report.json '.disks[0].write.host.p90_ns > 1e8'
+  conclude slow_disk
 }
 
 test_native_aio_and_linux_6_12_guest() {
   use_guest --kernel 6.12 --disk-driver "cache='none' io='native'"
   guest dd if=/dev/zero of=/dev/vda bs=1M count=8 oflag=direct 2>/dev/null
-  assert_pair_is_linked "$BY_OFFSET" sync /dev/vda
-  assert_io_share '^IO iothread1;\[guest\];.*\[inferred link\];.*;__x64_sys_io_submit_.*;ext4_file_write' 85
+  record_pair sync /dev/vda
+  conclude native_aio
 }
 
 test_io_uring() {

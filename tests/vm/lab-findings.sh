@@ -11,7 +11,7 @@ THP=/sys/kernel/mm/transparent_hugepage/enabled
 
 # record NAME: saves the profile NAME with its report NAME.json, and leaves the summary in $stdout.
 record() {
-  assert_status 0 host kvmprof --domain vm1 --duration 6s -o "$1"
+  assert_status 0 host kvmprof --domain vm1 --duration 6s -o "$1" --journal journal
   echo "$stdout"
   kvmprof report "$1" --format json >"$1.json"
 }
@@ -195,7 +195,8 @@ test_host_swapping() {
   load_kernel sweep
   host virsh memtune vm1 --live --hard-limit 120M
   assert_first host-swapping '<hard_limit>'
-  assert_json before.json 'all(.findings[]; .id != "guest-page-faults")'
+  cp before profile
+  conclude swapping "{ major_faults: $(host "sed -n 's/^pgmajfault //p' /proc/vmstat") }"
 }
 
 test_guest_page_faults() {

@@ -7,36 +7,20 @@ prepare() {
 
 readonly TRACE=/sys/kernel/tracing
 
-# A paused VM stands still, so counters that are read around this cover the same work.
-record_between_pauses() {
-  start_recording
-  host "virsh -q resume vm1; sleep $1; virsh -q suspend vm1" >/dev/null
-  finish_recording
-}
-
+# A paused VM stands still, so counters that are read around the recording cover the same work.
 test_budget_and_exits_agree_with_the_kernel() {
-  local tid before after
+  local before n_exits
   use_guest
   spoil_guest
   write_to_disk
-  tid=$(vcpu_tid)
   host "virsh -q suspend vm1; echo >$TRACE/trace; echo 1 >$TRACE/events/kvm/kvm_exit/enable"
-  read -ra before < <(host cat "/proc/$tid/schedstat")
-  record_between_pauses 6
-  read -ra after < <(host cat "/proc/$tid/schedstat")
-  host "echo 0 >$TRACE/events/kvm/kvm_exit/enable; cat $TRACE/per_cpu/*/stats" >trace.stats
-  host virsh -q resume vm1
-
-  jq '.budget[] | select(.role == "vcpu")' report.json | tee vcpu.json
-  assert_json vcpu.json '.unaccounted_ns <= 0.02 * .wall_ns and
-    .guest_kernel_ns > 0 and .kvm_ns > 0 and .idle_ns > 0'
-  assert_at_least "$(weight wait.folded \
-    '^CPU 0/KVM;\[idle\];\[guest\];.*;do_idle_\[g\];.*;\[exit: HLT\];.*;kvm_vcpu_block_')" 1
-  assert_near "$(jq .running_ns vcpu.json)" $((after[0] - before[0])) 5 "time on a CPU"
-  assert_near "$(jq '.running_ns + .run_queue_ns' vcpu.json)" \
-    $((after[0] + after[1] - before[0] - before[1])) 5 "runnable time"
-  assert_near "$(jq '[.exits[].count] | add' report.json)" \
-    "$(awk '/^(entries|overrun):/ { n += $2 } END { print n }' trace.stats)" 1 "exits"
+  before=$(read_schedstat)
+  start_recording
+  host "virsh -q resume vm1; sleep 6; virsh -q suspend vm1" >/dev/null
+  finish_recording
+  n_exits=$(host "echo 0 >$TRACE/events/kvm/kvm_exit/enable; cat $TRACE/per_cpu/*/stats" |
+    awk '/^(entries|overrun):/ { n += $2 } END { print n }')
+  conclude budget "$(gain "$before" "$(read_schedstat)") + { exits: $n_exits }"
 }
 
 test_port_writes_are_counted() {
@@ -44,13 +28,22 @@ test_port_writes_are_counted() {
   start_recording
   guest 'head -c 3000 /dev/zero | tr "\0" . >/dev/ttyS0; stty -F /dev/ttyS0 opost'
   finish_recording
-  assert_json report.json '[.exits[] | select(.reason == "IOIO") | .places[] |
-    select(.access == "port" and .address == "0x3f8") | [.function, .count]] ==
-    [["io_serial_out", 3000]]'
+  conclude ports
+}
+
+test_stopped_vm_is_blocked() {
+  local qemu stopped_ns
+  use_guest
+  qemu=$(domain_pid)
+  load_kernel cpuid
+  undo_on_host "kill -CONT $qemu"
+  start_recording --max-exit-rate 0
+  stopped_ns=$(host "kill -STOP $qemu; from=\$(date +%s%N); sleep 3.5; echo \$((\$(date +%s%N) - from)); kill -CONT $qemu; sleep 1")
+  finish_recording
+  conclude stopped "{ stopped_ns: $stopped_ns }"
 }
 
 test_exit_storm_is_sampled() {
-  local share='.budget[] | select(.role == "vcpu") | .kvm_ns / .running_ns'
   use_guest
   spoil_guest
   load_kernel cpuid
@@ -64,23 +57,16 @@ test_exit_storm_is_sampled() {
   host /usr/sbin/bpftool perf >attached
   finish_recording
   assert_matches "$(grep kvm_exit attached | xargs)" '^pid [0-9]+ fd [0-9]+: prog_id [0-9]+ raw_tracepoint kvm_exit$'
-  assert_json report.json 'any(.gaps[]; .id == "exits-sampled") and (.exits[0] |
-    .reason == "CPUID" and .places[0].count > 0.9 * .count)'
-  assert_json report.json '.budget[] | select(.role == "vcpu") | .unaccounted_ns <= 0.02 * .wall_ns'
-  assert_near "$(jq "$share" report.json)" "$(jq "$share" counted.json)" 30 "KVM's share"
-  assert_near "$(jq '([.exits[].time_ns] | add) / (.budget[] | select(.role == "vcpu").kvm_ns)' \
-    report.json)" 1 35 "exit time over KVM's"
+  conclude storm "$(jq "$VCPU_BUDGET | { kvm_share: (.kvm_ns / .running_ns) }" counted.json)"
 }
 
 test_throttling_is_told_from_contention() {
   use_guest
   load_kernel user
+  undo_on_host 'virsh schedinfo vm1 --live --set vcpu_quota=-1'
   host virsh -q schedinfo vm1 --live --set vcpu_quota=20000 >/dev/null
-  assert_status 0 host kvmprof --domain vm1 --duration 4 --guest-stacks off -o profile
-  host virsh -q schedinfo vm1 --live --set vcpu_quota=-1 >/dev/null
-  read_profile
-  assert_json report.json '.budget[] | select(.role == "vcpu") |
-    .throttled_ns > 0.6 * .wall_ns and .run_queue_ns < 0.2 * .wall_ns'
+  assert_status 0 host kvmprof --domain vm1 --duration 4 --guest-stacks off -o profile --journal journal
+  conclude throttled '{ throttlings: 40 }'
 }
 
 # The image's file system is frozen before the recording begins.
@@ -90,9 +76,8 @@ test_hung_worker_has_a_stack() {
   write_to_disk
   folder=$(host "stat -c %m \$(virsh -q domblklist vm1 | awk '{ print \$2 }')")
   undo_on_host "fsfreeze -u $folder"
-  host "fsfreeze -f $folder && sleep 2 && kvmprof --domain vm1 --duration 2 --guest-stacks off -o profile" >summary
-  read_profile
-  assert_at_least "$(weight wait.folded '^worker;clone3?;.*;pwrite[v64]*;.*percpu_rwsem_wait')" 1800000
+  host "fsfreeze -f $folder && sleep 2 &&
+    kvmprof --domain vm1 --duration 2 --guest-stacks off -o profile --journal journal" >summary
   assert_contains "$(<summary)" 'Blocked most: worker'
-  assert_equal "$(percent wait.folded '^[^;]*;\[idle\];.*;ppoll;' ';ppoll;')" 100
+  conclude hung_worker
 }

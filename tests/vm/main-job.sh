@@ -44,7 +44,8 @@ test_stacks_lead_from_the_guest_to_the_hosts_disk() {
 
 test_requests_are_counted_exactly() {
   use_main_guest
-  assert_requests_agree_with_libvirt
+  record_known_requests
+  conclude requests "$counted"
 }
 
 test_agent_names_the_guests_programs() {

@@ -20,21 +20,18 @@ block_statistics() {
     { (.[1]): (.[2] | tonumber) }] | add'
 }
 
-# The disk must be idle.
-assert_requests_agree_with_libvirt() {
-  block_statistics >before.json
-  start_recording
+# Returns once `profile` has them.
+make_known_requests() {
   guest 'dd if=/dev/zero of=/dev/vda bs=64k count=200 oflag=direct conv=fsync
     dd if=/dev/vda of=/dev/null bs=4k count=300 iflag=direct' 2>/dev/null
   await_recording profile_has '.disks[0].read.host.count >= 300'
+}
+
+# Sets $counted to what libvirt has counted meanwhile. The disk must be idle.
+record_known_requests() {
+  counted=$(block_statistics)
+  start_recording
+  make_known_requests
   finish_recording
-  block_statistics >after.json
-  assert_json report.json '($b[0] | with_entries(.value -= $a[0][.key])) as $libvirt | .disks[0] |
-    [.read, .write, .flush] as $ours |
-    [$libvirt | [.rd_req, .rd_bytes], [.wr_req, .wr_bytes], [.flush_operations, 0]] as $theirs |
-    $theirs == [[300, 300 * 4096], [200, 200 * 65536], [1, 0]] and
-    ($ours | map([.host.count, .host.bytes])) == $theirs and
-    ($ours | map([.qemu.count, .qemu.bytes])) == $theirs and
-    all($ours[]; .qemu.time_ns > .host.time_ns and .host.p50_ns <= .host.p99_ns)' \
-    --slurpfile a before.json --slurpfile b after.json
+  counted=$(gain "$counted" "$(block_statistics)")
 }

@@ -8,6 +8,7 @@ read_profile() {
   kvmprof report profile "$@" --format folded >cpu.folded
   kvmprof report profile "$@" --format folded --view wait >wait.folded
   kvmprof report profile "$@" --format folded --view io >io.folded
+  assert_json report.json '[.gaps[] | select(.id == "sums")] == []'
 }
 
 # weight FOLDED-FILE REGEX: prints the total weight of the stacks that match.

@@ -5,7 +5,7 @@
 launch_recorder() {
   recorder_machine=()
   [[ $1 != host ]] || { recorder_machine=(host) && shift; }
-  rm -f profile
+  rm -f profile journal
   LAB_TIMEOUT=0 "${recorder_machine[@]}" sh -c 'echo $$ >pid; exec "$@"' sh "$@" >summary 2>messages &
   recording=$!
   await_recording test -s profile
@@ -13,14 +13,14 @@ launch_recorder() {
 
 # start_recording OPTION...: of vm1.
 start_recording() {
-  launch_recorder host kvmprof record --domain vm1 -o profile "$@"
+  launch_recorder host kvmprof record --domain vm1 -o profile --journal journal "$@"
 }
 
 # The reports that COMMAND makes would take the lab's CPUs, so it runs once for each new chunk.
 succeeds_on_growth() {
   local size
   kill -0 "$recording" 2>/dev/null || fail "the recording ended before '$*': $(cat summary messages)"
-  size=$(stat -c %s profile 2>/dev/null) && [[ $size != "$size_seen" ]] || return
+  size=$(stat -Lc %s profile 2>/dev/null) && [[ $size != "$size_seen" ]] || return
   size_seen=$size
   "$@"
 }
@@ -36,7 +36,42 @@ finish_recording() {
   "${recorder_machine[@]}" kill -INT "$(<pid)"
   wait "$recording" || fail "kvmprof ended with $?: $(cat summary messages)"
   stdout=$(<summary) stderr=$(<messages)
+  [[ ! -e journal ]] || assert_journal_replays
   read_profile
+}
+
+replay() {
+  "$BUILD_DIR/tests/replay/replay" "$@"
+}
+
+assert_journal_replays() {
+  replay journal | cmp - profile || fail "the journal gives another profile"
+}
+
+keep_journal() {
+  local truths=$TOP/tests/replay/truths.json
+  { head -c 8 journal && tail -c +9 journal | zstd -d | zstd -19 --long=24; } >"$TOP/tests/replay/$1.journal"
+  jq --sort-keys --arg name "$1" '.[$name] = input' "$truths" truth.json >truths.json
+  cp truths.json "$truths"
+}
+
+# conclude NAME [TRUTH]: holds `profile` to check_NAME. TRUTH is a jq expression, for truth.json.
+conclude() {
+  jq -n "${2:-null}" >truth.json
+  assert_journal_replays
+  read_profile
+  "check_$1"
+  [[ ${KEEP_JOURNALS:-} != yes ]] || keep_journal "$1"
+}
+
+# Prints the time that vm1's vCPU has run and queued, as its kernel counts them.
+read_schedstat() {
+  host cat "/proc/$(vcpu_tid)/schedstat" | jq -Rc './ " " | map(tonumber) | { running_ns: .[0], run_queue_ns: .[1] }'
+}
+
+# gain BEFORE AFTER: of each number in two JSON objects.
+gain() {
+  jq -nc --argjson before "$1" "$2 | with_entries(.value -= \$before[.key])"
 }
 
 # record_until EXPRESSION [host] KVMPROF-COMMAND...: as profile_has takes it.

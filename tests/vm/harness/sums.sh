@@ -84,3 +84,13 @@ assert_sums_hold() {
   rm -r "$folder"
   [[ -z $broken ]] || fail "the sums of $1 don't hold: $broken"
 }
+
+# Of each profile that a test has left in its folder. A copy stands still, though a recorder may not.
+assert_all_sums_hold() {
+  local file
+  while read -rd '' file; do
+    head -c 7 "$file" | cmp -s - <(printf KVMPROF) || continue
+    cp "$file" "$VERDICTS/${file##*/}"
+    assert_sums_hold "$VERDICTS/${file##*/}"
+  done < <(find "$WORK" -maxdepth 2 -type f -print0)
+}

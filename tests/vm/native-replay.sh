@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Journals from the lab, recorded again in milliseconds and held to tests/replay/expected.sh.
+
+check_journal() {
+  replay "$TOP/tests/replay/$1.journal" >profile
+  jq --arg name "$1" '.[$name]' "$TOP/tests/replay/truths.json" >truth.json
+  read_profile
+  assert_sums_hold profile
+  "check_$1"
+}
+
+test_budget() { check_journal budget; }
+test_ports() { check_journal ports; }
+test_storm() { check_journal storm; }
+test_throttled() { check_journal throttled; }
+test_hung_worker() { check_journal hung_worker; }
+test_stopped() { check_journal stopped; }
+test_requests() { check_journal requests; }
+test_synchronous_pair() { check_journal synchronous_pair; }
+test_native_aio() { check_journal native_aio; }
+test_slow_disk() { check_journal slow_disk; }
+test_swapping() { check_journal swapping; }
+test_overloaded_pgbench() { check_journal overloaded_pgbench; }
+test_overloaded_fio() { check_journal overloaded_fio; }
+
+test_each_journal_has_a_test() {
+  assert_equal "$(basename -s .journal "$TOP"/tests/replay/*.journal | sort)" \
+    "$(sed -n 's/^test_.*{ check_journal \(.*\); }$/\1/p' "${BASH_SOURCE[0]}" | sort)" "the list of journals"
+}
+
+# A recorder that is killed leaves its journal without an end, and perhaps in mid-input.
+test_cut_journal_gives_a_sound_profile() {
+  head -c $(($(stat -c %s "$TOP/tests/replay/budget.journal") * 3 / 4)) "$TOP/tests/replay/budget.journal" >journal
+  replay journal >profile || true
+  assert_sums_hold profile
+}
