@@ -31,13 +31,6 @@ kp_collection_set_number (const KpCollection *self, const char *key, guint64 val
 }
 
 void
-kp_collection_set_gap (const KpCollection *self, const KpGap *gap)
-{
-  kp_collection_feed (self,
-                      &(KpInput){ KP_INPUT_GAP, .texts = { gap->id, gap->summary, gap->remedy } });
-}
-
-void
 kp_collection_add_lost (const KpCollection *self, const char *label, guint64 count)
 {
   kp_collection_feed (
@@ -75,15 +68,15 @@ attach_to_guest (KpCollection *self)
   KpGuestConfig config = collector->options.guest;
 
   if (!kp_events_see_kernel (collector->events)) {
-    kp_collection_set_gap (
-        self, &(KpGap){ KP_GAP_PERMISSION,
-                        "Only QEMU's own code was sampled, not the kernel or the guest",
-                        KP_UNLOCK_HOST_KERNEL });
+    kp_feed_gap (self->feed,
+                 &(KpGap){ KP_GAP_PERMISSION,
+                           "Only QEMU's own code was sampled, not the kernel or the guest",
+                           KP_UNLOCK_HOST_KERNEL });
     return;
   }
   if (!kp_vm_is_qemu (self->vm) && !self->uses_kvm) {
-    kp_collection_set_gap (self, &(KpGap){ "not-a-vm", "The process is not QEMU, and has no guest",
-                                           "'kvmprof list' shows the running VMs." });
+    kp_feed_gap (self->feed, &(KpGap){ "not-a-vm", "The process is not QEMU, and has no guest",
+                                       "'kvmprof list' shows the running VMs." });
     return;
   }
 

@@ -210,10 +210,9 @@ follow_cpus (const KpCollector *self)
     return;
   for (guint slot = 0; slot < self->max_vms; slot++)
     if (self->vms[slot] != NULL)
-      kp_collection_set_gap (self->vms[slot],
-                             &(KpGap){ "host-cpus",
-                                       "A CPU was plugged into the host, and was not sampled",
-                                       "Record again." });
+      kp_feed_gap (self->vms[slot]->feed,
+                   &(KpGap){ "host-cpus", "A CPU was plugged into the host, and was not sampled",
+                             "Record again." });
 }
 
 /* Returns: the next time at which a mark is planned, for all VMs or for one's end. */

@@ -136,8 +136,8 @@ tell_of_brief_threads (KpCollection *vm)
   summary =
       g_strdup_printf ("Threads came and went, and each one's first %s can't be sampled",
                        kp_figure_time (KP_NS_PER_S / vm->collector->options.frequency_hz).text);
-  kp_collection_set_gap (
-      vm, &(KpGap){ "brief-threads", summary, "Run kvmprof with sudo, or raise -F." });
+  kp_feed_gap (vm->feed,
+               &(KpGap){ "brief-threads", summary, "Run kvmprof with sudo, or raise -F." });
   vm->states[KP_SUBJECT_CPU] = NULL;
 }
 

@@ -171,16 +171,16 @@ tell_of_gaps (const KpCollection *vm, const GString *untimed, guint n_strays)
       n_strays);
 
   if (n_strays > 0)
-    kp_collection_set_gap (
-        vm, &(KpGap){ "io-strays", strays,
-                      "If one is a disk, name it on QEMU's command line or in the domain." });
+    kp_feed_gap (vm->feed,
+                 &(KpGap){ "io-strays", strays,
+                           "If one is a disk, name it on QEMU's command line or in the domain." });
   if (untimed->len > 0)
-    kp_collection_set_gap (vm, &(KpGap){ "io", untimed->str,
-                                         "That needs root, Linux 5.15 or later, and BTF for the "
-                                         "file system that holds the image." });
+    kp_feed_gap (vm->feed, &(KpGap){ "io", untimed->str,
+                                     "That needs root, Linux 5.15 or later, and BTF for the "
+                                     "file system that holds the image." });
   if (failure != NULL)
-    kp_collection_set_gap (
-        vm, &(KpGap){ "io-stacks", "Disk requests have no stacks", failure->message });
+    kp_feed_gap (vm->feed,
+                 &(KpGap){ "io-stacks", "Disk requests have no stacks", failure->message });
 }
 
 static void
@@ -264,8 +264,8 @@ ask (KpCollection *vm)
   if (self->qemu != NULL)
     kp_qemu_disks_ask (self->qemu);
   if (self->disks == NULL)
-    kp_collection_set_gap (vm, &(KpGap){ "io", "The VM's disks weren't found in time",
-                                         "Check that the storage of its images answers." });
+    kp_feed_gap (vm->feed, &(KpGap){ "io", "The VM's disks weren't found in time",
+                                     "Check that the storage of its images answers." });
 }
 
 static gboolean

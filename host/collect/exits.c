@@ -87,7 +87,7 @@ add (KpCollection *vm)
   if (!vm->uses_kvm || kp_collector_get_schedule (vm->collector) == NULL)
     return NULL;
   if (bpf == NULL || !attach_hook (bpf, 0)) {
-    kp_collection_set_gap (vm, &(KpGap){ "exits", "Exits weren't measured", advise_on_exits () });
+    kp_feed_gap (vm->feed, &(KpGap){ "exits", "Exits weren't measured", advise_on_exits () });
     return NULL;
   }
   kp_collection_set_fact (vm, KP_FACT_EXITS, "counted");
@@ -216,8 +216,8 @@ tell_of_backing_off (const KpCollection *vm, guint64 exits_per_s)
       kp_figure_count (exits_per_s).text);
 
   kp_collection_set_fact (vm, KP_FACT_EXITS, "sampled");
-  kp_collection_set_gap (
-      vm, &(KpGap){ "exits-sampled", summary, "Give --max-exit-rate 0 to measure them all." });
+  kp_feed_gap (vm->feed,
+               &(KpGap){ "exits-sampled", summary, "Give --max-exit-rate 0 to measure them all." });
 }
 
 static void

@@ -154,24 +154,23 @@ kp_kernel_symbols_get_names (const KpKernelSymbols *self)
 }
 
 void
-kp_kernel_symbols_report_gaps (const KpKernelSymbols *self,
-                               void (*take) (gpointer data, const KpGap *gap), gpointer data)
+kp_kernel_symbols_report_gaps (const KpKernelSymbols *self, KpFeed feed)
 {
   if (self->unfit_path != NULL) {
     g_autofree char *summary = g_strdup_printf (
         "'%s' was set aside: it is not of the kernel that the host is running", self->unfit_path);
 
-    take (data, &(KpGap){ "host-symbols-mismatch", summary,
-                          "Give a copy of this kernel's /proc/kallsyms." });
+    kp_feed_gap (feed, &(KpGap){ "host-symbols-mismatch", summary,
+                                 "Give a copy of this kernel's /proc/kallsyms." });
   }
   if (self->symbols != NULL || self->failure == NULL)
     return;
   if (g_error_matches (self->failure, KP_ERROR, KP_ERROR_PERMISSION))
-    take (data,
-          &(KpGap){ "host-symbols", "The host's kernel hides its addresses, so it has no names",
-                    geteuid () == 0 ? "Run 'sysctl kernel.kptr_restrict=1' on the host."
-                                    : KP_UNLOCK_HOST_KERNEL });
+    kp_feed_gap (
+        feed, &(KpGap){ "host-symbols", "The host's kernel hides its addresses, so it has no names",
+                        geteuid () == 0 ? "Run 'sysctl kernel.kptr_restrict=1' on the host."
+                                        : KP_UNLOCK_HOST_KERNEL });
   else
-    take (data, &(KpGap){ "host-symbols", self->failure->message,
-                          "Give the host's symbols with --kallsyms." });
+    kp_feed_gap (feed, &(KpGap){ "host-symbols", self->failure->message,
+                                 "Give the host's symbols with --kallsyms." });
 }

@@ -1,7 +1,7 @@
 /* The symbols of the kernel that kvmprof runs on. They are loaded away from the main loop. */
 #pragma once
 
-#include "src/profile/gap.h"
+#include "src/record/input.h"
 #include "src/unwind/kernel-chain.h"
 
 typedef struct _KpKernelSymbols KpKernelSymbols;
@@ -26,5 +26,4 @@ gboolean kp_kernel_symbols_update (KpKernelSymbols *self);
 /* Returns: (transfer none): valid until the main loop next runs. */
 const KpKernelNames *kp_kernel_symbols_get_names (const KpKernelSymbols *self);
 
-void kp_kernel_symbols_report_gaps (const KpKernelSymbols *self,
-                                    void (*take) (gpointer data, const KpGap *gap), gpointer data);
+void kp_kernel_symbols_report_gaps (const KpKernelSymbols *self, KpFeed feed);

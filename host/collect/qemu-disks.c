@@ -140,8 +140,8 @@ kp_qemu_disks_finish (KpQemuDisks *self)
       feed_disk (self, i);
   }
   if (!is_whole)
-    kp_collection_set_gap (
-        self->vm,
+    kp_feed_gap (
+        self->vm->feed,
         &(KpGap){ "libvirt",
                   "QEMU's counts of disk requests are missing: libvirt didn't give them in "
                   "time, at the recording's start or its end",

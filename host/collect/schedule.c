@@ -146,8 +146,8 @@ static gpointer
 add (KpCollection *vm)
 {
   if (kp_collector_get_schedule (vm->collector) == NULL) {
-    kp_collection_set_gap (vm, &(KpGap){ "waits", "Waits and exits weren't measured",
-                                         vm->collector->bpf_failure->message });
+    kp_feed_gap (vm->feed, &(KpGap){ "waits", "Waits and exits weren't measured",
+                                     vm->collector->bpf_failure->message });
     return NULL;
   }
   kp_collection_set_fact (vm, KP_FACT_WAITS, "timed, with sampled stacks");

@@ -71,7 +71,7 @@ describe_host (KpCollection *vm)
   kp_collection_set_fact (vm, KP_FACT_HOST_KERNEL, uname (&host) == 0 ? host.release : NULL);
   kp_collection_set_fact (vm, KP_FACT_HOST_CPUS, cpus);
   kp_collection_set_fact (vm, KP_FACT_HALT_POLL, poll_ns);
-  kp_kernel_symbols_report_gaps (collector->kernel, kp_collection_user_callbacks.gap, vm);
+  kp_kernel_symbols_report_gaps (collector->kernel, vm->feed);
 }
 
 static gpointer

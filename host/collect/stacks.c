@@ -32,7 +32,7 @@ take_guest_stack (gpointer self, guint64 id, const KpFrame *frames, guint n_fram
 static void
 take_gap (gpointer self, const KpGap *gap)
 {
-  kp_collection_set_gap (self, gap);
+  kp_feed_gap (((KpCollection *) self)->feed, gap);
 }
 
 static void

@@ -137,7 +137,6 @@ kp_collection_feed (const KpCollection *self, const KpInput *input)
 /* A NULL @value is no fact. */
 void kp_collection_set_fact (const KpCollection *self, const char *key, const char *value);
 void kp_collection_set_number (const KpCollection *self, const char *key, guint64 value);
-void kp_collection_set_gap (const KpCollection *self, const KpGap *gap);
 void kp_collection_add_lost (const KpCollection *self, const char *label, guint64 count);
 
 /* Feeds, as lost, the entries that BPF has had no @room for since the last call. */

@@ -86,8 +86,8 @@ add (KpCollection *vm)
   if (self == NULL)
     return NULL;
   if (self->failure != NULL)
-    kp_collection_set_gap (
-        vm, &(KpGap){ "wait-stacks", "Only long waits have stacks", self->failure->message });
+    kp_feed_gap (vm->feed,
+                 &(KpGap){ "wait-stacks", "Only long waits have stacks", self->failure->message });
   return g_memdup2 (&(Stacked){ g_hash_table_new (NULL, NULL), g_hash_table_new (NULL, NULL) },
                     sizeof (Stacked));
 }

@@ -93,16 +93,6 @@ read_difference (KpCursor *record, guint64 from, guint64 *to, GError **error)
   return TRUE;
 }
 
-static gboolean
-read_optional_string (KpCursor *record, const char **text, GError **error)
-{
-  if (!kp_cursor_read_string (record, text, error))
-    return FALSE;
-  if (**text == '\0')
-    *text = NULL;
-  return TRUE;
-}
-
 static KpStackId
 get_damaged_stack (KpRecords *self)
 {
@@ -230,22 +220,11 @@ read_thread (KpRecords *self, KpCursor *record, GError **error)
 static gboolean
 read_frame (KpRecords *self, KpCursor *record, GError **error)
 {
-  KpFrame frame = { 0 };
-  guint32 kind, layer;
+  KpFrame frame;
   KpFrameId id;
 
-  if (!read_below (record, KP_N_FRAME_KINDS, &kind, error) ||
-      !read_below (record, KP_N_LAYERS, &layer, error) ||
-      !read_below (record, G_MAXUINT32, &frame.mapping.boot, error) ||
-      !kp_cursor_read_varint (record, &frame.offset, error) ||
-      !kp_cursor_read_varint (record, &frame.function_offset, error) ||
-      !read_optional_string (record, &frame.mapping.path, error) ||
-      !read_optional_string (record, &frame.mapping.build_id, error) ||
-      !read_optional_string (record, &frame.mapping.section, error) ||
-      !read_optional_string (record, &frame.name, error))
+  if (!kp_frame_decode (&frame, record, error))
     return FALSE;
-  frame.kind = kind;
-  frame.layer = layer;
   /* A disproved frame stays, but nothing is left of its name and place. */
   if (self->void_boot != NULL && frame.kind == KP_FRAME_CODE &&
       frame.layer == KP_LAYER_GUEST_KERNEL && frame.mapping.path != NULL &&

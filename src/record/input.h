@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "src/profile/frame.h"
+#include "src/profile/gap.h"
 
 /* The things that are measured. At a mark they are worked out in this order. */
 typedef enum {
@@ -65,6 +66,13 @@ typedef struct {
   void (*take) (gpointer data, const KpInput *input);
   gpointer data;
 } KpFeed;
+
+static inline void
+kp_feed_gap (KpFeed feed, const KpGap *gap)
+{
+  feed.take (feed.data,
+             &(KpInput){ KP_INPUT_GAP, .texts = { gap->id, gap->summary, gap->remedy } });
+}
 
 /* What the input lacks of @row is zero, so a row can gain fields and leave old journals valid. */
 static inline void
