@@ -71,6 +71,24 @@ test_kvmprof_is_killed() {
   assert_all_is_well
 }
 
+# The guest's names never come, and the host's CPUs have three rivals each.
+kill_while_names_are_late() {
+  host 'rm -f profile; kvmprof record --domain vm1 -o profile & recorder=$!
+    until [ -s profile ]; do sleep 0.1; done
+    pkill -STOP --parent $recorder kvmprof-reader; from=$(date +%s%N)
+    for i in 1 2 3 4 5 6; do timeout 7 sha1sum /dev/zero & done
+    sleep 6.5; kill -KILL $recorder; echo $(($(date +%s%N) - from)); wait' >lived_ns
+  # The file appears a second into the recording, so this is the last 2 s of the recorder's life.
+  has_stack '^CPU 0/KVM;\[guest\]' --time "$(jq '. / 1e9 + 1 - 2' lived_ns),"
+}
+
+test_kvmprof_is_killed_under_load() {
+  use_busy_guest
+  kill_while_names_are_late || kill_while_names_are_late || kill_while_names_are_late
+  rm lived_ns
+  assert_all_is_well
+}
+
 # Another writer takes all the room at once, so there is no time to end cleanly.
 test_disk_fills_up() {
   local status=0
