@@ -43,7 +43,10 @@ fuzz_one (KpCursor input)
 {
   g_autoptr (GBytes) file = make_file (input);
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpProfile) profile = kp_profile_load (file, &error);
+  const guint choice = g_bytes_hash (file) >> 16;
+  const KpLoadOptions options = { choice % (KP_DETAIL_TOTALS + 1),
+                                  choice / 4 % 2 * 1300 * KP_NS_PER_MS };
+  g_autoptr (KpProfile) profile = kp_profile_load_part (file, &options, &error);
 
   g_assert_true ((profile == NULL) == (error != NULL));
   if (profile != NULL)
