@@ -125,7 +125,7 @@ kp_finder_find_program (KpFinder *self, const char *path, const char *build_id,
 static gboolean
 belongs_to (const KpElfFile *debug, const char *build_id, GElf_Word checksum)
 {
-  const KpCursor bytes = kp_cursor_for_bytes (kp_elf_file_get_image (debug));
+  const KpCursor bytes = kp_cursor_for_bytes (kp_elf_file_get_binary (debug));
 
   if (build_id != NULL)
     return kp_build_ids_match (kp_elf_file_get_build_id (debug), build_id);

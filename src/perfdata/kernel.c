@@ -189,7 +189,7 @@ kp_perf_kernel_is_disproved_by (const KpPerfKernel *self, guint64 address)
 
   if (!kp_kernel_place_is_known (&self->place))
     return list != NULL && kp_kallsyms_is_disproved_by (list, address);
-  return kp_address_is_in_image_area (address, self->place.anchor_address) &&
+  return kp_address_is_in_binary_area (address, self->place.anchor_address) &&
          !kp_perf_kernel_holds (self, address);
 }
 

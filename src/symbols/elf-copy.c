@@ -9,7 +9,7 @@
 
 typedef struct {
   int fd;
-  guint8 *image; /* As large as the file, but only what is copied takes memory. */
+  guint8 *binary; /* As large as the file, but only what is copied takes memory. */
   guint64 size;
   guint64 n_copied;
 } Copy;
@@ -21,7 +21,7 @@ copy_range (Copy *self, guint64 offset, guint64 size)
   self->n_copied += size;
   return size == 0 ||
          (self->n_copied <= MAX_COPIED_SIZE &&
-          pread (self->fd, self->image + offset, size, (off_t) offset) == (gssize) size);
+          pread (self->fd, self->binary + offset, size, (off_t) offset) == (gssize) size);
 }
 
 static gboolean
@@ -62,17 +62,17 @@ KpElfFile *
 kp_elf_file_copy (int fd)
 {
   const off_t size = lseek (fd, 0, SEEK_END);
-  g_autoptr (GBytes) image = size > 0 ? kp_file_map_zeros (size) : NULL;
+  g_autoptr (GBytes) binary = size > 0 ? kp_file_map_zeros (size) : NULL;
   gboolean is_whole;
   Elf *elf;
 
-  if (image == NULL)
+  if (binary == NULL)
     return NULL;
   elf_version (EV_CURRENT);
   elf = elf_begin (fd, ELF_C_READ, NULL);
-  is_whole = copy_parts (&(Copy){ fd, (guint8 *) g_bytes_get_data (image, NULL), size }, elf);
+  is_whole = copy_parts (&(Copy){ fd, (guint8 *) g_bytes_get_data (binary, NULL), size }, elf);
   elf_end (elf);
-  return is_whole ? kp_elf_file_new (image) : NULL;
+  return is_whole ? kp_elf_file_new (binary) : NULL;
 }
 
 KpElfFile *

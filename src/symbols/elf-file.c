@@ -11,7 +11,7 @@
 #define HUGE_PAGE_SIZE (2 << 20)
 
 struct _KpElfFile {
-  GBytes *image;
+  GBytes *binary;
   Elf *elf;
   GElf_Ehdr header;
   size_t names_section;
@@ -24,7 +24,7 @@ struct _KpElfFile {
 static KpCursor
 slice (const KpElfFile *self, guint64 offset, guint64 size)
 {
-  KpCursor file = kp_cursor_for_bytes (self->image), bytes;
+  KpCursor file = kp_cursor_for_bytes (self->binary), bytes;
 
   if (kp_cursor_seek (&file, offset, NULL) && kp_cursor_read_slice (&file, size, &bytes, NULL))
     return bytes;
@@ -71,19 +71,19 @@ list_code (KpElfFile *self)
 }
 
 KpElfFile *
-kp_elf_file_new (GBytes *image)
+kp_elf_file_new (GBytes *binary)
 {
   g_autoptr (KpElfFile) self = g_atomic_rc_box_new0 (KpElfFile);
   GElf_Phdr segment;
 
   self->segments = g_array_new (FALSE, FALSE, sizeof (GElf_Phdr));
   self->code = g_array_new (FALSE, FALSE, sizeof (GElf_Shdr));
-  self->image = kp_decompress (image, KP_FILE_MAX_SIZE, NULL);
-  if (self->image == NULL)
+  self->binary = kp_decompress (binary, KP_FILE_MAX_SIZE, NULL);
+  if (self->binary == NULL)
     return NULL;
   elf_version (EV_CURRENT);
   self->elf =
-      elf_memory ((char *) g_bytes_get_data (self->image, NULL), g_bytes_get_size (self->image));
+      elf_memory ((char *) g_bytes_get_data (self->binary, NULL), g_bytes_get_size (self->binary));
   if (gelf_getehdr (self->elf, &self->header) == NULL)
     return NULL;
 
@@ -98,8 +98,8 @@ kp_elf_file_new (GBytes *image)
 KpElfFile *
 kp_elf_file_new_for_fd (int fd)
 {
-  g_autoptr (GBytes) image = kp_file_map (fd, TRUE);
-  KpElfFile *self = image != NULL ? kp_elf_file_new (image) : NULL;
+  g_autoptr (GBytes) binary = kp_file_map (fd, TRUE);
+  KpElfFile *self = binary != NULL ? kp_elf_file_new (binary) : NULL;
 
   if (self != NULL)
     self->written_at = kp_file_get_written_at (fd);
@@ -131,7 +131,7 @@ clear (gpointer data)
   elf_end (self->elf);
   g_array_unref (self->segments);
   g_array_unref (self->code);
-  g_clear_pointer (&self->image, g_bytes_unref);
+  g_clear_pointer (&self->binary, g_bytes_unref);
   g_free (self->build_id);
 }
 
@@ -161,9 +161,9 @@ kp_elf_file_get_header (const KpElfFile *self)
 }
 
 GBytes *
-kp_elf_file_get_image (const KpElfFile *self)
+kp_elf_file_get_binary (const KpElfFile *self)
 {
-  return self->image;
+  return self->binary;
 }
 
 const char *

@@ -8,9 +8,9 @@
 
 typedef struct _KpElfFile KpElfFile;
 
-/* These return NULL for anything but an ELF file, compressed or not. libelf may write to @image.
+/* These return NULL for anything but an ELF file, compressed or not. libelf may write to @binary.
  * The descriptor is not kept, and a path that is no regular file is not opened. */
-KpElfFile *kp_elf_file_new (GBytes *image);
+KpElfFile *kp_elf_file_new (GBytes *binary);
 KpElfFile *kp_elf_file_new_for_fd (int fd);
 KpElfFile *kp_elf_file_new_for_path (const char *path);
 
@@ -23,7 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpElfFile, kp_elf_file_unref)
 
 Elf *kp_elf_file_get_elf (const KpElfFile *self);
 const GElf_Ehdr *kp_elf_file_get_header (const KpElfFile *self);
-GBytes *kp_elf_file_get_image (const KpElfFile *self);
+GBytes *kp_elf_file_get_binary (const KpElfFile *self);
 
 /* Returns: (transfer none) (nullable): lower-case hex. */
 const char *kp_elf_file_get_build_id (const KpElfFile *self);

@@ -50,7 +50,7 @@ static void
 renew_name_budget (KpElfSymbols *self, const KpElfFile *file)
 {
   self->name_budget =
-      MAX_NAME_BYTES_PER_BYTE * (gssize) g_bytes_get_size (kp_elf_file_get_image (file));
+      MAX_NAME_BYTES_PER_BYTE * (gssize) g_bytes_get_size (kp_elf_file_get_binary (file));
 }
 
 static Elf_Scn *
@@ -109,7 +109,7 @@ static void
 add_mini_debug_info (KpElfSymbols *self, const KpElfFile *file)
 {
   g_autoptr (GBytes) packed = NULL;
-  g_autoptr (GBytes) image = NULL;
+  g_autoptr (GBytes) binary = NULL;
   g_autoptr (KpElfFile) inner = NULL;
   GElf_Shdr header;
   KpCursor bytes;
@@ -118,8 +118,8 @@ add_mini_debug_info (KpElfSymbols *self, const KpElfFile *file)
     return;
   bytes = kp_elf_file_read_section (file, &header);
   packed = g_bytes_new (bytes.data, bytes.size);
-  image = kp_decompress (packed, MAX_MINI_DEBUG_INFO_SIZE, NULL);
-  inner = image != NULL && !kp_is_compressed (image) ? kp_elf_file_new (image) : NULL;
+  binary = kp_decompress (packed, MAX_MINI_DEBUG_INFO_SIZE, NULL);
+  inner = binary != NULL && !kp_is_compressed (binary) ? kp_elf_file_new (binary) : NULL;
   if (inner != NULL)
     add_table (self, inner, SHT_SYMTAB);
 }

@@ -8,16 +8,16 @@
 #define MODULE_GRANULE 4096
 #define GENERATED_GRANULE 64
 
-#define KERNEL_IMAGE 0
+#define KERNEL_BINARY 0
 
-/* On x86-64, KASLR has a gigabyte to put the image in. Without it, modules take the upper half. */
-#define IMAGE_AREA_START G_GUINT64_CONSTANT (0xffffffff80000000)
-#define IMAGE_AREA_SIZE (1 << 30)
+/* On x86-64, KASLR has a gigabyte to put the binary in. Without it, modules take the upper half. */
+#define BINARY_AREA_START G_GUINT64_CONSTANT (0xffffffff80000000)
+#define BINARY_AREA_SIZE (1 << 30)
 
 typedef struct {
   guint64 address;
   guint32 name_offset;
-  guint16 image;
+  guint16 binary;
   guint8 rank; /* From kp_kernel_name_rank(). */
   guint8 name_digest;
 } Symbol;
@@ -45,13 +45,13 @@ typedef struct {
   Range extent;   /* Empty if unknown. */
   guint64 origin; /* What offsets count from, outside any known section. */
   GArray *sections;
-} Image;
+} Binary;
 
 struct _KpKallsyms {
   GArray *symbols; /* Sealing sorts them by address, the best of several aliases last. */
   GString *names;
-  GPtrArray *images;
-  GHashTable *modules; /* Name -> Image, borrowed. */
+  GPtrArray *binaries;
+  GHashTable *modules; /* Name -> Binary, borrowed. */
   Range text;
   Range init_text;
   gboolean has_text_end;
@@ -64,47 +64,47 @@ range_contains (Range range, guint64 address)
 }
 
 static void
-image_free (gpointer data)
+binary_free (gpointer data)
 {
-  Image *image = data;
+  Binary *binary = data;
 
-  g_free (image->name);
-  g_free (image->build_id);
-  for (guint i = 0; i < image->sections->len; i++)
-    g_free (g_array_index (image->sections, Section, i).name);
-  g_array_unref (image->sections);
-  g_free (image);
+  g_free (binary->name);
+  g_free (binary->build_id);
+  for (guint i = 0; i < binary->sections->len; i++)
+    g_free (g_array_index (binary->sections, Section, i).name);
+  g_array_unref (binary->sections);
+  g_free (binary);
 }
 
-static Image *
-add_image (KpKallsyms *self, const char *name)
+static Binary *
+add_binary (KpKallsyms *self, const char *name)
 {
-  Image *image = g_new0 (Image, 1);
+  Binary *binary = g_new0 (Binary, 1);
 
-  image->name = g_strdup (name);
-  image->index = self->images->len;
-  image->is_generated = kp_kernel_name_is_pseudo_module (name);
-  image->sections = g_array_new (FALSE, FALSE, sizeof (Section));
-  g_ptr_array_add (self->images, image);
-  return image;
+  binary->name = g_strdup (name);
+  binary->index = self->binaries->len;
+  binary->is_generated = kp_kernel_name_is_pseudo_module (name);
+  binary->sections = g_array_new (FALSE, FALSE, sizeof (Section));
+  g_ptr_array_add (self->binaries, binary);
+  return binary;
 }
 
 /* Returns: (nullable): NULL if a new one would pass a limit. */
-static Image *
-ensure_image (KpKallsyms *self, const char *module)
+static Binary *
+ensure_binary (KpKallsyms *self, const char *module)
 {
-  Image *image;
+  Binary *binary;
 
   if (module == NULL)
-    return self->images->pdata[KERNEL_IMAGE];
+    return self->binaries->pdata[KERNEL_BINARY];
 
-  image = g_hash_table_lookup (self->modules, module);
-  if (image == NULL && self->images->len <= KP_KALLSYMS_MAX_MODULES &&
+  binary = g_hash_table_lookup (self->modules, module);
+  if (binary == NULL && self->binaries->len <= KP_KALLSYMS_MAX_MODULES &&
       strlen (module) <= KP_KALLSYMS_MAX_NAME_LENGTH) {
-    image = add_image (self, module);
-    g_hash_table_insert (self->modules, image->name, image);
+    binary = add_binary (self, module);
+    g_hash_table_insert (self->modules, binary->name, binary);
   }
-  return image;
+  return binary;
 }
 
 /* Spares a search by name nearly all of its comparisons. */
@@ -115,16 +115,16 @@ digest_name (const char *name, gsize length)
 }
 
 static gboolean
-add_symbol (KpKallsyms *self, const Image *image, guint64 address, const char *name, guint8 rank)
+add_symbol (KpKallsyms *self, const Binary *binary, guint64 address, const char *name, guint8 rank)
 {
   const gsize length = strlen (name);
   Symbol symbol = { .address = address, .name_offset = self->names->len, .rank = rank };
 
-  if (image == NULL || length > KP_KALLSYMS_MAX_NAME_LENGTH ||
+  if (binary == NULL || length > KP_KALLSYMS_MAX_NAME_LENGTH ||
       self->symbols->len >= KP_KALLSYMS_MAX_SYMBOLS)
     return FALSE;
 
-  symbol.image = image->index;
+  symbol.binary = binary->index;
   symbol.name_digest = digest_name (name, length);
   g_string_append_len (self->names, name, (gssize) length + 1);
   g_array_append_val (self->symbols, symbol);
@@ -138,9 +138,9 @@ kp_kallsyms_new (void)
 
   self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
   self->names = g_string_new (NULL);
-  self->images = g_ptr_array_new_with_free_func (image_free);
+  self->binaries = g_ptr_array_new_with_free_func (binary_free);
   self->modules = g_hash_table_new (g_str_hash, g_str_equal);
-  add_image (self, KP_KERNEL_PATH);
+  add_binary (self, KP_KERNEL_PATH);
   return self;
 }
 
@@ -152,7 +152,7 @@ kp_kallsyms_free (KpKallsyms *self)
   g_array_unref (self->symbols);
   g_string_free (self->names, TRUE);
   g_hash_table_unref (self->modules);
-  g_ptr_array_unref (self->images);
+  g_ptr_array_unref (self->binaries);
   g_free (self);
 }
 
@@ -161,47 +161,47 @@ kp_kallsyms_add (KpKallsyms *self, guint64 address, char type, const char *name,
 {
   if (kp_kernel_name_is_label (name))
     return TRUE;
-  return add_symbol (self, ensure_image (self, module), address, name,
+  return add_symbol (self, ensure_binary (self, module), address, name,
                      kp_kernel_name_rank (type, name));
 }
 
 gboolean
 kp_kallsyms_add_module (KpKallsyms *self, const char *module, guint64 start, guint64 size)
 {
-  Image *image = ensure_image (self, module);
+  Binary *binary = ensure_binary (self, module);
 
-  if (!add_symbol (self, image, start, "", KP_RANK_NO_FUNCTION))
+  if (!add_symbol (self, binary, start, "", KP_RANK_NO_FUNCTION))
     return FALSE;
-  image->extent = (Range){ start, start + MIN (size, G_MAXUINT64 - start) };
-  image->origin = start;
+  binary->extent = (Range){ start, start + MIN (size, G_MAXUINT64 - start) };
+  binary->origin = start;
   return TRUE;
 }
 
 gboolean
 kp_kallsyms_add_section (KpKallsyms *self, const char *module, const char *section, guint64 start)
 {
-  Image *image = ensure_image (self, module);
+  Binary *binary = ensure_binary (self, module);
   Section entry = { .start = start };
 
-  if (image == NULL || image->sections->len >= KP_KALLSYMS_MAX_SECTIONS ||
+  if (binary == NULL || binary->sections->len >= KP_KALLSYMS_MAX_SECTIONS ||
       strlen (section) > KP_KALLSYMS_MAX_NAME_LENGTH)
     return FALSE;
 
   /* It is no symbol: a freed init section keeps its address, where another module may now lie. */
   entry.name = g_strdup (section);
-  g_array_append_val (image->sections, entry);
+  g_array_append_val (binary->sections, entry);
   return TRUE;
 }
 
 void
 kp_kallsyms_set_build_id (KpKallsyms *self, const char *module, const char *build_id)
 {
-  Image *image = ensure_image (self, module);
+  Binary *binary = ensure_binary (self, module);
 
-  if (image == NULL)
+  if (binary == NULL)
     return;
-  g_free (image->build_id);
-  image->build_id = g_strdup (build_id);
+  g_free (binary->build_id);
+  binary->build_id = g_strdup (build_id);
 }
 
 gboolean
@@ -212,7 +212,7 @@ kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address)
   for (guint i = 0; i < self->symbols->len; i++) {
     const Symbol *symbol = &g_array_index (self->symbols, Symbol, i);
 
-    if (symbol->name_digest == digest && symbol->image == KERNEL_IMAGE &&
+    if (symbol->name_digest == digest && symbol->binary == KERNEL_BINARY &&
         g_str_equal (self->names->str + symbol->name_offset, name)) {
       *address = symbol->address;
       return TRUE;
@@ -234,19 +234,19 @@ compare_symbols (gconstpointer a, gconstpointer b)
   return (left->name_offset < right->name_offset) - (left->name_offset > right->name_offset);
 }
 
-/* Where nothing says where an image begins or its text ends, its functions must. */
+/* Where nothing says where a binary begins or its text ends, its functions must. */
 static void
-measure_images (KpKallsyms *self)
+measure_binaries (KpKallsyms *self)
 {
   for (guint i = self->symbols->len; i-- > 0;) {
     const Symbol *symbol = &g_array_index (self->symbols, Symbol, i);
-    Image *image = self->images->pdata[symbol->image];
+    Binary *binary = self->binaries->pdata[symbol->binary];
 
-    if (symbol->rank == KP_RANK_NO_FUNCTION || image->is_generated)
+    if (symbol->rank == KP_RANK_NO_FUNCTION || binary->is_generated)
       continue;
-    if (image->extent.end == 0)
-      image->origin = symbol->address;
-    if (symbol->image == KERNEL_IMAGE)
+    if (binary->extent.end == 0)
+      binary->origin = symbol->address;
+    if (symbol->binary == KERNEL_BINARY)
       self->text = (Range){ symbol->address, MAX (self->text.end, symbol->address + 1) };
   }
 }
@@ -254,10 +254,10 @@ measure_images (KpKallsyms *self)
 void
 kp_kallsyms_seal (KpKallsyms *self)
 {
-  Image *kernel = self->images->pdata[KERNEL_IMAGE];
+  Binary *kernel = self->binaries->pdata[KERNEL_BINARY];
 
   g_array_sort (self->symbols, compare_symbols);
-  measure_images (self);
+  measure_binaries (self);
 
   if (!kp_kallsyms_find (self, "_text", &self->text.start) &&
       kp_kallsyms_find (self, "_stext", &self->text.start))
@@ -271,15 +271,15 @@ kp_kallsyms_seal (KpKallsyms *self)
 void
 kp_kallsyms_move (KpKallsyms *self, guint64 slide, gboolean keeps_modules)
 {
-  const Image *kernel = self->images->pdata[KERNEL_IMAGE];
+  const Binary *kernel = self->binaries->pdata[KERNEL_BINARY];
   guint n_kept = 0;
 
   for (guint i = 0; i < self->symbols->len; i++) {
     Symbol symbol = g_array_index (self->symbols, Symbol, i);
-    const Image *image = self->images->pdata[symbol.image];
+    const Binary *binary = self->binaries->pdata[symbol.binary];
 
-    symbol.address += image == kernel ? slide : 0;
-    if (image == kernel || (keeps_modules && !image->is_generated))
+    symbol.address += binary == kernel ? slide : 0;
+    if (binary == kernel || (keeps_modules && !binary->is_generated))
       g_array_index (self->symbols, Symbol, n_kept++) = symbol;
   }
   g_array_set_size (self->symbols, n_kept);
@@ -312,7 +312,7 @@ find_preceding (const KpKallsyms *self, guint64 address)
   return low > 0 ? &g_array_index (self->symbols, Symbol, low - 1) : NULL;
 }
 
-/* Returns: the distance to the next symbol if that is a function of the same image, or else 0. */
+/* Returns: the distance to the next symbol if that is a function of the same binary, or else 0. */
 static guint64
 distance_to_sibling (const KpKallsyms *self, const Symbol *symbol)
 {
@@ -321,7 +321,7 @@ distance_to_sibling (const KpKallsyms *self, const Symbol *symbol)
   if (next == &g_array_index (self->symbols, Symbol, self->symbols->len))
     return 0;
   next = find_preceding (self, next->address);
-  if (next->image != symbol->image || next->rank == KP_RANK_NO_FUNCTION)
+  if (next->binary != symbol->binary || next->rank == KP_RANK_NO_FUNCTION)
     return 0;
   return next->address - symbol->address;
 }
@@ -331,35 +331,35 @@ distance_to_sibling (const KpKallsyms *self, const Symbol *symbol)
 static gboolean
 reaches (const KpKallsyms *self, const Symbol *symbol, guint64 address)
 {
-  const Image *image = self->images->pdata[symbol->image];
+  const Binary *binary = self->binaries->pdata[symbol->binary];
   const guint64 granules_apart = address / MODULE_GRANULE - symbol->address / MODULE_GRANULE;
   guint64 distance;
 
-  if (symbol->image == KERNEL_IMAGE)
+  if (symbol->binary == KERNEL_BINARY)
     return (range_contains (self->text, address) && symbol->address >= self->text.start) ||
            (range_contains (self->init_text, address) && symbol->address >= self->init_text.start);
 
   distance = distance_to_sibling (self, symbol);
-  if (image->is_generated)
+  if (binary->is_generated)
     return (distance > 0 && distance <= MODULE_GRANULE) ||
            address - symbol->address < GENERATED_GRANULE;
 
-  if (!range_contains (image->extent, symbol->address))
+  if (!range_contains (binary->extent, symbol->address))
     return distance > 0 || granules_apart == 0;
 
   /* From Linux 6.4 a module's size includes data that is allocated elsewhere, so its extent
    * overshoots its text. The page after the text is still its own, or a guard page. */
-  return range_contains (image->extent, address) && (distance > 0 || granules_apart <= 1);
+  return range_contains (binary->extent, address) && (distance > 0 || granules_apart <= 1);
 }
 
-/* Returns: (nullable): the last section of @image that starts at or below @address. */
+/* Returns: (nullable): the last section of @binary that starts at or below @address. */
 static const Section *
-find_section (const Image *image, guint64 address)
+find_section (const Binary *binary, guint64 address)
 {
   const Section *found = NULL;
 
-  for (guint i = 0; i < image->sections->len; i++) {
-    const Section *section = &g_array_index (image->sections, Section, i);
+  for (guint i = 0; i < binary->sections->len; i++) {
+    const Section *section = &g_array_index (binary->sections, Section, i);
 
     if (section->start <= address && (found == NULL || section->start > found->start))
       found = section;
@@ -373,20 +373,20 @@ kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 address)
   KpFrame frame = { .layer = layer, .offset = address, .function_offset = address };
   const Symbol *symbol = find_preceding (self, address);
   const Section *section;
-  const Image *image;
+  const Binary *binary;
   guint64 origin;
 
   if (symbol == NULL || !reaches (self, symbol, address))
     return frame;
 
-  image = self->images->pdata[symbol->image];
-  section = find_section (image, address);
-  origin = section != NULL ? section->start : image->origin;
+  binary = self->binaries->pdata[symbol->binary];
+  section = find_section (binary, address);
+  origin = section != NULL ? section->start : binary->origin;
 
   if (symbol->rank != KP_RANK_NO_FUNCTION && symbol->address >= origin)
     frame.name = self->names->str + symbol->name_offset;
-  frame.mapping.path = image->name;
-  frame.mapping.build_id = image->build_id;
+  frame.mapping.path = binary->name;
+  frame.mapping.build_id = binary->build_id;
   frame.mapping.section = section != NULL ? section->name : NULL;
   frame.offset = address - origin;
   frame.function_offset = MAX (symbol->address, origin) - origin;
@@ -402,17 +402,17 @@ kp_kallsyms_knows_end (const KpKallsyms *self, guint64 address)
 }
 
 gboolean
-kp_address_is_in_image_area (guint64 address, guint64 text_start)
+kp_address_is_in_binary_area (guint64 address, guint64 text_start)
 {
   const gboolean has_kaslr = text_start > KP_UNMOVED_TEXT_START;
 
-  return text_start - IMAGE_AREA_START < IMAGE_AREA_SIZE &&
-         address - IMAGE_AREA_START < (has_kaslr ? IMAGE_AREA_SIZE : IMAGE_AREA_SIZE / 2);
+  return text_start - BINARY_AREA_START < BINARY_AREA_SIZE &&
+         address - BINARY_AREA_START < (has_kaslr ? BINARY_AREA_SIZE : BINARY_AREA_SIZE / 2);
 }
 
 gboolean
 kp_kallsyms_is_disproved_by (const KpKallsyms *self, guint64 address)
 {
-  return self->has_text_end && kp_address_is_in_image_area (address, self->text.start) &&
+  return self->has_text_end && kp_address_is_in_binary_area (address, self->text.start) &&
          kp_kallsyms_locate (self, KP_LAYER_HOST_KERNEL, address).mapping.path == NULL;
 }

@@ -1,7 +1,7 @@
 /* The symbols of one running kernel and its modules. Once sealed, threads may share it.
  *
  * kallsyms gives no sizes: a function reaches to the next symbol, but never past the end of its
- * image's text or, where it is known, of its module. Where the end is in doubt, the name is
+ * binary's text or, where it is known, of its module. Where the end is in doubt, the name is
  * withheld. */
 #pragma once
 
@@ -53,8 +53,8 @@ KpFrame kp_kallsyms_locate (const KpKallsyms *self, KpLayer layer, guint64 addre
 /* Whether the function at @address is known to end before any code that isn't listed. */
 gboolean kp_kallsyms_knows_end (const KpKallsyms *self, guint64 address);
 
-/* Whether nothing but the kernel's own image can be at @address, if that starts at @text_start. */
-gboolean kp_address_is_in_image_area (guint64 address, guint64 text_start);
+/* Whether nothing but the kernel's own binary can be at @address, if that starts at @text_start. */
+gboolean kp_address_is_in_binary_area (guint64 address, guint64 text_start);
 
 /* Whether code that ran at @address proves @self to be of another boot or another kernel. */
 gboolean kp_kallsyms_is_disproved_by (const KpKallsyms *self, guint64 address);

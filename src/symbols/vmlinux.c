@@ -51,11 +51,11 @@ kp_vmlinux_find (const KpElfFile *vmlinux, const char *name, guint64 *address)
 }
 
 KpElfFile *
-kp_vmlinux_new (GBytes *image, GError **error)
+kp_vmlinux_new (GBytes *binary, GError **error)
 {
   const char *remedy = "give the vmlinux from the kernel's debug package";
-  const char *kind = kp_file_kind_describe (image);
-  g_autoptr (KpElfFile) vmlinux = kp_elf_file_new (image);
+  const char *kind = kp_file_kind_describe (binary);
+  g_autoptr (KpElfFile) vmlinux = kp_elf_file_new (binary);
   guint64 address;
 
   if (vmlinux == NULL)

@@ -1,11 +1,11 @@
-/* A kernel's ELF image, as a source of symbols. Errors here are clauses about "it". */
+/* A kernel's ELF binary, as an origin of symbols. Errors here are clauses about "it". */
 #pragma once
 
 #include "src/symbols/elf-file.h"
 #include "src/symbols/kallsyms.h"
 
-/* Returns: (nullable): @image, if it is a kernel with its symbols. */
-KpElfFile *kp_vmlinux_new (GBytes *image, GError **error);
+/* Returns: (nullable): @binary, if it is a kernel with its symbols. */
+KpElfFile *kp_vmlinux_new (GBytes *binary, GError **error);
 
 /* Finds a symbol of any type, at its link-time address. */
 gboolean kp_vmlinux_find (const KpElfFile *vmlinux, const char *name, guint64 *address);

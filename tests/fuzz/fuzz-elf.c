@@ -45,5 +45,5 @@ fuzz_one (KpCursor input)
     return;
   if (kp_elf_file_get_header (file)->e_type == ET_REL)
     kp_module_lay_out (file);
-  probe (file, g_bytes_get_size (kp_elf_file_get_image (file)));
+  probe (file, g_bytes_get_size (kp_elf_file_get_binary (file)));
 }
