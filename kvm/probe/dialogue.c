@@ -216,6 +216,8 @@ take_message (KpDialogue *self, KpMessage *message, GError **error)
     return take_next (self, error);
   if (message->type == KP_MESSAGE_STACK)
     return take_stack (self, &message->body, error);
+  /* A kernel that boots during the recording takes thousands of questions to find. */
+  self->is_loading |= kp_server_answers (message->type);
   return kp_server_answers (message->type) || take_notice (self, message, error);
 }
 
