@@ -89,10 +89,15 @@ look_for_pause (gpointer data)
     pause->reason = kp_vm_explain_pause (pause->vm);
 }
 
+/* Every domain begins paused, which is a fault only if it lasts to the recording's end. */
 static void
-take_pause (gpointer pause, gpointer vm)
+take_pause (gpointer pause, gpointer data)
 {
-  kp_collection_set_fact (vm, KP_FACT_PAUSED, ((Pause *) pause)->reason);
+  const char *reason = ((Pause *) pause)->reason;
+  const KpCollection *vm = data;
+
+  if (vm->phase == KP_COLLECTION_ENDING || g_strcmp0 (reason, KP_PAUSED_TO_START) != 0)
+    kp_collection_set_fact (vm, KP_FACT_PAUSED, reason);
 }
 
 static void

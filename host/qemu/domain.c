@@ -246,7 +246,7 @@ kp_domain_explain_pause (KpDomain *self)
     [VIR_DOMAIN_PAUSED_SHUTTING_DOWN] = "it was shutting down",
     [VIR_DOMAIN_PAUSED_SNAPSHOT] = "a snapshot was being taken",
     [VIR_DOMAIN_PAUSED_CRASHED] = "the guest crashed",
-    [VIR_DOMAIN_PAUSED_STARTING_UP] = "it was still starting",
+    [VIR_DOMAIN_PAUSED_STARTING_UP] = KP_PAUSED_TO_START,
     [VIR_DOMAIN_PAUSED_POSTCOPY] = "it was in post-copy migration",
     [VIR_DOMAIN_PAUSED_POSTCOPY_FAILED] = "its post-copy migration failed",
   };

@@ -54,6 +54,7 @@ test_no_guest_spoils_anothers_profile() {
   choose_vm vm2
   read_profile
   assert_json report.json '.facts["measured.exits"] == "sampled" and .exits[0].reason == "CPUID" and
+    .target.paused == null and any(.gaps[]; .id == "guest-reader") and
     .disks[0].write.host.count == 0'
   choose_vm vm3
   read_profile
