@@ -3,7 +3,9 @@
 # on NAME.journal in the default suite. It finds the files of read_profile, and in truth.json what
 # the kernel, libvirt or the guest said of the same work.
 
-readonly VCPU_BUDGET='.budget[] | select(.role == "vcpu")'
+# The sum of all the vCPUs' budgets.
+readonly VCPU_BUDGET='(reduce (.budget[] | select(.role == "vcpu") | to_entries[] | select(.key | endswith("_ns")))
+  as $part ({}; .[$part.key] += $part.value))'
 
 # assert_true EXPRESSION: of the report, with $truth.
 assert_true() {

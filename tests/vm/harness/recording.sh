@@ -64,11 +64,6 @@ conclude() {
   [[ ${KEEP_JOURNALS:-} != yes ]] || keep_journal "$1"
 }
 
-# Prints the time that vm1's vCPU has run and queued, as its kernel counts them.
-read_schedstat() {
-  host cat "/proc/$(vcpu_tid)/schedstat" | jq -Rc './ " " | map(tonumber) | { running_ns: .[0], run_queue_ns: .[1] }'
-}
-
 # gain BEFORE AFTER: of each number in two JSON objects.
 gain() {
   jq -nc --argjson before "$1" "$2 | with_entries(.value -= \$before[.key])"
@@ -95,4 +90,10 @@ record_with_losses() {
   assert_eventually has_run_until "$subject" $(($(cpu_ticks "$subject") + 200))
   kill -CONT "$recording"
   finish_recording
+}
+
+# Prints the time that vm1's vCPUs have run and queued, as their kernel counts them.
+read_schedstat() {
+  host "for tid in $(vcpu_tid | xargs); do cat /proc/\$tid/schedstat; done" |
+    jq -Rnc '[inputs / " " | map(tonumber)] | { running_ns: map(.[0]) | add, run_queue_ns: map(.[1]) | add }'
 }
