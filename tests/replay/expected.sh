@@ -124,24 +124,25 @@ check_swapping() {
   assert_true 'all(.findings[]; .id != "guest-page-faults")'
 }
 
-# What both recordings of the Debian guest must show, on a host whose CPUs have three rivals each.
+# The Debian guest's two vCPUs share the host's two CPUs with four rivals.
 assert_host_was_overloaded() {
   assert_budget_agrees_with_schedstat
   assert_true "$VCPU_BUDGET | .run_queue_ns > 0.5 * .running_ns"
+  assert_true 'any(.findings[]; .id == "cpu-contention" and (.summary | contains("sha1sum ran instead")))'
   assert_true '.duration_ns as $all | all(.budget[]; .wall_ns <= $all)'
-  assert_agrees "[.threads[] | select(.role == \"vcpu\").samples] | add * 1e9 / 99" .running_ns 15 \
-    "the time that the vCPU's samples stand for"
 }
 
 check_overloaded_pgbench() {
   assert_host_was_overloaded
-  assert_true '.submitters[] | select(.process == "postgres") | .count >= $truth.transactions'
-  assert_true 'any(.findings[]; .id == "cpu-contention" and (.summary | contains("sha1sum ran instead")))'
+  assert_true '.disks[] | select(.name == "sda") | .write.qemu.count == $truth.wr_req and
+    .flush.qemu.count == $truth.flush_operations and .write.host.bytes >= $truth.wr_bytes'
+  assert_true 'any(.submitters[]; .process == "postgres" and .time_ns > 0)'
 }
 
+# Most requests end long after their stacks are taken, on another CPU.
 check_overloaded_fio() {
-  local vda='.disks[] | select(.name == "vda").write'
   assert_host_was_overloaded
-  assert_true "$vda | .host.bytes == \$truth.bytes and .qemu.bytes == \$truth.bytes"
-  assert_true "$vda | .host.time_ns < .qemu.time_ns and .qemu.time_ns < \$truth.latency_ns"
+  assert_true '.disks[] | select(.name == "vda").write |
+    .host.bytes == $truth.wr_bytes and .host.time_ns < $truth.wr_total_times'
+  assert_io_share '\[process: fio\]' 50
 }

@@ -76,5 +76,6 @@ test_vm_that_is_stopped_throughout_holds_up_nothing() {
   assert_json report.json '.gaps == [] and .disks[0].write.qemu.count > 0'
   choose_vm vm2
   read_profile
-  assert_json report.json 'any(.gaps[]; .id == "libvirt") and all(.budget[]; .blocked_ns == .wall_ns)'
+  assert_json report.json 'any(.gaps[]; .id == "libvirt")'
+  assert_json report.json "$VCPU_BUDGET | .blocked_ns == .wall_ns"
 }

@@ -93,35 +93,37 @@ test_pgbench() {
   assert_near "$(jq "$sda | .write.qemu.bytes" report.json)" $((512 * (after[1] - before[1]))) 5 "the bytes written"
 }
 
-# record_on_overloaded_host GUEST-COMMAND: leaves its output in `output`, and sets $scheduled. The
-# VM is paused while the kernel's counters are read.
+has_written_more() {
+  (($(block_statistics "$1" | jq .wr_req) > $2 + 30))
+}
+
+# record_on_overloaded_host DISK GUEST-COMMAND: sets $counted to what the kernel and libvirt have
+# counted. The VM is paused while those are read.
 record_on_overloaded_host() {
+  local written
   use_guest --debian --no-agent --no-qemu-ga
   spoil_guest
+  written=$(block_statistics "$1" | jq .wr_req)
+  guest --background "$2" >/dev/null
+  assert_eventually has_written_more "$1" "$written"
   host virsh -q suspend vm1
-  scheduled=$(read_schedstat)
+  counted="$(read_schedstat) + $(block_statistics "$1")"
   start_recording
-  for _ in {1..6}; do
-    host --background sha1sum /dev/zero >/dev/null
-  done
-  host virsh -q resume vm1
-  guest "$1" >output
-  host virsh -q suspend vm1
-  end_background_jobs
+  host 'virsh -q resume vm1; for i in 1 2 3 4; do timeout 12 sha1sum /dev/zero & done; wait
+    virsh -q suspend vm1'
   finish_recording
   echo "$stdout"
-  scheduled=$(gain "$scheduled" "$(read_schedstat)")
+  counted=$(gain "$(jq -n "$counted")" "$(read_schedstat) + $(block_statistics "$1")")
+  host virsh -q resume vm1
 }
 
 test_pgbench_on_an_overloaded_host() {
-  record_on_overloaded_host 'pgbench --no-vacuum --client 2 --transactions 20'
-  assert_contains "$(<output)" 'processed: 40/40'
-  conclude overloaded_pgbench "$scheduled + { transactions: 40 }"
+  record_on_overloaded_host sda 'pgbench --no-vacuum --client 2 --time 3600'
+  conclude overloaded_pgbench "$counted"
 }
 
 test_fio_on_an_overloaded_host() {
-  record_on_overloaded_host 'fio --name fio --filename /dev/vda --direct 1 --rw randwrite --size 8m \
-    --io_size 2m --ioengine libaio --iodepth 16 --output-format json'
-  conclude overloaded_fio "$scheduled +
-    $(jq -c '.jobs[0].write | { bytes: .io_bytes, latency_ns: (.lat_ns.mean * .total_ios) }' output)"
+  record_on_overloaded_host vda 'fio --name fio --filename /dev/vda --direct 1 --rw randwrite --size 8m \
+    --time_based --runtime 3600 --ioengine libaio --iodepth 16'
+  conclude overloaded_fio "$counted"
 }

@@ -14,9 +14,10 @@ limit_host_writes() {
     echo \$(stat -c %Hd:%Ld \$image) wiops=$1 >\$(echo /sys/fs/cgroup/machine/*vm1*)/io.max"
 }
 
-# Prints libvirt's counters as JSON.
+# block_statistics [DISK]: prints libvirt's counters as JSON.
+# shellcheck disable=SC2120
 block_statistics() {
-  host virsh -q domblkstat vm1 vda | jq -Rn '[inputs / " " | select(length > 2) |
+  host virsh -q domblkstat vm1 "${1:-vda}" | jq -Rn '[inputs / " " | select(length > 2) |
     { (.[1]): (.[2] | tonumber) }] | add'
 }
 

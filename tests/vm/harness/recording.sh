@@ -66,7 +66,7 @@ conclude() {
 
 # gain BEFORE AFTER: of each number in two JSON objects.
 gain() {
-  jq -nc --argjson before "$1" "$2 | with_entries(.value -= \$before[.key])"
+  jq -nc --argjson before "$1" "($2) | with_entries(.value -= \$before[.key])"
 }
 
 # record_until EXPRESSION [host] KVMPROF-COMMAND...: as profile_has takes it.
