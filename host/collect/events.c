@@ -205,6 +205,7 @@ ask_for_stacks (const KpEvents *self, struct perf_event_attr *attr)
   attr->sample_type |=
       PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attr->exclude_callchain_user = 1;
+  attr->exclude_callchain_kernel = !self->sees_kernel;
   attr->sample_regs_user = self->arch->perf_regs_mask;
   attr->sample_stack_user = self->stack_size;
 }
