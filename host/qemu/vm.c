@@ -8,6 +8,7 @@
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/pidfd.h"
+#include "src/profile/facts.h"
 
 struct _KpVm {
   pid_t pid;
@@ -267,7 +268,7 @@ kp_vm_explain_pause (const KpVm *self)
   KpProcStat stat;
 
   if (kp_proc_read_stat (self->pid, &stat) && g_ascii_toupper (stat.state) == 'T')
-    return g_strdup ("a signal or a debugger stopped its process ('kill -CONT' continues it)");
+    return g_strdup (KP_PAUSED_BY_SIGNAL " ('kill -CONT' continues it)");
   if (self->domain != NULL)
     return kp_domain_explain_pause (self->domain);
   /* Without KVM's interrupt controller, a halted vCPU waits in QEMU too. */

@@ -1,6 +1,7 @@
 #include "src/analysis/health.h"
 
 #include "src/base/compare.h"
+#include "src/profile/cut-reason.h"
 
 static gboolean
 is_on_side (const KpFrame *frame, KpSide side)
@@ -66,6 +67,9 @@ kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
     if (!has_side)
       continue;
 
+    if (cut != NULL && !total->is_idle &&
+        g_strcmp0 (cut->name, kp_stack_end_id (KP_STACK_NOT_TAKEN)) == 0)
+      health.untaken_ns += total->weight_ns;
     health.n_stacks += total->count;
     if (cut == NULL)
       health.n_whole += total->count;

@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
   guint64 n_stacks;
   guint64 n_whole;
-  GArray *cuts; /* KpCutCount, commonest first. A stack counts under its outermost cut. */
+  GArray *cuts;       /* KpCutCount, commonest first. A stack counts under its outermost cut. */
+  guint64 untaken_ns; /* With no stack at all. That time may belong to no counted wait. */
 } KpHealth;
 
 KpHealth kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side);

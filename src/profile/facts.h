@@ -49,6 +49,7 @@
 /* How KP_FACT_PAUSED starts for the two causes that an administrator can undo. */
 #define KP_PAUSED_BY_USER "a user suspended it"
 #define KP_PAUSED_TO_START "it was still starting"
+#define KP_PAUSED_BY_SIGNAL "a signal or a debugger stopped its process"
 #define KP_PAUSED_BY_DISK "a disk had an I/O error"
 
 /* The gap of a recording that could sample only QEMU's own code. */

@@ -99,7 +99,8 @@ kp_text_findings (const KpSelection *selection, guint max_lines, GString *out)
   if (findings->verdict == KP_VERDICT_HEALTHY)
     kp_layout_paragraph (out, "Nothing stands out.");
   else if (findings->verdict == KP_VERDICT_TOO_SHORT)
-    kp_layout_paragraph (out, "Too short to judge: record for at least %d s.",
+    kp_layout_paragraph (out, "Too short to judge: %s at least %d s.",
+                         kp_selection_has_all_time (selection) ? "record for" : "give --time",
                          KP_FINDINGS_LEAST_SECONDS);
   else if (findings->verdict == KP_VERDICT_UNMEASURED)
     kp_layout_paragraph (out, "No verdict: the vCPUs' waits weren't measured.");

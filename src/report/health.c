@@ -44,6 +44,9 @@ describe_stacks (const KpSelection *selection, KpEventKind view, gboolean explai
   g_auto (KpHealth) health = kp_health_measure (selection, view, KP_SIDE_BOTH);
   g_autoptr (GString) line = g_string_new (NULL);
 
+  if (health.untaken_ns > 0)
+    kp_layout_paragraph (out, "No stack was taken for %s of the time; it shows as cut, not-taken.",
+                         kp_figure_time (health.untaken_ns).text);
   describe_side (selection, view, KP_SIDE_HOST, line);
   describe_side (selection, view, KP_SIDE_GUEST, line);
   if (line->len == 0)

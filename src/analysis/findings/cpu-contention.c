@@ -114,10 +114,11 @@ kp_rule_cpu_contention (KpCase *vm, KpFinding *finding)
     return FALSE;
   kp_finding_describe (
       finding, cost_ns,
-      "%s waited for a host CPU for %s of its time. Most often (%s), %s ran instead.",
+      "%s waited for a host CPU for %s of its time. In %s of the whole VM's waiting, %s ran instead.",
       victim->thread->name, kp_budget_share (victim, victim->parts_ns[KP_PART_RUN_QUEUE]).text,
       kp_figure_share (rivals.worst_ns, rivals.all_ns).text, rivals.worst);
   kp_finding_add_evidence (finding, "run_queue_ns", victim->parts_ns[KP_PART_RUN_QUEUE]);
+  kp_finding_add_evidence (finding, "whole_vm_run_queue_ns", queued_ns);
   kp_finding_add_evidence (finding, "behind_rivals_ns", rivals.all_ns);
   advise (vm, victim->thread, finding);
   return TRUE;

@@ -27,14 +27,18 @@ advise (const KpCase *vm, const char *reason, KpFinding *finding)
 gboolean
 kp_rule_vm_paused (KpCase *vm, KpFinding *finding)
 {
-  static const char *const parked[] = { "qemu_cond_wait_impl", "pthread_cond_wait",
-                                        "do_signal_stop_[k]", NULL };
+  static const char *const parked[] = { "qemu_cond_wait_impl", "pthread_cond_wait", NULL };
+  static const char *const stopped[] = { "do_signal_stop_[k]", "ptrace_stop_[k]", NULL };
   const char *reason = kp_profile_get_fact (vm->profile, KP_FACT_PAUSED);
   KpMatch wait;
 
   if (reason == NULL)
     return FALSE;
-  wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS, parked);
+  wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS,
+                        g_str_has_prefix (reason, KP_PAUSED_BY_SIGNAL) ? stopped : parked);
+  /* The fact has no time, so only the waits can place the pause within a range. */
+  if (wait.weight_ns == 0 && !kp_selection_has_all_time (vm->selection))
+    return FALSE;
   kp_finding_describe (
       finding, wait.weight_ns > 0 ? wait.weight_ns / MAX (vm->vcpus.n_threads, 1) : vm->duration_ns,
       "The VM was paused: %s.", reason);
