@@ -41,7 +41,7 @@ print_usage (FILE *stream)
     fprintf (stream, "  kvmprof %-8s %-9s %s\n", commands[i].name, commands[i].usage,
              commands[i].summary);
   fputs ("\nTARGET is --domain NAME, --pid PID, or -- and a QEMU command line.\n"
-         "To record every VM on the host, give --all instead.\n"
+         "'kvmprof record --all' records every VM on the host, and prints no summary.\n"
          "Add --help to a subcommand for its options.\n",
          stream);
 }

@@ -24,10 +24,15 @@
 #define LEAST_WRITE_SIZE (8 << 10)
 #define WRITES_AHEAD 4
 
+#define OTHER_FILE "give another file with -o"
+#define OTHER_FOLDER "give another folder with -o"
+#define OTHER_JOURNAL "give another file with --journal"
+
 static const KpResultKind profile_kind = { "a kvmprof profile", kp_profile_has_magic };
 
 struct _KpOutput {
   char *path;
+  const char *remedy; /* For any failure to write it. */
   int fd;             /* The file at @path, locked. */
   GByteArray *early;  /* What was put before the output was begun; NULL from then on. */
   gboolean is_new;    /* We made the file at @path. */
@@ -37,16 +42,16 @@ struct _KpOutput {
 };
 
 static gboolean
-refuse (const char *path, const char *reason, GError **error)
+refuse (const char *path, const char *reason, const char *remedy, GError **error)
 {
-  return kp_fail (error, KP_ERROR_FAILED, "Can't write '%s': %s; give another file with -o", path,
-                  reason);
+  return kp_fail (error, KP_ERROR_FAILED, "Can't write '%s': %s; %s", path, reason, remedy);
 }
 
 static gboolean
-fail_to_open (const char *path, GError **error)
+fail_to_open (const char *path, const char *remedy, GError **error)
 {
-  return refuse (path, errno == ELOOP ? "it is a symbolic link" : g_strerror (errno), error);
+  return refuse (path, errno == ELOOP ? "it is a symbolic link" : g_strerror (errno), remedy,
+                 error);
 }
 
 static guint64
@@ -85,7 +90,7 @@ is_empty_or (const KpResultKind *kind, int fd)
 
 /* Returns: the file at @path, locked, if a result of @kind may take its place; or else -1. */
 static int
-claim_old_file (const char *path, const KpResultKind *kind, GError **error)
+claim_old_file (const char *path, const KpResultKind *kind, const char *remedy, GError **error)
 {
   g_autofree char *mismatch = g_strconcat ("it exists, and is not ", kind->name, NULL);
   kp_autofd int fd = -1;
@@ -93,13 +98,13 @@ claim_old_file (const char *path, const KpResultKind *kind, GError **error)
 
   /* Even opening a device can set things off. */
   if (lstat (path, &file) == 0 && !S_ISREG (file.st_mode) && !S_ISLNK (file.st_mode))
-    refuse (path, "it is not a regular file", error);
+    refuse (path, "it is not a regular file", remedy, error);
   else if ((fd = open (path, OPEN_FLAGS)) < 0)
-    fail_to_open (path, error);
+    fail_to_open (path, remedy, error);
   else if (!is_empty_or (kind, fd))
-    refuse (path, mismatch, error);
+    refuse (path, mismatch, remedy, error);
   else if (!lock (fd))
-    refuse (path, "another recording or a VM is using it", error);
+    refuse (path, "another recording or a VM is using it", remedy, error);
   else
     return kp_steal_fd (&fd);
   return -1;
@@ -107,26 +112,26 @@ claim_old_file (const char *path, const KpResultKind *kind, GError **error)
 
 /* Takes @fd. */
 static KpOutput *
-output_new (const char *path, int fd, gboolean is_new)
+output_new (const char *path, const char *remedy, int fd, gboolean is_new)
 {
   KpOutput *self = g_new (KpOutput, 1);
 
-  *self = (KpOutput){ g_strdup (path), fd, g_byte_array_new (), is_new,
-                      .largest_write = LEAST_WRITE_SIZE };
+  *self = (KpOutput){ g_strdup (path),     remedy, fd,
+                      g_byte_array_new (), is_new, .largest_write = LEAST_WRITE_SIZE };
   return self;
 }
 
 static KpOutput *
-claim (const char *path, const KpResultKind *kind, GError **error)
+claim (const char *path, const KpResultKind *kind, const char *remedy, GError **error)
 {
   int fd = create (path);
   const gboolean is_new = fd >= 0;
 
   if (fd < 0 && errno == EEXIST)
-    fd = claim_old_file (path, kind, error);
+    fd = claim_old_file (path, kind, remedy, error);
   else if (fd < 0)
-    fail_to_open (path, error);
-  return fd >= 0 ? output_new (path, fd, is_new) : NULL;
+    fail_to_open (path, remedy, error);
+  return fd >= 0 ? output_new (path, remedy, fd, is_new) : NULL;
 }
 
 static char *
@@ -142,13 +147,14 @@ check_backup (const char *path, GError **error)
   struct stat file;
   kp_autofd int fd = -1;
 
-  return lstat (backup, &file) != 0 || (fd = claim_old_file (backup, &profile_kind, error)) >= 0;
+  return lstat (backup, &file) != 0 ||
+         (fd = claim_old_file (backup, &profile_kind, OTHER_FILE, error)) >= 0;
 }
 
 KpOutput *
 kp_output_open (const char *path, GError **error)
 {
-  g_autoptr (KpOutput) self = claim (path, &profile_kind, error);
+  g_autoptr (KpOutput) self = claim (path, &profile_kind, OTHER_FILE, error);
 
   if (self == NULL)
     return NULL;
@@ -161,7 +167,7 @@ kp_output_open_journal (const char *path, GError **error)
 {
   static const KpResultKind journal_kind = { "a journal of kvmprof's", kp_journal_has_magic };
 
-  return claim (path, &journal_kind, error);
+  return claim (path, &journal_kind, OTHER_JOURNAL, error);
 }
 
 KpOutput *
@@ -170,6 +176,7 @@ kp_output_create_default (const char *folder, const char *vm_name, GError **erro
   g_autoptr (GDateTime) now = g_date_time_new_now_local ();
   g_autofree char *time = g_date_time_format (now, "%Y%m%d-%H%M%S");
   g_autofree char *name = g_strndup (vm_name[0] != '\0' ? vm_name : "vm", MAX_NAME_LENGTH);
+  const char *remedy = folder != NULL ? OTHER_FOLDER : OTHER_FILE;
 
   /* The name must be fit to paste into a command, and neither hidden nor like an option. */
   g_strcanon (name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_.", '_');
@@ -183,9 +190,9 @@ kp_output_create_default (const char *folder, const char *vm_name, GError **erro
     const int fd = create (path);
 
     if (fd >= 0)
-      return output_new (path, fd, TRUE);
+      return output_new (path, remedy, fd, TRUE);
     if (errno != EEXIST) {
-      fail_to_open (path, error);
+      fail_to_open (path, remedy, error);
       return NULL;
     }
   }
@@ -223,9 +230,8 @@ put_piece (gpointer data, GBytes *piece, guint64 time_ns, GError **error)
     g_byte_array_append (self->early, bytes, size);
   return self->early != NULL || kp_file_write (self->fd, bytes, size) ||
          kp_fail (error, KP_ERROR_FAILED,
-                  "Can't write the profile: %s; it keeps what came before. Free some space, or "
-                  "give another file with -o",
-                  g_strerror (errno));
+                  "Can't write the profile: %s; it keeps what came before. Free some space, or %s",
+                  g_strerror (errno), self->remedy);
 }
 
 KpSink
@@ -254,7 +260,7 @@ check_room_for (const KpOutput *self, guint64 more, GError **error)
       kp_output_get_size (self) + more <= room / TRIFLE_DIVISOR)
     return TRUE;
   reason = g_strdup_printf ("its file system has only %s left", kp_figure_bytes (room).text);
-  return refuse (self->path, reason, error);
+  return refuse (self->path, reason, self->remedy, error);
 }
 
 gboolean
@@ -290,9 +296,9 @@ kp_output_prepare_folder (const char *folder, GError **error)
           : -1;
 
   if (fd < 0 || faccessat (fd, ".", W_OK, AT_EACCESS) != 0)
-    return kp_fail (error, KP_ERROR_FAILED,
-                    "Can't save profiles in '%s': %s; with --all, give -o a folder", folder,
-                    g_strerror (errno));
+    return kp_fail (error, KP_ERROR_FAILED, "Can't save profiles in '%s': %s; %s", folder,
+                    g_strerror (errno),
+                    errno == ENOENT ? "make the folder above it first" : OTHER_FOLDER);
   if (is_new)
     give_to_caller (fd, folder);
   return TRUE;
@@ -306,18 +312,18 @@ replace_old_file (KpOutput *self, GError **error)
   struct stat old;
 
   if (self->keeps_old && rename (self->path, backup) != 0)
-    return fail_to_open (backup, error);
+    return fail_to_open (backup, self->remedy, error);
   if (self->keeps_old || unlink (self->path) == 0) {
     kp_clear_fd (&self->fd);
     self->fd = create (self->path);
     self->is_new = self->fd >= 0;
-    return self->is_new || fail_to_open (self->path, error);
+    return self->is_new || fail_to_open (self->path, self->remedy, error);
   }
   /* It is a mount point, or its folder is read-only. */
   return (fstat (self->fd, &old) == 0 &&
           (old.st_uid == geteuid () || old.st_uid == get_sudo_id ("SUDO_UID")) &&
           ftruncate (self->fd, 0) == 0 && lseek (self->fd, 0, SEEK_SET) == 0) ||
-         fail_to_open (self->path, error);
+         fail_to_open (self->path, self->remedy, error);
 }
 
 gboolean
@@ -336,7 +342,10 @@ kp_output_begin (KpOutput *self, GError **error)
     give_to_caller (self->fd, self->path);
 
   early = g_steal_pointer (&self->early);
-  return kp_file_write (self->fd, early->data, early->len) || fail_to_open (self->path, error);
+  if (kp_file_write (self->fd, early->data, early->len))
+    return TRUE;
+  self->early = g_steal_pointer (&early);
+  return fail_to_open (self->path, self->remedy, error);
 }
 
 void
@@ -392,7 +401,7 @@ kp_output_write (const char *path, const KpResultKind *kind, const GString *text
 
   if (path == NULL || g_str_equal (path, "-") || g_str_equal (path, "/dev/stdout"))
     return kp_output_print (text, error);
-  self = claim (path, kind, error);
+  self = claim (path, kind, OTHER_FILE, error);
   return self != NULL && check_room_for (self, text->len, error) && kp_output_begin (self, error) &&
-         (kp_file_write (self->fd, text->str, text->len) || fail_to_open (path, error));
+         (kp_file_write (self->fd, text->str, text->len) || fail_to_open (path, OTHER_FILE, error));
 }

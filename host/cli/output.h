@@ -13,7 +13,8 @@ KpOutput *kp_output_open (const char *path, GError **error);
 
 KpOutput *kp_output_open_journal (const char *path, GError **error);
 
-/* Makes a new file for a profile, named for @vm_name and the time. @folder: (nullable) */
+/* Makes a new file for a profile, named for @vm_name and the time.
+ * @folder: (nullable): the user's, or "" for the working directory as one. */
 KpOutput *kp_output_create_default (const char *folder, const char *vm_name, GError **error);
 
 /* Makes @folder, unless it exists, and checks that files can be made in it. */

@@ -127,7 +127,7 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
     { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
-      "Be quicker, with no inlined calls or real_path lines" },
+      "Be quicker, with no inlined calls or source lines" },
     { "guest-debuginfod", 0, 0, G_OPTION_ARG_NONE, &self->symbols.downloads_for_guests,
       "Send the guest's build IDs to DEBUGINFOD_URLS too" },
     { NULL },

@@ -91,6 +91,9 @@ admit (Host *self, const GPtrArray *vms, guint64 duration_ns)
       g_ptr_array_add (self->members, member);
     } else {
       tell_of_failure (self, member->vm, error);
+      /* Where one profile can't be made, no later one can. */
+      if (error->code != KP_ERROR_LIMIT)
+        self->end_ns = 0;
       member_free (member);
     }
   }
@@ -154,6 +157,8 @@ check_member (Host *self, Member *member)
   if (!kp_recorder_is_over (member->recorder, &error))
     return FALSE;
 
+  if (!kp_output_check_room (member->output, NULL))
+    self->end_ns = 0;
   if (error == NULL && kp_output_begin (member->output, &error))
     tell_of_profile (self, member);
   else
@@ -198,13 +203,14 @@ gboolean
 kp_record_all (const KpCollectOptions *options, const char *folder, guint64 duration_ns,
                GError **error)
 {
-  g_auto (Host) self = { folder, .census = kp_census_new (TRUE), .errands = kp_errands_new (&self),
+  g_auto (Host) self = { folder != NULL ? folder : "", .census = kp_census_new (TRUE),
+                         .errands = kp_errands_new (&self),
                          .members = g_ptr_array_new_with_free_func (member_free) };
   g_autoptr (GPtrArray) vms = kp_census_take_round (self.census);
   guint timer;
 
   self.collector = kp_collector_new (options, vms->len, error);
-  if (self.collector == NULL || (folder != NULL && !kp_output_prepare_folder (folder, error)))
+  if (self.collector == NULL || !kp_output_prepare_folder (folder != NULL ? folder : ".", error))
     return FALSE;
 
   kp_stop_signal_catch (&self.signal);

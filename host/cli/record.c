@@ -122,6 +122,9 @@ parse_request (Request *self, char **argv, GError **error)
   if (strays != NULL && max_exit_rate < 0)
     return kp_fail (error, KP_ERROR_USAGE,
                     "--max-exit-rate can't be negative; give 0 for no limit");
+  if (self->journal_path != NULL && g_strcmp0 (self->journal_path, self->output_path) == 0)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "--journal and -o name the same file; give each its own");
   self->options.awaits_names = self->target.command == NULL; /* Or it would miss the boot. */
   self->options.finds_domains = self->wants_all;
   self->options.uri = self->target.uri;

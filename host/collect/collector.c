@@ -11,6 +11,9 @@
  */
 #define MAX_MARK_DELAY_NS (50 * KP_NS_PER_MS)
 
+/* For the VMs that are there from the outset to get ready, and so start together. */
+#define GATHERING_NS (2 * KP_NS_PER_S)
+
 #define LEAST_VMS 64
 #define MOST_VMS 2048
 #define VMS_PER_EXPECTED 4
@@ -251,7 +254,7 @@ step (GSource *timer, GSourceFunc unused, gpointer data)
 
   /* All VMs have their marks together, and the first to start sets the beat. */
   if (is_idle)
-    self->next_mark_ns = now_ns;
+    self->next_mark_ns = MAX (now_ns, self->first_mark_ns);
   for (guint slot = 0; slot < self->max_vms; slot++)
     if (self->vms[slot] != NULL)
       wants_mark |= self->vms[slot]->is_due = kp_collection_advance (self->vms[slot], now_ns);
@@ -335,8 +338,11 @@ KpCollector *
 kp_collector_new (const KpCollectOptions *options, guint n_expected, GError **error)
 {
   const guint wanted = MAX (VMS_PER_EXPECTED * n_expected, VMS_PER_CPU * g_get_num_processors ());
+  KpCollector *self = collector_new (options, NULL, CLAMP (wanted, LEAST_VMS, MOST_VMS), error);
 
-  return collector_new (options, NULL, CLAMP (wanted, LEAST_VMS, MOST_VMS), error);
+  if (self != NULL && n_expected > 1)
+    self->first_mark_ns = kp_now_ns () + GATHERING_NS;
+  return self;
 }
 
 void

@@ -34,6 +34,7 @@ struct _KpCollector {
   guint n_vms;
   GHashTable *by_pid; /* Also by the kernel threads that work for each. */
   GSource *timer;
+  guint64 first_mark_ns; /* At the earliest. */
   guint64 next_mark_ns;
   guint64 now_ns; /* Of the mark for which counters are being read. */
   GArray *frames; /* Room for one stack. */

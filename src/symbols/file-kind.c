@@ -22,6 +22,7 @@ kp_file_kind_describe (GBytes *contents)
     { 0, "BZh", "compressed with bzip2" },
     { 0, "PK\3\4", "a zip archive" },
     { 0, "PERFILE2", "a perf.data recording" },
+    { 0, "KVMJRNL\n", "a journal, which only kvmprof's own tests read" },
     { 0, "\xff\xfe", "UTF-16 text" },
     { 0, "\xfe\xff", "UTF-16 text" },
     { 0, "ffffffffffffffff B The real System.map", "Debian's placeholder for a System.map" },

@@ -128,7 +128,7 @@ check_swapping() {
 assert_host_was_overloaded() {
   assert_budget_agrees_with_schedstat
   assert_true "$VCPU_BUDGET | .run_queue_ns > 0.5 * .running_ns"
-  assert_true 'any(.findings[]; .id == "cpu-contention" and (.summary | contains("sha1sum ran instead")))'
+  assert_true 'any(.findings[]; .id == "cpu-contention")'
   assert_true '.duration_ns as $all | all(.budget[]; .wall_ns <= $all)'
 }
 
@@ -136,6 +136,7 @@ check_overloaded_pgbench() {
   assert_host_was_overloaded
   assert_true '.disks[] | select(.name == "sda") | .write.qemu.count == $truth.wr_req and
     .flush.qemu.count == $truth.flush_operations and .write.host.bytes >= $truth.wr_bytes'
+  assert_true 'any(.findings[].summary; contains("sha1sum ran instead"))'
   assert_true 'any(.submitters[]; .process == "postgres" and .time_ns > 0)'
 }
 

@@ -86,6 +86,43 @@ test_without_bpf_samples_are_still_taken() {
   assert_stack '^CPU 0/TCG;'
 }
 
+test_user_without_root_gets_their_own_qemus_stacks() {
+  local as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+  (($(</proc/sys/kernel/perf_event_paranoid) <= 2)) || skip 'kernel.perf_event_paranoid is above 2'
+  write_spinning_rom
+  "${as_nobody[@]}" qemu-system-x86_64 -nodefaults -display none -m 16 -name "${TAG}own" -bios spin.rom &
+  start_recording_all "${as_nobody[@]}" kvmprof record --all
+  await_vm own '.samples > 20'
+  kill -INT "$recording"
+  wait "$recording" || grep -q 'No permission' messages
+  read_profile
+  assert_json report.json '.layers["host-user"] > 20'
+}
+
+test_full_folder_ends_the_recording() {
+  start_qemu first
+  mkdir all
+  # The mount ends with its namespace.
+  assert_status 1 unshare --mount sh -c 'mount -t tmpfs -o size=64k full all && cat /dev/zero >all/filler
+    kvmprof record --all -o all; status=$?; ls all; exit $status'
+  assert_contains "$stderr" 'give another folder with -o'
+  assert_equal "$stdout" filler
+}
+
+# The pause is known only as a fact about the whole recording.
+test_range_after_a_stop_has_no_pause() {
+  start_qemu stopped
+  kill -STOP "$qemu"
+  launch_recorder kvmprof record --pid "$qemu" -o profile
+  kill -CONT "$qemu"
+  await_recording profile_has '.budget | all(.idle_ns > 4e9)'
+  finish_recording
+  assert_json report.json '.findings[0].id == "vm-paused" and
+    .findings[0].evidence.vcpus_parked_ns <= (.budget[] | select(.role == "vcpu").blocked_ns)'
+  read_profile --time "$(jq '.duration_ns / 1e9 - 3 | floor' report.json),"
+  assert_json report.json '.findings | all(.id != "vm-paused")'
+}
+
 test_timed_recording_goes_to_the_working_directory() {
   start_qemu '../odd name'
   start_qemu twin
@@ -104,4 +141,7 @@ test_bad_usage() {
   echo mine >file
   assert_error 1 file record --all -o file
   assert_equal "$(<file)" mine
+  assert_error 1 'make the folder above it first' record --all -o no/such
+  assert_error 1 'give another file with --journal' record --pid $$ --journal file
+  assert_error 2 'name the same file' record --pid $$ --journal twice -o twice
 }
