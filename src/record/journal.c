@@ -154,6 +154,18 @@ replay_input (KpCursor *bytes, KpFrame *frames, KpFeed feed, GError **error)
   return TRUE;
 }
 
+/* A recorder that was killed never ended its frame. After one that did, this is only padding. */
+static GBytes *
+end_frame (GBytes *file)
+{
+  static const guint8 empty_last_block[] = { 1, 0, 0 };
+  GByteArray *packed = g_bytes_unref_to_array (
+      g_bytes_new_from_bytes (file, strlen (MAGIC), g_bytes_get_size (file) - strlen (MAGIC)));
+
+  return g_byte_array_free_to_bytes (
+      g_byte_array_append (packed, empty_last_block, sizeof empty_last_block));
+}
+
 gboolean
 kp_journal_replay (GBytes *file, KpFeed feed, GError **error)
 {
@@ -164,7 +176,7 @@ kp_journal_replay (GBytes *file, KpFeed feed, GError **error)
 
   if (!kp_journal_has_magic (file))
     return kp_fail (error, KP_ERROR_MALFORMED, "it is not what 'kvmprof record --journal' writes");
-  packed = g_bytes_new_from_bytes (file, strlen (MAGIC), g_bytes_get_size (file) - strlen (MAGIC));
+  packed = end_frame (file);
   inputs = kp_decompress (packed, KP_FILE_MAX_SIZE, error);
   if (inputs == NULL)
     return FALSE;

@@ -15,5 +15,5 @@ gboolean kp_journal_add (KpJournal *self, const KpInput *input, GError **error);
 
 gboolean kp_journal_has_magic (GBytes *file);
 
-/* Feeds the inputs in @file, as far as they are whole. Errors are clauses. */
+/* Feeds the inputs in @file, even if its recorder was killed. Errors are clauses. */
 gboolean kp_journal_replay (GBytes *file, KpFeed feed, GError **error);
