@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Journals from the lab, recorded again in milliseconds and held to tests/replay/expected.sh.
 
 check_journal() {
@@ -28,9 +28,14 @@ test_each_journal_has_a_test() {
     "$(sed -n 's/^test_.*{ check_journal \(.*\); }$/\1/p' "${BASH_SOURCE[0]}" | sort)" "the list of journals"
 }
 
-# A recorder that is killed leaves its journal without an end, and perhaps in mid-input.
-test_cut_journal_gives_a_sound_profile() {
-  head -c $(($(stat -c %s "$TOP/tests/replay/budget.journal") * 3 / 4)) "$TOP/tests/replay/budget.journal" >journal
-  replay journal >profile || true
-  assert_sums_hold profile
+# Each second reaches the journal just ahead of the profile.
+test_journal_of_a_killed_recorder_replays() {
+  start_subject split
+  launch_recorder kvmprof record --pid "$subject" -o profile --journal journal
+  await_recording profile_has '.duration_ns > 1e9'
+  kill -KILL "$recording"
+  wait "$recording" || true
+  replay journal >replayed
+  cmp -n "$(stat -c %s profile)" profile replayed
+  assert_sums_hold replayed
 }
