@@ -1,8 +1,23 @@
 #include "host/cli/commands.h"
 #include "host/cli/options.h"
-#include "host/cli/output.h"
 #include "host/cli/reading.h"
 #include "src/report/annotation.h"
+
+static gboolean
+annotate (const KpReading *reading, gconstpointer data, GString *out, GError **error)
+{
+  const gboolean *as_json = data;
+  g_autoptr (GPtrArray) annotations = NULL;
+
+  kp_reading_warn_of_gaps (reading);
+  annotations = kp_annotate (reading->selections[0], reading->view, reading->function,
+                             reading->origins, error);
+  if (annotations == NULL)
+    return FALSE;
+  (*as_json ? kp_report_annotations_json
+            : kp_report_annotations_text) (reading->selections[0], reading->view, annotations, out);
+  return TRUE;
+}
 
 gboolean
 kp_command_annotate (char **argv, GError **error)
@@ -12,22 +27,11 @@ kp_command_annotate (char **argv, GError **error)
     "text or json", .takes_function = TRUE
   };
   g_auto (KpReading) reading = { 0 };
-  g_autoptr (GString) text = g_string_new (NULL);
-  g_autoptr (GPtrArray) annotations = NULL;
   gboolean as_json;
 
   if (!kp_reading_parse (&reading, argv, &syntax, error) ||
       !kp_options_parse_plain_format (reading.format, &as_json, error))
     return FALSE;
   reading.depth = KP_RESOLVE_NAMES;
-  if (!kp_reading_load (&reading, KP_DETAIL_TOTALS, error))
-    return FALSE;
-  kp_reading_warn_of_gaps (&reading);
-  annotations =
-      kp_annotate (reading.selections[0], reading.view, reading.function, reading.origins, error);
-  if (annotations == NULL)
-    return FALSE;
-  (as_json ? kp_report_annotations_json
-           : kp_report_annotations_text) (reading.selections[0], reading.view, annotations, text);
-  return kp_output_write (reading.output_path, &kp_text_kind, text, error);
+  return kp_reading_run (&reading, KP_DETAIL_TOTALS, &kp_text_kind, annotate, &as_json, error);
 }

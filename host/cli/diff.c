@@ -2,8 +2,9 @@
 
 #include "host/cli/commands.h"
 #include "host/cli/options.h"
-#include "host/cli/output.h"
 #include "host/cli/reading.h"
+
+typedef void (*Writer) (const KpDiff *diff, GString *out);
 
 static gboolean
 check_units (const KpReading *reading, GError **error)
@@ -16,6 +17,21 @@ check_units (const KpReading *reading, GError **error)
                   "'perf record -e cpu-clock', or choose with --event");
 }
 
+static gboolean
+compare (const KpReading *reading, gconstpointer data, GString *out, GError **error)
+{
+  const Writer writer = *(const Writer *) data;
+  g_autoptr (KpDiff) diff = NULL;
+
+  if (!check_units (reading, error))
+    return FALSE;
+  if (writer != kp_report_diff_text)
+    kp_reading_warn_of_gaps (reading);
+  diff = kp_diff_new (reading->selections[0], reading->selections[1], reading->view);
+  writer (diff, out);
+  return TRUE;
+}
+
 gboolean
 kp_command_diff (char **argv, GError **error)
 {
@@ -23,12 +39,8 @@ kp_command_diff (char **argv, GError **error)
                                           "Shows what changed between two profiles.",
                                           "text, json or html" };
   static const char *const formats[] = { "text", "json", "html", NULL };
-  static void (*const writers[]) (const KpDiff *, GString *) = { kp_report_diff_text,
-                                                                 kp_report_diff_json,
-                                                                 kp_report_diff_html };
+  static const Writer writers[] = { kp_report_diff_text, kp_report_diff_json, kp_report_diff_html };
   g_auto (KpReading) reading = { 0 };
-  g_autoptr (GString) text = g_string_new (NULL);
-  g_autoptr (KpDiff) diff = NULL;
   gboolean is_page;
   guint format;
 
@@ -36,13 +48,7 @@ kp_command_diff (char **argv, GError **error)
       !kp_options_parse_choice ("--format", reading.format, formats, &format, error))
     return FALSE;
   is_page = writers[format] == kp_report_diff_html;
-  if ((is_page && !kp_reading_check_not_terminal (&reading, error)) ||
-      !kp_reading_load (&reading, KP_DETAIL_SLICES, error) || !check_units (&reading, error))
-    return FALSE;
-  if (writers[format] != kp_report_diff_text)
-    kp_reading_warn_of_gaps (&reading);
-  diff = kp_diff_new (reading.selections[0], reading.selections[1], reading.view);
-  writers[format](diff, text);
-  return kp_output_write (reading.output_path, is_page ? &kp_page_kind : &kp_text_kind, text,
-                          error);
+  return (!is_page || kp_reading_check_not_terminal (&reading, error)) &&
+         kp_reading_run (&reading, KP_DETAIL_SLICES, is_page ? &kp_page_kind : &kp_text_kind,
+                         compare, &writers[format], error);
 }

@@ -79,9 +79,7 @@ run (char **argv, GError **error)
 static void
 fail_on_shrunken_file (int number)
 {
-  static const char message[] =
-      "kvmprof: A file was cut short while it was being read, or its disk "
-      "failed; run the command again\n";
+  static const char message[] = "kvmprof: " KP_FILE_SHRANK "\n";
 
   kp_file_write (STDERR_FILENO, message, sizeof message - 1); /* NOLINT: it only calls write(). */
   _exit (EXIT_FAILURE);

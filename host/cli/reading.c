@@ -5,30 +5,54 @@
 #include <unistd.h>
 
 #include "host/cli/options.h"
+#include "host/cli/output.h"
 #include "host/cli/terminal.h"
 #include "src/analysis/losses.h"
 #include "src/base/decompress.h"
 #include "src/base/file.h"
+#include "src/base/io.h"
 #include "src/base/spool.h"
 #include "src/base/time.h"
-#include "src/perfdata/file.h"
+#include "src/confine/sandbox.h"
+#include "src/confine/unprivileged.h"
 #include "src/perfdata/import.h"
 #include "src/profile/load.h"
-#include "src/report/report.h"
 #include "src/symbols/file-kind.h"
+
+typedef struct {
+  KpReading *reading;
+  KpReadingFunc func;
+  gconstpointer data;
+} Job;
+
+static gboolean
+open_file (const char *path, KpPerfData *file, GError **error)
+{
+  const char *real_path = g_str_equal (path, "-") ? "/dev/stdin" : path;
+  g_autoptr (GBytes) stored = kp_spool_file (real_path, &file->is_mapped, error);
+  struct statx status;
+
+  if (stored == NULL)
+    return FALSE;
+  if (statx (AT_FDCWD, real_path, 0, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 &&
+      S_ISREG (status.stx_mode)) {
+    file->written_at = kp_statx_time_to_ns (status.stx_mtime);
+    file->created_at = kp_statx_time_to_ns (status.stx_btime);
+  }
+  file->bytes = kp_decompress_large (stored, &file->is_mapped, error);
+  if (file->bytes == NULL)
+    g_prefix_error (error, "%s: ", path);
+  return file->bytes != NULL;
+}
 
 static KpProfile *
 parse_profile (const KpReading *self, KpPerfData stored, GError **error)
 {
-  g_autoptr (GBytes) file = kp_decompress_large (stored.bytes, &stored.is_mapped, error);
+  GBytes *file = stored.bytes;
   const char *kind;
 
-  if (file == NULL)
-    return NULL;
   if (kp_perf_data_has_magic (file))
-    return kp_perf_data_import (
-        (KpPerfData){ file, stored.is_mapped, stored.written_at, stored.created_at }, self->event,
-        self->origins, error);
+    return kp_perf_data_import (stored, self->event, self->origins, error);
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -49,30 +73,40 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
       error);
 }
 
-static KpProfile *
-load_profile (const KpReading *self, const char *path, GError **error)
+static gboolean
+load_profile (KpReading *self, guint i, GError **error)
 {
-  const char *real_path = g_str_equal (path, "-") ? "/dev/stdin" : path;
-  KpPerfData stored = { NULL };
-  g_autoptr (GBytes) file = kp_spool_file (real_path, &stored.is_mapped, error);
-  struct statx status;
-  KpProfile *profile;
+  self->profiles[i] = parse_profile (self, self->files[i], error);
+  g_clear_pointer (&self->files[i].bytes, g_bytes_unref);
+  if (self->profiles[i] != NULL) {
+    kp_profile_resolve (self->profiles[i], self->origins, self->depth);
+    self->selections[i] = kp_selection_new (self->profiles[i], &self->filter, error);
+  }
+  if (self->selections[i] == NULL)
+    g_prefix_error (error, "%s: ", self->paths[i]);
+  return self->selections[i] != NULL;
+}
 
-  if (file == NULL)
+static GBytes *
+do_job (gpointer data, GError **error)
+{
+  const Job *job = data;
+  const char *symfs = job->reading->symbols.symfs;
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  if (symfs != NULL && !g_file_test (symfs, G_FILE_TEST_IS_DIR)) {
+    kp_fail (error, KP_ERROR_PERMISSION,
+             "Only root may read --symfs '%s', and root parses no programs; copy it, or mount it "
+             "with allow_other",
+             symfs);
     return NULL;
-  stored.bytes = file;
-  if (statx (AT_FDCWD, real_path, 0, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 &&
-      S_ISREG (status.stx_mode)) {
-    stored.written_at = kp_statx_time_to_ns (status.stx_mtime);
-    stored.created_at = kp_statx_time_to_ns (status.stx_btime);
   }
-  profile = parse_profile (self, stored, error);
-  if (profile == NULL) {
-    g_prefix_error (error, "%s: ", path);
-    return NULL;
-  }
-  kp_profile_resolve (profile, self->origins, self->depth);
-  return profile;
+  for (guint i = 0; job->reading->paths[i] != NULL; i++)
+    if (!load_profile (job->reading, i, error))
+      return NULL;
+  return job->func (job->reading, job->data, text, error)
+             ? g_string_free_to_bytes (g_steal_pointer (&text))
+             : NULL;
 }
 
 /* @path: (nullable) */
@@ -150,23 +184,30 @@ kp_reading_check_not_terminal (const KpReading *self, GError **error)
 }
 
 gboolean
-kp_reading_load (KpReading *self, KpDetail detail, GError **error)
+kp_reading_run (KpReading *self, KpDetail detail, const KpResultKind *kind, KpReadingFunc func,
+                gconstpointer data, GError **error)
 {
+  Job job = { self, func, data };
+  g_autoptr (GBytes) result = NULL;
+  GString text;
+
   self->detail = detail;
   self->origins = kp_symbol_origins_new (&self->symbols, kp_terminal_show_download, error);
   if (self->origins == NULL)
     return FALSE;
-  for (guint i = 0; self->paths[i] != NULL; i++) {
-    self->profiles[i] = load_profile (self, self->paths[i], error);
-    if (self->profiles[i] == NULL)
+  for (guint i = 0; self->paths[i] != NULL; i++)
+    if (!open_file (self->paths[i], &self->files[i], error))
       return FALSE;
-    self->selections[i] = kp_selection_new (self->profiles[i], &self->filter, error);
-    if (self->selections[i] == NULL) {
-      g_prefix_error (error, "%s: ", self->paths[i]);
-      return FALSE;
-    }
-  }
-  return TRUE;
+
+  result =
+      kp_sandbox_has_privileges ()
+          ? kp_unprivileged_run (do_job, &job, kp_downloader_get_fd (self->origins->downloader),
+                                 KP_NO_DEADLINE, error)
+          : do_job (&job, error);
+  if (result == NULL)
+    return FALSE;
+  text.str = (char *) g_bytes_get_data (result, &text.len);
+  return kp_output_write (self->output_path, kind, &text, error);
 }
 
 void
@@ -186,6 +227,7 @@ kp_reading_clear (KpReading *self)
   for (guint i = 0; i < KP_MAX_PROFILES; i++) {
     kp_selection_free (self->selections[i]);
     kp_profile_free (self->profiles[i]);
+    g_bytes_unref (self->files[i].bytes);
   }
   g_strfreev (self->paths);
   g_free (self->format);

@@ -1,9 +1,10 @@
-/* What the commands that read saved profiles share: their options, and the loading. */
+/* What the commands that read saved profiles share: their options, the loading and the output. */
 #pragma once
 
 #include "src/analysis/selection.h"
 #include "src/naming/resolve.h"
-#include "src/profile/fold.h"
+#include "src/perfdata/file.h"
+#include "src/report/report.h"
 
 #define KP_MAX_PROFILES 2
 
@@ -20,6 +21,7 @@ typedef struct {
   KpFilter filter;
   GStrv paths;
   KpSymbolOrigins *origins;
+  KpPerfData files[KP_MAX_PROFILES];
   KpProfile *profiles[KP_MAX_PROFILES];
   KpSelection *selections[KP_MAX_PROFILES];
 } KpReading;
@@ -38,8 +40,14 @@ gboolean kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *
 /* For the formats that only a program can read. */
 gboolean kp_reading_check_not_terminal (const KpReading *self, GError **error);
 
-/* Fills in the origins, the profiles and their selections. */
-gboolean kp_reading_load (KpReading *self, KpDetail detail, GError **error);
+/* Makes a command's result, once the origins, the profiles and their selections are filled in. */
+typedef gboolean (*KpReadingFunc) (const KpReading *self, gconstpointer data, GString *out,
+                                   GError **error);
+
+/* Loads the profiles, and writes what @func makes of them. With privileges, all that is parsed is
+ * parsed in a child that has given them up, and @func runs there. */
+gboolean kp_reading_run (KpReading *self, KpDetail detail, const KpResultKind *kind,
+                         KpReadingFunc func, gconstpointer data, GError **error);
 
 /* For the formats that have no place to say that part of a profile is missing, or a file unused. */
 void kp_reading_warn_of_gaps (const KpReading *self);

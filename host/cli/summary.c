@@ -32,17 +32,14 @@ render (const Order *order)
   return text;
 }
 
-static gboolean
-name_and_render (gpointer data, GByteArray *out, GError **error)
+static GBytes *
+name_and_render (gpointer data, GError **error)
 {
   const Order *order = data;
-  g_autoptr (GString) text = NULL;
 
   kp_profile_resolve (order->profile, order->origins,
                       order->is_page ? KP_RESOLVE_INLINES : KP_RESOLVE_NAMES);
-  text = render (order);
-  g_byte_array_append (out, (const guint8 *) text->str, text->len);
-  return TRUE;
+  return g_string_free_to_bytes (render (order));
 }
 
 /* Naming parses the files that QEMU had mapped, and QEMU chose those. */

@@ -67,24 +67,25 @@ check_kernel (const Search *self)
          "it has no source lines", command);
 }
 
-/* Appends whether it has DWARF, and the command that installs that; nothing unless it is ELF. */
-static gboolean
-examine (gpointer data, GByteArray *out, GError **error)
+/* Returns: whether it has DWARF, and the command that installs that; nothing unless it is ELF. */
+static GBytes *
+examine (gpointer data, GError **error)
 {
   const Program *self = data;
   g_autoptr (KpElfFile) program = kp_elf_file_copy (self->fd);
   g_autoptr (KpElfFile) debug = NULL;
   g_autofree char *command = NULL;
+  GByteArray *out = g_byte_array_new ();
   const char *build_id;
 
   if (program == NULL)
-    return TRUE;
+    return g_byte_array_free_to_bytes (out);
   build_id = kp_elf_file_get_build_id (program);
   debug = kp_finder_find_debug_file (self->search->finder, program, self->path, build_id);
   command = kp_packages_advise_for_program (self->search->packages, self->path, build_id);
   kp_encode_varint (out, kp_elf_file_has_dwarf (debug != NULL ? debug : program));
   kp_encode_string (out, command);
-  return TRUE;
+  return g_byte_array_free_to_bytes (out);
 }
 
 static void

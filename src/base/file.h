@@ -6,6 +6,10 @@
 
 #define KP_FILE_MAX_SIZE (2U << 30)
 
+/* What SIGBUS means to a process that maps files. */
+#define KP_FILE_SHRANK                                                                             \
+  "A file was cut short while it was being read, or its disk failed; run the command again"
+
 /* Also for pipes, and for /proc, whose files claim to be empty. Errors name @path. */
 GBytes *kp_file_load (const char *path, GError **error);
 

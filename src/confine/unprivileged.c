@@ -1,55 +1,46 @@
 #include "src/confine/unprivileged.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 
-#include "src/base/encode.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
-#include "src/base/text.h"
 #include "src/confine/child.h"
 #include "src/confine/sandbox.h"
 
-#define MAX_RESULT_SIZE (256 << 20)
 #define MAX_MESSAGE_SIZE 4096
 
 /* It is followed by the bytes, or by the error's message. */
 typedef struct {
   guint32 has_failed;
   guint32 code;
-  guint32 size;
+  guint64 size;
 } Header;
 
-static guint
-get_caller_id (const char *variable)
-{
-  const char *text = g_getenv (variable);
-  guint64 id;
-
-  return text != NULL && g_ascii_string_to_unsigned (text, 10, 1, G_MAXUINT - 1, &id, NULL)
-             ? id
-             : KP_NOBODY;
-}
+/* In the child, for a signal's handler too. */
+static int result_fd;
 
 /* close_range() is newer than some kernels on which kvmprof runs. */
 static gboolean
-close_others (int pipe_fd, int kept_fd, GError **error)
+close_others (int kept_fd, GError **error)
 {
   g_autoptr (GArray) fds = g_array_new (FALSE, FALSE, sizeof (int));
-  GDir *folder = g_dir_open ("/proc/self/fd", 0, error);
+  /* A chroot may have no /proc, but then nothing of a VM's can be open either. */
+  GDir *folder = g_dir_open ("/proc/self/fd", 0, NULL);
   const char *name;
   int null;
 
   if (folder == NULL)
-    return FALSE;
+    return TRUE;
   while ((name = g_dir_read_name (folder)) != NULL)
     g_array_append_vals (fds, &(int){ (int) g_ascii_strtoll (name, NULL, 10) }, 1);
   g_dir_close (folder);
   for (guint i = 0; i < fds->len; i++) {
     const int fd = g_array_index (fds, int, i);
 
-    if (fd != STDERR_FILENO && fd != pipe_fd && fd != kept_fd)
+    if (fd != STDERR_FILENO && fd != result_fd && fd != kept_fd)
       close (fd);
   }
 
@@ -58,28 +49,41 @@ close_others (int pipe_fd, int kept_fd, GError **error)
   return (null >= 0 && dup (null) >= 0) || kp_fail_errno (error, "cannot open /dev/null");
 }
 
+/* The exit handlers and the buffered output are the parent's. */
 G_GNUC_NORETURN static void
-run_child (KpUnprivilegedFunc func, gpointer data, int pipe_fd, int kept_fd)
+exit_with (Header header, const void *body)
 {
-  GByteArray *out = g_byte_array_new ();
+  /* NOLINTNEXTLINE(bugprone-signal-handler): it only calls write(). */
+  const gboolean has_header = kp_file_write (result_fd, &header, sizeof header);
+
+  /* NOLINTNEXTLINE(bugprone-signal-handler) */
+  _exit (has_header && kp_file_write (result_fd, body, header.size) ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+static void
+fail_on_shrunken_file (int number)
+{
+  exit_with ((Header){ TRUE, KP_ERROR_FAILED, sizeof KP_FILE_SHRANK - 1 }, KP_FILE_SHRANK);
+}
+
+G_GNUC_NORETURN static void
+run_child (KpUnprivilegedFunc func, gpointer data, int kept_fd)
+{
   GError *error = NULL;
-  Header header = { 0 };
+  GBytes *result = NULL;
 
   /* With no controlling terminal, it can't type into root's shell. */
   setsid ();
-  if (!close_others (pipe_fd, kept_fd, &error) ||
-      !kp_sandbox_drop_privileges (get_caller_id ("SUDO_UID"), get_caller_id ("SUDO_GID"),
-                                   &error) ||
-      !func (data, out, &error)) {
-    header = (Header){ TRUE, error->domain == KP_ERROR ? error->code : KP_ERROR_FAILED };
-    kp_encode_string (g_byte_array_set_size (out, 0), error->message);
-  }
-  header.size = out->len;
-  /* The exit handlers and the buffered output are the parent's. */
-  _exit (kp_file_write (pipe_fd, &header, sizeof header) &&
-                 kp_file_write (pipe_fd, out->data, out->len)
-             ? EXIT_SUCCESS
-             : EXIT_FAILURE);
+  (void) signal (SIGBUS, fail_on_shrunken_file);
+  if (close_others (kept_fd, &error) && kp_sandbox_enter_read_only (&error))
+    result = func (data, &error);
+  else
+    g_prefix_error (&error, "The process without privileges ");
+  if (result != NULL)
+    exit_with ((Header){ .size = g_bytes_get_size (result) }, g_bytes_get_data (result, NULL));
+  exit_with ((Header){ TRUE, error->domain == KP_ERROR ? error->code : KP_ERROR_FAILED,
+                       strlen (error->message) },
+             error->message);
 }
 
 static gboolean
@@ -101,22 +105,12 @@ read_result (int fd, Header *header, gint64 deadline_us, GError **error)
 
   if (!read_all (fd, header, sizeof *header, deadline_us, error))
     return NULL;
-  if (header->size > MAX_RESULT_SIZE) {
+  if (header->size > KP_FILE_MAX_SIZE) {
     kp_fail (error, KP_ERROR_LIMIT, "its result is too large");
     return NULL;
   }
   body = g_malloc0 (header->size + 1);
   return read_all (fd, body, header->size, deadline_us, error) ? g_steal_pointer (&body) : NULL;
-}
-
-static void
-take_failure (const Header *header, const char *body, GError **error)
-{
-  g_autofree char *message = g_strndup (body, MAX_MESSAGE_SIZE);
-  g_autofree char *harmless = kp_text_escape (message, NULL);
-
-  kp_fail (error, header->code <= KP_ERROR_TIMEOUT ? header->code : KP_ERROR_FAILED, "%s",
-           harmless);
 }
 
 GBytes *
@@ -131,8 +125,10 @@ kp_unprivileged_run (KpUnprivilegedFunc func, gpointer data, int kept_fd, gint64
   g_autofree char *ending = NULL;
   Header header;
 
-  if (pid == 0)
-    run_child (func, data, ends[1], kept_fd);
+  if (pid == 0) {
+    result_fd = ends[1];
+    run_child (func, data, kept_fd);
+  }
   kp_clear_fd (&ends[1]);
   if (pid < 0) {
     kp_fail_errno (error, "Can't start a process without privileges");
@@ -146,7 +142,8 @@ kp_unprivileged_run (KpUnprivilegedFunc func, gpointer data, int kept_fd, gint64
              "The process without privileges failed: %s",
              ending != NULL ? ending : trouble->message);
   else if (header.has_failed)
-    take_failure (&header, body, error);
+    kp_fail (error, header.code <= KP_ERROR_TIMEOUT ? header.code : KP_ERROR_FAILED, "%.*s",
+             MAX_MESSAGE_SIZE, body);
   else
     return g_bytes_new_take (g_steal_pointer (&body), header.size);
   return NULL;

@@ -1,4 +1,5 @@
-/* Fetches files by build ID from the servers in DEBUGINFOD_URLS, through libdebuginfod's cache. */
+/* Fetches files by build ID from the servers in DEBUGINFOD_URLS, through libdebuginfod's cache. A
+ * process of its own does that, so that the one which parses the files needs no right to. */
 #pragma once
 
 #include "src/symbols/elf-file.h"
@@ -16,6 +17,9 @@ typedef void (*KpDownloadProgress) (const char *name, guint64 done, guint64 tota
 /* @progress: (nullable). Returns: (nullable): NULL unless the user has named servers. */
 KpDownloader *kp_downloader_new (KpDownloadProgress progress);
 void kp_downloader_free (KpDownloader *self);
+
+/* Returns: the descriptor that must stay open for it, or -1 if @self is NULL. */
+int kp_downloader_get_fd (const KpDownloader *self);
 
 /* @name: for the progress only. Returns: (nullable) */
 KpElfFile *kp_downloader_fetch (KpDownloader *self, KpDownloadKind kind, const char *name,

@@ -28,6 +28,8 @@ kp_finder_new (const char *symfs, KpDownloader *downloader)
     self->roots[self->n_roots++].path = g_strdup (symfs);
   self->roots[self->n_roots++].path = g_strdup ("");
   self->downloader = downloader;
+  /* GLib remembers it, and a confined child is another user. */
+  g_get_home_dir ();
   return self;
 }
 

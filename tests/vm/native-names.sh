@@ -114,6 +114,26 @@ test_inlined_calls_through_dwz() {
   assert_json report.json '.functions[0] | .name == "outer" and .line == null'
 }
 
+# Prints the user of each process that opens known-chain, as far as it changed that.
+list_parsers() {
+  strace -f -qq -e trace=openat,setresuid -o calls "$@" >/dev/null
+  awk '/setresuid/ { user[$1] = $3 + 0 } /known-chain"/ { print user[$1] + 0 }' calls | sort -u
+}
+
+test_root_parses_no_program_and_still_reads_its_own() {
+  ((EUID == 0)) || skip 'needs root'
+  build_subject
+  record_stripped
+  mkdir -m 700 root
+  install_by_id root debug
+  assert_named_with_line --symfs root
+  assert_named_with_line --symfs "/proc/$$/root$PWD/root"
+  assert_contains "$(setpriv --bounding-set -all kvmprof report profile --symfs root)" known-chain.c
+  assert_equal "$(list_parsers kvmprof report profile --symfs root)" 65534
+  assert_equal "$(list_parsers kvmprof annotate profile spin --symfs root)" 65534
+  assert_equal "$(list_parsers kvmprof diff profile profile --symfs root)" 65534
+}
+
 test_debuginfod() {
   local port=$((20000 + $$ % 10000)) server
   build_subject
