@@ -22,11 +22,14 @@ explain (const char *label)
   return "because buffers filled up; lower -F";
 }
 
+/* CPU samples lead, since every share rests on them. */
 static int
-compare_counts (gconstpointer left, gconstpointer right)
+compare_losses (gconstpointer left, gconstpointer right)
 {
-  return kp_compare_falling ((*(KpTallyTotal *const *) left)->total.count,
-                             (*(KpTallyTotal *const *) right)->total.count);
+  const KpTallyTotal *one = *(KpTallyTotal *const *) left, *other = *(KpTallyTotal *const *) right;
+  const int order = g_str_equal (other->key.label, "cpu") - g_str_equal (one->key.label, "cpu");
+
+  return order != 0 ? order : kp_compare_falling (one->total.count, other->total.count);
 }
 
 char *
@@ -36,13 +39,13 @@ kp_losses_count (const KpSelection *selection)
   g_autoptr (GPtrArray) causes = g_ptr_array_new ();
   GString *lost = g_string_new (NULL);
 
-  g_ptr_array_sort (totals, compare_counts);
+  g_ptr_array_sort (totals, compare_losses);
   for (guint i = 0; i < totals->len; i++) {
     const KpTallyTotal *total = totals->pdata[i];
     gpointer cause = (gpointer) explain (total->key.label);
 
     if (total->total.count > 0 && !g_ptr_array_find (causes, cause, NULL))
-      g_ptr_array_insert (causes, g_str_equal (total->key.label, "cpu") ? 0 : -1, cause);
+      g_ptr_array_add (causes, cause);
   }
   for (guint i = 0; i < causes->len; i++) {
     g_string_append (lost, i > 0 ? ". Also " : "");
