@@ -41,8 +41,9 @@ shift_kernel_list() {
   perl -pe 's/^ffffffff(\w{8})(?!.*\[)/sprintf "ffffffff%08x", hex($1) - 0x200000/e'
 }
 
-# Every true stack in the host's kernel starts at one of its entries.
+# Every true stack in the host's kernel starts at one of its entries. In a retpoline the kernel gives
+# only the leaf, which proves nothing, and how many samples fall there depends on the CPU.
 assert_kernel_names_are_right() {
-  assert_at_least "$(percent cpu.folded ';(entry_SYS|asm_|ret_from_fork|syscall_return)[^;]*_\[k\]' '_\[k\]')" 95 \
+  assert_at_least "$(percent cpu.folded ';(entry_SYS|asm_|ret_from_fork|syscall_return)[^;]*_\[k\]' '_\[k\];')" 95 \
     "the share of kernel stacks that have their entry"
 }
