@@ -19,9 +19,17 @@ copy_range (Copy *self, guint64 offset, guint64 size)
 {
   size = MIN (size, self->size - MIN (offset, self->size));
   self->n_copied += size;
-  return size == 0 ||
-         (self->n_copied <= MAX_COPIED_SIZE &&
-          pread (self->fd, self->binary + offset, size, (off_t) offset) == (gssize) size);
+  if (self->n_copied > MAX_COPIED_SIZE)
+    return FALSE;
+  /* A network file system may give less than was asked for, well before the file's end. */
+  for (const guint64 end = offset + size; offset < end;) {
+    const gssize n_read = pread (self->fd, self->binary + offset, end - offset, (off_t) offset);
+
+    if (n_read <= 0)
+      return FALSE;
+    offset += n_read;
+  }
+  return TRUE;
 }
 
 static gboolean
