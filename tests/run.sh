@@ -52,14 +52,9 @@ run_sanitized_tests() {
     UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 run_unit_tests "$SANITIZED_BUILD"
 }
 
-run_linters() {
-  [[ $lint == no ]] || "$TOP/tests/lint.sh"
-}
-
 # The plain build's unit tests run too, since only there can their memory be capped.
 run_tests_without_vms() {
   local status=0
-  run_linters || status=1
   run_sanitized_tests || status=1
   run_unit_tests "$BUILD_DIR" || status=1
   "$TOP/tests/fuzz/run" || status=1
@@ -78,7 +73,8 @@ run_default_suite() {
 run_everything() {
   local status=0 group
   step "build with warnings fatal" build_project "$BUILD_DIR" -Dwerror=true || return
-  if [[ $default_suite == yes ]]; then run_default_suite; else run_linters; fi || status=1
+  [[ $lint == no ]] || "$TOP/tests/lint.sh" || status=1
+  [[ $default_suite == no ]] || run_default_suite || status=1
   for group in "${groups[@]}"; do
     "$TOP/tests/vm/run" "lab-$group" || status=1
   done
@@ -128,8 +124,6 @@ done
 results=$(mktemp)
 trap clean_up EXIT
 install_packages build lab test page fuzz
-# Nothing may be installed while the lab runs, since it caches /usr.
-[[ $lint == no ]] || install_packages lint
 install_node_packages
 status=0
 run_everything 2>&1 | tee "$results" || status=$?
