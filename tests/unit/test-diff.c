@@ -1,5 +1,4 @@
 #include "src/analysis/diff.h"
-#include "src/analysis/losses.h"
 #include "tests/unit/profile-file.h"
 
 #define N_FUNCTIONS 20
@@ -104,25 +103,6 @@ test_lost_samples_are_no_gain (void)
 }
 
 static void
-test_lost_cpu_samples_are_told_first (void)
-{
-  g_auto (ProfileFile) file = profile_file_new ();
-  g_autoptr (KpProfile) profile = NULL;
-  g_autoptr (KpSelection) selection = NULL;
-  g_autofree char *lost = NULL;
-
-  kp_writer_add_lost (file.writer, "io", 9);
-  kp_writer_add_lost (file.writer, "side-band", 7);
-  kp_writer_add_lost (file.writer, "cpu", 5);
-  profile = profile_file_finish (&file, KP_NS_PER_S);
-  selection = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
-  lost = kp_losses_count (selection);
-  g_assert_cmpstr (lost, ==,
-                   "5 cpu, 7 side-band, because buffers filled up; lower -F. "
-                   "Also 9 io, because a table in the kernel was full");
-}
-
-static void
 test_damage_is_no_gain (void)
 {
   for (guint32 seed = 0; seed < N_SEEDS; seed++) {
@@ -184,7 +164,6 @@ main (int argc, char **argv)
   g_test_add_func ("/diff/change-is-found-by-name", test_change_is_found_by_name);
   g_test_add_func ("/diff/too-short-is-not-compared", test_too_short_is_not_compared);
   g_test_add_func ("/diff/lost-samples-are-no-gain", test_lost_samples_are_no_gain);
-  g_test_add_func ("/diff/lost-cpu-samples-are-told-first", test_lost_cpu_samples_are_told_first);
   g_test_add_func ("/diff/damage-is-no-gain", test_damage_is_no_gain);
   g_test_add_func ("/diff/only-what-matches-is-compared", test_only_what_matches_is_compared);
   return g_test_run ();

@@ -262,13 +262,17 @@ test_losses_have_their_own_causes (void)
   g_autofree char *lost = NULL;
 
   kp_writer_add_lost (file.writer, "guest-names", 3);
+  kp_writer_add_lost (file.writer, "io", 9);
+  kp_writer_add_lost (file.writer, "side-band", 7);
   kp_writer_add_lost (file.writer, "cpu", 5);
   profile = profile_file_finish (&file, KP_NS_PER_S);
   all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
   lost = kp_losses_count (all);
-  g_assert_true (g_str_has_prefix (
-      lost,
-      "5 cpu, because buffers filled up; lower -F. Also 3 guest-names, because the guest passed"));
+  g_assert_cmpstr (lost, ==,
+                   "5 cpu, 7 side-band, because buffers filled up; lower -F. "
+                   "Also 9 io, because a table in the kernel was full. "
+                   "Also 3 guest-names, because the guest passed the limit on new names; "
+                   "they count under a cut stack");
 }
 
 int
