@@ -48,6 +48,26 @@ test_identity (void)
   g_assert_nonnull (strstr (text, "\nNoNewPrivs:\t1"));
 }
 
+/* The kernel gives a process's files in /proc to root if its user may not trace or dump it. */
+static GBytes *
+tell_owner (gpointer data, GError **error)
+{
+  struct stat memory = { .st_uid = getuid () };
+
+  (void) stat ("/proc/self/mem", &memory);
+  return take_text (g_strdup (memory.st_uid == getuid () ? "its user" : "another"));
+}
+
+static void
+test_not_dumpable (void)
+{
+  g_autoptr (GBytes) confined = kp_unprivileged_run (tell_owner, NULL, -1, KP_NO_DEADLINE, NULL);
+  g_autoptr (GBytes) unconfined = tell_owner (NULL, NULL);
+
+  g_assert_cmpstr (g_bytes_get_data (unconfined, NULL), ==, "its user");
+  g_assert_cmpstr (g_bytes_get_data (confined, NULL), ==, "another");
+}
+
 /* Returns: a digit for each thing tried, which is 1 if it worked. */
 static GBytes *
 try_everything (gpointer path, GError **error)
@@ -147,6 +167,7 @@ main (int argc, char **argv)
 {
   g_test_init (&argc, &argv, NULL);
   g_test_add_func ("/unprivileged/identity", test_identity);
+  g_test_add_func ("/unprivileged/not-dumpable", test_not_dumpable);
   g_test_add_func ("/unprivileged/only-reads", test_only_reads);
   g_test_add_func ("/unprivileged/failures", test_failures);
   g_test_add_func ("/unprivileged/shrunken-file", test_shrunken_file);

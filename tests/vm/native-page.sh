@@ -17,6 +17,9 @@ test_hostile_symbols() {
   assert_equal "$(awk -F ';' '{ print NF }' names.folded | uniq -c | xargs)" '11 5' "lines and frames"
   kvmprof annotate profile '\x1b\x5b2J\x1b\x5d0\x3btitle\x07' >annotated
   assert_harmless annotated
+  # This error comes from the process without privileges, which hands it over as it is.
+  assert_status 1 kvmprof annotate profile $'missing\e]0;title\a'
+  assert_contains "$stderr" 'missing\x1b]0;title\x07'
 }
 
 test_page_is_saved_beside_the_profile() {
