@@ -3,7 +3,8 @@
 #
 #   tests/lint.sh [format|shell|script|includes|clang|glibc|pure|tidy]...
 #
-# With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match.
+# With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match. Its analyzer
+# follows each function for TIDY_STEPS steps: 30000 unless set, where 225000 takes three times as long.
 # shellcheck source=tests/lab/lib/all.sh
 . "$(dirname "$(realpath "$0")")/lab/lib/all.sh"
 
@@ -19,7 +20,8 @@ check_format() {
 }
 
 check_shell() {
-  project_files ':!*.md' ':!*/_kvmprof' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' | xargs shellcheck
+  project_files ':!*.md' ':!*/_kvmprof' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' |
+    xargs -P "$(nproc)" -n 12 shellcheck
 }
 
 check_script() {
@@ -46,8 +48,9 @@ check_includes() {
     includes_only guest-agent 'guest-agent/|src/(base|protocol)/|src/symbols/(build-id|elf)'
 }
 
+# Nothing of this build is run, and clang's warnings don't depend on the optimizer.
 check_clang() {
-  CC=clang build_project "$CLANG_BUILD" -Dwerror=true
+  CC=clang build_project "$CLANG_BUILD" -Dwerror=true -Doptimization=0 -Ddebug=false
 }
 
 # Prints the functions and variables that glibc has only since a release after our oldest.
@@ -85,6 +88,7 @@ check_tidy() {
   jq -r '.[].file | select(startswith("../")) | ltrimstr("../")' \
     "$CLANG_BUILD/compile_commands.json" | sort -u | grep -E "${TIDY_FILES:-.}" |
     xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$CLANG_BUILD" \
+      --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${TIDY_STEPS:-30000}"} \
       2> >(grep -v 'warnings\? generated' >&2)
 }
 

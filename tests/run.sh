@@ -45,7 +45,8 @@ run_unit_tests() {
 
 run_sanitized_tests() {
   step "build under ASan and UBSan" \
-    build_project "$SANITIZED_BUILD" -Db_sanitize=address,undefined -Db_lundef=false || return
+    build_project "$SANITIZED_BUILD" -Db_sanitize=address,undefined -Db_lundef=false \
+    -Doptimization=1 -Ddebug=false -Dc_args=-g1 || return
   # GLib has no frame pointers, so the fast unwinder would trace every leak to g_malloc alone.
   G_SLICE=always-malloc ASAN_OPTIONS=fast_unwind_on_malloc=0:malloc_context_size=8 \
     LSAN_OPTIONS="suppressions='$TOP/tests/unit/leaks.supp'" \
