@@ -128,6 +128,8 @@ test_root_parses_no_program_and_still_reads_its_own() {
   install_by_id root debug
   assert_named_with_line --symfs root
   assert_named_with_line --symfs "/proc/$$/root$PWD/root"
+  # Under sudo the profile is the caller's, and so closed to a root without capabilities.
+  chown root profile
   assert_contains "$(setpriv --bounding-set -all kvmprof report profile --symfs root)" known-chain.c
   assert_equal "$(list_parsers kvmprof report profile --symfs root)" 65534
   assert_equal "$(list_parsers kvmprof annotate profile spin --symfs root)" 65534
