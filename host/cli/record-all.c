@@ -24,7 +24,8 @@ typedef struct {
 
 typedef struct {
   const char *folder;
-  guint64 end_ns; /* After which no VM is taken in. */
+  guint64 end_ns;          /* After which no VM is taken in; 0 after a failure. */
+  gboolean has_latecomers; /* They were there at the start, and so are waited for. */
   KpStopSignal signal;
   KpCollector *collector;
   KpCensus *census;
@@ -66,7 +67,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Host, host_clear)
 static gboolean
 is_open (const Host *self)
 {
-  return !self->signal.has_come && kp_now_ns () < self->end_ns;
+  return !self->signal.has_come && self->end_ns != 0 &&
+         (kp_now_ns () < self->end_ns || self->has_latecomers);
 }
 
 static void
@@ -117,6 +119,7 @@ admit_newcomers (gpointer round, gpointer data)
   if (is_open (self))
     admit (self, ((Round *) round)->newcomers,
            self->end_ns != G_MAXUINT64 ? n_seconds * KP_NS_PER_S : 0);
+  self->has_latecomers = kp_census_has_latecomers (self->census);
 }
 
 static void
@@ -220,6 +223,7 @@ kp_record_all (const KpCollectOptions *options, const char *folder, guint64 dura
   else
     kp_terminal_say ("Recording every VM, and those that start later; Ctrl-C ends it");
   self.end_ns = duration_ns > 0 ? kp_now_ns () + duration_ns : G_MAXUINT64;
+  self.has_latecomers = kp_census_has_latecomers (self.census);
   admit (&self, vms, duration_ns);
   g_ptr_array_set_size (vms, 0);
 

@@ -9,6 +9,7 @@
 #define YOUNG_ROUNDS 3
 #define ROUNDS_PER_RECHECK 30
 #define RETURNED G_MAXUINT
+#define LATECOMER (RETURNED - 1)
 
 #define LEAST_SET_UP_NS (300 * KP_NS_PER_MS)
 #define USUAL_SET_UP_NS (2 * KP_NS_PER_S)
@@ -16,8 +17,9 @@
 
 struct _KpCensus {
   gboolean awaits_set_up;
-  GHashTable *first_rounds; /* By pid: when each process was first seen, or RETURNED. */
+  GHashTable *first_rounds; /* By pid: when each process was first seen, or one of those two. */
   guint round;
+  guint n_latecomers;
 };
 
 KpCensus *
@@ -73,12 +75,13 @@ examine (const KpCensus *self, pid_t pid, guint first_round, GPtrArray *newcomer
   g_autoptr (KpVm) vm = NULL;
 
   if (first_round != RETURNED &&
-      (self->round - first_round < YOUNG_ROUNDS || (self->round + pid) % ROUNDS_PER_RECHECK == 0))
+      (first_round == LATECOMER || self->round - first_round < YOUNG_ROUNDS ||
+       (self->round + pid) % ROUNDS_PER_RECHECK == 0))
     vm = kp_vm_open_if_qemu (pid);
   if (vm == NULL)
-    return first_round;
+    return first_round != LATECOMER ? first_round : self->round;
   if (self->awaits_set_up && !is_set_up (vm))
-    return self->round;
+    return self->round == 1 || first_round == LATECOMER ? LATECOMER : self->round;
   g_ptr_array_add (newcomers, g_steal_pointer (&vm));
   return RETURNED;
 }
@@ -91,14 +94,21 @@ kp_census_take_round (KpCensus *self)
   g_autoptr (GArray) pids = kp_proc_list_processes ();
 
   self->round++;
+  self->n_latecomers = 0;
   self->first_rounds = g_hash_table_new (NULL, NULL);
   for (guint i = 0; i < pids->len; i++) {
     const pid_t pid = g_array_index (pids, pid_t, i);
     const guint seen = GPOINTER_TO_UINT (g_hash_table_lookup (known, GINT_TO_POINTER (pid)));
+    const guint verdict = examine (self, pid, seen > 0 ? seen : self->round, newcomers);
 
-    g_hash_table_insert (
-        self->first_rounds, GINT_TO_POINTER (pid),
-        GUINT_TO_POINTER (examine (self, pid, seen > 0 ? seen : self->round, newcomers)));
+    g_hash_table_insert (self->first_rounds, GINT_TO_POINTER (pid), GUINT_TO_POINTER (verdict));
+    self->n_latecomers += verdict == LATECOMER;
   }
   return newcomers;
+}
+
+gboolean
+kp_census_has_latecomers (const KpCensus *self)
+{
+  return self->n_latecomers > 0;
 }

@@ -13,3 +13,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpCensus, kp_census_unref)
 
 /* Returns: (transfer full): a KpVm for each QEMU that no earlier round has returned. */
 GPtrArray *kp_census_take_round (KpCensus *self);
+
+/* Whether a QEMU that was there at the first round has yet to be set up. None takes over 10 s. */
+gboolean kp_census_has_latecomers (const KpCensus *self);

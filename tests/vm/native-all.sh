@@ -133,6 +133,21 @@ test_timed_recording_goes_to_the_working_directory() {
   assert_equal "$(stat -c %a "$TAG"*.kvmprof | sort -u)" 600 "their mode"
 }
 
+test_timed_recording_waits_for_a_vm_that_was_starting() {
+  local slow recorder
+  start_qemu prompt
+  mkfifo settings
+  qemu-system-x86_64 -nodefaults -display none -m 16 -name "${TAG}slow" -readconfig settings &
+  slow=$!
+  assert_eventually grep -q qemu-system "/proc/$slow/comm"
+  kvmprof record --all --duration 1 >saved &
+  recorder=$!
+  assert_eventually grep -q "^${TAG}prompt-" saved
+  : >settings
+  wait "$recorder"
+  assert_matches "$(<saved)" "^${TAG}slow-"
+}
+
 test_bad_usage() {
   assert_error 2 'takes every VM, so name none' record --all --pid 1
   assert_error 2 'takes every VM, so name none' record --all vm1
