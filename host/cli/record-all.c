@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
   const char *folder;
   guint64 end_ns;          /* After which no VM is taken in; 0 after a failure. */
-  gboolean has_latecomers; /* They were there at the start, and so are waited for. */
+  gboolean has_latecomers; /* This is a copy, since an errand may be using the census. */
   KpStopSignal signal;
   KpCollector *collector;
   KpCensus *census;

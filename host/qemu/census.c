@@ -8,6 +8,8 @@
 /* Any process may yet exec QEMU, but most that do so are young. */
 #define YOUNG_ROUNDS 3
 #define ROUNDS_PER_RECHECK 30
+
+/* These stand in place of a round. A latecomer is a QEMU that has been starting since the first. */
 #define RETURNED G_MAXUINT
 #define LATECOMER (RETURNED - 1)
 
@@ -17,7 +19,7 @@
 
 struct _KpCensus {
   gboolean awaits_set_up;
-  GHashTable *first_rounds; /* By pid: when each process was first seen, or one of those two. */
+  GHashTable *first_rounds; /* By pid: when each process was first seen. */
   guint round;
   guint n_latecomers;
 };
