@@ -8,6 +8,7 @@
 #define MAX_PAGES 32
 #define ROOM_BELOW (96 << 10)
 #define MAX_ERRANDS 256
+#define COROUTINE_STACK_SIZE (1 << 20)
 
 typedef struct {
   pid_t pid;
@@ -42,6 +43,27 @@ touch_sleepers (gpointer data)
       touch_one (&(Touch){ touch->pid, syscall.sp, touch->size });
 }
 
+/* QEMU maps each coroutine's stack by itself, just above a guard page. */
+static void
+touch_coroutines (gpointer data)
+{
+  const Touch *touch = data;
+  g_autofree char *maps = kp_proc_read (touch->pid, "maps");
+  g_auto (GStrv) lines = g_strsplit (maps != NULL ? maps : "", "\n", -1);
+  guint64 guard_end = 0;
+
+  for (char **line = lines; *line != NULL && **line != '\0'; line++) {
+    char *rest;
+    const guint64 start = g_ascii_strtoull (*line, &rest, 16);
+    const guint64 end = g_ascii_strtoull (rest + 1, &rest, 16);
+
+    if (start == guard_end && end - start == COROUTINE_STACK_SIZE &&
+        g_str_has_prefix (rest, " rw-p 00000000 00:00 0 "))
+      touch_one (&(Touch){ touch->pid, end - 1, touch->size });
+    guard_end = g_str_has_prefix (rest, " ---p") ? end : 0;
+  }
+}
+
 static gboolean
 add (KpErrands *errands, void (*work) (gpointer), Touch touch)
 {
@@ -61,6 +83,12 @@ gboolean
 kp_stack_pages_touch_all (KpErrands *errands, pid_t pid)
 {
   return add (errands, touch_sleepers, (Touch){ pid, 0, -ROOM_BELOW });
+}
+
+gboolean
+kp_stack_pages_touch_coroutines (KpErrands *errands, pid_t pid)
+{
+  return add (errands, touch_coroutines, (Touch){ pid, 0, -ROOM_BELOW });
 }
 
 gboolean

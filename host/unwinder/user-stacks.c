@@ -41,6 +41,7 @@ struct _KpUserStacks {
   KpAnswerDecoder *decoder;
   GArray *frames;
   GHashTable *touched_tids;
+  gint64 next_search_us; /* For coroutines, at the earliest. */
 
   GQueue waiting; /* One queue for both kinds of Item keeps them in order. */
   GQueue sent;
@@ -181,13 +182,24 @@ find_binary (gpointer data, guint64 number)
   return kp_mappings_find_binary (((KpUserStacks *) data)->mappings, number);
 }
 
+/* QEMU makes coroutines in bursts, so where one has a hole, others that are new have it too. */
+static void
+mend_holes (KpUserStacks *self, guint64 sp)
+{
+  const gint64 now_us = g_get_monotonic_time ();
+
+  kp_stack_pages_touch_above (self->errands, self->pid, sp, self->copy_size);
+  if (now_us >= self->next_search_us && kp_stack_pages_touch_coroutines (self->errands, self->pid))
+    self->next_search_us = now_us + G_USEC_PER_SEC;
+}
+
 static void
 deliver (KpUserStacks *self, const KpFrame *frames, guint n_frames, guint64 top)
 {
   g_autofree Item *item = g_queue_pop_head (&self->sent);
 
   if (top == 0 && item->is_short)
-    kp_stack_pages_touch_above (self->errands, self->pid, item->sp, self->copy_size);
+    mend_holes (self, item->sp);
   self->callbacks.stack (self->data, item->id, item->tid, frames, n_frames, top);
 }
 
@@ -323,6 +335,7 @@ void
 kp_user_stacks_catch_up (KpUserStacks *self)
 {
   kp_stack_pages_touch_all (self->errands, self->pid);
+  kp_stack_pages_touch_coroutines (self->errands, self->pid);
   add_change (self, KP_MAPPING_LOAD, NULL);
 }
 
