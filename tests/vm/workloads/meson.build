@@ -2,9 +2,11 @@
 # So has any other executable that is built in this folder.
 workloads = [
   'agent-peer',
+  'disk-load',
   'disk-pair',
   'fpu-restores',
   'kernel-load',
+  'memory-load',
   'nested-guest',
   'own-stacks',
 ]
