@@ -158,6 +158,8 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
       "GLOB" },
     { "role", 0, 0, KP_OPTION_ARG_TEXTS, &roles,
       "Only vcpu, main, iothread, worker, vhost or other", "ROLE,..." },
+    { "disk", 0, 0, KP_OPTION_ARG_TEXT, &self->disk, "Only this disk's I/O; implies --view io",
+      "NAME" },
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
     { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
@@ -170,9 +172,12 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
   self->paths =
       kp_options_parse (argv, syntax->parameters, syntax->summary, entries, &self->symbols, error);
   self->depth = skips_inlines ? KP_RESOLVE_NAMES : KP_RESOLVE_INLINES;
-  return self->paths != NULL && check_files (self, syntax, error) &&
-         kp_options_parse_filter (self->thread, roles, range, &self->filter, error) &&
-         (view_name == NULL || kp_report_parse_view (view_name, &self->view, error));
+  if (self->paths == NULL || !check_files (self, syntax, error) ||
+      !kp_options_parse_filter (self->thread, roles, range, &self->filter, error))
+    return FALSE;
+  self->filter.disk = self->disk;
+  self->view = self->disk != NULL ? KP_EVENT_IO : KP_EVENT_CPU;
+  return view_name == NULL || kp_report_parse_view (view_name, &self->view, error);
 }
 
 gboolean
@@ -233,6 +238,7 @@ kp_reading_clear (KpReading *self)
   g_free (self->format);
   g_free (self->output_path);
   g_free (self->thread);
+  g_free (self->disk);
   g_free (self->event);
   g_free (self->function);
   kp_symbol_origins_free (self->origins);

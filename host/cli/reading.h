@@ -12,6 +12,7 @@ typedef struct {
   char *format;      /* (nullable) */
   char *output_path; /* (nullable) */
   char *thread;
+  char *disk;
   char *event;
   char *function;
   KpResolveDepth depth;

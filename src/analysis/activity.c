@@ -2,6 +2,9 @@
 
 #include "src/arch/arch.h"
 
+/* A thread's start, its main function, the event loop and its clock. */
+#define MAX_NAMELESS_POLL_DEPTH 4
+
 static const char *const halts[] = { "kvm_vcpu_halt", "kvm_vcpu_block" };
 
 static const char *const idle_loops[] = {
@@ -50,8 +53,52 @@ is_idle_loop (const KpFunction *function)
           is_any (function, KP_LAYER_HOST_KERNEL, halts, G_N_ELEMENTS (halts)));
 }
 
+static gboolean
+is_qemus (const KpFunction *function, const char *prefix)
+{
+  return function->frame->layer == KP_LAYER_HOST_USER && function->frame->name != NULL &&
+         g_str_has_prefix (function->name, prefix);
+}
+
+static gboolean
+reads_clock (const KpFunction *function)
+{
+  return is_qemus (function, "qemu_clock_get_ns") || is_qemus (function, "clock_gettime") ||
+         is_qemus (function, "__clock_gettime");
+}
+
+/* Before it sleeps, aio_poll() asks each of its handlers again and again, and reads the clock in
+ * between. All that they do is look at a queue; work is handed to other functions. */
+static gboolean
+is_polling_call (const KpFunction *const *callees, guint n_callees)
+{
+  if (n_callees == 0 || reads_clock (callees[0]) || is_qemus (callees[0], "try_poll_mode") ||
+      is_qemus (callees[0], "run_poll_handlers"))
+    return TRUE;
+  return kp_frame_is_nameless (callees[0]->frame) &&
+         (n_callees == 1 || is_qemus (callees[1], "virtio_queue_empty"));
+}
+
+static gboolean
+is_event_loop_polling (KpRole role, const KpFunction *const *path, guint depth)
+{
+  guint i = 0, n_nameless = 0;
+
+  for (guint j = 0; j < depth; j++)
+    if (is_qemus (path[j], "aio_poll") && is_polling_call (path + j + 1, depth - j - 1))
+      return TRUE;
+
+  /* With no names at all, only the loop reads the clock so near to the root. */
+  while (i < depth && !is_qemus (path[i], "start_thread"))
+    i++;
+  for (i++; i < depth && kp_frame_is_nameless (path[i]->frame); i++)
+    n_nameless++;
+  return role == KP_ROLE_IOTHREAD && i < depth && n_nameless <= MAX_NAMELESS_POLL_DEPTH &&
+         reads_clock (path[i]);
+}
+
 gboolean
-kp_activity_is_polling (const KpFunction *const *path, guint depth)
+kp_activity_is_polling (KpRole role, const KpFunction *const *path, guint depth)
 {
   /* An interrupt or an exit on top of an idle loop is work, so the search ends at one. */
   for (guint i = depth; i-- > 0;) {
@@ -60,7 +107,72 @@ kp_activity_is_polling (const KpFunction *const *path, guint depth)
     if (is_idle_loop (path[i]))
       return TRUE;
   }
-  return FALSE;
+  return (role == KP_ROLE_IOTHREAD || role == KP_ROLE_MAIN) &&
+         is_event_loop_polling (role, path, depth);
+}
+
+#define MAX_WORK_SIGNS 12
+
+/* The first that fits wins. A sign is how a function's name begins, or after "@" its library's. */
+static const struct {
+  const char *id;
+  const char *signs[MAX_WORK_SIGNS];
+} works[KP_N_WORKS] = {
+  [KP_WORK_POLLING] = { "polling" },
+  [KP_WORK_DECOMPRESSING] = { "decompressing",
+                              { "inflate", "ZSTD_decompress", "qcow2_zlib_decompress",
+                                "qcow2_zstd_decompress" } },
+  [KP_WORK_ENCRYPTING] = { "encrypting",
+                           { "@libnettle.", "@libgcrypt.", "@libcrypto.", "@libgnutls.",
+                             "qcrypto_block_", "qcrypto_cipher_" } },
+  [KP_WORK_FINDING_ZEROS] = { "finding-zeros", { "buffer_is_zero", "qemu_iovec_is_zero" } },
+  [KP_WORK_COPYING] = { "copying",
+                        { "memcpy", "memmove", "__memcpy", "__memmove", "iov_to_buf",
+                          "iov_from_buf", "copy_user_", "rep_movs_", "copy_page_from_iter",
+                          "copy_page_to_iter", "vfs_copy_file_range" } },
+  [KP_WORK_ALLOCATING] = { "allocating",
+                           { "ext4_zero_range", "ext4_alloc_file_blocks", "xfs_alloc_file_space",
+                             "btrfs_zero_range" } },
+  [KP_WORK_DISCARDING] = { "discarding",
+                           { "ext4_punch_hole", "xfs_free_file_space", "btrfs_punch_hole",
+                             "nfs42_proc_deallocate", "blkdev_issue_discard",
+                             "blk_ioctl_discard" } },
+  [KP_WORK_NETWORKING] = { "networking",
+                           { "__sys_sendmsg", "__sys_recvmsg", "__sys_sendto", "__sys_recvfrom",
+                             "sock_write_iter", "sock_read_iter", "@librbd.", "@librados.",
+                             "@libiscsi." } },
+  [KP_WORK_SIGNALLING] = { "signalling",
+                           { "eventfd_", "event_notifier_", "ppoll", "epoll_wait", "do_futex" } },
+  [KP_WORK_FILE_IO] = { "file-io",
+                        { "pread", "pwrite", "fdatasync", "vfs_fallocate", "io_submit", "io_uring_",
+                          "io_wq_submit_work", "io_issue_sqe" } },
+  [KP_WORK_OTHER] = { "other" },
+};
+
+static gboolean
+shows_sign (const KpFunction *function, const char *sign)
+{
+  const char *text = sign[0] == '@' ? function->module : function->name;
+
+  return text != NULL && !kp_layer_is_guest (function->frame->layer) &&
+         g_str_has_prefix (text, sign + (sign[0] == '@'));
+}
+
+KpWork
+kp_activity_explain_work (const KpFunction *const *path, guint depth)
+{
+  for (KpWork work = 0; work < KP_WORK_OTHER; work++)
+    for (const char *const *sign = works[work].signs; *sign != NULL; sign++)
+      for (guint i = 0; i < depth; i++)
+        if (shows_sign (path[i], *sign))
+          return work;
+  return KP_WORK_OTHER;
+}
+
+const char *
+kp_work_id (KpWork work)
+{
+  return works[work].id;
 }
 
 #define MAX_SIGNS 8
@@ -83,6 +195,9 @@ static const struct {
   { { "flush", "a flush (fdatasync)" },
     KP_LAYER_HOST_KERNEL,
     { "__x64_sys_fdatasync", "__x64_sys_fsync", "vfs_fsync_range", "io_fsync" } },
+  { { "allocation", "allocating or discarding" },
+    KP_LAYER_HOST_KERNEL,
+    { "vfs_fallocate", "blkdev_common_ioctl" } },
   { { "write", "a write" },
     KP_LAYER_HOST_KERNEL,
     { "vfs_write", "vfs_writev", "aio_write", "io_write" } },

@@ -1,6 +1,7 @@
 #include "src/analysis/budget.h"
 
 #include "src/base/compare.h"
+#include "src/profile/range.h"
 
 static const char *const part_labels[KP_N_PARTS] = {
   [KP_PART_GUEST] = KP_BUDGET_GUEST,         [KP_PART_KVM] = KP_BUDGET_KVM,
@@ -37,7 +38,7 @@ add_tally (gpointer data, const KpTally *tally, const KpThread *thread)
 }
 
 static void
-count_guest_ticks (const KpSelection *selection, GHashTable *by_thread)
+count_ticks (const KpSelection *selection, GHashTable *by_thread)
 {
   const KpStackTable *stacks = kp_profile_get_stacks (kp_selection_get_profile (selection));
   const GPtrArray *totals = kp_selection_get_stacks (selection, KP_EVENT_CPU);
@@ -49,6 +50,8 @@ count_guest_ticks (const KpSelection *selection, GHashTable *by_thread)
 
     if (budget == NULL || total->stack == KP_STACK_EMPTY)
       continue;
+    budget->n_ticks += total->count;
+    budget->n_polling_ticks += total->is_idle ? total->count : 0;
     layer =
         kp_stack_table_get_frame (stacks, kp_stack_table_get_leaf (stacks, total->stack))->layer;
     if (layer == KP_LAYER_GUEST_USER)
@@ -89,7 +92,7 @@ kp_budgets_measure (const KpSelection *selection, gboolean merge_namesakes)
 
   kp_selection_for_each_tally (selection, KP_TALLY_BUDGET, add_tally,
                                &(Budgets){ by_thread, seen });
-  count_guest_ticks (selection, by_thread);
+  count_ticks (selection, by_thread);
 
   g_hash_table_iter_init (&all, by_thread);
   while (g_hash_table_iter_next (&all, NULL, (gpointer *) &budget))
@@ -107,6 +110,8 @@ kp_budget_merge (KpBudget *self, const KpBudget *other)
     self->parts_ns[part] += other->parts_ns[part];
   self->n_guest_user_ticks += other->n_guest_user_ticks;
   self->n_guest_kernel_ticks += other->n_guest_kernel_ticks;
+  self->n_ticks += other->n_ticks;
+  self->n_polling_ticks += other->n_polling_ticks;
 }
 
 double
@@ -141,6 +146,24 @@ kp_budget_split_guest (const KpBudget *self, guint64 *user_ns, guint64 *kernel_n
       (guint64) ((double) guest_ns * (double) self->n_guest_user_ticks / (double) MAX (n_ticks, 1));
   *kernel_ns = guest_ns - MIN (guest_ns, *user_ns);
   return n_ticks > 0 || guest_ns == 0;
+}
+
+guint64
+kp_budget_get_polling_ns (const KpBudget *self)
+{
+  const guint64 running_ns = self->parts_ns[KP_PART_RUNNING];
+
+  if (self->n_polling_ticks == 0 || self->thread->role == KP_ROLE_VCPU)
+    return 0;
+  return MIN (kp_pro_rata (running_ns, self->n_polling_ticks, self->n_ticks), running_ns);
+}
+
+guint64
+kp_budget_get_shown_ns (const KpBudget *self, KpBudgetPart part)
+{
+  if (part == KP_PART_RUNNING)
+    return self->parts_ns[part] - kp_budget_get_polling_ns (self);
+  return self->parts_ns[part] + (part == KP_PART_POLLING ? kp_budget_get_polling_ns (self) : 0);
 }
 
 const char *

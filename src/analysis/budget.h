@@ -23,6 +23,8 @@ typedef struct {
   guint64 parts_ns[KP_N_PARTS];
   guint64 n_guest_user_ticks;
   guint64 n_guest_kernel_ticks;
+  guint64 n_ticks;
+  guint64 n_polling_ticks;
 } KpBudget;
 
 /* Returns: (transfer full): a KpBudget for each measured thread: vCPUs first, then the busiest. */
@@ -41,6 +43,13 @@ guint64 kp_budget_get_unaccounted_ns (const KpBudget *self);
 /* The guest changes mode without an exit, so its time is split as its CPU samples are.
  * Returns: FALSE if there is time to split but no sample. */
 gboolean kp_budget_split_guest (const KpBudget *self, guint64 *user_ns, guint64 *kernel_ns);
+
+/* An event loop polls with no sign to the kernel, so that too is split off by its CPU samples.
+ * Returns: the part of its running time, or 0 for a vCPU. */
+guint64 kp_budget_get_polling_ns (const KpBudget *self);
+
+/* Returns: @part as tables show it, with that time moved from running to polling. */
+guint64 kp_budget_get_shown_ns (const KpBudget *self, KpBudgetPart part);
 
 /* Returns: such as "run-queue". */
 const char *kp_budget_part_id (KpBudgetPart part);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "src/analysis/disks.h"
 #include "src/analysis/losses.h"
 #include "src/base/time.h"
 #include "src/profile/fold.h"
@@ -9,6 +10,11 @@
 /* Hundreds of things are compared, each on a few slices, so the bar is high. */
 #define LEAST_STANDARD_ERRORS 4
 #define LEAST_RELATIVE_CHANGE 0.1
+/* A disk has few figures, and people look for these. Its load often comes in bursts, which makes
+ * slices differ by more than recordings do; so over enough requests, double or half counts too. */
+#define LEAST_DISK_ERRORS 3
+#define CLEAR_DISK_RATIO 2
+#define LEAST_DISK_REQUESTS 20
 /* A figure with no slices has no measured spread. With this one, it has to more than double. */
 #define ERROR_OF_A_TOTAL 0.125
 
@@ -16,6 +22,7 @@
 static const double least_changes[] = {
   [KP_UNIT_NS_PER_S] = 0.01 * KP_NS_PER_S,
   [KP_UNIT_PER_S] = 5,
+  [KP_UNIT_BYTES_PER_S] = 16384,
   [KP_UNIT_NS] = KP_NS_PER_US,
 };
 
@@ -24,13 +31,14 @@ static KpDiffSide
 measure_side (const KpSelection *own, const KpSelection *other, KpEventKind view)
 {
   KpSelection *selection = kp_selection_new_matched (own, kp_selection_get_profile (other));
+  g_autoptr (GArray) rivals = kp_disks_measure (other);
   const KpShortfall shortfall = kp_losses_measure (own, view);
   const guint64 seconds = kp_selection_get_duration_ns (selection) / KP_NS_PER_S;
   const guint64 n_slices = MIN (seconds, KP_MAX_SLICES);
   const KpDiffSide side = { selection,
                             shortfall.unplaced_ns / kp_metrics_get_divisor (own, view, 1),
                             kp_findings_new (own),
-                            kp_metrics_measure (selection, view, shortfall.scale),
+                            kp_metrics_measure (selection, view, shortfall.scale, rivals),
                             g_ptr_array_new_with_free_func ((GDestroyNotify) g_hash_table_unref) };
 
   for (guint64 i = 0; i < n_slices; i++) {
@@ -38,7 +46,7 @@ measure_side (const KpSelection *own, const KpSelection *other, KpEventKind view
         selection, kp_span_slice (kp_selection_get_range (selection), i, n_slices));
 
     if (2 * kp_selection_get_measured_ns (slice) > kp_selection_get_duration_ns (slice))
-      g_ptr_array_add (side.slices, kp_metrics_measure (slice, view, shortfall.scale));
+      g_ptr_array_add (side.slices, kp_metrics_measure (slice, view, shortfall.scale, rivals));
   }
   return side;
 }
@@ -87,20 +95,44 @@ estimate_variance (const KpDiffSide *side, const KpMetric *name)
              : MAX (squares / (n_values - 1) / n_values, whole->value * whole->grain);
 }
 
+KpChange
+kp_diff_look_up (const KpDiff *self, const KpMetric *name)
+{
+  const KpMetric *before = g_hash_table_lookup (self->before.metrics, name);
+  const KpMetric *after = g_hash_table_lookup (self->after.metrics, name);
+
+  return (KpChange){ before != NULL && (after == NULL || before->value > after->value) ? before
+                     : after != NULL                                                   ? after
+                                                                                       : name,
+                     get_value (self->before.metrics, name), get_value (self->after.metrics, name),
+                     sqrt (estimate_variance (&self->before, name)),
+                     sqrt (estimate_variance (&self->after, name)) };
+}
+
+gboolean
+kp_change_is_real (const KpChange *self, double doubt)
+{
+  const KpMetric *metric = self->metric;
+  const gboolean is_disk = metric->topic == KP_TOPIC_DISKS;
+  const double size = fabs (self->after - self->before) - doubt;
+  const double greater = MAX (self->before, self->after);
+
+  if (is_disk && greater >= CLEAR_DISK_RATIO * MIN (self->before, self->after) && size > 0 &&
+      metric->n_events >= LEAST_DISK_REQUESTS)
+    return TRUE;
+  return size > (is_disk ? LEAST_DISK_ERRORS : LEAST_STANDARD_ERRORS) *
+                    hypot (self->before_error, self->after_error) &&
+         size >= least_changes[metric->unit] && size >= LEAST_RELATIVE_CHANGE * greater;
+}
+
 static void
 compare_metric (KpDiff *self, const KpMetric *metric)
 {
-  const KpChange change = { metric, get_value (self->before.metrics, metric),
-                            get_value (self->after.metrics, metric) };
+  const KpChange change = kp_diff_look_up (self, metric);
   const KpDiffSide *lesser = change.after < change.before ? &self->after : &self->before;
-  const double size = fabs (change.after - change.before) -
-                      (metric->topic == KP_TOPIC_FUNCTIONS ? lesser->doubt : 0);
-  const double error =
-      sqrt (estimate_variance (&self->before, metric) + estimate_variance (&self->after, metric));
 
-  if (self->changes[metric->topic] != NULL && size > LEAST_STANDARD_ERRORS * error &&
-      size >= least_changes[metric->unit] &&
-      size >= LEAST_RELATIVE_CHANGE * MAX (change.before, change.after))
+  if (self->changes[metric->topic] != NULL &&
+      kp_change_is_real (&change, metric->topic == KP_TOPIC_FUNCTIONS ? lesser->doubt : 0))
     g_array_append_val (self->changes[metric->topic], change);
 }
 

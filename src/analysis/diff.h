@@ -13,9 +13,11 @@ typedef struct {
 } KpDiffSide;
 
 typedef struct {
-  const KpMetric *metric; /* For its names and its unit. */
+  const KpMetric *metric; /* For its names and its unit: that of the greater side. */
   double before;
   double after;
+  double before_error; /* Standard errors; infinite if too few slices had a value. */
+  double after_error;
 } KpChange;
 
 typedef enum {
@@ -43,5 +45,11 @@ typedef struct {
 KpDiff *kp_diff_new (const KpSelection *before, const KpSelection *after, KpEventKind view);
 void kp_diff_free (KpDiff *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDiff, kp_diff_free)
+
+/* @name needs only its topic, label, measure and unit, and must outlive the result. */
+KpChange kp_diff_look_up (const KpDiff *self, const KpMetric *name);
+
+/* Whether it is beyond noise, and large enough to matter. */
+gboolean kp_change_is_real (const KpChange *self, double doubt);
 
 const char *kp_finding_fate_id (KpFindingFate fate);

@@ -4,21 +4,110 @@
 #include "src/profile/facts.h"
 
 #define MAX_DISKS 1024
+#define MAX_LAYERS 1024
 
 const char *
 kp_disk_op_name (KpDiskOp op)
 {
-  static const char *const names[KP_N_DISK_OPS] = { "read", "write", "flush" };
+  static const char *const names[KP_N_DISK_OPS] = { "read", "write", "flush", "discard", "zero" };
 
   return names[op];
 }
 
 const char *
-kp_disk_get_fact (const KpProfile *profile, guint number, const char *key)
+kp_disk_get_fact (const KpDiskUse *self, const char *key)
 {
-  g_autofree char *whole_key = g_strdup_printf (KP_FACT_DISK_FORMAT, number, key);
+  g_autofree char *whole_key = g_strdup_printf (KP_FACT_DISK_FORMAT, self->number, key);
 
-  return kp_profile_get_fact (profile, whole_key);
+  return kp_profile_get_fact (self->profile, whole_key);
+}
+
+gboolean
+kp_disk_fact_is (const KpDiskUse *self, const char *key, const char *value)
+{
+  return g_strcmp0 (kp_disk_get_fact (self, key), value) == 0;
+}
+
+static KpLoad
+make_load (const KpHistogram *latency, const KpHistogram *size, KpDiskOp op)
+{
+  return (KpLoad){ latency->count, op <= KP_DISK_WRITE ? size->sum : 0, latency->sum };
+}
+
+KpLoad
+kp_disk_get_served (const KpDiskUse *self, guint ops)
+{
+  KpLoad load = { 0 };
+
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    if (ops >> op & 1)
+      kp_load_add (&load, make_load (&self->ops[op].latency, &self->ops[op].size, op));
+  return load;
+}
+
+KpLoad
+kp_disk_get_guest_load (const KpDiskUse *self, guint ops)
+{
+  KpLoad load = { 0 };
+
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    if ((ops >> op & 1) && (op == kp_disk_op_get_whole (op) || !(ops & KP_WRITES)))
+      kp_load_add (&load, make_load (&self->ops[op].guest_latency, &self->ops[op].guest_size, op));
+  if (ops & KP_WRITES)
+    load.bytes = kp_excess (load.bytes, self->ops[KP_DISK_ZERO].guest_size.sum);
+  return load;
+}
+
+KpLoad
+kp_disk_get_asked (const KpDiskUse *self, guint ops)
+{
+  KpLoad load = { 0 };
+
+  if (self->has_guest_side)
+    return kp_disk_get_guest_load (self, ops);
+  if (!self->has_qemu_side)
+    return kp_disk_get_served (self, ops);
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    if (ops >> op & 1)
+      kp_load_add (&load, self->ops[op].qemu);
+  return load;
+}
+
+gboolean
+kp_disk_has_both_sides (const KpDiskUse *self)
+{
+  return self->has_host_side &&
+         (self->has_guest_side ? !kp_profile_has_gap (self->profile, KP_GAP_GUEST_IO_PARTIAL)
+                               : self->has_qemu_side);
+}
+
+KpDiskSide
+kp_disk_find_common_side (const KpDiskUse *self, const KpDiskUse *other)
+{
+  other = other != NULL ? other : self;
+  if (self->has_guest_side && other->has_guest_side)
+    return KP_SIDE_GUEST;
+  if (self->has_qemu_side && other->has_qemu_side)
+    return KP_SIDE_QEMU;
+  return self->has_host_side && other->has_host_side ? KP_SIDE_HOST : KP_SIDE_NONE;
+}
+
+const KpDiskUse *
+kp_disks_find_named (const GArray *disks, const char *name)
+{
+  for (guint i = 0; i < disks->len; i++)
+    if (g_str_equal (g_array_index (disks, KpDiskUse, i).name, name))
+      return &g_array_index (disks, KpDiskUse, i);
+  return NULL;
+}
+
+gboolean
+kp_disk_was_used (const KpDiskUse *self)
+{
+  KpLoad load = kp_disk_get_asked (self, KP_ALL_OPS);
+
+  kp_load_add (&load, kp_disk_get_served (self, KP_ALL_OPS));
+  return load.count > 0 || load.time_ns > 0;
 }
 
 typedef void (*TakeTotal) (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total);
@@ -36,17 +125,36 @@ take_size (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total)
 }
 
 static void
+take_guest_time (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total)
+{
+  traffic->guest_latency = *total;
+}
+
+static void
+take_guest_size (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total)
+{
+  traffic->guest_size = *total;
+}
+
+static void
+take_unfinished (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total)
+{
+  traffic->n_unfinished = total->count;
+  traffic->oldest_ns = total->sum;
+}
+
+static void
 take_qemu_time (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total)
 {
   disk->has_qemu_side = TRUE;
-  traffic->qemu_count = total->count;
-  traffic->qemu_ns = total->sum;
+  traffic->qemu.count = total->count;
+  traffic->qemu.time_ns = total->sum;
 }
 
 static void
 take_qemu_size (KpDiskUse *disk, KpDiskTraffic *traffic, const KpHistogram *total)
 {
-  traffic->qemu_bytes = total->sum;
+  traffic->qemu.bytes = total->sum;
 }
 
 static void
@@ -66,10 +174,10 @@ share_out (const KpSelection *selection, const char *tally, TakeTotal take, GArr
   }
 }
 
-guint64
-kp_disk_get_transfer_ns (const KpDiskUse *self)
+gboolean
+kp_disks_count_discards (const KpProfile *profile)
 {
-  return self->ops[KP_DISK_READ].latency.sum + self->ops[KP_DISK_WRITE].latency.sum;
+  return kp_profile_get_fact (profile, KP_FACT_DISCARDS) != NULL;
 }
 
 gboolean
@@ -83,15 +191,20 @@ kp_disks_measure (const KpSelection *selection)
 {
   const KpProfile *profile = kp_selection_get_profile (selection);
   GArray *disks = g_array_new (FALSE, FALSE, sizeof (KpDiskUse));
-  const char *name;
 
-  while (disks->len < MAX_DISKS &&
-         (name = kp_disk_get_fact (profile, disks->len, "name")) != NULL) {
-    const KpDiskUse disk = { disks->len, name,
-                             kp_disk_get_fact (profile, disks->len, "timed") != NULL };
+  while (disks->len < MAX_DISKS) {
+    KpDiskUse disk = { profile, disks->len };
 
+    disk.name = kp_disk_get_fact (&disk, "name");
+    if (disk.name == NULL)
+      break;
+    disk.has_host_side = kp_disk_get_fact (&disk, "timed") != NULL;
+    disk.has_guest_side = kp_disk_fact_is (&disk, "guest", KP_GUEST_SIDE_COUNTED);
     g_array_append_val (disks, disk);
   }
+  share_out (selection, KP_TALLY_DISK_GUEST_TIME, take_guest_time, disks);
+  share_out (selection, KP_TALLY_DISK_GUEST_SIZE, take_guest_size, disks);
+  share_out (selection, KP_TALLY_DISK_UNFINISHED, take_unfinished, disks);
   share_out (selection, KP_TALLY_DISK_TIME, take_time, disks);
   share_out (selection, KP_TALLY_DISK_SIZE, take_size, disks);
   if (kp_disks_have_only_qemu_totals (profile) && !kp_selection_has_all_time (selection))
@@ -99,6 +212,47 @@ kp_disks_measure (const KpSelection *selection)
   share_out (selection, KP_TALLY_DISK_QEMU_TIME, take_qemu_time, disks);
   share_out (selection, KP_TALLY_DISK_QEMU_SIZE, take_qemu_size, disks);
   return disks;
+}
+
+static const char *
+get_layer_path (const KpDiskUse *disk, guint layer)
+{
+  g_autofree char *key = g_strdup_printf ("layer.%u", layer);
+
+  return kp_disk_get_fact (disk, key);
+}
+
+static void
+add_to_layers (const KpSelection *selection, const char *tally, const KpDiskUse *disk,
+               GArray *layers)
+{
+  g_autoptr (GPtrArray) totals = kp_selection_sum_tallies (selection, tally);
+
+  for (guint i = 0; i < totals->len; i++) {
+    const KpTallyTotal *total = g_ptr_array_index (totals, i);
+
+    if (total->key.code < layers->len && g_str_equal (total->key.label, disk->name))
+      kp_load_add (&g_array_index (layers, KpLayerUse, total->key.code).reads,
+                   g_str_equal (tally, KP_TALLY_DISK_LAYER_SIZE)
+                       ? (KpLoad){ .bytes = total->total.sum }
+                       : (KpLoad){ total->total.count, 0, total->total.sum });
+  }
+}
+
+GArray *
+kp_layers_measure (const KpSelection *selection, const KpDiskUse *disk)
+{
+  GArray *layers = g_array_new (FALSE, FALSE, sizeof (KpLayerUse));
+  const char *path;
+
+  while (disk->has_host_side && layers->len < MAX_LAYERS &&
+         (path = get_layer_path (disk, layers->len)) != NULL)
+    g_array_append_vals (layers, &(KpLayerUse){ path }, 1);
+  if (layers->len > 0) {
+    add_to_layers (selection, KP_TALLY_DISK_LAYER_TIME, disk, layers);
+    add_to_layers (selection, KP_TALLY_DISK_LAYER_SIZE, disk, layers);
+  }
+  return layers;
 }
 
 const char *
@@ -113,6 +267,8 @@ kp_submitter_find (const KpSelection *selection, KpStackId stack)
       process = path[i]->frame->name;
     else if (path[i]->frame->kind == KP_FRAME_LINK)
       return process;
+    else if (path[i]->frame->kind == KP_FRAME_METADATA)
+      return KP_IMAGE_METADATA;
   }
   return NULL;
 }
@@ -148,6 +304,7 @@ kp_submitters_measure (const KpSelection *selection)
                                 GPOINTER_TO_UINT (g_hash_table_lookup (places, key)));
     submitter->time_ns += total->weight_ns;
     submitter->count += total->count;
+    submitter->guest_time_ns += total->flags & KP_EVENT_GUEST_TIME ? total->weight_ns : 0;
   }
   g_array_sort (submitters, compare_submitters);
   return submitters;

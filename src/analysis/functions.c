@@ -24,9 +24,15 @@ static const struct {
 };
 
 static const char *const marker_names[KP_N_FRAME_KINDS] = {
-  [KP_FRAME_GUEST] = "guest",        [KP_FRAME_PROCESS] = "process",
-  [KP_FRAME_EXIT] = "exit",          [KP_FRAME_COROUTINE] = "coroutine",
-  [KP_FRAME_LINK] = "inferred link", [KP_FRAME_CUT] = "stack cut",
+  [KP_FRAME_GUEST] = "guest",
+  [KP_FRAME_PROCESS] = "process",
+  [KP_FRAME_EXIT] = "exit",
+  [KP_FRAME_COROUTINE] = "coroutine",
+  [KP_FRAME_LINK] = "inferred link",
+  [KP_FRAME_CUT] = "stack cut",
+  [KP_FRAME_DISK] = "disk",
+  [KP_FRAME_METADATA] = "image metadata",
+  [KP_FRAME_GUEST_TIME] = "timed in the guest",
 };
 
 char *

@@ -132,12 +132,16 @@ check_disks (Audit *self)
 {
   const KpAmount stacks = kp_hotspots_overall (self->selection, KP_EVENT_IO).all;
   g_autoptr (GArray) disks = kp_disks_measure (self->selection);
-  KpHistogram counted = { 0 };
+  KpLoad counted = { 0 };
 
-  for (guint i = 0; i < disks->len; i++)
-    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
-      kp_histogram_merge (&counted, &g_array_index (disks, KpDiskUse, i).ops[op].latency);
-  compare (self, IO_TIME, "the disks", stacks.weight_ns, counted.sum);
+  for (guint i = 0; i < disks->len; i++) {
+    const KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
+
+    kp_load_add (&counted, kp_disk_get_served (disk, KP_ALL_OPS));
+    if (!disk->has_host_side)
+      kp_load_add (&counted, kp_disk_get_guest_load (disk, KP_ALL_OPS));
+  }
+  compare (self, IO_TIME, "the disks", stacks.weight_ns, counted.time_ns);
   compare (self, IO_COUNT, "the disks", stacks.count, counted.count);
 }
 
@@ -165,7 +169,7 @@ kp_identities_check (const KpSelection *selection)
 {
   const KpProfile *profile = kp_selection_get_profile (selection);
   g_autoptr (KpSelection) widened =
-      kp_selection_has_all_threads (selection) ? NULL : kp_selection_new_widened (selection);
+      kp_selection_has_whole_vm (selection) ? NULL : kp_selection_new_widened (selection);
   g_autoptr (GStrvBuilder) sentences = g_strv_builder_new ();
   Audit self = { widened != NULL ? widened : selection, kp_selection_cuts_chunk (selection) };
 

@@ -5,6 +5,7 @@ core_sources += files(
   'call-tree.c',
   'diff.c',
   'disassembler.c',
+  'disk-work.c',
   'disks.c',
   'exits.c',
   'functions.c',
@@ -16,6 +17,7 @@ core_sources += files(
   'matcher.c',
   'metrics.c',
   'selection.c',
+  'tuning.c',
   'unnamed.c',
   'waits.c',
 )

@@ -1,7 +1,6 @@
 #include "src/analysis/metrics.h"
 
-#include "src/analysis/budget.h"
-#include "src/analysis/disks.h"
+#include "src/analysis/disk-work.h"
 #include "src/analysis/exits.h"
 #include "src/analysis/hotspots.h"
 #include "src/base/time.h"
@@ -57,8 +56,8 @@ static void
 add_rate (Survey *self, KpTopic topic, const char *label, guint64 count, gboolean is_total)
 {
   add (self, label,
-       (KpMetric){ topic, NULL, "rate", KP_UNIT_PER_S, (double) count / self->seconds,
-                   1 / self->seconds, is_total });
+       (KpMetric){ topic, NULL, KP_MEASURE_RATE, KP_UNIT_PER_S, (double) count / self->seconds,
+                   1 / self->seconds, is_total, count });
 }
 
 static void
@@ -75,7 +74,7 @@ add_latency (Survey *self, const char *label, const char *measure, guint64 time_
   if (count > 0)
     add (self, label,
          (KpMetric){ KP_TOPIC_DISKS, NULL, measure, KP_UNIT_NS, (double) time_ns / (double) count,
-                     .is_total = is_total });
+                     .is_total = is_total, count });
 }
 
 /* Returns: (transfer full): a name that is the same in another run of the VM. */
@@ -99,8 +98,13 @@ add_budget (gpointer label, gpointer value, gpointer survey)
   for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
     if (part != KP_PART_IDLE)
       add (survey, label,
-           (KpMetric){ KP_TOPIC_BUDGET, NULL, kp_budget_part_id (part), KP_UNIT_NS_PER_S,
-                       kp_budget_get_fraction (budget, budget->parts_ns[part]) * KP_NS_PER_S });
+           (KpMetric){ KP_TOPIC_BUDGET, NULL,
+                       part == KP_PART_POLLING && budget->thread->role != KP_ROLE_VCPU
+                           ? "polling"
+                           : kp_budget_part_id (part),
+                       KP_UNIT_NS_PER_S,
+                       kp_budget_get_fraction (budget, kp_budget_get_shown_ns (budget, part)) *
+                           KP_NS_PER_S });
 }
 
 static void
@@ -141,27 +145,67 @@ survey_exits (Survey *self)
 static void
 survey_traffic (Survey *self, const KpDiskUse *disk, KpDiskOp op)
 {
-  const gboolean is_total =
-      kp_disks_have_only_qemu_totals (kp_selection_get_profile (self->selection));
+  const gboolean is_total = kp_disks_have_only_qemu_totals (disk->profile);
   const KpDiskTraffic *traffic = &disk->ops[op];
   g_autofree char *label = g_strdup_printf ("%s %s", disk->name, kp_disk_op_name (op));
 
   if (disk->has_host_side)
     add_rate (self, KP_TOPIC_DISKS, label, traffic->latency.count, FALSE);
   else
-    add_rate (self, KP_TOPIC_DISKS, label, traffic->qemu_count, is_total);
+    add_rate (self, KP_TOPIC_DISKS, label, kp_disk_get_asked (disk, 1u << op).count,
+              is_total && !disk->has_guest_side);
+  add_latency (self, label, "guest-latency", traffic->guest_latency.sum,
+               traffic->guest_latency.count, FALSE);
   add_latency (self, label, "host-latency", traffic->latency.sum, traffic->latency.count, FALSE);
-  add_latency (self, label, "qemu-latency", traffic->qemu_ns, traffic->qemu_count, is_total);
+  add_latency (self, label, "qemu-latency", traffic->qemu.time_ns, traffic->qemu.count, is_total);
 }
 
 static void
-survey_disks (Survey *self)
+survey_disk (Survey *self, const KpDiskUse *disk, const KpDiskTime *time)
 {
-  g_autoptr (GArray) disks = kp_disks_measure (self->selection);
+  const gboolean is_total = !disk->has_guest_side && disk->has_qemu_side &&
+                            kp_disks_have_only_qemu_totals (disk->profile);
+  const KpLoad asked = kp_disk_get_asked (disk, KP_ALL_OPS);
+  const double bytes_per_s = (double) asked.bytes / self->seconds;
+
+  add_rate (self, KP_TOPIC_DISKS, disk->name, asked.count, is_total);
+  add (self, disk->name,
+       (KpMetric){ KP_TOPIC_DISKS, NULL, KP_MEASURE_THROUGHPUT, KP_UNIT_BYTES_PER_S, bytes_per_s,
+                   bytes_per_s / (double) MAX (asked.count, 1), is_total, asked.count });
+  add_latency (self, disk->name, KP_MEASURE_LATENCY, asked.time_ns, asked.count, is_total);
+  add_latency (self, disk->name, KP_MEASURE_CPU, time->cpu_ns, time->has_cpu ? asked.count : 0,
+               is_total);
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    survey_traffic (self, disk, op);
+}
+
+/* One run's time in the guest must not be set against another's on the host. */
+static GArray *
+measure_comparable_disks (const KpSelection *selection, const GArray *rivals)
+{
+  GArray *disks = kp_disks_measure (selection);
+
+  for (guint i = 0; i < disks->len; i++) {
+    KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
+    const KpDiskSide side =
+        kp_disk_find_common_side (disk, kp_disks_find_named (rivals, disk->name));
+
+    disk->has_guest_side &= side != KP_SIDE_QEMU && side != KP_SIDE_HOST;
+    disk->has_qemu_side &= side != KP_SIDE_HOST;
+  }
+  return disks;
+}
+
+static void
+survey_disks (Survey *self, const GArray *rivals)
+{
+  g_autoptr (GArray) disks = measure_comparable_disks (self->selection, rivals);
+  g_autoptr (GArray) times = kp_disk_times_measure (self->selection, disks);
 
   for (guint i = 0; i < disks->len; i++)
-    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
-      survey_traffic (self, &g_array_index (disks, KpDiskUse, i), op);
+    if (kp_selection_has_disk (self->selection, i))
+      survey_disk (self, &g_array_index (disks, KpDiskUse, i),
+                   &g_array_index (times, KpDiskTime, i));
 }
 
 /* Counts of other events than time are compared as shares of all. */
@@ -209,7 +253,8 @@ kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
 }
 
 GHashTable *
-kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale)
+kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale,
+                    const GArray *rivals)
 {
   Survey survey = { selection,
                     (double) MAX (kp_selection_get_measured_ns (selection), 1) / KP_NS_PER_S, scale,
@@ -217,7 +262,7 @@ kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale
 
   survey_budgets (&survey);
   survey_exits (&survey);
-  survey_disks (&survey);
+  survey_disks (&survey, rivals);
   survey_functions (&survey, view);
   return survey.metrics;
 }

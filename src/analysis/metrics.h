@@ -15,6 +15,7 @@ typedef enum {
 typedef enum {
   KP_UNIT_NS_PER_S, /* In the budget, of the threads' own wall time; elsewhere, of the range. */
   KP_UNIT_PER_S,
+  KP_UNIT_BYTES_PER_S,
   KP_UNIT_NS, /* A mean, which has no value where nothing happened. */
 } KpUnit;
 
@@ -26,7 +27,14 @@ typedef struct {
   double value;
   double grain;      /* What one more event would add to it; 0 if it is no count of events. */
   gboolean is_total; /* It is known only for the whole recording. */
+  guint64 n_events;  /* That it rests on, for a disk. */
 } KpMetric;
+
+/* The measures of a disk as a whole, whose label is its name. */
+#define KP_MEASURE_RATE "rate"
+#define KP_MEASURE_THROUGHPUT "throughput"
+#define KP_MEASURE_LATENCY "latency"
+#define KP_MEASURE_CPU "cpu-per-request"
 
 /* Returns: whether @selection's recording measured @topic at all. */
 gboolean kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view);
@@ -34,5 +42,7 @@ gboolean kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventK
 /* @scale: as in KpShortfall. Returns: what turns a weight of @view into KP_UNIT_NS_PER_S. */
 double kp_metrics_get_divisor (const KpSelection *selection, KpEventKind view, double scale);
 
-/* Functions are those of @view. Returns: (transfer full): a set of KpMetric, equal by name. */
-GHashTable *kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale);
+/* Functions are those of @view. @rivals: the KpDiskUse of the run that it is to be compared with.
+ * Returns: (transfer full): a set of KpMetric, equal by name. */
+GHashTable *kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale,
+                                const GArray *rivals);

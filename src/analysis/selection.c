@@ -7,7 +7,10 @@
 #include "src/base/compare.h"
 #include "src/base/error.h"
 #include "src/base/hash.h"
+#include "src/profile/facts.h"
 #include "src/profile/range.h"
+
+#define MAX_LISTED_DISKS 20
 
 struct _KpSelection {
   const KpProfile *profile;
@@ -16,6 +19,8 @@ struct _KpSelection {
   KpSpan range;
   char *thread_glob;
   guint roles;
+  char *disk; /* (nullable) */
+  guint disk_number;
   GPtrArray *threads;
   GHashTable *threads_by_id;
   GPtrArray *stacks[KP_N_EVENT_KINDS];
@@ -67,7 +72,8 @@ stack_totals_equal (gconstpointer left, gconstpointer right)
   const KpStackTotal *a = left;
   const KpStackTotal *b = right;
 
-  return a->thread == b->thread && a->stack == b->stack && a->is_idle == b->is_idle;
+  return a->thread == b->thread && a->stack == b->stack && a->is_idle == b->is_idle &&
+         a->disk == b->disk && a->op == b->op;
 }
 
 static int
@@ -84,14 +90,19 @@ detect_polling (gpointer data, gpointer functions)
   const KpFunction *path[KP_STACK_MAX_DEPTH];
   const guint depth = kp_functions_unfold (functions, total->stack, path);
 
-  total->is_idle = kp_activity_is_polling (path, depth);
+  total->is_idle = kp_activity_is_polling (total->thread->role, path, depth);
 }
 
 /* Whether a tick is idle follows from its stack, so that is no part of its key. */
 static KpStackTotal
-make_key (const KpThread *thread, KpStackId stack, KpEventKind kind, gboolean is_idle)
+make_key (const KpThread *thread, const KpEvent *event)
 {
-  return (KpStackTotal){ thread, stack, .is_idle = is_idle && kind != KP_EVENT_CPU };
+  return (KpStackTotal){ thread,
+                         event->stack,
+                         .is_idle = (event->flags & KP_EVENT_IDLE) && event->kind != KP_EVENT_CPU,
+                         event->request.disk,
+                         event->request.op,
+                         event->flags };
 }
 
 /* A tick in a layer that the other profile couldn't sample has nothing to be compared with. */
@@ -115,11 +126,11 @@ select_event (const KpSelection *self, KpCutter *cutter, guint index, KpEventKin
 {
   const KpEvent *stored = &g_array_index (kp_profile_get_events (self->profile), KpEvent, index);
 
-  if (stored->kind != kind || !is_comparable (self, stored))
+  if (stored->kind != kind || !is_comparable (self, stored) ||
+      (kind == KP_EVENT_IO && !kp_selection_has_disk (self, stored->request.disk)))
     return FALSE;
   *event = *stored;
-  *key = make_key (find_thread (self, event->thread_id), event->stack, kind,
-                   event->flags & KP_EVENT_IDLE);
+  *key = make_key (find_thread (self, event->thread_id), event);
   return kp_cutter_cut_event (cutter, event) && key->thread != NULL;
 }
 
@@ -166,12 +177,34 @@ kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventF
   for (guint i = 0; i < self->stacks[kind]->len; i++) {
     KpStackTotal *total = g_ptr_array_index (self->stacks[kind], i);
 
-    key = make_key (total->thread, total->stack, kind, total->is_idle);
+    key = *total;
+    key.is_idle &= kind != KP_EVENT_CPU;
     g_hash_table_insert (totals, g_memdup2 (&key, sizeof key), total);
   }
   for (guint i = 0; i < n_events; i++)
     if (select_event (self, &cutter, i, kind, &event, &key))
       func (data, &event, g_hash_table_lookup (totals, &key));
+}
+
+static gboolean
+select_disk (KpSelection *self, GError **error)
+{
+  g_autoptr (GString) names = g_string_new (NULL);
+
+  for (;; self->disk_number++) {
+    g_autofree char *key = g_strdup_printf (KP_FACT_DISK_FORMAT, self->disk_number, "name");
+    const char *name = kp_profile_get_fact (self->profile, key);
+
+    if (name == NULL && names->len == 0)
+      return kp_fail (error, KP_ERROR_NOT_FOUND, "It has no disks; leave out --disk");
+    if (name == NULL)
+      return kp_fail (error, KP_ERROR_NOT_FOUND, "It has no disk '%s'; choose one of:%s",
+                      self->disk, names->str);
+    if (g_str_equal (name, self->disk))
+      return TRUE;
+    if (self->disk_number < MAX_LISTED_DISKS)
+      g_string_append_printf (names, " %s", name);
+  }
 }
 
 KpSelection *
@@ -184,6 +217,7 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   self->range = kp_range_new (profile, filter->from_ns, filter->to_ns);
   self->thread_glob = g_strdup (filter->thread_glob);
   self->roles = filter->roles;
+  self->disk = g_strdup (filter->disk);
   self->counterpart = filter->counterpart;
   self->threads = g_ptr_array_new ();
   self->threads_by_id = g_hash_table_new (NULL, NULL);
@@ -200,6 +234,8 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
              "No thread matches the filter; a report without --thread and --role lists them");
     return NULL;
   }
+  if (self->disk != NULL && !select_disk (self, error))
+    return NULL;
 
   self->functions = kp_functions_new (
       kp_profile_get_stacks (profile),
@@ -219,6 +255,7 @@ kp_selection_free (KpSelection *self)
   g_hash_table_unref (self->threads_by_id);
   g_ptr_array_unref (self->threads);
   kp_functions_free (self->functions);
+  g_free (self->disk);
   g_free (self->thread_glob);
   g_free (self);
 }
@@ -234,8 +271,8 @@ kp_selection_new_widened (const KpSelection *self)
 KpSelection *
 kp_selection_new_slice (const KpSelection *self, KpSpan slice)
 {
-  const KpFilter filter = { self->thread_glob, self->roles, slice.from_ns, slice.to_ns,
-                            self->counterpart };
+  const KpFilter filter = { self->thread_glob, self->roles,       slice.from_ns,
+                            slice.to_ns,       self->counterpart, self->disk };
 
   return kp_selection_new (self->profile, &filter, NULL);
 }
@@ -243,8 +280,8 @@ kp_selection_new_slice (const KpSelection *self, KpSpan slice)
 KpSelection *
 kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart)
 {
-  const KpFilter filter = { self->thread_glob, self->roles, self->range.from_ns, self->range.to_ns,
-                            counterpart };
+  const KpFilter filter = { self->thread_glob, self->roles, self->range.from_ns,
+                            self->range.to_ns, counterpart, self->disk };
 
   return kp_selection_new (self->profile, &filter, NULL);
 }
@@ -253,6 +290,18 @@ gboolean
 kp_selection_has_all_threads (const KpSelection *self)
 {
   return self->thread_glob == NULL && self->roles == 0;
+}
+
+gboolean
+kp_selection_has_whole_vm (const KpSelection *self)
+{
+  return kp_selection_has_all_threads (self) && self->disk == NULL;
+}
+
+gboolean
+kp_selection_has_disk (const KpSelection *self, guint number)
+{
+  return self->disk == NULL || number == self->disk_number;
 }
 
 const KpProfile *

@@ -13,15 +13,19 @@ typedef struct {
   guint64 from_ns;
   guint64 to_ns;
   const KpProfile *counterpart; /* (nullable): as for kp_functions_new(). */
+  const char *disk;             /* (nullable): the only one whose I/O passes. */
 } KpFilter;
 
-/* The events of one kind that share a thread and a stack. */
+/* The events of one kind that share a thread and a stack, and for I/O a kind of request. */
 typedef struct {
   const KpThread *thread;
   KpStackId stack;
   guint64 count;
   guint64 weight_ns;
   gboolean is_idle;
+  guint32 disk; /* These three are those of KP_EVENT_IO. */
+  guint8 op;
+  guint8 flags;
 } KpStackTotal;
 
 typedef struct {
@@ -30,12 +34,12 @@ typedef struct {
   KpHistogram total;
 } KpTallyTotal;
 
-/* Fails if @filter matches no thread or no time. @profile must outlive the result, unchanged. */
+/* Fails if @filter matches no thread, disk or time. @profile must outlive the result, unchanged. */
 KpSelection *kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **error);
 void kp_selection_free (KpSelection *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSelection, kp_selection_free)
 
-/* Returns: (transfer full): the same time, with all threads. */
+/* Returns: (transfer full): the same time, with all threads and disks. */
 KpSelection *kp_selection_new_widened (const KpSelection *self);
 
 /* Returns: (transfer full): the same threads, over @slice of the recording. */
@@ -45,6 +49,8 @@ KpSelection *kp_selection_new_slice (const KpSelection *self, KpSpan slice);
 KpSelection *kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart);
 
 gboolean kp_selection_has_all_threads (const KpSelection *self);
+gboolean kp_selection_has_whole_vm (const KpSelection *self); /* All disks too. */
+gboolean kp_selection_has_disk (const KpSelection *self, guint number);
 gboolean kp_selection_has_all_time (const KpSelection *self);
 
 /* Whether its range begins or ends inside a chunk, whose figures are then shared pro rata. */

@@ -37,7 +37,9 @@ typedef struct {
   KpRequestPlace request; /* Only for KP_EVENT_IO. */
 } KpEvent;
 
-#define KP_EVENT_IDLE 0x1 /* The thread was waiting for work. */
+#define KP_EVENT_IDLE 0x1       /* The thread was waiting for work. */
+#define KP_EVENT_METADATA 0x2   /* The request was for the image's own tables. */
+#define KP_EVENT_GUEST_TIME 0x4 /* It is the guest's, with the guest's time and offset. */
 
 /* What a counter or histogram counts. */
 typedef struct {

@@ -24,6 +24,8 @@
 #define KP_FACT_EXITS "measured.exits"
 #define KP_FACT_EXITS_ISA "host.isa"
 #define KP_FACT_IO "measured.io"
+#define KP_IO_TIMED "timed, with sampled stacks"
+#define KP_FACT_DISCARDS "measured.discards" /* The host's, and its zero writes. */
 /* QEMU's counts are one total for the whole recording. Without this, they are by the second. */
 #define KP_FACT_QEMU_IO "measured.qemu-io"
 
@@ -32,6 +34,10 @@
 
 /* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
 #define KP_FACT_DISK_FORMAT "disk.%u.%s"
+#define KP_IOTHREAD_MAPPED "several" /* Its "iothread", if its queues are spread over more. */
+#define KP_BACKEND_LUN "lun"         /* Two values of its "backend", as libvirt spells them. */
+#define KP_BACKEND_VHOST_USER "vhostuser"
+#define KP_GUEST_SIDE_COUNTED "counted" /* Its "guest", if the guest's requests were timed. */
 
 /* Of the cgroups that limit the VM, innermost first: "cgroup.0.path", "cgroup.0.cpu.max"... */
 #define KP_FACT_CGROUP_FORMAT "cgroup.%u.%s"
@@ -54,6 +60,9 @@
 
 /* The gap of a recording that could sample only QEMU's own code. */
 #define KP_GAP_PERMISSION "permission"
+
+/* The guest's requests were counted over less time than the host's. */
+#define KP_GAP_GUEST_IO_PARTIAL "io-guest-partial"
 
 #define KP_STARTED_FORMAT "%FT%T%:z"
 

@@ -4,6 +4,7 @@
 
 #include "src/base/hash.h"
 #include "src/base/time.h"
+#include "src/profile/disk-marks.h"
 #include "src/profile/facts.h"
 #include "src/profile/range.h"
 
@@ -34,6 +35,7 @@ struct _KpFold {
   guint64 own_pid;
   Table events;
   Table tallies;
+  KpDiskMarks *disk_marks;
 };
 
 KpSpan
@@ -84,7 +86,8 @@ merge_events (const KpFold *self, gpointer row, gconstpointer other)
   const KpEvent *b = other;
 
   if (a->stack != b->stack || a->thread_id != b->thread_id || a->time_ns != b->time_ns ||
-      a->kind != b->kind || a->flags != b->flags)
+      a->kind != b->kind || a->flags != b->flags || a->request.disk != b->request.disk ||
+      a->request.op != b->request.op)
     return FALSE;
   a->count += MIN (b->count, G_MAXUINT32 - a->count);
   a->weight_ns += b->weight_ns;
@@ -220,6 +223,7 @@ kp_fold_new (KpProfile *profile, KpSpan range, KpDetail detail, guint64 event_by
     pid != NULL ? g_ascii_strtoull (pid, NULL, 10) : 0,
     { (GArray *) kp_profile_get_events (profile), NULL, 0, n_slices, hash_event, merge_events },
     { (GArray *) kp_profile_get_tallies (profile), NULL, 0, n_slices, hash_tally, merge_tallies },
+    kp_disk_marks_new (profile),
   };
   /* Slices nest only if their number is a power of two. */
   if (detail == KP_DETAIL_TIMELINE && n_slices > 0)
@@ -236,6 +240,7 @@ kp_fold_free (KpFold *self)
 {
   if (self == NULL)
     return;
+  kp_disk_marks_free (self->disk_marks);
   kp_cutter_clear (&self->cutter);
   g_free (self->events.slots);
   g_free (self->tallies.slots);
@@ -250,6 +255,8 @@ kp_fold_add_event (KpFold *self, const KpEvent *event)
 
   if (!kp_cutter_cut_event (&self->cutter, &kept))
     return;
+  if (kept.kind == KP_EVENT_IO)
+    kept.stack = kp_disk_marks_add (self->disk_marks, &kept);
   if (self->keeps_events) {
     kp_profile_add_event (self->profile, &kept);
     return;

@@ -20,6 +20,11 @@ typedef enum {
   KP_FRAME_COROUTINE = 4, /* [coroutine] */
   KP_FRAME_LINK = 5,      /* [inferred link] */
   KP_FRAME_CUT = 6,       /* [stack cut: NAME], at the root of the segment that was cut */
+
+  /* These are added to I/O stacks as a profile is loaded. */
+  KP_FRAME_DISK = 7,       /* [disk: NAME] */
+  KP_FRAME_METADATA = 8,   /* [image metadata] */
+  KP_FRAME_GUEST_TIME = 9, /* [timed in the guest] */
   KP_N_FRAME_KINDS,
 } KpFrameKind;
 

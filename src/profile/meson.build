@@ -2,6 +2,7 @@ core_sources += files(
   'amounts.c',
   'chunk.c',
   'cut-reason.c',
+  'disk-marks.c',
   'drafts.c',
   'event.c',
   'excerpt.c',

@@ -6,6 +6,8 @@
 #include "src/profile/format.h"
 #include "src/profile/range.h"
 
+#define MAX_DISKS 64 /* No more were timed. */
+
 #define MAX_HELD_CHUNKS 256
 /* A hostile file could have every wait cover every chunk. */
 #define PIECES_PER_WAIT 4
@@ -172,8 +174,22 @@ add_to_places (KpMigration *self, KpTallyKey key, const KpTally *gain)
   total->sum += gain->sum;
 }
 
+/* Returns: G_MAXUINT32 if there is none by that name. */
+static guint32
+find_disk (const KpProfile *profile, const char *name)
+{
+  for (guint32 number = 0; number < MAX_DISKS; number++) {
+    g_autofree char *key = g_strdup_printf (KP_FACT_DISK_FORMAT, number, "name");
+    const char *found = kp_profile_get_fact (profile, key);
+
+    if (found == NULL || g_str_equal (found, name))
+      return found != NULL ? number : G_MAXUINT32;
+  }
+  return G_MAXUINT32;
+}
+
 static void
-enter_tally (GTree *threads, GTree *stacks, KpTally *tally)
+enter_tally (const KpMigration *self, GTree *threads, GTree *stacks, KpTally *tally)
 {
   const char *label = tally->key.label;
   const guint32 id = tally->key.thread_id;
@@ -181,7 +197,10 @@ enter_tally (GTree *threads, GTree *stacks, KpTally *tally)
 
   if (g_str_equal (tally->key.name, KP_TALLY_DISK_TIME)) {
     account = get_account (stacks, label, tally->key.code);
-    account->filler = (KpEvent){ .thread_id = KP_THREAD_UNKNOWN, .kind = KP_EVENT_IO };
+    account->filler =
+        (KpEvent){ .thread_id = KP_THREAD_UNKNOWN,
+                   .kind = KP_EVENT_IO,
+                   .request = { KP_NO_OFFSET, find_disk (self->profile, label), tally->key.code } };
     g_ptr_array_add (account->members[TIME], &tally->sum);
     g_ptr_array_add (account->members[COUNT], &tally->count);
     return;
@@ -328,7 +347,7 @@ settle_oldest (KpMigration *self)
   Settling settling = { self, chunk->span };
 
   for (guint i = 0; i < chunk->tallies->len; i++)
-    enter_tally (threads, stacks, &g_array_index (chunk->tallies, KpTally, i));
+    enter_tally (self, threads, stacks, &g_array_index (chunk->tallies, KpTally, i));
   for (guint i = 0; i < chunk->pieces->len; i++)
     enter_piece (self, stacks, &g_array_index (chunk->pieces, Piece, i));
   g_tree_foreach (threads, hold_thread, &settling);

@@ -25,6 +25,11 @@
 #define KP_TALLY_DISK_SIZE "disk.size"
 #define KP_TALLY_DISK_QEMU_TIME "disk.qemu-time"
 #define KP_TALLY_DISK_QEMU_SIZE "disk.qemu-size"
+#define KP_TALLY_DISK_GUEST_TIME "disk.guest-time"
+#define KP_TALLY_DISK_GUEST_SIZE "disk.guest-size"
+#define KP_TALLY_DISK_UNFINISHED "disk.unfinished"
+#define KP_TALLY_DISK_LAYER_TIME "disk.layer-time"
+#define KP_TALLY_DISK_LAYER_SIZE "disk.layer-size"
 
 #define KP_TALLY_RIVAL "rival"
 #define KP_RIVAL_PROFILER "kvmprof"

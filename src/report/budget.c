@@ -31,8 +31,9 @@ append_row (const char *name, const KpBudget *budget, GString *out)
   }
   append_share (in_kvm || is_vhost, parts_ns[is_vhost ? KP_PART_RUNNING : KP_PART_KVM], budget,
                 out);
-  append_share (!is_vhost, parts_ns[KP_PART_RUNNING], budget, out);
-  append_share (in_kvm, parts_ns[KP_PART_POLLING], budget, out);
+  append_share (!is_vhost, kp_budget_get_shown_ns (budget, KP_PART_RUNNING), budget, out);
+  append_share (in_kvm || budget->thread->role == KP_ROLE_IOTHREAD || budget->n_polling_ticks > 0,
+                kp_budget_get_shown_ns (budget, KP_PART_POLLING), budget, out);
   for (KpBudgetPart part = KP_PART_IDLE; part <= KP_PART_THROTTLED; part++)
     append_share (TRUE, parts_ns[part], budget, out);
   g_string_append_printf (out, " %7s\n",
@@ -99,6 +100,9 @@ add_thread_budget (JsonBuilder *json, const KpBudget *budget, gboolean has_exits
   kp_json_add_measure (json, "kvm_ns", in_kvm, parts_ns[KP_PART_KVM]);
   kp_json_add_measure (json, "qemu_ns", in_kvm, parts_ns[KP_PART_RUNNING]);
   kp_json_add_measure (json, "halt_polling_ns", in_kvm, parts_ns[KP_PART_POLLING]);
+  kp_json_add_measure (json, "polling_ns",
+                       !is_vcpu && (budget->n_ticks > 0 || parts_ns[KP_PART_RUNNING] == 0),
+                       kp_budget_get_polling_ns (budget));
   kp_json_add_number (json, "idle_ns", parts_ns[KP_PART_IDLE]);
   kp_json_add_number (json, "blocked_ns", parts_ns[KP_PART_BLOCKED]);
   kp_json_add_number (json, "run_queue_ns", parts_ns[KP_PART_RUN_QUEUE]);

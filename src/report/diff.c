@@ -52,19 +52,26 @@ append_findings (const KpDiff *diff, GString *out)
   }
 }
 
+KpFigure
+kp_text_format_metric (KpUnit unit, double value)
+{
+  KpFigure figure = (unit == KP_UNIT_PER_S         ? kp_figure_count
+                     : unit == KP_UNIT_BYTES_PER_S ? kp_figure_bytes
+                                                   : kp_figure_time) (kp_figure_round (value));
+
+  if (unit != KP_UNIT_NS)
+    g_strlcat (figure.text, "/s", sizeof figure.text);
+  return figure;
+}
+
 /* A percentage is only ever shown where a report has the same one. */
 static void
 append_value (KpUnit unit, gboolean is_share, double value, GString *out)
 {
-  const guint64 rounded = kp_figure_round (value);
-
-  if (is_share)
-    g_string_append_printf (out, " %11s", kp_figure_share (rounded, KP_NS_PER_S).text);
-  else if (unit == KP_UNIT_NS)
-    g_string_append_printf (out, " %11s", kp_figure_time (rounded).text);
-  else
-    g_string_append_printf (
-        out, " %9s/s", (unit == KP_UNIT_PER_S ? kp_figure_count : kp_figure_time) (rounded).text);
+  g_string_append_printf (out, " %11s",
+                          (is_share ? kp_figure_share (kp_figure_round (value), KP_NS_PER_S)
+                                    : kp_text_format_metric (unit, value))
+                              .text);
 }
 
 static void
@@ -102,6 +109,7 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   describe_side ("Before", &diff->before, out);
   describe_side ("After", &diff->after, out);
   g_string_append_c (out, '\n');
+  kp_text_tuning (diff, out);
   if (diff->is_too_short) {
     kp_layout_paragraph (out,
                          "Too short to tell a change from noise: record each for at least %d s.",
@@ -152,9 +160,10 @@ add_finding (JsonBuilder *json, gconstpointer element)
 static void
 add_change (JsonBuilder *json, gconstpointer element)
 {
-  static const char *const units[] = {
-    [KP_UNIT_NS_PER_S] = "ns/s", [KP_UNIT_PER_S] = "1/s", [KP_UNIT_NS] = "ns"
-  };
+  static const char *const units[] = { [KP_UNIT_NS_PER_S] = "ns/s",
+                                       [KP_UNIT_PER_S] = "1/s",
+                                       [KP_UNIT_BYTES_PER_S] = "B/s",
+                                       [KP_UNIT_NS] = "ns" };
   const KpChange *change = element;
 
   kp_json_add_text (json, "name", change->metric->label);
@@ -194,6 +203,7 @@ kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff)
 
   add_side (json, "before", &diff->before);
   add_side (json, "after", &diff->after);
+  kp_json_add_tuning (json, diff);
   add_list (json, "findings", diff->findings, add_finding);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
     add_list (json, keys[topic], diff->changes[topic], add_change);

@@ -93,9 +93,9 @@ kp_text_findings (const KpSelection *selection, guint max_lines, GString *out)
   const guint first_line = kp_layout_count_lines (out);
 
   g_string_append_c (out, '\n');
-  if (!kp_selection_has_all_threads (selection))
-    kp_layout_paragraph (out,
-                         "Findings are for the whole VM, since a cause may lie in any thread.");
+  if (!kp_selection_has_whole_vm (selection))
+    kp_layout_paragraph (out, "Findings are for the whole VM, since a cause may lie in any %s.",
+                         kp_selection_has_all_threads (selection) ? "disk" : "thread");
   if (findings->verdict == KP_VERDICT_HEALTHY)
     kp_layout_paragraph (out, "Nothing stands out.");
   else if (findings->verdict == KP_VERDICT_TOO_SHORT)

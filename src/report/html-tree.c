@@ -137,8 +137,9 @@ static void
 add_name (JsonBuilder *json, const Name *name)
 {
   static const char *const kinds[KP_N_FRAME_KINDS] = {
-    [KP_FRAME_CODE] = "code",        [KP_FRAME_GUEST] = "marker",  [KP_FRAME_PROCESS] = "marker",
-    [KP_FRAME_COROUTINE] = "marker", [KP_FRAME_LINK] = "inferred", [KP_FRAME_EXIT] = "exit",
+    [KP_FRAME_CODE] = "code",         [KP_FRAME_GUEST] = "marker",  [KP_FRAME_PROCESS] = "marker",
+    [KP_FRAME_COROUTINE] = "marker",  [KP_FRAME_DISK] = "marker",   [KP_FRAME_METADATA] = "marker",
+    [KP_FRAME_GUEST_TIME] = "marker", [KP_FRAME_LINK] = "inferred", [KP_FRAME_EXIT] = "exit",
     [KP_FRAME_CUT] = "cut",
   };
   const KpFunction *function = name->function;

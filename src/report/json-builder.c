@@ -1,5 +1,7 @@
 #include "src/report/json-builder.h"
 
+#include <math.h>
+
 #include "src/base/text.h"
 
 static JsonBuilder *
@@ -72,6 +74,17 @@ kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measured, g
 {
   if (is_measured)
     kp_json_add_number (json, key, value);
+  else
+    kp_json_add_null (json, key);
+}
+
+void
+kp_json_add_ratio (JsonBuilder *json, const char *key, gboolean is_measured, guint64 part,
+                   guint64 whole)
+{
+  if (is_measured && whole > 0)
+    json_builder_add_double_value (member (json, key),
+                                   round (1024.0 * (double) part / (double) whole) / 1024);
   else
     kp_json_add_null (json, key);
 }

@@ -22,6 +22,10 @@ void kp_json_add_address (JsonBuilder *json, const char *key, guint64 value);
 /* Adds null unless @is_measured. */
 void kp_json_add_measure (JsonBuilder *json, const char *key, gboolean is_measured, guint64 value);
 
+/* To about three decimals; null also if @whole is 0. */
+void kp_json_add_ratio (JsonBuilder *json, const char *key, gboolean is_measured, guint64 part,
+                        guint64 whole);
+
 /* @text: (nullable): any bytes; those that could harm a terminal are spelt out. */
 void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);
 

@@ -17,6 +17,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
   kp_json_add_waits (json, selection);
   kp_json_add_exits (json, selection);
   kp_json_add_disks (json, selection);
+  kp_json_add_activities (json, selection);
   kp_json_add_submitters (json, selection);
   kp_json_add_findings (json, selection);
   kp_json_add_gaps (json, selection);

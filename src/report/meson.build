@@ -4,6 +4,7 @@ core_sources += files(
   'call-tree.c',
   'callers.c',
   'diff.c',
+  'disk-work.c',
   'disks.c',
   'exits.c',
   'findings.c',
@@ -21,7 +22,9 @@ core_sources += files(
   'layout.c',
   'pprof.c',
   'report.c',
+  'submitters.c',
   'text.c',
+  'tuning.c',
   'unnamed.c',
   'waits.c',
 )

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/analysis/diff.h"
+#include "src/base/figure.h"
 #include "src/report/json-builder.h"
 
 /* json.c: all but the functions. */
@@ -61,8 +62,15 @@ void kp_json_add_exits (JsonBuilder *json, const KpSelection *selection);
 
 /* disks.c */
 void kp_text_disks_headline (const KpSelection *selection, GString *out);
-void kp_text_disks (const KpSelection *selection, guint max_submitters, GString *out);
+void kp_text_disks (const KpSelection *selection, GString *out);
 void kp_json_add_disks (JsonBuilder *json, const KpSelection *selection);
+
+/* disk-work.c */
+void kp_text_disk_work (const KpSelection *selection, GString *out);
+void kp_json_add_activities (JsonBuilder *json, const KpSelection *selection);
+
+/* submitters.c */
+void kp_text_submitters (const KpSelection *selection, guint max_rows, GString *out);
 void kp_json_add_submitters (JsonBuilder *json, const KpSelection *selection);
 
 /* unnamed.c */
@@ -75,3 +83,8 @@ void kp_text_call_tree (const KpSelection *selection, KpEventKind view, GString 
 
 /* diff.c */
 void kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff);
+KpFigure kp_text_format_metric (KpUnit unit, double value);
+
+/* tuning.c. Its text ends with a blank line. */
+void kp_text_tuning (const KpDiff *diff, GString *out);
+void kp_json_add_tuning (JsonBuilder *json, const KpDiff *diff);

@@ -19,8 +19,11 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
   kp_text_budget (selection, G_MAXUINT, out);
   if (view != KP_EVENT_IO)
     kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
-  if (view != KP_EVENT_WAIT)
-    kp_text_disks (selection, view == KP_EVENT_IO ? G_MAXUINT : REPORT_SUBMITTERS, out);
+  if (view != KP_EVENT_WAIT) {
+    kp_text_disks (selection, out);
+    kp_text_disk_work (selection, out);
+    kp_text_submitters (selection, view == KP_EVENT_IO ? G_MAXUINT : REPORT_SUBMITTERS, out);
+  }
   if (view == KP_EVENT_CPU) {
     kp_text_exits (selection, out);
     kp_text_threads (selection, G_MAXUINT, out);

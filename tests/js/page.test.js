@@ -168,15 +168,21 @@ pageTest('exits and disks sort', async (page) => {
       .sort((a, b) => b - a)
       .map((count) => count.toLocaleString('en-US')),
   );
-  const written = (await readRows(page, '#disks')).find(([name]) => name === 'vda write');
-  const bars = await page.$$eval('#disks tbody tr:first-child .histogram span', (all) =>
-    all.map(({ title }) => title),
-  );
-  assert.equal(Number(written[1].replaceAll(',', '')), whole.disks[0].write.host.count);
-  assert.equal(
-    bars.reduce((sum, title) => sum + parseInt(title.replaceAll(',', '')), 0),
-    whole.disks[0].write.host.count,
-  );
+  const rows = await readRows(page, '#disks');
+  for (const side of whole.disks[0].write.guest ? ['guest', 'host'] : ['host']) {
+    const { count, latencies } = whole.disks[0].write[side];
+    const index = rows.findIndex((row) => row[0] === 'vda write' && row[1] === side);
+    const bars = await page.$$eval(
+      `#disks tbody tr:nth-child(${index + 1}) .histogram span`,
+      (all) => all.map(({ title }) => title),
+    );
+    assert.equal(Number(rows[index][2].replaceAll(',', '')), count);
+    assert.equal(
+      bars.reduce((sum, title) => sum + parseInt(title.replaceAll(',', '')), 0),
+      latencies.reduce((sum, bucket) => sum + bucket.count, 0),
+    );
+    assert.ok(bars.length > 0);
+  }
 });
 
 pageTest(

@@ -1,4 +1,6 @@
-#include "src/analysis/diff.h"
+#include "src/analysis/tuning.h"
+#include "src/profile/facts.h"
+#include "src/profile/tallies.h"
 #include "tests/unit/profile-file.h"
 
 #define N_FUNCTIONS 20
@@ -156,6 +158,73 @@ test_only_what_matches_is_compared (void)
                   "librbd.so.1.17+0x100 self 40>0;librbd.so.1.17+0x200 self 0>30;");
 }
 
+/* A disk's writes, for each of ten seconds, give or take 2%. */
+typedef struct {
+  const char *cache;
+  guint count;
+  guint latency_us;
+} Run;
+
+static KpProfile *
+build_run (Run run, guint32 seed)
+{
+  g_autoptr (GRand) random = g_rand_new_with_seed (seed);
+  g_auto (ProfileFile) file = profile_file_new ();
+
+  kp_writer_set_fact (file.writer, KP_FACT_IO, KP_IO_TIMED);
+  kp_writer_set_fact (file.writer, "disk.0.name", "vda");
+  kp_writer_set_fact (file.writer, "disk.0.guest", KP_GUEST_SIDE_COUNTED);
+  kp_writer_set_fact (file.writer, "disk.0.cache", "%s", run.cache);
+  for (guint64 second = 1; second <= 10; second++) {
+    const guint64 count = (guint64) run.count * g_rand_int_range (random, 98, 103) / 100;
+    const guint64 latency_ns = 10ull * run.latency_us * g_rand_int_range (random, 98, 103);
+
+    kp_writer_add_tally (file.writer, NULL,
+                         &(KpTallyKey){ KP_TALLY_DISK_GUEST_TIME, "vda", KP_DISK_WRITE },
+                         &(KpHistogram){ count, count * latency_ns });
+    kp_writer_add_tally (file.writer, NULL,
+                         &(KpTallyKey){ KP_TALLY_DISK_GUEST_SIZE, "vda", KP_DISK_WRITE },
+                         &(KpHistogram){ count, count * 4096 });
+    kp_writer_flush (file.writer, second * KP_NS_PER_S, NULL);
+  }
+  return profile_file_finish (&file, 10 * KP_NS_PER_S);
+}
+
+static void
+assert_verdict (Run old, Run new, const char *pattern)
+{
+  for (guint32 seed = 0; seed < N_SEEDS; seed++) {
+    g_autoptr (KpProfile) before = build_run (old, seed);
+    g_autoptr (KpProfile) after = build_run (new, N_SEEDS + seed);
+    g_autoptr (KpSelection) left = kp_selection_new (before, &(KpFilter){ 0 }, NULL);
+    g_autoptr (KpSelection) right = kp_selection_new (after, &(KpFilter){ 0 }, NULL);
+    g_autoptr (KpDiff) diff = kp_diff_new (left, right, KP_EVENT_CPU);
+    g_autoptr (GArray) settings = kp_tuning_compare_settings (diff);
+    g_autoptr (GPtrArray) disks = kp_tuning_compare_disks (diff);
+
+    g_assert_cmpuint (settings->len, ==, !g_str_equal (old.cache, new.cache));
+    g_assert_cmpuint (disks->len, ==, 1);
+    g_test_message ("%s", ((KpDiskTuning *) disks->pdata[0])->verdict);
+    g_assert_true (
+        g_regex_match_simple (pattern, ((KpDiskTuning *) disks->pdata[0])->verdict, 0, 0));
+  }
+}
+
+static void
+test_better_run_is_named (void)
+{
+  const Run usual = { "none", 1000, 900 };
+
+  assert_verdict (usual, usual, "neither run was better");
+  assert_verdict (usual, (Run){ "unsafe", 3000, 900 },
+                  "after was better: (2.9|3.0|3.1) times the throughput;");
+  assert_verdict ((Run){ "unsafe", 3000, 900 }, usual, "before was better: (2.9|3.0|3.1) times");
+  assert_verdict (usual, (Run){ "none", 1000, 450 }, "after was better: (49|50|51)% less latency");
+  assert_verdict (usual, (Run){ "none", 1500, 3600 },
+                  "more throughput, at the price of (3.9|4.0|4.1) times the latency");
+  assert_verdict (usual, (Run){ "none", 0, 0 }, "had no request after");
+}
+
 int
 main (int argc, char **argv)
 {
@@ -166,5 +235,6 @@ main (int argc, char **argv)
   g_test_add_func ("/diff/lost-samples-are-no-gain", test_lost_samples_are_no_gain);
   g_test_add_func ("/diff/damage-is-no-gain", test_damage_is_no_gain);
   g_test_add_func ("/diff/only-what-matches-is-compared", test_only_what_matches_is_compared);
+  g_test_add_func ("/diff/better-run-is-named", test_better_run_is_named);
   return g_test_run ();
 }

@@ -14,6 +14,9 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .disks = kp_disks_measure (selection),
     .exits = kp_exits_measure (selection),
   };
+  self->disk_times = kp_disk_times_measure (selection, self->disks);
+  self->is_disk_explained = g_new0 (gboolean, self->disks->len);
+  self->works = kp_thread_works_measure (selection);
   if (self->exits == NULL)
     self->exits = g_ptr_array_new ();
   self->explained_ns = g_new0 (guint64, self->exits->len);
@@ -27,6 +30,9 @@ kp_case_clear (KpCase *self)
 {
   g_clear_pointer (&self->budgets, g_array_unref);
   g_clear_pointer (&self->disks, g_array_unref);
+  g_clear_pointer (&self->disk_times, g_array_unref);
+  g_clear_pointer (&self->is_disk_explained, g_free);
+  g_clear_pointer (&self->works, g_array_unref);
   g_clear_pointer (&self->exits, g_ptr_array_unref);
   g_clear_pointer (&self->explained_ns, g_free);
 }

@@ -1,8 +1,7 @@
 /* What the rules know about one VM, and the questions that they share. */
 #pragma once
 
-#include "src/analysis/budget.h"
-#include "src/analysis/disks.h"
+#include "src/analysis/disk-work.h"
 #include "src/analysis/exits.h"
 #include "src/analysis/findings/findings.h"
 
@@ -11,9 +10,12 @@ typedef struct {
   const KpSelection *selection;
   const KpProfile *profile;
   guint64 duration_ns;
-  GArray *budgets;       /* KpBudget, with namesakes merged. */
-  KpBudget vcpus;        /* All together; zero if unmeasured. */
-  GArray *disks;         /* KpDiskUse */
+  GArray *budgets;    /* KpBudget, with namesakes merged. */
+  KpBudget vcpus;     /* All together; zero if unmeasured. */
+  GArray *disks;      /* KpDiskUse */
+  GArray *disk_times; /* KpDiskTime, for each of those. */
+  gboolean *is_disk_explained;
+  GArray *works;         /* KpThreadWork */
   GPtrArray *exits;      /* KpExitReason; empty if unmeasured. */
   guint64 *explained_ns; /* For each of @exits: the time that findings have accounted for. */
 } KpCase;

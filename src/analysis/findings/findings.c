@@ -45,7 +45,7 @@ kp_findings_new (const KpSelection *selection)
   KpFindings *self = g_new0 (KpFindings, 1);
   g_auto (KpCase) vm = { 0 };
 
-  if (!kp_selection_has_all_threads (selection))
+  if (!kp_selection_has_whole_vm (selection))
     selection = self->widened = kp_selection_new_widened (selection);
   self->selection = selection;
   self->list = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_finding_free);

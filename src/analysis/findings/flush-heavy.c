@@ -3,52 +3,68 @@
 
 #define LEAST_PERCENT 15
 
-static guint64
-get_flush_ns (const KpDiskUse *disk)
+static KpLoad
+get_flushes (const KpDiskUse *disk)
 {
-  const guint64 flush_ns = disk->ops[KP_DISK_FLUSH].latency.sum;
-
-  return flush_ns > kp_disk_get_transfer_ns (disk) ? flush_ns : 0;
+  return (disk->has_host_side ? kp_disk_get_served : kp_disk_get_asked) (disk, KP_FLUSHES);
 }
 
-gboolean
-kp_rule_flush_heavy (KpCase *vm, KpFinding *finding)
+static guint64
+measure (const KpCase *vm, const KpDiskUse *disk)
 {
-  static const char *const flushes[] = { "*_fdatasync_[k]", "vfs_fsync_range_[k]",
-                                         "*_sync_file_[k]", NULL };
-  const KpDiskUse *worst = NULL;
-  const KpHistogram *latency;
-  const char *process;
-  KpMatch match;
+  const guint64 flush_ns = get_flushes (disk).time_ns;
+  const guint64 all_ns =
+      (disk->has_host_side ? kp_disk_get_served : kp_disk_get_asked) (disk, KP_ALL_OPS).time_ns;
 
-  for (guint i = 0; i < vm->disks->len; i++) {
-    const KpDiskUse *disk = &g_array_index (vm->disks, KpDiskUse, i);
+  return flush_ns > kp_excess (all_ns, flush_ns) ? flush_ns : 0;
+}
 
-    if (worst == NULL || get_flush_ns (disk) > get_flush_ns (worst))
-      worst = disk;
+static void
+advise (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
+{
+  if (kp_disk_writes_through (disk)) {
+    kp_finding_advise (
+        finding, "With cache=%s, QEMU flushes after every write. Set %s, and restart the VM.",
+        kp_disk_get_fact (disk, "cache"),
+        kp_remedy_pick (vm, "cache='none' in the disk's <driver>", "cache=none on the disk"));
+    finding->trade_off =
+        "Writes are then durable only once the guest flushes them, as any modern system does.";
+    return;
   }
-  if (worst == NULL || !kp_case_reaches (vm, get_flush_ns (worst), LEAST_PERCENT))
-    return FALSE;
-  latency = &worst->ops[KP_DISK_FLUSH].latency;
-  match = kp_case_match (vm, KP_EVENT_IO, KP_ANY_ROLE, flushes);
-  process =
-      match.heaviest != NULL ? kp_submitter_find (vm->selection, match.heaviest->stack) : NULL;
-  if (latency->count == 0)
-    kp_finding_describe (finding, latency->sum, "Disk %s spent %s on flushes, and none ended.",
-                         worst->name, kp_figure_time (latency->sum).text);
-  else
-    kp_finding_describe (finding, latency->sum,
-                         "Disk %s spends most of its time on flushes: %s of them, at %s each%s%s.",
-                         worst->name, kp_figure_count (latency->count).text,
-                         kp_figure_time (latency->sum / latency->count).text,
-                         process != NULL ? ", for " : "", process != NULL ? process : "");
-  kp_finding_add_evidence (finding, "flushes", latency->count);
-  kp_finding_add_evidence (finding, "flush_ns", latency->sum);
-  kp_finding_prove (finding, &match);
   kp_finding_advise (
       finding,
       "Sync less often in the guest, as with group commit, or move %s to storage that flushes faster.",
       kp_remedy_pick (vm, "the disk's <source>", "the image"));
   finding->trade_off = "Whatever is not yet synced is lost in a crash.";
+}
+
+gboolean
+kp_rule_flush_heavy (KpCase *vm, KpFinding *finding)
+{
+  guint64 cost_ns;
+  const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
+  const char *process;
+  KpLoad flushes;
+  KpMatch match;
+
+  if (disk == NULL)
+    return FALSE;
+  flushes = get_flushes (disk);
+  match = kp_case_match_io (vm, disk, KP_FLUSHES, 0, NULL);
+  process =
+      match.heaviest != NULL ? kp_submitter_find (vm->selection, match.heaviest->stack) : NULL;
+  if (flushes.count == 0)
+    kp_finding_describe (finding, cost_ns, "Disk %s spent %s on flushes, and none ended.",
+                         disk->name, kp_figure_time (flushes.time_ns).text);
+  else
+    kp_finding_describe (finding, cost_ns,
+                         "Disk %s spends most of its time on flushes: %s of them, at %s each%s%s.",
+                         disk->name, kp_figure_count (flushes.count).text,
+                         kp_figure_each (flushes.time_ns, flushes.count).text,
+                         process != NULL ? ", for " : "", process != NULL ? process : "");
+  kp_finding_add_evidence (finding, "flushes", flushes.count);
+  kp_finding_add_evidence (finding, "flush_ns", flushes.time_ns);
+  kp_finding_prove (finding, &match);
+  advise (vm, disk, finding);
   return TRUE;
 }

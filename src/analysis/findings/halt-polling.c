@@ -12,11 +12,7 @@ sum_disk_time (const KpCase *vm)
   guint64 time_ns = 0;
 
   for (guint i = 0; i < vm->disks->len; i++)
-    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++) {
-      const KpDiskTraffic *traffic = &g_array_index (vm->disks, KpDiskUse, i).ops[op];
-
-      time_ns += MAX (traffic->qemu_ns, traffic->latency.sum);
-    }
+    time_ns += kp_disk_get_asked (&g_array_index (vm->disks, KpDiskUse, i), KP_ALL_OPS).time_ns;
   return time_ns;
 }
 

@@ -12,11 +12,11 @@ find_disk (const KpCase *vm)
 
   for (guint i = 0; i < vm->disks->len; i++) {
     const KpDiskUse *disk = &g_array_index (vm->disks, KpDiskUse, i);
-    const char *cache = kp_disk_get_fact (vm->profile, disk->number, "cache");
-    const guint64 time_ns = kp_disk_get_transfer_ns (disk);
+    const char *cache = kp_disk_get_fact (disk, "cache");
+    const guint64 time_ns = kp_disk_get_served (disk, KP_TRANSFERS).time_ns;
 
-    if (g_strcmp0 (cache, "none") != 0 && g_strcmp0 (cache, "directsync") != 0 &&
-        time_ns >= most_ns) {
+    if (kp_disk_get_fact (disk, "backend") == NULL && g_strcmp0 (cache, "none") != 0 &&
+        g_strcmp0 (cache, "directsync") != 0 && time_ns >= most_ns) {
       most_ns = time_ns;
       busiest = disk;
     }
@@ -38,11 +38,14 @@ kp_rule_host_page_cache (KpCase *vm, KpFinding *finding)
 
   if (disk == NULL || !kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
-  kp_finding_describe (finding, cost_ns,
-                       "Disk %s goes through the host's page cache. In %s, QEMU spent %s %s.",
-                       disk->name, kp_figure_time (vm->duration_ns).text,
-                       kp_figure_time (MAX (copies.weight_ns, stalls.weight_ns)).text,
-                       is_stalled ? "stalled at the limit on dirty pages" : "of CPU time copying");
+  kp_finding_describe (
+      finding, cost_ns,
+      "Disk %s goes through the host's page cache (cache=%s). In %s, QEMU spent %s %s.", disk->name,
+      kp_disk_get_fact (disk, "cache") != NULL ? kp_disk_get_fact (disk, "cache") : "writeback",
+      kp_figure_time (vm->duration_ns).text,
+      kp_figure_time (MAX (copies.weight_ns, stalls.weight_ns)).text,
+      is_stalled ? "stalled at the limit on dirty pages" : "of CPU time copying");
+  vm->is_disk_explained[disk->number] = TRUE;
   kp_finding_add_evidence (finding, "copying_ns", copies.weight_ns);
   kp_finding_add_evidence (finding, "dirty_limit_ns", stalls.weight_ns);
   kp_finding_prove (finding, is_stalled ? &stalls : &copies);

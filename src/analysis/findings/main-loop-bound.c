@@ -8,11 +8,8 @@
 static guint64
 count_requests (const KpDiskUse *disk)
 {
-  guint64 n_requests = 0;
-
-  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
-    n_requests += MAX (disk->ops[op].latency.count, disk->ops[op].qemu_count);
-  return n_requests;
+  return MAX (kp_disk_get_asked (disk, KP_ALL_OPS).count,
+              kp_disk_get_served (disk, KP_ALL_OPS).count);
 }
 
 /* Returns: (nullable): the busiest disk without an iothread. */
@@ -24,12 +21,11 @@ find_disk (const KpCase *vm)
 
   for (guint i = 0; i < vm->disks->len; i++) {
     const KpDiskUse *disk = &g_array_index (vm->disks, KpDiskUse, i);
-    const char *bus = kp_disk_get_fact (vm->profile, disk->number, "bus");
+    const char *bus = kp_disk_get_fact (disk, "bus");
 
     /* No other bus can have one. */
     if (bus != NULL && (strstr (bus, "virtio") != NULL || strstr (bus, "scsi") != NULL) &&
-        kp_disk_get_fact (vm->profile, disk->number, "iothread") == NULL &&
-        count_requests (disk) >= most) {
+        kp_disk_get_fact (disk, "iothread") == NULL && count_requests (disk) >= most) {
       most = count_requests (disk);
       busiest = disk;
     }
@@ -54,7 +50,8 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
   const KpMatch wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS, lock);
   const guint64 lock_ns = kp_case_weigh_vcpu_time (vm, wait.weight_ns);
   const KpBudget loop = get_main_loop (vm);
-  const guint64 busy_ns = loop.parts_ns[KP_PART_RUNNING] + loop.parts_ns[KP_PART_BLOCKED];
+  const guint64 busy_ns =
+      kp_budget_get_shown_ns (&loop, KP_PART_RUNNING) + loop.parts_ns[KP_PART_BLOCKED];
 
   if (disk == NULL || !(kp_case_reaches (vm, lock_ns, LEAST_LOCK_PERCENT) ||
                         kp_case_reaches (vm, busy_ns, SATURATED_PERCENT)))

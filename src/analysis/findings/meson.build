@@ -2,6 +2,7 @@ core_sources += files(
   'case.c',
   'cpu-contention.c',
   'cpu-throttled.c',
+  'disk-case.c',
   'disk-throttled.c',
   'emulated-device.c',
   'exit-storm.c',

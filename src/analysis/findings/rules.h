@@ -1,6 +1,7 @@
 /* The rules, and what they all include. To add one, write its file and give it a row below. */
 #pragma once
 
+#include "src/analysis/findings/disk-case.h"
 #include "src/analysis/findings/finding.h"
 #include "src/analysis/findings/remedy.h"
 #include "src/base/figure.h"

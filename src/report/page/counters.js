@@ -108,12 +108,18 @@ function describeCause({ places: [place] }) {
 export function showCounters(report) {
   const exits = report.exits ?? [];
   const traffic = report.disks.flatMap((disk) =>
-    /** @type {const} */ (['read', 'write', 'flush']).flatMap((operation) => {
-      const { host, qemu } = disk[operation];
-      const measured = host ?? (qemu && { ...qemu, p50_ns: null, p99_ns: null, latencies: [] });
-      return measured?.count || measured?.time_ns
-        ? [{ name: `${disk.name} ${operation}`, ...measured }]
-        : [];
+    /** @type {const} */ (['read', 'write', 'flush', 'discard', 'zero']).flatMap((operation) => {
+      const { guest, host, qemu } = disk[operation];
+      const sides = {
+        guest,
+        QEMU: !guest && qemu ? { ...qemu, p50_ns: null, p99_ns: null, latencies: [] } : null,
+        host,
+      };
+      return Object.entries(sides).flatMap(([side, measured]) =>
+        measured?.count || measured?.time_ns
+          ? [{ name: `${disk.name} ${operation}`, side, ...measured }]
+          : [],
+      );
     }),
   );
   /** @type {Column<Exit>[]} */
@@ -125,6 +131,7 @@ export function showCounters(report) {
   /** @type {Column<typeof traffic[0]>[]} */
   const diskColumns = [
     { title: 'Disk', key: (row) => row.name },
+    { title: 'Timed in', key: (row) => row.side },
     ...latencyColumns(traffic),
     {
       title: 'Bytes',
@@ -143,8 +150,8 @@ export function showCounters(report) {
   showSection(
     'disks',
     'Disks',
-    "The whole VM's, in the host's file system, over all of the time in the heading.",
-    new SortableTable(diskColumns, 2),
+    "The whole VM's, over all of the time in the heading.",
+    new SortableTable(diskColumns, 3),
     traffic,
   );
 }
@@ -160,6 +167,7 @@ export function showChanges(diff, isTimed) {
   const formats = {
     'ns/s': (/** @type {number} */ value) => `${formatTime(value)}/s`,
     '1/s': (/** @type {number} */ value) => `${formatCount(value)}/s`,
+    'B/s': (/** @type {number} */ value) => `${formatBytes(value)}/s`,
     ns: formatTime,
   };
   /** @type {(title: string, side: 'before' | 'after') => Column<typeof rows[0]>} */

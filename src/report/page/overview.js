@@ -145,7 +145,7 @@ export function showOverview(report, contents, showProof) {
 }
 
 /** @param {Diff} diff */
-export function showDiffOverview({ before, after, findings }) {
+export function showDiffOverview({ before, after, settings, tuning, findings }) {
   const fates = { went: 'Gone', came: 'New', stayed: 'Still there' };
   const card = (/** @type {string} */ style, /** @type {string} */ text) =>
     element('div', { className: `card ${style}` }, element('h2', {}, text));
@@ -155,6 +155,13 @@ export function showDiffOverview({ before, after, findings }) {
   ]);
   fill(
     byId('findings'),
+    ...settings.map((setting) =>
+      card(
+        'calm',
+        `${setting.name}: ${setting.before ?? 'not set'} → ${setting.after ?? 'not set'}`,
+      ),
+    ),
+    ...tuning.map(({ verdict }) => card('calm', verdict)),
     ...before.losses.map((loss) => card('finding', `Before: ${loss}.`)),
     ...after.losses.map((loss) => card('finding', `After: ${loss}.`)),
     ...(findings ?? []).map(({ change, summary }) =>

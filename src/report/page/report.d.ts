@@ -16,6 +16,7 @@ export interface Exit extends Latency {
 }
 
 export interface Traffic {
+  guest: (Latency & { bytes: number }) | null;
   host: (Latency & { bytes: number }) | null;
   qemu: { count: number; time_ns: number; bytes: number } | null;
 }
@@ -39,7 +40,7 @@ export interface Report {
   verdict: string;
   findings: Finding[];
   exits: Exit[] | null;
-  disks: { name: string; read: Traffic; write: Traffic; flush: Traffic }[];
+  disks: ({ name: string } & Record<'read' | 'write' | 'flush' | 'discard' | 'zero', Traffic>)[];
   gaps: { summary: string; remedy: string }[];
   stacks: { total: number; complete: number; cut: Record<string, number> };
   unnamed: {
@@ -54,7 +55,7 @@ export interface Report {
 export interface Change {
   name: string;
   measure: string;
-  unit: 'ns/s' | '1/s' | 'ns';
+  unit: 'ns/s' | '1/s' | 'B/s' | 'ns';
   before: number;
   after: number;
 }
@@ -65,6 +66,8 @@ export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions',
     losses: string[];
   };
   after: Diff['before'];
+  settings: { name: string; before: string | null; after: string | null }[];
+  tuning: { verdict: string }[];
   findings: { id: string; summary: string; change: 'went' | 'came' | 'stayed' }[] | null;
 }
 

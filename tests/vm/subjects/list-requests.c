@@ -33,10 +33,10 @@ main (int argc, char **argv)
     if (event->kind != KP_EVENT_IO || event->request.offset == KP_NO_OFFSET)
       continue;
     process = kp_submitter_find (all, event->stack);
-    printf ("{\"op\": \"%s\", \"offset\": %" G_GUINT64_FORMAT ", \"ns\": %" G_GUINT64_FORMAT
-            ", \"process\": \"%s\"}\n",
-            kp_disk_op_name (event->request.op), event->request.offset, event->weight_ns,
-            process != NULL ? process : "");
+    printf ("{\"disk\": %u, \"op\": \"%s\", \"offset\": %" G_GUINT64_FORMAT
+            ", \"ns\": %" G_GUINT64_FORMAT ", \"process\": \"%s\"}\n",
+            event->request.disk, kp_disk_op_name (event->request.op), event->request.offset,
+            event->weight_ns, process != NULL ? process : "");
   }
   return EXIT_SUCCESS;
 }

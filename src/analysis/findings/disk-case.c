@@ -1,0 +1,132 @@
+#include "src/analysis/findings/disk-case.h"
+
+#include "src/profile/range.h"
+
+const KpDiskUse *
+kp_case_blame_disk (KpCase *self, KpDiskCost measure, guint percent, guint64 *cost_ns)
+{
+  const KpDiskUse *worst = NULL;
+
+  *cost_ns = 0;
+  for (guint i = 0; i < self->disks->len; i++) {
+    const KpDiskUse *disk = &g_array_index (self->disks, KpDiskUse, i);
+    const guint64 own_ns = kp_disk_was_used (disk) ? measure (self, disk) : 0;
+
+    if (own_ns > *cost_ns && kp_case_reaches (self, own_ns, percent)) {
+      *cost_ns = own_ns;
+      worst = disk;
+    }
+  }
+  if (worst != NULL)
+    self->is_disk_explained[worst->number] = TRUE;
+  return worst;
+}
+
+const KpDiskTime *
+kp_case_get_disk_time (const KpCase *self, const KpDiskUse *disk)
+{
+  return &g_array_index (self->disk_times, KpDiskTime, disk->number);
+}
+
+guint64
+kp_disk_count_data_writes (const KpDiskUse *disk)
+{
+  const guint64 n_writes = kp_disk_get_asked (disk, KP_WRITES).count;
+
+  return disk->has_guest_side
+             ? kp_excess (n_writes, kp_disk_get_asked (disk, KP_FLUSHES | KP_ZEROS).count)
+             : n_writes;
+}
+
+KpLoad
+kp_disk_get_extra (const KpDiskUse *disk, KpDiskOp op)
+{
+  const KpLoad asked = kp_disk_get_asked (disk, 1u << op),
+               served = kp_disk_get_served (disk, 1u << op);
+  const guint64 count = kp_excess (served.count, asked.count);
+
+  if (!kp_disk_has_both_sides (disk))
+    return (KpLoad){ 0 };
+  return (KpLoad){ count, kp_excess (served.bytes, asked.bytes),
+                   kp_scale_down (served.time_ns, count, served.count) };
+}
+
+guint64
+kp_disk_get_overhead_ns (const KpDiskUse *disk, KpDiskOp op)
+{
+  const KpLoad asked = kp_disk_get_asked (disk, 1u << op),
+               served = kp_disk_get_served (disk, 1u << op);
+  const guint64 flush_ns = op == KP_DISK_WRITE && disk->has_guest_side
+                               ? kp_disk_get_asked (disk, KP_FLUSHES).time_ns
+                               : 0;
+
+  return kp_excess (asked.time_ns,
+                    flush_ns + kp_scale_down (served.time_ns, asked.bytes, served.bytes));
+}
+
+gboolean
+kp_disk_writes_through (const KpDiskUse *disk)
+{
+  return kp_disk_fact_is (disk, "cache", "writethrough") ||
+         kp_disk_fact_is (disk, "cache", "directsync");
+}
+
+guint64
+kp_scale_down (guint64 time_ns, guint64 part, guint64 whole)
+{
+  return part < whole ? kp_pro_rata (time_ns, part, whole) : part > 0 ? time_ns : 0;
+}
+
+KpFigure
+kp_figure_each (guint64 time_ns, guint64 count)
+{
+  return kp_figure_time (time_ns / MAX (count, 1));
+}
+
+KpMatch
+kp_case_match_work (const KpCase *self, KpWork work)
+{
+  KpMatch match = { KP_EVENT_CPU };
+
+  for (guint i = 0; i < self->works->len; i++) {
+    const KpThreadWork *thread = &g_array_index (self->works, KpThreadWork, i);
+
+    match.weight_ns += thread->works_ns[work];
+    if (match.heaviest == NULL || (thread->heaviest[work] != NULL &&
+                                   thread->heaviest[work]->weight_ns > match.heaviest->weight_ns))
+      match.heaviest = thread->heaviest[work];
+  }
+  return match;
+}
+
+guint64
+kp_case_weigh_work (const KpCase *self, const KpDiskUse *disk, guint ops, guint64 work_ns)
+{
+  const guint64 asked_ns = kp_disk_get_asked (disk, ops).time_ns;
+  const guint64 queued_ns = kp_scale_down (asked_ns, work_ns, self->duration_ns);
+
+  return disk->has_guest_side || disk->has_qemu_side ? MIN (MAX (work_ns, queued_ns), asked_ns)
+                                                     : work_ns;
+}
+
+KpMatch
+kp_case_match_io (const KpCase *self, const KpDiskUse *disk, guint ops, guint flags, guint64 *count)
+{
+  const GPtrArray *totals = kp_selection_get_stacks (self->selection, KP_EVENT_IO);
+  KpMatch match = { KP_EVENT_IO };
+  guint64 n_requests = 0;
+
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = totals->pdata[i];
+
+    if (total->disk != disk->number || total->op >= KP_N_DISK_OPS || !(ops >> total->op & 1) ||
+        (total->flags & flags) != flags)
+      continue;
+    match.weight_ns += total->weight_ns;
+    match.heaviest = match.heaviest != NULL ? match.heaviest : total;
+    n_requests += total->count;
+  }
+  if (count != NULL)
+    *count = n_requests;
+  return match;
+}
