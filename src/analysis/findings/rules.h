@@ -18,12 +18,20 @@ typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
   ROW ("cpu-contention", kp_rule_cpu_contention)                                                   \
   ROW ("host-swapping", kp_rule_host_swapping)                                                     \
   ROW ("guest-page-faults", kp_rule_guest_page_faults)                                             \
+  ROW ("misaligned-io", kp_rule_misaligned_io)                                                     \
+  ROW ("compressed-image", kp_rule_compressed_image)                                               \
+  ROW ("disk-encryption", kp_rule_disk_encryption)                                                 \
+  ROW ("slow-discard", kp_rule_slow_discard)                                                       \
+  ROW ("long-backing-chain", kp_rule_long_backing_chain)                                           \
+  ROW ("qcow2-cache-misses", kp_rule_qcow2_cache_misses)                                           \
+  ROW ("qcow2-allocation", kp_rule_qcow2_allocation)                                               \
   ROW ("main-loop-bound", kp_rule_main_loop_bound)                                                 \
   ROW ("slow-clocksource", kp_rule_slow_clocksource)                                               \
   ROW ("emulated-device", kp_rule_emulated_device)                                                 \
   ROW ("disk-throttled", kp_rule_disk_throttled)                                                   \
   ROW ("flush-heavy", kp_rule_flush_heavy)                                                         \
   ROW ("host-page-cache", kp_rule_host_page_cache)                                                 \
+  ROW ("iothread-bound", kp_rule_iothread_bound)                                                   \
   ROW ("slow-storage", kp_rule_slow_storage)                                                       \
   ROW ("halt-polling", kp_rule_halt_polling)                                                       \
   ROW ("exit-storm", kp_rule_exit_storm)                                                           \
