@@ -1,4 +1,5 @@
 /* One VM's way from phase to phase. Every wait has its limit, and holds up only this VM. */
+#include "host/collect/disk-roster.h"
 #include "host/collect/subject.h"
 #include "src/base/privileges.h"
 
@@ -6,7 +7,7 @@
 #define FIRST_LIBVIRT_PATIENCE_NS (5 * KP_NS_PER_S)
 #define LAST_LIBVIRT_PATIENCE_NS (3 * KP_NS_PER_S)
 
-/* For files and the unwinder. They take a moment, unless the host is itself emulated. */
+/* For files and the unwinder, which may hang. The time that BPF takes to load doesn't count. */
 #define PATIENCE_NS (30 * KP_NS_PER_S)
 
 /* How long ahead of the others' next mark a newcomer's first questions are asked. */
@@ -293,12 +294,37 @@ is_prepared (KpCollection *self, guint64 waited_ns)
           kp_guest_get_phase (self->guest) >= (awaits_names ? KP_GUEST_NAMED : KP_GUEST_ATTACHED));
 }
 
+static gboolean
+is_loading_hooks (const KpCollection *self)
+{
+  KpDiskHooks *hooks = kp_collector_get_disk_hooks (self->collector);
+
+  return hooks != NULL && kp_errands_count (self->errands) > 0 && kp_disk_hooks_are_loading (hooks);
+}
+
 static void
 ask (KpCollection *self)
 {
   for (KpSubjectId id = 0; id < KP_N_SUBJECTS; id++)
     if (kp_collect_subjects[id]->ask != NULL && self->states[id] != NULL)
       kp_collect_subjects[id]->ask (self);
+}
+
+/* The guest's own counters come a moment later. */
+static void
+poll_guest (KpCollection *self)
+{
+  self->awaits_guest = self->guest != NULL && self->uses_kvm;
+  if (self->awaits_guest)
+    kp_guest_submit (self->guest, KP_NO_SAMPLE, &(KpGuestSample){ .kind = KP_SAMPLE_POLL });
+}
+
+/* The first requests can be linked only if it is known by then which disk is which. */
+static gboolean
+knows_guest_disks (const KpCollection *self, guint64 waited_ns)
+{
+  return !self->awaits_guest || !self->collector->options.awaits_names ||
+         waited_ns >= FIRST_LIBVIRT_PATIENCE_NS;
 }
 
 static gboolean
@@ -347,13 +373,17 @@ kp_collection_advance (KpCollection *self, guint64 now_ns)
       prepare (self);
     return FALSE;
   case KP_COLLECTION_PREPARING:
-    if (is_prepared (self, waited_ns) && now_ns + ASKING_NS >= next_mark_ns) {
+    if (is_loading_hooks (self)) {
+      self->phase_ns = kp_now_ns ();
+    } else if (is_prepared (self, waited_ns) && now_ns + ASKING_NS >= next_mark_ns) {
       enter (self, KP_COLLECTION_STARTING);
+      poll_guest (self);
       ask (self);
     }
     return FALSE;
   case KP_COLLECTION_STARTING:
-    return has_answers (self, waited_ns, FIRST_LIBVIRT_PATIENCE_NS) && now_ns >= next_mark_ns;
+    return has_answers (self, waited_ns, FIRST_LIBVIRT_PATIENCE_NS) &&
+           knows_guest_disks (self, waited_ns) && now_ns >= next_mark_ns;
   case KP_COLLECTION_RUNNING:
     return now_ns > self->last_mark_ns && (self->ended_by != NULL || now_ns >= next_mark_ns);
   case KP_COLLECTION_ENDING:
@@ -369,6 +399,7 @@ kp_collection_mark (KpCollection *self, guint64 time_ns)
 {
   const gboolean is_last = self->phase == KP_COLLECTION_RUNNING && self->ended_by != NULL;
 
+  poll_guest (self);
   if (is_last) {
     kp_collection_set_fact (self, KP_FACT_ENDED_BY, self->ended_by);
     kp_collector_unroute (self->collector, self);

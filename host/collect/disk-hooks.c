@@ -3,27 +3,35 @@
 #include <bpf/bpf.h>
 
 #include "host/collect/bpf/files.skel.h"
+#include "host/collect/bpf/submitters.skel.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
 
 #define MAX_LISTING_SIZE (64 << 20)
+#define ALLOCATE_FUNCTION "vfs_fallocate"
 
 /* The fields of a line from files.bpf.c. */
 enum {
   FIELD_FD,
   FIELD_INODE,
-  FIELD_FUNCTIONS, /* One for each KpDiskOp. */
-  N_FIELDS = FIELD_FUNCTIONS + KP_N_DISK_OPS,
+  FIELD_READ,
+  FIELD_WRITE,
+  FIELD_FLUSH,
+  FIELD_IOCTL,
+  N_FIELDS,
 };
 
 struct _KpDiskHooks {
-  GMutex loading;          /* Over the next two. */
+  GMutex loading;          /* Over the next four. */
   struct kp_disks *blank;  /* Never loaded: it has the sizes of the maps, and those that exist. */
   struct kp_files *lister; /* (nullable) */
+  struct kp_submitters *submitters; /* (nullable): loaded for the first disk that needs it. */
+  gboolean has_tried_submitters;
 
-  GMutex lock;           /* Over the next two, which change only while loading. */
+  GMutex lock;           /* Over the next three, which change only while loading. */
   GPtrArray *copies;     /* Of struct kp_disks. The first one's maps are everyone's. */
   GHashTable *functions; /* Those that are hooked. */
+  const struct bpf_map *guest_captures;
 };
 
 static void
@@ -33,6 +41,7 @@ clear (gpointer data)
 
   g_hash_table_unref (self->functions);
   g_ptr_array_unref (self->copies);
+  kp_submitters__destroy (self->submitters);
   kp_files__destroy (self->lister);
   kp_disks__destroy (self->blank);
   g_mutex_clear (&self->lock);
@@ -50,6 +59,22 @@ kp_disk_hooks_unref (KpDiskHooks *self)
 {
   if (self != NULL)
     g_atomic_rc_box_release_full (self, clear);
+}
+
+/* Returns: (nullable) */
+static struct kp_submitters *
+open_submitters (const KpCollector *collector)
+{
+  struct kp_submitters *bpf =
+      kp_collector_takes_snapshots (collector) ? kp_submitters__open () : NULL;
+
+  if (bpf == NULL || !kp_vm_table_share (collector->table, bpf->obj) ||
+      !kp_probe_share_maps (collector->probe, bpf->obj, FALSE)) {
+    kp_submitters__destroy (bpf);
+    return NULL;
+  }
+  bpf_map__set_max_entries (bpf->maps.kp_scratch, libbpf_num_possible_cpus ());
+  return bpf;
 }
 
 KpDiskHooks *
@@ -73,6 +98,7 @@ kp_disk_hooks_new (const KpCollector *collector)
 
   self = g_atomic_rc_box_new0 (KpDiskHooks);
   self->blank = bpf;
+  self->submitters = open_submitters (collector);
   self->copies = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_disks__destroy);
   self->functions = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   g_mutex_init (&self->loading);
@@ -122,11 +148,11 @@ share_maps (const KpDiskHooks *self, struct kp_disks *bpf)
   return TRUE;
 }
 
-/* File systems share some functions, and each must be hooked only once. */
+/* File systems share some functions, and each must be hooked only once. @function: (nullable) */
 static gboolean
 aim (KpDiskHooks *self, const char *function, struct bpf_program *before, struct bpf_program *after)
 {
-  const gboolean is_new = !kp_disk_hooks_are_on (self, function);
+  const gboolean is_new = function != NULL && !kp_disk_hooks_are_on (self, function);
 
   bpf_program__set_autoload (before, is_new);
   bpf_program__set_autoload (after, is_new);
@@ -143,40 +169,59 @@ aim_at_completion (const KpDiskHooks *self, const char *function, struct bpf_pro
 }
 
 static gboolean
-attach (KpDiskHooks *self, struct kp_disks *bpf, char *const *functions)
+attach (KpDiskHooks *self, struct kp_disks *bpf, char *const *fields)
 {
   aim_at_completion (self, "aio_complete_rw", bpf->progs.kp_on_aio_done);
   aim_at_completion (self, "io_complete_rw", bpf->progs.kp_on_uring_done);
-  return aim (self, functions[KP_DISK_READ], bpf->progs.kp_on_read, bpf->progs.kp_after_read) &&
-         aim (self, functions[KP_DISK_WRITE], bpf->progs.kp_on_write, bpf->progs.kp_after_write) &&
-         aim (self, functions[KP_DISK_FLUSH], bpf->progs.kp_on_flush, bpf->progs.kp_after_flush) &&
+  return aim (self, fields[FIELD_READ], bpf->progs.kp_on_read, bpf->progs.kp_after_read) &&
+         aim (self, fields[FIELD_WRITE], bpf->progs.kp_on_write, bpf->progs.kp_after_write) &&
+         aim (self, fields[FIELD_FLUSH], bpf->progs.kp_on_flush, bpf->progs.kp_after_flush) &&
+         aim (self, fields[FIELD_IOCTL], bpf->progs.kp_on_ioctl, bpf->progs.kp_after_ioctl) &&
+         aim (self, ALLOCATE_FUNCTION, bpf->progs.kp_on_allocate, bpf->progs.kp_after_allocate) &&
          share_maps (self, bpf) && kp_disks__load (bpf) == 0 && kp_disks__attach (bpf) == 0;
 }
 
 static gboolean
-hook_functions (KpDiskHooks *self, char *const *functions)
+hook_functions (KpDiskHooks *self, char **fields)
 {
   gboolean are_all_hooked = TRUE;
   struct kp_disks *bpf;
 
-  for (guint op = 0; op < KP_N_DISK_OPS; op++) {
-    functions[op][strcspn (functions[op], " ")] = '\0'; /* The module follows. */
-    are_all_hooked &= kp_disk_hooks_are_on (self, functions[op]);
+  /* Only a block device discards by ioctl. */
+  if (!g_str_has_prefix (fields[FIELD_READ], "blkdev_"))
+    g_clear_pointer (&fields[FIELD_IOCTL], g_free);
+  for (char **function = fields + FIELD_READ; *function != NULL; function++) {
+    (*function)[strcspn (*function, " ")] = '\0'; /* The module follows. */
+    are_all_hooked &= kp_disk_hooks_are_on (self, *function);
   }
   if (are_all_hooked)
     return TRUE;
 
   bpf = kp_disks__open ();
-  if (bpf == NULL || !attach (self, bpf, functions)) {
+  if (bpf == NULL || !attach (self, bpf, fields)) {
     kp_disks__destroy (bpf);
     return FALSE;
   }
   g_mutex_lock (&self->lock);
   g_ptr_array_add (self->copies, bpf);
-  for (guint op = 0; op < KP_N_DISK_OPS; op++)
-    g_hash_table_add (self->functions, g_strdup (functions[op]));
+  g_hash_table_add (self->functions, g_strdup (ALLOCATE_FUNCTION));
+  for (char **function = fields + FIELD_READ; *function != NULL; function++)
+    g_hash_table_add (self->functions, g_strdup (*function));
   g_mutex_unlock (&self->lock);
   return TRUE;
+}
+
+static void
+hook_interrupts (KpDiskHooks *self)
+{
+  if (self->submitters == NULL || self->has_tried_submitters)
+    return;
+  self->has_tried_submitters = TRUE;
+  if (kp_submitters__load (self->submitters) != 0 || kp_submitters__attach (self->submitters) != 0)
+    return;
+  g_mutex_lock (&self->lock);
+  self->guest_captures = self->submitters->maps.kp_guest_captures;
+  g_mutex_unlock (&self->lock);
 }
 
 static gboolean
@@ -190,7 +235,7 @@ hook_file (KpDiskHooks *self, GStrv lines, int fd, guint64 *inode)
   if (*lines == NULL)
     return FALSE;
   fields = g_strsplit (*lines, ",", N_FIELDS);
-  if (g_strv_length (fields) != N_FIELDS || !hook_functions (self, fields + FIELD_FUNCTIONS))
+  if (g_strv_length (fields) != N_FIELDS || !hook_functions (self, fields))
     return FALSE;
   *inode = g_ascii_strtoull (fields[FIELD_INODE], NULL, 10);
   return TRUE;
@@ -204,15 +249,18 @@ kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, const GPtrArray *disks)
   g_auto (GStrv) lines = disks->len > 0 ? list_files (self, pid) : NULL;
 
   for (guint i = 0; i < MIN (disks->len, KP_MAX_DISKS); i++) {
-    const GArray *fds = ((const KpDisk *) g_ptr_array_index (disks, i))->fds;
+    const KpDisk *disk = disks->pdata[i];
     const guint n_earlier = files->len;
     KpHookedFile file = { .disk = i };
 
-    for (guint j = 0;
-         j < fds->len && hook_file (self, lines, g_array_index (fds, int, j), &file.inode); j++)
+    for (; kp_disk_has_host_io (disk) && file.layer < disk->fds->len &&
+           hook_file (self, lines, g_array_index (disk->fds, int, file.layer), &file.inode);
+         file.layer++)
       g_array_append_val (files, file);
-    if (files->len - n_earlier < fds->len)
+    if (file.layer < disk->fds->len)
       g_array_set_size (files, n_earlier);
+    if (files->len == n_earlier && disk->settings.address.bus != KP_BUS_OTHER)
+      hook_interrupts (self);
   }
   return files;
 }
@@ -223,6 +271,23 @@ kp_disk_hooks_get_maps (KpDiskHooks *self)
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   return self->copies->len > 0 ? self->copies->pdata[0] : NULL;
+}
+
+const struct bpf_map *
+kp_disk_hooks_get_guest_captures (KpDiskHooks *self)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  return self->guest_captures;
+}
+
+gboolean
+kp_disk_hooks_are_loading (KpDiskHooks *self)
+{
+  if (!g_mutex_trylock (&self->loading))
+    return TRUE;
+  g_mutex_unlock (&self->loading);
+  return FALSE;
 }
 
 guint

@@ -1,7 +1,9 @@
-/* Disk I/O: every request is counted and timed, and a bounded number have their stacks taken. */
+/* The host's I/O for the disks: every request is counted and timed, and a bounded number have their
+ * stacks taken. */
+#include <errno.h>
 #include <sys/syscall.h>
 
-#include "host/collect/disk-hooks.h"
+#include "host/collect/disk-roster.h"
 #include "host/collect/qemu-disks.h"
 #include "host/qemu/proc.h"
 
@@ -17,24 +19,28 @@ typedef struct {
 } HostDisks;
 
 typedef struct {
-  GPtrArray *disks;  /* NULL until they have been found. */
+  KpDiskRoster *roster;
   KpQemuDisks *qemu; /* (nullable) */
   gboolean is_timed;
   KpHistogram total, last_total; /* Of all its requests, at this mark and the one before. */
 } Disks;
 
-typedef struct {
-  KpVm *vm;
-  KpDiskHooks *hooks; /* (nullable) */
-  GPtrArray *disks;
-  guint n_strays;
-  GArray *files; /* (nullable): KpHookedFile */
-} Survey;
-
 static HostDisks *
 get_host (const KpCollector *collector)
 {
   return collector->states[KP_SUBJECT_DISKS];
+}
+
+KpDiskHooks *
+kp_collector_get_disk_hooks (const KpCollector *collector)
+{
+  return get_host (collector)->hooks;
+}
+
+KpDiskRoster *
+kp_collection_get_disk_roster (const KpCollection *vm)
+{
+  return ((const Disks *) vm->states[KP_SUBJECT_DISKS])->roster;
 }
 
 static gpointer
@@ -69,20 +75,17 @@ static void
 take_capture (gpointer collector, const KpPerfRecord *record, const KpPerfRecord *vcpu_snapshot)
 {
   KpCollection *vm = kp_collector_find_sampled (collector, record);
-  KpCursor raw = record->sample.raw;
   KpRequestCapture capture;
-  guint32 snapshot_size;
   KpRequestRow row;
 
-  if (vm == NULL || !kp_cursor_read_u32 (&raw, &snapshot_size, NULL) ||
-      !kp_cursor_skip (&raw, snapshot_size - sizeof snapshot_size, NULL) ||
-      !kp_cursor_read_copy (&raw, &capture, sizeof capture, NULL))
+  if (vm == NULL || !kp_capture_read (record, &capture, sizeof capture))
     return;
   row = make_row (&capture.request.lane, &capture.request.id, capture.request.latency_ns);
   row.offset = capture.request.offset;
   row.cpu = record->cpu;
   row.carried_ns = capture.carried_ns;
   row.carried_count = capture.carried_count;
+  row.is_metadata = capture.is_metadata;
 
   /* The record begins with its own snapshot. */
   kp_collection_add_sample (
@@ -102,148 +105,57 @@ follow_hooks (KpCollector *collector)
     return;
 
   host->bpf = kp_disk_hooks_get_maps (host->hooks);
-  if (kp_events_add_output (collector->events, "io-stacks", host->bpf->maps.kp_captures, TRUE,
-                            take_capture, collector, &host->failure))
-    kp_events_add_output (collector->events, "io-stacks", host->bpf->maps.kp_iou_captures, FALSE,
-                          take_capture, collector, &host->failure);
+  if (kp_events_add_output (collector->events, "io-stacks", host->bpf->maps.kp_captures,
+                            KP_WHOLE_STACK, take_capture, collector, &host->failure))
+    kp_events_add_output (collector->events, "io-stacks", host->bpf->maps.kp_iou_captures,
+                          KP_KERNEL_STACK, take_capture, collector, &host->failure);
 }
 
 static gboolean
-admit_file (const KpCollection *vm, const KpHookedFile *file)
+add_entry (const struct bpf_map *map, const void *key, const void *value)
 {
-  const struct kp_disks *bpf = get_host (vm->collector)->bpf;
-  const int files_fd = bpf_map__fd (bpf->maps.kp_disk_of);
-  const KpLane disk = { vm->slot, file->disk };
-
-  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
-    if (bpf_map_update_elem (bpf_map__fd (bpf->maps.kp_totals),
-                             &(KpLane){ vm->slot, file->disk, op }, &(KpDiskTotals){ vm->slot },
-                             BPF_ANY) != 0)
-      return FALSE;
-  bpf_map_update_elem (files_fd, &(KpDiskFile){ file->inode }, &disk, BPF_NOEXIST);
-  return bpf_map_update_elem (files_fd, &(KpDiskFile){ file->inode, vm->pid }, &disk, BPF_ANY) == 0;
+  return bpf_map_update_elem (bpf_map__fd (map), key, value, BPF_NOEXIST) == 0 || errno == EEXIST;
 }
 
-/* Returns: whether all of that disk's files are timed. */
 static gboolean
-admit_disk (const KpCollection *vm, const GArray *files, guint disk)
+admit_file (KpCollection *vm, const KpDisk *disk, const KpHookedFile *file)
 {
-  gboolean has_any = FALSE;
-
-  for (guint i = 0; files != NULL && i < files->len; i++) {
-    const KpHookedFile *file = &g_array_index (files, KpHookedFile, i);
-
-    if (file->disk == disk && !admit_file (vm, file))
-      return FALSE;
-    has_any |= file->disk == disk;
-  }
-  return has_any;
-}
-
-static void
-describe_disk (const KpCollection *vm, guint number, const KpDisk *disk, gboolean is_timed)
-{
-  const char *const facts[][2] = {
-    { "name", disk->name },
-    { "image", disk->image },
-    { "format", disk->format },
-    { "bus", disk->bus },
-    { "aio", disk->aio },
-    { "cache", disk->cache },
-    { "iothread", disk->iothread },
-    { "limits", disk->limits },
-    { "timed", is_timed ? "yes" : NULL },
+  const HostDisks *host = get_host (vm->collector);
+  const KpImageFile image = {
+    vm->slot,
+    file->disk,
+    file->layer,
+    g_strcmp0 (kp_disk_settings_get (&disk->settings, "format"), "qcow2") == 0,
+    kp_disk_settings_get (&disk->settings, "encryption") != NULL,
   };
-
-  for (gsize i = 0; i < G_N_ELEMENTS (facts); i++) {
-    g_autofree char *key = g_strdup_printf (KP_FACT_DISK_FORMAT, number, facts[i][0]);
-
-    kp_collection_set_fact (vm, key, facts[i][1]);
-  }
-}
-
-static void
-tell_of_gaps (const KpCollection *vm, const GString *untimed, guint n_strays)
-{
-  const GError *failure = get_host (vm->collector)->failure;
-  g_autofree char *strays = g_strdup_printf (
-      "Images that QEMU has open, but that belong to no known disk, so that their I/O isn't counted: %u",
-      n_strays);
-
-  if (n_strays > 0)
-    kp_feed_gap (vm->feed,
-                 &(KpGap){ "io-strays", strays,
-                           "If one is a disk, name it on QEMU's command line or in the domain." });
-  if (untimed->len > 0)
-    kp_feed_gap (vm->feed, &(KpGap){ "io", untimed->str,
-                                     "That needs root, Linux 5.15 or later, and BTF for the "
-                                     "file system that holds the image." });
-  if (failure != NULL)
-    kp_feed_gap (vm->feed,
-                 &(KpGap){ "io-stacks", "Disk requests have no stacks", failure->message });
-}
-
-static void
-survey_disks (gpointer data)
-{
-  Survey *survey = data;
-
-  survey->disks = kp_disks_find (survey->vm, &survey->n_strays);
-  if (survey->hooks != NULL)
-    survey->files = kp_disk_hooks_attach (survey->hooks, kp_vm_get_pid (survey->vm), survey->disks);
-}
-
-static void
-take_survey (gpointer data, gpointer owner)
-{
-  g_autoptr (GString) untimed = g_string_new (NULL);
-  const Survey *survey = data;
-  KpCollection *vm = owner;
   Disks *self = vm->states[KP_SUBJECT_DISKS];
 
-  if (vm->phase != KP_COLLECTION_PREPARING)
-    return;
-  self->disks = g_ptr_array_ref (survey->disks);
-  self->qemu = kp_qemu_disks_new (vm, self->disks);
-  if (survey->files != NULL && survey->files->len > 0)
-    follow_hooks (vm->collector);
+  follow_hooks (vm->collector);
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    if (!add_entry (host->bpf->maps.kp_totals, &(KpLane){ vm->slot, file->disk, op },
+                    &(KpDiskTotals){ vm->slot }))
+      return FALSE;
+  add_entry (host->bpf->maps.kp_disk_of, &(KpDiskFile){ file->inode }, &image);
+  if (!add_entry (host->bpf->maps.kp_disk_of, &(KpDiskFile){ file->inode, vm->pid }, &image))
+    return FALSE;
 
-  for (guint i = 0; i < self->disks->len; i++) {
-    const KpDisk *disk = g_ptr_array_index (self->disks, i);
-    const gboolean is_timed = admit_disk (vm, survey->files, i);
-
-    describe_disk (vm, i, disk, is_timed);
-    self->is_timed |= is_timed;
-    if (disk->fds->len > 0 && !is_timed)
-      g_string_append_printf (
-          untimed, "%s %s", untimed->len > 0 ? "," : "The host's I/O wasn't timed for", disk->name);
-  }
   if (self->is_timed)
-    kp_collection_set_fact (vm, KP_FACT_IO, "timed, with sampled stacks");
-  tell_of_gaps (vm, untimed, survey->n_strays);
-}
-
-static void
-survey_free (gpointer data)
-{
-  Survey *survey = data;
-
-  g_clear_pointer (&survey->files, g_array_unref);
-  g_clear_pointer (&survey->disks, g_ptr_array_unref);
-  kp_disk_hooks_unref (survey->hooks);
-  kp_vm_free (survey->vm);
-  g_free (survey);
+    return TRUE;
+  kp_collection_set_fact (vm, KP_FACT_IO, KP_IO_TIMED);
+  kp_collection_set_fact (vm, KP_FACT_DISCARDS, "counted");
+  if (host->failure != NULL)
+    kp_feed_gap (vm->feed,
+                 &(KpGap){ "io-stacks", "Disk requests have no stacks", host->failure->message });
+  self->is_timed = TRUE;
+  return TRUE;
 }
 
 static gpointer
 add (KpCollection *vm)
 {
-  static const KpErrand surveying = { survey_disks, take_survey, survey_free };
-  KpDiskHooks *hooks = get_host (vm->collector)->hooks;
-  const Survey survey = { kp_vm_ref (vm->vm), hooks != NULL ? kp_disk_hooks_ref (hooks) : NULL };
-
-  kp_errands_add (vm->errands, &surveying, g_memdup2 (&survey, sizeof survey));
-  return g_new0 (Disks, 1);
+  return g_memdup2 (
+      &(Disks){ kp_disk_roster_new (vm, get_host (vm->collector)->hooks, admit_file) },
+      sizeof (Disks));
 }
 
 static void
@@ -252,20 +164,42 @@ remove_vm (gpointer data)
   Disks *self = data;
 
   kp_qemu_disks_free (self->qemu);
-  g_clear_pointer (&self->disks, g_ptr_array_unref);
+  kp_disk_roster_free (self->roster);
   g_free (self);
 }
 
 static void
 ask (KpCollection *vm)
 {
-  const Disks *self = vm->states[KP_SUBJECT_DISKS];
+  Disks *self = vm->states[KP_SUBJECT_DISKS];
+  const GPtrArray *disks = kp_disk_roster_get_disks (self->roster);
 
+  if (disks != NULL && vm->phase == KP_COLLECTION_STARTING)
+    self->qemu = kp_qemu_disks_new (vm, disks);
   if (self->qemu != NULL)
     kp_qemu_disks_ask (self->qemu);
-  if (self->disks == NULL)
+  if (disks == NULL)
     kp_feed_gap (vm->feed, &(KpGap){ "io", "The VM's disks weren't found in time",
                                      "Check that the storage of its images answers." });
+}
+
+static const KpDisk *
+get_disk (const KpCollection *vm, guint number)
+{
+  return kp_disk_roster_get_disks (kp_collection_get_disk_roster (vm))->pdata[number];
+}
+
+static gboolean
+take_layer (KpCollection *vm, const void *key, const void *value)
+{
+  const KpImageFile *image = value;
+  const KpLayerRow row = { image->disk,    KP_DISK_READ,      image->layer,
+                           image->n_reads, image->read_bytes, image->read_ns };
+
+  if (row.count > 0 && get_disk (vm, image->disk)->layers->len > 1)
+    kp_collection_feed (
+        vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_DISKS, KP_DISKS_LAYER, KP_ROW (row) });
+  return TRUE;
 }
 
 static gboolean
@@ -274,7 +208,7 @@ take_totals (KpCollection *vm, const void *key, const void *value)
   Disks *self = vm->states[KP_SUBJECT_DISKS];
   const KpDiskTotals *totals = value;
   const KpLane *lane = key;
-  const KpDisk *disk = g_ptr_array_index (self->disks, lane->disk);
+  const KpDisk *disk = get_disk (vm, lane->disk);
   KpDiskRow row = { lane->disk, lane->op };
 
   memcpy (&row.latency, &totals->latency, sizeof row.latency);
@@ -330,12 +264,6 @@ take_latency (KpCollection *vm, const void *key, const void *value)
   return FALSE;
 }
 
-static gboolean
-keep_entry (KpCollection *vm, const void *key, const void *value)
-{
-  return TRUE;
-}
-
 /* In this order, a request that ends meanwhile is counted late rather than twice. */
 static void
 read_maps (KpCollector *collector)
@@ -344,7 +272,7 @@ read_maps (KpCollector *collector)
 
   if (bpf == NULL)
     return;
-  kp_collector_read_map (collector, bpf->maps.kp_disk_of, KP_N_ROOMS, keep_entry);
+  kp_collector_read_map (collector, bpf->maps.kp_disk_of, KP_N_ROOMS, take_layer);
   kp_collector_read_map (collector, bpf->maps.kp_totals, KP_N_ROOMS, take_totals);
   kp_collector_read_map (collector, bpf->maps.kp_requests, KP_ROOM_REQUESTS, take_request);
   kp_collector_read_map (collector, bpf->maps.kp_latencies, KP_N_ROOMS, take_latency);
@@ -357,6 +285,7 @@ read_vm (KpCollection *vm)
   Disks *self = vm->states[KP_SUBJECT_DISKS];
   const KpHistogram gain = kp_histogram_take_gain (&self->total, &self->last_total);
 
+  kp_disk_roster_check (self->roster);
   if (!self->is_timed)
     return;
   self->total = (KpHistogram){ 0 };

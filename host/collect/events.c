@@ -314,12 +314,13 @@ start_outputs (KpEvents *self, KpStream *stream, KpConnectOutput connect, gpoint
 
 gboolean
 kp_events_add_output (KpEvents *self, const char *label, const struct bpf_map *outputs,
-                      gboolean with_user_stack, KpRecordFunc func, gpointer data, GError **error)
+                      KpStackExtent extent, KpRecordFunc func, gpointer data, GError **error)
 {
   KpStream *stream = add_stream (self, label, PERF_COUNT_SW_BPF_OUTPUT, func, data);
 
-  ask_for_stacks (self, &stream->attr);
-  if (!with_user_stack)
+  if (extent != KP_NO_STACK)
+    ask_for_stacks (self, &stream->attr);
+  if (extent != KP_WHOLE_STACK)
     stream->attr.sample_type &= ~(guint64) (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
   return start_outputs (self, stream, kp_bpf_map_connect_output, (gpointer) outputs, error);
 }

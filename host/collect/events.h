@@ -37,9 +37,15 @@ gboolean kp_events_add_clock (KpEvents *self, int program_fd, KpRecordFunc func,
 /* New mappings, and threads that start, end or are renamed. */
 gboolean kp_events_add_side_band (KpEvents *self, KpRecordFunc func, gpointer data, GError **error);
 
-/* What a BPF program writes, as the raw bytes of samples that also hold the host's stacks. */
+typedef enum {
+  KP_NO_STACK,
+  KP_KERNEL_STACK,
+  KP_WHOLE_STACK,
+} KpStackExtent;
+
+/* What a BPF program writes, as the raw bytes of samples that hold so much of the host's stack. */
 gboolean kp_events_add_output (KpEvents *self, const char *label, const struct bpf_map *outputs,
-                               gboolean with_user_stack, KpRecordFunc func, gpointer data,
+                               KpStackExtent extent, KpRecordFunc func, gpointer data,
                                GError **error);
 
 /* Likewise, but each record comes as the snapshot of the sample that follows it. */

@@ -1,6 +1,7 @@
 #include "host/collect/qemu-disks.h"
 
 #include "host/qemu/disks.h"
+#include "src/profile/facts.h"
 
 enum {
   FIRST,
@@ -27,12 +28,19 @@ typedef struct {
   Answer *answers;
 } Question;
 
+static gpointer
+copy_disk (gconstpointer disk, gpointer unused)
+{
+  return kp_disk_ref ((KpDisk *) disk);
+}
+
 KpQemuDisks *
-kp_qemu_disks_new (KpCollection *vm, GPtrArray *disks)
+kp_qemu_disks_new (KpCollection *vm, const GPtrArray *disks)
 {
   if (kp_vm_get_domain (vm->vm) == NULL || disks->len == 0)
     return NULL;
-  return g_memdup2 (&(KpQemuDisks){ vm, g_ptr_array_ref (disks) }, sizeof (KpQemuDisks));
+  return g_memdup2 (&(KpQemuDisks){ vm, g_ptr_array_copy ((GPtrArray *) disks, copy_disk, NULL) },
+                    sizeof (KpQemuDisks));
 }
 
 void
@@ -53,6 +61,13 @@ get_name (const GPtrArray *disks, guint index)
   return ((const KpDisk *) g_ptr_array_index (disks, index))->name;
 }
 
+/* libvirt refuses to count for a disk that another process serves. */
+static gboolean
+has_counts (const KpDisk *disk)
+{
+  return g_strcmp0 (kp_disk_settings_get (&disk->settings, "backend"), KP_BACKEND_VHOST_USER) != 0;
+}
+
 /* A failure means an empty drive only if libvirt, which may have been restarted, can be reached. */
 static void
 put_question (gpointer data)
@@ -63,6 +78,8 @@ put_question (gpointer data)
   for (guint i = 0; i < self->disks->len; i++) {
     g_autoptr (KpDomain) again = NULL;
 
+    if (!has_counts (self->disks->pdata[i]))
+      continue;
     answers[i].was_read =
         kp_domain_read_disk (self->domain, get_name (self->disks, i), answers[i].counters);
     if (answers[i].was_read)
@@ -115,7 +132,7 @@ static void
 feed_disk (const KpQemuDisks *self, guint disk)
 {
   for (guint end = FIRST; end < N_ENDS; end++) {
-    for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++) {
+    for (KpDiskOp op = 0; op <= KP_DISK_FLUSH; op++) {
       const KpDiskCounters *counters = &self->answers[end][disk].counters[op];
       const KpQemuDiskRow row = { disk, op, counters->count, counters->bytes, counters->time_ns };
 

@@ -7,7 +7,7 @@
 typedef struct _KpQemuDisks KpQemuDisks;
 
 /* @disks: of KpDisk. Returns: (nullable): NULL unless @vm is libvirt's. */
-KpQemuDisks *kp_qemu_disks_new (KpCollection *vm, GPtrArray *disks);
+KpQemuDisks *kp_qemu_disks_new (KpCollection *vm, const GPtrArray *disks);
 void kp_qemu_disks_free (KpQemuDisks *self);
 
 /* Begins the reading for the start, or for the end. */

@@ -3,9 +3,6 @@
 #include "host/collect/subject.h"
 #include "src/unwind/flat-stack.h"
 
-/* The id of a stack that no sample awaits. */
-#define NO_SAMPLE 0
-
 static void
 take_user_stack (gpointer data, guint64 id, guint32 tid, const KpFrame *frames, guint n_frames,
                  guint64 top)
@@ -17,7 +14,7 @@ take_user_stack (gpointer data, guint64 id, guint32 tid, const KpFrame *frames, 
     kp_stack_tops_learn (kp_events_get_stack_tops (self->collector->events), tid, top);
   if (thread != NULL)
     kp_thread_learn_role (thread, frames, n_frames);
-  if (id != NO_SAMPLE)
+  if (id != KP_NO_SAMPLE)
     kp_collection_feed (self,
                         &(KpInput){ KP_INPUT_USER_STACK, .id = id, .frames = frames, n_frames });
 }
@@ -25,8 +22,9 @@ take_user_stack (gpointer data, guint64 id, guint32 tid, const KpFrame *frames, 
 static void
 take_guest_stack (gpointer self, guint64 id, const KpFrame *frames, guint n_frames)
 {
-  kp_collection_feed (self,
-                      &(KpInput){ KP_INPUT_GUEST_STACK, .id = id, .frames = frames, n_frames });
+  if (id != KP_NO_SAMPLE)
+    kp_collection_feed (self,
+                        &(KpInput){ KP_INPUT_GUEST_STACK, .id = id, .frames = frames, n_frames });
 }
 
 static void
@@ -49,7 +47,8 @@ take_lost (gpointer self, const char *label, guint64 count)
 
 const KpUserStackCallbacks kp_collection_user_callbacks = { take_user_stack, take_gap };
 const KpGuestCallbacks kp_collection_guest_callbacks = { take_guest_stack, take_gap, take_fact,
-                                                         take_lost };
+                                                         take_lost,
+                                                         kp_collection_take_guest_disks };
 
 static void
 begin_sample (KpCollection *self, KpInput *sample)
@@ -153,6 +152,17 @@ kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva)
 }
 
 void
+kp_collection_add_submitter (KpCollection *self, KpInput sample, const KpPerfRecord *snapshot)
+{
+  begin_sample (self, &sample);
+  if (snapshot != NULL)
+    add_guest_part (
+        self, &sample,
+        &(KpGuestSample){ .snapshot = snapshot->sample.raw.data, snapshot->sample.raw.size });
+  end_sample (self, &sample);
+}
+
+void
 kp_collection_add_sleeper (KpCollection *self, const KpInput *sample, const KpSleeper *sleeper)
 {
   const KpCursor stack = kp_cursor_for_bytes (sleeper->stack);
@@ -161,7 +171,7 @@ kp_collection_add_sleeper (KpCollection *self, const KpInput *sample, const KpSl
 
   if (sample == NULL) {
     if (sleeper->regs.pc != 0)
-      kp_user_stacks_submit (self->user_stacks, NO_SAMPLE, sleeper->tid, &sleeper->regs, stack);
+      kp_user_stacks_submit (self->user_stacks, KP_NO_SAMPLE, sleeper->tid, &sleeper->regs, stack);
     return;
   }
   input = *sample;

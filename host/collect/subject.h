@@ -55,7 +55,8 @@ struct _KpCollection {
   gpointer states[KP_N_SUBJECTS];
 
   KpCollectionPhase phase;
-  gboolean is_due; /* Its counters are being read. */
+  gboolean is_due;       /* Its counters are being read. */
+  gboolean awaits_guest; /* The guest's reader has yet to answer a poll. */
   guint64 phase_ns;
   guint64 start_ns;
   guint64 duration_ns;
@@ -95,6 +96,7 @@ extern const KpCollectSubject kp_collect_disks;
 extern const KpCollectSubject kp_collect_limits;
 extern const KpCollectSubject kp_collect_memory;
 extern const KpCollectSubject kp_collect_settings;
+extern const KpCollectSubject kp_collect_guest_disks;
 
 extern const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS];
 
@@ -149,7 +151,14 @@ gboolean kp_collection_advance (KpCollection *self, guint64 now_ns);
 /* Its counters and samples up to @time_ns have been fed. */
 void kp_collection_mark (KpCollection *self, guint64 time_ns);
 
+/* guest-disks.c. It is one of the guest's callbacks. */
+void kp_collection_take_guest_disks (gpointer data, const KpDiskReading *readings,
+                                     guint n_readings);
+
 /* stacks.c. Each completes @sample with its stack and feeds it; names that take time follow. */
+
+/* The id of a stack that no sample awaits. */
+#define KP_NO_SAMPLE 0
 
 extern const KpUserStackCallbacks kp_collection_user_callbacks;
 extern const KpGuestCallbacks kp_collection_guest_callbacks;
@@ -163,6 +172,9 @@ void kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfR
 
 /* For a stack that is only the guest's code at @gva. */
 void kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva);
+
+/* For one that is only the guest's task behind a request. @snapshot: (nullable) */
+void kp_collection_add_submitter (KpCollection *self, KpInput sample, const KpPerfRecord *snapshot);
 
 /* @sample: (nullable): with NULL, the stack serves only to tell the thread's role. */
 void kp_collection_add_sleeper (KpCollection *self, const KpInput *sample,

@@ -66,8 +66,8 @@ open_subject (KpCollector *collector)
   Waits *self = bpf != NULL ? g_new0 (Waits, 1) : NULL;
 
   if (self != NULL)
-    kp_events_add_output (collector->events, "wait-stacks", bpf->maps.kp_wait_outputs, TRUE,
-                          take_capture, collector, &self->failure);
+    kp_events_add_output (collector->events, "wait-stacks", bpf->maps.kp_wait_outputs,
+                          KP_WHOLE_STACK, take_capture, collector, &self->failure);
   return self;
 }
 

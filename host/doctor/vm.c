@@ -74,6 +74,9 @@ add_gaps (KpChecks *checks, const KpVm *vm, const KpProfile *trial)
   for (guint i = 0; i < gaps->len; i++) {
     const KpGap *gap = &g_array_index (gaps, KpGap, i);
 
+    /* That one comes of the trial's shortness. */
+    if (g_str_equal (gap->id, KP_GAP_GUEST_IO_PARTIAL))
+      continue;
     kp_checks_add (checks, &(KpCheck){ gap->id, KP_CHECK_GAP, gap->summary, gap->remedy,
                                        strstr (gap->remedy, "sudo") != NULL ? command : NULL });
   }

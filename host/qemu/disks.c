@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "host/qemu/open-files.h"
-#include "host/qemu/xml.h"
 
 #define MAX_NODES 256 /* Of one disk. */
 
@@ -26,26 +25,43 @@ typedef struct {
 } Search;
 
 static void
-disk_free (gpointer data)
+disk_clear (gpointer data)
 {
   KpDisk *disk = data;
-  char *strings[] = { disk->name, disk->image, disk->format,   disk->bus,
-                      disk->aio,  disk->cache, disk->iothread, disk->limits };
 
-  for (gsize i = 0; i < G_N_ELEMENTS (strings); i++)
-    g_free (strings[i]);
+  g_free (disk->name);
+  g_free (disk->image);
+  kp_disk_settings_clear (&disk->settings);
   g_array_unref (disk->fds);
-  g_free (disk);
+  g_ptr_array_unref (disk->layers);
+}
+
+KpDisk *
+kp_disk_ref (KpDisk *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+void
+kp_disk_unref (KpDisk *self)
+{
+  g_atomic_rc_box_release_full (self, disk_clear);
+}
+
+gboolean
+kp_disk_has_host_io (const KpDisk *self)
+{
+  return self->fds->len > 0 && kp_disk_settings_get (&self->settings, "backend") == NULL;
 }
 
 /* @name: (transfer full) */
 static KpDisk *
 add_disk (Search *search, char *name)
 {
-  KpDisk *disk = g_new0 (KpDisk, 1);
+  KpDisk *disk = g_atomic_rc_box_new (KpDisk);
 
-  disk->name = name;
-  disk->fds = g_array_new (FALSE, FALSE, sizeof (int));
+  *disk = (KpDisk){ name, NULL, kp_disk_settings_new (), g_array_new (FALSE, FALSE, sizeof (int)),
+                    g_ptr_array_new_with_free_func (g_free) };
   g_ptr_array_add (search->disks, disk);
   return disk;
 }
@@ -70,9 +86,14 @@ claim_id (Search *search, KpDisk *disk, KpFileId id, gboolean is_top)
       continue;
     file->disk = disk;
     file->is_top = is_top;
+    if (disk != NULL && !has_claimed) {
+      const guint layer = is_top ? 0 : disk->fds->len;
+
+      g_array_insert_val (disk->fds, layer, file->open.fd);
+      g_ptr_array_insert (disk->layers, (int) layer,
+                          kp_open_file_get_path (search->pid, file->open.fd));
+    }
     file->is_known = has_claimed = TRUE;
-    if (disk != NULL)
-      g_array_append_val (disk->fds, file->open.fd);
   }
   return has_claimed;
 }
@@ -138,25 +159,25 @@ claim_nodes (Search *search, KpDisk *disk, const char *name)
     for (gsize j = 0; node != NULL && j < G_N_ELEMENTS (children); j++)
       if (g_hash_table_contains (node, children[j]))
         g_ptr_array_add (names, g_hash_table_lookup (node, children[j]));
-    if (node != NULL && disk != NULL && disk->aio == NULL)
-      disk->aio = copy_value (node, "aio", "file.aio");
   }
 }
 
-static char *
-describe_xml_limits (const KpXml *xml, const char *disk)
+/* The XML has no path for a storage pool's volume, but names the node that has it. One that was
+ * plugged in later is not on the command line, and goes by its file's name. */
+static void
+claim_volume (Search *search, KpDisk *disk, const KpXml *xml, const char *at)
 {
-  g_autoptr (GString) limits = g_string_new (NULL);
+  g_autofree char *volume = kp_xml_get (xml, "%s/source/@volume", at);
+  g_autofree char *index = kp_xml_get (xml, "%s/source/@index", at);
+  g_autofree char *node = g_strconcat ("libvirt-", index, "-storage", NULL);
+  KpFileId id;
 
-  for (guint i = 1;; i++) {
-    g_autofree char *name = kp_xml_get (xml, "name(%s/iotune/*[%u])", disk, i);
-    g_autofree char *value = kp_xml_get (xml, "%s/iotune/*[%u]", disk, i);
-
-    if (name == NULL || value == NULL)
-      return limits->len > 0 ? g_strdup (limits->str + 1) : NULL;
-    if (g_str_has_suffix (name, "_sec"))
-      g_string_append_printf (limits, ",%s=%s", name, value);
-  }
+  if (volume == NULL)
+    return;
+  claim_nodes (search, disk, node);
+  if (disk->image == NULL && identify_by_name (search, volume, &id) &&
+      claim_id (search, disk, id, TRUE))
+    disk->image = g_strdup (disk->layers->pdata[0]);
 }
 
 static gboolean
@@ -164,29 +185,13 @@ add_from_xml (Search *search, const KpXml *xml, guint number)
 {
   g_autofree char *at = g_strdup_printf ("/domain/devices/disk[%u]", number);
   char *name = kp_xml_get (xml, "%s/target/@dev", at);
-  g_autofree char *index = NULL;
   KpDisk *disk;
 
   if (name == NULL)
     return FALSE;
   disk = add_disk (search, name);
-  disk->format = kp_xml_get (xml, "%s/driver/@type", at);
-  disk->bus = kp_xml_get (xml, "%s/target/@bus", at);
-  disk->aio = kp_xml_get (xml, "%s/driver/@io", at);
-  disk->cache = kp_xml_get (xml, "%s/driver/@cache", at);
-  disk->iothread = kp_xml_get (
-      xml,
-      "%s/driver/@iothread | /domain/devices/controller[@type = 'scsi' and %s/target/@bus = 'scsi' and "
-      "@index = %s/address/@controller]/driver/@iothread",
-      at, at, at);
-  disk->limits = describe_xml_limits (xml, at);
-  /* The XML has no path for a storage pool's volume, but names the node that has it. */
-  index = kp_xml_get (xml, "%s/source[@volume]/@index", at);
-  if (index != NULL) {
-    g_autofree char *node = g_strdup_printf ("libvirt-%s-storage", index);
-
-    claim_nodes (search, disk, node);
-  }
+  kp_disk_settings_read_xml (&disk->settings, xml, at);
+  claim_volume (search, disk, xml, at);
   for (guint i = 1;; i++) {
     g_autofree char *path = kp_xml_get (xml, "(%s//source/@file | %s//source/@dev)[%u]", at, at, i);
 
@@ -194,28 +199,6 @@ add_from_xml (Search *search, const KpXml *xml, guint number)
       return TRUE;
     claim_file (search, disk, path);
   }
-}
-
-static void
-describe_device (KpDisk *disk, KpQemuOption *device)
-{
-  disk->bus = g_strdup (g_hash_table_lookup (device, "driver"));
-  disk->iothread = g_strdup (g_hash_table_lookup (device, "iothread"));
-}
-
-static char *
-describe_drive_limits (KpQemuOption *drive)
-{
-  g_autoptr (GString) limits = g_string_new (NULL);
-  GHashTableIter keys;
-  gpointer key, value;
-
-  g_hash_table_iter_init (&keys, drive);
-  while (g_hash_table_iter_next (&keys, &key, &value))
-    if (g_str_has_prefix (key, "throttling.") || g_str_has_prefix (key, "iops") ||
-        g_str_has_prefix (key, "bps"))
-      g_string_append_printf (limits, ",%s=%s", (char *) key, (char *) value);
-  return limits->len > 0 ? g_strdup (limits->str + 1) : NULL;
 }
 
 static void
@@ -227,14 +210,7 @@ add_from_drive (Search *search, KpQemuOption *drive)
   KpDisk *disk = add_disk (search, id != NULL ? g_strdup (id)
                                               : g_strdup_printf ("drive%u", search->disks->len));
 
-  if (device != NULL)
-    describe_device (disk, device);
-  else
-    disk->bus = g_strdup (g_hash_table_lookup (drive, "if"));
-  disk->format = copy_value (drive, "format", "driver");
-  disk->aio = copy_value (drive, "aio", "file.aio");
-  disk->cache = g_strdup (g_hash_table_lookup (drive, "cache"));
-  disk->limits = describe_drive_limits (drive);
+  kp_disk_settings_read_args (&disk->settings, search->args, device, drive);
   claim_option_file (search, disk, drive, "file");
   claim_option_file (search, disk, drive, "file.filename");
 }
@@ -243,16 +219,17 @@ static void
 add_from_device (Search *search, KpQemuOption *device)
 {
   const char *name = g_hash_table_lookup (device, "drive");
+  const char *driver = g_hash_table_lookup (device, "driver");
   KpQemuOption *node =
       name != NULL ? kp_qemu_args_find (search->args, "blockdev", "node-name", name) : NULL;
   KpDisk *disk;
 
-  if (node == NULL)
+  if (node == NULL && (driver == NULL || !g_str_has_prefix (driver, "vhost-user-blk")))
     return;
-  disk = add_disk (search, copy_value (device, "id", "drive"));
-  describe_device (disk, device);
-  disk->format = g_strdup (g_hash_table_lookup (node, "driver"));
-  claim_nodes (search, disk, name);
+  disk = add_disk (search, copy_value (device, "id", node != NULL ? "drive" : "driver"));
+  kp_disk_settings_read_args (&disk->settings, search->args, device, node);
+  if (node != NULL)
+    claim_nodes (search, disk, name);
 }
 
 static gboolean
@@ -277,8 +254,12 @@ add_from_args (Search *search)
       add_from_drive (search, drives->pdata[i]);
   for (guint i = 0; i < devices->len; i++)
     add_from_device (search, devices->pdata[i]);
-  if (cdroms->len > 0)
-    claim_option_file (search, add_disk (search, g_strdup ("cdrom")), cdroms->pdata[0], "cdrom");
+  if (cdroms->len > 0) {
+    KpDisk *drive = add_disk (search, g_strdup ("cdrom"));
+
+    drive->settings.is_drive = TRUE;
+    claim_option_file (search, drive, cdroms->pdata[0], "cdrom");
+  }
 }
 
 /* Firmware, and nodes that no device uses, are locked just as disks are. */
@@ -375,7 +356,7 @@ claim_temporary_overlay (Search *search, const File *overlay)
   KpDisk *disk = NULL;
 
   for (const File *file = search->files; file < search->files + search->n_files; file++) {
-    if (!file->is_top || file->use.is_written || g_str_equal (file->disk->name, "cdrom"))
+    if (!file->is_top || file->use.is_written || file->disk->settings.is_drive)
       continue;
     if (disk != NULL && disk != file->disk)
       return;
@@ -431,22 +412,38 @@ explain_locked_images (Search *search)
   }
 }
 
+/* A raw disk's first bytes are the guest's, and may look like any header. */
+static void
+read_headers (const Search *search)
+{
+  for (File *file = search->files; file < search->files + search->n_files; file++) {
+    const char *format = file->is_top ? kp_disk_settings_get (&file->disk->settings, "format") : "";
+
+    if (format != NULL ? !g_str_equal (format, "qcow2") : !file->use.may_have_header)
+      continue;
+    if (file->header == NULL)
+      file->header = kp_open_file_read_header (search->pid, file->open.fd);
+    if (file->header != NULL)
+      kp_disk_settings_read_header (&file->disk->settings, file->header);
+  }
+}
+
 GPtrArray *
-kp_disks_find (const KpVm *vm, guint *n_strays)
+kp_disks_find (const KpVm *vm, const char *xml_text, guint *n_strays)
 {
   const pid_t pid = kp_vm_get_pid (vm);
   g_autoptr (GArray) open = kp_open_files_list (pid);
   g_autofree File *files = g_new (File, open->len);
   Search search = { pid, kp_vm_get_args (vm), files, open->len,
-                    g_ptr_array_new_with_free_func (disk_free) };
+                    g_ptr_array_new_with_free_func ((GDestroyNotify) kp_disk_unref) };
 
   for (guint i = 0; i < open->len; i++) {
     const KpOpenFile *file = &g_array_index (open, KpOpenFile, i);
 
     files[i] = (File){ *file, kp_open_file_get_use (pid, file->fd) };
   }
-  if (kp_vm_get_domain (vm) != NULL) {
-    g_autoptr (KpXml) xml = kp_xml_parse (kp_domain_get_xml (kp_vm_get_domain (vm)));
+  if (xml_text != NULL) {
+    g_autoptr (KpXml) xml = kp_xml_parse (xml_text);
 
     for (guint number = 1; add_from_xml (&search, xml, number);)
       number++;
@@ -454,8 +451,9 @@ kp_disks_find (const KpVm *vm, guint *n_strays)
     add_from_args (&search);
   }
   rule_out_other_images (&search);
-  if (kp_vm_get_domain (vm) == NULL)
+  if (xml_text == NULL)
     explain_locked_images (&search);
+  read_headers (&search);
 
   *n_strays = 0;
   for (guint i = 0; i < open->len; i++) {

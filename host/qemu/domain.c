@@ -202,6 +202,14 @@ kp_domain_get_xml (const KpDomain *self)
 }
 
 char *
+kp_domain_fetch_xml (const KpDomain *self)
+{
+  g_autoptr (KpDomain) again = kp_domain_reconnect (self);
+
+  return again != NULL ? g_strdup (again->xml) : virDomainGetXMLDesc (self->domain, 0);
+}
+
+char *
 kp_domain_get_uri (const KpDomain *self)
 {
   return virConnectGetURI (self->connection);
@@ -294,9 +302,12 @@ kp_domain_read_disk (const KpDomain *self, const char *disk, KpDiskCounters coun
   if (virDomainBlockStatsFlags (self->domain, disk, values, &n_values, 0) != 0)
     return FALSE;
   for (guint op = 0; op < KP_N_DISK_OPS; op++)
-    counters[op] = (KpDiskCounters){ get_statistic (values, n_values, ops[op], "operations"),
-                                     get_statistic (values, n_values, ops[op], "bytes"),
-                                     get_statistic (values, n_values, ops[op], "total_times") };
+    counters[op] =
+        ops[op] == NULL
+            ? (KpDiskCounters){ 0 }
+            : (KpDiskCounters){ get_statistic (values, n_values, ops[op], "operations"),
+                                get_statistic (values, n_values, ops[op], "bytes"),
+                                get_statistic (values, n_values, ops[op], "total_times") };
   return TRUE;
 }
 

@@ -24,6 +24,9 @@ guint kp_domain_get_id (const KpDomain *self);
 /* Returns: (transfer none): the live XML as it was at opening, without secrets. */
 const char *kp_domain_get_xml (const KpDomain *self);
 
+/* Returns: (transfer full) (nullable): the same as it is now. QEMU's monitor isn't asked. */
+char *kp_domain_fetch_xml (const KpDomain *self);
+
 /* Returns: (transfer full) (nullable) */
 char *kp_domain_get_uri (const KpDomain *self);
 
@@ -40,7 +43,8 @@ typedef struct {
   guint64 time_ns;
 } KpDiskCounters;
 
-/* Waits for QEMU's monitor, which may be for ever. Any thread may call it. */
+/* libvirt has no counts of discards and zero writes.
+ * Waits for QEMU's monitor, which may be for ever. Any thread may call it. */
 gboolean kp_domain_read_disk (const KpDomain *self, const char *disk,
                               KpDiskCounters counters[KP_N_DISK_OPS]);
 

@@ -2,6 +2,8 @@ host_sources += files(
   'census.c',
   'cgroup.c',
   'cpus.c',
+  'disk-match.c',
+  'disk-settings.c',
   'disks.c',
   'domain.c',
   'guest-links.c',

@@ -19,7 +19,8 @@ typedef struct {
 struct _KpBacklog {
   GQueue sent;
   GQueue unsent;
-  gsize size; /* Of the snapshots. */
+  GQueue pressing; /* Unsent too. The disks' counters must be read on time, so these go first. */
+  gsize size;      /* Of the snapshots. */
 };
 
 static _Atomic gsize size_of_all;
@@ -57,18 +58,22 @@ kp_backlog_add (KpBacklog *self, guint64 id, const KpGuestSample *sample)
   const gsize size = sample->snapshot != NULL && has_room ? sample->snapshot_size : 0;
   Entry *entry = g_new (Entry, 1);
 
-  *entry =
-      (Entry){ id, { sample->in_guest, sample->ip_gva, g_memdup2 (sample->snapshot, size), size } };
+  *entry = (Entry){ id, *sample };
+  entry->sample.snapshot = g_memdup2 (sample->snapshot, size);
+  entry->sample.snapshot_size = size;
   self->size += size;
   size_of_all += size;
-  g_queue_push_tail (&self->unsent, entry);
+  g_queue_push_tail (sample->kind == KP_SAMPLE_SIGHT || sample->kind == KP_SAMPLE_POLL
+                         ? &self->pressing
+                         : &self->unsent,
+                     entry);
   return has_room || sample->snapshot == NULL;
 }
 
 guint
 kp_backlog_count (const KpBacklog *self)
 {
-  return self->sent.length + self->unsent.length;
+  return self->sent.length + self->unsent.length + self->pressing.length;
 }
 
 guint
@@ -77,12 +82,18 @@ kp_backlog_count_sent (const KpBacklog *self)
   return self->sent.length;
 }
 
+static Entry *
+pop_unsent (KpBacklog *self)
+{
+  return g_queue_pop_head (self->pressing.length > 0 ? &self->pressing : &self->unsent);
+}
+
 void
 kp_backlog_send (KpBacklog *self, GByteArray *body)
 {
-  while (self->unsent.length > 0 && self->sent.length < MAX_BATCH_SAMPLES &&
+  while (self->unsent.length + self->pressing.length > 0 && self->sent.length < MAX_BATCH_SAMPLES &&
          body->len < MAX_BATCH_SIZE) {
-    Entry *entry = g_queue_pop_head (&self->unsent);
+    Entry *entry = pop_unsent (self);
 
     kp_message_add_sample (body, &entry->sample);
     drop_snapshot (self, &entry->sample);
@@ -93,7 +104,8 @@ kp_backlog_send (KpBacklog *self, GByteArray *body)
 guint64
 kp_backlog_pop (KpBacklog *self, KpGuestSample *sample)
 {
-  g_autofree Entry *entry = g_queue_pop_head (self->sent.length > 0 ? &self->sent : &self->unsent);
+  g_autofree Entry *entry =
+      self->sent.length > 0 ? g_queue_pop_head (&self->sent) : pop_unsent (self);
 
   drop_snapshot (self, &entry->sample);
   *sample = entry->sample;

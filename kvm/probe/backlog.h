@@ -19,5 +19,6 @@ guint kp_backlog_count_sent (const KpBacklog *self);
 /* Writes some of those that are not yet sent to @body, as an answer to NEXT. */
 void kp_backlog_send (KpBacklog *self, GByteArray *body);
 
-/* Removes the oldest. @sample: (out): without its snapshot. Returns: its id. */
+/* Removes the first in the order of sending. @sample: (out): without its snapshot. Returns: its id.
+ */
 guint64 kp_backlog_pop (KpBacklog *self, KpGuestSample *sample);

@@ -31,6 +31,7 @@ struct _KpDialogue {
   GPid reader;
   KpLink *link; /* The server's. */
   GArray *frames;
+  GArray *disks; /* The readings so far of one poll. */
   guint credit;
 
   KpGuestPhase phase;
@@ -88,6 +89,7 @@ kp_dialogue_new (const char *path, const KpDialogueParts *parts, GError **error)
                         reader,
                         link,
                         g_array_new (FALSE, FALSE, sizeof (KpFrame)),
+                        g_array_new (FALSE, FALSE, sizeof (KpDiskReading)),
                         MAX_CREDIT,
                         .is_loading = TRUE,
                         .last_look_us = g_get_monotonic_time () };
@@ -108,6 +110,7 @@ kp_dialogue_free (KpDialogue *self, GError **trouble)
     g_clear_error (trouble);
     kp_fail (trouble, KP_ERROR_FAILED, "%s", cause);
   }
+  g_array_unref (self->disks);
   g_array_unref (self->frames);
   g_free (self);
 }
@@ -171,6 +174,26 @@ take_stack (KpDialogue *self, KpCursor *body, GError **error)
 }
 
 static gboolean
+take_disk (KpDialogue *self, KpCursor *body, GError **error)
+{
+  const guint n_earlier = self->disks->len;
+
+  if (n_earlier == KP_MAX_GUEST_DISKS)
+    return kp_fail (error, KP_ERROR_LIMIT, "it told of too many disks");
+  g_array_set_size (self->disks, n_earlier + 1);
+  return kp_message_read_disk (body, &g_array_index (self->disks, KpDiskReading, n_earlier), error);
+}
+
+static void
+hand_over_disks (KpDialogue *self)
+{
+  if (self->parts.callbacks->disks != NULL)
+    self->parts.callbacks->disks (self->parts.data, (const KpDiskReading *) self->disks->data,
+                                  self->disks->len);
+  g_array_set_size (self->disks, 0);
+}
+
+static gboolean
 take_notice (KpDialogue *self, KpMessage *message, GError **error)
 {
   const char *key, *value;
@@ -191,6 +214,9 @@ take_notice (KpDialogue *self, KpMessage *message, GError **error)
     return TRUE;
   case KP_MESSAGE_LOADING:
     self->is_loading = TRUE;
+    return TRUE;
+  case KP_MESSAGE_POLLED:
+    hand_over_disks (self);
     return TRUE;
   case KP_MESSAGE_FINISHED:
     self->has_finished = self->was_dismissed;
@@ -216,6 +242,8 @@ take_message (KpDialogue *self, KpMessage *message, GError **error)
     return take_next (self, error);
   if (message->type == KP_MESSAGE_STACK)
     return take_stack (self, &message->body, error);
+  if (message->type == KP_MESSAGE_DISK)
+    return take_disk (self, &message->body, error);
   /* A kernel that boots during the recording takes thousands of questions to find. */
   self->is_loading |= kp_server_answers (message->type);
   return kp_server_answers (message->type) || take_notice (self, message, error);

@@ -12,6 +12,7 @@
 
 #include "kvm/probe/probe.h"
 #include "kvm/wire/choices.h"
+#include "kvm/wire/disk-reading.h"
 #include "kvm/wire/sample.h"
 #include "src/profile/frame.h"
 #include "src/profile/gap.h"
@@ -63,6 +64,8 @@ typedef struct {
   void (*fact) (gpointer data, const char *key, const char *value);
   /* @count more of what @label names were dropped. */
   void (*lost) (gpointer data, const char *label, guint64 count);
+  /* (nullable): answers a poll, unless the reader has gone or the guest is just rebooting. */
+  void (*disks) (gpointer data, const KpDiskReading *readings, guint n_readings);
 } KpGuestCallbacks;
 
 /* Each comes within a bounded time, whatever the guest does, and may be passed over. */

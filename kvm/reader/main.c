@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "kvm/reader/ask.h"
+#include "kvm/reader/disk-meter.h"
 #include "kvm/reader/stacker.h"
 #include "src/base/encode.h"
 #include "src/confine/child.h"
@@ -26,7 +27,7 @@ keep (KpCursor *answer)
 }
 
 static gboolean
-answer_batch (KpLink *link, KpStacker *stacker, KpCursor batch, GError **error)
+answer_batch (KpLink *link, KpStacker *stacker, KpDiskMeter *meter, KpCursor batch, GError **error)
 {
   G_GNUC_UNUSED g_autofree gpointer bytes = keep (&batch);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
@@ -35,7 +36,13 @@ answer_batch (KpLink *link, KpStacker *stacker, KpCursor batch, GError **error)
   while (kp_cursor_remaining (&batch) > 0) {
     if (!kp_message_read_sample (&batch, &sample, error))
       return FALSE;
-    kp_stacker_build (stacker, &sample, g_array_set_size (frames, 0));
+    g_array_set_size (frames, 0);
+    if (sample.kind == KP_SAMPLE_SIGHT)
+      kp_disk_meter_add_sight (meter, sample.snapshot, sample.snapshot_size);
+    else if (sample.kind == KP_SAMPLE_POLL)
+      kp_disk_meter_poll (meter);
+    else
+      kp_stacker_build (stacker, &sample, frames);
     kp_message_queue_stack (link, frames);
     kp_link_flush (link, NULL); /* A backlog must not look like silence. */
   }
@@ -50,6 +57,7 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
   g_autoptr (KpNamer) namer = kp_namer_new (config, link, tracker, error);
   g_autoptr (KpStacker) stacker = kp_stacker_new (config, tracker, namer);
   g_autoptr (KpAdvisor) advisor = kp_advisor_new (config, link, tracker);
+  g_autoptr (KpDiskMeter) meter = kp_disk_meter_new (&machine, tracker, link);
   KpCursor batch;
 
   if (namer == NULL)
@@ -60,7 +68,7 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
   do {
     kp_advisor_review (advisor, kp_stacker_get_tally (stacker), kp_namer_get_tally (namer));
     if (!kp_ask (link, KP_MESSAGE_NEXT, 0, 0, &batch, error) ||
-        !answer_batch (link, stacker, batch, error))
+        !answer_batch (link, stacker, meter, batch, error))
       return FALSE;
   } while (batch.size > 0);
 

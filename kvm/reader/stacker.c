@@ -191,6 +191,16 @@ append_sleeper (KpStacker *self, GArray *frames)
     append (frames, locate_frame (self, &stack.frames[i]));
 }
 
+static const char *
+name_kind_of_request (const KpSnapshot *snapshot)
+{
+  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_METADATA))
+    return "(fs metadata)";
+  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_SWAP))
+    return "(swap)";
+  return kp_snapshot_has (snapshot, KP_SNAPSHOT_WRITEBACK) ? "(writeback)" : "(readahead)";
+}
+
 /* The layout that BPF followed is this reader's, but may be of an earlier boot. */
 static void
 build_submitter (KpStacker *self, GArray *frames)
@@ -203,12 +213,10 @@ build_submitter (KpStacker *self, GArray *frames)
     return;
   kp_namer_update (self->namer);
   append_marker (frames, KP_FRAME_GUEST, NULL);
-  if (kp_snapshot_has (snapshot, KP_SNAPSHOT_WRITEBACK))
-    append_marker (frames, KP_FRAME_PROCESS, "(writeback)");
-  else if (kp_snapshot_has (snapshot, KP_SNAPSHOT_READAHEAD))
-    append_marker (frames, KP_FRAME_PROCESS, "(readahead)");
-  else
+  if (snapshot->header.task.stack_top != 0)
     append_process (frames, &snapshot->header.task);
+  else
+    append_marker (frames, KP_FRAME_PROCESS, name_kind_of_request (snapshot));
   if (kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP) &&
       kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE)
     append_sleeper (self, frames);

@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "src/profile/disk-op.h"
+
 #define KP_PAGE_SIZE 4096ull
 #define KP_COMM_SIZE 16
 #define KP_MAX_VCPU_IDS 4096
@@ -54,23 +56,60 @@ typedef struct {
   __u64 vcpus[1 << KP_VCPU_TABLE_BITS];
 } KpVcpuTable;
 
-#define KP_MAX_BLOCK_QUEUES 128
-#define KP_MAX_WAITER_RULES 6
+#define KP_MAX_GUEST_DISKS 64
+#define KP_MAX_WAITER_RULES 16 /* The first stays empty, and is for every other bio. */
 
-/* One hardware queue of a guest's disk. A request that the device has holds one of its tags. */
+/* One of a guest's disks. A request that the device has holds a tag of one of its queues. */
 typedef struct {
-  __u64 disk_gva;     /* Its tag set. */
-  __u64 words_gva;    /* The bitmap of tags that are taken. */
-  __u64 requests_gva; /* The request for each of those. */
-  __u32 n_words;
-  __u32 word_shift; /* A word has 1 << @word_shift tags. */
-} KpBlockQueue;
+  __u64 queue_gva; /* Its request_queue; the disks of one SCSI controller share their tags. */
+  __u64 tags_gva;  /* A pointer for each hardware queue. */
+  __u64 stats_gva; /* Its KpDiskStats, to be added to a CPU's base. */
+  __u64 n_queues;  /* 0 if there is no such disk. */
+} KpBlockDisk;
+
+#define KP_SECTOR_SHIFT 9
+#define KP_N_STAT_GROUPS 4
+
+/* What a Linux has counted of a disk's requests that have ended, as it lies in its memory. */
+typedef struct {
+  __u64 time_ns[KP_N_STAT_GROUPS];
+  __u64 sectors[KP_N_STAT_GROUPS];
+  __u64 count[KP_N_STAT_GROUPS];
+} KpDiskStats;
+
+/* Returns: @op's index in those. */
+static inline unsigned int
+kp_get_stat_group (KpDiskOp op)
+{
+  return op == KP_DISK_READ ? 0 : op == KP_DISK_DISCARD ? 2 : op == KP_DISK_FLUSH ? 3 : 1;
+}
+
+#define KP_MAX_SEEN_REQUESTS 256
+
+typedef struct {
+  __u64 start_ns; /* On the guest's clock. */
+  __u32 size;
+  __u32 op; /* KpDiskOp */
+} KpSeenRequest;
+
+/* One disk, just before an interrupt. What has changed by the next one, that one has ended. */
+typedef struct {
+  __u64 queue_gva;
+  __u64 serial; /* Of the interrupt. */
+  __u32 stride; /* How many interrupts it stands for; 0 if it only follows one that does. */
+  __u32 n_requests;
+  KpDiskStats ended;
+  KpSeenRequest requests[KP_MAX_SEEN_REQUESTS]; /* Only @n_requests of these are sent. */
+} KpQueueSight;
 
 typedef enum {
-  KP_PRIVATE_IS_TASK = 1,
+  KP_PRIVATE_IS_UNKNOWN, /* It may be a buffer_head, as for a journal or metadata. */
+  KP_PRIVATE_IS_TASK,
   KP_PRIVATE_HAS_TASK,
   KP_PRIVATE_IS_COMPLETION,
-  KP_PRIVATE_IS_BUFFER, /* A buffer_head, as for a journal or a file system's metadata. */
+  KP_PRIVATE_IS_WAIT_QUEUE,
+  KP_PRIVATE_IS_PARENT, /* The bio from which this one was split. */
+  KP_BIO_IS_CLONE,      /* What lies just ahead of it points to its original. */
 } KpBioPrivate;
 
 /* Who waits for a bio that ends in the function at @end_io_gva. */
@@ -84,30 +123,43 @@ typedef struct {
 /* A hash table of wait queues. */
 typedef struct _KpWaitTable {
   __u64 lists_gva; /* The first queue's list. */
+  __u64 alias_gva; /* The same, in the direct map. */
   __u32 link;      /* Offsets in an entry. */
   __u32 task;
 } KpWaitTable;
 
-/* How to find a disk request and its submitter. Each __u32 named after a member is its offset. */
+/* How to find a disk's requests. Here and in the next, a __u32 named after a member is its offset.
+ */
 typedef struct {
-  __u32 n_queues; /* 0 unless all that follows is known. */
-  __u32 word_size, word_set, word_cleared;
-  __u32 request_state, request_flags, request_sector, request_bio, request_hctx;
-  __u32 hctx_flushes, flushes_lists, request_flush_link;
-  __u32 bio_next, bio_end_io, bio_private, bio_vectors, bio_size, bio_index, bio_done;
-  __u32 completion_waiters, waiter_link;
-  __u32 task_sp, task_on_cpu;
-  __u32 page_size, page_mapping, page_index, page_head;
-  __u32 anon_vma_tree, chain_node, vma_mm, vma_start, vma_index, mm_table, mm_owner;
-  __u32 wait_queue_size;
-  __u64 writeback_flag; /* In page.flags. */
   __u64 direct_map_gva;
-  __u64 pages_gva;
-  KpWaitTable page_waiters, bit_waiters;
-  __u64 chained_end_io_gva;
-  KpWaiterRule waiters[KP_MAX_WAITER_RULES];
-  KpBlockQueue queues[KP_MAX_BLOCK_QUEUES];
+  __u64 direct_map_size;
+  __u64 cpu_bases_gva; /* By the guest's own numbers. */
+  __u32 n_cpus;
+  __u32 n_disks; /* 0 unless all else here is known. */
+  __u32 tags_bitmap, is_bitmap_apart, tags_requests, tags_reserved;
+  __u32 bitmap_words, bitmap_n_words, bitmap_shift;
+  __u32 word_size, word_set, word_cleared;
+  __u32 request_queue, request_state, request_flags, request_sector, request_size, request_start;
+  KpBlockDisk disks[KP_MAX_GUEST_DISKS];
 } KpBlockLayout;
+
+/* How to find the task behind a request. */
+typedef struct {
+  __u64 pages_gva; /* 0 unless all that follows is known. */
+  __u32 request_bio, request_hctx, request_ctx, ctx_cpu;
+  __u32 hctx_flushes, flushes_lists, request_flush_link;
+  __u32 bio_next, bio_flags, bio_end_io, bio_private, bio_vectors, bio_size, bio_index, bio_done;
+  __u32 completion_waiters, waiter_link;
+  __u32 task_sp, task_on_cpu, task_flags, task_files, files_table, table_size, table_files;
+  __u32 file_mapping, file_mode;
+  __u32 page_size, page_mapping, page_index, page_head, page_private;
+  __u32 buffer_page, buffer_device, buffer_block;
+  __u32 anon_vma_tree, chain_node, vma_mm, vma_start, vma_index, mm_table, mm_owner;
+  __u32 wait_queue_size, wait_queue_list;
+  __u64 writeback_flag, swap_flags; /* In page.flags. */
+  KpWaitTable page_waiters, bit_waiters;
+  KpWaiterRule waiters[KP_MAX_WAITER_RULES];
+} KpSubmitterLayout;
 
 /* How to find what a vCPU is running. The reader derives this from the guest's own tables, so it
  * is no more trusted than they are. */
@@ -132,6 +184,7 @@ typedef struct {
   __u32 has_tasks; /* The variables and offsets above are all known. */
 
   KpBlockLayout block;
+  KpSubmitterLayout submitter;
 
   __u64 cpu_bases[KP_MAX_VCPU_IDS]; /* By vCPU id, which is the APIC id; 0 for none. */
 } KpGuestLayout;
@@ -151,8 +204,12 @@ enum {
   KP_SNAPSHOT_OPAQUE = 1 << 3,    /* Its state is encrypted. */
   KP_SNAPSHOT_OFF_DUTY = 1 << 4,  /* The thread was not handling an exit. */
   KP_SNAPSHOT_SUBMITTER = 1 << 5, /* Not of a vCPU, but of the task behind a disk request. */
-  KP_SNAPSHOT_WRITEBACK = 1 << 6, /* No task waits for that request: the page cache made it. */
+
+  /* No task was found, and the request is of this kind. */
+  KP_SNAPSHOT_WRITEBACK = 1 << 6,
   KP_SNAPSHOT_READAHEAD = 1 << 7,
+  KP_SNAPSHOT_SWAP = 1 << 8,
+  KP_SNAPSHOT_METADATA = 1 << 9,
 };
 
 #define KP_SNAPSHOT_N_REGISTERS 16
@@ -189,3 +246,15 @@ typedef struct {
 #define KP_SNAPSHOT_MAX_SIZE                                                                       \
   (sizeof (KpSnapshotHeader) +                                                                     \
    KP_SNAPSHOT_MAX_PIECES * (sizeof (KpSnapshotPiece) + KP_SNAPSHOT_PIECE_SIZE))
+
+#define KP_N_RECENT_FILE_USERS 2
+
+/* The tasks that were last found behind a guest's disk requests. Nobody may be waiting for the
+ * next one that they make. */
+typedef struct {
+  __u64 readers[KP_N_RECENT_FILE_USERS];
+  __u64 writers[KP_N_RECENT_FILE_USERS];
+  __u64 swapper_gva; /* It waited for a page from swap, */
+  __u64 swap_slot;   /* which lay there. */
+  __u64 reclaimers[2];
+} KpRecentTasks;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kvm/wire/abi.h"
 #include "src/base/encode.h"
 #include "src/base/text.h"
 #include "src/symbols/demangle.h"
@@ -70,7 +71,7 @@ kp_message_add_sample (GByteArray *body, const KpGuestSample *sample)
 {
   const gsize size = sample->snapshot != NULL ? sample->snapshot_size : 0;
 
-  kp_encode_u32 (body, sample->in_guest);
+  kp_encode_u32 (body, sample->kind << 1 | (sample->in_guest != 0));
   kp_encode_u32 (body, size);
   kp_encode_u64 (body, sample->ip_gva);
   g_byte_array_append (body, sample->snapshot, size);
@@ -79,15 +80,15 @@ kp_message_add_sample (GByteArray *body, const KpGuestSample *sample)
 gboolean
 kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError **error)
 {
-  guint32 in_guest, size;
+  guint32 flags, size;
   KpCursor snapshot;
   guint64 ip_gva;
 
-  if (!kp_cursor_read_u32 (body, &in_guest, error) || !kp_cursor_read_u32 (body, &size, error) ||
+  if (!kp_cursor_read_u32 (body, &flags, error) || !kp_cursor_read_u32 (body, &size, error) ||
       !kp_cursor_read_u64 (body, &ip_gva, error) ||
       !kp_cursor_read_slice (body, size, &snapshot, error))
     return FALSE;
-  *sample = (KpGuestSample){ in_guest != 0, ip_gva, size > 0 ? snapshot.data : NULL, size };
+  *sample = (KpGuestSample){ flags & 1, ip_gva, size > 0 ? snapshot.data : NULL, size, flags >> 1 };
   return TRUE;
 }
 
@@ -177,6 +178,30 @@ kp_message_read_stack (KpCursor *body, GArray *frames, GError **error)
     g_array_append_val (frames, frame);
   }
   return TRUE;
+}
+
+void
+kp_message_queue_disk (KpLink *link, const KpDiskReading *reading)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  g_byte_array_append (body, (const guint8 *) reading,
+                       reading->is_idle ? offsetof (KpDiskReading, ops) : sizeof *reading);
+  kp_link_queue (link, KP_MESSAGE_DISK, body);
+}
+
+gboolean
+kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error)
+{
+  KpDiskAddress *address = &reading->address;
+
+  *reading = (KpDiskReading){ 0 };
+  if (!kp_cursor_read_copy (body, reading, offsetof (KpDiskReading, ops), error) ||
+      (!reading->is_idle && !kp_cursor_read_copy (body, reading->ops, sizeof reading->ops, error)))
+    return FALSE;
+  address->pci[sizeof address->pci - 1] = address->unit[sizeof address->unit - 1] = '\0';
+  return reading->index < KP_MAX_GUEST_DISKS ||
+         kp_cursor_fail (body, error, "a disk's number is out of range");
 }
 
 void

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kvm/wire/choices.h"
+#include "kvm/wire/disk-reading.h"
 #include "kvm/wire/sample.h"
 #include "src/confine/link.h"
 #include "src/profile/frame.h"
@@ -44,6 +45,8 @@ typedef enum {
   KP_MESSAGE_ATTACHED, /* It has looked for the kernel, and accepted the user's files. */
   KP_MESSAGE_LOADING,  /* It is about to wait for the guest, so its next stack may be slow. */
   KP_MESSAGE_FINISHED,
+  KP_MESSAGE_DISK,   /* For a poll, one for each disk, */
+  KP_MESSAGE_POLLED, /* and then this. */
 } KpMessageType;
 
 typedef enum {
@@ -87,6 +90,9 @@ gboolean kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError *
  */
 void kp_message_queue_stack (KpLink *link, const GArray *frames);
 gboolean kp_message_read_stack (KpCursor *body, GArray *frames, GError **error);
+
+void kp_message_queue_disk (KpLink *link, const KpDiskReading *reading);
+gboolean kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error);
 
 /* A gap's id and a fact's key are of lower-case letters, '-' and '.', and begin with "guest". */
 void kp_message_queue_gap (KpLink *link, const KpGap *gap);

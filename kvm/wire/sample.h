@@ -3,9 +3,16 @@
 
 #include <glib.h>
 
+typedef enum {
+  KP_SAMPLE_STACK, /* The others have no stack. */
+  KP_SAMPLE_SIGHT, /* Its snapshot is a KpQueueSight. */
+  KP_SAMPLE_POLL,  /* It is time to read the guest's counters. */
+} KpSampleKind;
+
 typedef struct {
   gboolean in_guest; /* The tick interrupted the guest, and @ip_gva says where. */
   guint64 ip_gva;
   const guint8 *snapshot; /* (nullable): what BPF copied at that moment. */
   gsize snapshot_size;
+  KpSampleKind kind;
 } KpGuestSample;

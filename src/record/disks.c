@@ -5,6 +5,12 @@
 #include "src/record/subject.h"
 
 #define MAX_DISKS 1024
+#define MAX_LAYERS 1024
+
+typedef struct {
+  KpLayerRow row;
+  KpLayerRow paid;
+} Layer;
 
 /* One kind of request to one disk. */
 typedef struct {
@@ -12,9 +18,11 @@ typedef struct {
   KpDiskRow row;
   KpDiskRow paid; /* Its latency's sum takes in the requests in flight. */
   KpQemuDiskRow qemu_first;
+  GArray *layers;
   GHashTable *requests;
   KpStack *latest; /* (nullable): the last that was taken, and where. */
   guint32 latest_tid;
+  guint8 latest_flags;
   guint64 latest_ns;
 } Lane;
 
@@ -72,6 +80,7 @@ lane_free (gpointer data)
   if (lane == NULL)
     return;
 
+  g_array_unref (lane->layers);
   g_hash_table_unref (lane->requests);
   kp_stack_unref (lane->latest);
   g_free (lane->name);
@@ -98,9 +107,28 @@ get_lane (const Disks *self, const KpInput *input)
   g_ptr_array_set_size (self->lanes, (int) MAX (self->lanes->len, index + 1));
   if (self->lanes->pdata[index] == NULL) {
     self->lanes->pdata[index] = lane = g_new0 (Lane, 1);
+    lane->layers = g_array_new (FALSE, TRUE, sizeof (Layer));
     lane->requests = g_hash_table_new_full (hash_request, requests_equal, request_free, NULL);
   }
   return self->lanes->pdata[index];
+}
+
+static guint8
+get_flags (const KpRequestRow *row)
+{
+  return row->is_metadata ? KP_EVENT_METADATA : 0;
+}
+
+static void
+take_layer (Lane *lane, const KpInput *input)
+{
+  KpLayerRow row;
+
+  kp_input_read_row (input, &row, sizeof row);
+  if (row.layer >= MAX_LAYERS)
+    return;
+  g_array_set_size (lane->layers, MAX (lane->layers->len, row.layer + 1));
+  g_array_index (lane->layers, Layer, row.layer).row = row;
 }
 
 static void
@@ -130,6 +158,7 @@ take_request (const Disks *self, Lane *lane, const KpInput *input)
     request->row = news.row;
     request->tid = lane->latest_tid = input->tid;
     request->is_sampled = TRUE;
+    lane->latest_flags = get_flags (&news.row);
     lane->latest_ns = self->context->to_ns;
   }
 }
@@ -173,6 +202,9 @@ feed (gpointer data, const KpInput *input)
     break;
   case KP_DISKS_QEMU_LAST:
     write_qemu_gain (self, lane, input);
+    break;
+  case KP_DISKS_LAYER:
+    take_layer (lane, input);
     break;
   default:
     take_request (self, lane, input);
@@ -226,6 +258,7 @@ write_claim (const Disks *self, const Claim *claim)
     .weight_ns = claim->own_ns + claim->others_ns,
     .count = MIN (claim->own_count + claim->others_count, G_MAXUINT32),
     .cpu = row->cpu,
+    .flags = get_flags (row),
     .request = { row->offset, row->disk, row->op },
   };
 
@@ -257,6 +290,7 @@ write_unclaimed (const Disks *self, const Lane *lane, guint64 time_ns, guint64 c
   KpEvent event = { .kind = KP_EVENT_IO,
                     .weight_ns = time_ns,
                     .count = MIN (count, G_MAXUINT32),
+                    .flags = recent != NULL ? lane->latest_flags : 0,
                     .request = { KP_NO_OFFSET, lane->row.disk, lane->row.op } };
 
   kp_record_place_event (self->context, &event, 0, G_MAXUINT64);
@@ -299,6 +333,24 @@ forget_old_requests (const Disks *self, const Lane *lane)
 }
 
 static void
+mark_layers (const Disks *self, const Lane *lane)
+{
+  for (guint i = 0; i < lane->layers->len; i++) {
+    Layer *layer = &g_array_index (lane->layers, Layer, i);
+    const guint64 count = kp_take_gain (layer->row.count, &layer->paid.count);
+    const KpHistogram time = { count, kp_take_gain (layer->row.time_ns, &layer->paid.time_ns) };
+    const KpHistogram size = { count, kp_take_gain (layer->row.bytes, &layer->paid.bytes) };
+
+    if (!self->context->has_begun || count == 0)
+      continue;
+    kp_writer_add_tally (self->context->writer, NULL,
+                         &(KpTallyKey){ KP_TALLY_DISK_LAYER_TIME, lane->name, i }, &time);
+    kp_writer_add_tally (self->context->writer, NULL,
+                         &(KpTallyKey){ KP_TALLY_DISK_LAYER_SIZE, lane->name, i }, &size);
+  }
+}
+
+static void
 mark_lane (const Disks *self, Lane *lane)
 {
   KpHistogram total = lane->row.latency;
@@ -314,6 +366,7 @@ mark_lane (const Disks *self, Lane *lane)
                          &(KpTallyKey){ KP_TALLY_DISK_SIZE, lane->name, lane->row.op }, &size);
     share_out (self, lane, claims, &latency);
   }
+  mark_layers (self, lane);
 }
 
 static void

@@ -4,6 +4,7 @@ core_sources += files(
   'cpu.c',
   'disks.c',
   'exits.c',
+  'guest-disks.c',
   'journal.c',
   'recording.c',
   'rivals.c',

@@ -6,10 +6,15 @@
 #define UNKNOWN_THREAD_NAME "(unknown thread)"
 
 static const KpSubject *const subjects[KP_N_SUBJECTS] = {
-  [KP_SUBJECT_CPU] = &kp_cpu_subject,       [KP_SUBJECT_SCHEDULE] = &kp_schedule_subject,
-  [KP_SUBJECT_WAITS] = &kp_waits_subject,   [KP_SUBJECT_EXITS] = &kp_exits_subject,
-  [KP_SUBJECT_RIVALS] = &kp_rivals_subject, [KP_SUBJECT_DISKS] = &kp_disks_subject,
-  [KP_SUBJECT_LIMITS] = &kp_counts_subject, [KP_SUBJECT_MEMORY] = &kp_counts_subject,
+  [KP_SUBJECT_CPU] = &kp_cpu_subject,
+  [KP_SUBJECT_SCHEDULE] = &kp_schedule_subject,
+  [KP_SUBJECT_WAITS] = &kp_waits_subject,
+  [KP_SUBJECT_EXITS] = &kp_exits_subject,
+  [KP_SUBJECT_RIVALS] = &kp_rivals_subject,
+  [KP_SUBJECT_DISKS] = &kp_disks_subject,
+  [KP_SUBJECT_LIMITS] = &kp_counts_subject,
+  [KP_SUBJECT_MEMORY] = &kp_counts_subject,
+  [KP_SUBJECT_GUEST_DISKS] = &kp_guest_disks_subject,
 };
 
 struct _KpRecording {

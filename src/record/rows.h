@@ -84,6 +84,7 @@ enum {
   KP_DISKS_DONE,       /* KpRequestRow, with the latency of one that was sampled in flight. */
   KP_DISKS_QEMU_FIRST, /* KpQemuDiskRow, with the disk's name, from before the first mark. */
   KP_DISKS_QEMU_LAST,  /* Likewise, from after the last. */
+  KP_DISKS_LAYER,      /* KpLayerRow */
 };
 
 /* The requests that have ended. */
@@ -102,8 +103,9 @@ typedef struct {
   guint64 latency_ns; /* 0 unless it is known. */
   guint64 offset;
   guint64 cpu;
-  guint64 carried_ns; /* Of those that have ended unsampled, since the last sample. */
+  guint64 carried_ns; /* Of the unsampled requests that it stands for. */
   guint64 carried_count;
+  guint64 is_metadata;
 } KpRequestRow;
 
 typedef struct {
@@ -113,3 +115,41 @@ typedef struct {
   guint64 bytes;
   guint64 time_ns;
 } KpQemuDiskRow;
+
+/* The reads that have ended, of one of the files that make up a disk. */
+typedef struct {
+  guint64 disk;
+  guint64 op;
+  guint64 layer;
+  guint64 count;
+  guint64 bytes;
+  guint64 time_ns;
+} KpLayerRow;
+
+/* The guest's side of its disks. These come after the mark that they belong to. */
+enum {
+  KP_GUEST_DISKS_GAIN,   /* KpGuestDiskRow, with the disk's name. */
+  KP_GUEST_DISKS_POLLED, /* No row: the gains up to the input's time have come. */
+  KP_GUEST_DISKS_LAST,   /* The same, after the last mark. */
+};
+
+typedef struct {
+  guint64 disk;
+  guint64 op;
+  guint64 has_stacks; /* No host I/O is timed for it, so the I/O view has the guest's time. */
+  guint64 ended_ns;   /* The guest's own running totals. */
+  guint64 n_ended;
+  guint64 n_open;
+  guint64 oldest_ns;
+  KpHistogram latency; /* Gains. Their buckets are of a sample, and have no scale. */
+  KpHistogram size;
+} KpGuestDiskRow;
+
+/* A sample: one request that was in flight, and those totals as they then stood. */
+typedef struct {
+  guint64 disk;
+  guint64 op;
+  guint64 position;
+  guint64 ended_ns;
+  guint64 n_ended;
+} KpGuestRequestRow;

@@ -204,21 +204,33 @@ kp_kallsyms_set_build_id (KpKallsyms *self, const char *module, const char *buil
   binary->build_id = g_strdup (build_id);
 }
 
-gboolean
-kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address)
+static gboolean
+find (const KpKallsyms *self, const char *name, gboolean is_in_module, guint64 *address)
 {
   const guint8 digest = digest_name (name, strlen (name));
 
   for (guint i = 0; i < self->symbols->len; i++) {
     const Symbol *symbol = &g_array_index (self->symbols, Symbol, i);
 
-    if (symbol->name_digest == digest && symbol->binary == KERNEL_BINARY &&
+    if (symbol->name_digest == digest && (symbol->binary != KERNEL_BINARY) == is_in_module &&
         g_str_equal (self->names->str + symbol->name_offset, name)) {
       *address = symbol->address;
       return TRUE;
     }
   }
   return FALSE;
+}
+
+gboolean
+kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address)
+{
+  return find (self, name, FALSE, address);
+}
+
+gboolean
+kp_kallsyms_find_in_modules (const KpKallsyms *self, const char *name, guint64 *address)
+{
+  return find (self, name, TRUE, address);
 }
 
 static int

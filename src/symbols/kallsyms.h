@@ -64,3 +64,4 @@ guint64 kp_kallsyms_get_origin (const KpKallsyms *self);
 
 /* Finds a symbol of the kernel itself, of any type, sealed or not. It searches them all. */
 gboolean kp_kallsyms_find (const KpKallsyms *self, const char *name, guint64 *address);
+gboolean kp_kallsyms_find_in_modules (const KpKallsyms *self, const char *name, guint64 *address);

@@ -23,6 +23,7 @@ fuzz_one (KpCursor input)
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   g_autoptr (GError) failure = NULL;
   const char *key, *value;
+  KpDiskReading disk;
   KpGap gap;
 
   if (kp_message_read_stack (rewound (&input), frames, NULL))
@@ -32,6 +33,8 @@ fuzz_one (KpCursor input)
     g_assert_true (g_str_has_prefix (gap.id, "guest"));
   if (kp_message_read_fact (rewound (&input), &key, &value, NULL))
     g_assert_true (g_str_has_prefix (key, "guest"));
+  if (kp_message_read_disk (rewound (&input), &disk, NULL))
+    g_assert_true (disk.index < 64 && strlen (disk.address.pci) < sizeof disk.address.pci);
   kp_message_read_failure (rewound (&input), &failure);
   for (const char *c = failure->message; *c != '\0'; c++)
     g_assert_false (g_ascii_iscntrl (*c));

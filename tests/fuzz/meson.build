@@ -9,7 +9,7 @@ fuzz_targets = {
   'orc': [],
   'perf-data': ['../unit/perf-file.c'],
   'profile': [],
-  'qemu-args': ['../../host/qemu/qemu-args.c'],
+  'qemu-args': ['../../host/qemu/disk-settings.c', '../../host/qemu/qemu-args.c', '../../host/qemu/xml.c'],
   'qemu-ga-replies': [],
   'reader-messages': [],
   'unwinder-answers': ['../../host/unwinder/answers.c'],
@@ -21,7 +21,7 @@ foreach name, sources : fuzz_targets
     'fuzz-' + name,
     ['fuzz-@0@.c'.format(name), 'fuzz.c', sources],
     c_args: '-DSAMPLE_PROFILE="@0@/../unit/data/format-1.kvmprof"'.format(meson.current_source_dir()),
-    dependencies: reader_dep,
+    dependencies: [reader_dep, dependency('libxml-2.0', include_type: 'system')],
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,
   )

@@ -21,6 +21,7 @@ kvm_tests = {
   'agent': ['fake-agent.c', agent_server_sources],
   'confinement': [],
   'guest': ['fake-agent.c'],
+  'guest-disks': ['script.c'],
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
   'hostile-reader': [],
@@ -36,12 +37,13 @@ foreach name, sources : kvm_tests
     dependencies: [probe_dep, reader_dep],
   )
   # Tracing each of its millions of allocations in full would take ten minutes.
-  env = name == 'hostile-files' ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
+  env = name in ['guest-disks', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 
 host_tests = {
   'diff': ['profile-file.c'],
+  'disk-settings': [],
   'findings': ['profile-file.c'],
   'hostile-shapes': ['profile-file.c'],
   'length': ['long-profile.c', 'profile-file.c'],

@@ -9,6 +9,7 @@ struct file_operations {
   void *read_iter;
   void *write_iter;
   void *fsync;
+  void *unlocked_ioctl;
 };
 
 struct file___disk {
@@ -20,10 +21,12 @@ struct kiocb {
   struct file___disk *ki_filp;
   long long ki_pos;
   void *ki_complete;
+  int ki_flags;
 };
 
 struct iovec {
   void *iov_base;
+  unsigned long iov_len;
 };
 
 struct iov_iter {
@@ -32,6 +35,7 @@ struct iov_iter {
   unsigned long count;
   const struct iovec *iov;
   void *ubuf;
+  unsigned long nr_segs;
 };
 
 struct iov_iter___6_4 {

@@ -1,4 +1,4 @@
-foreach name : ['cpu', 'disks', 'files', 'schedule']
+foreach name : ['cpu', 'disks', 'files', 'queues', 'schedule', 'submitters']
   host_sources += custom_target(
     input: name + '.bpf.c',
     output: name + '.skel.h',

@@ -2,7 +2,7 @@
  * slot, which is the first member of every map's values. */
 #pragma once
 
-#include <linux/types.h>
+#include "kvm/wire/abi.h"
 
 #define KP_MAX_DISKS 64
 
@@ -24,11 +24,26 @@ typedef struct {
   __u64 n_taken;
 } KpRateWindow;
 
-/* Where the guest last had a request for a disk. */
+/* How often devices have interrupted the guest, in this tenth of a second and the one before. */
 typedef struct {
-  __u64 disk_gva;
-  __u64 queue;
-} KpGuestDisk;
+  __u64 start_ns;
+  __u32 n_now;
+  __u32 n_before;
+} KpInterruptRate;
+
+/* What the programs that look at the guest's disks keep. */
+typedef struct {
+  __u8 of_host[KP_MAX_DISKS];       /* For each of the VM's, the guest's number + 1, or 0. */
+  __u8 untimed[KP_MAX_GUEST_DISKS]; /* The other way, for those with no host I/O to be timed. */
+  KpRecentTasks recent;
+  __u64 n_given_up; /* Searches. */
+
+  KpInterruptRate sight_rate;
+  KpInterruptRate submitter_rate;
+  __u64 n_interrupts;
+  __u64 in_sight; /* A bit for each disk whose requests were seen at the last interrupt. */
+  __u64 n_sight_steps;
+} KpGuestDisks;
 
 typedef struct {
   __s64 room[KP_N_ROOMS]; /* How many more entries it may add. */
@@ -37,5 +52,5 @@ typedef struct {
   __u64 capture_gap_ns; /* The I/O time from one request's stack to the next. */
   KpRateWindow wait_window;
   KpRateWindow disk_window;
-  KpGuestDisk disks[KP_MAX_DISKS];
+  KpGuestDisks guest_disks;
 } KpVmState;

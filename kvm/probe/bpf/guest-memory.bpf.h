@@ -10,6 +10,8 @@
 #define KP_MAX_SLOT_TREE_DEPTH 32
 
 int kp_find_slot (__u64 kvm_address, __u64 gpa, KpSlot *slot);
+__u64 kp_descend_by_hva (__u64 node_address, __u64 hva);
+int kp_is_guest_memory (__u64 kvm_address, __u64 hva);
 __u64 kp_gpa_to_hva (__u64 gpa);
 __u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
 __u32 kp_read_guest_u32 (KpPaging paging, __u64 gva);
@@ -49,6 +51,30 @@ kp_find_slot (__u64 kvm_address, __u64 gpa, KpSlot *slot)
   return 0;
 }
 
+/* Returns: the child to go on with, 0 at a leaf, or 1 if @hva is in this node's slot. */
+__noinline __u64
+kp_descend_by_hva (__u64 node_address, __u64 hva)
+{
+  const struct interval_tree_node *range = (void *) node_address; /* It begins with its links. */
+  const struct rb_node *node = (void *) node_address;
+
+  if (hva < BPF_CORE_READ (range, start))
+    return (__u64) BPF_CORE_READ (node, rb_left);
+  return hva > BPF_CORE_READ (range, last) ? (__u64) BPF_CORE_READ (node, rb_right) : 1;
+}
+
+/* Whether @hva is in any slot, rather than in QEMU's own memory. */
+__noinline int
+kp_is_guest_memory (__u64 kvm_address, __u64 hva)
+{
+  struct kvm *kvm = (void *) kvm_address;
+  __u64 node = (__u64) BPF_CORE_READ (kvm, memslots[0], hva_tree.rb_root.rb_node);
+
+  for (int depth = 0; depth < KP_MAX_SLOT_TREE_DEPTH && node > 1; depth++)
+    node = kp_descend_by_hva (node, hva);
+  return node == 1;
+}
+
 /* Returns: QEMU's address for @gpa, good to the end of its page, or 0. */
 __noinline __u64
 kp_gpa_to_hva (__u64 gpa)
@@ -61,6 +87,42 @@ kp_gpa_to_hva (__u64 gpa)
   return gpa - slot.gpa < slot.size ? slot.hva + (gpa - slot.gpa) : 0;
 }
 
+/* The steps of a walk through page tables, from level 5 or 4 down. */
+
+static __always_inline int
+kp_get_level_shift (unsigned level)
+{
+  return KP_PAGE_SHIFT + KP_PTE_INDEX_BITS * (level - 1);
+}
+
+static __always_inline __u64
+kp_get_entry_gpa (__u64 table_entry, unsigned level, __u64 gva)
+{
+  return (table_entry & KP_PTE_ADDRESS_MASK) +
+         (gva >> kp_get_level_shift (level)) % (1 << KP_PTE_INDEX_BITS) * sizeof table_entry;
+}
+
+static __always_inline bool
+kp_read_entry (__u64 hva, __u64 *entry)
+{
+  return hva != 0 && bpf_probe_read_user (entry, sizeof *entry, (void *) hva) == 0 &&
+         (*entry & KP_PTE_PRESENT);
+}
+
+static __always_inline bool
+kp_is_leaf (__u64 entry, unsigned level)
+{
+  return level == 1 || (level <= 3 && (entry & KP_PTE_HUGE));
+}
+
+static __always_inline __u64
+kp_get_leaf_gpa (__u64 entry, unsigned level, __u64 gva)
+{
+  const __u64 within = (1ull << kp_get_level_shift (level)) - 1;
+
+  return (entry & KP_PTE_ADDRESS_MASK & ~within) | (gva & within);
+}
+
 /* Returns: QEMU's address for @gva, good to the end of its page, or 0. */
 __noinline __u64
 kp_gva_to_hva (KpPaging paging, __u64 gva)
@@ -69,19 +131,12 @@ kp_gva_to_hva (KpPaging paging, __u64 gva)
 
 #pragma unroll
   for (unsigned level = 5; level >= 1; level--) {
-    const int shift = KP_PAGE_SHIFT + KP_PTE_INDEX_BITS * (level - 1);
-    const __u64 index = gva >> shift & ((1 << KP_PTE_INDEX_BITS) - 1);
-    const __u64 within = (1ull << shift) - 1;
-    __u64 hva;
-
     if (level > (paging & KP_PAGING_LEVELS_MASK))
       continue;
-    hva = kp_gpa_to_hva ((entry & KP_PTE_ADDRESS_MASK) + index * sizeof entry);
-    if (hva == 0 || bpf_probe_read_user (&entry, sizeof entry, (void *) hva) != 0 ||
-        !(entry & KP_PTE_PRESENT))
+    if (!kp_read_entry (kp_gpa_to_hva (kp_get_entry_gpa (entry, level, gva)), &entry))
       return 0;
-    if (level == 1 || (level <= 3 && (entry & KP_PTE_HUGE)))
-      return kp_gpa_to_hva ((entry & KP_PTE_ADDRESS_MASK & ~within) | (gva & within));
+    if (kp_is_leaf (entry, level))
+      return kp_gpa_to_hva (kp_get_leaf_gpa (entry, level, gva));
   }
   return 0;
 }

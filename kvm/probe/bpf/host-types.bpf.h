@@ -46,6 +46,15 @@ struct task_struct {
   struct hlist_head preempt_notifiers;
 };
 
+struct rb_root_cached {
+  struct rb_root rb_root;
+};
+
+struct interval_tree_node {
+  unsigned long start;
+  unsigned long last;
+};
+
 struct kvm_memory_slot {
   struct rb_node gfn_node[2];
   __u64 base_gfn;
@@ -54,6 +63,7 @@ struct kvm_memory_slot {
 };
 
 struct kvm_memslots {
+  struct rb_root_cached hva_tree;
   struct rb_root gfn_tree;
   int node_idx;
 };

@@ -1,38 +1,58 @@
-/* Finds the guest's request that a host I/O serves, among those that its disks have in flight.
+/* Finds the guest's request that a host I/O serves, among those that its disk has in flight.
  *
- * No id crosses from guest to host. But QEMU passes the guest's own buffer on, so that is the key.
- * Requests may share a buffer; then the low bits of the offset decide, which qcow2 keeps too.
- *
- * Queues have words of tags, tags have requests, and those have bios of vectors. Nested loops would
- * cost the verifier their product, so the search is one step that is taken again and again. */
+ * No id crosses from guest to host. But QEMU mostly passes the guest's own buffer on, so that is
+ * the key; where requests share a buffer, the low bits of the offset decide, which qcow2 keeps too.
+ * With a buffer of QEMU's, or none, only the kind and the place are left to go by. */
 #pragma once
 
-#include "kvm/probe/bpf/layout.bpf.h"
-#include "src/profile/disk-op.h"
-
-#define KP_STEPS_PER_STRIDE 32
-#define KP_MAX_STRIDES 48
-
-#define KP_SECTOR_SHIFT 9
-#define KP_REQUEST_IN_FLIGHT 1
-#define KP_REQUEST_OP_MASK 0xff
-#define KP_AGREES_EXACTLY (~0ull)
+#include "kvm/probe/bpf/peek.bpf.h"
 
 /* In a bio_vec: a page, then its size and its offset in one word. */
 #define KP_VECTOR_SIZE 16
 
-typedef struct _KpRequestSearch {
-  __u32 op; /* KpDiskOp */
-  __u32 first_queue;
-  __u64 buffer_hva;
+/* The low bits of page.mapping, and of page.compound_head. */
+#define KP_MAPPING_KIND_MASK 3
+#define KP_MAPPING_ANONYMOUS 1
+#define KP_PAGE_IS_TAIL 1
+
+#define KP_USUAL_CLUSTER_SIZE 65536ull
+
+/* How well a request fits by its place. Below these bits is what breaks a tie. */
+#define KP_FIT_POSSIBLE (1ull << 60)
+#define KP_FIT_LIKELY (2ull << 60)
+#define KP_FIT_CERTAIN (3ull << 60)
+#define KP_FIT_EXACT (~0ull)
+
+#define KP_MIXED_MAPPINGS (~0ull)
+
+typedef struct {
+  __u64 op; /* KpDiskOp */
   __u64 offset;
-  __u64
-      flushed_disk_gva; /* A flush has no buffer, so its disk must be known, or be the only one. */
+  __u64 size;
+  __u64 buffer_hva;    /* 0 unless it is the guest's... */
+  __u64 buffer_offset; /* ...and where in the file it belongs. */
+  __u32 is_qcow2;
+  __u32 is_backing; /* The file lies behind the disk's own. */
+} KpHostRequest;
+
+typedef struct {
+  __u64 fit; /* 0 if there is no request. */
+  KpGuestRequest request;
+  __u64 bio_gva; /* These two are 0 unless it was found by its buffer. */
+  __u64 page_gva;
+  __u64 is_tied;
+  __u64 mapping; /* That the buffers of all possible requests share, or else KP_MIXED_MAPPINGS. */
+} KpBestRequest;
+
+typedef struct _KpRequestSearch {
+  KpPeeker peeker;
+  KpHostRequest host;
+  __u32 first_disk;
+  __u32 end_disk;
+  __u64 is_thorough; /* It looks beyond each request's first vector. */
+  KpQueueScan scan;
 
   struct {
-    __u32 n_queues; /* That are done with. */
-    __u32 n_words;  /* That have been read from this one. */
-    __u64 tags;     /* That are left of the last of those. */
     __u64 next_bio_gva;
     __u64 bio_gva;
     __u64 vector_gva;
@@ -41,191 +61,198 @@ typedef struct _KpRequestSearch {
     __u32 n_skipped; /* Of the vector's. */
   } at;
 
-  struct {
-    __u64 agreement; /* The lowest bit in which its offset differs; 0 if there is no request. */
-    __u64 bio_gva;   /* May be 0 for a flush. */
-    __u64 page_gva;
-    __u32 queue;
-    __u32 is_tied;
-  } best;
+  KpBestRequest best;
 } KpRequestSearch;
 
 int kp_search_step (KpRequestSearch *search);
-int kp_search_stride (KpRequestSearch *search);
-
-static __always_inline __u32
-kp_get_queue_index (const KpGuestLayout *layout, const KpRequestSearch *search)
-{
-  return (search->first_queue + search->at.n_queues) % layout->block.n_queues;
-}
-
-static __always_inline const KpBlockQueue *
-kp_get_queue (const KpGuestLayout *layout, __u64 index)
-{
-  barrier_var (index);
-  return &layout->block.queues[index % KP_MAX_BLOCK_QUEUES];
-}
+int kp_search_all (KpRequestSearch *search);
 
 static __always_inline void
-kp_propose (const KpGuestLayout *layout, KpRequestSearch *search, __u64 agreement, __u64 page_gva)
+kp_propose (KpRequestSearch *search, __u64 fit, __u64 page_gva)
 {
-  if (agreement < search->best.agreement)
+  if (fit == 0 || fit < search->best.fit)
     return;
-  search->best.is_tied =
-      agreement == search->best.agreement &&
-      (search->best.is_tied || page_gva == 0 || search->at.bio_gva != search->best.bio_gva);
-  search->best.agreement = agreement;
+  search->best.is_tied = fit == search->best.fit && (search->best.is_tied || page_gva == 0 ||
+                                                     search->at.bio_gva != search->best.bio_gva);
+  search->best.fit = fit;
+  search->best.request = search->scan.request;
   search->best.bio_gva = search->at.bio_gva;
   search->best.page_gva = page_gva;
-  search->best.queue = kp_get_queue_index (layout, search);
+}
+
+static __always_inline __u64
+kp_get_page_gpa (const KpSubmitterLayout *layout, __u64 page_gva)
+{
+  return (page_gva - layout->pages_gva) / layout->page_size * KP_PAGE_SIZE;
 }
 
 /* qcow2 splits a request where its clusters lie apart, so the buffer can be anywhere in it. */
 static __always_inline void
-kp_take_vector (const KpGuestLayout *layout, KpRequestSearch *search)
+kp_take_vector (const KpSubmitterLayout *layout, KpRequestSearch *search)
 {
-  const KpBlockLayout *block = &layout->block;
-  const __u64 page_gva = kp_read_guest_word (layout->paging, search->at.vector_gva);
-  const __u64 extent = kp_read_guest_word (layout->paging, search->at.vector_gva + sizeof page_gva);
+  const __u64 page_gva = kp_peek (&search->peeker, search->at.vector_gva);
+  const __u64 extent = kp_peek (&search->peeker, search->at.vector_gva + sizeof page_gva);
   const __u64 start = (extent >> 32) + search->at.n_skipped;
   const __u32 rest = (__u32) extent - search->at.n_skipped;
   const __u32 size = rest != 0 && rest < search->at.n_left ? rest : search->at.n_left;
-  const __u64 gpa = (page_gva - block->pages_gva) / block->page_size * KP_PAGE_SIZE + start;
-  const __u64 within = search->buffer_hva - kp_gpa_to_hva (gpa);
-  const __u64 difference = search->offset ^ (search->at.position + within);
+  const __u64 within =
+      search->host.buffer_hva -
+      kp_peeker_find_physical (&search->peeker, kp_get_page_gpa (layout, page_gva) + start);
+  const __u64 difference = search->host.buffer_offset ^ (search->at.position + within);
 
   if (within < size)
-    kp_propose (layout, search, difference != 0 ? difference & -difference : KP_AGREES_EXACTLY,
-                page_gva + (start + within) / KP_PAGE_SIZE * block->page_size);
+    kp_propose (search, difference != 0 ? difference & -difference : KP_FIT_EXACT,
+                page_gva + (start + within) / KP_PAGE_SIZE * layout->page_size);
   search->at.position += size;
-  search->at.n_left -= size;
+  search->at.n_left = search->is_thorough ? search->at.n_left - size : 0;
   search->at.n_skipped = 0;
   search->at.vector_gva += KP_VECTOR_SIZE;
 }
 
-static __always_inline void
-kp_take_bio (const KpGuestLayout *layout, KpRequestSearch *search)
+static __always_inline __u64
+kp_find_first_vector (KpPeeker *peeker, const KpSubmitterLayout *layout, __u64 bio_gva)
 {
-  const KpBlockLayout *block = &layout->block;
+  return kp_peek (peeker, bio_gva + layout->bio_vectors) +
+         (__u64) kp_peek_u32 (peeker, bio_gva + layout->bio_index) * KP_VECTOR_SIZE;
+}
+
+/* Newer kernels keep a mask in a tail page, where older ones have the head's address. */
+static __always_inline __u64
+kp_find_head (KpPeeker *peeker, const KpSubmitterLayout *layout, __u64 page_gva)
+{
+  const __u64 head = kp_peek (peeker, page_gva + layout->page_head);
+
+  if (!(head & KP_PAGE_IS_TAIL))
+    return page_gva;
+  return (head >> 32 == ~0u ? head & page_gva : head) & ~(__u64) KP_PAGE_IS_TAIL;
+}
+
+static __always_inline void
+kp_take_bio (const KpSubmitterLayout *layout, KpRequestSearch *search)
+{
   const __u64 bio_gva = search->at.next_bio_gva;
-  const __u64 index = kp_read_guest_u32 (layout->paging, bio_gva + block->bio_index);
 
   search->at.bio_gva = bio_gva;
-  search->at.next_bio_gva = kp_read_guest_word (layout->paging, bio_gva + block->bio_next);
-  search->at.n_left = kp_read_guest_u32 (layout->paging, bio_gva + block->bio_size);
-  search->at.n_skipped = kp_read_guest_u32 (layout->paging, bio_gva + block->bio_done);
-  search->at.vector_gva =
-      kp_read_guest_word (layout->paging, bio_gva + block->bio_vectors) + index * KP_VECTOR_SIZE;
+  search->at.next_bio_gva =
+      search->is_thorough ? kp_peek (&search->peeker, bio_gva + layout->bio_next) : 0;
+  search->at.n_left = kp_peek_u32 (&search->peeker, bio_gva + layout->bio_size);
+  search->at.n_skipped = kp_peek_u32 (&search->peeker, bio_gva + layout->bio_done);
+  search->at.vector_gva = kp_find_first_vector (&search->peeker, layout, bio_gva);
 }
 
-/* The block layer sends a flush of its own, for the requests on one of two lists. The other holds
- * those that came too late. Returns: the first one's bio, or 0 if both lists are in use. */
-static __always_inline __u64
-kp_find_flushed_bio (const KpGuestLayout *layout, __u64 request_gva)
+/* Whether qcow2 could need @host to fill the rest of a cluster, or of a block, around @write. It
+ * reads or zeroes a whole cluster if little of it is written. */
+static __always_inline bool
+kp_surrounds (const KpHostRequest *host, const KpGuestRequest *write)
 {
-  const KpBlockLayout *block = &layout->block;
-  const __u64 hctx_gva = kp_read_guest_word (layout->paging, request_gva + block->request_hctx);
-  const __u64 one_gva =
-      kp_read_guest_word (layout->paging, hctx_gva + block->hctx_flushes) + block->flushes_lists;
-  const __u64 other_gva = one_gva + 2 * sizeof one_gva;
-  const __u64 one_first = kp_read_guest_word (layout->paging, one_gva);
-  const __u64 other_first = kp_read_guest_word (layout->paging, other_gva);
+  const __u64 start = host->offset % KP_USUAL_CLUSTER_SIZE;
+  const __u64 end = (host->offset + host->size) % KP_USUAL_CLUSTER_SIZE;
+  const __u64 position = write->position % KP_USUAL_CLUSTER_SIZE;
 
-  if ((one_first == one_gva) == (other_first == other_gva))
+  if (start == 0 && end == 0)
+    return host->is_backing || host->op == KP_DISK_ZERO;
+  if ((position | write->size) % KP_PAGE_SIZE != 0 && position - start < host->size)
+    return true;
+  return start == 0 ? end == position
+                    : end == 0 && start == (position + write->size) % KP_USUAL_CLUSTER_SIZE;
+}
+
+/* QEMU serves flushes one by one, so the oldest is the one. It begins all else at once, so of those
+ * the newest is. */
+static __always_inline __u64
+kp_fit_by_place (const KpHostRequest *host, const KpGuestRequest *request)
+{
+  const __u64 newness = request->start_ns % KP_FIT_POSSIBLE;
+
+  if (host->op != KP_DISK_READ && request->op == KP_DISK_READ)
     return 0;
-  return kp_read_guest_word (layout->paging, (one_first != one_gva ? one_first : other_first) -
-                                                 block->request_flush_link + block->request_bio);
-}
-
-/* Without a loop or a branch, for the verifier's sake. */
-static __always_inline __u64
-kp_count_trailing_zeros (__u64 bits)
-{
-  __u64 sums = (bits & -bits) - 1;
-
-  sums -= sums >> 1 & 0x5555555555555555;
-  sums = (sums & 0x3333333333333333) + (sums >> 2 & 0x3333333333333333);
-  return ((sums + (sums >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+  if (host->op == KP_DISK_FLUSH && request->op == KP_DISK_FLUSH)
+    return KP_FIT_CERTAIN | (KP_FIT_POSSIBLE - 1 - newness);
+  if (host->op == KP_DISK_FLUSH || request->op == KP_DISK_FLUSH)
+    return host->op != KP_DISK_READ ? KP_FIT_POSSIBLE : 0;
+  if (host->offset < request->position + request->size &&
+      request->position < host->offset + host->size)
+    return KP_FIT_CERTAIN | newness;
+  if (request->op == KP_DISK_WRITE ? host->is_qcow2 && kp_surrounds (host, request)
+                                   : host->op >= KP_DISK_DISCARD)
+    return KP_FIT_LIKELY | newness;
+  return KP_FIT_POSSIBLE;
 }
 
 static __always_inline void
-kp_take_tag (const KpGuestLayout *layout, const KpBlockQueue *queue, KpRequestSearch *search)
+kp_take_place (const KpSubmitterLayout *layout, KpRequestSearch *search)
 {
-  const KpBlockLayout *block = &layout->block;
-  const __u64 tag = ((__u64) (search->at.n_words - 1) << queue->word_shift) +
-                    kp_count_trailing_zeros (search->at.tags);
-  const __u64 request_gva =
-      kp_read_guest_word (layout->paging, queue->requests_gva + tag * sizeof request_gva);
+  const __u64 fit = kp_fit_by_place (&search->host, &search->scan.request);
+  KpPeeker *peeker = &search->peeker;
+  __u64 bio_gva, page_gva, mapping;
 
-  search->at.tags &= search->at.tags - 1;
-  if ((kp_read_guest_u32 (layout->paging, request_gva + block->request_flags) &
-       KP_REQUEST_OP_MASK) != search->op ||
-      kp_read_guest_u32 (layout->paging, request_gva + block->request_state) !=
-          KP_REQUEST_IN_FLIGHT)
+  kp_propose (search, fit, 0);
+  if (fit != KP_FIT_POSSIBLE || search->best.mapping == KP_MIXED_MAPPINGS)
     return;
-  if (search->op == KP_DISK_FLUSH) {
-    search->at.bio_gva = kp_find_flushed_bio (layout, request_gva);
-    kp_propose (layout, search, 1, 0);
-  } else {
-    search->at.next_bio_gva = kp_read_guest_word (layout->paging, request_gva + block->request_bio);
-    search->at.position = kp_read_guest_word (layout->paging, request_gva + block->request_sector)
-                          << KP_SECTOR_SHIFT;
-  }
+  bio_gva = kp_peek (peeker, search->scan.request.gva + layout->request_bio);
+  page_gva = kp_peek (peeker, kp_find_first_vector (peeker, layout, bio_gva));
+  mapping = kp_peek (peeker, kp_find_head (peeker, layout, page_gva) + layout->page_mapping);
+  search->best.mapping =
+      mapping != 0 && (search->best.mapping == 0 || search->best.mapping == mapping)
+          ? mapping
+          : KP_MIXED_MAPPINGS;
 }
 
-/* A freed tag stays set in its word for a while, and is marked as cleared beside it. */
-static __always_inline void
-kp_take_word (const KpGuestLayout *layout, const KpBlockQueue *queue, KpRequestSearch *search)
+/* Whether the best request has no equal, or else one process's own memory holds all their buffers.
+ */
+static __always_inline bool
+kp_tells_process (const KpBestRequest *best)
 {
-  const __u64 word_gva = queue->words_gva + (__u64) search->at.n_words++ * layout->block.word_size;
-
-  search->at.tags = kp_read_guest_word (layout->paging, word_gva + layout->block.word_set) &
-                    ~kp_read_guest_word (layout->paging, word_gva + layout->block.word_cleared);
+  return best->fit != 0 &&
+         (!best->is_tied || (best->fit == KP_FIT_POSSIBLE &&
+                             (best->mapping & KP_MAPPING_KIND_MASK) == KP_MAPPING_ANONYMOUS));
 }
 
-/* Returns: whether there is more to do. So does the next. */
+/* Returns: whether there is more to do. */
 __noinline int
 kp_search_step (KpRequestSearch *search)
 {
   const KpGuestLayout *layout = kp_get_layout ();
-  const KpBlockQueue *queue;
+  KpScanStep step = KP_SCAN_GOES_ON;
 
-  if (layout == NULL || search == NULL || search->at.n_queues >= layout->block.n_queues ||
-      search->best.agreement == KP_AGREES_EXACTLY)
+  if (layout == NULL || search == NULL || search->best.fit == KP_FIT_EXACT)
     return false;
-  queue = kp_get_queue (layout, kp_get_queue_index (layout, search));
+  if (search->at.n_left != 0)
+    kp_take_vector (&layout->submitter, search);
+  else if (search->at.next_bio_gva != 0)
+    kp_take_bio (&layout->submitter, search);
+  else
+    step = kp_scan_step (&search->scan, &layout->block, &search->peeker);
 
-  if (search->at.n_left != 0) {
-    kp_take_vector (layout, search);
-  } else if (search->at.next_bio_gva != 0) {
-    kp_take_bio (layout, search);
-  } else if (search->at.tags != 0) {
-    kp_take_tag (layout, queue, search);
-  } else if (search->at.n_words < queue->n_words &&
-             (search->flushed_disk_gva == 0 || search->flushed_disk_gva == queue->disk_gva)) {
-    kp_take_word (layout, queue, search);
-  } else {
-    search->at.n_words = 0;
-    search->at.n_queues++;
+  if (step == KP_SCAN_HAS_REQUEST && search->host.buffer_hva == 0) {
+    kp_take_place (&layout->submitter, search);
+  } else if (step == KP_SCAN_HAS_REQUEST && search->scan.request.op == search->host.op) {
+    search->at.next_bio_gva =
+        kp_peek (&search->peeker, search->scan.request.gva + layout->submitter.request_bio);
+    search->at.position = search->scan.request.position;
+  }
+  return step != KP_SCAN_DONE;
+}
+
+KP_DEFINE_LOOP (kp_search, kp_search_step, KpRequestSearch)
+
+/* Fills in the best. Returns: FALSE if it gave up, and so may have missed a better one. */
+__noinline int
+kp_search_all (KpRequestSearch *search)
+{
+  if (search == NULL)
+    return false;
+  __builtin_memset (&search->best, 0, sizeof search->best);
+  for (int pass = 0; pass < 2; pass++) {
+    __builtin_memset (&search->at, 0, sizeof search->at);
+    __builtin_memset (&search->scan, 0, sizeof search->scan);
+    search->scan.disk = search->first_disk;
+    search->scan.end_disk = search->end_disk;
+    search->is_thorough = pass;
+    if (!kp_search (search))
+      return false;
+    if (search->best.fit != 0 || search->host.buffer_hva == 0)
+      break;
   }
   return true;
-}
-
-__noinline int
-kp_search_stride (KpRequestSearch *search)
-{
-  for (int i = 0; i < KP_STEPS_PER_STRIDE; i++)
-    if (!kp_search_step (search))
-      return false;
-  return true;
-}
-
-/* Returns: whether one request fits best. A search that gives up may have missed a better one. */
-static __always_inline bool
-kp_find_request (KpRequestSearch *search)
-{
-  for (int i = 0; i < KP_MAX_STRIDES; i++)
-    if (!kp_search_stride (search))
-      return search->best.agreement != 0 && !search->best.is_tied;
-  return false;
 }

@@ -1,210 +1,226 @@
 #include "kvm/reader/linux/block-layout.h"
 
-#define MAX_BLOCK_DEVICES 1024
-#define POINTER_SIZE sizeof (guint64)
-
 typedef struct {
-  KpBlockLayout *layout;
   const KpKallsyms *symbols;
   const KpKernelTypes *types;
   KpMemory *memory;
 } Kernel;
 
-static KpMember
-member (const Kernel *kernel, const char *type, const char *path)
+typedef struct {
+  __u32 *offset;
+  const char *type;
+  const char *path;
+  const char *other_path; /* (nullable): what other versions call it. */
+} Wanted;
+
+static gboolean
+find_offsets (const KpKernelTypes *types, const Wanted *wanted, gsize n_wanted)
 {
-  return kp_kernel_types_find_member (kernel->types, type, path);
+  for (const Wanted *one = wanted; one < wanted + n_wanted; one++) {
+    KpMember found = kp_kernel_types_find_member (types, one->type, one->path);
+
+    if (found.size == 0 && one->other_path != NULL)
+      found = kp_kernel_types_find_member (types, one->type, one->other_path);
+    if (found.size == 0)
+      return FALSE;
+    *one->offset = found.offset;
+  }
+  return TRUE;
 }
 
 static guint64
-read_member (const Kernel *kernel, guint64 gva, const char *type, const char *path)
-{
-  const KpMember found = member (kernel, type, path);
-
-  return gva != 0 && found.size > 0
-             ? kp_memory_read_number (kernel->memory, gva + found.offset, found.size)
-             : 0;
-}
-
-static guint64
-find_symbol (const Kernel *kernel, const char *name)
+find_symbol (const KpKallsyms *symbols, const char *name)
 {
   guint64 gva;
 
-  return kp_kallsyms_find (kernel->symbols, name, &gva) ? gva : 0;
+  return kp_kallsyms_find (symbols, name, &gva) ? gva : 0;
 }
 
 static guint64
-read_variable (const Kernel *kernel, const char *name)
+read_variable (const Kernel *kernel, const char *name, gsize size)
 {
-  return kp_memory_read_number (kernel->memory, find_symbol (kernel, name), POINTER_SIZE);
+  return kp_memory_read_number (kernel->memory, find_symbol (kernel->symbols, name), size);
+}
+
+/* The kernel's binary lies in one piece, and BPF reads the direct map much faster. */
+static guint64
+find_direct_alias (const Kernel *kernel, const KpBlockLayout *block, const char *name)
+{
+  guint64 gpa;
+
+  return kp_memory_translate (kernel->memory, find_symbol (kernel->symbols, name), &gpa)
+             ? block->direct_map_gva + gpa
+             : 0;
 }
 
 static gboolean
-find_offsets (const Kernel *kernel)
+describe_requests (const Kernel *kernel, KpBlockLayout *layout)
 {
-  KpBlockLayout *layout = kernel->layout;
-  const gboolean has_flush_list = member (kernel, "request", "flush.list").size > 0; /* To 6.4. */
-  const gboolean has_index = member (kernel, "page", "index").size > 0;
-  const struct {
-    __u32 *offset;
-    const char *type;
-    const char *path;
-  } wanted[] = {
+  const Wanted wanted[] = {
+    { &layout->tags_bitmap, "blk_mq_tags", "bitmap_tags" },
+    { &layout->tags_requests, "blk_mq_tags", "rqs" },
+    { &layout->tags_reserved, "blk_mq_tags", "nr_reserved_tags" },
+    { &layout->bitmap_words, "sbitmap_queue", "sb.map" },
+    { &layout->bitmap_n_words, "sbitmap_queue", "sb.map_nr" },
+    { &layout->bitmap_shift, "sbitmap_queue", "sb.shift" },
     { &layout->word_set, "sbitmap_word", "word" },
     { &layout->word_cleared, "sbitmap_word", "cleared" },
+    { &layout->request_queue, "request", "q" },
     { &layout->request_state, "request", "state" },
     { &layout->request_flags, "request", "cmd_flags" },
     { &layout->request_sector, "request", "__sector" },
+    { &layout->request_size, "request", "__data_len" },
+    { &layout->request_start, "request", "start_time_ns" },
+  };
+  const KpKernelTypes *types = kernel->types;
+
+  layout->direct_map_gva = read_variable (kernel, "page_offset_base", sizeof (guint64));
+  layout->direct_map_size = read_variable (kernel, "max_pfn", sizeof (guint64)) * KP_PAGE_SIZE;
+  layout->cpu_bases_gva = find_direct_alias (kernel, layout, "__per_cpu_offset");
+  layout->n_cpus = MIN (read_variable (kernel, "nr_cpu_ids", sizeof (guint32)), KP_MAX_VCPU_IDS);
+  layout->word_size = kp_kernel_types_get_size (types, "sbitmap_word");
+  layout->is_bitmap_apart = /* To 5.15. */
+      kp_kernel_types_find_member (types, "blk_mq_tags", "bitmap_tags").size == sizeof (guint64);
+  return layout->direct_map_gva != 0 && layout->cpu_bases_gva != 0 &&
+         kp_kernel_types_find_member (types, "disk_stats", "ios").offset ==
+             offsetof (KpDiskStats, count) &&
+         find_offsets (types, wanted, G_N_ELEMENTS (wanted));
+}
+
+static guint64
+find_page_flag (const KpKernelTypes *types, const char *name)
+{
+  gint32 bit;
+
+  return kp_kernel_types_find_constant (types, "pageflags", name, &bit) ? 1ull << (bit & 63) : 0;
+}
+
+static void
+place_table (const Kernel *kernel, const KpBlockLayout *block, guint32 list_offset,
+             const char *name, KpWaitTable *table)
+{
+  const guint64 gva = find_symbol (kernel->symbols, name);
+
+  if (gva == 0)
+    return;
+  table->lists_gva = gva + list_offset;
+  table->alias_gva = find_direct_alias (kernel, block, name) + list_offset;
+}
+
+static void
+describe_submitters (const Kernel *kernel, const KpBlockLayout *block, KpSubmitterLayout *layout)
+{
+  const Wanted wanted[] = {
     { &layout->request_bio, "request", "bio" },
     { &layout->request_hctx, "request", "mq_hctx" },
-    { &layout->request_flush_link, "request", has_flush_list ? "flush.list" : "queuelist" },
+    { &layout->request_ctx, "request", "mq_ctx" },
+    { &layout->request_flush_link, "request", "flush.list", "queuelist" },
+    { &layout->ctx_cpu, "blk_mq_ctx", "cpu" },
     { &layout->hctx_flushes, "blk_mq_hw_ctx", "fq" },
     { &layout->flushes_lists, "blk_flush_queue", "flush_queue" },
     { &layout->bio_next, "bio", "bi_next" },
+    { &layout->bio_flags, "bio", "bi_opf" },
     { &layout->bio_end_io, "bio", "bi_end_io" },
     { &layout->bio_private, "bio", "bi_private" },
     { &layout->bio_vectors, "bio", "bi_io_vec" },
     { &layout->bio_size, "bio", "bi_iter.bi_size" },
     { &layout->bio_index, "bio", "bi_iter.bi_idx" },
-    { &layout->bio_done, "bio", "bi_iter.bi_bvec_done" },
+    { &layout->bio_done, "bio", "bi_iter.bi_bvec_done", "bi_iter.bi_offset" },
     { &layout->completion_waiters, "completion", "wait.task_list" },
     { &layout->waiter_link, "swait_queue", "task_list" },
     { &layout->task_sp, "task_struct", "thread.sp" },
     { &layout->task_on_cpu, "task_struct", "on_cpu" },
+    { &layout->task_flags, "task_struct", "flags" },
+    { &layout->task_files, "task_struct", "files" },
+    { &layout->files_table, "files_struct", "fdt" },
+    { &layout->table_size, "fdtable", "max_fds" },
+    { &layout->table_files, "fdtable", "fd" },
+    { &layout->file_mapping, "file", "f_mapping" },
+    { &layout->file_mode, "file", "f_mode" },
     { &layout->page_mapping, "page", "mapping" },
-    { &layout->page_index, "page", has_index ? "index" : "__folio_index" },
-    { &layout->page_head, "page", "compound_head" },
+    { &layout->page_index, "page", "index", "__folio_index" },
+    { &layout->page_head, "page", "compound_head", "compound_info" },
+    { &layout->page_private, "page", "private" },
     { &layout->anon_vma_tree, "anon_vma", "rb_root" },
     { &layout->chain_node, "anon_vma_chain", "rb" },
     { &layout->vma_mm, "vm_area_struct", "vm_mm" },
     { &layout->vma_start, "vm_area_struct", "vm_start" },
     { &layout->vma_index, "vm_area_struct", "vm_pgoff" },
     { &layout->mm_table, "mm_struct", "pgd" },
+    { &layout->wait_queue_list, "wait_queue_head", "head" },
     { &layout->page_waiters.link, "wait_page_queue", "wait.entry" },
     { &layout->page_waiters.task, "wait_page_queue", "wait.private" },
     { &layout->bit_waiters.link, "wait_bit_queue_entry", "wq_entry.entry" },
     { &layout->bit_waiters.task, "wait_bit_queue_entry", "wq_entry.private" },
   };
-  gint32 writeback_bit;
+  /* A kernel can be built without buffers, and without memory cgroups. */
+  const Wanted optional[] = {
+    { &layout->buffer_page, "buffer_head", "b_folio", "b_page" },
+    { &layout->buffer_device, "buffer_head", "b_bdev" },
+    { &layout->buffer_block, "buffer_head", "b_blocknr" },
+    { &layout->mm_owner, "mm_struct", "owner" },
+  };
+  const KpKernelTypes *types = kernel->types;
 
-  for (gsize i = 0; i < G_N_ELEMENTS (wanted); i++) {
-    const KpMember found = member (kernel, wanted[i].type, wanted[i].path);
+  if (!find_offsets (types, wanted, G_N_ELEMENTS (wanted)))
+    return;
+  for (gsize i = 0; i < G_N_ELEMENTS (optional); i++)
+    find_offsets (types, &optional[i], 1);
+  layout->page_size = kp_kernel_types_get_size (types, "page");
+  layout->wait_queue_size = kp_kernel_types_get_size (types, "wait_queue_head");
+  layout->writeback_flag = find_page_flag (types, "PG_writeback");
+  layout->swap_flags =
+      find_page_flag (types, "PG_swapcache") | find_page_flag (types, "PG_swapbacked");
+  place_table (kernel, block, layout->wait_queue_list, "page_wait_table", &layout->page_waiters);
+  place_table (kernel, block, layout->wait_queue_list, "folio_wait_table", &layout->page_waiters);
+  place_table (kernel, block, layout->wait_queue_list, "bit_wait_table", &layout->bit_waiters);
+  layout->pages_gva = read_variable (kernel, "vmemmap_base", sizeof (guint64));
+}
 
-    if (found.size == 0)
-      return FALSE;
-    *wanted[i].offset = found.offset;
-  }
-  layout->mm_owner = member (kernel, "mm_struct", "owner").offset; /* Only with memory cgroups. */
-  layout->word_size = kp_kernel_types_get_size (kernel->types, "sbitmap_word");
-  layout->page_size = kp_kernel_types_get_size (kernel->types, "page");
-  layout->wait_queue_size = kp_kernel_types_get_size (kernel->types, "wait_queue_head");
-  if (kp_kernel_types_find_constant (kernel->types, "pageflags", "PG_writeback", &writeback_bit))
-    layout->writeback_flag = 1ull << (writeback_bit & 63);
+gboolean
+kp_block_layout_describe (KpGuestLayout *layout, const KpKallsyms *symbols,
+                          const KpKernelTypes *types, KpMemory *memory)
+{
+  const Kernel kernel = { symbols, types, memory };
+
+  if (!describe_requests (&kernel, &layout->block))
+    return FALSE;
+  describe_submitters (&kernel, &layout->block, &layout->submitter);
   return TRUE;
 }
 
-static void
-find_waiters (const Kernel *kernel)
-{
-  const KpMember device_waiter = member (kernel, "blkdev_dio", "waiter");
-  const KpMember file_waiter = member (kernel, "iomap_dio", "submit.waiter");
-  const guint32 list = member (kernel, "wait_queue_head", "head").offset;
-  const KpWaiterRule rules[KP_MAX_WAITER_RULES] = {
-    { find_symbol (kernel, "submit_bio_wait_endio"), KP_PRIVATE_IS_COMPLETION },
-    { find_symbol (kernel, "bio_wait_end_io"), KP_PRIVATE_IS_COMPLETION },
-    { find_symbol (kernel, "end_bio_bh_io_sync"), KP_PRIVATE_IS_BUFFER },
-    { find_symbol (kernel, "blkdev_bio_end_io_simple"), KP_PRIVATE_IS_TASK },
-    { find_symbol (kernel, "blkdev_bio_end_io"), KP_PRIVATE_HAS_TASK, device_waiter.offset },
-    { find_symbol (kernel, "iomap_dio_bio_end_io"), KP_PRIVATE_HAS_TASK, file_waiter.offset,
-      member (kernel, "iomap_dio", "wait_for_completion").offset },
-  };
-  KpBlockLayout *layout = kernel->layout;
-
-  for (gsize i = 0; i < G_N_ELEMENTS (rules); i++)
-    layout->waiters[i] = rules[i];
-  layout->chained_end_io_gva = find_symbol (kernel, "bio_chain_endio");
-  layout->page_waiters.lists_gva =
-      MAX (find_symbol (kernel, "folio_wait_table"), find_symbol (kernel, "page_wait_table")) +
-      list;
-  layout->bit_waiters.lists_gva = find_symbol (kernel, "bit_wait_table") + list;
-}
-
-static void
-add_queue (const Kernel *kernel, guint64 disk_gva, guint64 tags_gva)
-{
-  const KpMember held = member (kernel, "blk_mq_tags", "bitmap_tags"); /* A pointer, to 5.15. */
-  const guint64 bitmap_gva = held.size == POINTER_SIZE
-                                 ? read_member (kernel, tags_gva, "blk_mq_tags", "bitmap_tags")
-                                 : tags_gva + held.offset;
-  KpBlockLayout *layout = kernel->layout;
-
-  layout->queues[layout->n_queues++] = (KpBlockQueue){
-    .disk_gva = disk_gva,
-    .words_gva = read_member (kernel, bitmap_gva, "sbitmap_queue", "sb.map"),
-    .requests_gva =
-        read_member (kernel, tags_gva, "blk_mq_tags", "rqs") +
-        read_member (kernel, tags_gva, "blk_mq_tags", "nr_reserved_tags") * POINTER_SIZE,
-    .n_words = read_member (kernel, bitmap_gva, "sbitmap_queue", "sb.map_nr"),
-    .word_shift = read_member (kernel, bitmap_gva, "sbitmap_queue", "sb.shift"),
-  };
-}
-
-/* A loop device's request would pass for the one that it turns into. */
-static gboolean
-is_loop (const Kernel *kernel, guint64 gendisk_gva)
-{
-  const guint64 loop_major = 7;
-
-  return read_member (kernel, gendisk_gva, "gendisk", "major") == loop_major;
-}
-
-/* Partitions share their disk's tags, and so do the disks of one SCSI controller. */
-static void
-add_device (const Kernel *kernel, guint64 device_gva, GHashTable *seen_sets)
-{
-  const guint64 gendisk_gva = read_member (kernel, device_gva, "block_device", "bd_disk");
-  const guint64 queue_gva = read_member (kernel, gendisk_gva, "gendisk", "queue");
-  const guint64 set_gva = read_member (kernel, queue_gva, "request_queue", "tag_set");
-  const guint64 n_queues = read_member (kernel, set_gva, "blk_mq_tag_set", "nr_hw_queues");
-  const guint64 all_tags_gva = read_member (kernel, set_gva, "blk_mq_tag_set", "tags");
-
-  if (is_loop (kernel, gendisk_gva) || !g_hash_table_add (seen_sets, GSIZE_TO_POINTER (set_gva)))
-    return;
-  for (guint64 i = 0; i < n_queues && kernel->layout->n_queues < KP_MAX_BLOCK_QUEUES; i++)
-    add_queue (
-        kernel, set_gva,
-        kp_memory_read_number (kernel->memory, all_tags_gva + i * POINTER_SIZE, POINTER_SIZE));
-}
-
-/* Each block device is allocated together with an inode of one hidden file system. */
-static void
-add_devices (const Kernel *kernel)
-{
-  const guint64 list_gva = read_variable (kernel, "blockdev_superblock") +
-                           member (kernel, "super_block", "s_inodes").offset;
-  const guint32 link_offset = member (kernel, "bdev_inode", "vfs_inode.i_sb_list").offset;
-  g_autoptr (GHashTable) seen_sets = g_hash_table_new (NULL, NULL);
-  guint64 link_gva = list_gva;
-
-  for (guint i = 0; i < MAX_BLOCK_DEVICES; i++) {
-    link_gva = kp_memory_read_number (kernel->memory, link_gva, POINTER_SIZE);
-    if (link_gva == list_gva || link_gva == 0)
-      break;
-    add_device (kernel, link_gva - link_offset, seen_sets);
-  }
-}
-
 void
-kp_block_layout_describe (KpBlockLayout *layout, const KpKallsyms *symbols,
-                          const KpKernelTypes *types, KpMemory *memory)
+kp_block_layout_describe_waiters (KpSubmitterLayout *layout, const KpKallsyms *symbols,
+                                  const KpKernelTypes *types, const KpModuleList *modules)
 {
-  const Kernel kernel = { layout, symbols, types, memory };
+  const struct {
+    const char *end_io;
+    KpWaiterRule rule;
+  } rules[] = {
+    { "bio_chain_endio", { .kind = KP_PRIVATE_IS_PARENT } },
+    { "clone_endio", { .kind = KP_BIO_IS_CLONE } },
+    { "md_end_clone_io", { .kind = KP_BIO_IS_CLONE } },
+    { "md_end_io_acct", { .kind = KP_BIO_IS_CLONE } },
+    { "submit_bio_wait_endio", { .kind = KP_PRIVATE_IS_COMPLETION } },
+    { "bio_wait_end_io", { .kind = KP_PRIVATE_IS_COMPLETION } },
+    { "xlog_bio_end_io", { .kind = KP_PRIVATE_IS_WAIT_QUEUE } },
+    { "blkdev_bio_end_io_simple", { .kind = KP_PRIVATE_IS_TASK } },
+    { "blkdev_bio_end_io",
+      { 0, KP_PRIVATE_HAS_TASK,
+        kp_kernel_types_find_member (types, "blkdev_dio", "waiter").offset } },
+    { "iomap_dio_bio_end_io",
+      { 0, KP_PRIVATE_HAS_TASK,
+        kp_kernel_types_find_member (types, "iomap_dio", "submit.waiter").offset,
+        kp_kernel_types_find_member (types, "iomap_dio", "wait_for_completion").offset } },
+  };
 
-  *layout = (KpBlockLayout){ .direct_map_gva = read_variable (&kernel, "page_offset_base"),
-                             .pages_gva = read_variable (&kernel, "vmemmap_base") };
-  if (layout->pages_gva == 0 || !find_offsets (&kernel))
-    return;
-  find_waiters (&kernel);
-  add_devices (&kernel);
+  G_STATIC_ASSERT (G_N_ELEMENTS (rules) < KP_MAX_WAITER_RULES);
+  for (gsize i = 0; i < G_N_ELEMENTS (rules); i++) {
+    KpWaiterRule *rule = &layout->waiters[i + 1];
+
+    *rule = rules[i].rule;
+    rule->end_io_gva = find_symbol (symbols, rules[i].end_io);
+    if (rule->end_io_gva == 0 && modules != NULL)
+      rule->end_io_gva = kp_module_list_find_symbol (modules, rules[i].end_io);
+  }
 }

@@ -1,11 +1,12 @@
-/* Tells BPF where a guest kernel keeps its disk requests, and who waits for them. */
+/* Tells BPF how to find a guest's disk requests, and the tasks behind them. */
 #pragma once
 
-#include "kvm/reader/linux/types.h"
-#include "kvm/reader/x86/memory.h"
-#include "kvm/wire/abi.h"
-#include "src/symbols/kallsyms.h"
+#include "kvm/reader/linux/module-list.h"
 
-/* Disks come and go, so call it again from time to time. */
-void kp_block_layout_describe (KpBlockLayout *layout, const KpKallsyms *symbols,
-                               const KpKernelTypes *types, KpMemory *memory);
+/* Fills in all but the disks and the rules for waiters. Returns: whether requests can be found. */
+gboolean kp_block_layout_describe (KpGuestLayout *layout, const KpKallsyms *symbols,
+                                   const KpKernelTypes *types, KpMemory *memory);
+
+/* @modules: (nullable) */
+void kp_block_layout_describe_waiters (KpSubmitterLayout *layout, const KpKallsyms *symbols,
+                                       const KpKernelTypes *types, const KpModuleList *modules);

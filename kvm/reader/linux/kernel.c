@@ -28,6 +28,7 @@ struct _KpKernel {
   KpOrcFormat orc_format;
   KpOrcTable *orc;
   KpModuleList *modules;
+  KpDiskList *disks;
   KpGuestLayout layout;
 };
 
@@ -110,8 +111,6 @@ static void
 publish_layout (KpKernel *self)
 {
   kp_layout_describe_cpus (&self->layout, self->binary.symbols, self->memory);
-  if (self->layout.has_tasks)
-    kp_block_layout_describe (&self->layout.block, self->binary.symbols, self->types, self->memory);
   self->machine.set_layout (self->machine.data, &self->layout);
 }
 
@@ -123,6 +122,27 @@ read_modules (KpKernel *self)
                                         self->orc != NULL ? &self->orc_format : NULL);
   if (self->modules != NULL)
     kp_module_list_update (self->modules);
+}
+
+/* Some of the functions that tell who waits for a request are in modules. */
+static void
+publish_waiters (KpKernel *self)
+{
+  if (self->disks == NULL)
+    return;
+  kp_block_layout_describe_waiters (&self->layout.submitter, self->binary.symbols, self->types,
+                                    self->modules);
+  self->machine.set_layout (self->machine.data, &self->layout);
+}
+
+static void
+read_disks (KpKernel *self)
+{
+  if (self->layout.has_tasks &&
+      kp_block_layout_describe (&self->layout, self->binary.symbols, self->types, self->memory))
+    self->disks =
+        kp_disk_list_new (&self->machine, &self->layout, self->binary.symbols, self->types);
+  publish_waiters (self);
 }
 
 KpKernel *
@@ -148,6 +168,7 @@ kp_kernel_attach (const KpMachine *machine, const KpBootMarks *marks, GError **e
   read_identity (self);
   read_unwind_tables (self);
   read_modules (self);
+  read_disks (self);
   return g_steal_pointer (&self);
 }
 
@@ -156,6 +177,7 @@ kp_kernel_free (KpKernel *self)
 {
   if (self == NULL)
     return;
+  kp_disk_list_free (self->disks);
   kp_module_list_free (self->modules);
   kp_orc_table_free (self->orc);
   kp_kernel_types_free (self->types);
@@ -174,8 +196,19 @@ kp_kernel_update (KpKernel *self, gboolean thoroughly)
     kp_memory_forget (self->memory);
     publish_layout (self);
   }
-  return self->modules != NULL && (thoroughly || kp_module_list_is_stale (self->modules)) &&
-         kp_module_list_update (self->modules);
+  if (self->modules == NULL || !(thoroughly || kp_module_list_is_stale (self->modules)) ||
+      !kp_module_list_update (self->modules))
+    return FALSE;
+  publish_waiters (self);
+  return TRUE;
+}
+
+KpDiskList *
+kp_kernel_refresh_disks (KpKernel *self)
+{
+  if (self->disks != NULL && kp_disk_list_refresh (self->disks))
+    self->machine.set_layout (self->machine.data, &self->layout);
+  return self->disks;
 }
 
 const char *

@@ -2,6 +2,7 @@
  * modules. Only the symbols are certain to be there. */
 #pragma once
 
+#include "kvm/reader/linux/disk-list.h"
 #include "kvm/reader/linux/module.h"
 
 /* The most that finding and reading a kernel, or bringing it up to date, may fetch. */
@@ -23,6 +24,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpKernel, kp_kernel_free)
 /* Catches up with modules and CPUs. Unless @thoroughly, it only looks for a new module, which is
  * quick. Returns: whether the code has changed; frames and rules from before are then void. */
 gboolean kp_kernel_update (KpKernel *self, gboolean thoroughly);
+
+/* Catches up with its disks. Returns: (transfer none) (nullable): NULL if they can't be read. */
+KpDiskList *kp_kernel_refresh_disks (KpKernel *self);
 
 /* Each returns: (transfer none) (nullable). */
 const char *kp_kernel_get_release (const KpKernel *self);

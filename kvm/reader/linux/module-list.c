@@ -133,6 +133,18 @@ kp_module_list_find (const KpModuleList *self, guint64 gva)
   return NULL;
 }
 
+guint64
+kp_module_list_find_symbol (const KpModuleList *self, const char *name)
+{
+  guint64 gva;
+
+  for (guint i = 0; i < self->modules->len; i++)
+    if (kp_kallsyms_find_in_modules (((const KpModule *) self->modules->pdata[i])->symbols, name,
+                                     &gva))
+      return gva;
+  return 0;
+}
+
 gboolean
 kp_module_list_foreach_symbol (KpModuleList *self, KpSymbolFunc func, gpointer data)
 {

@@ -21,4 +21,7 @@ gboolean kp_module_list_update (KpModuleList *self);
 /* Returns: (transfer none) (nullable): the module whose code covers @gva. */
 const KpModule *kp_module_list_find (const KpModuleList *self, guint64 gva);
 
+/* Returns: the address of a module's function, or 0. */
+guint64 kp_module_list_find_symbol (const KpModuleList *self, const char *name);
+
 gboolean kp_module_list_foreach_symbol (KpModuleList *self, KpSymbolFunc func, gpointer data);
