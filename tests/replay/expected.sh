@@ -77,13 +77,17 @@ check_requests() {
     all($ours[]; .qemu.time_ns > .host.time_ns and .host.p50_ns <= .host.p99_ns)'
 }
 
-# assert_requests_are_linked TRUTH: that tells a request's process, in jq.
+# assert_requests_are_linked TRUTH: that tells a request's process, in jq. Metadata may go by that
+# label; (readahead), (writeback) and (swap) are no tasks.
 assert_requests_are_linked() {
   "$SUBJECTS/list-requests" profile | jq -sc "
     def time(f): map(select(f) | .ns) | add // 0;
-    { requests: length, linked: (time(.process != \"\") / time(true)),
-      right: (time(.process == $1) / time(.process != \"\")) }" | tee score.json
-  assert_json score.json '.requests >= 20 and .linked >= 0.9 and .right >= 0.95'
+    def is_metadata: .process | endswith(\"metadata)\");
+    def is_task: .process != \"\" and (.process | startswith(\"(\") | not);
+    { requests: length, linked: (time(is_task or is_metadata) / time(true)),
+      metadata: (time(is_metadata) / time(true)),
+      right: (time(is_task and .process == ($1)) / time(is_task)) }" | tee score.json
+  assert_json score.json '.requests >= 20 and .linked >= 0.95 and .right >= 0.95'
 }
 
 # assert_io_share REGEX PERCENT
@@ -94,7 +98,7 @@ assert_io_share() {
 # Of disk-pair's two processes, one makes three times the requests of the other, in its own half.
 readonly BY_OFFSET='if .offset < 4 * 1024 * 1024 then "three" else "one" end'
 readonly GUEST_WRITE='\[process: three\];entry_SYSCALL_64[^ ]*;__x64_sys_pwrite64_\[g\];'
-readonly LINK='__schedule_\[g\];\[inferred link\];clone3?;start_thread;'
+readonly LINK='__schedule_\[g\];\[inferred link\];\[disk: vda\];clone3?;start_thread;'
 
 check_synchronous_pair() {
   assert_requests_are_linked "$BY_OFFSET"
@@ -146,4 +150,113 @@ check_overloaded_fio() {
   assert_true '.disks[] | select(.name == "vda").write |
     .host.bytes == $truth.wr_bytes and .host.time_ns < $truth.wr_total_times'
   assert_io_share '\[process: fio\]' 50
+}
+
+# assert_first_finding ID [REGEX]: which its JSON matches.
+assert_first_finding() {
+  assert_equal "$(jq -r '.findings[0].id' report.json)" "$1" "the first finding"
+  assert_matches "$(jq -c '.findings[0]' report.json)" "${2:-.}"
+  assert_json report.json '.findings[0] | (.evidence | length > 0) and (.remedy | length > 0) and
+    (.trade_off | length > 0) and .stack != null'
+}
+
+# shellcheck disable=SC2034
+readonly NO_BLOCK_FINDING='all(.findings[].id; test("^(qcow2-|misaligned|compressed|disk-enc|slow-discard|long-|iothread)") | not)'
+
+# 16 GiB of 64 KiB clusters have 2 MiB of tables, and the cache holds a sixteenth of those.
+check_cache_misses() {
+  assert_first_finding qcow2-cache-misses "disk vdb.*<max_size unit='MiB'>2<"
+  assert_true '.disks[1].amplification.requests | . > 1.7 and . < 2.1'
+  assert_true '.findings[0].evidence | .metadata_reads / .requests | . > 0.75 and . < 1.1'
+  assert_io_share '\[process: disk-load\]|\[disk: vdb\];\[image metadata\]' 95
+  assert_true '(.submitters[] | select(.process == "disk-load").count) / .disks[1].read.guest.count | . > 0.75 and . < 1.25'
+}
+
+check_allocation() {
+  assert_first_finding qcow2-allocation 'allocating.*preallocation=falloc'
+  assert_true '.disks[1] | .zero.guest.count == 0 and .zero.host.count > 0.8 * .write.guest.count'
+  assert_at_most "$(percent io.folded copy-ended .)" 2 "the share of stacks whose copy ended"
+}
+
+check_misaligned() {
+  assert_first_finding misaligned-io 'physical_block_size'
+  assert_true '.disks[1].amplification | (.requests - 2 | fabs) < 0.1 and (.bytes - 16 | fabs) < 0.8'
+  assert_io_share '\[process: disk-load\].*;pread' 10
+  assert_io_share '\[process: disk-load\]' 95
+}
+
+check_compressed() {
+  assert_first_finding compressed-image 'qemu-img convert'
+  assert_true '.disks[1].amplification.bytes > 8'
+  assert_io_share '\[process: disk-load\]' 90
+  assert_true '.activities | map(select(.role == "worker")) | max_by(.time_ns).activity == "decompressing"'
+}
+
+check_encrypted() {
+  assert_first_finding disk-encryption 'disk vdb.*nettle'
+  assert_io_share '\[process: disk-load\]' 90
+  assert_true '.activities | max_by(.time_ns) | .role == "iothread" and .activity == "encrypting"'
+  assert_true '.disks[1].split | .thread_wait_ns + .qemu_ns > 3 * .storage_ns'
+  assert_contains "$(kvmprof report profile --disk vdb | xargs -d '\n')" 'encryption luks'
+}
+
+check_slow_discard() {
+  assert_first_finding slow-discard "Discards hold disk vdb up.*discard='ignore'"
+  assert_true '.disks[1].discard | (.host.count - .guest.count | fabs) <= 0.05 * .host.count + 2 and
+    .host.bytes == .host.count * 262144'
+}
+
+# Layer 12 has a quarter of the data, and the base the rest.
+check_long_chain() {
+  assert_first_finding long-backing-chain 'chain of 25 images.*from layer 24.*virsh blockpull vm1 vdb'
+  assert_true '.disks[1].layers | (map(.bytes) | add) as $all | length == 25 and
+    (.[12].bytes / $all - 0.25 | fabs) < 0.06 and (.[24].bytes / $all - 0.75 | fabs) < 0.06'
+  assert_true '.disks[1] | ([.layers[].count] | add) - .read.host.count | fabs <= 16'
+}
+
+check_iothread_bound() {
+  assert_first_finding iothread-bound 'IO iothread1 is the limit for disks vdb, vdc.*iothread of its own'
+  assert_true '.disks[1].split | .thread_wait_ns > .qemu_ns + .storage_ns'
+}
+
+check_polling() {
+  assert_true '.budget[] | select(.name == "IO iothread2") |
+    .idle_ns < 0.1 * .wall_ns and .polling_ns > 0.6 * .running_ns'
+  assert_true '.activities | max_by(.time_ns).activity == "polling"'
+  assert_true "$NO_BLOCK_FINDING"
+}
+
+# The server takes 20 ms.
+check_slow_network() {
+  assert_first_finding slow-storage 'The storage \(nbd\) is slow for disk vdb'
+  assert_true '.findings[0].evidence | .storage_ns / .requests | . > 19e6 and . < 30e6'
+  assert_io_share '\[process: disk-load\];.*;\[inferred link\];\[disk: vdb\];\[timed in the guest\] ' 95
+}
+
+# assert_counts_agree PATH: of that disk, with the guest's /proc/diskstats.
+assert_counts_agree() {
+  assert_true "$1"' | [.read, .write, .discard | .guest.count, .guest.bytes] + [.flush.guest.count] ==
+    ($truth | [.read, .read_bytes, .write, .write_bytes, .discard, .discard_bytes, .flush])'
+  assert_true "$1"' | (.read.guest.time_ns / 1e6 - $truth.read_ms | fabs) <= 1 and
+    (.write.guest.time_ns / 1e6 - $truth.write_ms | fabs) <= 1 and .discard.guest.count == 15 and .read.guest.p50_ns > 0'
+}
+
+check_guest_counts() {
+  assert_counts_agree '.disks[0]'
+  assert_true '.disks[0] | .zero.guest.count == 7 and .zero.guest.bytes == 7 * 131072 and
+    .discard.host.count + .zero.host.count == 22 and .flush.host.count == .flush.guest.count'
+  assert_true '.disks[0] | (.split | .thread_wait_ns + .qemu_ns + .storage_ns) ==
+    .read.guest.time_ns + .write.guest.time_ns + .discard.guest.time_ns'
+}
+
+# The read began at least 3 s ahead of a recording of 4.
+check_hung_request() {
+  assert_true '.disks[1].read.guest | .count == 0 and .in_flight == 1 and .oldest_ns > 7e9 and
+    (.time_ns - 4e9 | fabs) < 0.6e9'
+  assert_matches "$(jq -c '.findings[0]' report.json)" 'slow-storage.*none ended'
+}
+
+check_lvm() {
+  assert_io_share '\[process: writer\];.*;xfs_file_fsync_.*;fdatasync;' 5
+  assert_at_most "$(percent io.folded '\(readahead\)' .)" 5 "the share of reads that have no task"
 }

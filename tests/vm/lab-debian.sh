@@ -85,12 +85,34 @@ test_pgbench() {
     (map(select(.named).self) | add) >= 0.99 * (map(.self) | add) and
     ["vmlinux", "ext4", "jbd2", "scsi_mod", "virtio_scsi"] - map(select(.named).module) == []'
 
-  assert_at_least "$(weight io.folded "$call;__x64_sys_pread64_.*;\[inferred link\];$worker;pread")" 1
-  assert_at_least "$(weight io.folded "$call;__x64_sys_fdatasync_.*;\[inferred link\];$worker;fdatasync;")" 1
+  assert_at_least "$(weight io.folded "$call;__x64_sys_pread64_.*;\[inferred link\];\[disk: sda\];$worker;pread")" 1
+  assert_at_least "$(weight io.folded "$call;__x64_sys_fdatasync_.*;\[inferred link\];\[disk: sda\];$worker;fdatasync;")" 1
   # Nearly each of the 600 commits writes the log and flushes it.
   assert_json report.json '.submitters[] | select(.process == "postgres") | .count >= 600 and .time_ns > 0'
+  # Only the log's daemon and this test's own commands have a reason for I/O, beside postgres.
+  assert_requests_are_linked 'if .process | test("^(jbd2/|sync$|systemd-journal|pgbench$|psql$)") then .process else "postgres" end'
+  assert_near "$(jq "$sda | .read.guest.bytes" report.json)" $((512 * (after[0] - before[0]))) 5 "the guest's bytes read"
   assert_near "$(jq "$sda | .read.qemu.bytes" report.json)" $((512 * (after[0] - before[0]))) 5 "the bytes read"
   assert_near "$(jq "$sda | .write.qemu.bytes" report.json)" $((512 * (after[1] - before[1]))) 5 "the bytes written"
+}
+
+# fio's clock also takes in the guest's own way to the disk and back, so the storage has to outweigh that.
+test_latencies_agree_with_fio() {
+  local figure fio='.jobs[0].read | { time_ns: (.clat_ns.mean * .total_ios), count: .total_ios } +
+    (.clat_ns.percentile | { p50_ns: .["50.000000"], p90_ns: .["90.000000"] })'
+  use_guest --debian --no-agent --no-qemu-ga
+  spoil_guest
+  plug_nbd vdb '--image-opts driver=null-co,size=64M,latency-ns=28000000'
+  guest udevadm settle
+  start_recording
+  await_recording profile_has '.duration_ns > 1e9'
+  guest fio --name fio --filename /dev/vdb --direct 1 --rw randread --ioengine libaio --iodepth 4 \
+    --number_ios 600 --output-format json | jq -c "$fio" | tee truth.json
+  finish_recording
+  assert_agrees '.disks[-1].read.guest.count' "$(jq .count truth.json)" 0 'the count'
+  for figure in time_ns p50_ns p90_ns; do
+    assert_agrees ".disks[-1].read.guest.$figure" "$(jq ".$figure" truth.json)" 15 "$figure"
+  done
 }
 
 has_written_more() {

@@ -75,7 +75,7 @@ test_flushes_and_the_page_cache() {
     dd if=/dev/zero of=/dev/vda bs=64k count=64' 2>/dev/null
   finish_recording
   assert_at_least "$(weight io.folded "\[process: dd\];.*;blkdev_fsync_.*;$LINK.*;fdatasync;")" 1
-  assert_at_least "$(percent io.folded 'process: (dd|\(readahead\))\].*;pread' ';pread')" 90
+  assert_at_least "$(percent io.folded 'process: dd\].*;pread' ';pread')" 90
   assert_at_least "$(weight io.folded 'process: (dd|\(writeback\))\].*;pwrite')" 1
 }
 

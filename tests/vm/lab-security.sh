@@ -34,7 +34,7 @@ test_each_privilege_unlocks_what_is_promised() {
 
   set_paranoia 2
   record_as_user
-  assert_json report.json '.samples > 0 and .samples == .layers["host-user"]'
+  assert_json report.json '.samples > 0 and .samples == .layers["host-user"] + .layers.idle'
   assert_stack '^[^;]*;clone3?;start_thread;'
   remedy=$(jq -r '.gaps[] | select(.id == "permission").remedy' report.json)
 
@@ -97,5 +97,5 @@ test_apparmor_cgroup_1_and_lockdown() {
     .facts["guest.symbols"] == "agent (virtio-serial)" and all(.gaps[]; .id == "guest-agent") and
     .stacks.complete >= 0.97 * .samples'
   assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
-  assert_at_least "$(weight io.folded '\[process: dd\].*\[inferred link\];clone.*;pwrite')" 1
+  assert_at_least "$(weight io.folded '\[process: dd\].*\[inferred link\];\[disk: vda\];clone.*;pwrite')" 1
 }

@@ -17,7 +17,7 @@ use_main_guest() {
 }
 
 test_stacks_lead_from_the_guest_to_the_hosts_disk() {
-  local joined="^worker;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\];.*;\[inferred link\];$WORKER "
+  local joined="^worker;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\];.*;\[inferred link\];\[disk: vda\];$WORKER "
   local in_guest="^CPU 0/KVM;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\]"
   local in_exit='_\[g\];\[exit: [A-Z_]+\];clone3?;start_thread;.*;kvm_cpu_exec;.*;kvm_arch_vcpu_ioctl_run_\[k\]'
   use_main_guest

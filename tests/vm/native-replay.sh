@@ -22,6 +22,19 @@ test_slow_disk() { check_journal slow_disk; }
 test_swapping() { check_journal swapping; }
 test_overloaded_pgbench() { check_journal overloaded_pgbench; }
 test_overloaded_fio() { check_journal overloaded_fio; }
+test_guest_counts() { check_journal guest_counts; }
+test_hung_request() { check_journal hung_request; }
+test_cache_misses() { check_journal cache_misses; }
+test_allocation() { check_journal allocation; }
+test_misaligned() { check_journal misaligned; }
+test_compressed() { check_journal compressed; }
+test_encrypted() { check_journal encrypted; }
+test_slow_discard() { check_journal slow_discard; }
+test_long_chain() { check_journal long_chain; }
+test_iothread_bound() { check_journal iothread_bound; }
+test_polling() { check_journal polling; }
+test_slow_network() { check_journal slow_network; }
+test_lvm() { check_journal lvm; }
 
 test_each_journal_has_a_test() {
   assert_equal "$(basename -s .journal "$TOP"/tests/replay/*.journal | sort)" \

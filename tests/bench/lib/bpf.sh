@@ -71,6 +71,8 @@ section_lab() {
   in_lab "$SHOW_PROGRAMS" --domain vm1 >programs.json
   note "Lab: BPF for the VM's write against the write, ns" "$(cost_ns kp_on_write 'kp_(on|after)_write')" \
     "$(of_report "$profile" '.disks[0].write.host | .time_ns / .count')"
+  note "Lab: BPF for an interrupt against the guest's write, ns" "$(cost_ns kp_on_interrupt kp_on_interrupt)" \
+    "$(of_report "$profile" '.disks[0].write.guest | .time_ns / .count')"
   note 'Lab: peak memory with a KVM guest, MB' "$(in_lab '. "$TOP/tests/bench/lib/measure.sh"
     peak=yes watch_memory ours kvmprof record --domain vm1 --duration 10 -o profile; sort -n ours | tail -1')"
   "$lab" down

@@ -36,3 +36,63 @@ record_known_requests() {
   finish_recording
   counted=$(gain "$counted" "$(block_statistics)")
 }
+
+# The images of these disks, and the sockets of their servers, are removed with the test.
+readonly SCRATCH=/var/lib/libvirt/images/scratch
+
+# make_images SCRIPT: runs it on the host, in $SCRATCH.
+make_images() {
+  undo_on_host "rm -rf $SCRATCH/*"
+  host "set -e; mkdir -p -m 777 $SCRATCH; cd $SCRATCH; $1" >/dev/null
+}
+
+# plug_disk NAME TYPE DRIVER-ATTRIBUTES SOURCE-XML [XML-IN-DRIVER]: on virtio, until the test ends.
+plug_disk() {
+  echo "<disk type='$2' device='disk'><driver name='qemu' $3>${5:-}</driver>$4
+    <target dev='$1' bus='virtio'/></disk>" >"$1.xml"
+  undo_on_host "virsh detach-disk vm1 $1 --live; while virsh domblklist vm1 | grep -q $1; do sleep 0.2; done"
+  host virsh -q attach-device vm1 "$1.xml" --live
+  assert_eventually guest test -b "/dev/$1"
+}
+
+# plug_image NAME FILE FORMAT [DRIVER-ATTRIBUTES] [XML-IN-DRIVER]: well set, unless those say otherwise.
+plug_image() {
+  plug_disk "$1" file "type='$3' ${4:-cache='none' io='threads' iothread='1'}" \
+    "<source file='$SCRATCH/$2'/>" "${5:-}"
+}
+
+# plug_nbd NAME QEMU-NBD-ARGUMENTS
+plug_nbd() {
+  make_images "qemu-nbd --fork --persistent --socket $SCRATCH/$1.socket --pid-file $1.pid $2
+    chmod 777 $1.socket"
+  plug_disk "$1" network "type='raw' cache='none' iothread='1'" \
+    "<source protocol='nbd'><host transport='unix' socket='$SCRATCH/$1.socket'/></source>"
+  undo_on_host "kill -9 $(host cat "$SCRATCH/$1.pid")"
+}
+
+# write_reading_disk FILE: its boot sector asks the BIOS for itself, again and again.
+write_reading_disk() {
+  printf '\xfb\x68\x00\x10\x07\xb8\x01\x02\x31\xdb\xb9\x01\x00\x30\xf6\xcd\x13\xeb\xf2' >"$1"
+  truncate --size 510 "$1"
+  printf '\x55\xaa' >>"$1"
+  truncate --size 1M "$1"
+}
+
+# load_disk DISK-LOAD-ARGUMENT...: until the test ends.
+load_disk() {
+  guest --background disk-load "$@" >/dev/null
+}
+
+# disk_statistics NAME: prints the guest's own counters as JSON.
+disk_statistics() {
+  guest grep -w "$1" /proc/diskstats | jq -Rc '[splits(" +") | tonumber? ] |
+    { read: .[2], read_bytes: (.[4] * 512), read_ms: .[5], write: .[6], write_bytes: (.[8] * 512),
+      write_ms: .[9], discard: .[13], discard_bytes: (.[15] * 512), flush: .[17] }'
+}
+
+# record_for SECONDS [OPTION...]
+record_for() {
+  assert_status 0 host kvmprof record --domain vm1 --duration "$1" -o profile --journal journal "${@:2}"
+  read_profile
+  kvmprof report profile --view io | sed '/Hottest functions/,$d'
+}
