@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/analysis/selection.h"
+#include "src/base/compare.h"
 
 /* Of the sets of kinds that the functions below take, with a bit for each KpDiskOp. */
 #define KP_READS (1u << KP_DISK_READ)
@@ -68,13 +69,6 @@ kp_load_add (KpLoad *self, KpLoad other)
   self->count += other.count;
   self->bytes += other.bytes;
   self->time_ns += other.time_ns;
-}
-
-/* Returns: how far @whole exceeds @part. */
-static inline guint64
-kp_excess (guint64 whole, guint64 part)
-{
-  return whole - MIN (whole, part);
 }
 
 const char *kp_disk_op_name (KpDiskOp op);

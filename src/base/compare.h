@@ -1,4 +1,4 @@
-/* For sorting. */
+/* For sorting and comparing numbers. */
 #pragma once
 
 #include <glib.h>
@@ -15,4 +15,11 @@ static inline int
 kp_compare_u64_keys (gconstpointer left, gconstpointer right, gpointer unused)
 {
   return kp_compare_falling (*(const guint64 *) right, *(const guint64 *) left);
+}
+
+/* Returns: how far @whole exceeds @part. */
+static inline guint64
+kp_excess (guint64 whole, guint64 part)
+{
+  return whole - MIN (whole, part);
 }

@@ -1,6 +1,7 @@
 /* Disk I/O. A disk's time is that of its requests that have ended, and the ages of those in flight.
  * Each chunk's gain is shared out among stacks, and never exceeded: a known request takes its own
  * time, and the sampled ones take the rest, as much of it as each was sampled for. */
+#include "src/base/compare.h"
 #include "src/base/hash.h"
 #include "src/record/subject.h"
 
@@ -177,11 +178,11 @@ write_qemu_gain (const Disks *self, Lane *lane, const KpInput *input)
 
   kp_input_read_row (input, &last, sizeof last);
   key.code = last.op;
-  gain =
-      (KpHistogram){ kp_owed (last.count, first->count), kp_owed (last.time_ns, first->time_ns) };
+  gain = (KpHistogram){ kp_excess (last.count, first->count),
+                        kp_excess (last.time_ns, first->time_ns) };
   kp_writer_add_late_tally (context->writer, NULL, &key, &gain, from_ns, to_ns);
   key.name = KP_TALLY_DISK_QEMU_SIZE;
-  gain.sum = kp_owed (last.bytes, first->bytes);
+  gain.sum = kp_excess (last.bytes, first->bytes);
   kp_writer_add_late_tally (context->writer, NULL, &key, &gain, from_ns, to_ns);
 }
 
@@ -234,14 +235,14 @@ list_claims (const Disks *self, const Lane *lane, guint64 *open_ns)
     const guint64 start_ns = MAX (request->row.start_ns, self->context->start_ns);
     const Claim claim = {
       request,
-      kp_owed (get_end_ns (self, request), start_ns + request->paid_ns),
+      kp_excess (get_end_ns (self, request), start_ns + request->paid_ns),
       request->is_sampled && request->row.latency_ns > 0 && !request->is_counted,
       request->row.carried_ns,
       request->row.carried_count,
     };
 
     if (request->is_open)
-      *open_ns += kp_owed (self->context->to_ns, request->row.start_ns);
+      *open_ns += kp_excess (self->context->to_ns, request->row.start_ns);
     if (claim.own_ns + claim.own_count + claim.others_ns + claim.others_count > 0)
       g_array_append_val (claims, claim);
   }

@@ -182,7 +182,7 @@ weigh_samples (const GuestDisks *self, Lane *lane)
     lane->promised = kp_stacks_make_blank (self->context->stacks, TRUE);
   open.stack = owed->n_open > 0 ? kp_stack_ref (lane->promised)
                                 : kp_stacks_make_blank (self->context->stacks, FALSE);
-  open.time_ns = MAX (kp_owed (owed->latency.sum, ended_ns), 1);
+  open.time_ns = MAX (kp_excess (owed->latency.sum, ended_ns), 1);
   g_array_prepend_val (lane->samples, open);
 }
 
@@ -301,7 +301,7 @@ measure_reading (const GuestDisks *self, guint64 time_ns)
   for (guint i = 0; i < self->unanswered->len; i++)
     unanswered_ns += kp_span_length (g_array_index (self->unanswered, KpSpan, i));
   return time_ns > self->context->to_ns + KP_NS_PER_S
-             ? MAX (kp_owed (time_ns, self->answered_ns), unanswered_ns)
+             ? MAX (kp_excess (time_ns, self->answered_ns), unanswered_ns)
              : unanswered_ns;
 }
 

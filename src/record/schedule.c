@@ -1,5 +1,6 @@
 /* The time budget. A thread's wall time is its life within the chunk, and its states are held to
  * that. The subjects that follow hold their own figures to these states. */
+#include "src/base/compare.h"
 #include "src/record/subject.h"
 
 #define N_RUNNING_STATES (KP_STATE_POLLING - KP_STATE_GUEST + 1)
@@ -56,7 +57,7 @@ take_gains (Clock *clock, guint64 wall_ns, guint64 gains_ns[KP_N_STATES])
   gboolean writes_off;
 
   for (KpThreadState state = 0; state < KP_N_STATES; state++)
-    gains_ns[state] = kp_owed (clock->row.spent_ns[state], clock->paid_ns[state]);
+    gains_ns[state] = kp_excess (clock->row.spent_ns[state], clock->paid_ns[state]);
   writes_off =
       wall_ns == 0 || kp_parts_sum (KP_PARTS (gains_ns, KP_N_STATES)) > wall_ns + KP_MAX_LEAD_NS;
 
@@ -97,7 +98,7 @@ mark_clock (gpointer tid, gpointer value, gpointer data)
   Clock *clock = value;
   const guint64 end_ns = clock->row.died_ns != 0 ? clock->row.died_ns : context->to_ns;
   const guint64 wall_ns =
-      kp_owed (MIN (end_ns, context->to_ns), MAX (clock->row.born_ns, context->from_ns));
+      kp_excess (MIN (end_ns, context->to_ns), MAX (clock->row.born_ns, context->from_ns));
   KpLiveThread *live;
 
   if (!clock->is_fresh || clock->row.born_ns > context->to_ns)

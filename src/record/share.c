@@ -1,5 +1,7 @@
 #include "src/record/share.h"
 
+#include "src/base/compare.h"
+
 #include "src/base/figure.h"
 
 static guint64 *
@@ -44,5 +46,5 @@ kp_parts_limit (KpParts parts, guint64 whole)
 
   if (sum > whole)
     kp_parts_fit (parts, whole);
-  return kp_owed (whole, sum);
+  return kp_excess (whole, sum);
 }

@@ -21,10 +21,3 @@ gboolean kp_parts_fit (KpParts parts, guint64 whole);
 
 /* Scales them down, if they add up to more than @whole. Returns: what they leave of it. */
 guint64 kp_parts_limit (KpParts parts, guint64 whole);
-
-/* Returns: how far @total is beyond @paid. */
-static inline guint64
-kp_owed (guint64 total, guint64 paid)
-{
-  return MAX (total, paid) - paid;
-}

@@ -148,7 +148,7 @@ cut_into_pieces (gpointer key, gpointer unused, gpointer data)
     return TRUE;
   if (!self->context->has_begun) {
     site->paid_ns = site->row.total_ns;
-    site->paid_count = kp_owed (site->row.count, site->row.is_open);
+    site->paid_count = kp_excess (site->row.count, site->row.is_open);
     return FALSE;
   }
 
