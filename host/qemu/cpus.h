@@ -1,17 +1,11 @@
-/* Sets of the host's CPUs. */
+/* The host's CPUs. */
 #pragma once
 
-#include <glib.h>
-
-/* Of int, in rising order. */
-typedef GArray KpCpus;
+#include "src/base/cpu-set.h"
 
 /* Neither is ever empty. */
 KpCpus *kp_cpus_list_present (void);
 KpCpus *kp_cpus_list_online (void);
 
-void kp_cpus_free (KpCpus *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpCpus, kp_cpus_free)
-
-gboolean kp_cpus_contain (const KpCpus *self, int cpu);
-KpCpus *kp_cpus_subtract (const KpCpus *self, const KpCpus *other);
+/* Those that ordinary processes run on: the ones that PID 1 may use, less the isolated ones. */
+KpCpus *kp_cpus_list_shared (void);

@@ -1,4 +1,5 @@
 base_sources = files(
+  'cpu-set.c',
   'cursor.c',
   'decompress.c',
   'encode.c',
