@@ -15,10 +15,16 @@ kp_timespec_to_ns (const struct timespec *time)
 }
 
 static inline guint64
+kp_read_clock_ns (clockid_t clock)
+{
+  struct timespec now = { 0 };
+
+  clock_gettime (clock, &now);
+  return kp_timespec_to_ns (&now);
+}
+
+static inline guint64
 kp_now_ns (void)
 {
-  struct timespec now;
-
-  clock_gettime (CLOCK_MONOTONIC, &now);
-  return kp_timespec_to_ns (&now);
+  return kp_read_clock_ns (CLOCK_MONOTONIC);
 }

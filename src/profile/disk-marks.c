@@ -1,7 +1,6 @@
 #include "src/profile/disk-marks.h"
 
 #include "src/base/hash.h"
-#include "src/profile/facts.h"
 
 #define MAX_DISKS 1024
 #define MAX_MARKS 2
@@ -67,8 +66,7 @@ kp_disk_marks_add (KpDiskMarks *self, const KpEvent *event)
   if (event->request.disk >= MAX_DISKS)
     return event->stack;
   if (!g_hash_table_lookup_extended (self->known, &key, NULL, &stack)) {
-    g_autofree char *fact = g_strdup_printf (KP_FACT_DISK_FORMAT, event->request.disk, "name");
-    const char *disk = kp_profile_get_fact (self->profile, fact);
+    const char *disk = kp_profile_get_disk_fact (self->profile, event->request.disk, "name");
 
     stack = GUINT_TO_POINTER (
         disk != NULL ? mark (kp_profile_get_stacks (self->profile), event, disk) : event->stack);

@@ -35,6 +35,7 @@ typedef struct {
   guint8 kind;            /* KpEventKind */
   guint8 flags;           /* KP_EVENT_* */
   KpRequestPlace request; /* Only for KP_EVENT_IO. */
+  guint32 holder_tid;     /* For a wait on a mutex, the thread that had it; or 0. */
 } KpEvent;
 
 #define KP_EVENT_IDLE 0x1       /* The thread was waiting for work. */

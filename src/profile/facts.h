@@ -4,7 +4,8 @@
 #define KP_FACT_NAME "target.name"
 #define KP_FACT_UUID "target.uuid"
 #define KP_FACT_PID "target.pid"
-#define KP_FACT_PAUSED "target.paused" /* Why; absent if the VM was never seen paused. */
+#define KP_FACT_PAUSED "target.paused"   /* Why; absent if the VM was never seen paused. */
+#define KP_FACT_RESUMED "target.resumed" /* It was running again at the end. */
 #define KP_FACT_FREQUENCY "recording.frequency_hz"
 #define KP_FACT_STARTED "recording.started"
 #define KP_FACT_ENDED_BY "recording.ended_by"
@@ -21,7 +22,12 @@
 
 /* How each was measured; absent if it wasn't. */
 #define KP_FACT_WAITS "measured.waits"
+#define KP_FACT_HOLDERS "measured.lock-holders"
 #define KP_FACT_EXITS "measured.exits"
+#define KP_FACT_FAILED_POLLS "measured.failed-polls"
+#define KP_FACT_COST "measured.cost"
+#define KP_COST_SHARED "shared" /* Its value, if other VMs were recorded too. */
+#define KP_FACT_BPF_COST "measured.bpf-cost"
 #define KP_FACT_EXITS_ISA "host.isa"
 #define KP_FACT_IO "measured.io"
 #define KP_IO_TIMED "timed, with sampled stacks"
@@ -41,6 +47,10 @@
 
 /* Of the cgroups that limit the VM, innermost first: "cgroup.0.path", "cgroup.0.cpu.max"... */
 #define KP_FACT_CGROUP_FORMAT "cgroup.%u.%s"
+
+/* The name of another VM that took CPUs from this one, by its QEMU's PID. */
+#define KP_FACT_NEIGHBOUR_FORMAT "neighbour.%" G_GUINT64_FORMAT
+
 /* What remedies must know of the VM and its host; absent where it is unknown or doesn't apply. */
 #define KP_FACT_LIBVIRT "target.libvirt" /* The URI. */
 #define KP_FACT_PINNING "vm.pinning"
@@ -48,9 +58,25 @@
 #define KP_FACT_PREALLOCATED "vm.preallocated"
 #define KP_FACT_SWAPPED "vm.swapped_kib"
 #define KP_FACT_KVMCLOCK "vm.kvmclock"
+#define KP_FACT_SHARED_RAM "vm.shared_memory"
+#define KP_FACT_MEMORY "vm.memory_kib"
+#define KP_FACT_BALLOONED "vm.ballooned_kib" /* What the balloon leaves to the guest. */
+#define KP_FACT_CPU_PM "vm.cpu-pm"
+#define KP_FACT_IRQCHIP "vm.kernel-irqchip"
+#define KP_FACT_HYPERV "vm.hyperv" /* Its enlightenments; only if it looks meant for Windows. */
+#define KP_FACT_ACCELERATOR "vm.accelerator"
+#define KP_ACCELERATOR_KVM "kvm"
+#define KP_ACCELERATOR_TCG "tcg"
+#define KP_ACCELERATOR_FALLBACK "tcg-fallback" /* It asked for KVM. */
+#define KP_ACCELERATOR_FOREIGN "tcg-foreign"   /* It is of another architecture. */
 #define KP_FACT_HOST_CPUS "host.cpus"
+#define KP_FACT_SHARED_CPUS "host.shared_cpus" /* Those that are set aside for nobody. */
+#define KP_FACT_CGROUPS "host.cgroups"         /* Their version. Only 2's limits are read. */
+#define KP_FACT_APIC_ASSIST "host.apicv"
 #define KP_FACT_HALT_POLL "host.halt_poll_ns"
+#define KP_FACT_KSM "host.ksm" /* 1 while it merges pages. */
 #define KP_FACT_THP "host.transparent_hugepage"
+#define KP_FACT_SHARED_THP "host.shmem_hugepage"
 
 /* How KP_FACT_PAUSED starts for the two causes that an administrator can undo. */
 #define KP_PAUSED_BY_USER "a user suspended it"

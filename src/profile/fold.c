@@ -7,6 +7,7 @@
 #include "src/profile/disk-marks.h"
 #include "src/profile/facts.h"
 #include "src/profile/range.h"
+#include "src/profile/spells.h"
 
 /* About a million ticks, or half as many waits. */
 #define MAX_DETAILED_BYTES (18 << 20)
@@ -36,6 +37,7 @@ struct _KpFold {
   Table events;
   Table tallies;
   KpDiskMarks *disk_marks;
+  KpSpellFinder *spells;
 };
 
 KpSpan
@@ -87,7 +89,7 @@ merge_events (const KpFold *self, gpointer row, gconstpointer other)
 
   if (a->stack != b->stack || a->thread_id != b->thread_id || a->time_ns != b->time_ns ||
       a->kind != b->kind || a->flags != b->flags || a->request.disk != b->request.disk ||
-      a->request.op != b->request.op)
+      a->request.op != b->request.op || a->holder_tid != b->holder_tid)
     return FALSE;
   a->count += MIN (b->count, G_MAXUINT32 - a->count);
   a->weight_ns += b->weight_ns;
@@ -224,6 +226,7 @@ kp_fold_new (KpProfile *profile, KpSpan range, KpDetail detail, guint64 event_by
     { (GArray *) kp_profile_get_events (profile), NULL, 0, n_slices, hash_event, merge_events },
     { (GArray *) kp_profile_get_tallies (profile), NULL, 0, n_slices, hash_tally, merge_tallies },
     kp_disk_marks_new (profile),
+    kp_spell_finder_new (profile, range),
   };
   /* Slices nest only if their number is a power of two. */
   if (detail == KP_DETAIL_TIMELINE && n_slices > 0)
@@ -240,6 +243,7 @@ kp_fold_free (KpFold *self)
 {
   if (self == NULL)
     return;
+  kp_spell_finder_free (self->spells);
   kp_disk_marks_free (self->disk_marks);
   kp_cutter_clear (&self->cutter);
   g_free (self->events.slots);
@@ -253,10 +257,11 @@ kp_fold_add_event (KpFold *self, const KpEvent *event)
   Table *table = &self->events;
   KpEvent kept = *event;
 
-  if (!kp_cutter_cut_event (&self->cutter, &kept))
-    return;
   if (kept.kind == KP_EVENT_IO)
     kept.stack = kp_disk_marks_add (self->disk_marks, &kept);
+  kp_spell_finder_add_event (self->spells, &kept);
+  if (!kp_cutter_cut_event (&self->cutter, &kept))
+    return;
   if (self->keeps_events) {
     kp_profile_add_event (self->profile, &kept);
     return;
@@ -280,15 +285,17 @@ kp_fold_add_tally (KpFold *self, const KpTally *tally)
   Table *table = &self->tallies;
   KpTally kept = *tally;
 
+  kp_spell_finder_add_tally (self->spells, tally);
   if (!kp_cutter_cut_tally (&self->cutter, &kept))
     return;
   if (self->detail == KP_DETAIL_ALL) {
     kp_profile_add_tally (self->profile, &kept);
     return;
   }
-  /* A host makes new PIDs without end, and all that a rival's tells is whether it is the VM's. */
+  /* A host makes new PIDs without end, and all that a rival's tells is which VM it is. */
   if (kept.key.code != 0 && kept.key.code != self->own_pid &&
-      g_str_equal (kept.key.name, KP_TALLY_RIVAL))
+      g_str_equal (kept.key.name, KP_TALLY_RIVAL) &&
+      kp_profile_get_neighbour (self->profile, kept.key.code) == NULL)
     kept.key.code = G_MAXUINT32;
   if (merge_row (self, table, &kept, table->rows->len))
     return;
@@ -302,5 +309,6 @@ kp_fold_finish (KpFold *self)
 {
   const guint64 grain_ns = kp_span_length (self->span) / MAX (self->events.n_slices, 1);
 
+  kp_spell_finder_finish (self->spells);
   kp_profile_set_loaded (self->profile, self->cutter.range, self->keeps_events ? 0 : grain_ns);
 }

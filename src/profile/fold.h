@@ -27,5 +27,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpFold, kp_fold_free)
 void kp_fold_add_event (KpFold *self, const KpEvent *event);
 void kp_fold_add_tally (KpFold *self, const KpTally *tally);
 
-/* Tells the profile its range, and how coarse its events have become. */
+/* Tells the profile its spells, its range, and how coarse its events have become. */
 void kp_fold_finish (KpFold *self);

@@ -16,6 +16,7 @@ core_sources += files(
   'records.c',
   'roles.c',
   'sink.c',
+  'spells.c',
   'stack-table.c',
   'tail.c',
   'thread.c',

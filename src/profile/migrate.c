@@ -179,8 +179,7 @@ static guint32
 find_disk (const KpProfile *profile, const char *name)
 {
   for (guint32 number = 0; number < MAX_DISKS; number++) {
-    g_autofree char *key = g_strdup_printf (KP_FACT_DISK_FORMAT, number, "name");
-    const char *found = kp_profile_get_fact (profile, key);
+    const char *found = kp_profile_get_disk_fact (profile, number, "name");
 
     if (found == NULL || g_str_equal (found, name))
       return found != NULL ? number : G_MAXUINT32;
@@ -229,8 +228,7 @@ enter_piece (const KpMigration *self, GTree *stacks, Piece *piece)
   Account *account;
 
   if (event->kind == KP_EVENT_IO) {
-    g_autofree char *key = g_strdup_printf (KP_FACT_DISK_FORMAT, event->request.disk, "name");
-    const char *disk = kp_profile_get_fact (self->profile, key);
+    const char *disk = kp_profile_get_disk_fact (self->profile, event->request.disk, "name");
 
     account = get_account (stacks, disk != NULL ? disk : "", event->request.op);
     g_ptr_array_add (account->members[STACK_COUNT], &piece->count);

@@ -18,6 +18,7 @@ struct _KpProfile {
   GHashTable *thread_positions; /* Likewise. */
   GArray *events;
   GArray *tallies;
+  GArray *spells;
   GHashTable *advice; /* By KpFrame. */
 };
 
@@ -52,6 +53,7 @@ kp_profile_new (void)
   self->thread_positions = g_hash_table_new (NULL, NULL);
   self->events = g_array_new (FALSE, FALSE, sizeof (KpEvent));
   self->tallies = g_array_new (FALSE, FALSE, sizeof (KpTally));
+  self->spells = g_array_new (FALSE, FALSE, sizeof (KpSpell));
   self->advice = g_hash_table_new_full (kp_frame_hash_file, kp_frames_share_file, g_free, g_free);
   g_array_set_clear_func (self->tallies, clear_tally);
   return self;
@@ -63,6 +65,7 @@ kp_profile_free (KpProfile *self)
   if (self == NULL)
     return;
   g_hash_table_unref (self->advice);
+  g_array_unref (self->spells);
   g_array_unref (self->tallies);
   g_array_unref (self->events);
   g_hash_table_unref (self->thread_positions);
@@ -114,6 +117,12 @@ kp_profile_replace_stacks (KpProfile *self, KpStackTable *stacks, const KpStackI
     KpStackId *stack = &g_array_index (self->tallies, KpTally, i).key.stack;
 
     *stack = ids[*stack];
+  }
+  for (guint i = 0; i < self->spells->len; i++) {
+    KpSpell *spell = &g_array_index (self->spells, KpSpell, i);
+
+    spell->stack = ids[spell->stack];
+    spell->holder_stack = ids[spell->holder_stack];
   }
   kp_stack_table_free (self->stacks);
   self->stacks = stacks;
@@ -285,10 +294,50 @@ kp_profile_add_tally (KpProfile *self, const KpTally *tally)
   g_array_append_val (self->tallies, kept);
 }
 
+void
+kp_profile_add_spell (KpProfile *self, const KpSpell *spell)
+{
+  KpSpell kept = *spell;
+
+  kept.label = spell->label != NULL ? keep (self, spell->label) : NULL;
+  g_array_append_val (self->spells, kept);
+}
+
 const char *
 kp_profile_get_fact (const KpProfile *self, const char *key)
 {
   return g_tree_lookup (self->facts, key);
+}
+
+const char *
+kp_profile_get_disk_fact (const KpProfile *self, guint disk, const char *key)
+{
+  g_autofree char *whole_key = g_strdup_printf (KP_FACT_DISK_FORMAT, disk, key);
+
+  return kp_profile_get_fact (self, whole_key);
+}
+
+const char *
+kp_profile_get_cgroup_fact (const KpProfile *self, guint cgroup, const char *key)
+{
+  g_autofree char *whole_key = g_strdup_printf (KP_FACT_CGROUP_FORMAT, cgroup, key);
+
+  return kp_profile_get_fact (self, whole_key);
+}
+
+const char *
+kp_profile_get_neighbour (const KpProfile *self, guint64 pid)
+{
+  g_autofree char *key = g_strdup_printf (KP_FACT_NEIGHBOUR_FORMAT, pid);
+
+  return kp_profile_get_fact (self, key);
+}
+
+gboolean
+kp_profile_parks_only_when_paused (const KpProfile *self)
+{
+  return kp_profile_get_fact (self, KP_FACT_EXITS) != NULL &&
+         g_strcmp0 (kp_profile_get_fact (self, KP_FACT_IRQCHIP), "off") != 0;
 }
 
 guint64
@@ -383,4 +432,10 @@ const GArray *
 kp_profile_get_tallies (const KpProfile *self)
 {
   return self->tallies;
+}
+
+const GArray *
+kp_profile_get_spells (const KpProfile *self)
+{
+  return self->spells;
 }

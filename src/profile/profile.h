@@ -2,6 +2,7 @@
  * The profile copies what it is given, and owns whatever it returns. */
 #pragma once
 
+#include "src/base/time.h"
 #include "src/profile/event.h"
 #include "src/profile/gap.h"
 #include "src/profile/thread.h"
@@ -21,6 +22,32 @@ typedef struct {
 } KpTally;
 
 void kp_tally_add_to (const KpTally *self, KpHistogram *total);
+
+#define KP_LEAST_SPELL_NS KP_NS_PER_S
+
+typedef enum {
+  KP_SPELL_BLOCKED = 1,
+  KP_SPELL_PARKED, /* A vCPU that QEMU has taken out of KVM. */
+  KP_SPELL_QUEUED,
+  KP_SPELL_THROTTLED,
+  KP_SPELL_DISK,  /* A request to the disk that the label names was under way throughout. */
+  KP_SPELL_PAUSE, /* At the start of each chunk, libvirt gave the label as the reason for one. */
+} KpSpellKind;
+
+/* A second or more in which something stood still. It is found as a profile is loaded. */
+typedef struct {
+  KpSpan span;
+  KpSpellKind kind;
+  guint32 thread_id; /* 0 if there is none. */
+  KpStackId stack;
+  guint32 holder_tid; /* Of the mutex that it waited for, and where that thread mostly was. */
+  KpStackId holder_stack;
+  guint16 op; /* A disk's: the oldest request's KpDiskOp, and the most that were in flight. */
+  guint16 n_requests;
+  gboolean is_on_host; /* The host had such a request too, and not only the guest. */
+  guint32 n_ended;     /* How many slow requests ended while it went on. */
+  const char *label;   /* (nullable) */
+} KpSpell;
 
 /* How to get names for a file's code. Like source lines, it is found anew at each reading. */
 typedef struct {
@@ -70,9 +97,18 @@ void kp_profile_set_thread (KpProfile *self, const KpThread *thread);
 /* Their threads must have been set. */
 void kp_profile_add_event (KpProfile *self, const KpEvent *event);
 void kp_profile_add_tally (KpProfile *self, const KpTally *tally);
+void kp_profile_add_spell (KpProfile *self, const KpSpell *spell);
 
-/* Returns: (nullable) */
+/* These return (nullable). */
 const char *kp_profile_get_fact (const KpProfile *self, const char *key);
+const char *kp_profile_get_disk_fact (const KpProfile *self, guint disk, const char *key);
+const char *kp_profile_get_cgroup_fact (const KpProfile *self, guint cgroup, const char *key);
+
+/* Returns: (nullable): the name of the VM whose QEMU has @pid, if that took CPUs from this one. */
+const char *kp_profile_get_neighbour (const KpProfile *self, guint64 pid);
+
+/* Whether its vCPUs halt inside KVM, so that they sleep in QEMU only while the VM is paused. */
+gboolean kp_profile_parks_only_when_paused (const KpProfile *self);
 
 /* Returns: when the recording began, since 1970; 0 if that is not known. */
 guint64 kp_profile_get_wall_start_ns (const KpProfile *self);
@@ -96,9 +132,10 @@ const KpThread *kp_profile_find_thread (const KpProfile *self, guint32 id);
 /* Returns: key to value, both strings, sorted by key. */
 GTree *kp_profile_get_facts (const KpProfile *self);
 
-/* These return arrays in the order of arrival, of KpGap, KpThread, KpEvent and KpTally. */
+/* These return arrays in the order of arrival, of KpGap, KpThread, KpEvent, KpTally and KpSpell. */
 const GArray *kp_profile_get_gaps (const KpProfile *self);
 gboolean kp_profile_has_gap (const KpProfile *self, const char *id);
 const GArray *kp_profile_get_threads (const KpProfile *self);
 const GArray *kp_profile_get_events (const KpProfile *self);
 const GArray *kp_profile_get_tallies (const KpProfile *self);
+const GArray *kp_profile_get_spells (const KpProfile *self);

@@ -279,6 +279,9 @@ read_event (KpRecords *self, KpCursor *record, GError **error)
                               !read_below (record, G_MAXUINT32, &event.request.op, error) ||
                               !kp_cursor_read_varint (record, &event.request.offset, error)))
     return FALSE;
+  if (kind == KP_EVENT_WAIT && kp_cursor_remaining (record) > 0 &&
+      !read_below (record, G_MAXUINT32, &event.holder_tid, error))
+    return FALSE;
 
   if (self->draft_id == NULL)
     self->last_event_ns = event.time_ns;

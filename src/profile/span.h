@@ -14,6 +14,13 @@ kp_span_length (KpSpan self)
   return self.to_ns - self.from_ns;
 }
 
+/* Returns: the least span that holds both. */
+static inline KpSpan
+kp_span_unite (KpSpan self, KpSpan other)
+{
+  return (KpSpan){ MIN (self.from_ns, other.from_ns), MAX (self.to_ns, other.to_ns) };
+}
+
 /* Returns: the part of @self that lies within @limit, which may have no length. */
 static inline KpSpan
 kp_span_clip (KpSpan self, KpSpan limit)

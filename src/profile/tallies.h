@@ -1,6 +1,8 @@
 /* The names of tallies, which are part of the file format. docs/formats.md says what each holds. */
 #pragma once
 
+#include <glib.h>
+
 #define KP_TALLY_LOST "lost"
 
 #define KP_TALLY_BUDGET "budget"
@@ -28,6 +30,9 @@
 #define KP_TALLY_DISK_GUEST_TIME "disk.guest-time"
 #define KP_TALLY_DISK_GUEST_SIZE "disk.guest-size"
 #define KP_TALLY_DISK_UNFINISHED "disk.unfinished"
+#define KP_TALLY_DISK_OVERDUE "disk.overdue"
+#define KP_TALLY_DISK_GUEST_OVERDUE "disk.guest-overdue"
+#define KP_OVERDUE_NS 250000000u /* The least age that those tell of. */
 #define KP_TALLY_DISK_LAYER_TIME "disk.layer-time"
 #define KP_TALLY_DISK_LAYER_SIZE "disk.layer-size"
 
@@ -35,7 +40,22 @@
 #define KP_RIVAL_PROFILER "kvmprof"
 #define KP_RIVAL_OTHERS "(other tasks)"
 
+/* The reader and the unwinder are kvmprof too. */
+static inline gboolean
+kp_rival_is_profiler (const char *name)
+{
+  return g_str_equal (name, "kvmprof") || g_str_has_prefix (name, "kvmprof-");
+}
+
 #define KP_TALLY_MAJOR_FAULTS "major-faults"
 #define KP_TALLY_CGROUP "cgroup"
 #define KP_CGROUP_THROTTLINGS "throttlings"
 #define KP_CGROUP_MEMORY_HITS "memory-limit-hits"
+
+#define KP_TALLY_FAILED_POLLS "failed-polls"
+#define KP_TALLY_PAUSE "pause"
+
+#define KP_TALLY_COST "cost"
+#define KP_COST_RECORDER "recorder"
+#define KP_COST_READER "reader"
+#define KP_COST_BPF "bpf"

@@ -52,3 +52,9 @@ kp_thread_table_new (gboolean merge_namesakes, GDestroyNotify free_value)
              ? g_hash_table_new_full (hash_namesake, kp_thread_is_namesake, NULL, free_value)
              : g_hash_table_new_full (NULL, NULL, NULL, free_value);
 }
+
+gboolean
+kp_thread_serves_guest (const KpThread *self)
+{
+  return self->role != KP_ROLE_OTHER && !g_str_equal (self->name, "IO mon_iothread");
+}

@@ -27,6 +27,9 @@ typedef struct {
 const char *kp_role_name (KpRole role);
 gboolean kp_role_parse (const char *name, KpRole *role, GError **error);
 
+/* Whether the guest waits when it does. The monitor's own iothread serves only libvirt. */
+gboolean kp_thread_serves_guest (const KpThread *self);
+
 /* Threads that share a name and a role, as workers do, are often shown as one. */
 gboolean kp_thread_is_namesake (gconstpointer thread, gconstpointer other);
 

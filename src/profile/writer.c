@@ -232,6 +232,8 @@ kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *even
     kp_encode_varint (record, event->request.disk);
     kp_encode_varint (record, event->request.op);
     kp_encode_varint (record, event->request.offset);
+  } else if (event->holder_tid != 0) {
+    kp_encode_varint (record, event->holder_tid);
   }
   end_measurement (self, KP_RECORD_EVENT);
   if (!is_draft)

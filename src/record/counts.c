@@ -5,7 +5,7 @@ typedef struct {
   char *name;
   char *label;
   KpCountRow row;
-  guint64 paid;
+  KpCountRow paid;
 } Count;
 
 typedef struct {
@@ -46,8 +46,7 @@ feed (gpointer data, const KpInput *input)
       return;
     }
   }
-  g_array_append_vals (self->counts, &(Count){ g_strdup (name), g_strdup (label), row, row.count },
-                       1);
+  g_array_append_vals (self->counts, &(Count){ g_strdup (name), g_strdup (label), row, row }, 1);
 }
 
 static void
@@ -57,12 +56,12 @@ mark (gpointer data)
 
   for (guint i = 0; i < self->counts->len; i++) {
     Count *count = &g_array_index (self->counts, Count, i);
-    const guint64 gain = kp_take_gain (count->row.count, &count->paid);
+    const KpHistogram gain = { kp_take_gain (count->row.count, &count->paid.count),
+                               kp_take_gain (count->row.sum, &count->paid.sum) };
 
-    if (self->context->has_begun && gain > 0)
+    if (self->context->has_begun && gain.count + gain.sum > 0)
       kp_writer_add_tally (self->context->writer, NULL,
-                           &(KpTallyKey){ count->name, count->label, count->row.code },
-                           &(KpHistogram){ .count = gain });
+                           &(KpTallyKey){ count->name, count->label, count->row.code }, &gain);
   }
 }
 

@@ -352,6 +352,26 @@ mark_layers (const Disks *self, const Lane *lane)
 }
 
 static void
+write_overdue (const Disks *self, const Lane *lane)
+{
+  KpHistogram overdue = { 0 };
+  GHashTableIter all;
+  const Request *request;
+
+  g_hash_table_iter_init (&all, lane->requests);
+  while (g_hash_table_iter_next (&all, (gpointer *) &request, NULL)) {
+    if (request->is_open) {
+      overdue.count++;
+      overdue.sum = MAX (overdue.sum, kp_excess (self->context->to_ns, request->row.start_ns));
+    }
+  }
+  if (overdue.sum >= KP_OVERDUE_NS)
+    kp_writer_add_tally (self->context->writer, NULL,
+                         &(KpTallyKey){ KP_TALLY_DISK_OVERDUE, lane->name, lane->row.op },
+                         &overdue);
+}
+
+static void
 mark_lane (const Disks *self, Lane *lane)
 {
   KpHistogram total = lane->row.latency;
@@ -366,6 +386,7 @@ mark_lane (const Disks *self, Lane *lane)
     kp_writer_add_tally (writer, NULL,
                          &(KpTallyKey){ KP_TALLY_DISK_SIZE, lane->name, lane->row.op }, &size);
     share_out (self, lane, claims, &latency);
+    write_overdue (self, lane);
   }
   mark_layers (self, lane);
 }

@@ -265,6 +265,20 @@ write_unfinished (const GuestDisks *self, const Lane *lane)
                             end_ns);
 }
 
+/* @delay_ns: how long after the last mark the guest was read. */
+static void
+write_overdue (const GuestDisks *self, const Lane *lane, guint64 delay_ns)
+{
+  const KpSpan chunk = g_array_index (self->unanswered, KpSpan, self->unanswered->len - 1);
+  const KpHistogram overdue = { lane->owed.n_open, kp_excess (lane->owed.oldest_ns, delay_ns) };
+
+  if (overdue.count > 0 && overdue.sum >= KP_OVERDUE_NS)
+    kp_writer_add_late_tally (
+        self->context->writer, NULL,
+        &(KpTallyKey){ KP_TALLY_DISK_GUEST_OVERDUE, lane->name, lane->owed.op }, &overdue,
+        chunk.from_ns, chunk.to_ns);
+}
+
 /* Returns: as much of @part as @whole and what was @spare can hold. The rest of @whole is spare. */
 static guint64
 fit_into (guint64 part, guint64 whole, guint64 *spare)
@@ -323,6 +337,8 @@ take_answer (GuestDisks *self, const KpInput *input)
       if (!is_baseline && lane->owed.latency.count + lane->owed.latency.sum > 0 &&
           self->unanswered->len > 0)
         write_lane (self, lane, read_ns);
+      if (self->unanswered->len > 0)
+        write_overdue (self, lane, kp_excess (input->time_ns, self->context->to_ns));
       if (input->form == KP_GUEST_DISKS_LAST && lane->owed.n_open > 0 && self->unanswered->len > 0)
         write_unfinished (self, lane);
       forget_samples (self, lane);

@@ -9,7 +9,7 @@
 
 /* The things that are measured. At a mark they are worked out in this order. */
 typedef enum {
-  KP_SUBJECT_SETTINGS, /* Its question to libvirt must not queue behind one that can hang. */
+  KP_SUBJECT_PAUSES, /* Its question to libvirt must not queue behind one that can hang. */
   KP_SUBJECT_CPU,
   KP_SUBJECT_SCHEDULE,
   KP_SUBJECT_WAITS,
@@ -19,6 +19,9 @@ typedef enum {
   KP_SUBJECT_LIMITS,
   KP_SUBJECT_MEMORY,
   KP_SUBJECT_GUEST_DISKS,
+  KP_SUBJECT_SETTINGS,
+  KP_SUBJECT_POLLS,
+  KP_SUBJECT_COST,
   KP_N_SUBJECTS,
 } KpSubjectId;
 

@@ -15,6 +15,9 @@ static const KpSubject *const subjects[KP_N_SUBJECTS] = {
   [KP_SUBJECT_LIMITS] = &kp_counts_subject,
   [KP_SUBJECT_MEMORY] = &kp_counts_subject,
   [KP_SUBJECT_GUEST_DISKS] = &kp_guest_disks_subject,
+  [KP_SUBJECT_PAUSES] = &kp_counts_subject,
+  [KP_SUBJECT_POLLS] = &kp_counts_subject,
+  [KP_SUBJECT_COST] = &kp_counts_subject,
 };
 
 struct _KpRecording {

@@ -23,7 +23,6 @@ open_subject (KpRecordContext *context)
                         g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL),
                         g_array_new (FALSE, FALSE, sizeof (Rival)) };
 
-  g_hash_table_add (self.names, g_strdup (KP_RIVAL_PROFILER));
   return g_memdup2 (&self, sizeof self);
 }
 
@@ -64,7 +63,8 @@ mark (gpointer data)
     if (GPOINTER_TO_SIZE (g_hash_table_lookup (self->sums, rival->name)) >=
         span_ns / NAMED_SHARE_DIVISOR)
       g_hash_table_add (self->names, g_strdup (rival->name));
-    if (rival->row.is_own || g_hash_table_contains (self->names, rival->name))
+    if (rival->row.is_own || kp_rival_is_profiler (rival->name) ||
+        g_hash_table_contains (self->names, rival->name))
       write_rival (self, rival->name, rival->row.pid, rival->row.waited_ns);
     else
       others_ns += rival->row.waited_ns;

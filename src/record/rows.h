@@ -13,10 +13,11 @@ typedef struct {
   guint64 has_ended;
 } KpThreadRow;
 
-/* Also the counters of limits and memory, whose texts are a tally's name and label. */
+/* Also the counters of the plain subjects, whose texts are a tally's name and label. */
 typedef struct {
   guint64 count;
   guint64 code;
+  guint64 sum;
 } KpCountRow;
 
 /* CPU: a sample. */
@@ -41,6 +42,7 @@ typedef struct {
   guint64 total_ns;
   guint64 is_open;
   guint64 cpu;
+  guint64 holder_tid;
 } KpWaitRow;
 
 /* Rivals: what the VM waited since the last mark, behind the process that the text names. */

@@ -23,7 +23,8 @@ typedef struct {
   gboolean has_stack; /* Until then, @stack is NULL or promised. */
   KpStack *stack;
   guint cpu;
-  GArray *samples; /* Since the last mark. */
+  guint32 holder_tid; /* For a wait that began before the recording, only its sample has this. */
+  GArray *samples;    /* Since the last mark. */
 } Site;
 
 /* The part of a site's gain that one stack stands for. */
@@ -96,6 +97,8 @@ feed (gpointer data, const KpInput *input)
     g_hash_table_add (self->sites, site);
   }
   site->seen_ns = self->context->to_ns;
+  if (site->holder_tid == 0)
+    site->holder_tid = row.holder_tid;
   if (input->kind == KP_INPUT_COUNTERS)
     site->row = row;
   else
@@ -110,7 +113,7 @@ add_piece (Waits *self, Site *site, Sample *last, const Sample *next)
 {
   GHashTable *by_tid = self->pieces[site->row.is_idle != 0];
   GArray *pieces = g_hash_table_lookup (by_tid, GUINT_TO_POINTER (site->tid));
-  KpEvent event = { .kind = KP_EVENT_WAIT, .cpu = site->cpu };
+  KpEvent event = { .kind = KP_EVENT_WAIT, .cpu = site->cpu, .holder_tid = site->holder_tid };
 
   event.weight_ns =
       kp_take_gain (MIN (next->row.total_ns, site->row.total_ns), &last->row.total_ns);
