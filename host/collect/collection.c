@@ -39,6 +39,14 @@ kp_collection_add_lost (const KpCollection *self, const char *label, guint64 cou
 }
 
 void
+kp_collection_add_count (const KpCollection *self, KpSubjectId subject, const char *tally,
+                         const char *label, KpCountRow row)
+{
+  kp_collection_feed (
+      self, &(KpInput){ KP_INPUT_COUNTERS, subject, .texts = { tally, label }, KP_ROW (row) });
+}
+
+void
 kp_collection_add_refused (const KpCollection *self, const char *label, KpRoom room)
 {
   KpVmState *state = kp_vm_table_get (self->collector->table, self->slot);

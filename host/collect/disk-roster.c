@@ -1,5 +1,6 @@
 #include "host/collect/disk-roster.h"
 
+#include "host/qemu/block-devices.h"
 #include "host/qemu/open-files.h"
 #include "host/qemu/proc.h"
 
@@ -93,8 +94,10 @@ static void
 describe_disk (const KpDiskRoster *self, guint number)
 {
   const KpDisk *disk = self->disks->pdata[number];
+  g_autofree char *devices = kp_block_devices_describe (disk->device);
 
   kp_disk_roster_set_fact (self, number, "name", disk->name);
+  kp_disk_roster_set_fact (self, number, "devices", devices);
   kp_disk_roster_set_fact (self, number, "image", disk->image);
   kp_disk_roster_set_fact (self, number, "timed", self->is_timed[number] ? "yes" : NULL);
   for (GTreeNode *node = g_tree_node_first (disk->settings.values); node != NULL;

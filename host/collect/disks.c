@@ -241,6 +241,8 @@ take_request (KpCollection *vm, const void *key, const void *value)
 
   if (has_ended_unseen (request, vm->collector->now_ns))
     return FALSE;
+  if (row.start_ns + KP_OVERDUE_NS < vm->collector->now_ns)
+    vm->overdue_ns = vm->collector->now_ns;
   kp_collection_feed (vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_DISKS, KP_DISKS_OPEN,
                                       .tid = request->tid, KP_ROW (row) });
   return TRUE;

@@ -91,6 +91,7 @@ add (KpCollection *vm)
     return NULL;
   }
   kp_collection_set_fact (vm, KP_FACT_EXITS, "counted");
+  kp_collection_set_fact (vm, KP_FACT_FAILED_POLLS, "timed");
   return g_memdup2 (
       &(Exits){ g_hash_table_new (NULL, NULL), .named = g_hash_table_new (NULL, NULL) },
       sizeof (Exits));
@@ -124,14 +125,14 @@ feed_place (KpCollection *vm, guint form, const KpExitPlaceKey *key, const KpExi
   }
 }
 
-static guint64
-read_kvms_count (const struct kp_schedule *bpf, guint32 tid)
+static KpExitQuery
+read_kvms_counts (const struct kp_schedule *bpf, guint32 tid)
 {
   KpExitQuery query = { tid };
   LIBBPF_OPTS (bpf_test_run_opts, run, .ctx_in = &query, .ctx_size_in = sizeof query);
 
   bpf_prog_test_run_opts (bpf_program__fd (bpf->progs.kp_count_exits), &run);
-  return query.n_exits;
+  return query;
 }
 
 static void
@@ -155,13 +156,17 @@ kp_exits_take_clock (KpCollection *vm, guint32 tid, const KpThreadClock *clock)
   KpThread *thread = kp_threads_find (vm->threads, (pid_t) tid);
   Exits *self = vm->states[KP_SUBJECT_EXITS];
   guint64 last;
+  KpExitQuery kvms;
   KpVcpuRow row;
 
   if (self == NULL || clock->vcpu == 0 || clock->died_ns != 0)
     return;
   if (thread != NULL)
     kp_thread_set_role (thread, KP_ROLE_VCPU);
-  row = (KpVcpuRow){ bpf->bss->kp_isa, read_kvms_count (bpf, tid), get_state (vm)->exit_stride };
+  kvms = read_kvms_counts (bpf, tid);
+  kp_collection_add_count (vm, KP_SUBJECT_POLLS, KP_TALLY_FAILED_POLLS, NULL,
+                           (KpCountRow){ .code = tid, kvms.failed_poll_ns });
+  row = (KpVcpuRow){ bpf->bss->kp_isa, kvms.n_exits, get_state (vm)->exit_stride };
   kp_collection_feed (vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_EXITS, KP_EXITS_VCPU,
                                       .tid = tid, KP_ROW (row) });
   feed_open_exit (vm, clock);

@@ -185,7 +185,7 @@ count_requests (const KpDiskReading *reading)
 }
 
 static void
-feed_gains (const KpCollection *vm, guint number, const KpDiskReading *reading)
+feed_gains (KpCollection *vm, guint number, const KpDiskReading *reading)
 {
   const KpDiskRoster *roster = kp_collection_get_disk_roster (vm);
   const KpDisk *disk = kp_disk_roster_get_disks (roster)->pdata[number];
@@ -198,6 +198,8 @@ feed_gains (const KpCollection *vm, guint number, const KpDiskReading *reading)
       op->oldest_ns, op->latency, op->size
     };
 
+    if (op->oldest_ns >= KP_OVERDUE_NS)
+      vm->overdue_ns = vm->collector->now_ns;
     if (op->latency.count != 0 || op->latency.sum != 0 || op->n_open != 0)
       kp_collection_feed (vm,
                           &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_GUEST_DISKS,
@@ -223,7 +225,7 @@ describe_match (const KpCollection *vm, guint number, const KpDiskReading *readi
 
 /* Both sides of a disk are timed from when it is found, so that they can be compared. */
 static void
-take_matches (const KpCollection *vm, const KpDiskReading *readings, guint n_readings)
+take_matches (KpCollection *vm, const KpDiskReading *readings, guint n_readings)
 {
   const GPtrArray *disks = kp_disk_roster_get_disks (kp_collection_get_disk_roster (vm));
   GuestDisks *self = vm->states[KP_SUBJECT_GUEST_DISKS];

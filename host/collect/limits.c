@@ -1,7 +1,19 @@
-/* The limits that cgroups put on a VM, and how often it ran into them. */
+/* What the host holds a VM to: the limits of its cgroups, and how often it ran into them; and
+ * devices beneath its disks that are suspended. */
+#include "host/collect/disk-roster.h"
 #include "host/collect/subject.h"
+#include "host/qemu/block-devices.h"
 #include "host/qemu/cgroup.h"
 #include "host/qemu/kernel-file.h"
+
+/* Either may come during a recording. While a request is overdue, each mark looks for them. */
+#define LOOK_INTERVAL_NS (5 * KP_NS_PER_S)
+
+typedef struct {
+  GPtrArray *folders;
+  GPtrArray *limited; /* Those of them that have had a limit, by their number in the facts. */
+  guint64 looked_ns;
+} Limits;
 
 static void
 set_fact (const KpCollection *vm, guint number, const char *name, const char *value)
@@ -11,63 +23,80 @@ set_fact (const KpCollection *vm, guint number, const char *name, const char *va
   kp_collection_set_fact (vm, key, value);
 }
 
-/* Returns: whether @folder has any limit. */
-static gboolean
-describe_limits (const KpCollection *vm, guint number, const char *folder)
+static void
+describe_limits (const KpCollection *vm, const Limits *self, char *folder)
 {
   static const char *const names[] = { "cpu.max", "memory.max", "memory.high", "io.max" };
-  gboolean is_limited = FALSE;
 
   for (gsize i = 0; i < G_N_ELEMENTS (names); i++) {
     g_autofree char *limit = kp_kernel_file_read (folder, names[i]);
+    guint number = self->limited->len;
 
-    if (limit != NULL && g_ascii_isdigit (limit[0])) {
-      set_fact (vm, number, names[i], g_strdelimit (limit, "\n", ','));
-      is_limited = TRUE;
+    if (limit == NULL || !g_ascii_isdigit (limit[0]))
+      continue;
+    if (!g_ptr_array_find (self->limited, folder, &number)) {
+      g_ptr_array_add (self->limited, folder);
+      set_fact (vm, number, "path", folder);
     }
+    set_fact (vm, number, names[i], g_strdelimit (limit, "\n", ','));
   }
-  if (is_limited)
-    set_fact (vm, number, "path", folder);
-  return is_limited;
-}
-
-/* Returns: the folders that have a limit. */
-static gpointer
-add (KpCollection *vm)
-{
-  g_autoptr (GPtrArray) folders = kp_cgroup_list_enclosing (vm->pid);
-  GPtrArray *limited = g_ptr_array_new_with_free_func (g_free);
-
-  for (guint i = 0; i < folders->len; i++)
-    if (describe_limits (vm, limited->len, folders->pdata[i]))
-      g_ptr_array_add (limited, g_strdup (folders->pdata[i]));
-  return limited;
 }
 
 static void
-feed_count (const KpCollection *vm, guint number, const char *label, guint64 count)
+describe_suspensions (const KpCollection *vm)
 {
-  kp_collection_feed (vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_LIMITS,
-                                      .texts = { KP_TALLY_CGROUP, label },
-                                      KP_ROW ((KpCountRow){ count, number }) });
+  const KpDiskRoster *roster = kp_collection_get_disk_roster (vm);
+  const GPtrArray *disks = kp_disk_roster_get_disks (roster);
+
+  for (guint i = 0; disks != NULL && i < disks->len; i++) {
+    g_autofree char *name = kp_block_devices_find_suspended (((KpDisk *) disks->pdata[i])->device);
+
+    kp_disk_roster_set_fact (roster, i, "suspended", name);
+  }
+}
+
+static gpointer
+add (KpCollection *vm)
+{
+  kp_collection_set_number (vm, KP_FACT_CGROUPS, kp_cgroup_get_version (vm->pid));
+  return g_memdup2 (&(Limits){ kp_cgroup_list_enclosing (vm->pid), g_ptr_array_new () },
+                    sizeof (Limits));
+}
+
+static void
+remove_vm (gpointer data)
+{
+  Limits *self = data;
+
+  g_ptr_array_unref (self->limited);
+  g_ptr_array_unref (self->folders);
+  g_free (self);
 }
 
 static void
 read_vm (KpCollection *vm)
 {
-  const GPtrArray *folders = vm->states[KP_SUBJECT_LIMITS];
+  Limits *self = vm->states[KP_SUBJECT_LIMITS];
+  const guint64 now_ns = vm->collector->now_ns;
 
-  for (guint i = 0; i < folders->len; i++) {
-    g_autofree char *cpu = kp_kernel_file_read (folders->pdata[i], "cpu.stat");
-    g_autofree char *memory = kp_kernel_file_read (folders->pdata[i], "memory.events.local");
+  if (self->looked_ns == 0 || self->looked_ns + LOOK_INTERVAL_NS <= now_ns ||
+      self->looked_ns <= vm->overdue_ns || vm->ended_by != NULL) {
+    for (guint i = 0; i < self->folders->len; i++)
+      describe_limits (vm, self, self->folders->pdata[i]);
+    describe_suspensions (vm);
+    self->looked_ns = now_ns;
+  }
+  for (guint i = 0; i < self->limited->len; i++) {
+    g_autofree char *cpu = kp_kernel_file_read (self->limited->pdata[i], "cpu.stat");
+    g_autofree char *memory = kp_kernel_file_read (self->limited->pdata[i], "memory.events.local");
 
-    feed_count (vm, i, KP_CGROUP_THROTTLINGS, kp_kernel_file_get_number (cpu, "nr_throttled"));
-    feed_count (vm, i, KP_CGROUP_MEMORY_HITS,
-                kp_kernel_file_get_number (memory, "high") +
-                    kp_kernel_file_get_number (memory, "max"));
+    kp_collection_add_count (vm, KP_SUBJECT_LIMITS, KP_TALLY_CGROUP, KP_CGROUP_THROTTLINGS,
+                             (KpCountRow){ kp_kernel_file_get_number (cpu, "nr_throttled"), i });
+    kp_collection_add_count (vm, KP_SUBJECT_LIMITS, KP_TALLY_CGROUP, KP_CGROUP_MEMORY_HITS,
+                             (KpCountRow){ kp_kernel_file_get_number (memory, "high") +
+                                               kp_kernel_file_get_number (memory, "max"),
+                                           i });
   }
 }
 
-const KpCollectSubject kp_collect_limits = { .add = add,
-                                             (GDestroyNotify) g_ptr_array_unref,
-                                             .read = read_vm };
+const KpCollectSubject kp_collect_limits = { .add = add, remove_vm, .read = read_vm };

@@ -3,6 +3,7 @@
 #include "host/qemu/cgroup.h"
 #include "host/qemu/kernel-file.h"
 #include "host/qemu/proc.h"
+#include "host/qemu/xml.h"
 
 typedef struct {
   char *cgroup; /* (nullable) */
@@ -14,20 +15,52 @@ is_preallocated (const KpQemuArgs *args)
 {
   const char *prealloc = kp_qemu_args_get (args, "object", "prealloc");
 
-  return g_strcmp0 (prealloc, "true") == 0 || g_strcmp0 (prealloc, "on") == 0;
+  return g_strcmp0 (prealloc, "true") == 0 || g_strcmp0 (prealloc, "on") == 0 ||
+         kp_qemu_args_list (args, "mem-prealloc")->len > 0;
+}
+
+/* Such a file lists all the modes, with the chosen one in brackets. */
+static void
+describe_huge_page_mode (const KpCollection *vm, const char *key, const char *file)
+{
+  g_autofree char *modes = kp_kernel_file_read ("/sys/kernel/mm/transparent_hugepage", file);
+  const char *chosen = modes != NULL ? strchr (modes, '[') : NULL;
+  g_autofree char *mode = chosen != NULL ? g_strndup (chosen + 1, strcspn (chosen + 1, "]")) : NULL;
+
+  kp_collection_set_fact (vm, key, mode);
+}
+
+/* libvirt keeps the balloon's size in the domain, so QEMU's monitor needn't be asked. */
+static void
+describe_balloon (const KpCollection *vm)
+{
+  const KpDomain *domain = kp_vm_get_domain (vm->vm);
+  g_autoptr (KpXml) xml = kp_xml_parse (domain != NULL ? kp_domain_get_xml (domain) : "");
+  g_autofree char *most_kib = kp_xml_get (xml, "/domain/memory");
+  g_autofree char *left_kib =
+      kp_xml_get (xml, "/domain[devices/memballoon/@model != 'none']/currentMemory[. < ../memory]");
+
+  kp_collection_set_fact (vm, KP_FACT_MEMORY, most_kib);
+  kp_collection_set_fact (vm, KP_FACT_BALLOONED, left_kib);
 }
 
 static gpointer
 add (KpCollection *vm)
 {
   g_autofree char *status = kp_proc_read (vm->pid, "status");
-  g_autofree char *modes = kp_kernel_file_read ("/sys/kernel/mm/transparent_hugepage", "enabled");
-  const char *chosen = modes != NULL ? strchr (modes, '[') : NULL;
-  g_autofree char *mode = chosen != NULL ? g_strndup (chosen + 1, strcspn (chosen + 1, "]")) : NULL;
+  g_autofree char *ksm = kp_kernel_file_read ("/sys/kernel/mm/ksm", "run");
 
-  kp_collection_set_fact (vm, KP_FACT_THP, mode);
+  describe_huge_page_mode (vm, KP_FACT_THP, "enabled");
+  describe_huge_page_mode (vm, KP_FACT_SHARED_THP, "shmem_enabled");
+  describe_balloon (vm);
+  kp_collection_set_fact (vm, KP_FACT_KSM, ksm);
   if (is_preallocated (kp_vm_get_args (vm->vm)))
     kp_collection_set_fact (vm, KP_FACT_PREALLOCATED, "yes");
+  if (kp_qemu_args_find (kp_vm_get_args (vm->vm), "object", "qom-type", "memory-backend-memfd") !=
+          NULL ||
+      kp_kernel_file_get_number (status, "RssShmem") >
+          kp_kernel_file_get_number (status, "RssAnon"))
+    kp_collection_set_fact (vm, KP_FACT_SHARED_RAM, "yes");
   kp_collection_set_number (vm, KP_FACT_HUGE_PAGES,
                             kp_kernel_file_get_number (status, "HugetlbPages"));
   return g_memdup2 (&(Memory){ kp_cgroup_find (vm->pid) }, sizeof (Memory));
@@ -53,16 +86,26 @@ count_major_faults (const Memory *self, pid_t pid)
   return kp_proc_read_process_stat (pid, &stat) ? stat.n_major_faults : 0;
 }
 
+/* A process's own figure leaves out shared memory, such as RAM on a memfd. */
+static guint64
+measure_swapped_kib (const Memory *self, pid_t pid)
+{
+  g_autofree char *status = kp_proc_read (pid, "status");
+  g_autofree char *bytes =
+      self->cgroup != NULL ? kp_kernel_file_read (self->cgroup, "memory.swap.current") : NULL;
+
+  return MAX (kp_kernel_file_get_number (status, "VmSwap"),
+              bytes != NULL ? g_ascii_strtoull (bytes, NULL, 10) / 1024 : 0);
+}
+
 static void
 read_vm (KpCollection *vm)
 {
   Memory *self = vm->states[KP_SUBJECT_MEMORY];
-  g_autofree char *status = kp_proc_read (vm->pid, "status");
-  const guint64 swapped_kib = kp_kernel_file_get_number (status, "VmSwap");
-  const KpCountRow faults = { count_major_faults (self, vm->pid) };
+  const guint64 swapped_kib = measure_swapped_kib (self, vm->pid);
 
-  kp_collection_feed (vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_MEMORY,
-                                      .texts = { KP_TALLY_MAJOR_FAULTS }, KP_ROW (faults) });
+  kp_collection_add_count (vm, KP_SUBJECT_MEMORY, KP_TALLY_MAJOR_FAULTS, NULL,
+                           (KpCountRow){ count_major_faults (self, vm->pid) });
   if (kp_take_gain (swapped_kib, &self->most_swapped_kib) > 0)
     kp_collection_set_number (vm, KP_FACT_SWAPPED, swapped_kib);
 }

@@ -81,18 +81,22 @@ close_subject (gpointer bpf)
 }
 
 static void
-describe_sleep (const KpProcStat *stat, const KpProcSyscall *call, KpThreadClock *clock)
+describe_sleep (pid_t tid, const KpProcStat *stat, const KpProcSyscall *call, KpThreadClock *clock)
 {
+  g_autofree char *sleeping_in = kp_proc_read (tid, "wchan");
+  const gboolean is_frozen =
+      g_strcmp0 (sleeping_in, "do_freezer_trap") == 0 || g_strcmp0 (sleeping_in, "get_signal") == 0;
   const gboolean is_in_kvm = call->number == __NR_ioctl && (guint32) call->args[1] == KVM_RUN;
-  const gboolean is_idle =
-      (stat->state == 'S' || stat->state == 'I') &&
-      (call->pc == 0 || is_in_kvm || kp_is_idle_call (call->number, call->args[1], call->args[2]));
+  const gboolean is_idle = (stat->state == 'S' || stat->state == 'I') && !is_frozen &&
+                           (call->pc == 0 || is_in_kvm ||
+                            (kp_is_idle_call (call->number, call->args[1], call->args[2]) &&
+                             (stat->guest_ticks == 0 || call->number == __NR_futex)));
 
   clock->phase = is_in_kvm ? KP_STATE_KVM : KP_STATE_RUNNING;
   clock->state = is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED;
 
   /* No site that BPF makes has this hash. */
-  clock->wait = (KpWaitKey){ 0, is_idle, call->sp, call->pc, .kernel_hash = 1 };
+  clock->wait = (KpWaitKey){ tid, is_idle, call->sp, call->pc, .kernel_hash = 1 };
 }
 
 /* Starts from what /proc says that it is doing. If the thread changes state meanwhile, BPF starts
@@ -109,8 +113,7 @@ start_clock (const KpCollection *vm, const KpThread *thread)
   if (!kp_proc_read_stat ((pid_t) thread->tid, &stat) || stat.is_exiting)
     return;
   if (stat.state != 'R' && kp_proc_read_syscall ((pid_t) thread->tid, &call)) {
-    describe_sleep (&stat, &call, &clock);
-    clock.wait.tid = thread->tid;
+    describe_sleep ((pid_t) thread->tid, &stat, &call, &clock);
     bpf_map_update_elem (bpf_map__fd (bpf->maps.kp_wait_sites), &clock.wait,
                          &(KpWaitSite){ vm->slot, now_ns, .count = 1, .open_since_ns = now_ns },
                          BPF_ANY);
@@ -151,6 +154,7 @@ add (KpCollection *vm)
     return NULL;
   }
   kp_collection_set_fact (vm, KP_FACT_WAITS, "timed, with sampled stacks");
+  kp_collection_set_fact (vm, KP_FACT_HOLDERS, "named");
   return g_hash_table_new (NULL, NULL);
 }
 
@@ -175,6 +179,7 @@ take_clock (KpCollection *vm, const void *key, const void *value)
   kp_collection_feed (
       vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_SCHEDULE, .tid = tid, KP_ROW (row) });
   kp_exits_take_clock (vm, tid, clock);
+  kp_pauses_take_clock (vm, tid, clock);
   g_hash_table_add (vm->states[KP_SUBJECT_SCHEDULE], GUINT_TO_POINTER (tid));
 
   /* The side band may have lost word of it. */

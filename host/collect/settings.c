@@ -5,13 +5,9 @@
 #include <unistd.h>
 
 #include "host/collect/subject.h"
+#include "host/qemu/cpus.h"
 #include "host/qemu/kernel-file.h"
 #include "host/qemu/proc.h"
-
-typedef struct {
-  KpVm *vm;
-  char *reason; /* (nullable) */
-} Pause;
 
 /* Such as "1201=1;1202=2-3": the TIDs that may not use every CPU, and the CPUs that they may. */
 static void
@@ -33,6 +29,62 @@ describe_pinning (const KpCollection *vm)
   kp_collection_set_fact (vm, KP_FACT_PINNING, pins->len > 0 ? pins->str + 1 : NULL);
 }
 
+/* Returns: (nullable): NULL for a process that is no VM. */
+static const char *
+name_accelerator (const KpCollection *vm)
+{
+  const KpQemuArgs *args = kp_vm_get_args (vm->vm);
+  const char *target = strstr (kp_qemu_args_get_words (args)[0], "qemu-system-");
+
+  if (vm->uses_kvm || !kp_vm_is_qemu (vm->vm))
+    return vm->uses_kvm ? KP_ACCELERATOR_KVM : NULL;
+  if (kp_qemu_args_ask_for_kvm (args))
+    return KP_ACCELERATOR_FALLBACK;
+  return target == NULL || strstr (target, vm->collector->arch->name) != NULL ||
+                 strstr (target, "i386") != NULL
+             ? KP_ACCELERATOR_TCG
+             : KP_ACCELERATOR_FOREIGN;
+}
+
+/* Tools give Hyper-V's features, and a clock in local time, only to a VM for Windows. */
+static void
+describe_hyperv (const KpCollection *vm)
+{
+  static const char *const features[] = {
+    "relaxed", "vapic",  "spinlocks", "vpindex", "time",
+    "synic",   "stimer", "tlbflush",  "ipi",     "passthrough"
+  };
+  const KpQemuArgs *args = kp_vm_get_args (vm->vm);
+  g_autoptr (GString) list = g_string_new (NULL);
+
+  for (gsize i = 0; i < G_N_ELEMENTS (features) * 2; i++) {
+    g_autofree char *key = g_strconcat (i % 2 == 0 ? "hv-" : "hv_", features[i / 2], NULL);
+    const char *value = kp_qemu_args_get (args, "cpu", key);
+
+    if (value != NULL && !g_str_equal (value, "off"))
+      g_string_append_printf (list, ",%s", features[i / 2]);
+  }
+  if (list->len > 0 || g_strcmp0 (kp_qemu_args_get (args, "rtc", "base"), "localtime") == 0)
+    kp_collection_set_fact (vm, KP_FACT_HYPERV, list->len > 0 ? list->str + 1 : "none");
+}
+
+static void
+describe_cpus (const KpCollection *vm)
+{
+  const KpQemuArgs *args = kp_vm_get_args (vm->vm);
+
+  kp_collection_set_fact (vm, KP_FACT_ACCELERATOR, name_accelerator (vm));
+  kp_collection_set_fact (vm, KP_FACT_KVMCLOCK, kp_qemu_args_get (args, "cpu", "kvmclock"));
+  kp_collection_set_fact (vm, KP_FACT_CPU_PM, kp_qemu_args_get (args, "overcommit", "cpu-pm"));
+  kp_collection_set_fact (vm, KP_FACT_IRQCHIP, kp_qemu_args_get (args, "accel", "kernel-irqchip"));
+  kp_collection_set_fact (vm, KP_FACT_IRQCHIP,
+                          kp_qemu_args_get (args, "machine", "kernel-irqchip"));
+  kp_collection_set_fact (vm, KP_FACT_IRQCHIP,
+                          kp_qemu_args_get (args, "machine", "kernel_irqchip"));
+  describe_hyperv (vm);
+  describe_pinning (vm);
+}
+
 static void
 describe_vm (const KpCollection *vm)
 {
@@ -42,9 +94,7 @@ describe_vm (const KpCollection *vm)
   kp_collection_set_fact (vm, KP_FACT_NAME, kp_vm_get_name (vm->vm));
   kp_collection_set_number (vm, KP_FACT_PID, vm->pid);
   kp_collection_set_fact (vm, KP_FACT_UUID, kp_vm_get_uuid (vm->vm));
-  kp_collection_set_fact (vm, KP_FACT_KVMCLOCK,
-                          kp_qemu_args_get (kp_vm_get_args (vm->vm), "cpu", "kvmclock"));
-  describe_pinning (vm);
+  describe_cpus (vm);
 
   /* Without the user, the host and the parameters, which may be private. */
   if (uri != NULL)
@@ -61,6 +111,10 @@ describe_host (KpCollection *vm)
   };
   g_autofree char *cpus = kp_kernel_file_read ("/sys/devices/system/cpu", "online");
   g_autofree char *poll_ns = kp_kernel_file_read ("/sys/module/kvm/parameters", "halt_poll_ns");
+  g_autofree char *apicv = kp_kernel_file_read ("/sys/module/kvm_intel/parameters", "enable_apicv");
+  g_autofree char *avic = kp_kernel_file_read ("/sys/module/kvm_amd/parameters", "avic");
+  g_autoptr (KpCpus) shared = kp_cpus_list_shared ();
+  g_autofree char *shared_list = kp_cpus_format (shared);
   const KpCollector *collector = vm->collector;
   struct utsname host;
 
@@ -70,7 +124,10 @@ describe_host (KpCollection *vm)
   kp_collection_set_fact (vm, KP_FACT_HOST_ARCH, collector->arch->name);
   kp_collection_set_fact (vm, KP_FACT_HOST_KERNEL, uname (&host) == 0 ? host.release : NULL);
   kp_collection_set_fact (vm, KP_FACT_HOST_CPUS, cpus);
+  /* A container's PID 1 says nothing of the host's. */
+  kp_collection_set_fact (vm, KP_FACT_SHARED_CPUS, kp_proc_has_host_pids () ? shared_list : NULL);
   kp_collection_set_fact (vm, KP_FACT_HALT_POLL, poll_ns);
+  kp_collection_set_fact (vm, KP_FACT_APIC_ASSIST, apicv != NULL ? apicv : avic);
   kp_kernel_symbols_report_gaps (collector->kernel, vm->feed);
 }
 
@@ -81,46 +138,12 @@ add (KpCollection *vm)
 }
 
 static void
-look_for_pause (gpointer data)
-{
-  Pause *pause = data;
-
-  if (!kp_vm_has_exited (pause->vm))
-    pause->reason = kp_vm_explain_pause (pause->vm);
-}
-
-/* Every domain begins paused, which is a fault only if it lasts to the recording's end. */
-static void
-take_pause (gpointer pause, gpointer data)
-{
-  const char *reason = ((Pause *) pause)->reason;
-  const KpCollection *vm = data;
-
-  if (vm->phase == KP_COLLECTION_ENDING || g_strcmp0 (reason, KP_PAUSED_TO_START) != 0)
-    kp_collection_set_fact (vm, KP_FACT_PAUSED, reason);
-}
-
-static void
-pause_free (gpointer data)
-{
-  Pause *pause = data;
-
-  kp_vm_free (pause->vm);
-  g_free (pause->reason);
-  g_free (pause);
-}
-
-static void
 ask (KpCollection *vm)
 {
-  static const KpErrand looking = { look_for_pause, take_pause, pause_free };
-
   if (vm->phase == KP_COLLECTION_STARTING) {
     describe_vm (vm);
     describe_host (vm);
   }
-  kp_errands_add (vm->libvirt_errands, &looking,
-                  g_memdup2 (&(Pause){ kp_vm_ref (vm->vm) }, sizeof (Pause)));
 }
 
 static void

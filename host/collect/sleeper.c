@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "host/collect/bpf/schedule-abi.h"
 #include "host/qemu/proc.h"
 #include "src/unwind/stack-end.h"
 
@@ -24,6 +25,11 @@ kp_sleeper_read (KpSleeper *self, const KpArch *arch)
   stack = g_malloc (STACK_SIZE);
   size = process_vm_readv (tid, &(struct iovec){ stack, STACK_SIZE }, 1,
                            &(struct iovec){ GSIZE_TO_POINTER (call.sp), STACK_SIZE }, 1, 0);
+  if (kp_is_mutex_call (call.number, call.args[1], call.args[2]))
+    process_vm_readv (tid, &(struct iovec){ &self->holder_tid, sizeof self->holder_tid }, 1,
+                      &(struct iovec){ GSIZE_TO_POINTER (call.args[0] + KP_MUTEX_OWNER_OFFSET),
+                                       sizeof self->holder_tid },
+                      1, 0);
   self->kernel_stack = kp_proc_read (tid, "stack");
 
   /* If it ran meanwhile, the pieces may belong to different stacks. */

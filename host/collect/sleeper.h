@@ -8,6 +8,7 @@ typedef struct {
   KpRegs regs;
   GBytes *stack;      /* NULL unless it has been read. */
   char *kernel_stack; /* (nullable): as /proc shows it. */
+  guint32 holder_tid; /* Of the mutex that it waits for, or 0. */
 } KpSleeper;
 
 /* Takes the process's memory lock. Returns: FALSE unless the thread slept throughout. */

@@ -61,6 +61,7 @@ struct _KpCollection {
   guint64 start_ns;
   guint64 duration_ns;
   guint64 last_mark_ns;
+  guint64 overdue_ns; /* When a disk request was last found to be overdue. */
   guint64 last_sample_id;
   const char *ended_by;
   GError *error;
@@ -97,6 +98,8 @@ extern const KpCollectSubject kp_collect_limits;
 extern const KpCollectSubject kp_collect_memory;
 extern const KpCollectSubject kp_collect_settings;
 extern const KpCollectSubject kp_collect_guest_disks;
+extern const KpCollectSubject kp_collect_pauses;
+extern const KpCollectSubject kp_collect_cost;
 
 extern const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS];
 
@@ -141,6 +144,10 @@ kp_collection_feed (const KpCollection *self, const KpInput *input)
 void kp_collection_set_fact (const KpCollection *self, const char *key, const char *value);
 void kp_collection_set_number (const KpCollection *self, const char *key, guint64 value);
 void kp_collection_add_lost (const KpCollection *self, const char *label, guint64 count);
+
+/* Feeds the running totals of a tally, for a subject that is recorded as plain counts. */
+void kp_collection_add_count (const KpCollection *self, KpSubjectId subject, const char *tally,
+                              const char *label, KpCountRow row);
 
 /* Feeds, as lost, the entries that BPF has had no @room for since the last call. */
 void kp_collection_add_refused (const KpCollection *self, const char *label, KpRoom room);

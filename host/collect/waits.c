@@ -30,8 +30,12 @@ typedef struct {
 static KpWaitRow
 make_row (const KpWaitKey *key, const KpWaitSite *site)
 {
-  return (KpWaitRow){ site->id, key->is_idle, site->count, site->total_ns,
-                      site->open_since_ns != 0 };
+  return (KpWaitRow){ site->id,
+                      key->is_idle,
+                      site->count,
+                      site->total_ns,
+                      site->open_since_ns != 0,
+                      .holder_tid = key->holder_tid };
 }
 
 static gboolean
@@ -117,9 +121,10 @@ take_visit (gpointer data, gpointer owner)
   const struct bpf_map *sites = kp_collector_get_schedule (vm->collector)->maps.kp_wait_sites;
   const Stacked *stacked = vm->states[KP_SUBJECT_WAITS];
   const Visit *visit = data;
-  const KpWaitRow row = make_row (&visit->key, &visit->site);
+  KpWaitRow row = make_row (&visit->key, &visit->site);
   KpWaitSite after;
 
+  row.holder_tid = visit->sleeper.holder_tid;
   if (visit->sleeper.stack != NULL &&
       bpf_map_lookup_elem (bpf_map__fd (sites), &visit->key, &after) == 0 &&
       after.open_since_ns == visit->site.open_since_ns)

@@ -137,3 +137,16 @@ kp_cgroup_list_enclosing (pid_t pid)
   g_ptr_array_sort (folders, compare_depths);
   return folders;
 }
+
+guint
+kp_cgroup_get_version (pid_t pid)
+{
+  g_autofree char *text = kp_proc_read (pid, "cgroup");
+  g_autofree char *mount = find_mount (FALSE);
+
+  /* Only version 1 lists its controllers there. */
+  return text != NULL && mount != NULL && strstr (text, ":memory") == NULL &&
+                 strstr (text, ":cpu") == NULL
+             ? 2
+             : 1;
+}

@@ -130,7 +130,7 @@ describe_xml_limits (const KpXml *xml, const char *at)
 
     if (name == NULL || value == NULL)
       return limits->len > 0 ? g_strdup (limits->str + 1) : NULL;
-    if (g_str_has_suffix (name, "_sec"))
+    if (strstr (name, "_sec") != NULL)
       g_string_append_printf (limits, ",%s=%s", name, value);
   }
 }

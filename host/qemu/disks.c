@@ -89,6 +89,8 @@ claim_id (Search *search, KpDisk *disk, KpFileId id, gboolean is_top)
     if (disk != NULL && !has_claimed) {
       const guint layer = is_top ? 0 : disk->fds->len;
 
+      if (layer == 0)
+        disk->device = file->open.id.device;
       g_array_insert_val (disk->fds, layer, file->open.fd);
       g_ptr_array_insert (disk->layers, (int) layer,
                           kp_open_file_get_path (search->pid, file->open.fd));

@@ -11,6 +11,7 @@ typedef struct {
   KpDiskSettings settings;
   GArray *fds;       /* Of int: for the image and then those behind it. None on a network. */
   GPtrArray *layers; /* The path of each of those. */
+  dev_t device;      /* That the first is, or lies on; 0 if there is none. */
 } KpDisk;
 
 KpDisk *kp_disk_ref (KpDisk *self);

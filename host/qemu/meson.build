@@ -1,4 +1,5 @@
 host_sources += files(
+  'block-devices.c',
   'census.c',
   'cgroup.c',
   'cpus.c',

@@ -5,6 +5,68 @@
 #include <sys/wait.h>
 
 #include "src/base/fd.h"
+#include "src/base/time.h"
+
+/* A child that lives, or with no pid all those of one name that have ended. */
+typedef struct {
+  const char *name; /* Interned. */
+  GPid pid;
+  guint64 cpu_ns;
+} Account;
+
+/* Children are reaped on any thread. */
+G_LOCK_DEFINE_STATIC (accounts);
+static GList *accounts;
+
+static Account *
+open_account (const char *name, GPid pid)
+{
+  for (GList *link = accounts; link != NULL; link = link->next)
+    if (((Account *) link->data)->pid == pid &&
+        (pid != 0 || ((Account *) link->data)->name == name))
+      return link->data;
+  accounts = g_list_prepend (accounts, g_memdup2 (&(Account){ name, pid }, sizeof (Account)));
+  return accounts->data;
+}
+
+static void
+update_account (Account *account)
+{
+  clockid_t clock;
+
+  if (account->pid != 0 && clock_getcpuclockid (account->pid, &clock) == 0)
+    account->cpu_ns = MAX (account->cpu_ns, kp_read_clock_ns (clock));
+}
+
+static void
+close_account (GPid pid)
+{
+  Account *account;
+
+  G_LOCK (accounts);
+  account = open_account (NULL, pid);
+  update_account (account);
+  open_account (account->name, 0)->cpu_ns += account->cpu_ns;
+  accounts = g_list_remove (accounts, account);
+  g_free (account);
+  G_UNLOCK (accounts);
+}
+
+KpChildTimes
+kp_children_get_cpu_times (const char *name)
+{
+  KpChildTimes times = { 0 };
+
+  G_LOCK (accounts);
+  for (GList *link = accounts; link != NULL; link = link->next) {
+    Account *account = link->data;
+
+    update_account (account);
+    *(g_strcmp0 (account->name, name) == 0 ? &times.named_ns : &times.others_ns) += account->cpu_ns;
+  }
+  G_UNLOCK (accounts);
+  return times;
+}
 
 static void
 leave_terminal (gpointer data)
@@ -40,6 +102,9 @@ kp_child_start (const char *path, const char *const *argv, KpLink **link, GError
                                          flags, leave_terminal, NULL, -1, -1, -1, &theirs,
                                          &(int){ KP_CHILD_FD }, 1, &pid, NULL, NULL, NULL, error))
     return 0;
+  G_LOCK (accounts);
+  open_account (g_intern_string (command->pdata[1]), pid);
+  G_UNLOCK (accounts);
   *link = g_steal_pointer (&ours);
   return pid;
 }
@@ -50,6 +115,7 @@ kp_child_end (GPid pid)
   int status = 0;
 
   kill (pid, SIGKILL);
+  close_account (pid);
   TEMP_FAILURE_RETRY (waitpid (pid, &status, 0));
   if (WIFSIGNALED (status) && WTERMSIG (status) != SIGKILL)
     return g_strdup_printf ("it crashed (%s)", g_strsignal (WTERMSIG (status)));

@@ -13,3 +13,12 @@ GPid kp_child_start (const char *path, const char *const *argv, KpLink **link, G
 /* Kills and reaps it. Returns: (transfer full) (nullable): how it had already failed, as a clause.
  */
 char *kp_child_end (GPid pid);
+
+typedef struct {
+  guint64 named_ns;
+  guint64 others_ns;
+} KpChildTimes;
+
+/* Returns: the CPU time of all the children so far: of those whose argv[0] is @name, and the rest.
+ */
+KpChildTimes kp_children_get_cpu_times (const char *name);

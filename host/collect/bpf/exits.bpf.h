@@ -229,6 +229,7 @@ kp_count_exits (KpExitQuery *query)
       clock != NULL && clock->died_ns == 0 ? (void *) clock->vcpu : NULL;
 
   query->n_exits = vcpu != NULL ? BPF_CORE_READ (vcpu, stat.exits) : 0;
+  query->failed_poll_ns = vcpu != NULL ? BPF_CORE_READ (vcpu, stat.generic.halt_poll_fail_ns) : 0;
   return 0;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
   __u64 user_pc;
   __u64 kernel_hash;
   __u64 guest_ip;
+  __u64 holder_tid; /* Of the mutex that it waits for, or 0. */
 } KpWaitKey;
 
 /* User space copies values while they change. Here and in KpThreadClock the totals lie before the
@@ -89,6 +90,7 @@ typedef struct {
 
   __u64 queue; /* The cfs_rq on which it became runnable, and that queue's throttled time then. */
   __u64 queue_throttled_ns;
+  KpRivalKey usual_rival;
 
   KpExitPlaceKey place;
   __u64 exit_ns;
@@ -100,11 +102,24 @@ typedef struct {
   __u64 vcpu; /* Its struct kvm_vcpu, once it has had an exit. */
 } KpThreadClock;
 
-/* Asks for KVM's own count of one vCPU's exits. It stays 0 if that can't be read. */
+/* Asks for KVM's own counts for one vCPU. They stay 0 if they can't be read. */
 typedef struct {
   __u64 tid;
   __u64 n_exits;
+  __u64 failed_poll_ns;
 } KpExitQuery;
+
+/* Where glibc's pthread_mutex_t keeps its owner's TID, counted from its futex. */
+#define KP_MUTEX_OWNER_OFFSET 8
+
+/* Only a mutex waits with plain FUTEX_WAIT for the value 2. Condition variables and semaphores use
+ * FUTEX_WAIT_BITSET, and QemuEvent waits for -1. */
+static inline int
+kp_is_mutex_call (__s64 number, __u64 second_argument, __u64 third_argument)
+{
+  return number == __NR_futex && (second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+         (__u32) third_argument == 2;
+}
 
 /* Whether a thread that sleeps interruptibly in this system call is waiting for work. */
 static inline int
@@ -112,9 +127,7 @@ kp_is_idle_call (__s64 number, __u64 second_argument, __u64 third_argument)
 {
   switch (number) {
   case __NR_futex:
-    /* Only a mutex waits with plain FUTEX_WAIT for the value 2. Condition
-     * variables and semaphores use FUTEX_WAIT_BITSET, and QemuEvent waits for -1. */
-    return (second_argument & FUTEX_CMD_MASK) != FUTEX_WAIT || (__u32) third_argument != 2;
+    return !kp_is_mutex_call (number, second_argument, third_argument);
   case __NR_ppoll:
   case __NR_pselect6:
   case __NR_epoll_pwait:

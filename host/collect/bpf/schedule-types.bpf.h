@@ -8,6 +8,7 @@
 #define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
+#define JOBCTL_TRAP_FREEZE (1ul << 23)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -18,14 +19,18 @@ struct cfs_rq___sched {
 };
 
 struct sched_entity___sched {
+  __u64 sum_exec_runtime;
+  __u64 prev_sum_exec_runtime;
   struct cfs_rq___sched *cfs_rq;
 };
 
 struct task_struct___sched {
   unsigned int __state; /* NOLINT: the kernel's name. */
   unsigned int flags;
+  unsigned long jobctl;
   int pid;
   int tgid;
+  __u64 gtime;
   struct task_struct___sched *group_leader;
   char comm[16];
   struct sched_entity___sched se;
@@ -35,6 +40,7 @@ struct task_struct___sched {
 struct pt_regs___sched {
   unsigned long dx;
   unsigned long si;
+  unsigned long di;
   unsigned long orig_ax;
   unsigned long ip;
   unsigned long sp;

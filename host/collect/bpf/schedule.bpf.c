@@ -38,19 +38,39 @@ become_runnable (KpThreadClock *clock, const struct task_struct___sched *task, _
 
 MAP (kp_rivals, HASH, 1, KpRivalKey, KpRivalTotal);
 
-/* The whole wait goes to the last task ahead, which over many waits is fair to each. */
-static __noinline void
-blame_rival (__u32 slot, const struct task_struct___sched *rival, __u64 waited_ns)
-{
-  KpRivalKey key = { slot, BPF_CORE_READ (rival, tgid) };
-  KpRivalTotal *total;
+/* A shorter wait than this is mostly behind one task. */
+#define LONG_WAIT_NS 1000000
 
-  BPF_CORE_READ_STR_INTO (&key.name, rival, group_leader, comm);
-  total = bpf_map_lookup_elem (&kp_rivals, &key);
+static __always_inline void
+blame (const KpRivalKey *key, __u64 waited_ns)
+{
+  KpRivalTotal *total = bpf_map_lookup_elem (&kp_rivals, key);
+
   if (total == NULL)
-    total = add_entry (slot, KP_ROOM_RIVALS, &kp_rivals, &key, &(KpRivalTotal){ slot });
+    total = add_entry (key->slot, KP_ROOM_RIVALS, &kp_rivals, key, &(KpRivalTotal){ key->slot });
   if (total != NULL)
     __sync_fetch_and_add (&total->waited_ns, waited_ns);
+}
+
+/* Only the last task ahead is known, and it may have run for a moment. So it takes a long wait only
+ * as often as its turn's share of that, and otherwise the last one that did takes it. Over many
+ * waits that is fair to each. */
+static __noinline void
+blame_rivals (KpThreadClock *clock, const struct task_struct___sched *last, __u64 waited_ns)
+{
+  const __u64 turn_ns =
+      BPF_CORE_READ (last, se.sum_exec_runtime) - BPF_CORE_READ (last, se.prev_sum_exec_runtime);
+  KpRivalKey key = { clock->slot, BPF_CORE_READ (last, tgid) };
+
+  BPF_CORE_READ_STR_INTO (&key.name, last, group_leader, comm);
+  if (waited_ns < LONG_WAIT_NS) {
+    blame (&key, waited_ns);
+  } else if (clock->usual_rival.pid == 0 || bpf_get_prandom_u32 () % waited_ns < turn_ns) {
+    clock->usual_rival = key;
+    blame (&key, waited_ns);
+  } else {
+    blame (&clock->usual_rival, waited_ns);
+  }
 }
 
 static __always_inline void
@@ -115,7 +135,7 @@ on_switch (const __u64 *args, bool with_guest)
     switch_in (clock, next, bpf_ktime_get_ns ());
     /* Behind the idle task, the wait was only the CPU's waking up. */
     if (previous->pid != 0)
-      blame_rival (clock->slot, previous, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns);
+      blame_rivals (clock, previous, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns);
   }
   return 0;
 }

@@ -24,6 +24,14 @@ is_halted (struct kvm_vcpu___sched *vcpu)
          BPF_CORE_READ (vcpu, stat.generic.blocking) != 0;
 }
 
+/* A frozen or stopped thread still has the registers of the call that it was in. */
+static __always_inline bool
+is_asleep_by_choice (const struct task_struct___sched *task)
+{
+  return (task->__state & (TASK_INTERRUPTIBLE | TASK_NOLOAD | TASK_WAKING)) &&
+         !(task->jobctl & JOBCTL_TRAP_FREEZE);
+}
+
 static __always_inline bool
 is_idle (const KpThreadClock *clock, const struct task_struct___sched *task,
          const struct pt_regs___sched *regs)
@@ -31,14 +39,15 @@ is_idle (const KpThreadClock *clock, const struct task_struct___sched *task,
   const __s64 call = (__s64) regs->orig_ax;
   struct kvm_vcpu___sched *vcpu = find_loaded_vcpu (task);
 
-  if (!(task->__state & (TASK_INTERRUPTIBLE | TASK_NOLOAD | TASK_WAKING)))
+  if (!is_asleep_by_choice (task))
     return false;
   if (regs->ip == 0) /* vhost and io_uring threads never run in user mode. */
     return true;
   if (vcpu != NULL)
     return is_halted (vcpu);
-  /* A vCPU polls only while it drains a device, with the guest held up. */
-  if (clock->is_in_exit && call != __NR_futex)
+  /* A vCPU polls or naps only for a device, with the guest held up. Its exit may be older than its
+   * clock, but then it has time in a guest. */
+  if ((clock->is_in_exit || task->gtime != 0) && call != __NR_futex)
     return false;
   return kp_is_idle_call (call, regs->si, regs->dx);
 }
@@ -102,7 +111,10 @@ begin_wait (void *context, KpThreadClock *clock, const struct task_struct___sche
   if (clock->is_in_exit)
     key->guest_ip = clock->place.guest_ip;
   /* The frequent sleeps, on locks and for work, each have only one way through the kernel. */
-  if (!key->is_idle && regs->orig_ax != __NR_futex)
+  if (kp_is_mutex_call ((__s64) regs->orig_ax, regs->si, regs->dx) && is_asleep_by_choice (task))
+    bpf_probe_read_user (&key->holder_tid, sizeof (__u32),
+                         (const char *) regs->di + KP_MUTEX_OWNER_OFFSET);
+  else if (!key->is_idle)
     key->kernel_hash = hash_kernel_stack (context);
 
   site = bpf_map_lookup_elem (&kp_wait_sites, key);

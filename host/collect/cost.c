@@ -1,0 +1,126 @@
+/* What kvmprof itself costs: the CPU time of its processes, and the time in its BPF programs. */
+#include <bpf/bpf.h>
+#include <unistd.h>
+
+#include "host/collect/subject.h"
+#include "host/qemu/kernel-file.h"
+#include "host/qemu/proc.h"
+#include "host/unwinder/wire.h"
+#include "src/base/fd.h"
+#include "src/confine/child.h"
+
+/* Programs are loaded as a VM is prepared, and later only for a disk on a new kind of storage. */
+#define SEARCH_INTERVAL_NS (10 * KP_NS_PER_S)
+
+typedef struct {
+  int statistics_fd;   /* The kernel times BPF programs while this is open. */
+  GArray *program_fds; /* Of int. */
+  guint64 searched_ns;
+  GHashTable *run_times; /* A program's id to its time, as last read. */
+  guint64 recorder_ns;
+  guint64 reader_ns;
+  guint64 bpf_ns;
+} Cost;
+
+static gpointer
+open_subject (KpCollector *collector)
+{
+  const Cost self = { collector->table != NULL ? bpf_enable_stats (BPF_STATS_RUN_TIME) : -1,
+                      g_array_new (FALSE, FALSE, sizeof (int)),
+                      .run_times = g_hash_table_new (NULL, NULL) };
+
+  return g_memdup2 (&self, sizeof self);
+}
+
+static void
+close_subject (gpointer data)
+{
+  Cost *self = data;
+
+  kp_clear_fd (&self->statistics_fd);
+  g_hash_table_unref (self->run_times);
+  g_array_unref (self->program_fds);
+  g_free (self);
+}
+
+static gpointer
+add (KpCollection *vm)
+{
+  Cost *self = vm->collector->states[KP_SUBJECT_COST];
+
+  kp_collection_set_fact (vm, KP_FACT_COST, vm->collector->max_vms > 1 ? KP_COST_SHARED : "own");
+  if (self->statistics_fd >= 0 || vm->collector->table == NULL)
+    kp_collection_set_fact (vm, KP_FACT_BPF_COST, "timed");
+  return self;
+}
+
+static void
+search_for_programs (Cost *self)
+{
+  g_autoptr (GArray) fds = kp_proc_list_fds (getpid ());
+
+  g_array_set_size (self->program_fds, 0);
+  for (guint i = 0; i < fds->len; i++) {
+    g_autofree char *name = g_strdup_printf ("fd/%d", g_array_index (fds, int, i));
+    g_autofree char *target = kp_proc_read_link (getpid (), name);
+
+    if (g_strcmp0 (target, "anon_inode:bpf-prog") == 0)
+      g_array_append_val (self->program_fds, g_array_index (fds, int, i));
+  }
+  self->searched_ns = kp_now_ns ();
+}
+
+static void
+ask (KpCollection *vm)
+{
+  Cost *self = vm->states[KP_SUBJECT_COST];
+
+  if (vm->phase == KP_COLLECTION_STARTING && self->statistics_fd >= 0)
+    self->searched_ns = 0;
+}
+
+/* A descriptor that has come to mean something else has no such fields. */
+static void
+read_programs (Cost *self)
+{
+  if (self->searched_ns == 0 || self->searched_ns + SEARCH_INTERVAL_NS < kp_now_ns ())
+    search_for_programs (self);
+  for (guint i = 0; i < self->program_fds->len; i++) {
+    g_autofree char *name = g_strdup_printf ("%d", g_array_index (self->program_fds, int, i));
+    g_autofree char *info = kp_kernel_file_read ("/proc/self/fdinfo", name);
+    gpointer id = GSIZE_TO_POINTER (kp_kernel_file_get_number (info, "prog_id"));
+    guint64 last_ns = GPOINTER_TO_SIZE (g_hash_table_lookup (self->run_times, id));
+
+    self->bpf_ns += kp_take_gain (kp_kernel_file_get_number (info, "run_time_ns"), &last_ns);
+    g_hash_table_insert (self->run_times, id, GSIZE_TO_POINTER (last_ns));
+  }
+}
+
+static void
+read_host (KpCollector *collector)
+{
+  Cost *self = collector->states[KP_SUBJECT_COST];
+  const KpChildTimes children = kp_children_get_cpu_times (KP_UNWINDER_NAME);
+
+  self->recorder_ns = kp_read_clock_ns (CLOCK_PROCESS_CPUTIME_ID) + children.named_ns;
+  self->reader_ns = children.others_ns;
+  if (self->statistics_fd >= 0)
+    read_programs (self);
+}
+
+static void
+read_vm (KpCollection *vm)
+{
+  const Cost *self = vm->states[KP_SUBJECT_COST];
+
+  kp_collection_add_count (vm, KP_SUBJECT_COST, KP_TALLY_COST, KP_COST_RECORDER,
+                           (KpCountRow){ .sum = self->recorder_ns });
+  kp_collection_add_count (vm, KP_SUBJECT_COST, KP_TALLY_COST, KP_COST_READER,
+                           (KpCountRow){ .sum = self->reader_ns });
+  kp_collection_add_count (vm, KP_SUBJECT_COST, KP_TALLY_COST, KP_COST_BPF,
+                           (KpCountRow){ .sum = self->bpf_ns });
+}
+
+const KpCollectSubject kp_collect_cost = {
+  open_subject, close_subject, add, NULL, ask, read_host, read_vm,
+};
