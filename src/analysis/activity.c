@@ -26,6 +26,16 @@ static const char *const idle_loops[] = {
   "intel_idle_xstate",
   "acpi_safe_halt",
   "acpi_idle_do_entry",
+  "acpi_idle_enter",
+  "acpi_idle_enter_bm",
+  "acpi_idle_enter_s2idle",
+  "intel_idle_s2idle",
+  "acpi_idle_lpi_enter",
+  "acpi_processor_ffh_lpi_enter",
+  "default_enter_idle",
+  "io_idle",
+  "native_halt",
+  "tdx_safe_halt",
   "acpi_processor_ffh_cstate_enter",
   /* and of arm64 and riscv64. */
   "cpu_do_idle",
@@ -39,6 +49,22 @@ is_any (const KpFunction *function, KpLayer layer, const char *const *names, gsi
   for (gsize i = 0; i < n_names; i++)
     if (kp_function_is (function, layer, names[i]))
       return TRUE;
+  return FALSE;
+}
+
+gboolean
+kp_stack_has_host_function (const KpSelection *selection, KpStackId stack, const char *const *names)
+{
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  const guint depth =
+      *names != NULL ? kp_functions_unfold (kp_selection_get_functions (selection), stack, path)
+                     : 0;
+
+  for (guint i = 0; i < depth; i++)
+    for (const char *const *name = names; *name != NULL; name++)
+      if (kp_function_is (path[i], KP_LAYER_HOST_KERNEL, *name) ||
+          kp_function_is (path[i], KP_LAYER_HOST_USER, *name))
+        return TRUE;
   return FALSE;
 }
 
@@ -185,7 +211,7 @@ static const struct {
 } wait_causes[] = {
   { { "stopped", "a stop signal or a debugger" },
     KP_LAYER_HOST_KERNEL,
-    { "do_signal_stop", "ptrace_stop", "do_freezer_trap", "__refrigerator" } },
+    { "do_signal_stop", "ptrace_stop", KP_FREEZER_FUNCTIONS } },
   { { "page-fault", "a page fault" },
     KP_LAYER_HOST_KERNEL,
     { "handle_mm_fault", "kvm_vcpu_halt", "kvm_vcpu_block" } },
@@ -204,13 +230,8 @@ static const struct {
   { { "read", "a read" },
     KP_LAYER_HOST_KERNEL,
     { "vfs_read", "vfs_readv", "aio_read", "io_read" } },
-  { { "global-lock", "QEMU's global lock" },
-    KP_LAYER_HOST_USER,
-    { "qemu_mutex_lock_iothread_impl", "bql_lock_impl" } },
-  { { "lock", "another lock in QEMU" },
-    KP_LAYER_HOST_USER,
-    { "pthread_mutex_lock", "__lll_lock_wait", "qemu_mutex_lock_impl",
-      "qemu_rec_mutex_lock_impl" } },
+  { { "global-lock", "QEMU's global lock" }, KP_LAYER_HOST_USER, { KP_GLOBAL_LOCK_FUNCTIONS } },
+  { { "lock", "another lock in QEMU" }, KP_LAYER_HOST_USER, { KP_LOCK_FUNCTIONS } },
 };
 
 const KpWaitCause *

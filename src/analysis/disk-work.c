@@ -3,8 +3,6 @@
 #include "src/base/compare.h"
 #include "src/profile/facts.h"
 
-#define MONITOR_THREAD "IO mon_iothread"
-
 static int
 compare_works (gconstpointer left, gconstpointer right)
 {
@@ -18,7 +16,7 @@ static gboolean
 may_serve_disks (const KpThread *thread)
 {
   return thread->role == KP_ROLE_MAIN || thread->role == KP_ROLE_WORKER ||
-         (thread->role == KP_ROLE_IOTHREAD && !g_str_equal (thread->name, MONITOR_THREAD));
+         (thread->role == KP_ROLE_IOTHREAD && kp_thread_serves_guest (thread));
 }
 
 static void
@@ -178,6 +176,16 @@ measure_workers (const GArray *budgets, const GArray *disks)
   return time_ns / MAX (n_requests, 1);
 }
 
+/* The host's hooks miss a request that it was given before they were there. */
+static gboolean
+has_earlier_request (const KpDiskUse *disk)
+{
+  for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
+    if (disk->ops[op].oldest_ns > kp_profile_get_duration_ns (disk->profile))
+      return TRUE;
+  return FALSE;
+}
+
 GArray *
 kp_disk_times_measure (const KpSelection *selection, const GArray *disks)
 {
@@ -209,7 +217,7 @@ kp_disk_times_measure (const KpSelection *selection, const GArray *disks)
     self->has_cpu = TRUE;
     self->cpu_ns = kp_figure_round ((double) self->thread.parts_ns[KP_PART_RUNNING] * share +
                                     worker_ns * count_requests (disk));
-    if (disk->has_host_side ? kp_disk_has_both_sides (disk)
+    if (disk->has_host_side ? kp_disk_has_both_sides (disk) && !has_earlier_request (disk)
                             : disk->has_guest_side || disk->has_qemu_side)
       split_time (self, disk, share, (double) MAX (kp_selection_get_measured_ns (selection), 1));
   }

@@ -17,9 +17,7 @@ kp_disk_op_name (KpDiskOp op)
 const char *
 kp_disk_get_fact (const KpDiskUse *self, const char *key)
 {
-  g_autofree char *whole_key = g_strdup_printf (KP_FACT_DISK_FORMAT, self->number, key);
-
-  return kp_profile_get_fact (self->profile, whole_key);
+  return kp_profile_get_disk_fact (self->profile, self->number, key);
 }
 
 gboolean

@@ -4,14 +4,14 @@
 #include "src/profile/cut-reason.h"
 
 static gboolean
-is_on_side (const KpFrame *frame, KpSide side)
+is_on_side (const KpFrame *frame, KpStackSide side)
 {
-  if (side == KP_SIDE_BOTH)
+  if (side == KP_STACKS_BOTH)
     return TRUE;
   if (frame->kind != KP_FRAME_CODE && frame->kind != KP_FRAME_CUT)
     return FALSE;
-  return side == KP_SIDE_HOST ? !kp_layer_is_guest (frame->layer)
-                              : frame->layer == KP_LAYER_GUEST_KERNEL;
+  return side == KP_STACKS_HOST ? !kp_layer_is_guest (frame->layer)
+                                : frame->layer == KP_LAYER_GUEST_KERNEL;
 }
 
 static void
@@ -43,7 +43,7 @@ compare_cuts (gconstpointer left, gconstpointer right)
 }
 
 KpHealth
-kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
+kp_health_measure (const KpSelection *selection, KpEventKind view, KpStackSide side)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
   g_autoptr (GHashTable) by_reason = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
@@ -55,7 +55,7 @@ kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side)
     const guint depth =
         kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
     const KpFrame *cut = NULL;
-    gboolean has_side = side == KP_SIDE_BOTH;
+    gboolean has_side = side == KP_STACKS_BOTH;
 
     for (guint j = 0; j < depth && cut == NULL; j++) {
       if (!is_on_side (path[j]->frame, side))

@@ -7,10 +7,10 @@
 #define KP_FEW_SAMPLES 100
 
 typedef enum {
-  KP_SIDE_BOTH,
-  KP_SIDE_HOST,  /* The host's part of every stack that has one. */
-  KP_SIDE_GUEST, /* Likewise the guest kernel's. */
-} KpSide;
+  KP_STACKS_BOTH,
+  KP_STACKS_HOST,  /* The host's part of every stack that has one. */
+  KP_STACKS_GUEST, /* Likewise the guest kernel's. */
+} KpStackSide;
 
 typedef struct {
   const char *reason; /* A stack end's id. */
@@ -24,6 +24,6 @@ typedef struct {
   guint64 untaken_ns; /* With no stack at all. That time may belong to no counted wait. */
 } KpHealth;
 
-KpHealth kp_health_measure (const KpSelection *selection, KpEventKind view, KpSide side);
+KpHealth kp_health_measure (const KpSelection *selection, KpEventKind view, KpStackSide side);
 void kp_health_clear (KpHealth *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpHealth, kp_health_clear)

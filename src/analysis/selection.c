@@ -7,7 +7,6 @@
 #include "src/base/compare.h"
 #include "src/base/error.h"
 #include "src/base/hash.h"
-#include "src/profile/facts.h"
 #include "src/profile/range.h"
 
 #define MAX_LISTED_DISKS 20
@@ -192,8 +191,7 @@ select_disk (KpSelection *self, GError **error)
   g_autoptr (GString) names = g_string_new (NULL);
 
   for (;; self->disk_number++) {
-    g_autofree char *key = g_strdup_printf (KP_FACT_DISK_FORMAT, self->disk_number, "name");
-    const char *name = kp_profile_get_fact (self->profile, key);
+    const char *name = kp_profile_get_disk_fact (self->profile, self->disk_number, "name");
 
     if (name == NULL && names->len == 0)
       return kp_fail (error, KP_ERROR_NOT_FOUND, "It has no disks; leave out --disk");

@@ -37,7 +37,6 @@
 #define KP_TALLY_DISK_LAYER_SIZE "disk.layer-size"
 
 #define KP_TALLY_RIVAL "rival"
-#define KP_RIVAL_PROFILER "kvmprof"
 #define KP_RIVAL_OTHERS "(other tasks)"
 
 /* The reader and the unwinder are kvmprof too. */

@@ -29,6 +29,7 @@ describe_side (const char *title, const KpDiffSide *side, GString *out)
       kp_figure_count (kp_selection_count_events (side->selection, KP_EVENT_CPU)).text,
       kp_figure_time (kp_selection_get_duration_ns (side->selection)).text);
   kp_text_range (side->selection, "  ", out);
+
   for (char **loss = losses; *loss != NULL; loss++)
     kp_layout_paragraph (out, "  Note: %s.", *loss);
 }
@@ -116,6 +117,10 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
                          KP_FINDINGS_LEAST_SECONDS);
     return;
   }
+  if (diff->findings != NULL) {
+    kp_text_loss (diff->before.findings, "Lost before", out);
+    kp_text_loss (diff->after.findings, "Lost after", out);
+  }
   append_findings (diff, out);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
     append_changes (titles[topic], diff->changes[topic], topic == KP_TOPIC_BUDGET || !is_timed,
@@ -140,6 +145,7 @@ add_side (JsonBuilder *json, const char *key, const KpDiffSide *side)
   kp_json_add_range (json, side->selection);
   kp_json_add_number (json, "samples", kp_selection_count_events (side->selection, KP_EVENT_CPU));
   kp_json_add_text (json, "verdict", kp_verdict_id (side->findings->verdict));
+  kp_json_add_loss (json, side->findings);
   kp_json_begin_array (json, "losses");
   for (char **loss = losses; *loss != NULL; loss++)
     kp_json_add_text (json, NULL, *loss);

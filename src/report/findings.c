@@ -29,15 +29,19 @@ trim_scheduler (const KpFunction *const *path, guint depth)
   return depth;
 }
 
-static void
-append_proof (const KpFindings *findings, const KpFinding *finding, gboolean is_brief, GString *out)
+void
+kp_text_proof (const KpFindings *findings, const char *title, const KpStackTotal *proof,
+               KpEventKind view, gboolean is_brief, GString *out)
 {
   const KpFunction *path[KP_STACK_MAX_DEPTH];
-  guint depth = kp_functions_unfold (kp_selection_get_functions (findings->selection),
-                                     finding->proof->stack, path);
   g_autoptr (GString) line = g_string_new (NULL);
+  guint depth;
 
-  if (is_brief && finding->view == KP_EVENT_WAIT)
+  if (proof == NULL || proof->stack == KP_STACK_EMPTY)
+    return;
+  depth =
+      kp_functions_unfold (kp_selection_get_functions (findings->selection), proof->stack, path);
+  if (is_brief && view == KP_EVENT_WAIT)
     depth = trim_scheduler (path, depth);
   for (guint i = 0; i < depth; i++) {
     if (!is_brief || is_telling (path, depth, i, BRIEF_FRAMES))
@@ -45,7 +49,15 @@ append_proof (const KpFindings *findings, const KpFinding *finding, gboolean is_
     else if (!g_str_has_suffix (line->str, " > ...") && path[i]->frame->kind == KP_FRAME_CODE)
       g_string_append (line, " > ...");
   }
-  kp_layout_paragraph (out, "  Stack: %s%s", finding->proof->thread->name, line->str);
+  kp_layout_paragraph (out, "  %s: %s%s", title, proof->thread->name, line->str);
+}
+
+void
+kp_text_holder (const KpFindings *findings, const KpHolder *holder, gboolean is_brief, GString *out)
+{
+  if (holder->thread != NULL)
+    kp_text_proof (findings, "Holder", &(KpStackTotal){ holder->thread, holder->stack },
+                   KP_EVENT_WAIT, is_brief, out);
 }
 
 static void
@@ -74,37 +86,31 @@ append_details (const KpFindings *findings, const KpFinding *finding, gboolean i
 {
   if (!is_brief)
     append_evidence (finding, out);
-  if (finding->proof != NULL)
-    append_proof (findings, finding, is_brief, out);
+  kp_text_proof (findings, "Stack", finding->proof, finding->view, is_brief, out);
+  if (!is_brief)
+    kp_text_holder (findings, &finding->holder, is_brief, out);
   kp_layout_paragraph (out, "  Remedy: %s", finding->remedy);
   if (finding->command != NULL) {
     /* On one line, however long, so that it can be pasted. */
     g_autofree char *command = kp_text_escape (finding->command, NULL);
+    g_autofree char *undo = kp_text_escape (finding->undo, NULL);
 
-    g_string_append_printf (out, "    %s\n", command);
+    g_string_append_printf (out, "    %s\n  Undo: %s\n", command, undo);
   }
   kp_layout_paragraph (out, "  Trade-off: %s", finding->trade_off);
 }
 
 void
-kp_text_findings (const KpSelection *selection, guint max_lines, GString *out)
+kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint max_lines,
+                  GString *out)
 {
-  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+  const gboolean is_brief = max_lines != G_MAXUINT;
   const guint first_line = kp_layout_count_lines (out);
 
   g_string_append_c (out, '\n');
   if (!kp_selection_has_whole_vm (selection))
     kp_layout_paragraph (out, "Findings are for the whole VM, since a cause may lie in any %s.",
                          kp_selection_has_all_threads (selection) ? "disk" : "thread");
-  if (findings->verdict == KP_VERDICT_HEALTHY)
-    kp_layout_paragraph (out, "Nothing stands out.");
-  else if (findings->verdict == KP_VERDICT_TOO_SHORT)
-    kp_layout_paragraph (out, "Too short to judge: %s at least %d s.",
-                         kp_selection_has_all_time (selection) ? "record for" : "give --time",
-                         KP_FINDINGS_LEAST_SECONDS);
-  else if (findings->verdict == KP_VERDICT_UNMEASURED)
-    kp_layout_paragraph (out, "No verdict: the vCPUs' waits weren't measured.");
-
   for (guint i = 0; i < findings->list->len; i++) {
     const KpFinding *finding = g_ptr_array_index (findings->list, i);
     g_autoptr (GString) details = g_string_new (NULL);
@@ -112,25 +118,40 @@ kp_text_findings (const KpSelection *selection, guint max_lines, GString *out)
     const guint n_kept = 2 * (findings->list->len - i - 1);
 
     kp_layout_paragraph (out, "%u. %s: %s", i + 1, finding->id, finding->summary);
-    append_details (findings, finding, max_lines != G_MAXUINT, details);
+    append_details (findings, finding, is_brief, details);
     if (i == 0 ||
         kp_layout_count_lines (out) - first_line + kp_layout_count_lines (details) + n_kept <=
             max_lines)
       g_string_append (out, details->str);
   }
+  kp_text_verdict (findings, is_brief, out);
 }
 
-static void
-add_proof (JsonBuilder *json, const KpFindings *findings, const KpFinding *finding)
+void
+kp_json_add_proof (JsonBuilder *json, const KpFindings *findings, const KpStackTotal *proof,
+                   KpEventKind view)
 {
-  if (finding->proof == NULL) {
+  if (proof == NULL || proof->stack == KP_STACK_EMPTY) {
     kp_json_add_null (json, "stack");
     return;
   }
   kp_json_begin_object (json, "stack");
-  kp_json_add_text (json, "view", kp_report_view_name (finding->view));
-  kp_json_add_text (json, "thread", finding->proof->thread->name);
-  kp_json_add_stack (json, "frames", findings->selection, finding->proof->stack);
+  kp_json_add_text (json, "view", kp_report_view_name (view));
+  kp_json_add_text (json, "thread", proof->thread->name);
+  kp_json_add_stack (json, "frames", findings->selection, proof->stack);
+  json_builder_end_object (json);
+}
+
+void
+kp_json_add_holder (JsonBuilder *json, const KpFindings *findings, const KpHolder *holder)
+{
+  if (holder->thread == NULL) {
+    kp_json_add_null (json, "holder");
+    return;
+  }
+  kp_json_begin_object (json, "holder");
+  kp_json_add_thread_members (json, holder->thread);
+  kp_json_add_stack (json, "frames", findings->selection, holder->stack);
   json_builder_end_object (json);
 }
 
@@ -148,9 +169,11 @@ add_finding (JsonBuilder *json, const KpFindings *findings, const KpFinding *fin
     kp_json_add_number (json, evidence->name, evidence->value);
   }
   json_builder_end_object (json);
-  add_proof (json, findings, finding);
+  kp_json_add_proof (json, findings, finding->proof, finding->view);
+  kp_json_add_holder (json, findings, &finding->holder);
   kp_json_add_text (json, "remedy", finding->remedy);
   kp_json_add_text (json, "command", finding->command);
+  kp_json_add_text (json, "undo", finding->undo);
   kp_json_add_text (json, "trade_off", finding->trade_off);
   json_builder_end_object (json);
 }
@@ -160,7 +183,8 @@ kp_json_add_findings (JsonBuilder *json, const KpSelection *selection)
 {
   g_autoptr (KpFindings) findings = kp_findings_new (selection);
 
-  kp_json_add_text (json, "verdict", kp_verdict_id (findings->verdict));
+  kp_json_add_verdict (json, findings);
+  kp_json_add_stalls (json, findings);
   kp_json_begin_array (json, "findings");
   for (guint i = 0; i < findings->list->len; i++)
     add_finding (json, findings, g_ptr_array_index (findings->list, i));

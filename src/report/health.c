@@ -7,26 +7,30 @@
 #include "src/report/sections.h"
 
 void
-kp_text_gaps (const KpSelection *selection, gboolean explain, GString *out)
+kp_text_gaps (const KpSelection *selection, KpWordiness wordiness, GString *out)
 {
   const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
   g_autofree char *sums = kp_losses_check_sums (selection);
 
   if (sums != NULL) {
-    g_autofree char *line =
-        kp_text_escape (explain ? sums : "Figures don't add up; 'kvmprof report' says how", NULL);
+    g_autofree char *line = kp_text_escape (
+        wordiness == KP_WORDS_ALL ? sums : "Figures don't add up; 'kvmprof report' says how", NULL);
 
     g_string_append_printf (out, "Note: %s.\n", line);
   }
   for (guint i = 0; i < gaps->len; i++) {
     const KpGap *gap = &g_array_index (gaps, KpGap, i);
 
-    kp_layout_paragraph (out, "Note: %s. %s", gap->summary, gap->remedy);
+    kp_layout_paragraph (out, "Note: %s.%s%s", gap->summary,
+                         wordiness == KP_WORDS_FEWEST ? "" : " ",
+                         wordiness == KP_WORDS_FEWEST ? "" : gap->remedy);
   }
+  if (wordiness == KP_WORDS_FEWEST && gaps->len > 0)
+    g_string_append (out, "'kvmprof report' says how to get what is missing.\n");
 }
 
 static void
-describe_side (const KpSelection *selection, KpEventKind view, KpSide side, GString *line)
+describe_side (const KpSelection *selection, KpEventKind view, KpStackSide side, GString *line)
 {
   g_auto (KpHealth) health = kp_health_measure (selection, view, side);
 
@@ -35,20 +39,20 @@ describe_side (const KpSelection *selection, KpEventKind view, KpSide side, GStr
   g_string_append_printf (line, "%s%s of %s %s", line->len > 0 ? ", " : "",
                           kp_figure_share (health.n_whole, health.n_stacks).text,
                           kp_figure_count (health.n_stacks).text,
-                          side == KP_SIDE_HOST ? "host" : "guest-kernel");
+                          side == KP_STACKS_HOST ? "host" : "guest-kernel");
 }
 
 static void
 describe_stacks (const KpSelection *selection, KpEventKind view, gboolean explain, GString *out)
 {
-  g_auto (KpHealth) health = kp_health_measure (selection, view, KP_SIDE_BOTH);
+  g_auto (KpHealth) health = kp_health_measure (selection, view, KP_STACKS_BOTH);
   g_autoptr (GString) line = g_string_new (NULL);
 
   if (health.untaken_ns > 0)
     kp_layout_paragraph (out, "No stack was taken for %s of the time; it shows as cut, not-taken.",
                          kp_figure_time (health.untaken_ns).text);
-  describe_side (selection, view, KP_SIDE_HOST, line);
-  describe_side (selection, view, KP_SIDE_GUEST, line);
+  describe_side (selection, view, KP_STACKS_HOST, line);
+  describe_side (selection, view, KP_STACKS_GUEST, line);
   if (line->len == 0)
     return;
 
@@ -120,7 +124,8 @@ kp_json_add_gaps (JsonBuilder *json, const KpSelection *selection)
 }
 
 static void
-add_health_members (JsonBuilder *json, const KpSelection *selection, KpEventKind view, KpSide side)
+add_health_members (JsonBuilder *json, const KpSelection *selection, KpEventKind view,
+                    KpStackSide side)
 {
   g_auto (KpHealth) health = kp_health_measure (selection, view, side);
 
@@ -139,12 +144,12 @@ void
 kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
 {
   kp_json_begin_object (json, "stacks");
-  add_health_members (json, selection, view, KP_SIDE_BOTH);
+  add_health_members (json, selection, view, KP_STACKS_BOTH);
   kp_json_begin_object (json, "host");
-  add_health_members (json, selection, view, KP_SIDE_HOST);
+  add_health_members (json, selection, view, KP_STACKS_HOST);
   json_builder_end_object (json);
   kp_json_begin_object (json, "guest");
-  add_health_members (json, selection, view, KP_SIDE_GUEST);
+  add_health_members (json, selection, view, KP_STACKS_GUEST);
   json_builder_end_object (json);
   json_builder_end_object (json);
 }

@@ -22,10 +22,12 @@ core_sources += files(
   'layout.c',
   'pprof.c',
   'report.c',
+  'stalls.c',
   'submitters.c',
   'text.c',
   'tuning.c',
   'unnamed.c',
+  'verdict.c',
   'waits.c',
 )
 

@@ -17,7 +17,13 @@ void kp_json_add_heading (JsonBuilder *json, const KpSelection *selection);
 void kp_json_add_range (JsonBuilder *json, const KpSelection *selection);
 
 /* health.c */
-void kp_text_gaps (const KpSelection *selection, gboolean explain, GString *out);
+typedef enum {
+  KP_WORDS_FEWEST, /* No remedies. */
+  KP_WORDS_BRIEF,
+  KP_WORDS_ALL,
+} KpWordiness;
+
+void kp_text_gaps (const KpSelection *selection, KpWordiness wordiness, GString *out);
 void kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain,
                      GString *out);
 void kp_json_add_gaps (JsonBuilder *json, const KpSelection *selection);
@@ -25,8 +31,32 @@ void kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEven
 void kp_json_add_lost (JsonBuilder *json, const KpSelection *selection);
 
 /* findings.c. Past the first, a finding that wouldn't fit gets only its sentence. */
-void kp_text_findings (const KpSelection *selection, guint max_lines, GString *out);
-void kp_json_add_findings (JsonBuilder *json, const KpSelection *selection);
+void kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint max_lines,
+                       GString *out);
+void kp_json_add_findings (JsonBuilder *json,
+                           const KpSelection *selection); /* With the next two files'. */
+
+/* These write nothing, or null, where there is no stack or no holder. @proof: (nullable) */
+void kp_text_proof (const KpFindings *findings, const char *title, const KpStackTotal *proof,
+                    KpEventKind view, gboolean is_brief, GString *out);
+void kp_text_holder (const KpFindings *findings, const KpHolder *holder, gboolean is_brief,
+                     GString *out);
+void kp_json_add_proof (JsonBuilder *json, const KpFindings *findings, const KpStackTotal *proof,
+                        KpEventKind view);
+void kp_json_add_holder (JsonBuilder *json, const KpFindings *findings, const KpHolder *holder);
+
+/* verdict.c */
+void kp_text_loss (const KpFindings *findings, const char *title, GString *out);
+void kp_text_loss_parts (const KpFindings *findings, GString *out);
+void kp_text_verdict (const KpFindings *findings, gboolean is_brief, GString *out);
+void kp_text_own_cost (const KpFindings *findings, GString *out);
+void kp_json_add_loss (JsonBuilder *json, const KpFindings *findings);
+void kp_json_add_verdict (JsonBuilder *json, const KpFindings *findings);
+
+/* stalls.c */
+void kp_text_stalls_headline (const KpFindings *findings, GString *out);
+void kp_text_stalls (const KpFindings *findings, GString *out);
+void kp_json_add_stalls (JsonBuilder *json, const KpFindings *findings);
 
 /* callers.c: the hottest functions of the guest or the host, each with its usual callers. */
 void kp_text_callers (const KpSelection *selection, gboolean of_guest, guint max_rows,

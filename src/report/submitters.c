@@ -57,9 +57,9 @@ kp_text_submitters (const KpSelection *selection, guint max_rows, GString *out)
   else if (!kp_selection_has_all_threads (selection))
     g_string_append (out, "\nNo request to the host came from the chosen threads.\n");
   else if (!kp_selection_has_whole_vm (selection))
-    g_string_append (out, "\nThe host served no request for that disk.\n");
+    g_string_append (out, "\nNo request for that disk began or ended on the host.\n");
   else
-    g_string_append (out, "\nThe host served no disk request.\n");
+    g_string_append (out, "\nNo disk request began or ended on the host.\n");
 }
 
 void

@@ -10,12 +10,27 @@
 #define TABLE_HEADING_LINES 2
 #define BUDGET_HEADING_LINES 3
 
+static void
+append_judgement (const KpSelection *selection, GString *out)
+{
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+
+  kp_text_loss (findings, "Lost", out);
+  kp_text_heading (selection, out);
+  kp_text_findings (selection, findings, G_MAXUINT, out);
+  kp_text_stalls (findings, out);
+  g_string_append_c (out, '\n');
+  kp_text_loss_parts (findings, out);
+  kp_text_own_cost (findings, out);
+}
+
 void
 kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
 {
-  kp_text_heading (selection, out);
-  if (!kp_profile_is_imported (kp_selection_get_profile (selection)))
-    kp_text_findings (selection, G_MAXUINT, out);
+  if (kp_profile_is_imported (kp_selection_get_profile (selection)))
+    kp_text_heading (selection, out);
+  else
+    append_judgement (selection, out);
   kp_text_budget (selection, G_MAXUINT, out);
   if (view != KP_EVENT_IO)
     kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
@@ -37,15 +52,14 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
   g_string_append_c (out, '\n');
   if (view == KP_EVENT_CPU)
     kp_text_interrupts_note (selection, out);
-  kp_text_gaps (selection, TRUE, out);
+  kp_text_gaps (selection, KP_WORDS_ALL, out);
   kp_text_health (selection, view, TRUE, out);
 }
 
 void
 kp_report_live (const KpSelection *selection, GString *out)
 {
-  kp_text_heading (selection, out);
-  kp_text_findings (selection, G_MAXUINT, out);
+  append_judgement (selection, out);
   if (!kp_text_budget (selection, G_MAXUINT, out))
     kp_text_threads (selection, G_MAXUINT, out);
   kp_text_callers (selection, TRUE, LIVE_FUNCTIONS, out);
@@ -53,7 +67,7 @@ kp_report_live (const KpSelection *selection, GString *out)
   g_string_append_c (out, '\n');
   kp_text_disks_headline (selection, out);
   kp_text_exits_headline (selection, out);
-  kp_text_gaps (selection, FALSE, out);
+  kp_text_gaps (selection, KP_WORDS_BRIEF, out);
 }
 
 /* Returns: the lines that are left on the screen, above the shell's prompt. */
@@ -76,17 +90,33 @@ prepend_if_room (void (*write_part) (const KpSelection *, GString *), const KpSe
     g_string_insert (ending, 1, part->str);
 }
 
+/* Writes what every summary has. Returns: whether that fits the screen. */
+static gboolean
+begin_summary (const KpSelection *selection, const KpFindings *findings, KpWordiness gaps,
+               GString *out, GString *ending)
+{
+  kp_text_loss (findings, "Lost", out);
+  kp_text_heading (selection, out);
+  kp_text_stalls_headline (findings, ending);
+  kp_text_own_cost (findings, ending);
+  kp_text_gaps (selection, gaps, ending);
+  kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
+  kp_text_findings (selection, findings, count_room (out, ending), out);
+  return kp_layout_count_lines (out) + kp_layout_count_lines (ending) < KP_SCREEN_ROWS;
+}
+
 /* The parts get room in the order of their worth. */
 void
 kp_report_summary (const KpSelection *selection, GString *out)
 {
   g_autoptr (GString) ending = g_string_new ("\n");
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+  const gsize start = out->len;
   guint n_rows;
 
-  kp_text_heading (selection, out);
-  kp_text_gaps (selection, FALSE, ending);
-  kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
-  kp_text_findings (selection, count_room (out, ending), out);
+  if (!begin_summary (selection, findings, KP_WORDS_BRIEF, out, ending))
+    begin_summary (selection, findings, KP_WORDS_FEWEST, g_string_truncate (out, start),
+                   g_string_truncate (ending, 1));
 
   n_rows = count_room (out, ending);
   if (n_rows > BUDGET_HEADING_LINES + 1) {

@@ -65,7 +65,7 @@ foreach name, sources : host_tests
   test(name, program, protocol: 'tap', timeout: 300, env: {'G_TEST_SRCDIR': meson.current_source_dir()})
 endforeach
 
-foreach name : ['recording', 'channel']
+foreach name : ['recording', 'channel', 'stalls']
   program = executable('test-' + name, 'test-@0@.c'.format(name), 'script.c', dependencies: core_dep)
   # Tracing each of their millions of allocations in full would take minutes.
   test(name, program, protocol: 'tap', timeout: 300, env: {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'})

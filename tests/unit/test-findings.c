@@ -1,5 +1,6 @@
 /* What no lab guest shows: the edges of the rules, and names meant to do harm. */
 #include "src/analysis/findings/findings.h"
+#include "src/analysis/io-limit.h"
 #include "src/profile/facts.h"
 #include "src/report/report.h"
 #include "tests/unit/profile-file.h"
@@ -27,6 +28,7 @@ build (Story story)
   kp_writer_set_fact (file.writer, KP_FACT_LIBVIRT, "qemu:///system");
   kp_writer_set_fact (file.writer, KP_FACT_PINNING, "10=1");
   kp_writer_set_fact (file.writer, KP_FACT_HOST_CPUS, "0-3");
+  kp_writer_set_fact (file.writer, KP_FACT_SHARED_CPUS, "0-2");
   for (guint second = 1; second <= story.seconds; second++) {
     profile_file_add_budget (&file, &vcpu, KP_BUDGET_RUN_QUEUE, queued_ns);
     kp_writer_add_tally (file.writer, NULL,
@@ -62,11 +64,22 @@ test_too_short_gets_no_guess (void)
 }
 
 static void
-test_who_counts_as_a_rival (void)
+assert_first_finding (Story story, const char *id)
 {
-  g_assert_cmpint (judge ((Story){ 5, 60, "kvmprof" }), ==, KP_VERDICT_HEALTHY);
-  g_assert_cmpint (judge ((Story){ 5, 30, "worker", PID }), ==, KP_VERDICT_HEALTHY);
-  g_assert_cmpint (judge ((Story){ 5, 60, "worker", PID }), ==, KP_VERDICT_FINDINGS);
+  g_autoptr (KpProfile) profile = build (story);
+  g_autoptr (KpSelection) all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  g_autoptr (KpFindings) findings = kp_findings_new (all);
+
+  g_assert_cmpuint (findings->list->len, ==, 1);
+  g_assert_cmpstr (((const KpFinding *) findings->list->pdata[0])->id, ==, id);
+}
+
+static void
+test_every_rival_counts (void)
+{
+  assert_first_finding ((Story){ 5, 60, "kvmprof", PID + 1 }, "profiler-overhead");
+  assert_first_finding ((Story){ 5, 60, "kvmprof-reader", PID + 1 }, "profiler-overhead");
+  assert_first_finding ((Story){ 5, 30, "worker", PID }, "cpu-contention");
 }
 
 static void
@@ -93,7 +106,7 @@ test_names_stay_text (void)
   g_assert_true (g_shell_parse_argv (kp_findings_find (findings, "cpu-contention")->command, NULL,
                                      &argv, NULL));
   g_assert_cmpstrv (argv,
-                    ((const char *[]){ "virsh", "vcpupin", name, "0", "0-3", "--live", NULL }));
+                    ((const char *[]){ "virsh", "vcpupin", name, "0", "0-2", "--live", NULL }));
   kp_report_summary (all, summary);
   g_assert_nonnull (strstr (summary->str, "\\x1b[2Jhog\\x0a"));
   g_assert_null (strchr (summary->str, '\033'));
@@ -162,7 +175,7 @@ test_sleepless_vcpu_is_not_healthy (void)
   g_autofree char *resting = find_in_shares ((Shares){ 67, 10, 5 });
   g_autofree char *starved = find_in_shares ((Shares){ 60, 10, 30 });
 
-  g_assert_true (g_str_has_prefix (dominant, "guest-busy: The host is not the cause: "));
+  g_assert_true (g_str_has_prefix (dominant, "guest-busy: No host cause was found: "));
   g_assert_cmpstr (sleepless, ==,
                    "guest-busy: The guest itself kept 0.7 vCPUs busy, most of all dd, in "
                    "read_zero.\n");
@@ -177,8 +190,176 @@ test_busy_guest_without_samples (void)
 {
   g_autofree char *found = find_in_shares ((Shares){ 80, 15, 5, .lacks_samples = TRUE });
 
-  g_assert_cmpstr (
-      found, ==, "guest-busy: The host is not the cause: the guest itself kept 0.8 vCPUs busy.\n");
+  g_assert_cmpstr (found, ==,
+                   "guest-busy: No host cause was found: the guest itself kept 0.8 vCPUs busy.\n");
+}
+
+/* Five seconds of a vCPU, of which it loses a share in one way. It is idle for the rest. */
+typedef struct {
+  const char *part;
+  guint percent;
+  const char *stack;  /* (nullable): of its waits. */
+  const char *reason; /* (nullable): of its exits, */
+  guint64 each_ns;    /* how long each takes, */
+  const char *access; /* (nullable): and their tally of places. */
+  guint64 address;
+  const char *facts[4][2];
+} Loss;
+
+static void
+add_exits (ProfileFile *file, const Loss *loss, guint64 time_ns)
+{
+  KpHistogram exits = { time_ns / loss->each_ns, time_ns };
+
+  exits.buckets[kp_histogram_bucket (loss->each_ns)] = exits.count;
+  kp_writer_add_tally (file->writer, &vcpu, &(KpTallyKey){ KP_TALLY_EXIT, loss->reason }, &exits);
+  kp_writer_add_tally (file->writer, &vcpu,
+                       &(KpTallyKey){ loss->access != NULL ? loss->access : KP_TALLY_EXIT_SITE,
+                                      loss->reason, loss->address },
+                       &(KpHistogram){ exits.count, exits.sum });
+}
+
+/* Fails unless the summary, on one line, matches @pattern. */
+static void
+assert_summary (Loss loss, const char *pattern)
+{
+  const guint64 lost_ns = KP_NS_PER_S / 100 * loss.percent;
+  g_auto (ProfileFile) file = profile_file_new ();
+  g_autoptr (GString) summary = g_string_new (NULL);
+  g_autoptr (KpProfile) profile = NULL;
+  g_autoptr (KpSelection) all = NULL;
+
+  kp_writer_set_fact (file.writer, KP_FACT_SUMS, "fitted");
+  if (loss.reason != NULL)
+    kp_writer_set_fact (file.writer, KP_FACT_EXITS, "counted");
+  for (gsize i = 0; i < G_N_ELEMENTS (loss.facts) && loss.facts[i][0] != NULL; i++)
+    kp_writer_set_fact (file.writer, loss.facts[i][0], "%s", loss.facts[i][1]);
+  for (guint second = 0; second < 5; second++) {
+    profile_file_add_budget (&file, &vcpu, loss.part, lost_ns);
+    if (loss.stack != NULL)
+      kp_writer_add_event (file.writer, &vcpu,
+                           &(KpEvent){ second * KP_NS_PER_S, KP_NS_PER_S, lost_ns, 50,
+                                       profile_file_add_stack (&file, loss.stack),
+                                       .kind = KP_EVENT_WAIT });
+    if (loss.reason != NULL)
+      add_exits (&file, &loss, lost_ns);
+    kp_writer_flush (file.writer, (second + 1) * KP_NS_PER_S, NULL);
+  }
+  profile = profile_file_finish (&file, 5 * KP_NS_PER_S);
+  all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
+  kp_report_summary (all, summary);
+  g_string_replace (summary, "\n  ", " ", 0);
+  if (!g_regex_match_simple (pattern, summary->str, G_REGEX_DOTALL, 0))
+    g_error ("No '%s' in:\n%s", pattern, summary->str);
+}
+
+/* No emulated CPU detects a split lock, so this stack is from Linux's source. */
+static void
+test_split_locks (void)
+{
+  assert_summary (
+      (Loss){ KP_BUDGET_BLOCKED, 40,
+              "[guest];[exit: EXCEPTION_NMI];kvm_cpu_exec;handle_exception_nmi_[k];"
+              "handle_guest_split_lock_[k];split_lock_warn_[k];msleep_interruptible_[k]" },
+      "^Lost: 40.0% of vCPU time.*1. split-lock: .*40.0%(?!.*unexplained)");
+}
+
+static void
+test_loss_without_a_cause_is_a_finding (void)
+{
+  assert_summary (
+      (Loss){ KP_BUDGET_BLOCKED, 15, "kvm_cpu_exec;novel_call_[k]" },
+      "1. unexplained-loss: .*15.0%.*blocked.*Stack: CPU 0/KVM > kvm_cpu_exec > novel_call");
+  assert_summary ((Loss){ KP_BUDGET_RUN_QUEUE, 25 },
+                  "1. unexplained-loss: .*25.0%.*waiting for a host CPU");
+  assert_summary ((Loss){ KP_BUDGET_RUN_QUEUE, 5 },
+                  "Nothing stands out. Checked: .*Not checked: .*the network");
+}
+
+static void
+test_brief_stops_add_up (void)
+{
+  assert_summary ((Loss){ KP_BUDGET_BLOCKED, 50, "ioctl;get_signal_[k];do_signal_stop_[k]" },
+                  "^Lost: 0% of vCPU time.*stopped for 2.5 s.*1. vm-stalled: .*under a second");
+}
+
+static void
+test_health_needs_the_important_checks (void)
+{
+  assert_summary ((Loss){ KP_BUDGET_RUNNING, 50 },
+                  "No verdict: no host cause was found.*Not checked: exits");
+  assert_summary ((Loss){ KP_BUDGET_RUNNING, 1 }, "Nothing stands out.*Not checked: exits");
+  assert_summary ((Loss){ KP_BUDGET_GUEST, 1,
+                          .facts = { { "disk.0.name", "vda" }, { "disk.0.aio", "native" } } },
+                  "disk waits unmeasured.*No verdict.*Not checked: disk requests");
+  assert_summary ((Loss){ KP_BUDGET_GUEST, 1,
+                          .facts = { { "disk.0.name", "vda" }, { "disk.0.aio", "threads" } } },
+                  "Nothing stands out");
+}
+
+static void
+test_slow_exits_are_no_storm (void)
+{
+  assert_summary ((Loss){ KP_BUDGET_KVM, 60, .reason = "IOIO", 200 * KP_NS_PER_MS },
+                  "1. unexplained-loss: .*in exits");
+}
+
+static void
+test_cure_fits_the_exit (void)
+{
+  static const struct {
+    const char *reason, *access;
+    guint64 address;
+    const char *assist, *cure;
+  } cases[] = {
+    { "MSR_WRITE", KP_TALLY_EXIT_MSR, 0x6e0, "N", "its timer(?!.*APICv)" },
+    { "MSR", KP_TALLY_EXIT_MSR, 0x830, "N", "interrupt each other.*AVIC.*is off" },
+    { "MSR", KP_TALLY_EXIT_MSR, 0x830, "Y", "interrupt each other(?!.*APICv)" },
+    { "APIC_WRITE", NULL, 0, "Y", "interrupt each other(?!.*APICv)" },
+    { "AVIC_INCOMPLETE_IPI", NULL, 0, "Y", "interrupt each other" },
+    { "PREEMPTION_TIMER", NULL, 0, "Y", "its timer" },
+    { "IDLE_HLT", NULL, 0, "Y", "cpuidle-haltpoll force=Y" },
+    { "IOIO", KP_TALLY_EXIT_PORT, 0xc050, "Y", "driving a device" },
+    { "NPF", KP_TALLY_EXIT_MMIO, 0xfe003000, "Y", "driving a device" },
+    { "EPT_VIOLATION", NULL, 0, "Y", "hugepages" },
+  };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (cases); i++) {
+    g_autofree char *pattern = g_strconcat ("1. exit-storm: .*Remedy: .*", cases[i].cure, NULL);
+
+    assert_summary ((Loss){ KP_BUDGET_KVM,
+                            60,
+                            NULL,
+                            cases[i].reason,
+                            2000,
+                            cases[i].access,
+                            cases[i].address,
+                            { { KP_FACT_APIC_ASSIST, cases[i].assist } } },
+                    pattern);
+  }
+}
+
+static const char *
+find_io_limit (const char *devices, const char *limits)
+{
+  g_autoptr (KpProfile) profile = kp_profile_new ();
+  KpDiskUse disk = { profile, .has_host_side = TRUE };
+
+  disk.ops[KP_DISK_WRITE].latency.count = 100;
+  kp_profile_set_fact (profile, "disk.0.devices", devices);
+  kp_profile_set_fact (profile, "cgroup.0.path", "/vm");
+  kp_profile_set_fact (profile, "cgroup.0.io.max", limits);
+  return kp_io_limit_find (&disk, 5 * KP_NS_PER_S, 0, 0).key;
+}
+
+/* The disk makes 20 writes a second. */
+static void
+test_io_limit_must_be_the_disks_and_be_hit (void)
+{
+  g_assert_cmpstr (find_io_limit ("253:0,8:0", "8:16 riops=1 wiops=max,8:0 riops=5 wiops=20"), ==,
+                   "wiops");
+  g_assert_cmpstr (find_io_limit ("253:0,8:0", "8:16 riops=max wiops=20"), ==, NULL);
+  g_assert_cmpstr (find_io_limit ("253:0,8:0", "8:0 riops=20 wiops=500"), ==, NULL);
 }
 
 int
@@ -188,11 +369,21 @@ main (int argc, char **argv)
   g_test_add_func ("/findings/configuration-alone-is-no-finding",
                    test_configuration_alone_is_no_finding);
   g_test_add_func ("/findings/too-short-gets-no-guess", test_too_short_gets_no_guess);
-  g_test_add_func ("/findings/who-counts-as-a-rival", test_who_counts_as_a_rival);
+  g_test_add_func ("/findings/every-rival-counts", test_every_rival_counts);
   g_test_add_func ("/findings/no-budget-is-not-health", test_no_budget_is_not_health);
   g_test_add_func ("/findings/names-stay-text", test_names_stay_text);
   g_test_add_func ("/findings/clone-is-its-own-proof", test_clone_is_its_own_proof);
   g_test_add_func ("/findings/sleepless-vcpu-is-not-healthy", test_sleepless_vcpu_is_not_healthy);
   g_test_add_func ("/findings/busy-guest-without-samples", test_busy_guest_without_samples);
+  g_test_add_func ("/findings/split-locks", test_split_locks);
+  g_test_add_func ("/findings/loss-without-a-cause-is-a-finding",
+                   test_loss_without_a_cause_is_a_finding);
+  g_test_add_func ("/findings/brief-stops-add-up", test_brief_stops_add_up);
+  g_test_add_func ("/findings/health-needs-the-important-checks",
+                   test_health_needs_the_important_checks);
+  g_test_add_func ("/findings/slow-exits-are-no-storm", test_slow_exits_are_no_storm);
+  g_test_add_func ("/findings/cure-fits-the-exit", test_cure_fits_the_exit);
+  g_test_add_func ("/findings/io-limit-must-be-the-disks-and-be-hit",
+                   test_io_limit_must_be_the_disks_and_be_hit);
   return g_test_run ();
 }

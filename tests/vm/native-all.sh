@@ -114,13 +114,14 @@ test_range_after_a_stop_has_no_pause() {
   start_qemu stopped
   kill -STOP "$qemu"
   launch_recorder kvmprof record --pid "$qemu" -o profile
+  await_recording profile_has '.findings[0].id == "vm-paused" and .loss.stopped_ns > 2e9'
   kill -CONT "$qemu"
   await_recording profile_has '.budget | all(.idle_ns > 4e9)'
   finish_recording
-  assert_json report.json '.findings[0].id == "vm-paused" and
-    .findings[0].evidence.vcpus_parked_ns <= (.budget[] | select(.role == "vcpu").blocked_ns)'
+  assert_json report.json 'any(.findings[]; .id == "vm-stalled") and all(.findings[]; .id != "vm-paused") and
+    (.loss.stopped_ns - (.budget[] | select(.role == "vcpu").blocked_ns) | fabs) < 0.3e9'
   read_profile --time "$(jq '.duration_ns / 1e9 - 3 | floor' report.json),"
-  assert_json report.json '.findings | all(.id != "vm-paused")'
+  assert_json report.json '.findings | all(.id | test("^vm-") | not)'
 }
 
 test_timed_recording_goes_to_the_working_directory() {

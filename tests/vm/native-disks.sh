@@ -11,8 +11,9 @@ findings_of() {
 }
 
 test_saved_profiles_get_what_they_prove() {
-  assert_equal "$(findings_of qcow2-allocating)" qcow2-allocation
-  assert_equal "$(findings_of qcow2-small-cache)" qcow2-cache-misses
+  # In these two, the VM's threads also queued behind each other for 30% of the time.
+  assert_equal "$(findings_of qcow2-allocating)" qcow2-allocation,cpu-contention
+  assert_equal "$(findings_of qcow2-small-cache)" qcow2-cache-misses,cpu-contention
   assert_equal "$(findings_of encrypted)" disk-encryption
   assert_equal "$(findings_of qcow2-allocated)" ''
 }

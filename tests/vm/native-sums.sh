@@ -88,7 +88,7 @@ test_table_for_the_whole_vm_says_so() {
   saved throttled --role vcpu --view io
   assert_matches "$(<report.txt)" '^Disk vda, for the whole VM'
   assert_contains "$(<report.txt)" 'No request to the host came from the chosen threads'
-  assert_lacks "$(<report.txt)" 'served no disk request'
+  assert_lacks "$(<report.txt)" 'No disk request began'
 }
 
 test_report_and_diff_give_one_share() {

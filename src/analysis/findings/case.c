@@ -1,5 +1,10 @@
 #include "src/analysis/findings/case.h"
 
+#include "src/analysis/findings/stall-case.h"
+#include "src/profile/facts.h"
+
+#define MOST_EXIT_PER_SAMPLED 4
+
 void
 kp_case_init (KpCase *self, KpFindings *findings)
 {
@@ -11,7 +16,8 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .profile = kp_selection_get_profile (selection),
     .duration_ns = kp_selection_get_measured_ns (selection),
     .budgets = kp_budgets_measure (selection, TRUE),
-    .disks = kp_disks_measure (selection),
+    .vcpus = findings->harm.vcpus,
+    .disks = findings->disks,
     .exits = kp_exits_measure (selection),
   };
   self->disk_times = kp_disk_times_measure (selection, self->disks);
@@ -20,16 +26,14 @@ kp_case_init (KpCase *self, KpFindings *findings)
   if (self->exits == NULL)
     self->exits = g_ptr_array_new ();
   self->explained_ns = g_new0 (guint64, self->exits->len);
-  for (guint i = 0; i < self->budgets->len; i++)
-    if (g_array_index (self->budgets, KpBudget, i).thread->role == KP_ROLE_VCPU)
-      kp_budget_merge (&self->vcpus, &g_array_index (self->budgets, KpBudget, i));
+  self->is_stall_explained = g_new0 (gboolean, findings->stalls->len);
 }
 
 void
 kp_case_clear (KpCase *self)
 {
   g_clear_pointer (&self->budgets, g_array_unref);
-  g_clear_pointer (&self->disks, g_array_unref);
+  g_clear_pointer (&self->is_stall_explained, g_free);
   g_clear_pointer (&self->disk_times, g_array_unref);
   g_clear_pointer (&self->is_disk_explained, g_free);
   g_clear_pointer (&self->works, g_array_unref);
@@ -49,6 +53,42 @@ guint64
 kp_case_get_number (const KpCase *self, const char *key)
 {
   return g_ascii_strtoull (kp_case_get_fact (self, key), NULL, 10);
+}
+
+gboolean
+kp_case_is_emulated (const KpCase *self)
+{
+  return g_str_has_prefix (kp_case_get_fact (self, KP_FACT_ACCELERATOR), KP_ACCELERATOR_TCG) ||
+         kp_profile_has_gap (self->profile, "guest-tcg");
+}
+
+gboolean
+kp_case_hides_idling (const KpCase *self)
+{
+  return g_str_equal (kp_case_get_fact (self, KP_FACT_CPU_PM), "on") &&
+         (kp_profile_get_fact (self->profile, KP_FACT_GUEST_SYMBOLS) == NULL ||
+          g_str_equal (kp_case_get_fact (self, KP_FACT_GUEST_SYMBOLS), "none"));
+}
+
+void
+kp_case_explain_part (KpCase *self, KpBudgetPart part, guint64 time_ns)
+{
+  self->explained_parts_ns[part] += MIN (time_ns, kp_case_get_unexplained_ns (self, part));
+}
+
+guint64
+kp_case_get_unexplained_ns (const KpCase *self, KpBudgetPart part)
+{
+  guint64 left_ns = self->findings->harm.exit_ns;
+
+  if (part != KP_PART_KVM)
+    return kp_excess (part == KP_PART_BLOCKED ? self->findings->harm.blocked_ns
+                                              : self->vcpus.parts_ns[part],
+                      self->explained_parts_ns[part]);
+  for (guint i = 0; i < self->exits->len; i++)
+    left_ns = kp_excess (left_ns, MIN (self->explained_ns[i],
+                                       ((KpExitReason *) self->exits->pdata[i])->latency.sum));
+  return left_ns;
 }
 
 guint64
@@ -92,7 +132,7 @@ kp_case_find_victim (const KpCase *self, KpBudgetPart part, guint64 *cost_ns)
     /* Workers queue side by side, and a request waits for only one of them. */
     const guint64 lost_ns = budget->parts_ns[part] / MAX (1, budget->wall_ns / self->duration_ns);
 
-    if (budget->thread->role != KP_ROLE_OTHER && (victim == NULL || lost_ns > *cost_ns)) {
+    if (kp_thread_serves_guest (budget->thread) && (victim == NULL || lost_ns > *cost_ns)) {
       victim = budget;
       *cost_ns = lost_ns;
     }
@@ -189,24 +229,79 @@ kp_case_explain_exits (KpCase *self, KpPlaceTest test, gconstpointer data)
   }
 }
 
+KpExitMatch
+kp_case_match_reasons (const KpCase *self, const char *const *reasons)
+{
+  KpExitMatch match = { 0 };
+
+  for (guint i = 0; i < self->exits->len; i++) {
+    const KpExitReason *reason = g_ptr_array_index (self->exits, i);
+
+    if (reasons == NULL || g_strv_contains (reasons, reason->reason)) {
+      match.count += reason->latency.count;
+      match.time_ns += reason->latency.sum;
+    }
+  }
+  return match;
+}
+
+void
+kp_case_explain_reasons (KpCase *self, const char *const *reasons)
+{
+  for (guint i = 0; i < self->exits->len; i++) {
+    const KpExitReason *reason = g_ptr_array_index (self->exits, i);
+
+    if (reasons == NULL || g_strv_contains (reasons, reason->reason))
+      self->explained_ns[i] = reason->latency.sum;
+  }
+}
+
 static gboolean
 is_access (const KpExitPlace *place, gconstpointer unused)
 {
   return place->access != NULL;
 }
 
+static guint64
+measure_ram_faults (const KpExitReason *reason)
+{
+  KpExitMatch mmio = { 0 };
+
+  if (!g_str_equal (reason->reason, "NPF") && !g_str_equal (reason->reason, "EPT_VIOLATION"))
+    return 0;
+  match_reason (reason, is_access, NULL, &mmio);
+  return kp_excess (reason->latency.sum, mmio.time_ns);
+}
+
+/* The exits' own time has all the work around each fault, but only samples tell it from MMIO's
+ * where places are missing. */
+KpMatch
+kp_case_match_page_faults (const KpCase *self)
+{
+  static const char *const signs[] = { KP_SIGNS_OF_RAM_FAULTS, NULL };
+  KpMatch match = kp_case_match_wall_time (self, KP_VCPUS, signs);
+  const guint64 sampled_ns = kp_case_match (self, KP_EVENT_CPU, KP_VCPUS, signs).weight_ns;
+  guint64 exit_ns = 0;
+
+  for (guint i = 0; i < self->exits->len; i++)
+    exit_ns += measure_ram_faults (self->exits->pdata[i]);
+  match.weight_ns += kp_excess (MIN (exit_ns, MOST_EXIT_PER_SAMPLED * sampled_ns), sampled_ns);
+  return match;
+}
+
 void
 kp_case_explain_page_faults (KpCase *self)
 {
-  for (guint i = 0; i < self->exits->len; i++) {
-    const KpExitReason *reason = g_ptr_array_index (self->exits, i);
-    KpExitMatch mmio = { 0 };
+  static const char *const signs[] = { KP_SIGNS_OF_RAM_FAULTS, "*mem_cgroup_handle_over_high_[k]",
+                                       NULL };
+  const guint64 stalled_ns = kp_case_explain_stalls (self, KP_CAUSE_PAGE_FAULT).time_ns;
 
-    if (!g_str_equal (reason->reason, "NPF") && !g_str_equal (reason->reason, "EPT_VIOLATION"))
-      continue;
-    match_reason (reason, is_access, NULL, &mmio);
-    self->explained_ns[i] += reason->latency.sum - MIN (reason->latency.sum, mmio.time_ns);
-  }
+  self->are_page_faults_explained = TRUE;
+  kp_case_explain_part (
+      self, KP_PART_BLOCKED,
+      kp_excess (kp_case_match (self, KP_EVENT_WAIT, KP_VCPUS, signs).weight_ns, stalled_ns));
+  for (guint i = 0; i < self->exits->len; i++)
+    self->explained_ns[i] = MAX (self->explained_ns[i], measure_ram_faults (self->exits->pdata[i]));
 }
 
 KpMatch

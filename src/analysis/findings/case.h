@@ -10,14 +10,18 @@ typedef struct {
   const KpSelection *selection;
   const KpProfile *profile;
   guint64 duration_ns;
-  GArray *budgets;    /* KpBudget, with namesakes merged. */
-  KpBudget vcpus;     /* All together; zero if unmeasured. */
-  GArray *disks;      /* KpDiskUse */
-  GArray *disk_times; /* KpDiskTime, for each of those. */
+  GArray *budgets;     /* KpBudget, with namesakes merged. */
+  KpBudget vcpus;      /* All together; zero if unmeasured. */
+  const GArray *disks; /* KpDiskUse */
+  GArray *disk_times;  /* KpDiskTime, for each of those. */
   gboolean *is_disk_explained;
   GArray *works;         /* KpThreadWork */
   GPtrArray *exits;      /* KpExitReason; empty if unmeasured. */
   guint64 *explained_ns; /* For each of @exits: the time that findings have accounted for. */
+  guint64 explained_parts_ns[KP_N_PARTS]; /* Likewise of the vCPUs' waiting. */
+  gboolean *is_stall_explained;
+  gboolean are_page_faults_explained;
+  gboolean is_starved; /* A finding says that its threads lack CPU time. */
 } KpCase;
 
 void kp_case_init (KpCase *self, KpFindings *findings);
@@ -27,6 +31,16 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpCase, kp_case_clear)
 /* Returns: (transfer none): the fact, or "". */
 const char *kp_case_get_fact (const KpCase *self, const char *key);
 guint64 kp_case_get_number (const KpCase *self, const char *key);
+
+gboolean kp_case_is_emulated (const KpCase *self);
+
+/* Whether its vCPUs stay in the guest while that idles, with no names to tell when it does. */
+gboolean kp_case_hides_idling (const KpCase *self);
+
+/* These account for the vCPUs' time in the run queue, throttled or blocked; and tell what is left
+ * of that, or with KP_PART_KVM of all their time in exits. */
+void kp_case_explain_part (KpCase *self, KpBudgetPart part, guint64 time_ns);
+guint64 kp_case_get_unexplained_ns (const KpCase *self, KpBudgetPart part);
 
 /* Returns: the cost of time that vCPUs lost, spread over as many of them as had work. */
 guint64 kp_case_weigh_vcpu_time (const KpCase *self, guint64 lost_ns);
@@ -70,11 +84,20 @@ typedef gboolean (*KpPlaceTest) (const KpExitPlace *place, gconstpointer data);
 KpExitMatch kp_case_match_exits (const KpCase *self, KpPlaceTest test, gconstpointer data);
 void kp_case_explain_exits (KpCase *self, KpPlaceTest test, gconstpointer data);
 
+/* Likewise by their reasons, which NULL ends. With no list, all are meant. */
+KpExitMatch kp_case_match_reasons (const KpCase *self, const char *const *reasons);
+void kp_case_explain_reasons (KpCase *self, const char *const *reasons);
+
 /* MMIO arrives by the same exit, but never gets this far. Tail calls may hide the first. */
 #define KP_SIGNS_OF_RAM_FAULTS                                                                     \
-  "kvm_tdp_page_fault_[k]", "direct_page_fault_[k]", "kvm_faultin_pfn_[k]"
+  "kvm_tdp_page_fault_[k]", "direct_page_fault_[k]", "kvm_faultin_pfn_[k]",                        \
+      "kvm_mmu_faultin_pfn_[k]", "kvm_mmu_do_page_fault_[k]"
 
-/* Accounts for the faults on guest RAM, which share their exit with MMIO. */
+/* Returns: the faults on guest RAM, with their time on a CPU and off it. */
+KpMatch kp_case_match_page_faults (const KpCase *self);
+
+/* Accounts for the faults on guest RAM: their waits, their stalls, and the exits that they share
+ * with MMIO. */
 void kp_case_explain_page_faults (KpCase *self);
 
 /* Returns: the stacks of the exits that @place's function made, if that is known. */

@@ -39,14 +39,16 @@ advise (const KpCase *vm, KpFinding *finding)
     kp_finding_advise (finding,
                        "Raise or remove <%s> in <cputune>; quota and period are now %s us.", quota,
                        limit.value);
-    finding->command = kp_remedy_virsh (vm, "schedinfo", "--live --set %s=-1", quota);
+    kp_finding_offer (finding, kp_remedy_virsh (vm, "schedinfo", "--live --set %s=-1", quota),
+                      kp_remedy_virsh (vm, "schedinfo", "--live --set %s=%" G_GUINT64_FORMAT, quota,
+                                       g_ascii_strtoull (limit.value, NULL, 10)));
   } else {
     kp_finding_advise (
         finding,
         "Raise cpu.max, now %s, of the cgroup %s, in whatever set it: CPUQuota in systemd, "
         "cpulimit in Proxmox, a pod's CPU limit.",
         limit.value, limit.folder);
-    finding->command = kp_remedy_write_limit (&limit, "max");
+    kp_remedy_offer_limit (&limit, "max", finding);
   }
 }
 
@@ -56,12 +58,16 @@ kp_rule_cpu_throttled (KpCase *vm, KpFinding *finding)
   guint64 cost_ns = 0;
   const KpBudget *victim = kp_case_find_victim (vm, KP_PART_THROTTLED, &cost_ns);
 
-  if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
+  if (victim == NULL || (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT) &&
+                         kp_case_find_stall (vm, KP_CAUSE_CPU_QUOTA) == NULL))
     return FALSE;
   kp_finding_describe (finding, cost_ns, "A CPU quota kept %s off the CPU for %s of its time.",
                        victim->thread->name,
                        kp_budget_share (victim, victim->parts_ns[KP_PART_THROTTLED]).text);
   kp_finding_add_evidence (finding, "throttled_ns", victim->parts_ns[KP_PART_THROTTLED]);
+  kp_case_explain_part (vm, KP_PART_THROTTLED, G_MAXUINT64);
+  kp_case_explain_stalls (vm, KP_CAUSE_CPU_QUOTA);
+  kp_case_explain_starving (vm);
   advise (vm, finding);
   return TRUE;
 }

@@ -2,6 +2,31 @@
 
 #include "src/profile/range.h"
 
+/* Beyond this share of the recording, a disk's figures are those of a stall. */
+#define MOST_HELD_PERCENT 20
+
+/* Returns: what @measure gives, without the time of requests in stalls that are explained. */
+static guint64
+measure_between_stalls (const KpCase *self, const KpDiskUse *disk, KpDiskCost measure)
+{
+  const guint64 depth = kp_disk_get_asked (disk, KP_ALL_OPS).time_ns / self->duration_ns + 1;
+  guint64 held_ns = 0, requests_ns = 0;
+
+  for (guint i = 0; i < self->findings->stalls->len; i++) {
+    const KpStall *stall = &g_array_index (self->findings->stalls, KpStall, i);
+
+    if (self->is_stall_explained[i] &&
+        (stall->kind == KP_STALL_DISK ? stall->disk == disk || stall->disk == NULL
+                                      : stall->kind == KP_STALL_VM)) {
+      held_ns += kp_span_length (stall->span);
+      requests_ns += kp_span_length (stall->span) * MAX (stall->n_requests, depth);
+    }
+  }
+  return kp_case_reaches (self, held_ns, MOST_HELD_PERCENT)
+             ? 0
+             : kp_excess (measure (self, disk), requests_ns);
+}
+
 const KpDiskUse *
 kp_case_blame_disk (KpCase *self, KpDiskCost measure, guint percent, guint64 *cost_ns)
 {
@@ -10,7 +35,8 @@ kp_case_blame_disk (KpCase *self, KpDiskCost measure, guint percent, guint64 *co
   *cost_ns = 0;
   for (guint i = 0; i < self->disks->len; i++) {
     const KpDiskUse *disk = &g_array_index (self->disks, KpDiskUse, i);
-    const guint64 own_ns = kp_disk_was_used (disk) ? measure (self, disk) : 0;
+    const guint64 own_ns =
+        kp_disk_was_used (disk) ? measure_between_stalls (self, disk, measure) : 0;
 
     if (own_ns > *cost_ns && kp_case_reaches (self, own_ns, percent)) {
       *cost_ns = own_ns;

@@ -97,14 +97,35 @@ describe (const KpCase *vm, const KpDiskUse *disk, const char *limit, guint64 co
     kp_finding_add_evidence (finding, "host_ns", host_ns);
 }
 
+/* libvirt zeroes whichever of total, read and write a change leaves out, so all are given. It
+ * refuses to lift a limit whose burst is left, and QEMU a burst whose length is. */
+static char *
+set_limits (const KpCase *vm, const KpDiskUse *disk, const char *lifted, gboolean is_undo)
+{
+  const char *unit = lifted + strcspn (lifted, "_");
+  g_auto (GStrv) limits = g_strsplit (kp_disk_get_fact (disk, "limits"), ",", -1);
+  g_autofree char *name = kp_remedy_quote (disk->name);
+  g_autoptr (GString) options = g_string_new (NULL);
+
+  for (char **limit = limits; *limit != NULL; limit++) {
+    g_autofree char *key = g_strndup (*limit, strspn (*limit, G_CSET_a_2_z "_"));
+    const guint64 value =
+        (*limit)[strlen (key)] == '=' ? g_ascii_strtoull (*limit + strlen (key) + 1, NULL, 10) : 0;
+    const gboolean is_lifted = !is_undo && g_str_has_prefix (key, lifted);
+
+    if (value > 0 && strstr (key, unit) != NULL && !g_str_has_prefix (key, "size"))
+      g_string_append_printf (options, " --%s %" G_GUINT64_FORMAT, g_strdelimit (key, "_", '-'),
+                              is_lifted ? 0 : value);
+  }
+  return kp_remedy_virsh (vm, "blkdeviotune", "%s --live%s", name, options->str);
+}
+
 gboolean
 kp_rule_disk_throttled (KpCase *vm, KpFinding *finding)
 {
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   g_autofree char *limit = disk != NULL ? find_limit (vm, disk) : NULL;
-  g_autofree char *name = NULL;
-  g_autofree char *option = NULL;
   KpMatch match;
 
   if (limit == NULL)
@@ -118,9 +139,8 @@ kp_rule_disk_throttled (KpCase *vm, KpFinding *finding)
                          ? "Raise or remove <%s> in the disk's <iotune>."
                          : "Raise or remove %s, on QEMU's command line or in whatever starts it.",
                      limit);
-  name = kp_remedy_quote (disk->name);
-  option = kp_remedy_quote (g_strdelimit (limit, "_", '-'));
-  finding->command = kp_remedy_virsh (vm, "blkdeviotune", "%s --live --%s 0", name, option);
+  kp_finding_offer (finding, set_limits (vm, disk, limit, FALSE),
+                    set_limits (vm, disk, limit, TRUE));
   finding->trade_off = "The VM can then crowd out others on the same storage.";
   return TRUE;
 }

@@ -3,38 +3,89 @@
 
 #define LEAST_PERCENT 30
 
+/* An exit that takes this long is held up by something else, and is no part of a storm. */
+#define LONG_EXIT_NS (50 * KP_NS_PER_MS)
+
+#define MSR_TSC_DEADLINE 0x6e0
+#define FIRST_APIC_MSR 0x800
+#define LAST_APIC_MSR 0x8ff
+#define MSR_APIC_TIMER 0x838
+
+#define FEWER_TIMERS                                                                               \
+  "The guest sets its timer very often: have its programs sleep longer or less often."
+#define FEWER_INTERRUPTS                                                                           \
+  "The guest's vCPUs interrupt each other very often: wake fewer guest threads."
+
 static const struct {
   const char *reasons[5]; /* Intel's and AMD's names. */
   const char *for_libvirt;
   const char *for_qemu;
 } cures[] = {
   { { "CPUID" }, "CPUID always exits: make that code ask once and keep the answer.", NULL },
-  { { "MSR", "MSR_WRITE", "MSR_READ", "APIC_WRITE" },
-    "These are mostly timers and IPIs: use <cpu mode='host-passthrough'/>, turn on APICv or AVIC on the host, and wake fewer guest threads.",
-    "These are mostly timers and IPIs: use -cpu host, turn on APICv or AVIC on the host, and wake fewer guest threads." },
+  { { "PREEMPTION_TIMER" }, FEWER_TIMERS, NULL },
+  /* These come only with APICv or AVIC on. */
+  { { "APIC_WRITE", "AVIC_INCOMPLETE_IPI", "AVIC_UNACCELERATED_ACCESS" }, FEWER_INTERRUPTS, NULL },
   { { "PAUSE", "PAUSE_INSTRUCTION" },
     "vCPUs spin on each other's locks: lower <vcpu>, or pin each to a CPU of its own.",
     "vCPUs spin on each other's locks: lower -smp, or pin each to a CPU of its own." },
-  { { "HLT" },
-    "The guest sleeps and wakes very often: load its cpuidle-haltpoll driver, or batch its work.",
+  { { "HLT", "IDLE_HLT" },
+    "The guest sleeps and wakes very often: batch its work, or run 'modprobe cpuidle-haltpoll force=Y' in it.",
     NULL },
   { { "INTR", "EXTERNAL_INTERRUPT" },
     "Host interrupts land on the vCPUs' CPUs: steer them away with irqaffinity.",
     NULL },
-  { { "IO", "IO_INSTRUCTION", "NPF", "EPT_MISCONFIG" },
+  { { "IOIO", "IO_INSTRUCTION", "EPT_MISCONFIG" },
     "The guest is driving a device: make larger or fewer requests, or use its virtio form.",
     NULL },
+  { { "NPF", "EPT_VIOLATION" },
+    "The guest touches memory that the host hasn't mapped: use <hugepages/> in <memoryBacking>.",
+    "The guest touches memory that the host hasn't mapped: use -mem-path /dev/hugepages." },
 };
 
 static const char *
-find_cure (const KpCase *vm, const char *reason)
+find_cure_for_msr (const KpCase *vm, guint64 msr)
 {
-  for (gsize i = 0; i < G_N_ELEMENTS (cures); i++)
+  const char *assist = kp_case_get_fact (vm, KP_FACT_APIC_ASSIST);
+
+  if (msr == MSR_TSC_DEADLINE || msr == MSR_APIC_TIMER)
+    return FEWER_TIMERS;
+  if (msr < FIRST_APIC_MSR || msr > LAST_APIC_MSR)
+    return NULL;
+  return g_str_equal (assist, "N") || g_str_equal (assist, "0") ? FEWER_INTERRUPTS
+             " APICv or AVIC would spare many of these exits, and is off on this host."
+                                                                : FEWER_INTERRUPTS;
+}
+
+/* @place: (nullable): the commonest. A device's registers share their exit with faults on RAM. */
+static const char *
+find_cure (const KpCase *vm, const char *reason, const KpExitPlace *place)
+{
+  const char *cure = NULL;
+
+  if (place != NULL && g_strcmp0 (place->access, "msr") == 0)
+    cure = find_cure_for_msr (vm, place->address);
+  if (place != NULL && g_strcmp0 (place->access, "mmio") == 0 &&
+      (g_str_equal (reason, "NPF") || g_str_equal (reason, "EPT_VIOLATION")))
+    reason = "EPT_MISCONFIG";
+  for (gsize i = 0; i < G_N_ELEMENTS (cures) && cure == NULL; i++)
     if (g_strv_contains (cures[i].reasons, reason))
-      return cures[i].for_qemu != NULL
+      cure = cures[i].for_qemu != NULL
                  ? kp_remedy_pick (vm, cures[i].for_libvirt, cures[i].for_qemu)
                  : cures[i].for_libvirt;
-  return "Make the guest code behind them run less often; 'kvmprof report' lists it under the exits.";
+  return cure != NULL
+             ? cure
+             : "Make the guest code behind them run less often; 'kvmprof report' lists it under the exits.";
+}
+
+static guint64
+sum_long_exits (const KpHistogram *latency)
+{
+  guint64 sum_ns = 0;
+
+  for (guint i = kp_histogram_bucket (LONG_EXIT_NS); i < KP_HISTOGRAM_BUCKETS; i++)
+    sum_ns += MIN (latency->buckets[i], latency->sum / kp_histogram_bucket_floor (i)) *
+              kp_histogram_bucket_floor (i);
+  return sum_ns;
 }
 
 static char *
@@ -62,7 +113,8 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
 
   for (guint i = 0; i < vm->exits->len; i++) {
     const KpExitReason *reason = g_ptr_array_index (vm->exits, i);
-    const guint64 left_ns = reason->latency.sum - MIN (reason->latency.sum, vm->explained_ns[i]);
+    const guint64 left_ns = kp_excess (kp_excess (reason->latency.sum, vm->explained_ns[i]),
+                                       sum_long_exits (&reason->latency));
 
     all_ns += left_ns;
     are_some_explained |= vm->explained_ns[i] > 0;
@@ -85,8 +137,9 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "worst_reason_ns", worst_ns);
   kp_finding_add_evidence (finding, "worst_reason_exits", worst->latency.count);
   kp_finding_prove (finding, &match);
-  kp_finding_advise (finding, "%s", find_cure (vm, worst->reason));
-  finding->trade_off =
-      "Batching adds latency; pinning and the host's own CPU model hinder migration.";
+  kp_finding_advise (finding, "%s",
+                     find_cure (vm, worst->reason, kp_exit_reason_find_commonest (worst)));
+  kp_case_explain_reasons (vm, NULL);
+  finding->trade_off = "Batching adds latency, and pinning hinders migration.";
   return TRUE;
 }

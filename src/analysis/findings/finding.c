@@ -19,6 +19,7 @@ kp_finding_free (KpFinding *self)
   g_free (self->summary);
   g_free (self->remedy);
   g_free (self->command);
+  g_free (self->undo);
   g_free (self);
 }
 
@@ -67,4 +68,24 @@ kp_finding_advise (KpFinding *self, const char *format, ...)
   sentence = g_strdup_vprintf (format, arguments);
   va_end (arguments);
   self->remedy = before != NULL ? g_strjoin (" ", before, sentence, NULL) : g_strdup (sentence);
+}
+
+/* @line: (transfer full). Returns: (transfer full) */
+static char *
+chain (char *earlier, char *line)
+{
+  g_autofree char *first = earlier;
+  g_autofree char *second = line;
+
+  return first != NULL ? g_strconcat (first, " && ", second, NULL) : g_steal_pointer (&second);
+}
+
+void
+kp_finding_offer (KpFinding *self, char *command, char *undo)
+{
+  g_assert ((command == NULL) == (undo == NULL));
+  if (command == NULL)
+    return;
+  self->command = chain (self->command, command);
+  self->undo = chain (self->undo, undo);
 }

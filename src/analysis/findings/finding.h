@@ -19,3 +19,7 @@ void kp_finding_prove_by_exits (KpFinding *self, const KpCase *vm, const KpExitM
 
 /* Each call adds sentences to the remedy. */
 void kp_finding_advise (KpFinding *self, const char *format, ...) G_GNUC_PRINTF (2, 3);
+
+/* Each call adds a step to its command. Only what can be undone is offered, and nothing that slows
+ * other VMs. Both: (transfer full); they are NULL together where there is no such command. */
+void kp_finding_offer (KpFinding *self, char *command, char *undo);

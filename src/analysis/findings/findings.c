@@ -1,3 +1,4 @@
+#include "src/analysis/findings/coverage.h"
 #include "src/analysis/findings/rules.h"
 #include "src/base/compare.h"
 
@@ -7,11 +8,24 @@ static const struct {
   KpRule *check;
 } rules[] = { KP_RULES (RULE_ROW) };
 
-static int
-compare_costs (gconstpointer left, gconstpointer right)
+static guint64
+get_rank (const KpFinding *finding)
 {
-  return kp_compare_falling ((*(KpFinding *const *) left)->cost_ns,
-                             (*(KpFinding *const *) right)->cost_ns);
+  return g_str_equal (finding->id, "guest-busy") ? 0 : finding->cost_ns + 1;
+}
+
+static int
+compare_findings (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (get_rank (*(KpFinding *const *) left),
+                             get_rank (*(KpFinding *const *) right));
+}
+
+/* A pause or a hang is a fact, however briefly it was seen. */
+static gboolean
+needs_time (KpRule *rule)
+{
+  return rule != kp_rule_vm_paused && rule != kp_rule_vm_stalled && rule != kp_rule_disk_hung;
 }
 
 static KpVerdict
@@ -25,18 +39,17 @@ judge (KpCase *vm)
   for (gsize i = 0; i < G_N_ELEMENTS (rules); i++) {
     g_autoptr (KpFinding) finding = kp_finding_new (rules[i].id);
 
-    /* A pause is a fact, however briefly it was seen. */
-    if ((!is_too_short || rules[i].check == kp_rule_vm_paused) && rules[i].check (vm, finding)) {
+    if (!(is_too_short && needs_time (rules[i].check)) && rules[i].check (vm, finding)) {
       finding->cost_ns = MIN (finding->cost_ns, vm->duration_ns);
       g_ptr_array_add (vm->findings->list, g_steal_pointer (&finding));
     }
   }
-  g_ptr_array_sort (vm->findings->list, compare_costs);
+  g_ptr_array_sort (vm->findings->list, compare_findings);
   if (vm->findings->list->len > 0)
     return KP_VERDICT_FINDINGS;
   if (is_too_short)
     return KP_VERDICT_TOO_SHORT;
-  return vm->vcpus.wall_ns > 0 ? KP_VERDICT_HEALTHY : KP_VERDICT_UNMEASURED;
+  return kp_findings_are_complete (vm->findings) ? KP_VERDICT_HEALTHY : KP_VERDICT_UNMEASURED;
 }
 
 KpFindings *
@@ -49,9 +62,24 @@ kp_findings_new (const KpSelection *selection)
     selection = self->widened = kp_selection_new_widened (selection);
   self->selection = selection;
   self->list = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_finding_free);
+  self->disks = kp_disks_measure (selection);
+  self->stalls = kp_stalls_find (selection, self->disks);
+  self->harm = kp_harm_measure (selection, self->disks, self->stalls);
+  self->cost = kp_own_cost_measure (selection);
   kp_case_init (&vm, self);
+  self->checks = kp_coverage_list (&vm);
   self->verdict = judge (&vm);
   return self;
+}
+
+gboolean
+kp_findings_are_complete (const KpFindings *self)
+{
+  for (guint i = 0; i < self->checks->len; i++)
+    if (g_array_index (self->checks, KpCheck, i).is_important &&
+        !g_array_index (self->checks, KpCheck, i).is_done)
+      return FALSE;
+  return TRUE;
 }
 
 void
@@ -60,6 +88,9 @@ kp_findings_free (KpFindings *self)
   if (self == NULL)
     return;
   g_ptr_array_unref (self->list);
+  g_array_unref (self->checks);
+  g_array_unref (self->stalls);
+  g_array_unref (self->disks);
   kp_selection_free (self->widened);
   g_free (self);
 }

@@ -1,6 +1,5 @@
 /* The guest uses all the CPU that it has, and the host takes little of it. */
 #include "src/analysis/findings/rules.h"
-#include "src/analysis/hotspots.h"
 
 #define SATURATED_PERCENT 75
 
@@ -40,12 +39,23 @@ find_heaviest (const KpCase *vm, KpFrameKind kind, guint64 *heaviest_ns)
 static guint64
 measure_work (const KpCase *vm)
 {
-  const KpThreadShare samples = kp_hotspots_overall (vm->selection, KP_EVENT_CPU);
-  const guint64 sampled_ns = samples.layers[KP_LAYER_GUEST_USER].weight_ns +
-                             samples.layers[KP_LAYER_GUEST_KERNEL].weight_ns;
+  const KpStackTable *stacks = kp_profile_get_stacks (vm->profile);
+  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_CPU);
   const guint64 guest_ns = vm->vcpus.parts_ns[KP_PART_GUEST];
+  guint64 sampled_ns = 0, idling_ns = 0;
 
-  return guest_ns > 0 && sampled_ns >= samples.idle.weight_ns ? guest_ns : sampled_ns;
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = totals->pdata[i];
+
+    if (total->stack != KP_STACK_EMPTY &&
+        kp_layer_is_guest (
+            kp_stack_table_get_frame (stacks, kp_stack_table_get_leaf (stacks, total->stack))
+                ->layer))
+      *(total->is_idle ? &idling_ns : &sampled_ns) += total->weight_ns;
+  }
+  return guest_ns > 0 && sampled_ns + idling_ns > 0
+             ? kp_scale_down (guest_ns, sampled_ns, sampled_ns + idling_ns)
+             : MAX (guest_ns, sampled_ns);
 }
 
 static gboolean
@@ -100,18 +110,22 @@ kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
   const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, work_ns);
   const gboolean is_alone = vm->findings->list->len == 0;
   const gboolean is_dominant = kp_case_reaches (vm, cost_ns, SATURATED_PERCENT);
+  const gboolean spins =
+      work_ns < vm->vcpus.parts_ns[KP_PART_GUEST] / 100 * (100 - MOST_ASLEEP_PERCENT);
   g_autofree char *work = NULL;
 
-  if (!is_dominant &&
-      !(is_alone && kp_case_reaches (vm, cost_ns, LEAST_PERCENT) && has_sleepless_vcpu (vm)))
+  if (kp_case_hides_idling (vm) ||
+      (!is_dominant && !(is_alone && kp_case_reaches (vm, cost_ns, LEAST_PERCENT) &&
+                         has_sleepless_vcpu (vm) && !spins)))
     return FALSE;
   kp_finding_add_evidence (finding, "guest_ns", work_ns);
   work = name_work (vm, finding);
   kp_finding_describe (finding, cost_ns, "%s guest itself kept %.1f vCPUs busy%s.",
-                       is_alone && is_dominant ? "The host is not the cause: the" : "The",
+                       is_alone && is_dominant ? "No host cause was found: the" : "The",
                        (double) work_ns / (double) vm->duration_ns, work);
   kp_finding_advise (finding, "Look at that work inside the guest.");
-  if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT || never_sleeps (&vm->vcpus))
+  if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT ||
+      (never_sleeps (&vm->vcpus) && !spins))
     kp_finding_advise (finding, "If it can run in parallel, raise %s.",
                        kp_remedy_pick (vm, "the domain's <vcpu>", "QEMU's -smp"));
   finding->trade_off = "More vCPUs help only work that runs in parallel, and need host CPUs.";

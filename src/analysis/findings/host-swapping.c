@@ -17,31 +17,14 @@ count_major_faults (const KpCase *vm)
 static void
 advise (const KpCase *vm, KpFinding *finding)
 {
-  KpLimit limit = kp_remedy_find_limit (vm, "memory.high", KP_CGROUP_MEMORY_HITS);
-
-  if (limit.folder == NULL)
-    limit = kp_remedy_find_limit (vm, "memory.max", KP_CGROUP_MEMORY_HITS);
-  finding->trade_off = "The memory must come from the host's other work, or from the guest.";
-  if (limit.folder == NULL) {
+  if (!kp_remedy_lift_memory_limit (vm, finding))
     kp_finding_advise (
-        finding,
-        "No cgroup limit was hit, so the host is or was short of memory: free some, or lower %s.",
+        finding, "%s free some, or lower %s.",
+        kp_case_get_number (vm, KP_FACT_CGROUPS) == 2
+            ? "No cgroup limit was hit, so the host is or was short of memory:"
+            : "Only cgroup v2's limits are read, so look for one of v1's, in memory.limit_in_bytes. "
+              "If there is none, the host is or was short of memory:",
         kp_remedy_pick (vm, "the domain's <memory>", "QEMU's -m"));
-    return;
-  }
-  kp_finding_add_evidence (finding, "memory_limit_hits", limit.n_hits);
-  kp_finding_advise (finding, "Its cgroup's %s is only %s.", limit.file,
-                     kp_figure_bytes (g_ascii_strtoull (limit.value, NULL, 10)).text);
-  if (kp_remedy_is_domain_limit (vm, &limit)) {
-    const char *kind = g_str_equal (limit.file, "memory.max") ? "hard" : "soft";
-
-    kp_finding_advise (finding, "Raise or remove <%s_limit> in <memtune>.", kind);
-    finding->command = kp_remedy_virsh (vm, "memtune", "--live --%s-limit -1", kind);
-  } else {
-    kp_finding_advise (finding, "Raise it above the guest's memory, in whatever set it for %s.",
-                       limit.folder);
-    finding->command = kp_remedy_write_limit (&limit, "max");
-  }
 }
 
 gboolean
@@ -60,7 +43,7 @@ kp_rule_host_swapping (KpCase *vm, KpFinding *finding)
   match = kp_case_match_wall_time (vm, KP_VCPUS, faults);
   /* A vCPU that is blocked, rather than halted, is waiting for a page. */
   lost_ns = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, faults).weight_ns +
-            vm->vcpus.parts_ns[KP_PART_BLOCKED];
+            kp_case_get_unexplained_ns (vm, KP_PART_BLOCKED);
   cost_ns = kp_case_weigh_vcpu_time (vm, lost_ns);
   if (!kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
@@ -73,6 +56,7 @@ kp_rule_host_swapping (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "major_faults", n_faults);
   kp_finding_prove (finding, &match);
   kp_case_explain_page_faults (vm);
+  kp_case_explain_part (vm, KP_PART_BLOCKED, G_MAXUINT64);
   advise (vm, finding);
   return TRUE;
 }

@@ -57,6 +57,7 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   g_autoptr (GArray) layers = NULL;
   g_autofree char *shares = NULL;
   g_autofree char *name = NULL;
+  g_autofree char *command = NULL;
   guint64 depth, n_bytes = 0;
   KpMatch match;
 
@@ -77,11 +78,16 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "mean_depth", depth);
   kp_finding_add_evidence (finding, "reads", kp_disk_get_asked (disk, KP_READS).count);
   kp_finding_prove (finding, &match);
-  kp_finding_advise (
-      finding, "Shorten it: %s.",
-      kp_remedy_pick (vm, "pull the layers into the top image, while the VM runs",
-                      "use block_stream in QEMU's monitor, or 'qemu-img convert' with the VM off"));
-  finding->command = kp_remedy_virsh (vm, "blockpull", "%s --wait", name);
+  command = kp_remedy_virsh (vm, "blockpull", "%s --wait", name);
+  if (command != NULL)
+    kp_finding_advise (
+        finding,
+        "Pull the layers into the top image, while the VM runs, with '%s'. That can't be undone.",
+        command);
+  else
+    kp_finding_advise (
+        finding,
+        "Shorten it: use block_stream in QEMU's monitor, or 'qemu-img convert' with the VM off.");
   finding->trade_off =
       "The top image grows to hold all the data, and the copying loads the storage meanwhile.";
   return TRUE;

@@ -42,19 +42,33 @@ get_main_loop (const KpCase *vm)
   return (KpBudget){ NULL };
 }
 
+/* A loop that stands still for seconds isn't busy with requests. */
+static gboolean
+has_stalled (const KpCase *vm)
+{
+  for (guint i = 0; i < vm->findings->stalls->len; i++) {
+    const KpStall *stall = &g_array_index (vm->findings->stalls, KpStall, i);
+
+    if (stall->kind == KP_STALL_MAIN_LOOP || stall->cause == KP_CAUSE_GLOBAL_LOCK)
+      return TRUE;
+  }
+  return FALSE;
+}
+
 gboolean
 kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
 {
-  static const char *const lock[] = { "qemu_mutex_lock_iothread_impl", "bql_lock_impl", NULL };
+  static const char *const lock[] = { KP_GLOBAL_LOCK_FUNCTIONS, NULL };
   const KpDiskUse *disk = find_disk (vm);
   const KpMatch wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS, lock);
   const guint64 lock_ns = kp_case_weigh_vcpu_time (vm, wait.weight_ns);
   const KpBudget loop = get_main_loop (vm);
-  const guint64 busy_ns =
-      kp_budget_get_shown_ns (&loop, KP_PART_RUNNING) + loop.parts_ns[KP_PART_BLOCKED];
+  const guint64 busy_ns = kp_budget_get_shown_ns (&loop, KP_PART_RUNNING) +
+                          kp_excess (loop.parts_ns[KP_PART_BLOCKED], vm->findings->harm.stopped_ns);
 
-  if (disk == NULL || !(kp_case_reaches (vm, lock_ns, LEAST_LOCK_PERCENT) ||
-                        kp_case_reaches (vm, busy_ns, SATURATED_PERCENT)))
+  if (disk == NULL || has_stalled (vm) ||
+      !(kp_case_reaches (vm, lock_ns, LEAST_LOCK_PERCENT) ||
+        kp_case_reaches (vm, busy_ns, SATURATED_PERCENT)))
     return FALSE;
   /* While the loop is busy, every request and every exit to QEMU queues behind it. */
   kp_finding_describe (
@@ -66,6 +80,8 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "global_lock_ns", wait.weight_ns);
   kp_finding_add_evidence (finding, "requests", count_requests (disk));
   kp_finding_prove (finding, &wait);
+  kp_case_explain_part (vm, KP_PART_BLOCKED, wait.weight_ns);
+  vm->is_disk_explained[disk->number] = TRUE;
   kp_finding_advise (
       finding, "Give it an iothread, one for every two or three disks: %s.",
       kp_remedy_pick (

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/analysis/findings/case.h"
+#include "src/analysis/io-limit.h"
 
 gboolean kp_remedy_has_libvirt (const KpCase *vm);
 
@@ -24,11 +25,15 @@ typedef struct {
   guint64 n_hits;
 } KpLimit;
 
-/* Finds the innermost limit in @file or, given a KP_CGROUP_* @label, the one most often hit. */
+/* Finds the limit in @file that was most often hit, as its KP_CGROUP_* @label counts that. */
 KpLimit kp_remedy_find_limit (const KpCase *vm, const char *file, const char *label);
 
 /* Whether libvirt made @limit's cgroup for this VM as a whole. */
 gboolean kp_remedy_is_domain_limit (const KpCase *vm, const KpLimit *limit);
 
-/* Returns: (transfer full): a command that writes @value to @limit's file. */
-char *kp_remedy_write_limit (const KpLimit *limit, const char *value);
+/* Makes @finding's command write @value to @limit's file. */
+void kp_remedy_offer_limit (const KpLimit *limit, const char *value, KpFinding *finding);
+
+/* These give @finding its whole remedy; the first fails if no such limit is known to be hit. */
+gboolean kp_remedy_lift_memory_limit (const KpCase *vm, KpFinding *finding);
+void kp_remedy_lift_io_limit (const KpCase *vm, const KpIoLimit *io_limit, KpFinding *finding);

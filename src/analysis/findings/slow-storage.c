@@ -74,7 +74,7 @@ measure (const KpCase *vm, const KpDiskUse *disk)
 static void
 advise (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
 {
-  const KpLimit limit = kp_remedy_find_limit (vm, "io.max", NULL);
+  const KpIoLimit limit = kp_io_limit_find (disk, vm->duration_ns, 0, 0);
   const char *image = kp_disk_get_fact (disk, "image");
 
   if (kp_disk_writes_through (disk) &&
@@ -89,14 +89,7 @@ advise (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
         "Check the latency of the server behind it, and of the way there; or move the disk to nearer storage.");
     finding->trade_off = "On local storage, the VM can't migrate without copying its disk.";
   } else if (limit.folder != NULL) {
-    g_autofree char *no_limit = g_strdup_printf ("%.*s rbps=max wbps=max riops=max wiops=max",
-                                                 (int) strcspn (limit.value, " "), limit.value);
-
-    kp_finding_advise (finding, "A cgroup limits its I/O (%s). Raise that, %s.", limit.value,
-                       kp_remedy_is_domain_limit (vm, &limit) ? "in <blkiotune>"
-                                                              : "in whatever set it");
-    finding->command = kp_remedy_write_limit (&limit, no_limit);
-    finding->trade_off = "The VM can then crowd out others on the same storage.";
+    kp_remedy_lift_io_limit (vm, &limit, finding);
   } else {
     kp_finding_advise (
         finding,

@@ -1,5 +1,12 @@
-/* The VM was not running at all. */
+/* The VM is paused, or stopped by a signal, as the recording ends. */
 #include "src/analysis/findings/rules.h"
+
+static void
+offer_resuming (const KpCase *vm, KpFinding *finding)
+{
+  kp_finding_offer (finding, kp_remedy_virsh (vm, "resume", "%s", ""),
+                    kp_remedy_virsh (vm, "suspend", "%s", ""));
+}
 
 static void
 advise (const KpCase *vm, const char *reason, KpFinding *finding)
@@ -11,11 +18,11 @@ advise (const KpCase *vm, const char *reason, KpFinding *finding)
             ? "Free space on the file system or pool that holds that disk's image"
             : "Repair the storage behind that disk; the host's kernel log has the error");
     finding->trade_off = "If the fault remains, the VM pauses again at once.";
-    finding->command = kp_remedy_virsh (vm, "resume", "%s", "");
+    offer_resuming (vm, finding);
   } else if (g_str_has_prefix (reason, KP_PAUSED_BY_USER)) {
     kp_finding_advise (finding, "Resume it.");
     finding->trade_off = "Whoever suspended it may need it still, as for a backup.";
-    finding->command = kp_remedy_virsh (vm, "resume", "%s", "");
+    offer_resuming (vm, finding);
   } else {
     kp_finding_advise (finding, "Let that end, or undo it. %s",
                        kp_remedy_pick (vm, "The domain's log has the details.",
@@ -24,29 +31,54 @@ advise (const KpCase *vm, const char *reason, KpFinding *finding)
   }
 }
 
+static gboolean
+is_last_stop (const KpCase *vm, const KpStall *stall, gconstpointer unused)
+{
+  return stall->kind == KP_STALL_VM && !stall->has_ended;
+}
+
+/* The fact has no time. Earlier releases kept it after a resume, which only a stall then shows. */
+static gboolean
+has_resumed (const KpCase *vm)
+{
+  const GArray *stalls = vm->findings->stalls;
+  gboolean had_first_stop = FALSE;
+
+  for (guint i = 0; i < stalls->len; i++) {
+    const KpStall *stall = &g_array_index (stalls, KpStall, i);
+
+    if (is_last_stop (vm, stall, NULL))
+      return kp_profile_get_fact (vm->profile, KP_FACT_RESUMED) != NULL ||
+             kp_selection_get_range (vm->selection).to_ns <
+                 kp_profile_get_duration_ns (vm->profile);
+    had_first_stop |= stall->kind == KP_STALL_VM && stall->span.from_ns < KP_NS_PER_S / 10;
+  }
+  return had_first_stop || kp_profile_get_fact (vm->profile, KP_FACT_RESUMED) != NULL;
+}
+
 gboolean
 kp_rule_vm_paused (KpCase *vm, KpFinding *finding)
 {
-  static const char *const parked[] = { "qemu_cond_wait_impl", "pthread_cond_wait", NULL };
-  static const char *const stopped[] = { "do_signal_stop_[k]", "ptrace_stop_[k]", NULL };
   const char *reason = kp_profile_get_fact (vm->profile, KP_FACT_PAUSED);
-  KpMatch wait;
+  const KpHarm *harm = &vm->findings->harm;
+  const gboolean is_timed = harm->stop.thread != NULL;
+  KpStallSum stalls;
 
-  if (reason == NULL)
+  if (reason == NULL || has_resumed (vm) ||
+      (!is_timed && !kp_selection_has_all_time (vm->selection)))
     return FALSE;
-  wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS,
-                        g_str_has_prefix (reason, KP_PAUSED_BY_SIGNAL) ? stopped : parked);
-  /* The fact has no time, so only the waits can place the pause within a range. */
-  if (wait.weight_ns == 0 && !kp_selection_has_all_time (vm->selection))
-    return FALSE;
-  kp_finding_describe (
-      finding, wait.weight_ns > 0 ? wait.weight_ns / MAX (vm->vcpus.n_threads, 1) : vm->duration_ns,
-      "The VM was paused: %s.", reason);
-  if (wait.weight_ns > 0)
-    kp_finding_add_evidence (finding, "vcpus_parked_ns", wait.weight_ns);
+  stalls = kp_case_explain_stalls_if (vm, is_last_stop, NULL);
+  kp_finding_describe (finding,
+                       !is_timed          ? vm->duration_ns
+                       : stalls.count > 0 ? stalls.time_ns
+                                          : harm->stopped_ns,
+                       "The VM was paused: %s.", reason);
+  if (is_timed) {
+    kp_finding_add_evidence (finding, "vcpus_parked_ns", harm->stopped_ns * harm->vcpus.n_threads);
+    kp_finding_prove (finding, &(KpMatch){ KP_EVENT_WAIT, .heaviest = &harm->stop });
+  }
   kp_finding_add_evidence (finding, "cpu_samples",
                            kp_selection_count_events (vm->selection, KP_EVENT_CPU));
-  kp_finding_prove (finding, &wait);
   advise (vm, reason, finding);
   return TRUE;
 }

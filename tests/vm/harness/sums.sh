@@ -34,7 +34,7 @@ readonly SUMS_JQ='
     . as $report | .findings[] | . as $finding |
     ((.summary | capture("(?<n>[0-9.]+)% of (its|the vCPUs.) time").n | tonumber) // empty) as $told |
     (.evidence | .throttled_ns // .run_queue_ns // .exit_ns // .polling_ns // empty) as $ns |
-    if .id | startswith("cpu-") then
+    if .summary | contains("% of its time") then
       [$report.budget | (.[] | [.]), group_by([.name, .role])[] |
         select($ns == (sum(.[].throttled_ns), sum(.[].run_queue_ns))) | 100 * $ns / sum(.[].wall_ns)]
     else

@@ -1,0 +1,181 @@
+#include "src/analysis/findings/cpu-case.h"
+
+#include "src/analysis/findings/disk-case.h"
+#include "src/analysis/findings/finding.h"
+#include "src/analysis/findings/remedy.h"
+#include "src/analysis/findings/stall-case.h"
+#include "src/profile/facts.h"
+
+#define LEAST_PERCENT 20
+
+typedef struct {
+  const KpCase *vm;
+  guint64 own_pid;
+  GHashTable *by_name; /* To a guint64. */
+  KpQueueing queueing;
+} Rivals;
+
+static void
+add_stranger (Rivals *self, const KpTally *tally)
+{
+  const char *neighbour = kp_profile_get_neighbour (self->vm->profile, tally->key.code);
+  const char *name = neighbour != NULL      ? neighbour
+                     : tally->key.code == 0 ? "many small tasks"
+                                            : tally->key.label;
+  guint64 *sum_ns;
+
+  if (!g_hash_table_contains (self->by_name, name))
+    g_hash_table_insert (self->by_name, (gpointer) name, g_new0 (guint64, 1));
+  sum_ns = g_hash_table_lookup (self->by_name, name);
+  *sum_ns += tally->sum;
+  if (*sum_ns > self->queueing.worst_ns) {
+    self->queueing.worst = name;
+    self->queueing.is_worst_a_vm = neighbour != NULL;
+    self->queueing.worst_ns = *sum_ns;
+  }
+}
+
+static void
+add_rival (gpointer data, const KpTally *tally, const KpThread *thread)
+{
+  Rivals *self = data;
+  const KpParty party = kp_rival_is_profiler (tally->key.label) ? KP_PARTY_PROFILER
+                        : tally->key.code != 0 && tally->key.code == self->own_pid
+                            ? KP_PARTY_OWN
+                            : KP_PARTY_OTHERS;
+
+  self->queueing.behind_ns[party] += tally->sum;
+  self->queueing.behind_all_ns += tally->sum;
+  if (party == KP_PARTY_OTHERS)
+    add_stranger (self, tally);
+}
+
+KpQueueing
+kp_case_measure_queueing (const KpCase *self)
+{
+  g_autoptr (GHashTable) by_name = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
+  Rivals rivals = { self, kp_case_get_number (self, KP_FACT_PID), by_name };
+  KpQueueing *queueing = &rivals.queueing;
+
+  queueing->victim = kp_case_find_victim (self, KP_PART_RUN_QUEUE, &queueing->cost_ns);
+  /* The guest may move its work from vCPU to vCPU, so that none of them waits for long. */
+  queueing->cost_ns = MAX (queueing->cost_ns,
+                           kp_case_weigh_vcpu_time (self, self->vcpus.parts_ns[KP_PART_RUN_QUEUE]));
+  kp_selection_for_each_tally (self->selection, KP_TALLY_RIVAL, add_rival, &rivals);
+  for (guint i = 0; i < self->budgets->len; i++)
+    queueing->queued_ns += g_array_index (self->budgets, KpBudget, i).parts_ns[KP_PART_RUN_QUEUE];
+  return *queueing;
+}
+
+/* Behind the idle task there is no rival, and nothing that a remedy would save. */
+static guint64
+share_out (const KpQueueing *self, guint64 time_ns, guint64 behind_ns)
+{
+  return kp_scale_down (time_ns, behind_ns, MAX (self->queued_ns, self->behind_all_ns));
+}
+
+guint64
+kp_queueing_get_cost (const KpQueueing *self, KpParty party)
+{
+  return share_out (self, self->cost_ns, self->behind_ns[party]);
+}
+
+static gboolean
+is_largest (const KpQueueing *self, KpParty party)
+{
+  for (KpParty other = 0; other < KP_N_PARTIES; other++)
+    if (self->behind_ns[other] > self->behind_ns[party])
+      return FALSE;
+  return self->behind_ns[party] > 0;
+}
+
+gboolean
+kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty party)
+{
+  const guint64 rivals_cost_ns = share_out (queueing, queueing->cost_ns, queueing->behind_all_ns);
+
+  return queueing->victim != NULL &&
+         (kp_case_reaches (self, kp_queueing_get_cost (queueing, party), LEAST_PERCENT) ||
+          (is_largest (queueing, party) && (kp_case_reaches (self, rivals_cost_ns, LEAST_PERCENT) ||
+                                            kp_case_find_stall (self, KP_CAUSE_NO_CPU) != NULL)));
+}
+
+void
+kp_case_explain_starving (KpCase *self)
+{
+  static const char *const switches[] = { "HLT",
+                                          "IDLE_HLT",
+                                          "INTR",
+                                          "EXTERNAL_INTERRUPT",
+                                          "PAUSE",
+                                          "PAUSE_INSTRUCTION",
+                                          "PREEMPTION_TIMER",
+                                          NULL };
+
+  self->is_starved = TRUE;
+  kp_case_explain_reasons (self, switches);
+}
+
+/* The party with the largest part answers for the small ones too. */
+void
+kp_case_explain_queueing (KpCase *self, const KpQueueing *queueing, KpParty party)
+{
+  const gboolean is_main = is_largest (queueing, party);
+
+  kp_case_explain_part (self, KP_PART_RUN_QUEUE,
+                        share_out (queueing, self->vcpus.parts_ns[KP_PART_RUN_QUEUE],
+                                   is_main ? queueing->behind_all_ns : queueing->behind_ns[party]));
+  if (is_main)
+    kp_case_explain_stalls (self, KP_CAUSE_NO_CPU);
+  kp_case_explain_starving (self);
+}
+
+KpCpus *
+kp_case_get_cpus (const KpCase *self, const KpThread *thread)
+{
+  g_autofree char *pins = g_strconcat (";", kp_case_get_fact (self, KP_FACT_PINNING), NULL);
+  g_autofree char *prefix = g_strdup_printf (";%u=", thread->tid);
+  const char *pin = strstr (pins, prefix);
+
+  return kp_cpus_parse (pin != NULL ? pin + strlen (prefix)
+                                    : kp_case_get_fact (self, KP_FACT_HOST_CPUS));
+}
+
+KpCpus *
+kp_case_get_shared_cpus (const KpCase *self)
+{
+  return kp_cpus_parse (kp_case_get_fact (self, KP_FACT_SHARED_CPUS));
+}
+
+const char *
+kp_thread_name_pin (const KpThread *thread)
+{
+  return thread->role == KP_ROLE_VCPU       ? "vcpupin"
+         : thread->role == KP_ROLE_IOTHREAD ? "iothreadpin"
+                                            : "emulatorpin";
+}
+
+static char *
+pin (const KpCase *self, const KpThread *thread, const KpCpus *cpus)
+{
+  g_autofree char *list = kp_cpus_format (cpus);
+  const char *subcommand = kp_thread_name_pin (thread);
+  /* "CPU 0/KVM" and "IO iothread1" hold the numbers that libvirt uses. */
+  const char *digits = thread->name + strcspn (thread->name, G_CSET_DIGITS);
+
+  if (!kp_remedy_has_libvirt (self))
+    return g_strdup_printf ("taskset -pc %s %u", list, thread->tid);
+  if (g_str_equal (subcommand, "emulatorpin"))
+    return kp_remedy_virsh (self, subcommand, "%s --live", list);
+  return kp_remedy_virsh (self, subcommand, "%.*s %s --live", (int) strspn (digits, G_CSET_DIGITS),
+                          digits, list);
+}
+
+void
+kp_case_offer_pinning (const KpCase *self, const KpThread *thread, const KpCpus *cpus,
+                       KpFinding *finding)
+{
+  g_autoptr (KpCpus) before = kp_case_get_cpus (self, thread);
+
+  kp_finding_offer (finding, pin (self, thread, cpus), pin (self, thread, before));
+}

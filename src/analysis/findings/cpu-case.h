@@ -1,0 +1,49 @@
+/* The questions that the rules about the host's CPUs share. */
+#pragma once
+
+#include "src/analysis/findings/case.h"
+#include "src/base/cpu-set.h"
+
+/* Who had the CPUs that the VM's threads were waiting for. */
+typedef enum {
+  KP_PARTY_OTHERS,
+  KP_PARTY_OWN,
+  KP_PARTY_PROFILER,
+  KP_N_PARTIES,
+} KpParty;
+
+typedef struct {
+  const KpBudget *victim; /* (nullable): the thread that it cost most. */
+  guint64 cost_ns;
+  guint64 queued_ns; /* Of all the VM's threads, as are the next. */
+  guint64 behind_ns[KP_N_PARTIES];
+  guint64 behind_all_ns;
+  const char *worst; /* (nullable): of the others, a task's name or a VM's. */
+  gboolean is_worst_a_vm;
+  guint64 worst_ns;
+} KpQueueing;
+
+KpQueueing kp_case_measure_queueing (const KpCase *self);
+
+/* Returns: what @party's part of the waiting cost. */
+guint64 kp_queueing_get_cost (const KpQueueing *self, KpParty party);
+
+/* Whether @party cost a fifth of the time, or had the largest part in waiting that did. */
+gboolean kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty party);
+
+/* Accounts for @party's part of the waiting, and for all that a lack of CPU time slows down. */
+void kp_case_explain_queueing (KpCase *self, const KpQueueing *queueing, KpParty party);
+void kp_case_explain_starving (KpCase *self);
+
+/* Returns: (transfer full): the CPUs that @thread may use. */
+KpCpus *kp_case_get_cpus (const KpCase *self, const KpThread *thread);
+
+/* Returns: (transfer full): those that are set aside for nobody; none if that isn't known. */
+KpCpus *kp_case_get_shared_cpus (const KpCase *self);
+
+/* Makes @finding's command move @thread to @cpus. It can be called for several threads. */
+void kp_case_offer_pinning (const KpCase *self, const KpThread *thread, const KpCpus *cpus,
+                            KpFinding *finding);
+
+/* Returns: the element of <cputune> that pins @thread, which is also virsh's command for that. */
+const char *kp_thread_name_pin (const KpThread *thread);
