@@ -11,6 +11,10 @@ test_page_has_the_numbers_of_the_report() {
     node "$JS/page.test.js"
 }
 
+test_page_marks_stalls() {
+  PROFILE=$TOP/tests/unit/data/stopped.kvmprof node "$JS/page-stalls.test.js"
+}
+
 test_hostile_symbols() {
   "$SUBJECTS/make-profile" hostile >profile
   assert_names_stay_text '</script><script>window.pwned=1</script>'

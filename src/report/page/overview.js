@@ -3,16 +3,10 @@
 import { byId, element, fill } from './dom.js';
 import { formatBytes, formatCount, formatShare, formatTime } from './format.js';
 
-/** @import { Contents, Diff, Finding, Report } from './report.js' */
+/** @import { Contents, Diff, Finding, Report, Stall } from './report.js' */
 
 const FEW_SAMPLES = 100;
-
-/** @type {Record<string, string>} */
-const VERDICTS = {
-  healthy: 'Nothing stands out.',
-  'too-short': 'Too short to judge: record for at least 3 s.',
-  unmeasured: "No verdict: the vCPUs' waits weren't measured.",
-};
+const MAX_LISTED_STALLS = 5;
 
 /** @param {Pick<Report, 'samples' | 'duration_ns' | 'range'>} recording */
 function describeSize({ samples, duration_ns, range }) {
@@ -44,20 +38,50 @@ function describeEvidence({ evidence }) {
 }
 
 /**
+ * @param {Finding['stack']} stack
+ * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
+ */
+function makeProofLink(stack, showProof) {
+  return (
+    stack &&
+    element('button', { className: 'link', onclick: () => showProof(stack) }, 'Show the stacks ↓')
+  );
+}
+
+/**
+ * @param {Stall[]} stalls
+ * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
+ */
+function listStalls(stalls, showProof) {
+  const longest = [...stalls]
+    .sort((a, b) => b.duration_ns - a.duration_ns)
+    .slice(0, MAX_LISTED_STALLS);
+  const others = stalls.length - longest.length;
+  return element(
+    'div',
+    { className: 'card', id: 'stall-list' },
+    element('h2', {}, 'Stalls, longest first'),
+    ...longest.map(({ summary, stack }) =>
+      element('p', {}, summary, ' ', makeProofLink(stack, showProof)),
+    ),
+    others > 0 && element('p', { className: 'quiet' }, `The timeline has ${others} more.`),
+  );
+}
+
+/**
  * @param {Finding} finding
  * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
  */
 function makeFinding(finding, showProof) {
-  const { id, summary, stack, remedy, command, trade_off } = finding;
-  const proof =
-    stack &&
-    element('button', { className: 'link', onclick: () => showProof(stack) }, 'Show the stacks ↓');
+  const { id, summary, stack, remedy, command, undo, trade_off } = finding;
+  const proof = makeProofLink(stack, showProof);
   return element(
     'article',
     { className: 'card finding' },
     element('h2', {}, summary),
     element('p', {}, element('b', {}, 'Remedy: '), remedy, ' ', proof),
     command !== null && element('pre', {}, command),
+    undo !== null && element('p', { className: 'quiet' }, 'Undo: ', element('code', {}, undo)),
     element('p', { className: 'quiet' }, `Trade-off: ${trade_off}`),
     element('p', { className: 'quiet' }, describeEvidence(finding), ' ', element('code', {}, id)),
   );
@@ -118,7 +142,7 @@ function listMissing({ gaps, unnamed, stacks, samples }, { cuts, lost, grain_ns 
  * @param {(stack: NonNullable<Finding['stack']>) => void} showProof
  */
 export function showOverview(report, contents, showProof) {
-  const { facts, findings, verdict, stacks } = report;
+  const { facts, findings, loss, overhead, verdict, verdict_summary, stalls, stacks } = report;
   const event = facts['recording.event'];
   const missing = listMissing(report, contents);
   showHeading(report.target.name ?? 'perf.data', [
@@ -131,10 +155,24 @@ export function showOverview(report, contents, showProof) {
   ]);
   fill(
     byId('findings'),
+    loss &&
+      element(
+        'p',
+        { id: 'loss' },
+        element('b', {}, `${loss.summary}.`),
+        ' ',
+        element('span', { className: 'quiet' }, overhead.summary),
+      ),
     ...findings.map((finding) => makeFinding(finding, showProof)),
-    findings.length === 0 &&
-      !event &&
-      element('div', { className: 'card calm' }, element('h2', {}, VERDICTS[verdict])),
+    stalls !== null && stalls.length > 0 && listStalls(stalls, showProof),
+    loss &&
+      (findings.length > 0
+        ? element('p', { className: 'quiet' }, verdict_summary)
+        : element(
+            'div',
+            { className: verdict === 'healthy' ? 'card calm' : 'card' },
+            element('h2', {}, verdict_summary),
+          )),
   );
   byId('missing').hidden = false;
   fill(

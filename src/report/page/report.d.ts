@@ -28,7 +28,16 @@ export interface Finding {
   stack: { view: View; thread: string; frames: string[] } | null;
   remedy: string;
   command: string | null;
+  undo: string | null;
   trade_off: string;
+}
+
+export interface Stall {
+  start_ns: number;
+  duration_ns: number;
+  who: string;
+  summary: string;
+  stack: Finding['stack'];
 }
 
 export interface Report {
@@ -37,7 +46,11 @@ export interface Report {
   duration_ns: number;
   samples: number;
   range: { from_ns: number; to_ns: number; whole: boolean };
+  loss: { summary: string } | null;
+  overhead: { summary: string };
   verdict: string;
+  verdict_summary: string;
+  stalls: Stall[] | null;
   findings: Finding[];
   exits: Exit[] | null;
   disks: ({ name: string } & Record<'read' | 'write' | 'flush' | 'discard' | 'zero', Traffic>)[];

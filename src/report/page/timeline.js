@@ -152,6 +152,30 @@ export class Timeline {
       ),
     );
     this.canvas.onpointerdown = (event) => this.#drag(event, update);
+    this.#markStalls(update);
+  }
+
+  /** @param {(change: Partial<State>) => void} update */
+  #markStalls(update) {
+    const { from_ms, to_ms, report } = this.data;
+    const percent = (/** @type {number} */ ms) => `${(100 * ms) / (to_ms - from_ms)}%`;
+    // A short one must not lie beneath a long one.
+    const stalls = [...(report?.stalls ?? [])].sort((a, b) => b.duration_ns - a.duration_ns);
+    byId('stalls').hidden = stalls.length === 0;
+    fill(
+      byId('stall-marks'),
+      ...stalls.map(({ start_ns, duration_ns, who, summary }) => {
+        const [from, to] = [start_ns, start_ns + duration_ns].map((ns) => Math.round(ns / 1e6));
+        const mark = element(
+          'button',
+          { title: summary, onclick: () => update({ from, to }) },
+          who,
+        );
+        mark.style.left = percent(from - from_ms);
+        mark.style.width = percent(to - from);
+        return mark;
+      }),
+    );
   }
 
   /** @param {number} fraction of the width */
