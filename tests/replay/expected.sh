@@ -253,10 +253,46 @@ check_guest_counts() {
 check_hung_request() {
   assert_true '.disks[1].read.guest | .count == 0 and .in_flight == 1 and .oldest_ns > 7e9 and
     (.time_ns - 4e9 | fabs) < 0.6e9'
-  assert_matches "$(jq -c '.findings[0]' report.json)" 'slow-storage.*none ended'
 }
 
 check_lvm() {
   assert_io_share '\[process: writer\];.*;xfs_file_fsync_.*;fdatasync;' 5
   assert_at_most "$(percent io.folded '\(readahead\)' .)" 5 "the share of reads that have no task"
+}
+
+# assert_stall_is_timed KIND SLACK-SECONDS: there is one, and it agrees with the host's own clock.
+assert_stall_is_timed() {
+  jq -c '.stalls[] | del(.stack, .holder)' report.json
+  assert_true "[.stalls[] | select(.kind == \"$1\")] | length == 1 and (.[0] | .ended and
+    .duration_ns >= \$truth.least_ns - $2 * 1e9 and .duration_ns <= \$truth.most_ns + $2 * 1e9 and
+    (.time | sub(\"[+]00:00\"; \"Z\") | fromdate | . >= \$truth.from - 1.5 - $2 and . <= \$truth.by + 1 + $2))"
+}
+
+assert_only_the_vm_stalled() {
+  assert_stall_is_timed vm 0.15
+  assert_true '(.stalls | length) == 1 and (.loss.stopped_ns - .stalls[0].duration_ns | fabs) < 0.15e9'
+  assert_true 'all(.findings[].id; test("exit-storm|disk|storage|flush|main-loop|qcow2|unexplained") | not)'
+}
+
+check_stop_signal() {
+  assert_only_the_vm_stalled
+  assert_true '.duration_ns >= 60e9'
+}
+
+check_stopped_writer() { assert_only_the_vm_stalled; }
+check_frozen_cgroup() { assert_only_the_vm_stalled; }
+check_suspended() { assert_only_the_vm_stalled; }
+check_snapshot() { assert_only_the_vm_stalled; }
+check_stopped_and_throttled() { assert_only_the_vm_stalled; }
+check_debian_stopped() { assert_only_the_vm_stalled; }
+check_frozen_threads() { assert_stall_is_timed disk 0.5; }
+check_frozen_native() { assert_stall_is_timed disk 0.5; }
+check_stopped_server() { assert_stall_is_timed disk 0.6; }
+check_real_time_rival() { assert_stall_is_timed vcpu 0.5; }
+
+check_held_lock() {
+  assert_stall_is_timed vcpu 0.5
+  assert_stall_is_timed main-loop 0.5
+  assert_true '.stalls[] | select(.kind == "vcpu") | .cause == "global-lock" and .holder.role == "main" and
+    any(.holder.frames[]; . == "wait_for_partner_[k]" or . == "fifo_open_[k]")'
 }

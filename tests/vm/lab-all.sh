@@ -3,6 +3,7 @@
 
 prepare() {
   fetch_lab
+  guest_kernel 6.12
 }
 
 start_other_guest() {

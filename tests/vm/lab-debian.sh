@@ -115,10 +115,6 @@ test_latencies_agree_with_fio() {
   done
 }
 
-has_written_more() {
-  (($(block_statistics "$1" | jq .wr_req) > $2 + 30))
-}
-
 # record_on_overloaded_host DISK GUEST-COMMAND: sets $counted to what the kernel and libvirt have
 # counted. The VM is paused while those are read.
 record_on_overloaded_host() {

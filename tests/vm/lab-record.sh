@@ -117,6 +117,6 @@ test_vhost_and_io_uring_threads() {
     any(.budget[]; .role == "vhost" and .running_ns > 0 and .idle_ns > 0)'
   assert_at_least "$(percent cpu.folded '^vhost-[0-9]+;ret_from_fork[^;]*;' '^vhost')" 95
   assert_at_least "$(weight cpu.folded '^iou-wrk-[0-9]+;ret_from_fork.*;ext4_buffered_write_iter')" 1
-  assert_at_least "$(percent io.folded '^iou-wrk-[0-9]+;ret_from_fork.*;ext4_file_write_iter' .)" 80
+  assert_at_least "$(percent io.folded '^iou-wrk-[0-9]+;\[disk: vda\];ret_from_fork.*;ext4_file_write_iter' .)" 80
   assert_json report.json 'all(.lost[]; . == 0)'
 }

@@ -109,7 +109,7 @@ test_long_backing_chain() {
   record_load "$SMALL_READS"
   conclude long_chain
 
-  host "$(jq -r '.findings[0].command' report.json)"
+  host "$(jq -r '.findings[0].remedy' report.json | grep -o 'virsh blockpull .* --wait')"
   record_for 4
   assert_json report.json "$NO_BLOCK_FINDING"
 }

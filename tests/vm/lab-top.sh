@@ -32,13 +32,13 @@ test_page_shows_findings_and_callers() {
   # Programs are dear on the emulated host. The VM must not starve behind those that watch it.
   undo_on_host "echo 100 >$VM_WEIGHT"
   host "echo 10000 >$VM_WEIGHT"
-  host tmux new-session -d -x 80 -y 24 kvmprof top
+  host tmux new-session -d -x 80 -y 30 kvmprof top
   undo_on_host 'tmux kill-server'
   # shellcheck disable=SC2317 # The harness calls it.
   terminal() { sleep 1 && host tmux "$@"; }
   assert_screen 'vm1 +[0-9]+%'
   press Enter
-  assert_screen '1\. guest-busy: .*CPU 0/KVM +[0-9]'
+  assert_screen 'Lost: .*1\. guest-busy: .*CPU 0/KVM +[0-9]'
   cat screen.txt
   press NPage
   assert_screen 'Guest function.*clear_user[a-z_]* < read_zero < vfs_read.*Host function'

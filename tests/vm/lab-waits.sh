@@ -78,6 +78,6 @@ test_hung_worker_has_a_stack() {
   undo_on_host "fsfreeze -u $folder"
   host "fsfreeze -f $folder && sleep 2 &&
     kvmprof --domain vm1 --duration 2 --guest-stacks off -o profile --journal journal" >summary
-  assert_contains "$(<summary)" 'Blocked most: worker'
+  assert_contains "$(<summary)" '1. disk-hung: A write to disk vda'
   conclude hung_worker
 }

@@ -6,7 +6,7 @@ check_journal() {
   jq --arg name "$1" '.[$name]' "$TOP/tests/replay/truths.json" >truth.json
   read_profile
   assert_sums_hold profile
-  "check_$1"
+  check_recording "$1"
 }
 
 test_budget() { check_journal budget; }
@@ -19,26 +19,35 @@ test_requests() { check_journal requests; }
 test_synchronous_pair() { check_journal synchronous_pair; }
 test_native_aio() { check_journal native_aio; }
 test_slow_disk() { check_journal slow_disk; }
-test_swapping() { check_journal swapping; }
 test_overloaded_pgbench() { check_journal overloaded_pgbench; }
 test_overloaded_fio() { check_journal overloaded_fio; }
 test_guest_counts() { check_journal guest_counts; }
-test_hung_request() { check_journal hung_request; }
-test_cache_misses() { check_journal cache_misses; }
-test_allocation() { check_journal allocation; }
-test_misaligned() { check_journal misaligned; }
-test_compressed() { check_journal compressed; }
-test_encrypted() { check_journal encrypted; }
-test_slow_discard() { check_journal slow_discard; }
-test_long_chain() { check_journal long_chain; }
-test_iothread_bound() { check_journal iothread_bound; }
 test_polling() { check_journal polling; }
-test_slow_network() { check_journal slow_network; }
 test_lvm() { check_journal lvm; }
+
+list_triage_rows() {
+  tail -n +2 "$TRIAGE_TABLE" | cut -f1
+}
+
+# Prints each fault beside what was found. Every row must be right.
+test_triage_table() {
+  local name
+  for name in $(list_triage_rows); do
+    if has_check "$name"; then
+      check_journal "$name"
+    else
+      replay "$TOP/tests/replay/$name.journal" >profile
+      kvmprof report profile --format json --no-inline >report.json
+      assert_json report.json 'all(.gaps[]; .id != "sums")'
+      assert_triage_row "$name"
+    fi
+  done
+}
 
 test_each_journal_has_a_test() {
   assert_equal "$(basename -s .journal "$TOP"/tests/replay/*.journal | sort)" \
-    "$(sed -n 's/^test_.*{ check_journal \(.*\); }$/\1/p' "${BASH_SOURCE[0]}" | sort)" "the list of journals"
+    "$({ sed -n 's/^test_.*{ check_journal \(.*\); }$/\1/p' "${BASH_SOURCE[0]}" && list_triage_rows; } | sort)" \
+    "the list of journals"
 }
 
 # Each second reaches the journal just ahead of the profile.

@@ -83,7 +83,7 @@ domain_xml() {
     </disk>
     <serial type='file'><source path='$home/console.log'/></serial>
     <controller type='usb' model='none'/>
-    <memballoon model='none'/>
+    <memballoon model='${guest[balloon]}'/>
     $(channels_xml "$home")
     $(network_xml)
     ${guest[device-xml]}

@@ -8,7 +8,7 @@ export GUEST_LINES=4
 parse_guest_options() {
   declare -gA guest=([kernel]=6.1 [vcpus]='' [memory]='' [cpu]='' [append]='' [machine]=pc
     ['disk-format']=raw ['disk-size']=256M ['disk-driver']="cache='writeback' io='threads'"
-    ['disk-xml']='' ['device-xml']='' ['cpu-xml']='' ['domain-xml']='' ['max-vcpus']='')
+    ['disk-xml']='' ['device-xml']='' ['cpu-xml']='' ['domain-xml']='' ['max-vcpus']='' [balloon]=none)
   guest_modules=(virtio_pci virtio_console virtio_blk)
   guest_programs=()
   while (($# > 0)); do
@@ -48,6 +48,7 @@ complete_guest_options() {
   [[ ! -v guest[no-qemu-ga] ]] || unset 'guest[qemu-ga]'
   [[ ! -v guest[vsock] ]] || guest_modules+=(vmw_vsock_virtio_transport)
   [[ ! -v guest[net] ]] || guest_modules+=(virtio_net)
+  [[ ${guest[balloon]} == none ]] || guest_modules+=(virtio_balloon)
 }
 
 guest_command_line() {

@@ -96,3 +96,21 @@ record_for() {
   read_profile
   kvmprof report profile --view io | sed '/Hottest functions/,$d'
 }
+
+# has_written_more DISK COUNT: whether libvirt has counted well over that many writes.
+has_written_more() {
+  (($(block_statistics "$1" | jq .wr_req) > $2 + 30))
+}
+
+# plug_mapped_disk NAME TARGET [ARGUMENT]: vdb, on a device of device-mapper's. libvirt finds the
+# device beneath that by a link which udev would have made.
+plug_mapped_disk() {
+  local device
+  make_images "fallocate -l 64M blocks; modprobe -a loop dm_mod"
+  device=$(host losetup --find --show "$SCRATCH/blocks")
+  host "mkdir -p /dev/block && ln -sf $device /dev/block/\$(stat -c %Hr:%Lr $device) &&
+    dmsetup create --noudevsync $1 --table '0 131072 $2 $device 0 ${3:-}' && dmsetup mknodes"
+  undo_on_host "dmsetup resume --noudevsync $1"
+  plug_disk vdb block "type='raw' cache='none' io='native' iothread='1'" "<source dev='/dev/mapper/$1'/>"
+  undo_on_host "dmsetup remove --noudevsync --retry $1; losetup -d $device"
+}

@@ -51,16 +51,32 @@ assert_journal_replays() {
 keep_journal() {
   local truths=$TOP/tests/replay/truths.json
   { head -c 8 journal && tail -c +9 journal | zstd -d | zstd -19 --long=24; } >"$TOP/tests/replay/$1.journal"
-  jq --sort-keys --arg name "$1" '.[$name] = input' "$truths" truth.json >truths.json
+  jq --sort-keys --arg name "$1" '.[$name] = input | del(.[] | nulls)' "$truths" truth.json >truths.json
   cp truths.json "$truths"
 }
 
-# conclude NAME [TRUTH]: holds `profile` to check_NAME. TRUTH is a jq expression, for truth.json.
+has_check() {
+  declare -F "check_$1" >/dev/null
+}
+
+# check_recording NAME: holds it to its row in the triage table, or to check_NAME, or to both.
+check_recording() {
+  local has_row=no
+  if find_triage_row "$1" >/dev/null; then
+    has_row=yes
+    assert_triage_row "$1"
+  fi
+  if [[ $has_row == no ]] || has_check "$1"; then
+    "check_$1"
+  fi
+}
+
+# conclude NAME [TRUTH]: checks `profile`, and can keep its journal. TRUTH is a jq expression, for truth.json.
 conclude() {
   jq -n "${2:-null}" >truth.json
   assert_journal_replays
   read_profile
-  "check_$1"
+  check_recording "$1"
   [[ ${KEEP_JOURNALS:-} != yes ]] || keep_journal "$1"
 }
 

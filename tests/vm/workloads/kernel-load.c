@@ -162,6 +162,14 @@ load_naps (void)
     usleep (3000);
 }
 
+/* Short naps make KVM poll for longer, and the long ones then outlast that. */
+static void
+load_dozes (void)
+{
+  for (unsigned i = 0;; i++)
+    usleep (i % 20 == 0 ? 3000 : 60000);
+}
+
 static void
 load_clock (void)
 {
@@ -224,7 +232,7 @@ main (int argc, char **argv)
     { "faults", load_faults }, { "network", load_network }, { "disk", load_disk },
     { "syncs", load_syncs },   { "naps", load_naps },       { "clock", load_clock },
     { "cpuid", load_cpuid },   { "sweep", load_sweep },     { "burst", load_burst },
-    { "ports", load_ports },
+    { "ports", load_ports },   { "dozes", load_dozes },
   };
 
   if (argc > 2)
