@@ -39,6 +39,7 @@ zlib_dep = dependency('zlib')
 compression_deps = [zstd_dep, zlib_dep, dependency('liblzma'), cc.find_library('bz2')]
 elfutils_deps = [dependency('libelf'), dependency('libdw'), dependency('libdebuginfod')]
 capstone_dep = dependency('capstone', include_type: 'system')
+zydis_dep = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
 demangler_dep = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 unwind_dep = dependency('libunwind-generic')
 

@@ -34,7 +34,10 @@ reader_sources = files(
   'reader/machine.c',
   'reader/namer.c',
   'reader/origins.c',
+  'reader/program/binary.c',
   'reader/programs.c',
+  'reader/program/sites.c',
+  'reader/program/walk.c',
   'reader/qemu-ga.c',
   'reader/stacker.c',
   'reader/vmlinux.c',
@@ -68,7 +71,7 @@ probe_lib = static_library(
   dependencies: [core_dep, libbpf_dep],
 )
 # libbpf only parses the guest's BTF here.
-reader_lib = static_library('reader', reader_sources, dependencies: [core_dep, libbpf_dep])
+reader_lib = static_library('reader', reader_sources, dependencies: [core_dep, libbpf_dep, zydis_dep])
 
 probe_dep = declare_dependency(link_with: [probe_lib, wire_lib], dependencies: [core_dep, libbpf_dep])
-reader_dep = declare_dependency(link_with: [reader_lib, wire_lib], dependencies: [core_dep, libbpf_dep])
+reader_dep = declare_dependency(link_with: [reader_lib, wire_lib], dependencies: [core_dep, libbpf_dep, zydis_dep])

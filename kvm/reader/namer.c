@@ -277,6 +277,11 @@ kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva)
 }
 
 void
+kp_namer_name_program_frame (KpNamer *self, const KpSnapshotTask *task, guint64 gva, KpFrame *frame)
+{
+}
+
+void
 kp_namer_count (KpNamer *self, const KpFrame *leaf)
 {
   if (self->kernel == NULL) {

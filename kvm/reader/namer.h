@@ -23,6 +23,11 @@ KpFrame kp_namer_locate (const KpNamer *self, guint64 gva);
 /* The same for user code, which only kvmprof-agent can name. @task: (nullable) */
 KpFrame kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva);
 
+/* Names @frame, at @gva in one of @task's files, if kvmprof-agent has told its name. Otherwise the
+ * agent may be asked, but is not waited for. The name holds until the next update. */
+void kp_namer_name_program_frame (KpNamer *self, const KpSnapshotTask *task, guint64 gva,
+                                  KpFrame *frame);
+
 /* Notes the innermost frame of a guest kernel sample, to judge how well the symbols fit. */
 void kp_namer_count (KpNamer *self, const KpFrame *leaf);
 

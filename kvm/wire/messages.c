@@ -121,8 +121,8 @@ is_guest_frame (const KpFrame *frame)
 {
   const char *build_id = frame->mapping.build_id;
 
-  if (!kp_layer_is_guest (frame->layer) ||
-      (build_id != NULL && !consists_of (build_id, G_CSET_DIGITS "abcdef")))
+  if (!kp_layer_is_guest (frame->layer) || (frame->kind != KP_FRAME_PROCESS && build_id != NULL &&
+                                            !consists_of (build_id, G_CSET_DIGITS "abcdef")))
     return FALSE;
 
   switch (frame->kind) {

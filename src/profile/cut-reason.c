@@ -25,6 +25,10 @@ static const struct {
                                 "the guest has passed the limit on new names and stacks" },
   [KP_STACK_UNWINDER_FAILED] = { "unwinder-failed",
                                  "the process that unwinds QEMU's stacks failed" },
+  [KP_STACK_NO_PROGRAM] = { "no-program", "the process was ending, or starting another program" },
+  [KP_STACK_NOT_RESIDENT] = { "not-resident", "its code was no longer in the guest's memory" },
+  [KP_STACK_OVER_BUDGET] = { "over-budget",
+                             "the guest's programs took more work than the reader may spend" },
 };
 
 const char *

@@ -47,6 +47,16 @@ typedef struct {
 /* The section of user code whose file couldn't be read. Offsets then count the file's bytes. */
 #define KP_SECTION_UNREAD_FILE "(unread)"
 
+/* The section of a guest's user code that a JIT made. It has no path. */
+#define KP_SECTION_JIT "(jit)"
+
+/* What a [process] marker has in place of a mapping. The marker's offset is the process's id. */
+typedef struct {
+  const char *program;   /* The path of its main file. */
+  const char *arguments; /* Joined by spaces, if the user asked for them. */
+  const char *cgroup;
+} KpProcessTexts;
+
 /* Found when a profile is read, and not saved in it. */
 typedef struct {
   const char *path;
@@ -58,7 +68,10 @@ typedef struct {
   KpFrameKind kind;
   KpLayer layer;
   const char *name; /* The function, or the marker's argument. */
-  KpMapping mapping;
+  union {
+    KpMapping mapping;
+    KpProcessTexts process;
+  };
   guint64 offset;          /* For a caller, inside the call instruction: its return address - 1. */
   guint64 function_offset; /* Its function's start; keeps a nameless one's samples together. */
   KpSourcePlace source;

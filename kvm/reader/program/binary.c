@@ -1,0 +1,1 @@
+#include "kvm/reader/program/sites.h"
