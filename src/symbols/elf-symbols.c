@@ -5,46 +5,17 @@
 #include "src/arch/arch.h"
 #include "src/base/decompress.h"
 #include "src/base/hash.h"
+#include "src/symbols/alias.h"
 
-#define VERSION_IS_HIDDEN 0x8000
 #define MAX_MINI_DEBUG_INFO_SIZE (256 << 20)
 /* Any number of symbols can share one long name. Real ones add up to less than their file. */
 #define MAX_NAME_BYTES_PER_BYTE 4
-
-typedef struct {
-  KpElfFunction function;
-  guint obscurity; /* Among aliases, the least obscure is shown. */
-} Symbol;
 
 struct _KpElfSymbols {
   GStringChunk *names;
   gssize name_budget; /* How many more bytes of names will be read. */
   GArray *symbols;    /* By start, one for each. */
 };
-
-/* "pwrite" comes before "pwrite64", "__libc_pwrite" and any name kept only for old programs. */
-static guint
-rate_obscurity (const char *name, gboolean is_obsolete, gboolean is_local)
-{
-  return (is_obsolete ? 1 << 24 : 0) + (MIN (strspn (name, "_"), 3) << 20) +
-         (is_local ? 1 << 16 : 0) + MIN (strlen (name), 0xffff);
-}
-
-static void
-add_symbol (KpElfSymbols *self, const GElf_Sym *entry, const char *name, gboolean is_obsolete)
-{
-  /* .symtab spells a version as name@VERSION, or name@@VERSION if it is the current one. */
-  const char *version = strchrnul (name, '@');
-  Symbol symbol = { { g_string_chunk_insert_len (self->names, name, version - name),
-                      entry->st_value, entry->st_size } };
-
-  /* Every module has the last two, as aliases of functions with better names. */
-  is_obsolete = is_obsolete || (version[0] == '@' && version[1] != '@') ||
-                g_str_equal (name, "init_module") || g_str_equal (name, "cleanup_module");
-  symbol.obscurity = rate_obscurity (symbol.function.name, is_obsolete,
-                                     GELF_ST_BIND (entry->st_info) == STB_LOCAL);
-  g_array_append_val (self->symbols, symbol);
-}
 
 static void
 renew_name_budget (KpElfSymbols *self, const KpElfFile *file)
@@ -95,12 +66,14 @@ add_table (KpElfSymbols *self, const KpElfFile *file, guint type)
        i++) {
     const char *name = elf_strptr (elf, header.sh_link, entry.st_name);
     GElf_Versym version = 0;
+    KpAlias symbol;
 
     if (name == NULL || name[0] == '\0' || !place_function (file, &entry))
       continue;
     self->name_budget -= (gssize) strlen (name);
     gelf_getversym (versions, i, &version);
-    add_symbol (self, &entry, name, (version & VERSION_IS_HIDDEN) != 0);
+    symbol = kp_alias_rate (g_string_chunk_insert (self->names, name), &entry, version);
+    g_array_append_val (self->symbols, symbol);
   }
 }
 
@@ -159,7 +132,7 @@ add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header
   KpCursor entry;
 
   while (self->name_budget > 0 && kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
-    Symbol symbol = { { NULL, header->sh_addr + code.offset - entry_size, entry_size } };
+    KpAlias symbol = { { NULL, header->sh_addr + code.offset - entry_size, entry_size } };
     g_autofree char *name = NULL;
     const char *import = NULL;
     guint64 slot;
@@ -193,31 +166,18 @@ add_plt (KpElfSymbols *self, const KpElfFile *file)
       add_plt_section (self, arch, &header, kp_elf_file_read_section (file, &header), imports);
 }
 
-static int
-compare_symbols (gconstpointer left, gconstpointer right)
-{
-  const Symbol *a = left;
-  const Symbol *b = right;
-
-  if (a->function.start != b->function.start)
-    return a->function.start < b->function.start ? -1 : 1;
-  if (a->obscurity != b->obscurity)
-    return a->obscurity < b->obscurity ? -1 : 1;
-  return strcmp (a->function.name, b->function.name);
-}
-
 static void
 drop_aliases (GArray *symbols)
 {
   guint n_kept = 0;
 
-  g_array_sort (symbols, compare_symbols);
+  g_array_sort (symbols, kp_alias_compare);
   for (guint i = 0; i < symbols->len; i++) {
-    const Symbol symbol = g_array_index (symbols, Symbol, i);
+    const KpAlias symbol = g_array_index (symbols, KpAlias, i);
 
     if (n_kept == 0 ||
-        g_array_index (symbols, Symbol, n_kept - 1).function.start != symbol.function.start)
-      g_array_index (symbols, Symbol, n_kept++) = symbol;
+        g_array_index (symbols, KpAlias, n_kept - 1).function.start != symbol.function.start)
+      g_array_index (symbols, KpAlias, n_kept++) = symbol;
   }
   g_array_set_size (symbols, n_kept);
 }
@@ -228,7 +188,7 @@ kp_elf_symbols_load (const KpElfFile *file, const KpElfFile *debug)
   KpElfSymbols *self = g_new0 (KpElfSymbols, 1);
 
   self->names = g_string_chunk_new (1 << 16);
-  self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
+  self->symbols = g_array_new (FALSE, FALSE, sizeof (KpAlias));
   if (debug != NULL && debug != file)
     add_table (self, debug, SHT_SYMTAB);
   if (file != NULL) {
@@ -260,7 +220,7 @@ kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address)
   for (guint high = self->symbols->len; low < high;) {
     const guint middle = low + (high - low) / 2;
 
-    if (g_array_index (self->symbols, Symbol, middle).function.start <= address)
+    if (g_array_index (self->symbols, KpAlias, middle).function.start <= address)
       low = middle + 1;
     else
       high = middle;
@@ -268,6 +228,6 @@ kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address)
   if (low == 0)
     return NULL;
 
-  function = &g_array_index (self->symbols, Symbol, low - 1).function;
+  function = &g_array_index (self->symbols, KpAlias, low - 1).function;
   return address - function->start < function->size ? function : NULL;
 }

@@ -1,15 +1,10 @@
 #include "src/symbols/elf-unwind-index.h"
 
-#include <dwarf.h>
-
 #define ENTRY_SIZE 8
 
 KpUnwindIndex
 kp_unwind_index_read (const KpElfFile *file)
 {
-  /* The version, and the encodings that every linker uses. */
-  const guint32 usual_header = 1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 | DW_EH_PE_udata4 << 16 |
-                               (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24;
   guint32 header, n_entries;
   KpCursor bytes, entries;
   guint64 base;
@@ -17,7 +12,7 @@ kp_unwind_index_read (const KpElfFile *file)
   if (!kp_elf_file_find_segment (file, PT_GNU_EH_FRAME, &base))
     return (KpUnwindIndex){ 0 };
   bytes = kp_elf_file_get_bytes (file, base);
-  if (kp_cursor_read_u32 (&bytes, &header, NULL) && header == usual_header &&
+  if (kp_cursor_read_u32 (&bytes, &header, NULL) && header == KP_UNWIND_INDEX_HEADER &&
       kp_cursor_skip (&bytes, sizeof (guint32), NULL) &&
       kp_cursor_read_u32 (&bytes, &n_entries, NULL) &&
       kp_cursor_read_slice (&bytes, (guint64) n_entries * ENTRY_SIZE, &entries, NULL))

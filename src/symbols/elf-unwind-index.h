@@ -1,7 +1,14 @@
 /* The sorted index in .eh_frame_hdr, which tells where functions start when no symbol does. */
 #pragma once
 
+#include <dwarf.h>
+
 #include "src/symbols/elf-file.h"
+
+/* Its first word: the version, and the encodings that every linker uses. */
+#define KP_UNWIND_INDEX_HEADER                                                                     \
+  (1 | (DW_EH_PE_pcrel | DW_EH_PE_sdata4) << 8 | DW_EH_PE_udata4 << 16 |                           \
+   (DW_EH_PE_datarel | DW_EH_PE_sdata4) << 24)
 
 /* Its entries are pairs of 32-bit offsets from @base. */
 typedef struct {

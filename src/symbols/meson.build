@@ -1,5 +1,6 @@
 # What the agent needs, to name the code of a guest's programs.
 elf_sources = files(
+  'alias.c',
   'build-id.c',
   'elf-copy.c',
   'elf-file.c',

@@ -23,6 +23,19 @@ typedef struct {
   gint32 fp_offset;     /* From the CFA; 0 if the frame pointer was left alone. */
 } KpUnwindRule;
 
+/* Where a register of the caller's is. */
+typedef enum {
+  KP_PLACE_UNDEFINED,
+  KP_PLACE_UNCHANGED,
+  KP_PLACE_SAVED, /* At an offset from the CFA. */
+  KP_PLACE_MOVED, /* In another register, whose number is given as the offset. */
+  KP_PLACE_COMPLEX,
+} KpCfiPlace;
+
+/* Registers have DWARF's numbers in both. The second fails if the CFA takes an expression. */
+KpCfiPlace kp_cfi_locate_register (Dwarf_Frame *frame, int number, gint32 *offset);
+gboolean kp_cfi_locate_cfa (Dwarf_Frame *frame, guint64 *number, gint32 *offset);
+
 /* @tables may be NULL in both.
  * Returns: (transfer full) (nullable): the table's whole row, for free(). */
 Dwarf_Frame *kp_cfi_find_frame (Dwarf_CFI *tables, guint64 address);

@@ -20,6 +20,7 @@ endforeach
 # Likewise, with what each needs beyond its own file.
 kvm_tests = {
   'agent': ['fake-agent.c', agent_server_sources],
+  'binary': ['paged-file.c'],
   'confinement': [],
   'guest': ['fake-agent.c'],
   'guest-disks': ['script.c'],

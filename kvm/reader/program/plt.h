@@ -1,0 +1,15 @@
+/* Knows a PLT entry by its code and its relocation, since section headers are seldom in memory. */
+#pragma once
+
+#include "kvm/reader/program/dynamic.h"
+
+typedef struct _KpPlt KpPlt;
+
+/* Both are borrowed. Relocations are read when first needed. */
+KpPlt *kp_plt_new (const KpImage *image, const KpDynamic *dynamic);
+void kp_plt_free (KpPlt *self);
+
+/* Returns: (transfer full) (nullable): what the @entry that covers @address leads to. */
+char *kp_plt_find_import (KpPlt *self, guint64 address, KpAddressRange *entry);
+
+gsize kp_plt_get_weight (const KpPlt *self);

@@ -1,0 +1,297 @@
+#include "kvm/reader/program/symbol-table.h"
+
+#include "kvm/wire/abi.h"
+#include "src/base/decompress.h"
+#include "src/symbols/alias.h"
+
+/* The entries of all of a file's tables together, which makes 3,072 pages. */
+#define MAX_ENTRIES (1 << 19)
+#define MAX_ALIASES 256
+#define MAX_SECTIONS 128
+#define MAX_PACKED_SIZE (1 << 20)
+#define MAX_UNPACKED_SIZE (8 << 20)
+
+typedef enum {
+  SOURCE_DYNSYM,
+  SOURCE_SYMTAB,
+  SOURCE_MINI_DEBUG_INFO,
+  N_SOURCES,
+} SourceKind;
+
+typedef struct {
+  const KpImage *image;
+  KpSegment strings;
+} Source;
+
+typedef struct {
+  guint64 start;
+  guint32 size;
+  guint32 name;
+  Elf64_Versym version;
+  guint8 info;
+  guint8 source; /* SourceKind */
+} Symbol;
+
+typedef struct {
+  Elf64_Shdr headers[MAX_SECTIONS];
+  guint count;
+} Sections;
+
+struct _KpSymbolTable {
+  const KpImage *image;
+  Source sources[N_SOURCES];
+  GArray *symbols; /* By start, and the longest last. */
+  guint64 n_entries_read;
+  GByteArray *unpacked; /* MiniDebugInfo. Both are nullable. */
+  KpImage *unpacked_image;
+};
+
+/* Assembly code may have a size but no type. */
+static gboolean
+is_function (const KpImage *image, const Elf64_Sym *entry)
+{
+  const guint type = ELF64_ST_TYPE (entry->st_info);
+  const KpSegment *code = kp_image_find_segment (image, entry->st_value, PF_X);
+
+  return (type == STT_FUNC || type == STT_NOTYPE) && entry->st_shndx != SHN_UNDEF &&
+         entry->st_name != 0 && entry->st_size > 0 && entry->st_size <= G_MAXUINT32 &&
+         code != NULL && entry->st_size <= code->address + code->size - entry->st_value;
+}
+
+static gboolean
+add_entry (KpSymbolTable *self, SourceKind kind, const KpDynamic *tables, guint64 index)
+{
+  const KpImage *image = self->sources[kind].image;
+  Elf64_Versym version = 0;
+  Elf64_Sym entry;
+  Symbol symbol;
+
+  if (!kp_image_read_file (image, tables->symbols.offset + index * sizeof entry, &entry,
+                           sizeof entry))
+    return FALSE;
+  if (!is_function (self->image, &entry))
+    return TRUE;
+  if (tables->versions.size > 0 &&
+      !kp_image_read_file (image, tables->versions.offset + index * sizeof version, &version,
+                           sizeof version))
+    return FALSE;
+  symbol = (Symbol){ entry.st_value, entry.st_size, entry.st_name, version, entry.st_info, kind };
+  g_array_append_val (self->symbols, symbol);
+  return TRUE;
+}
+
+static void
+add_table (KpSymbolTable *self, SourceKind kind, const KpImage *image, const KpDynamic *tables)
+{
+  const guint64 count = tables->symbols.size / sizeof (Elf64_Sym);
+  const guint n_before = self->symbols->len;
+
+  if (count > MAX_ENTRIES - self->n_entries_read)
+    return;
+  self->sources[kind] = (Source){ image, tables->strings };
+  for (guint64 i = 0; i < count; i++, self->n_entries_read++) {
+    if (!add_entry (self, kind, tables, i)) {
+      g_array_set_size (self->symbols, n_before);
+      return;
+    }
+  }
+}
+
+static void
+read_sections (const KpImage *image, Sections *sections)
+{
+  const Elf64_Ehdr *header = &image->header;
+  const gboolean is_read = header->e_shentsize == sizeof (Elf64_Shdr) &&
+                           header->e_shnum <= MAX_SECTIONS &&
+                           kp_image_read_file (image, header->e_shoff, sections->headers,
+                                               header->e_shnum * sizeof (Elf64_Shdr));
+
+  sections->count = is_read ? header->e_shnum : 0;
+}
+
+static KpSegment
+locate_section (const Sections *sections, guint index)
+{
+  if (index >= sections->count)
+    return (KpSegment){ 0 };
+  return (KpSegment){ .offset = sections->headers[index].sh_offset,
+                      .size = sections->headers[index].sh_size };
+}
+
+/* Returns: whether there is one. */
+static gboolean
+add_symtab (KpSymbolTable *self, SourceKind kind, const KpImage *image, const Sections *sections)
+{
+  for (guint i = 0; i < sections->count; i++) {
+    if (sections->headers[i].sh_type == SHT_SYMTAB) {
+      const KpDynamic tables = {
+        .symbols = locate_section (sections, i),
+        .strings = locate_section (sections, sections->headers[i].sh_link),
+      };
+
+      add_table (self, kind, image, &tables);
+      return TRUE;
+    }
+  }
+  return FALSE;
+}
+
+/* Returns: (transfer full) (nullable) */
+static GBytes *
+read_mini_debug_info (const KpImage *image, const Sections *sections)
+{
+  const KpSegment names = locate_section (sections, image->header.e_shstrndx);
+
+  for (guint i = 0; i < sections->count; i++) {
+    const Elf64_Shdr *header = &sections->headers[i];
+    g_autofree char *name = kp_image_read_name (image, &names, header->sh_name);
+    g_autofree guint8 *bytes = NULL;
+
+    if (g_strcmp0 (name, ".gnu_debugdata") != 0 || header->sh_size > MAX_PACKED_SIZE)
+      continue;
+    bytes = g_malloc (header->sh_size);
+    return kp_image_read_file (image, header->sh_offset, bytes, header->sh_size)
+               ? g_bytes_new_take (g_steal_pointer (&bytes), header->sh_size)
+               : NULL;
+  }
+  return NULL;
+}
+
+static const guint8 *
+get_unpacked_page (gpointer data, guint64 index)
+{
+  const GByteArray *unpacked = data;
+
+  return unpacked->data + index * KP_PAGE_SIZE;
+}
+
+/* Fedora and RHEL keep the symbols that they strip, as a compressed ELF file within the file. */
+static void
+add_mini_debug_info (KpSymbolTable *self, const Sections *outer)
+{
+  g_autoptr (GBytes) packed = read_mini_debug_info (self->image, outer);
+  GBytes *unpacked = packed != NULL ? kp_decompress (packed, MAX_UNPACKED_SIZE, NULL) : NULL;
+  Sections inner;
+
+  if (unpacked == NULL)
+    return;
+  self->unpacked = g_bytes_unref_to_array (unpacked);
+  self->unpacked_image = kp_image_new (get_unpacked_page, self->unpacked, self->unpacked->len);
+  read_sections (self->unpacked_image, &inner);
+  add_symtab (self, SOURCE_MINI_DEBUG_INFO, self->unpacked_image, &inner);
+}
+
+static int
+compare_symbols (gconstpointer left, gconstpointer right)
+{
+  const Symbol *a = left;
+  const Symbol *b = right;
+
+  if (a->start != b->start)
+    return a->start < b->start ? -1 : 1;
+  return (a->size > b->size) - (a->size < b->size);
+}
+
+KpSymbolTable *
+kp_symbol_table_load (const KpImage *image, const KpDynamic *dynamic)
+{
+  KpSymbolTable *self = g_new0 (KpSymbolTable, 1);
+  Sections sections;
+
+  self->image = image;
+  self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
+  add_table (self, SOURCE_DYNSYM, image, dynamic);
+  read_sections (image, &sections);
+  if (!add_symtab (self, SOURCE_SYMTAB, image, &sections))
+    add_mini_debug_info (self, &sections);
+  g_array_sort (self->symbols, compare_symbols);
+  return self;
+}
+
+void
+kp_symbol_table_free (KpSymbolTable *self)
+{
+  if (self == NULL)
+    return;
+  g_array_unref (self->symbols);
+  kp_image_free (self->unpacked_image);
+  g_clear_pointer (&self->unpacked, g_byte_array_unref);
+  g_free (self);
+}
+
+static const Symbol *
+get_symbol (const KpSymbolTable *self, guint index)
+{
+  return &g_array_index (self->symbols, Symbol, index);
+}
+
+/* Returns: how many symbols start at or below @address. */
+static guint
+count_up_to (const KpSymbolTable *self, guint64 address)
+{
+  guint low = 0;
+
+  for (guint high = self->symbols->len; low < high;) {
+    const guint middle = low + (high - low) / 2;
+
+    if (get_symbol (self, middle)->start <= address)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+gboolean
+kp_symbol_table_narrow (const KpSymbolTable *self, guint64 address, KpAddressRange *range)
+{
+  const guint count = count_up_to (self, address);
+  const Symbol *below = count > 0 ? get_symbol (self, count - 1) : NULL;
+
+  if (below != NULL && address - below->start < below->size) {
+    *range = (KpAddressRange){ below->start, below->start + below->size };
+    return TRUE;
+  }
+  if (below != NULL)
+    range->start = MAX (range->start, below->start + below->size);
+  if (count < self->symbols->len)
+    range->end = MIN (range->end, get_symbol (self, count)->start);
+  return FALSE;
+}
+
+char *
+kp_symbol_table_read_name (const KpSymbolTable *self, guint64 start, guint64 *size)
+{
+  const guint first = start > 0 ? count_up_to (self, start - 1) : 0;
+  const guint end = count_up_to (self, start);
+  g_autofree char *best_name = NULL;
+  KpAlias best = { 0 };
+
+  if (end - first > MAX_ALIASES)
+    return NULL;
+  for (guint i = first; i < end; i++) {
+    const Symbol *symbol = get_symbol (self, i);
+    const Source *source = &self->sources[symbol->source];
+    const Elf64_Sym entry = { .st_info = symbol->info, .st_size = symbol->size };
+    g_autofree char *name = kp_image_read_name (source->image, &source->strings, symbol->name);
+    KpAlias alias;
+
+    if (name == NULL)
+      return NULL;
+    alias = kp_alias_rate (name, &entry, symbol->version);
+    if (best_name == NULL || kp_alias_compare (&alias, &best) < 0) {
+      g_free (best_name);
+      best_name = g_steal_pointer (&name);
+      best = alias;
+    }
+  }
+  *size = best.function.size;
+  return g_steal_pointer (&best_name);
+}
+
+gsize
+kp_symbol_table_get_weight (const KpSymbolTable *self)
+{
+  return sizeof *self + self->symbols->len * sizeof (Symbol) +
+         (self->unpacked != NULL ? self->unpacked->len : 0);
+}
