@@ -152,7 +152,7 @@ static KpFrame
 locate_in_range (const KpPerfKernel *self, const Range *range, guint64 address)
 {
   const guint64 offset = address - range->start;
-  KpFrame frame = { KP_FRAME_CODE, self->layer, range->function, range->mapping, offset };
+  KpFrame frame = { KP_FRAME_CODE, self->layer, range->function, { range->mapping }, offset };
   KpFrame listed = { 0 };
 
   if (range->function != NULL)
