@@ -53,6 +53,7 @@ reader_sources = files(
   'reader/x86/candidate.c',
   'reader/x86/code-rule.c',
   'reader/x86/code.c',
+  'reader/x86/decoder.c',
   'reader/x86/memory.c',
   'reader/x86/search.c',
 )

@@ -5,12 +5,6 @@
 
 typedef struct _KpCalls KpCalls;
 
-typedef enum {
-  KP_REACH_NEVER,
-  KP_REACH_POSSIBLY, /* Through a pointer, which may have pointed anywhere. */
-  KP_REACH_KNOWN,    /* Directly, by direct tail calls, or as it has been seen to before. */
-} KpReach;
-
 /* @code is borrowed. */
 KpCalls *kp_calls_new (KpCode *code);
 void kp_calls_free (KpCalls *self);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kvm/reader/linux/kernel.h"
+#include "kvm/reader/x86/decoder.h"
 
 typedef struct _KpCode KpCode;
 
