@@ -9,6 +9,7 @@ fuzz_targets = {
   'orc': [],
   'perf-data': ['../unit/perf-file.c'],
   'profile': [],
+  'program-walk': ['../unit/fake-program.c'],
   'qemu-args': ['../../host/qemu/disk-settings.c', '../../host/qemu/qemu-args.c', '../../host/qemu/xml.c'],
   'qemu-ga-replies': [],
   'reader-messages': [],

@@ -27,6 +27,8 @@ kvm_tests = {
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
   'hostile-reader': [],
+  'program-rules': ['paged-file.c'],
+  'program-walk': ['fake-program.c'],
   'reader': ['fake-kernel.c'],
 }
 
