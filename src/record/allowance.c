@@ -11,6 +11,8 @@
 #define NAME_COST 32
 #define MAX_STACK_CREDIT (4 << 20)
 #define CREDIT_PER_STACK 128
+/* No stack of a new process is known yet, so a guest that starts many pays for each call anew. */
+#define CREDIT_PER_PROCESS_STACK 1024
 #define FRAME_COST 16
 #define CALL_COST 4
 
@@ -75,12 +77,28 @@ admit_name (KpAllowance *self, const char *name)
 }
 
 static gboolean
+is_known_process (const KpFrame *frame)
+{
+  return frame->kind == KP_FRAME_PROCESS && frame->offset != 0;
+}
+
+static gint64
+choose_credit (const KpFrame *frames, guint n_frames)
+{
+  for (guint i = 0; i < n_frames; i++)
+    if (is_known_process (&frames[i]))
+      return CREDIT_PER_PROCESS_STACK;
+  return n_frames > 0 ? CREDIT_PER_STACK : 0;
+}
+
+/* What tells of a process ends with it, so that is paid for only as part of a stack. */
+static gboolean
 admit_names (KpAllowance *self, const KpFrame *frames, guint n_frames)
 {
   for (guint i = 0; i < n_frames; i++) {
     const char *const texts[N_TEXTS] = TEXTS_OF (&frames[i]);
 
-    for (guint j = 0; j < N_TEXTS; j++)
+    for (guint j = 0; j < N_TEXTS && !is_known_process (&frames[i]); j++)
       if (!admit_name (self, texts[j]))
         return FALSE;
   }
@@ -125,8 +143,8 @@ KpStackId
 kp_allowance_add_stack (KpAllowance *self, KpStackTable *table, const KpFrame *frames,
                         guint n_frames, gboolean *is_folded)
 {
-  if (n_frames > 0)
-    self->stack_credit = MIN (self->stack_credit + CREDIT_PER_STACK, MAX_STACK_CREDIT);
+  self->stack_credit =
+      MIN (self->stack_credit + choose_credit (frames, n_frames), MAX_STACK_CREDIT);
   *is_folded = n_frames > 0 && (self->stack_credit <= 0 || !admit_names (self, frames, n_frames));
   return *is_folded ? add_folded (self, table, &frames[n_frames - 1])
                     : add_and_pay (self, table, frames, n_frames);

@@ -1,5 +1,6 @@
 # Each name is a GLib test program, built from test-NAME.c.
 core_tests = [
+  'allowance',
   'cpu-set',
   'cursor',
   'demangle',
