@@ -50,7 +50,7 @@ kp_layer_id (KpLayer layer)
 static char *
 name_module (const KpFrame *frame)
 {
-  const char *path = frame->mapping.path;
+  const char *path = frame->kind == KP_FRAME_CODE ? frame->mapping.path : NULL;
   const char *slash = path != NULL ? strrchr (path, '/') : NULL;
 
   return path != NULL ? kp_label_escape (slash != NULL ? slash + 1 : path) : NULL;
@@ -59,7 +59,7 @@ name_module (const KpFrame *frame)
 static char *
 name_function (const KpFrame *frame, const char *module)
 {
-  /* A guest's names are demangled in the guest reader, where they can do no harm. */
+  /* A guest's names are demangled where they are found, since they can do no harm there. */
   g_autofree char *demangled =
       frame->name != NULL && (!kp_layer_is_guest (frame->layer) || frame->source.inline_depth > 0)
           ? kp_demangle (frame->name)
@@ -72,6 +72,8 @@ name_function (const KpFrame *frame, const char *module)
                         : g_strdup_printf ("[%s]", marker_names[frame->kind]);
   if (name != NULL)
     return g_steal_pointer (&name);
+  if (kp_frame_is_jit (frame))
+    return g_strdup ("(JIT code)");
   if (frame->layer == KP_LAYER_GUEST_USER && module == NULL)
     return g_strdup ("(user code)");
   if (frame->layer == KP_LAYER_GUEST_KERNEL && module == NULL && frame->function_offset == 0)

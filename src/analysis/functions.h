@@ -8,7 +8,7 @@ typedef struct _KpFunctions KpFunctions;
 
 typedef struct {
   guint index;
-  const KpFrame *frame; /* One of its frames. */
+  const KpFrame *frame; /* One of its frames. Processes of one name share a marker. */
   char *name;           /* "vfs_read", "libc.so.6+0x891f0" or "[exit: MSR]". */
   char *label;          /* The name with its layer's suffix: "vfs_read_[g]". */
   char *module;         /* (nullable): the file's base name. */

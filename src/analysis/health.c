@@ -10,8 +10,31 @@ is_on_side (const KpFrame *frame, KpStackSide side)
     return TRUE;
   if (frame->kind != KP_FRAME_CODE && frame->kind != KP_FRAME_CUT)
     return FALSE;
-  return side == KP_STACKS_HOST ? !kp_layer_is_guest (frame->layer)
-                                : frame->layer == KP_LAYER_GUEST_KERNEL;
+  if (side == KP_STACKS_HOST)
+    return !kp_layer_is_guest (frame->layer);
+  return frame->layer == (side == KP_STACKS_GUEST ? KP_LAYER_GUEST_KERNEL : KP_LAYER_GUEST_USER);
+}
+
+/* Returns: (nullable): the outermost cut on @side.
+ * @n_frames: how many frames that side has as far as the cut, without inlined calls. */
+static const KpFrame *
+find_cut (const KpSelection *selection, KpStackId stack, KpStackSide side, guint *n_frames)
+{
+  const KpStackTable *stacks = kp_profile_get_stacks (kp_selection_get_profile (selection));
+  KpFrameId path[KP_STACK_MAX_DEPTH];
+  const guint depth = kp_stack_table_unfold (stacks, stack, path);
+
+  *n_frames = 0;
+  for (guint i = 0; i < depth; i++) {
+    const KpFrame *frame = kp_stack_table_get_frame (stacks, path[i]);
+
+    if (!is_on_side (frame, side) || frame->source.inline_depth > 0)
+      continue;
+    ++*n_frames;
+    if (frame->kind == KP_FRAME_CUT)
+      return frame;
+  }
+  return NULL;
 }
 
 static void
@@ -51,30 +74,23 @@ kp_health_measure (const KpSelection *selection, KpEventKind view, KpStackSide s
 
   for (guint i = 0; i < totals->len; i++) {
     const KpStackTotal *total = g_ptr_array_index (totals, i);
-    const KpFunction *path[KP_STACK_MAX_DEPTH];
-    const guint depth =
-        kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
-    const KpFrame *cut = NULL;
-    gboolean has_side = side == KP_STACKS_BOTH;
+    guint n_frames;
+    const KpFrame *cut = find_cut (selection, total->stack, side, &n_frames);
 
-    for (guint j = 0; j < depth && cut == NULL; j++) {
-      if (!is_on_side (path[j]->frame, side))
-        continue;
-      has_side = TRUE;
-      if (path[j]->frame->kind == KP_FRAME_CUT)
-        cut = path[j]->frame;
-    }
-    if (!has_side)
+    if (n_frames == 0 && side != KP_STACKS_BOTH)
       continue;
 
-    if (cut != NULL && !total->is_idle &&
+    if (cut != NULL && cut->layer != KP_LAYER_GUEST_USER && !total->is_idle &&
         g_strcmp0 (cut->name, kp_stack_end_id (KP_STACK_NOT_TAKEN)) == 0)
       health.untaken_ns += total->weight_ns;
     health.n_stacks += total->count;
-    if (cut == NULL)
-      health.n_whole += total->count;
-    else
+    if (cut != NULL)
       count_cut (by_reason, cut->name != NULL ? cut->name : "", total->count);
+    /* A program that was not unwound has only its sampled address, and no marker. */
+    else if (side == KP_STACKS_GUEST_USER && n_frames == 1)
+      count_cut (by_reason, kp_stack_end_id (KP_STACK_NOT_UNWOUND), total->count);
+    else
+      health.n_whole += total->count;
   }
   g_hash_table_foreach (by_reason, list_cut, health.cuts);
   g_array_sort (health.cuts, compare_cuts);

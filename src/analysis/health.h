@@ -8,8 +8,9 @@
 
 typedef enum {
   KP_STACKS_BOTH,
-  KP_STACKS_HOST,  /* The host's part of every stack that has one. */
-  KP_STACKS_GUEST, /* Likewise the guest kernel's. */
+  KP_STACKS_HOST,       /* The host's part of every stack that has one. */
+  KP_STACKS_GUEST,      /* Likewise the guest kernel's, */
+  KP_STACKS_GUEST_USER, /* and that of the guest's program. */
 } KpStackSide;
 
 typedef struct {

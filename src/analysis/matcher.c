@@ -8,7 +8,7 @@ typedef struct {
   GHashTable *builds;
   GHashTable *places[2]; /* The starts of the nameless functions, and of the named. */
   GHashTable *files_with_source;
-  gboolean has_names[KP_N_LAYERS];
+  gboolean has_names[KP_N_LAYERS]; /* For a guest's programs, the names of their files will do. */
   gboolean has_unplaced_code[KP_N_LAYERS];
 } Inventory;
 
@@ -86,7 +86,8 @@ take_inventory (const KpStackTable *stacks)
 
     if (frame->kind != KP_FRAME_CODE)
       continue;
-    self.has_names[frame->layer] |= frame->name != NULL;
+    self.has_names[frame->layer] |=
+        frame->name != NULL || (frame->layer == KP_LAYER_GUEST_USER && frame->mapping.path != NULL);
     self.has_unplaced_code[frame->layer] |= frame->mapping.path == NULL;
     if (frame->name != NULL)
       g_hash_table_add (self.names, key_name (frame));
@@ -171,6 +172,8 @@ kp_matcher_matches (const KpMatcher *self, const KpFrame *frame, char **file)
   if (layer != KP_LAYER_HOST_USER && self->other.has_unplaced_code[layer] &&
       !self->other.has_names[layer])
     return FALSE;
+  if (kp_frame_is_jit (frame))
+    return TRUE;
   if (frame->name == NULL ? is_build_shared (self, frame)
                           : has (self->other.names, key_name (frame)) ||
                                 !has (self->blurred_files, key_file (frame)))

@@ -125,7 +125,8 @@ check_vmlinux (const Resolver *self, KpLayer layer)
   for (KpFrameId id = 0; given != NULL && id < kp_stack_table_count_frames (self->stacks); id++) {
     const KpFrame *frame = kp_stack_table_get_frame (self->stacks, id);
 
-    if (frame->layer != layer || g_strcmp0 (frame->mapping.path, KP_KERNEL_PATH) != 0)
+    if (frame->kind != KP_FRAME_CODE || frame->layer != layer ||
+        g_strcmp0 (frame->mapping.path, KP_KERNEL_PATH) != 0)
       continue;
     recorded = frame->mapping.build_id;
     if (kp_build_ids_match (given, recorded))

@@ -16,7 +16,8 @@ kp_frames_share_file (gconstpointer frame, gconstpointer other)
   const KpFrame *a = frame, *b = other;
 
   return a->layer == b->layer && g_strcmp0 (a->mapping.path, b->mapping.path) == 0 &&
-         g_strcmp0 (a->mapping.build_id, b->mapping.build_id) == 0;
+         g_strcmp0 (a->mapping.build_id, b->mapping.build_id) == 0 &&
+         kp_frame_is_jit (a) == kp_frame_is_jit (b);
 }
 
 void

@@ -101,7 +101,23 @@ kp_frame_is_nameless (const KpFrame *self)
   return self->kind == KP_FRAME_CODE && self->name == NULL;
 }
 
-/* For tables that take the frames of one layer and one build of a file as equal. */
+static inline gboolean
+kp_frame_is_jit (const KpFrame *self)
+{
+  return self->kind == KP_FRAME_CODE && self->mapping.path == NULL &&
+         g_strcmp0 (self->mapping.section, KP_SECTION_JIT) == 0;
+}
+
+/* Whether it gives a name to a stretch of one of a guest's programs, from its function's start to
+ * its own offset. That holds for the whole recording, even if no event has the frame. */
+static inline gboolean
+kp_frame_names_guest_code (const KpFrame *self)
+{
+  return self->kind == KP_FRAME_CODE && self->layer == KP_LAYER_GUEST_USER && self->name != NULL &&
+         self->mapping.path != NULL && self->function_offset != 0 && self->source.inline_depth == 0;
+}
+
+/* For tables that take the code of one layer and one build of a file as equal. */
 guint kp_frame_hash_file (gconstpointer frame);
 gboolean kp_frames_share_file (gconstpointer frame, gconstpointer other);
 

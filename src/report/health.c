@@ -30,7 +30,8 @@ kp_text_gaps (const KpSelection *selection, KpWordiness wordiness, GString *out)
 }
 
 static void
-describe_side (const KpSelection *selection, KpEventKind view, KpStackSide side, GString *line)
+describe_side (const KpSelection *selection, KpEventKind view, KpStackSide side, const char *title,
+               GString *line)
 {
   g_auto (KpHealth) health = kp_health_measure (selection, view, side);
 
@@ -38,8 +39,7 @@ describe_side (const KpSelection *selection, KpEventKind view, KpStackSide side,
     return;
   g_string_append_printf (line, "%s%s of %s %s", line->len > 0 ? ", " : "",
                           kp_figure_share (health.n_whole, health.n_stacks).text,
-                          kp_figure_count (health.n_stacks).text,
-                          side == KP_STACKS_HOST ? "host" : "guest-kernel");
+                          kp_figure_count (health.n_stacks).text, title);
 }
 
 static void
@@ -51,8 +51,9 @@ describe_stacks (const KpSelection *selection, KpEventKind view, gboolean explai
   if (health.untaken_ns > 0)
     kp_layout_paragraph (out, "No stack was taken for %s of the time; it shows as cut, not-taken.",
                          kp_figure_time (health.untaken_ns).text);
-  describe_side (selection, view, KP_STACKS_HOST, line);
-  describe_side (selection, view, KP_STACKS_GUEST, line);
+  describe_side (selection, view, KP_STACKS_HOST, "host", line);
+  describe_side (selection, view, KP_STACKS_GUEST, "guest-kernel", line);
+  describe_side (selection, view, KP_STACKS_GUEST_USER, "guest-user", line);
   if (line->len == 0)
     return;
 
@@ -150,6 +151,9 @@ kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEventKind
   json_builder_end_object (json);
   kp_json_begin_object (json, "guest");
   add_health_members (json, selection, view, KP_STACKS_GUEST);
+  json_builder_end_object (json);
+  kp_json_begin_object (json, "guest_user");
+  add_health_members (json, selection, view, KP_STACKS_GUEST_USER);
   json_builder_end_object (json);
   json_builder_end_object (json);
 }

@@ -123,8 +123,9 @@ add_location (Writer *self, KpStackId stack, GByteArray *ids)
   const KpFunctions *functions = kp_selection_get_functions (self->selection);
   const KpFrameId innermost = kp_stack_table_get_leaf (self->stacks, stack);
   const KpFrame *frame = kp_stack_table_get_frame (self->stacks, innermost);
-  GByteArray *location = self->is_written[innermost]
-                             ? NULL
+  GByteArray *location = self->is_written[innermost] ? NULL
+                         : frame->kind != KP_FRAME_CODE
+                             ? PACK (innermost + 1)
                              : PACK (innermost + 1, get_mapping (self, frame), frame->offset);
 
   do {

@@ -10,6 +10,8 @@
 static const char *
 name_file (const KpFrame *frame)
 {
+  if (kp_frame_is_jit (frame))
+    return "JIT code";
   return frame->mapping.path != NULL ? frame->mapping.path : "no file";
 }
 
