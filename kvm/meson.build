@@ -15,7 +15,11 @@ probe_sources = files(
 
 reader_sources = files(
   'reader/advice.c',
-  'reader/agent.c',
+  'reader/agent/agent.c',
+  'reader/agent/call.c',
+  'reader/agent/informant.c',
+  'reader/agent/kernel-fetch.c',
+  'reader/agent/program-names.c',
   'reader/ask.c',
   'reader/disk-meter.c',
   'reader/latencies.c',
@@ -51,7 +55,6 @@ reader_sources = files(
   'reader/program/symbol-table.c',
   'reader/program/walk.c',
   'reader/program/way-out.c',
-  'reader/programs.c',
   'reader/qemu-ga.c',
   'reader/stacker.c',
   'reader/vmlinux.c',

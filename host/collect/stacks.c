@@ -28,6 +28,12 @@ take_guest_stack (gpointer self, guint64 id, const KpFrame *frames, guint n_fram
 }
 
 static void
+take_guest_name (gpointer self, const KpFrame *function)
+{
+  kp_collection_feed (self, &(KpInput){ KP_INPUT_GUEST_NAME, .frames = function, 1 });
+}
+
+static void
 take_gap (gpointer self, const KpGap *gap)
 {
   kp_feed_gap (((KpCollection *) self)->feed, gap);
@@ -46,9 +52,9 @@ take_lost (gpointer self, const char *label, guint64 count)
 }
 
 const KpUserStackCallbacks kp_collection_user_callbacks = { take_user_stack, take_gap };
-const KpGuestCallbacks kp_collection_guest_callbacks = { take_guest_stack, take_gap, take_fact,
-                                                         take_lost,
-                                                         kp_collection_take_guest_disks };
+const KpGuestCallbacks kp_collection_guest_callbacks = {
+  take_guest_stack, take_gap, take_fact, take_lost, kp_collection_take_guest_disks, take_guest_name
+};
 
 static void
 begin_sample (KpCollection *self, KpInput *sample)

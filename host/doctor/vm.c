@@ -65,6 +65,14 @@ add_measures (KpChecks *checks, const KpProfile *trial)
   }
 }
 
+static gboolean
+comes_of_shortness (const KpProfile *trial, const char *gap_id)
+{
+  return g_str_equal (gap_id, KP_GAP_GUEST_IO_PARTIAL) ||
+         (g_str_equal (gap_id, KP_GAP_GUEST_AGENT) &&
+          kp_profile_get_fact (trial, KP_FACT_GUEST_AGENT) != NULL);
+}
+
 static void
 add_gaps (KpChecks *checks, const KpVm *vm, const KpProfile *trial)
 {
@@ -74,8 +82,7 @@ add_gaps (KpChecks *checks, const KpVm *vm, const KpProfile *trial)
   for (guint i = 0; i < gaps->len; i++) {
     const KpGap *gap = &g_array_index (gaps, KpGap, i);
 
-    /* That one comes of the trial's shortness. */
-    if (g_str_equal (gap->id, KP_GAP_GUEST_IO_PARTIAL))
+    if (comes_of_shortness (trial, gap->id))
       continue;
     kp_checks_add (checks, &(KpCheck){ gap->id, KP_CHECK_GAP, gap->summary, gap->remedy,
                                        strstr (gap->remedy, "sudo") != NULL ? command : NULL });
@@ -96,17 +103,20 @@ describe_new_channel (KpDomain *domain)
 }
 
 static void
-check_agent (KpChecks *checks, const KpVm *vm, const char *source)
+check_agent (KpChecks *checks, const KpVm *vm, const KpProfile *trial)
 {
   g_auto (KpGuestLinks) links = kp_vm_get_guest_links (vm);
-  KpCheck check = { "guest-programs", KP_CHECK_GAP,
-                    "Only the guest's kernel is named, not its programs" };
+  const char *transport = kp_profile_get_fact (trial, KP_FACT_GUEST_AGENT);
+  KpCheck check = {
+    KP_GAP_GUEST_AGENT, KP_CHECK_GAP,
+    "The optional agent would add names from the guest's symbol tables and debug files"
+  };
   g_autofree char *command = NULL;
 
-  if (g_str_has_prefix (source, "agent")) {
-    kp_checks_pass (checks, check.id, "kvmprof-agent names the guest's programs");
+  if (transport != NULL)
+    kp_checks_pass (checks, check.id, "kvmprof-agent answers on %s", transport);
+  if (transport != NULL || kp_profile_has_gap (trial, check.id))
     return;
-  }
   if (links.agent_socket_path != NULL || links.vsock_cid != 0) {
     check.remedy = "Install kvmprof-agent in the guest, and there run "
                    "'sudo systemctl start kvmprof-agent'.";
@@ -136,5 +146,5 @@ kp_doctor_check_vm (KpChecks *checks, KpVm *vm)
   add_measures (checks, trial);
   add_gaps (checks, vm, trial);
   if (kp_profile_get_fact (trial, KP_FACT_GUEST_KERNEL) != NULL)
-    check_agent (checks, vm, kp_profile_get_fact (trial, KP_FACT_GUEST_SYMBOLS));
+    check_agent (checks, vm, trial);
 }

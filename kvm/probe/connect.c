@@ -1,6 +1,5 @@
 #include "kvm/probe/connect.h"
 
-#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -9,25 +8,7 @@
 
 #include "src/base/error.h"
 #include "src/base/fd.h"
-#include "src/base/io.h"
 #include "src/base/process-root.h"
-
-/* Returns: 0, or an errno. */
-static int
-connect_within (int fd, const struct sockaddr *address, socklen_t size, int timeout_ms)
-{
-  int result = ETIMEDOUT;
-  socklen_t result_size = sizeof result;
-
-  if (connect (fd, address, size) == 0)
-    return 0;
-  if (errno != EINPROGRESS)
-    return errno;
-  if (!kp_io_wait (fd, POLLOUT, kp_deadline_after (timeout_ms), NULL))
-    return ETIMEDOUT;
-  getsockopt (fd, SOL_SOCKET, SO_ERROR, &result, &result_size);
-  return result;
-}
 
 /* Returns: -1. */
 static int
@@ -43,13 +24,13 @@ fail_to_connect (const char *name, int number, GError **error)
 }
 
 static int
-connect_to (const struct sockaddr *address, socklen_t size, const char *name, int timeout_ms,
-            GError **error)
+connect_to (const struct sockaddr *address, socklen_t size, const char *name, GError **error)
 {
   kp_autofd int fd = socket (address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  const int result = fd < 0 ? errno : connect_within (fd, address, size, timeout_ms);
 
-  return result == 0 ? kp_steal_fd (&fd) : fail_to_connect (name, result, error);
+  if (fd < 0 || (connect (fd, address, size) < 0 && errno != EINPROGRESS))
+    return fail_to_connect (name, errno, error);
+  return kp_steal_fd (&fd);
 }
 
 /* A socket keeps the name that it was bound to, however it is reached. */
@@ -72,7 +53,7 @@ kp_connect_unix (pid_t pid, const char *path, GError **error)
   if (node < 0)
     return fail_to_connect (path, errno, error);
   g_snprintf (address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", node);
-  fd = connect_to ((struct sockaddr *) &address, sizeof address, path, 0, error);
+  fd = connect_to ((struct sockaddr *) &address, sizeof address, path, error);
   if (fd < 0 || is_bound_to (fd, path))
     return kp_steal_fd (&fd);
   kp_fail (error, KP_ERROR_FAILED, "%s leads to some other socket", path);
@@ -80,10 +61,10 @@ kp_connect_unix (pid_t pid, const char *path, GError **error)
 }
 
 int
-kp_connect_vsock (guint32 cid, guint32 port, int timeout_ms, GError **error)
+kp_connect_vsock (guint32 cid, guint32 port, GError **error)
 {
   const struct sockaddr_vm address = { .svm_family = AF_VSOCK, .svm_cid = cid, .svm_port = port };
   g_autofree char *name = g_strdup_printf ("vsock %u:%u", cid, port);
 
-  return connect_to ((const struct sockaddr *) &address, sizeof address, name, timeout_ms, error);
+  return connect_to ((const struct sockaddr *) &address, sizeof address, name, error);
 }

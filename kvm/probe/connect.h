@@ -9,4 +9,5 @@
  * refused. */
 int kp_connect_unix (pid_t pid, const char *path, GError **error);
 
-int kp_connect_vsock (guint32 cid, guint32 port, int timeout_ms, GError **error);
+/* It doesn't wait for the guest: if that refuses, or is silent for 2 s, using the socket fails. */
+int kp_connect_vsock (guint32 cid, guint32 port, GError **error);

@@ -194,6 +194,18 @@ hand_over_disks (KpDialogue *self)
 }
 
 static gboolean
+take_name (KpDialogue *self, KpCursor *body, GError **error)
+{
+  KpFrame function;
+
+  if (!kp_message_read_name (body, &function, error))
+    return FALSE;
+  if (self->parts.callbacks->name != NULL)
+    self->parts.callbacks->name (self->parts.data, &function);
+  return TRUE;
+}
+
+static gboolean
 take_notice (KpDialogue *self, KpMessage *message, GError **error)
 {
   const char *key, *value;
@@ -209,6 +221,8 @@ take_notice (KpDialogue *self, KpMessage *message, GError **error)
   case KP_MESSAGE_FACT:
     return kp_message_read_fact (&message->body, &key, &value, error) &&
            kp_notices_set_fact (self->parts.notices, KP_FROM_READER, key, value, error);
+  case KP_MESSAGE_NAME:
+    return take_name (self, &message->body, error);
   case KP_MESSAGE_ATTACHED:
     self->phase = MAX (self->phase, KP_GUEST_ATTACHED);
     return TRUE;

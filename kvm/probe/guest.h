@@ -66,6 +66,9 @@ typedef struct {
   void (*lost) (gpointer data, const char *label, guint64 count);
   /* (nullable): answers a poll, unless the reader has gone or the guest is just rebooting. */
   void (*disks) (gpointer data, const KpDiskReading *readings, guint n_readings);
+  /* (nullable): a function of a guest's program, which earlier stacks had without its name. The
+   * frame's function_offset is its first byte, and its offset the last. */
+  void (*name) (gpointer data, const KpFrame *function);
 } KpGuestCallbacks;
 
 /* Each comes within a bounded time, whatever the guest does, and may be passed over. */

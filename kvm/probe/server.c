@@ -11,7 +11,6 @@
 #include "src/protocol/protocol.h"
 
 #define N_FILES (KP_RESOURCE_VMLINUX + 1)
-#define MAX_CONNECT_MS 5000
 #define LINGER_MS 20
 
 struct _KpServer {
@@ -135,7 +134,7 @@ open_file (KpServer *self, KpResource file, GError **error)
 }
 
 static int
-open_resource (KpServer *self, guint64 resource, int timeout_ms, GError **error)
+open_resource (KpServer *self, guint64 resource, GError **error)
 {
   const KpGuestConfig *config = &self->config;
   const pid_t pid = config->pid != 0 ? config->pid : getpid ();
@@ -145,7 +144,7 @@ open_resource (KpServer *self, guint64 resource, int timeout_ms, GError **error)
   if (resource == KP_RESOURCE_AGENT_SOCKET && config->agent_socket_path != NULL)
     return kp_connect_unix (pid, config->agent_socket_path, error);
   if (resource == KP_RESOURCE_AGENT_VSOCK && config->vsock_cid != 0)
-    return kp_connect_vsock (config->vsock_cid, KP_AGENT_VSOCK_PORT, timeout_ms, error);
+    return kp_connect_vsock (config->vsock_cid, KP_AGENT_VSOCK_PORT, error);
   if (resource == KP_RESOURCE_QEMU_GA_SOCKET && config->qemu_ga_socket_path != NULL)
     return kp_connect_unix (pid, config->qemu_ga_socket_path, error);
   refuse (error);
@@ -153,9 +152,9 @@ open_resource (KpServer *self, guint64 resource, int timeout_ms, GError **error)
 }
 
 static gboolean
-answer_open (KpServer *self, guint64 resource, guint64 timeout_ms, GError **error)
+answer_open (KpServer *self, guint64 resource, GError **error)
 {
-  const int fd = open_resource (self, resource, (int) MIN (timeout_ms, MAX_CONNECT_MS), error);
+  const int fd = open_resource (self, resource, error);
 
   kp_link_attach_fd (self->link, fd);
   return fd >= 0;
@@ -237,7 +236,7 @@ carry_out (KpServer *self, KpMessage *question, GByteArray *answer, GError **err
   case KP_MESSAGE_SET_LAYOUT:
     return accept_layout (self, &question->body, error);
   case KP_MESSAGE_OPEN:
-    return answer_open (self, first, second, error);
+    return answer_open (self, first, error);
   default:
     return answer_qemu_ga (self, first, second, answer, error);
   }

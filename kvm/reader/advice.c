@@ -1,6 +1,7 @@
 #include "kvm/reader/advice.h"
 
 #include "kvm/wire/qemu-ga.h"
+#include "src/profile/facts.h"
 #include "src/protocol/protocol.h"
 
 #define OR_FILES ", or give --guestkallsyms."
@@ -67,12 +68,18 @@ advise (KpAdvisor *self, const char *id, const char *remedy, const char *format,
 }
 
 static void
+tell (KpAdvisor *self, const char *key, const char *value)
+{
+  if (is_news (self, key, value))
+    kp_message_queue_fact (self->link, key, value);
+}
+
+static void
 tell_count (KpAdvisor *self, const char *key, guint64 count)
 {
   g_autofree char *value = g_strdup_printf ("%" G_GUINT64_FORMAT, count);
 
-  if (is_news (self, key, value))
-    kp_message_queue_fact (self->link, key, value);
+  tell (self, key, value);
 }
 
 static void
@@ -252,16 +259,30 @@ advise_on_no_names (KpAdvisor *self, const KpNameTally *tally)
 static void
 advise_on_missing_names (KpAdvisor *self, const KpNameTally *tally)
 {
-  if (tally->n_unanswered > 0)
-    advise (self, "guest-agent", "Check that kvmprof-agent still runs in the guest.",
-            "%" G_GUINT64_FORMAT " samples of guest programs have no names: kvmprof-agent was "
-            "slow, gone, or busy with another recording",
-            tally->n_unanswered);
   if (tally->n_early_samples > 0 && self->config->symbols != KP_GUEST_SYMBOLS_NONE)
     advise (self, "guest-symbols-late", "Record again, now that they can be had.",
             "The first %" G_GUINT64_FORMAT " guest kernel samples have no names: they came "
             "before the guest's symbols did",
             tally->n_early_samples);
+}
+
+static void
+advise_on_silence (KpAdvisor *self, const KpNameTally *tally)
+{
+  const GError *failure = tally->greeting_failure;
+
+  if (failure != NULL && failure->code == KP_ERROR_NOT_FOUND)
+    advise (self, KP_GAP_GUEST_AGENT,
+            "Check that it runs in the guest, and that no other recording holds its channel.",
+            "kvmprof-agent never answered, so it added no names");
+  else if (failure != NULL)
+    advise (self, KP_GAP_GUEST_AGENT, find_agent_remedy (failure),
+            "kvmprof-agent added no names: %s", failure->message);
+  else if (tally->agent_transport != NULL && tally->n_unanswered > 0)
+    advise (self, KP_GAP_GUEST_AGENT,
+            "Check that it still runs in the guest, or record for longer.",
+            "kvmprof-agent did not answer for %u of the functions in guest programs",
+            tally->n_unanswered);
 }
 
 static gboolean
@@ -287,6 +308,10 @@ kp_advisor_review (KpAdvisor *self, const KpStackTally *stacks, const KpNameTall
     advise_on_missing_names (self, names);
   else if (!is_hidden)
     advise_on_no_names (self, names);
+  if (!is_hidden)
+    advise_on_silence (self, names);
+  if (names->agent_transport != NULL)
+    tell (self, KP_FACT_GUEST_AGENT, names->agent_transport);
   advise_on_files (self, names);
   g_hash_table_foreach_remove (self->closed, withdraw, self);
 }

@@ -19,13 +19,17 @@ typedef struct {
 typedef struct {
   gboolean has_had_symbols;
   gboolean has_stale_files; /* The --guestkallsyms file is of another kernel, or another boot. */
-  GError *agent_failure;    /* Of the latest try, with a code as in origins.h. */
-  GError *vmlinux_failure;  /* Why the --guestvmlinux file was not used. */
+  GError
+      *agent_failure; /* Of the latest try for the kernel's symbols, with a code as in origins.h. */
+  GError *vmlinux_failure; /* Why the --guestvmlinux file was not used. */
 
   guint64 n_early_samples; /* Of the kernel, from before there were symbols. */
   guint64 n_samples;       /* Since then. */
   guint64 n_unnamed;
-  guint64 n_unanswered; /* Samples of programs that the agent did not place. */
+
+  const char *agent_transport; /* NULL unless kvmprof-agent has answered. */
+  GError *greeting_failure;    /* Why it never has, if the VM is set up for it. */
+  guint n_unanswered;          /* Questions to it about programs. */
 } KpNameTally;
 
 /* Whether the symbols miss over a fifth of the samples, once there are enough to judge. */

@@ -63,11 +63,16 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
   if (namer == NULL)
     return FALSE;
   kp_link_queue (link, KP_MESSAGE_ATTACHED, NULL);
-  kp_namer_update (namer);
+  /* The recording starts at the first NEXT, which waits only for an agent that the user chose. */
+  if (config->symbols == KP_GUEST_SYMBOLS_AGENT || config->symbols == KP_GUEST_SYMBOLS_QEMU_GA)
+    kp_namer_update (namer);
 
   do {
+    kp_namer_review (namer);
     kp_advisor_review (advisor, kp_stacker_get_tally (stacker), kp_namer_get_tally (namer));
-    if (!kp_ask (link, KP_MESSAGE_NEXT, 0, 0, &batch, error) ||
+    kp_ask_ahead (link, KP_MESSAGE_NEXT, 0, 0);
+    kp_namer_pass_time (namer);
+    if (!kp_ask_take_answer (link, &batch, error) ||
         !answer_batch (link, stacker, meter, batch, error))
       return FALSE;
   } while (batch.size > 0);

@@ -1,21 +1,24 @@
 #include "kvm/reader/namer.h"
 
+#include "kvm/reader/agent/informant.h"
 #include "kvm/reader/ask.h"
-#include "kvm/reader/origins.h"
-#include "kvm/reader/programs.h"
 #include "kvm/reader/vmlinux.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
 #include "src/profile/facts.h"
 #include "src/symbols/kernel-names.h"
 
-/* Later tries are brief, because the end of a recording may have to wait for one. */
+/* Later tries of qemu-guest-agent are brief, because the end of a recording may have to wait for
+ * one. */
 #define FIRST_GREETING_MS 3000
 #define LATER_GREETING_MS 500
 #define RETRY_INTERVAL_MS 3000
 
 /* A guest's own guests also run where its symbols say that nothing does. */
 #define MAX_DISPROOFS 3
+
+/* So many samples in code that memory can't name make the agent's list worth its cost. */
+#define MIN_UNNAMED_FOR_AGENT 4
 
 struct _KpNamer {
   const KpReaderConfig *config;
@@ -26,7 +29,8 @@ struct _KpNamer {
   KpElfFile *vmlinux;
   KpKernelInfo *files; /* Read, but not yet adopted. */
   KpKernelInfo *kernel;
-  KpPrograms *programs; /* While @kernel is an agent's. */
+  KpKernelInfo *extra; /* The agent's, for what is not in a @kernel from memory. */
+  KpInformant *informant;
   gint64 next_try_us;
   gboolean is_checked;   /* Against the kernel in memory. */
   gboolean is_placed;    /* By that, or by the vCPUs' system call entry. */
@@ -40,7 +44,7 @@ struct _KpNamer {
 static gboolean
 open_vmlinux (KpNamer *self, GError **error)
 {
-  kp_autofd int fd = kp_ask_to_open (self->link, KP_RESOURCE_VMLINUX, 0, error);
+  kp_autofd int fd = kp_ask_to_open (self->link, KP_RESOURCE_VMLINUX, error);
 
   if (fd < 0)
     return FALSE;
@@ -62,8 +66,6 @@ adopt (KpNamer *self, KpKernelInfo *kernel)
   kp_kallsyms_seal (kernel->symbols);
   self->kernel = kernel;
   self->tally.has_had_symbols = TRUE;
-  if (kernel->has_agent)
-    self->programs = kp_programs_new (self->link, kernel->agent_channel, &self->tally.n_unanswered);
 
   kp_message_queue_fact (self->link, KP_FACT_GUEST_SYMBOLS, kernel->origin);
   if (kernel->release != NULL)
@@ -78,6 +80,7 @@ kp_namer_new (const KpReaderConfig *config, KpLink *link, const KpTracker *track
   self->config = config;
   self->link = link;
   self->tracker = tracker;
+  self->informant = kp_informant_new (config, link, &self->tally);
 
   if (config->vmlinux_path != NULL && !open_vmlinux (self, error))
     return NULL;
@@ -97,14 +100,16 @@ kp_namer_free (KpNamer *self)
   kp_elf_file_unref (self->vmlinux);
   kp_kernel_info_free (self->files);
   kp_kernel_info_free (self->kernel);
-  kp_programs_free (self->programs);
+  kp_kernel_info_free (self->extra);
+  kp_informant_free (self->informant);
+  g_clear_error (&self->tally.greeting_failure);
   g_clear_error (&self->tally.agent_failure);
   g_clear_error (&self->tally.vmlinux_failure);
   g_free (self);
 }
 
 static void
-ask_agent (KpNamer *self)
+ask_qemu_ga (KpNamer *self)
 {
   const int greeting_ms = self->tally.agent_failure == NULL ? FIRST_GREETING_MS : LATER_GREETING_MS;
   KpKernelInfo *kernel;
@@ -112,12 +117,8 @@ ask_agent (KpNamer *self)
   kp_link_queue (self->link, KP_MESSAGE_LOADING, NULL);
   kp_link_drain (self->link, NULL);
   g_clear_error (&self->tally.agent_failure);
-  kernel = self->config->symbols == KP_GUEST_SYMBOLS_QEMU_GA
-               ? kp_origin_load_qemu_ga (self->link, self->config, greeting_ms,
-                                         &self->tally.agent_failure)
-               : kp_origin_load_agent (self->link, self->config, greeting_ms,
-                                       &self->tally.agent_failure);
-
+  kernel =
+      kp_origin_load_qemu_ga (self->link, self->config, greeting_ms, &self->tally.agent_failure);
   if (kernel != NULL)
     adopt (self, kernel);
   else if (self->tally.agent_failure->code == KP_ERROR_NOT_FOUND)
@@ -127,9 +128,15 @@ ask_agent (KpNamer *self)
 }
 
 static gboolean
+has_origin (const KpNamer *self, const char *origin)
+{
+  return self->kernel != NULL && g_str_equal (self->kernel->origin, origin);
+}
+
+static gboolean
 has_files (const KpNamer *self)
 {
-  return self->kernel != NULL && g_str_equal (self->kernel->origin, "files");
+  return has_origin (self, "files");
 }
 
 static void
@@ -137,7 +144,7 @@ discard (KpNamer *self)
 {
   self->tally.has_stale_files |= has_files (self);
   g_clear_pointer (&self->kernel, kp_kernel_info_free);
-  g_clear_pointer (&self->programs, kp_programs_free);
+  g_clear_pointer (&self->extra, kp_kernel_info_free);
   self->is_checked = self->is_placed = self->is_disproved = FALSE;
 }
 
@@ -204,22 +211,43 @@ check (KpNamer *self, const KpKernel *running)
   reject (self);
 }
 
-void
-kp_namer_update (KpNamer *self)
+static void
+take_from_agent (KpNamer *self, const KpKernel *running)
+{
+  const KpGuestSymbols choice = self->config->symbols;
+  g_autoptr (KpKernelInfo) given = NULL;
+
+  kp_informant_want_kernel (
+      self->informant,
+      (choice == KP_GUEST_SYMBOLS_AUTO || choice == KP_GUEST_SYMBOLS_AGENT) &&
+          (self->kernel == NULL ||
+           (has_origin (self, "memory") && self->tally.n_unnamed >= MIN_UNNAMED_FOR_AGENT)));
+  given = kp_informant_take_kernel (self->informant);
+  if (given != NULL && self->kernel == NULL) {
+    adopt (self, g_steal_pointer (&given));
+  } else if (given != NULL && running != NULL && kp_origin_matches_kernel (given, running)) {
+    kp_kallsyms_seal (given->symbols);
+    self->extra = g_steal_pointer (&given);
+  }
+}
+
+/* Takes the best symbols that can be had without waiting. */
+static void
+choose_origin (KpNamer *self)
 {
   const KpKernel *running = kp_tracker_get_kernel (self->tracker);
   const KpGuestSymbols choice = self->config->symbols;
 
-  if (self->programs != NULL)
-    kp_programs_rest (self->programs);
   if (self->boot != kp_tracker_count_reboots (self->tracker)) {
     self->boot = kp_tracker_count_reboots (self->tracker);
     self->next_try_us = 0;
+    kp_informant_forget_kernel (self->informant);
     discard (self);
   }
 
   if (self->is_disproved) {
     self->n_disproofs += !has_files (self);
+    kp_informant_forget_kernel (self->informant);
     reject (self);
   }
 
@@ -227,19 +255,43 @@ kp_namer_update (KpNamer *self)
     self->tally.has_stale_files = TRUE;
     g_clear_pointer (&self->files, kp_kernel_info_free);
   }
-  if (self->files != NULL) {
+  if (self->files != NULL)
     adopt (self, g_steal_pointer (&self->files));
-    check (self, running);
-  }
-
-  if (self->kernel == NULL && choice != KP_GUEST_SYMBOLS_NONE &&
-      choice != KP_GUEST_SYMBOLS_MEMORY && g_get_monotonic_time () >= self->next_try_us)
-    ask_agent (self);
   check (self, running);
 
   if (self->kernel == NULL && running != NULL &&
       (choice == KP_GUEST_SYMBOLS_AUTO || choice == KP_GUEST_SYMBOLS_MEMORY))
     adopt (self, kp_origin_describe_memory (running));
+  take_from_agent (self, running);
+  check (self, running);
+}
+
+void
+kp_namer_update (KpNamer *self)
+{
+  kp_informant_advance (self->informant);
+  choose_origin (self);
+  if (self->kernel != NULL)
+    return;
+  if (self->config->symbols == KP_GUEST_SYMBOLS_QEMU_GA &&
+      g_get_monotonic_time () >= self->next_try_us)
+    ask_qemu_ga (self);
+  kp_informant_await_kernel (self->informant);
+  choose_origin (self);
+}
+
+void
+kp_namer_review (KpNamer *self)
+{
+  kp_informant_advance (self->informant);
+  choose_origin (self);
+  kp_informant_report (self->informant);
+}
+
+void
+kp_namer_pass_time (KpNamer *self)
+{
+  kp_informant_pass_time (self->informant);
 }
 
 /* An origin knows only the modules that were loaded when it was read; memory keeps up with them. */
@@ -261,6 +313,12 @@ kp_namer_locate (const KpNamer *self, guint64 gva)
     frame = kp_kallsyms_locate (self->kernel->symbols, KP_LAYER_GUEST_KERNEL, gva);
   if (running != NULL && !is_current (&frame, running))
     frame = kp_kernel_locate (running, gva);
+  if (running != NULL && self->extra != NULL && frame.name == NULL) {
+    const KpFrame given = kp_kallsyms_locate (self->extra->symbols, KP_LAYER_GUEST_KERNEL, gva);
+
+    if (is_current (&given, running))
+      frame = given;
+  }
 
   if (self->kernel == NULL)
     frame.name = NULL;
@@ -271,14 +329,13 @@ kp_namer_locate (const KpNamer *self, guint64 gva)
 KpFrame
 kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva)
 {
-  if (self->programs == NULL || task == NULL || task->stack_top == 0 || task->pid == 0)
-    return (KpFrame){ .layer = KP_LAYER_GUEST_USER };
-  return kp_programs_locate (self->programs, task, gva);
+  return (KpFrame){ .layer = KP_LAYER_GUEST_USER };
 }
 
 void
 kp_namer_name_program_frame (KpNamer *self, const KpSnapshotTask *task, guint64 gva, KpFrame *frame)
 {
+  kp_informant_name_frame (self->informant, task, gva, frame);
 }
 
 void
@@ -304,6 +361,8 @@ kp_namer_get_tally (const KpNamer *self)
 void
 kp_namer_finish (KpNamer *self)
 {
+  kp_informant_finish (self->informant);
+  take_from_agent (self, kp_tracker_get_kernel (self->tracker));
   if (has_files (self) && !self->is_placed &&
       (self->is_disproved || kp_name_tally_fits_poorly (&self->tally)))
     reject (self);

@@ -13,14 +13,21 @@ KpNamer *kp_namer_new (const KpReaderConfig *config, KpLink *link, const KpTrack
 void kp_namer_free (KpNamer *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpNamer, kp_namer_free)
 
-/* Asks the guest, if there are no symbols yet and a try is due; that may take a while.
- * Call it whenever the tracker has followed a sample. */
+/* Call it whenever the tracker has followed a sample. If only an agent can give the kernel's
+ * symbols, it may wait a while for them. */
 void kp_namer_update (KpNamer *self);
+
+/* The same, but it never waits, and tells the probe what the agent has added. Call it once for each
+ * batch of samples. */
+void kp_namer_review (KpNamer *self);
+
+/* Listens to the agent until the probe answers the question that it was put. */
+void kp_namer_pass_time (KpNamer *self);
 
 /* Returns: the code frame for @gva, whose strings hold until the next update. */
 KpFrame kp_namer_locate (const KpNamer *self, guint64 gva);
 
-/* The same for user code, which only kvmprof-agent can name. @task: (nullable) */
+/* The same for user code. @task: (nullable) */
 KpFrame kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva);
 
 /* Names @frame, at @gva in one of @task's files, if kvmprof-agent has told its name. Otherwise the
@@ -33,5 +40,6 @@ void kp_namer_count (KpNamer *self, const KpFrame *leaf);
 
 const KpNameTally *kp_namer_get_tally (const KpNamer *self);
 
-/* Takes back the names from files that nothing has confirmed, if they have fitted badly. */
+/* Takes the agent's last answers. Takes back the names from files that nothing has confirmed, if
+ * they have fitted badly. */
 void kp_namer_finish (KpNamer *self);

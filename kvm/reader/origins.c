@@ -8,15 +8,13 @@
 #include "src/base/io.h"
 #include "src/symbols/build-id.h"
 
-/* A large distribution's kallsyms is under 20 MiB. */
-#define MAX_LIST_SIZE ((gsize) 128 * 1024 * 1024)
 #define MAX_DETAIL_SIZE ((gsize) 64 * 1024)
 
 /* As in struct utsname. */
 #define MAX_RELEASE_LENGTH 64
 
-static KpKernelInfo *
-kernel_info_new (const char *origin)
+KpKernelInfo *
+kp_kernel_info_new (const char *origin)
 {
   KpKernelInfo *self = g_new0 (KpKernelInfo, 1);
 
@@ -36,9 +34,8 @@ kp_kernel_info_free (KpKernelInfo *self)
   g_free (self);
 }
 
-/* Takes the first line of @text. */
-static void
-set_release (KpKernelInfo *self, GBytes *text)
+void
+kp_kernel_info_set_release (KpKernelInfo *self, GBytes *text)
 {
   gsize size;
   const char *data = g_bytes_get_data (text, &size);
@@ -58,12 +55,12 @@ add_file (KpLink *link, KpResource file, const char *path, KpKallsyms *symbols, 
   const gboolean is_kallsyms = file == KP_RESOURCE_KALLSYMS;
   const AddText add_text =
       is_kallsyms ? kp_kallsyms_add_symbols_text : kp_kallsyms_add_modules_text;
-  kp_autofd int fd = kp_ask_to_open (link, file, 0, error);
+  kp_autofd int fd = kp_ask_to_open (link, file, error);
   g_autoptr (GBytes) text = NULL;
 
   if (fd < 0)
     return FALSE;
-  text = kp_io_read_to_end (fd, MAX_LIST_SIZE, error);
+  text = kp_io_read_to_end (fd, KP_ORIGIN_MAX_LIST_SIZE, error);
   if (text != NULL && add_text (symbols, text, error))
     return TRUE;
   g_prefix_error (error, "Cannot use --guest%s '%s': ", is_kallsyms ? "kallsyms" : "modules", path);
@@ -73,7 +70,7 @@ add_file (KpLink *link, KpResource file, const char *path, KpKallsyms *symbols, 
 KpKernelInfo *
 kp_origin_load_files (KpLink *link, const KpReaderConfig *config, GError **error)
 {
-  g_autoptr (KpKernelInfo) info = kernel_info_new ("files");
+  g_autoptr (KpKernelInfo) info = kp_kernel_info_new ("files");
 
   if (!add_file (link, KP_RESOURCE_KALLSYMS, config->kallsyms_path, info->symbols, error) ||
       (config->modules_path != NULL &&
@@ -87,7 +84,7 @@ kp_origin_describe_memory (const KpKernel *kernel)
 {
   static const char *const landmarks[] = { "_text", "_stext", "_etext", "_sinittext",
                                            "_einittext" };
-  KpKernelInfo *info = kernel_info_new ("memory");
+  KpKernelInfo *info = kp_kernel_info_new ("memory");
 
   info->release = g_strdup (kp_kernel_get_release (kernel));
   info->build_id = g_strdup (kp_kernel_get_build_id (kernel));
@@ -119,144 +116,6 @@ kp_origin_matches_kernel (const KpKernelInfo *info, const KpKernel *kernel)
   return TRUE;
 }
 
-typedef gboolean (*AddRecord) (KpKernelInfo *info, const char *module, KpCursor *cursor,
-                               GError **error);
-
-static gboolean
-add_section (KpKernelInfo *info, const char *module, KpCursor *cursor, GError **error)
-{
-  const char *section;
-  guint64 start_gva;
-
-  if (!kp_cursor_read_string (cursor, &section, error) ||
-      !kp_cursor_read_u64 (cursor, &start_gva, error))
-    return FALSE;
-  return kp_kallsyms_add_section (info->symbols, module, section, start_gva) ||
-         kp_fail (error, KP_ERROR_LIMIT, "it passes the limit of %d modules with %d sections each",
-                  KP_KALLSYMS_MAX_MODULES, KP_KALLSYMS_MAX_SECTIONS);
-}
-
-static gboolean
-add_build_id (KpKernelInfo *info, const char *module, KpCursor *cursor, GError **error)
-{
-  g_autofree char *build_id = NULL;
-  KpCursor notes;
-  guint32 size;
-
-  if (!kp_cursor_read_u32 (cursor, &size, error) ||
-      !kp_cursor_read_slice (cursor, size, &notes, error))
-    return FALSE;
-
-  build_id = kp_build_id_from_notes (notes.data, notes.size);
-  if (module[0] != '\0')
-    kp_kallsyms_set_build_id (info->symbols, module, build_id);
-  else if (info->build_id == NULL)
-    info->build_id = g_steal_pointer (&build_id);
-  return TRUE;
-}
-
-static gboolean
-add_records (KpKernelInfo *info, GBytes *records, AddRecord add_record, GError **error)
-{
-  KpCursor cursor = kp_cursor_for_bytes (records);
-  const char *module;
-
-  while (kp_cursor_remaining (&cursor) > 0)
-    if (!kp_cursor_read_string (&cursor, &module, error) ||
-        !add_record (info, module, &cursor, error))
-      return FALSE;
-  return TRUE;
-}
-
-static gboolean
-add_answer (KpKernelInfo *info, KpPacketType request, GBytes *answer, GError **error)
-{
-  switch (request) {
-  case KP_REQUEST_KALLSYMS:
-    return kp_kallsyms_add_symbols_text (info->symbols, answer, error);
-  case KP_REQUEST_MODULES:
-    return kp_kallsyms_add_modules_text (info->symbols, answer, error);
-  case KP_REQUEST_SECTIONS:
-    return add_records (info, answer, add_section, error);
-  default:
-    return add_records (info, answer, add_build_id, error);
-  }
-}
-
-static gboolean
-fetch_from_agent (KpKernelInfo *info, int fd, GError **error)
-{
-  static const struct {
-    KpPacketType request;
-    const char *name;
-  } parts[] = {
-    { KP_REQUEST_KALLSYMS, "kallsyms" },
-    { KP_REQUEST_MODULES, "the module list" },
-    { KP_REQUEST_SECTIONS, "module sections" },
-    { KP_REQUEST_BUILD_IDS, "build IDs" },
-  };
-  const KpAgentLimits limits = { KP_AGENT_SILENCE_MS, kp_deadline_after (KP_AGENT_TOTAL_MS),
-                                 MAX_LIST_SIZE };
-
-  for (gsize i = 0; i < G_N_ELEMENTS (parts); i++) {
-    g_autoptr (GBytes) answer = kp_agent_request (fd, parts[i].request, NULL, &limits, error);
-
-    if (answer == NULL || !add_answer (info, parts[i].request, answer, error)) {
-      g_prefix_error (error, "reading %s: ", parts[i].name);
-      return FALSE;
-    }
-  }
-  return TRUE;
-}
-
-static KpKernelInfo *
-load_from_agent (KpLink *link, KpResource channel, const char *origin, int greeting_ms,
-                 GError **error)
-{
-  kp_autofd int fd = kp_ask_to_open (link, channel, greeting_ms, error);
-  g_autoptr (KpKernelInfo) info = kernel_info_new (origin);
-  g_autoptr (GBytes) hello = fd >= 0 ? kp_agent_greet (fd, greeting_ms, error) : NULL;
-
-  if (hello == NULL) {
-    /* A port that no program in the guest has opened is simply silent. */
-    if (g_error_matches (*error, KP_ERROR, KP_ERROR_TIMEOUT))
-      (*error)->code = KP_ERROR_NOT_FOUND;
-    return NULL;
-  }
-  info->has_agent = TRUE;
-  info->agent_channel = channel;
-  set_release (info, hello);
-  return fetch_from_agent (info, fd, error) ? g_steal_pointer (&info) : NULL;
-}
-
-KpKernelInfo *
-kp_origin_load_agent (KpLink *link, const KpReaderConfig *config, int greeting_ms, GError **error)
-{
-  g_autoptr (GError) failure = NULL;
-  KpKernelInfo *info = NULL;
-
-  /* vsock goes first, as it tells at once when no agent is listening. */
-  if (config->has_vsock)
-    info = load_from_agent (link, KP_RESOURCE_AGENT_VSOCK, "agent (vsock)", greeting_ms, &failure);
-
-  if (info == NULL && config->has_agent_socket) {
-    g_autoptr (GError) serial_failure = NULL;
-
-    info = load_from_agent (link, KP_RESOURCE_AGENT_SOCKET, "agent (virtio-serial)", greeting_ms,
-                            &serial_failure);
-    if (failure == NULL || failure->code == KP_ERROR_NOT_FOUND) {
-      g_clear_error (&failure);
-      failure = g_steal_pointer (&serial_failure);
-    }
-  }
-
-  if (info == NULL && failure == NULL)
-    kp_fail (error, KP_ERROR_NOT_FOUND, "the VM has no channel for it");
-  else if (info == NULL)
-    g_propagate_error (error, g_steal_pointer (&failure));
-  return info;
-}
-
 static GBytes *
 run_through_probe (gpointer link, KpQemuGaVerb verb, guint64 argument, GError **error)
 {
@@ -270,9 +129,9 @@ run_through_probe (gpointer link, KpQemuGaVerb verb, guint64 argument, GError **
 static KpKernelInfo *
 fetch_from_qemu_ga (KpQemuGaRun run, gpointer data, GError **error)
 {
-  KpAgentLimits limits = { .deadline_us = kp_deadline_after (KP_AGENT_TOTAL_MS),
-                           .max_size = MAX_LIST_SIZE };
-  g_autoptr (KpKernelInfo) info = kernel_info_new ("qemu-ga");
+  KpQemuGaLimits limits = { .deadline_us = kp_deadline_after (KP_AGENT_TOTAL_MS),
+                            .max_size = KP_ORIGIN_MAX_LIST_SIZE };
+  g_autoptr (KpKernelInfo) info = kp_kernel_info_new ("qemu-ga");
   g_autoptr (GBytes) kallsyms = NULL, modules = NULL, release = NULL, notes = NULL;
 
   kallsyms = kp_qemu_ga_read_file (run, data, KP_QEMU_GA_KALLSYMS, &limits, error);
@@ -287,7 +146,7 @@ fetch_from_qemu_ga (KpQemuGaRun run, gpointer data, GError **error)
   limits.max_size = MAX_DETAIL_SIZE;
   release = kp_qemu_ga_read_file (run, data, KP_QEMU_GA_RELEASE, &limits, NULL);
   if (release != NULL)
-    set_release (info, release);
+    kp_kernel_info_set_release (info, release);
   notes = kp_qemu_ga_read_file (run, data, KP_QEMU_GA_NOTES, &limits, NULL);
   if (notes != NULL)
     info->build_id =
@@ -298,7 +157,7 @@ fetch_from_qemu_ga (KpQemuGaRun run, gpointer data, GError **error)
 static KpKernelInfo *
 load_through_socket (KpLink *link, int greeting_ms, GError **error)
 {
-  kp_autofd int fd = kp_ask_to_open (link, KP_RESOURCE_QEMU_GA_SOCKET, greeting_ms, error);
+  kp_autofd int fd = kp_ask_to_open (link, KP_RESOURCE_QEMU_GA_SOCKET, error);
   KpQemuGaSocket socket = { .fd = fd, .timeout_ms = greeting_ms };
 
   if (fd < 0)

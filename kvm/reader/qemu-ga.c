@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kvm/reader/agent/call.h"
 #include "src/base/error.h"
 #include "src/base/io.h"
 #include "src/base/json-input.h"
@@ -74,7 +75,7 @@ call (KpQemuGaRun run, gpointer data, KpQemuGaVerb verb, guint64 argument, GType
 }
 
 static gboolean
-read_to_end (KpQemuGaRun run, gpointer data, guint64 handle, const KpAgentLimits *limits,
+read_to_end (KpQemuGaRun run, gpointer data, guint64 handle, const KpQemuGaLimits *limits,
              GByteArray *contents, GError **error)
 {
   while (g_get_monotonic_time () < limits->deadline_us) {
@@ -104,7 +105,7 @@ read_to_end (KpQemuGaRun run, gpointer data, guint64 handle, const KpAgentLimits
 
 GBytes *
 kp_qemu_ga_read_file (KpQemuGaRun run, gpointer data, KpQemuGaFile file,
-                      const KpAgentLimits *limits, GError **error)
+                      const KpQemuGaLimits *limits, GError **error)
 {
   g_autoptr (JsonNode) opened = call (run, data, KP_QEMU_GA_OPEN, file, G_TYPE_INT64, error);
   g_autoptr (GByteArray) contents = g_byte_array_new ();

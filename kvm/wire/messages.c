@@ -92,27 +92,31 @@ kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError **error)
   return TRUE;
 }
 
+static void
+add_frame (GByteArray *body, const KpFrame *frame)
+{
+  /* Here, within the sandbox, since the guest has chosen the name. */
+  g_autofree char *demangled =
+      frame->kind == KP_FRAME_CODE && frame->name != NULL ? kp_demangle (frame->name) : NULL;
+
+  kp_encode_varint (body, frame->kind);
+  kp_encode_varint (body, frame->layer);
+  kp_encode_string (body, demangled != NULL ? demangled : frame->name);
+  kp_encode_string (body, frame->mapping.path);
+  kp_encode_string (body, frame->mapping.build_id);
+  kp_encode_string (body, frame->mapping.section);
+  kp_encode_u32 (body, frame->mapping.boot);
+  kp_encode_u64 (body, frame->offset);
+  kp_encode_u64 (body, frame->function_offset);
+}
+
 void
 kp_message_queue_stack (KpLink *link, const GArray *frames)
 {
   g_autoptr (GByteArray) body = g_byte_array_new ();
 
-  for (guint i = 0; i < frames->len; i++) {
-    const KpFrame *frame = &g_array_index (frames, KpFrame, i);
-    /* Here, within the sandbox, since the guest has chosen the name. */
-    g_autofree char *demangled =
-        frame->kind == KP_FRAME_CODE && frame->name != NULL ? kp_demangle (frame->name) : NULL;
-
-    kp_encode_varint (body, frame->kind);
-    kp_encode_varint (body, frame->layer);
-    kp_encode_string (body, demangled != NULL ? demangled : frame->name);
-    kp_encode_string (body, frame->mapping.path);
-    kp_encode_string (body, frame->mapping.build_id);
-    kp_encode_string (body, frame->mapping.section);
-    kp_encode_u32 (body, frame->mapping.boot);
-    kp_encode_u64 (body, frame->offset);
-    kp_encode_u64 (body, frame->function_offset);
-  }
+  for (guint i = 0; i < frames->len; i++)
+    add_frame (body, &g_array_index (frames, KpFrame, i));
   kp_link_queue (link, KP_MESSAGE_STACK, body);
 }
 
@@ -178,6 +182,27 @@ kp_message_read_stack (KpCursor *body, GArray *frames, GError **error)
     g_array_append_val (frames, frame);
   }
   return TRUE;
+}
+
+void
+kp_message_queue_name (KpLink *link, const KpFrame *function)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  add_frame (body, function);
+  kp_link_queue (link, KP_MESSAGE_NAME, body);
+}
+
+gboolean
+kp_message_read_name (KpCursor *body, KpFrame *function, GError **error)
+{
+  *function = (KpFrame){ 0 };
+  if (!read_frame (body, function, error))
+    return FALSE;
+  return (function->kind == KP_FRAME_CODE && function->layer == KP_LAYER_GUEST_USER &&
+          function->name != NULL && function->mapping.path != NULL &&
+          function->function_offset <= function->offset) ||
+         kp_cursor_fail (body, error, "a name is not of a function in a guest's program");
 }
 
 void

@@ -17,7 +17,7 @@
 #define KP_READER_MAX_STACK_SIZE ((gsize) 128 * 1024) /* Encoded; real ones take a few KiB. */
 #define KP_READER_MAX_TEXT_LENGTH 4096
 
-/* How long an agent that has answered once may then fall silent, and may take in all. */
+/* How long the start may wait for an agent's symbols, and how long samples may. */
 #define KP_AGENT_SILENCE_MS 15000
 #define KP_AGENT_TOTAL_MS 60000
 
@@ -35,7 +35,7 @@ typedef enum {
   KP_MESSAGE_RANGE, /* An address -> the start and the end of the RAM at or above it */
   KP_MESSAGE_MARKS, /* -> KpBootMarks */
   KP_MESSAGE_SET_LAYOUT, /* A KpGuestLayout follows the varints -> nothing */
-  KP_MESSAGE_OPEN,       /* A KpResource, a timeout in ms -> a descriptor */
+  KP_MESSAGE_OPEN,       /* A KpResource -> a descriptor */
   KP_MESSAGE_QEMU_GA,    /* A KpQemuGaVerb, its argument -> the agent's reply */
 
   /* What the reader tells between questions. */
@@ -47,6 +47,7 @@ typedef enum {
   KP_MESSAGE_FINISHED,
   KP_MESSAGE_DISK,   /* For a poll, one for each disk, */
   KP_MESSAGE_POLLED, /* and then this. */
+  KP_MESSAGE_NAME,   /* Of a function that earlier stacks had without one. */
 } KpMessageType;
 
 typedef enum {
@@ -90,6 +91,10 @@ gboolean kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError *
  */
 void kp_message_queue_stack (KpLink *link, const GArray *frames);
 gboolean kp_message_read_stack (KpCursor *body, GArray *frames, GError **error);
+
+/* @function: as the callback in kvm/probe/guest.h has it. */
+void kp_message_queue_name (KpLink *link, const KpFrame *function);
+gboolean kp_message_read_name (KpCursor *body, KpFrame *function, GError **error);
 
 void kp_message_queue_disk (KpLink *link, const KpDiskReading *reading);
 gboolean kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error);

@@ -12,6 +12,7 @@
 #define KP_FACT_HOST_ARCH "host.arch"
 #define KP_FACT_HOST_KERNEL "host.kernel"
 #define KP_FACT_GUEST_KERNEL "guest.kernel"
+#define KP_FACT_GUEST_AGENT "guest.agent" /* The transport on which kvmprof-agent answered. */
 #define KP_FACT_GUEST_SYMBOLS "guest.symbols"
 /* The boot whose guest kernel frames were named from a list that later proved wrong. */
 #define KP_FACT_VOID_BOOT "guest.void-boot"
@@ -88,6 +89,7 @@
 #define KP_GAP_PERMISSION "permission"
 
 /* The guest's requests were counted over less time than the host's. */
+#define KP_GAP_GUEST_AGENT "guest-agent"
 #define KP_GAP_GUEST_IO_PARTIAL "io-guest-partial"
 
 #define KP_STARTED_FORMAT "%FT%T%:z"

@@ -149,3 +149,12 @@ kp_allowance_add_stack (KpAllowance *self, KpStackTable *table, const KpFrame *f
   return *is_folded ? add_folded (self, table, &frames[n_frames - 1])
                     : add_and_pay (self, table, frames, n_frames);
 }
+
+gboolean
+kp_allowance_admit_frame (KpAllowance *self, KpStackTable *table, const KpFrame *frame)
+{
+  if (self->stack_credit <= 0 || !admit_names (self, frame, 1))
+    return FALSE;
+  add_and_pay (self, table, frame, 1);
+  return TRUE;
+}

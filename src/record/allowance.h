@@ -15,3 +15,6 @@ void kp_allowance_renew (KpAllowance *self, guint64 passed_ns);
 /* Adds a guest's @frames to @table or, beyond the allowance, a short cut stack in their place. */
 KpStackId kp_allowance_add_stack (KpAllowance *self, KpStackTable *table, const KpFrame *frames,
                                   guint n_frames, gboolean *is_folded);
+
+/* The same for a frame that no sample has, and so earns nothing. Returns: whether it was added. */
+gboolean kp_allowance_admit_frame (KpAllowance *self, KpStackTable *table, const KpFrame *frame);

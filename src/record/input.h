@@ -37,6 +37,8 @@ typedef enum {
   KP_INPUT_MARK,        /* All that came earlier is here. The first mark starts the recording, and
                          * each later one ends a chunk. */
   KP_INPUT_END,         /* No more names will come. */
+  KP_INPUT_GUEST_NAME,  /* One frame, at the last byte of a function in a guest's program that
+                         * earlier stacks had without its name. */
   KP_N_INPUT_KINDS,
 } KpInputKind;
 

@@ -215,6 +215,10 @@ kp_recording_feed (KpRecording *self, const KpInput *input)
   case KP_INPUT_USER_STACK:
     kp_stacks_complete (context->stacks, input);
     break;
+  case KP_INPUT_GUEST_NAME:
+    if (input->n_frames == 1)
+      kp_stacks_add_guest_name (context->stacks, input->frames);
+    break;
   case KP_INPUT_SAMPLE:
   case KP_INPUT_COUNTERS:
     if (subjects[input->subject] != NULL && (context->has_begun || input->kind != KP_INPUT_SAMPLE))

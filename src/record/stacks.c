@@ -314,6 +314,15 @@ kp_stacks_complete (KpStacks *self, const KpInput *part)
 }
 
 void
+kp_stacks_add_guest_name (KpStacks *self, const KpFrame *function)
+{
+  if (kp_allowance_admit_frame (self->allowance, self->table, function))
+    kp_writer_add_stack (self->writer, function, 1);
+  else
+    self->n_folded++;
+}
+
+void
 kp_stacks_begin_mark (KpStacks *self, guint64 time_ns)
 {
   self->from_ns = self->to_ns;

@@ -35,6 +35,10 @@ KpStack *kp_stacks_make_blank (KpStacks *self, gboolean is_promised);
 /* @part: a guest's stack or QEMU's. One that nothing awaits any more is ignored. */
 void kp_stacks_complete (KpStacks *self, const KpInput *part);
 
+/* Writes @function as a stack that no event has. Reading gives its name to the nameless frames
+ * within it, so samples that are already written get it too. */
+void kp_stacks_add_guest_name (KpStacks *self, const KpFrame *function);
+
 /* The subjects add a chunk's tallies between these two. */
 void kp_stacks_begin_mark (KpStacks *self, guint64 time_ns);
 void kp_stacks_end_mark (KpStacks *self);

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "kvm/reader/origins.h"
-#include "kvm/reader/programs.h"
+#include "kvm/reader/agent/kernel-fetch.h"
+#include "kvm/reader/agent/program-names.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
 #include "tests/fuzz/fuzz.h"
@@ -26,6 +26,7 @@ typedef struct {
 void
 fuzz_write_seed (GByteArray *seed)
 {
+  ADD_ANSWER (seed, "6.1\0");
   ADD_ANSWER (seed, "6.1\0");
   ADD_ANSWER (seed, "ffffffff81000000 T _stext\nffffffffc0000040 t f\t[blk]\n");
   ADD_ANSWER (seed, "blk 16384 2 - Live 0xffffffffc0000000\n");
@@ -70,12 +71,13 @@ play (gpointer data)
   return NULL;
 }
 
-/* @use gets a link that has one connection to @agent ready. */
+/* @use gets a conversation that can connect to @agent once. */
 static void
-converse (Agent *agent, void (*use) (KpLink *link))
+converse (Agent *agent, void (*use) (KpAgent *conversation, KpLink *link))
 {
   int link_ends[2], agent_ends[2];
   g_autoptr (KpLink) parent = NULL;
+  KpAgent *conversation;
   KpLink *link;
   GThread *thread;
 
@@ -87,21 +89,28 @@ converse (Agent *agent, void (*use) (KpLink *link))
   kp_link_queue (parent, KP_MESSAGE_DONE, NULL);
   kp_link_attach_fd (parent, agent_ends[0]);
   kp_link_drain (parent, NULL);
+  shutdown (link_ends[0], SHUT_WR);
 
   agent->fd = agent_ends[1];
   thread = g_thread_new ("agent", play, agent);
-  use (link);
+  conversation = kp_agent_new (link, &(KpReaderConfig){ .has_agent_socket = TRUE });
+  use (conversation, link);
+  kp_agent_free (conversation);
   kp_link_free (link);
   g_thread_join (thread);
 }
 
 static void
-load_symbols (KpLink *link)
+load_symbols (KpAgent *conversation, KpLink *link)
 {
+  g_autoptr (KpKernelFetch) fetch = kp_kernel_fetch_new (conversation);
+  g_autoptr (KpKernelInfo) info = NULL;
   g_autoptr (GError) error = NULL;
-  g_autoptr (KpKernelInfo) info = kp_origin_load_agent (
-      link, &(KpReaderConfig){ .has_agent_socket = TRUE }, FAKE_PATIENCE_MS, &error);
 
+  while (!kp_kernel_fetch_is_over (fetch))
+    if (!kp_agent_wait (conversation, KP_NO_DEADLINE))
+      return;
+  info = kp_kernel_fetch_take_result (fetch, &error);
   g_assert_true ((info == NULL) == (error != NULL));
   if (info != NULL) {
     kp_kallsyms_seal (info->symbols);
@@ -110,17 +119,23 @@ load_symbols (KpLink *link)
 }
 
 static void
-locate_code (KpLink *link)
+locate_code (KpAgent *conversation, KpLink *link)
 {
-  guint64 n_unanswered = 0;
-  KpPrograms *programs = kp_programs_new (link, KP_RESOURCE_AGENT_SOCKET, &n_unanswered);
+  g_autoptr (KpProgramNames) names = kp_program_names_new (conversation, link);
 
-  for (guint64 gva = 0x401000; gva < 0x401040; gva += 8) {
-    const KpFrame frame = kp_programs_locate (programs, &(KpSnapshotTask){ 1, "dd", 7 }, gva);
+  for (guint64 offset = 0x110; offset < 0x150; offset += 8) {
+    KpFrame frame = { .mapping = { "/bin/dd", "abcd" },
+                      .offset = offset,
+                      .function_offset = offset };
 
+    kp_program_names_apply (names, &(KpSnapshotTask){ 1, "dd", 7 }, 0x401000 + offset, &frame);
     g_assert_true (frame.name == NULL || strlen (frame.name) <= KP_READER_MAX_TEXT_LENGTH);
+    g_assert_cmpuint (frame.function_offset, <=, offset);
+    kp_program_names_ask (names, TRUE);
+    while (kp_program_names_is_owed (names) && kp_agent_wait (conversation, KP_NO_DEADLINE))
+      continue;
   }
-  kp_programs_free (programs);
+  kp_program_names_tell (names, G_MAXUINT);
 }
 
 void

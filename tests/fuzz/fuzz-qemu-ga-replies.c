@@ -36,7 +36,7 @@ answer (gpointer data, KpQemuGaVerb verb, guint64 argument, GError **error)
 void
 fuzz_one (KpCursor input)
 {
-  const KpAgentLimits limits = { .deadline_us = G_MAXINT64, .max_size = MAX_FILE_SIZE };
+  const KpQemuGaLimits limits = { .deadline_us = G_MAXINT64, .max_size = MAX_FILE_SIZE };
   g_autoptr (GError) error = NULL;
   g_autoptr (GBytes) file =
       kp_qemu_ga_read_file (answer, &input, KP_QEMU_GA_KALLSYMS, &limits, &error);

@@ -24,11 +24,14 @@ fuzz_one (KpCursor input)
   g_autoptr (GError) failure = NULL;
   const char *key, *value;
   KpDiskReading disk;
+  KpFrame function;
   KpGap gap;
 
   if (kp_message_read_stack (rewound (&input), frames, NULL))
     for (guint i = 0; i < frames->len; i++)
       g_assert_true (kp_layer_is_guest (g_array_index (frames, KpFrame, i).layer));
+  if (kp_message_read_name (rewound (&input), &function, NULL))
+    g_assert_true (function.layer == KP_LAYER_GUEST_USER && function.name != NULL);
   if (kp_message_read_gap (rewound (&input), &gap, NULL))
     g_assert_true (g_str_has_prefix (gap.id, "guest"));
   if (kp_message_read_fact (rewound (&input), &key, &value, NULL))

@@ -249,10 +249,22 @@ ignore_layout (gpointer ram, const KpGuestLayout *layout)
 {
 }
 
+static KpBootMarks
+get_marks (gpointer ram)
+{
+  return (KpBootMarks){ FAKE_TEXT_GVA };
+}
+
+KpMachine
+fake_ram_get_machine (FakeRam *self)
+{
+  return (KpMachine){ read_ram, find_range, get_marks, ignore_layout, self };
+}
+
 KpKernel *
 fake_ram_attach (FakeRam *self, GError **error)
 {
-  const KpMachine machine = { read_ram, find_range, NULL, ignore_layout, self };
+  const KpMachine machine = fake_ram_get_machine (self);
 
   return kp_kernel_attach (&machine, &(KpBootMarks){ FAKE_TEXT_GVA }, error);
 }

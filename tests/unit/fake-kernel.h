@@ -63,6 +63,7 @@ FakeRam *fake_ram_new (KpUnwindMethod method);
 /* Adds the tables of this kernel as it would be at @text_gva, where a search meets them first. */
 void fake_ram_plant_symbol_tables (FakeRam *self, guint64 text_gva);
 
+KpMachine fake_ram_get_machine (FakeRam *self);
 KpKernel *fake_ram_attach (FakeRam *self, GError **error);
 
 FakeSnapshot fake_snapshot_new (void);

@@ -22,8 +22,10 @@ endforeach
 kvm_tests = {
   'agent': ['fake-agent.c', agent_server_sources],
   'binary': ['paged-file.c'],
+  'agent-names': ['fake-agent.c', 'fake-kernel.c'],
   'confinement': [],
-  'guest': ['fake-agent.c'],
+  'guest': ['guest-fixture.c'],
+  'guest-agents': ['fake-agent.c', 'guest-fixture.c'],
   'guest-disks': ['script.c'],
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],

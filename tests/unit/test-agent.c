@@ -1,18 +1,19 @@
 /* The agent's protocol: the client against the real server, and against agents that misbehave. */
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/utsname.h>
 
 #include "guest-agent/server.h"
-#include "kvm/reader/agent.h"
+#include "kvm/reader/agent/call.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/io.h"
 #include "tests/unit/caps.h"
 #include "tests/unit/fake-agent.h"
 
-#define SHORT_MS 200
+#define N_LOOKS 50
 #define MAX_SIZE ((gsize) 64 * 1024 * 1024)
 #define SMALL_SIZE ((gsize) 64 * 1024)
 
@@ -63,12 +64,30 @@ peer_stop (Peer *peer)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Peer, peer_stop)
 
+/* Advances a call until it is over, or @max_looks times. @answer: (out): set if one came. */
+static KpCallState
+drive (const Peer *peer, const KpAgentRequest *request, guint max_looks, GBytes **answer,
+       GError **error)
+{
+  g_autoptr (KpWire) wire = kp_wire_new (peer->fd);
+  g_autoptr (KpAgentCall) call = kp_agent_call_new (wire, request);
+  KpCallState state;
+
+  while ((state = kp_agent_call_advance (call, error)) <= KP_CALL_WAITING &&
+         (state == KP_CALL_UNSENT || --max_looks > 0))
+    kp_io_wait (peer->fd, POLLIN, kp_deadline_after (5), NULL);
+  if (state == KP_CALL_ANSWERED)
+    *answer = kp_agent_call_take_answer (call);
+  return state;
+}
+
 static GBytes *
 request (const Peer *peer, KpPacketType type, GError **error)
 {
-  const KpAgentLimits limits = { FAKE_PATIENCE_MS, KP_NO_DEADLINE, MAX_SIZE };
+  GBytes *answer = NULL;
 
-  return kp_agent_request (peer->fd, type, NULL, &limits, error);
+  drive (peer, &(KpAgentRequest){ type, MAX_SIZE }, G_MAXUINT, &answer, error);
+  return answer;
 }
 
 static void
@@ -164,7 +183,8 @@ test_agent_refuses_the_unknown (void)
 static void
 be_silent (KpWire *wire, KpPacket *request)
 {
-  kp_wire_receive (wire, request, KP_NO_DEADLINE, NULL);
+  while (kp_wire_receive (wire, request, KP_NO_DEADLINE, NULL))
+    continue;
 }
 
 static void
@@ -204,7 +224,7 @@ send_a_bomb (KpWire *wire, KpPacket *request)
 static void
 talk_to_another (KpWire *wire, KpPacket *request)
 {
-  request->tag++;
+  request->tag--;
   repeat (wire, request, 1, 0);
 }
 
@@ -232,53 +252,85 @@ send_no_zstd (KpWire *wire, KpPacket *request)
 }
 
 static void
-miss_the_first_request (KpWire *wire, KpPacket *request)
+miss_the_first_try (KpWire *wire, KpPacket *request)
 {
   g_assert_true (kp_wire_receive (wire, request, KP_NO_DEADLINE, NULL));
   fake_agent_answer (wire, request, "6.1.0", 6);
-  while (kp_wire_receive (wire, request, KP_NO_DEADLINE, NULL))
-    continue;
+  be_silent (wire, request);
 }
 
 static void
-test_greeting_is_repeated (void)
+answer_the_first_try_late (KpWire *wire, KpPacket *request)
 {
-  g_auto (Peer) peer;
-  g_autoptr (GBytes) hello = NULL;
+  KpPacket later;
 
-  peer_start (&peer, miss_the_first_request);
-  hello = kp_agent_greet (peer.fd, FAKE_PATIENCE_MS, NULL);
-  g_assert_cmpstr (g_bytes_get_data (hello, NULL), ==, "6.1.0");
+  for (int i = 0; i < 2; i++)
+    g_assert_true (kp_wire_receive (wire, &later, KP_NO_DEADLINE, NULL));
+  fake_agent_answer (wire, request, "6.1.0", 6);
+  be_silent (wire, request);
 }
 
+static void
+abandon_the_first_try (KpWire *wire, KpPacket *request)
+{
+  g_autoptr (GBytes) stream = fake_agent_compress ("other", 6);
+
+  fake_agent_send (wire, request, KP_REPLY_DATA, g_bytes_get_data (stream, NULL),
+                   g_bytes_get_size (stream) - 1);
+  miss_the_first_try (wire, request);
+}
+
+static void
+test_any_try_counts (void)
+{
+  static const Behaviour behaviours[] = { miss_the_first_try, answer_the_first_try_late,
+                                          abandon_the_first_try };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (behaviours); i++) {
+    g_auto (Peer) peer;
+    g_autoptr (GBytes) hello = NULL;
+
+    peer_start (&peer, behaviours[i]);
+    hello = request (&peer, KP_REQUEST_HELLO, NULL);
+    g_assert_nonnull (hello);
+    g_assert_cmpmem (g_bytes_get_data (hello, NULL), g_bytes_get_size (hello), "6.1.0", 6);
+  }
+}
+
+/* Those that never finish must still give the reader back its turn. */
 static void
 test_bad_agents (void)
 {
   static const struct {
     Behaviour behaviour;
-    int silence_ms, total_ms;
+    KpCallState state;
     KpErrorCode code;
   } cases[] = {
-    { be_silent, SHORT_MS, FAKE_PATIENCE_MS, KP_ERROR_TIMEOUT },
-    { talk_to_another, SHORT_MS, FAKE_PATIENCE_MS, KP_ERROR_TIMEOUT },
-    { be_slow, FAKE_PATIENCE_MS, SHORT_MS, KP_ERROR_TIMEOUT },
-    { hang_up, FAKE_PATIENCE_MS, FAKE_PATIENCE_MS, KP_ERROR_NOT_FOUND },
-    { be_endless, FAKE_PATIENCE_MS, FAKE_PATIENCE_MS, KP_ERROR_LIMIT },
-    { send_a_bomb, FAKE_PATIENCE_MS, FAKE_PATIENCE_MS, KP_ERROR_LIMIT },
-    { be_newer, FAKE_PATIENCE_MS, FAKE_PATIENCE_MS, KP_ERROR_UNSUPPORTED },
-    { stop_short, FAKE_PATIENCE_MS, FAKE_PATIENCE_MS, KP_ERROR_MALFORMED },
-    { send_no_zstd, FAKE_PATIENCE_MS, FAKE_PATIENCE_MS, KP_ERROR_MALFORMED },
+    { be_silent, KP_CALL_WAITING },
+    { talk_to_another, KP_CALL_WAITING },
+    { be_slow, KP_CALL_WAITING },
+    { hang_up, KP_CALL_CUT_OFF },
+    { be_endless, KP_CALL_FAILED, KP_ERROR_LIMIT },
+    { send_a_bomb, KP_CALL_FAILED, KP_ERROR_LIMIT },
+    { be_newer, KP_CALL_FAILED, KP_ERROR_UNSUPPORTED },
+    { stop_short, KP_CALL_FAILED, KP_ERROR_MALFORMED },
+    { send_no_zstd, KP_CALL_FAILED, KP_ERROR_MALFORMED },
   };
 
   for (gsize i = 0; i < G_N_ELEMENTS (cases); i++) {
-    const KpAgentLimits limits = { cases[i].silence_ms, kp_deadline_after (cases[i].total_ms),
-                                   SMALL_SIZE };
+    const guint max_looks = cases[i].state == KP_CALL_WAITING ? N_LOOKS : G_MAXUINT;
     g_autoptr (GError) error = NULL;
+    g_autoptr (GBytes) answer = NULL;
     g_auto (Peer) peer;
 
     peer_start (&peer, cases[i].behaviour);
-    g_assert_null (kp_agent_request (peer.fd, KP_REQUEST_HELLO, NULL, &limits, &error));
-    g_assert_error (error, KP_ERROR, (int) cases[i].code);
+    g_assert_cmpint (drive (&peer, &(KpAgentRequest){ KP_REQUEST_MODULES, SMALL_SIZE }, max_looks,
+                            &answer, &error),
+                     ==, cases[i].state);
+    if (cases[i].state == KP_CALL_FAILED)
+      g_assert_error (error, KP_ERROR, (int) cases[i].code);
+    else
+      g_assert_no_error (error);
   }
 }
 
@@ -292,7 +344,7 @@ main (int argc, char **argv)
   g_test_add_func ("/agent/client-dies-mid-request", test_client_dies_mid_request);
   g_test_add_func ("/agent/client-dies-mid-reply", test_client_dies_mid_reply);
   g_test_add_func ("/agent/refuses-the-unknown", test_agent_refuses_the_unknown);
-  g_test_add_func ("/agent/greeting-is-repeated", test_greeting_is_repeated);
+  g_test_add_func ("/agent/any-try-counts", test_any_try_counts);
   g_test_add_func ("/agent/bad-agents", test_bad_agents);
   return g_test_run ();
 }

@@ -57,6 +57,20 @@ count_on (KpLink *link)
 }
 
 static void
+name_without_end (KpLink *link)
+{
+  for (guint64 i = 0; i < 5000; i++)
+    kp_message_queue_name (link, &(KpFrame){ .name = "f", .mapping = { "/bin/sh" }, .offset = i });
+}
+
+static void
+name_the_hosts_code (KpLink *link)
+{
+  kp_message_queue_name (
+      link, &(KpFrame){ .layer = KP_LAYER_HOST_USER, "f", .mapping = { "/usr/bin/qemu" } });
+}
+
+static void
 answer_unasked (KpLink *link)
 {
   kp_link_queue (link, KP_MESSAGE_STACK, NULL);
@@ -106,6 +120,8 @@ static const Misdeed misdeeds[] = {
   { "other-version", NULL, "*is of version 0.0, and kvmprof of " KP_VERSION ". Install *" },
   { "invents-keys", invent_keys, "*more than 64 facts and gaps*" },
   { "floods", count_on, "*too many notices*" },
+  { "names-without-end", name_without_end, "*too many notices*" },
+  { "names-the-hosts-code", name_the_hosts_code, "*not one of a guest's*" },
   { "answers-unasked", answer_unasked, "*a stack for no sample*" },
   { "skips-a-sample", skip_a_sample, "*out of turn*" },
   { "sends-much", send_much, "*claims 1048576 bytes*" },

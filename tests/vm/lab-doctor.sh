@@ -42,7 +42,7 @@ test_ready_host_and_vm() {
     "tracepoints", "recording", "guest-symbols", "guest-stacks", "exits", "waits", "io"] -
     [.checks[] | select(.state == "ok").id] == []'
   assert_json doctor.json '[.checks[] | select(.state != "ok")] |
-    (map(.id) | unique) == ["debug-files", "guest-programs"]'
+    (map(.id) | unique) == ["debug-files", "guest-agent"]'
   assert_status 0 host kvmprof doctor --domain vm1
   assert_contains "$stdout" '[ok] cpu: AuthenticAMD'
   assert_matches "$stdout" '^    sudo apt install linux-image-6\.1\..*-dbg$'
@@ -66,10 +66,10 @@ test_commands_close_the_gaps() {
 
   guest --background kvmprof-agent >/dev/null
   examine kvmprof doctor --domain vm1
-  obey guest-programs
+  obey guest-agent
   assert_eventually host "virsh dumpxml vm1 | grep \"kvmprof.agent.0' state='connected'\""
   examine kvmprof doctor --domain vm1
-  assert_equal "$(state_of guest-programs)" ok
+  assert_equal "$(state_of guest-agent)" ok
 }
 
 test_lockdown() {
