@@ -7,7 +7,7 @@
 #include "src/symbols/elf-unwind-index.h"
 #include "tests/unit/paged-file.h"
 
-#define LIBRARY "/lib/x86_64-linux-gnu/libc.so.6"
+#define LIBRARY "/lib/x86_64-linux-gnu/libglib-2.0.so.0"
 #define N_FUNCTIONS 1500
 
 typedef struct {

@@ -27,8 +27,11 @@ typedef struct {
   /* A call may never return, so what follows it waits until no branch can lead there instead. */
   GTree *returns;
 
-  gboolean is_guessing;
+  gboolean has_loaded_distance;
   KpEffects at_switch;
+  guint64 guess; /* The block that is being taken for a case of that switch, or 0. */
+  gboolean is_guess_tied;
+  guint64 last_address; /* The highest within the function that has been visited. */
 } Follower;
 
 static Path *
@@ -71,12 +74,16 @@ take_jump (Follower *self, guint64 address, guint64 target, const KpEffects *eff
     g_queue_push_head (&self->branches, path_new (self, target, effects));
 }
 
-/* With no frame, a switch and a tail call look alike. */
+/* With no frame, only its table tells a switch from a tail call. */
 static void
 take_indirect_jump (Follower *self, const KpDecoded *jump, const KpEffects *effects)
 {
-  self->body->goes_anywhere |= is_frameless (effects);
+  /* A JIT's trampolines move the stack before they jump. */
+  self->body->goes_anywhere |= is_frameless (effects) || (jump->target_kind == KP_TARGET_POINTER &&
+                                                          !self->has_loaded_distance);
   if (jump->target_kind == KP_TARGET_SLOT ||
+      (is_frameless (effects) && jump->target_kind != KP_TARGET_TABLE &&
+       !self->has_loaded_distance) ||
       (self->body->has_switch && !is_frameless (&self->at_switch)))
     return;
   self->body->has_switch = TRUE;
@@ -96,6 +103,16 @@ may_visit (Follower *self, guint64 address)
   return FALSE;
 }
 
+/* Whether it goes back into the function or leaves it properly, as a stranger's code would not. */
+static gboolean
+ties_guess (const Follower *self, const KpDecoded *instruction, const KpEffects *effects)
+{
+  if (instruction->flow != KP_FLOW_JUMP && instruction->flow != KP_FLOW_BRANCH)
+    return instruction->flow == KP_FLOW_RETURN && is_frameless (effects);
+  return instruction->target_kind != KP_TARGET_DIRECT || is_frameless (effects) ||
+         (instruction->target >= self->function.start && instruction->target < self->guess);
+}
+
 /* Returns: whether the next instruction is to be followed now. */
 static gboolean
 visit (Follower *self, guint64 address, const KpDecoded *instruction, KpEffects *effects)
@@ -105,8 +122,15 @@ visit (Follower *self, guint64 address, const KpDecoded *instruction, KpEffects 
 
   g_hash_table_insert (self->sizes, GSIZE_TO_POINTER (address),
                        GUINT_TO_POINTER (instruction->size));
-  add_row (self, (KpBodyRow){ { address, next }, rule, self->is_guessing });
+  add_row (self, (KpBodyRow){ { address, next }, rule, self->guess != 0 });
   kp_effects_apply (effects, instruction);
+  self->has_loaded_distance |= instruction->loads_distance;
+  if (kp_address_range_contains (self->function, address)) {
+    self->last_address = MAX (self->last_address, address);
+    self->is_guess_tied |= ties_guess (self, instruction, effects);
+    self->body->is_unbalanced |= instruction->flow == KP_FLOW_RETURN && self->guess == 0 &&
+                                 rule.sp.kind != KP_VALUE_UNKNOWN && !is_frameless (effects);
+  }
 
   if (instruction->flow == KP_FLOW_CALL) {
     Path *path = path_new (self, next, effects);
@@ -170,6 +194,21 @@ get_size (const Follower *self, guint64 address)
   return GPOINTER_TO_UINT (g_hash_table_lookup (self->sizes, GSIZE_TO_POINTER (address)));
 }
 
+/* Past the code that is known, the cold parts of other functions may follow.
+ * Returns: FALSE if it is one of those. */
+static gboolean
+guess_case (Follower *self, guint64 address, const KpEffects *at_switch)
+{
+  const guint n_rows = self->body->rows->len;
+
+  self->guess = address;
+  self->is_guess_tied = address < self->last_address;
+  follow_from (self, address, at_switch);
+  if (!self->is_guess_tied)
+    g_array_set_size (self->body->rows, n_rows);
+  return self->is_guess_tied;
+}
+
 /* The tables of a switch lie in pages of data, and an interpreter's targets in no table at all. */
 static void
 guess_cases (Follower *self)
@@ -177,7 +216,6 @@ guess_cases (Follower *self)
   const KpEffects at_switch = self->at_switch;
   guint size = 1;
 
-  self->is_guessing = TRUE;
   for (guint64 address = self->function.start; address < self->function.end && size > 0;
        address += size) {
     KpDecoded instruction;
@@ -187,8 +225,9 @@ guess_cases (Follower *self)
       continue;
     instruction = kp_instructions_decode_flow (self->code, address);
     size = instruction.size;
-    if (instruction.flow != KP_FLOW_NOP && instruction.flow != KP_FLOW_TRAP)
-      follow_from (self, address, &at_switch);
+    if (instruction.flow != KP_FLOW_NOP && instruction.flow != KP_FLOW_TRAP &&
+        !guess_case (self, address, &at_switch))
+      break;
   }
 }
 

@@ -14,6 +14,7 @@ typedef struct {
   GArray *rows;           /* Of KpBodyRow, by address. Its cold parts have rows too. */
   GArray *tail_calls;     /* Of guint64: where it jumps to, with its frame gone. */
   gboolean goes_anywhere; /* It does so through a pointer, or some of it could not be read. */
+  gboolean is_unbalanced; /* It returns with a frame left, so some rows are another function's. */
   gboolean has_switch;
   gboolean has_calls;
   gboolean has_frame_pointer;

@@ -27,6 +27,7 @@ typedef enum {
 typedef struct {
   guint64 address;
   gboolean follows_call;
+  gboolean is_padded;
   Verdict verdict;
 } Opening;
 
@@ -110,19 +111,32 @@ may_open_after_call (KpOutline *self, guint64 address, gboolean is_padded)
   return saves_register (&first);
 }
 
+/* Some linkers pad with zeros, of which the last would swallow the next function's first bytes. */
+static KpDecoded
+decode_or_skip_zero (KpOutline *self, guint64 address, KpFlow before)
+{
+  guint8 byte = 1;
+
+  if (before != KP_FLOW_NEXT && before != KP_FLOW_BRANCH)
+    kp_binary_read (self->code->binary, address, &byte, sizeof byte);
+  return byte == 0 ? (KpDecoded){ KP_FLOW_NOP, sizeof byte }
+                   : kp_instructions_decode_flow (self->code, address);
+}
+
 static void
 sweep (KpOutline *self, Page *page, KpAddressRange range, guint64 address, KpFlow before)
 {
   gboolean is_padded = FALSE;
 
   while (address < range.end && *self->code->budget >= 0) {
-    const KpDecoded instruction = kp_instructions_decode_flow (self->code, address);
+    const KpDecoded instruction = decode_or_skip_zero (self, address, before);
     const gboolean is_filler = instruction.flow == KP_FLOW_NOP || instruction.flow == KP_FLOW_TRAP;
 
     if (address >= range.start && !is_filler && instruction.flow != KP_FLOW_UNKNOWN &&
         (before == KP_FLOW_CALL ? may_open_after_call (self, address, is_padded)
                                 : !kp_decoded_goes_on (&(KpDecoded){ before })))
-      g_array_append_vals (page->openings, &(Opening){ address, before == KP_FLOW_CALL }, 1);
+      g_array_append_vals (page->openings, &(Opening){ address, before == KP_FLOW_CALL, is_padded },
+                           1);
     if (address >= range.start && instruction.flow == KP_FLOW_BRANCH &&
         instruction.target - address + MAX_BRANCH_LENGTH < 2 * MAX_BRANCH_LENGTH)
       g_array_append_vals (page->branches, &(Branch){ address, instruction.target }, 1);
@@ -210,15 +224,20 @@ has_no_frame (const KpFrameRule *rule)
 }
 
 static gboolean
-starts_function (KpOutline *self, guint64 address)
+starts_function (KpOutline *self, const Opening *opening)
 {
-  const Contact contact = find_contact (self, address);
-  const gboolean is_prologue = contact != TARGETED && has_prologue (self, address);
+  const Contact contact = find_contact (self, opening->address);
+  const gboolean is_prologue = contact != TARGETED && has_prologue (self, opening->address);
   KpFrameRule rule;
+  KpWayOut way;
 
-  if (contact != UNTOUCHED && !is_prologue)
+  if (contact != UNTOUCHED && (!is_prologue || (opening->follows_call && !opening->is_padded)))
     return FALSE;
-  if (kp_find_way_out (self->code, address, 0, FALSE, &rule) > KP_WAY_BY_POINTER)
+  way = kp_find_way_out (self->code, opening->address, 0, FALSE, &rule);
+
+  /* An interpreter's cases look like functions that end in a tail call, but follow no call. */
+  if (way > KP_WAY_BY_POINTER ||
+      (way == KP_WAY_BY_POINTER && !is_prologue && opening->follows_call && opening->is_padded))
     return has_no_frame (&rule);
   return is_prologue && contact == UNTOUCHED;
 }
@@ -229,7 +248,7 @@ is_function (KpOutline *self, Page *page, Opening *opening)
   const guint64 n_misses = self->code->n_misses;
 
   if (opening->verdict == UNJUDGED) {
-    opening->verdict = starts_function (self, opening->address) ? FUNCTION : BLOCK;
+    opening->verdict = starts_function (self, opening) ? FUNCTION : BLOCK;
     page->is_doubtful |= self->code->n_misses != n_misses;
   }
   return opening->verdict == FUNCTION;

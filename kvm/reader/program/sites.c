@@ -175,7 +175,8 @@ seek_in_body (Site *self)
 
   self->function_end = function.range.end;
   if (row != NULL)
-    self->rules[row->is_guessed ? KP_FROM_GUESS : KP_FROM_BODY] = row->rule;
+    self->rules[row->is_guessed || function.body->is_unbalanced ? KP_FROM_GUESS : KP_FROM_BODY] =
+        row->rule;
 }
 
 const KpFrameRule *

@@ -49,10 +49,11 @@ evaluate (const Walk *walk, KpValue value, guint64 *number)
   if (value.kind == KP_VALUE_UNKNOWN || !kp_kernel_regs_has (&walk->place.regs, value.base))
     return KP_STACK_NO_REGISTERS;
   *number = walk->place.regs.values[value.base] + (guint64) (gint64) value.offset;
-  if (value.kind == KP_VALUE_LOADED && !load (walk, *number, number))
+  if (value.kind != KP_VALUE_REGISTER && !load (walk, *number, number))
     return KP_STACK_COPY_ENDED;
   *number += (guint64) (gint64) value.addend;
-  return KP_STACK_WHOLE;
+  return value.kind != KP_VALUE_INDIRECT || load (walk, *number, number) ? KP_STACK_WHOLE
+                                                                         : KP_STACK_COPY_ENDED;
 }
 
 /* A register that can't be restored is no loss until a rule needs it. */
@@ -92,7 +93,7 @@ apply (Walk *walk, const KpFrameRule *rule, Place *caller)
     end = evaluate (walk, rule->ip, &caller->regs.ip);
   if (end != KP_STACK_WHOLE)
     return fail (walk, end);
-  if (sp < callee_sp || (sp == callee_sp && rule->ip.kind == KP_VALUE_LOADED))
+  if (sp < callee_sp || (sp == callee_sp && rule->ip.kind != KP_VALUE_REGISTER))
     return fail (walk, KP_STACK_LOOPED);
 
   caller->regs.is_interrupted = FALSE;

@@ -9,7 +9,8 @@ typedef struct {
   guint64 address;
   gint32 highest_call_sp; /* As a change of RSP. */
   gboolean has_called;
-  gboolean has_left_frame; /* It has popped something, and pushed or called nothing since. */
+  gboolean
+      has_left_frame; /* It has popped something, and pushed, called or tested nothing since. */
   KpEffects effects;
 } Path;
 
@@ -80,6 +81,7 @@ step (Search *search, Path *path)
     return FALSE;
 
   if (instruction.flow == KP_FLOW_BRANCH) {
+    path->has_left_frame = FALSE;
     other = g_memdup2 (path, sizeof *path);
     other->address = instruction.target;
     g_queue_push_head (&search->pending, other);

@@ -193,6 +193,8 @@ kp_x86_decode (const guint8 *bytes, gsize size, guint64 address)
   if (!ZYAN_SUCCESS (ZydisDecoderDecodeFull (get_decoder (), bytes, size, &instruction, operands)))
     return (KpDecoded){ KP_FLOW_UNKNOWN };
   decoded = describe_flow (&instruction, address);
+  decoded.loads_distance =
+      instruction.mnemonic == ZYDIS_MNEMONIC_MOVSXD && decoded.target_kind == KP_TARGET_TABLE;
   if (!describe_effect (instruction.mnemonic, operands, &decoded))
     decoded.spoilt = find_written_registers (operands, instruction.operand_count);
   return decoded;

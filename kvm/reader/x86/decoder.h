@@ -49,7 +49,8 @@ typedef struct {
   KpFlow flow;
   guint size;
   KpTargetKind target_kind;
-  guint64 target; /* If it is direct. */
+  guint64 target;          /* If it is direct. */
+  gboolean loads_distance; /* From an array, as a switch does in position-independent code. */
 
   KpEffect effect;
   guint8 destination; /* A KpX86Register, or KP_X86_NO_REGISTER. */

@@ -66,8 +66,11 @@ load (const KpEffects *self, KpValue address)
 
   if (i < self->n_stores)
     return self->stores[i].content;
-  return address.kind == KP_VALUE_REGISTER ? kp_value_loaded_from (address.base, address.offset)
-                                           : unknown;
+  if (address.kind == KP_VALUE_REGISTER)
+    return kp_value_loaded_from (address.base, address.offset);
+  return address.kind == KP_VALUE_LOADED
+             ? (KpValue){ KP_VALUE_INDIRECT, address.base, address.addend, address.offset }
+             : unknown;
 }
 
 static void
@@ -157,14 +160,9 @@ KpFrameRule
 kp_effects_get_rule_at_start (const KpEffects *self)
 {
   const KpValue sp = self->registers[KP_X86_SP];
-  KpFrameRule rule = { add (sp, WORD), load (self, sp), self->registers[KP_X86_BP],
-                       self->registers[KP_X86_BX] };
 
-  /* A function that realigns the stack leaves a copy of its return address above its RBP. */
-  if (sp.kind == KP_VALUE_LOADED && rule.bp.kind == KP_VALUE_LOADED && rule.bp.base == KP_X86_BP &&
-      rule.bp.offset == 0)
-    rule.ip = kp_value_loaded_from (KP_X86_BP, WORD);
-  return rule;
+  return (KpFrameRule){ add (sp, WORD), load (self, sp), self->registers[KP_X86_BP],
+                        self->registers[KP_X86_BX] };
 }
 
 /* A frame pointer comes first, since another path may have moved RSP by alloca(). */

@@ -9,6 +9,7 @@ typedef enum {
   KP_VALUE_UNKNOWN,
   KP_VALUE_REGISTER, /* @base + @offset */
   KP_VALUE_LOADED,   /* The word at that address, + @addend. */
+  KP_VALUE_INDIRECT, /* The word at that number, as where a function has realigned its stack. */
 } KpValueKind;
 
 /* A number, in terms of the registers at that place. */
