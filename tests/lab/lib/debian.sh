@@ -42,6 +42,40 @@ link_debian_files() {
   ln -s "$saved" "$folder/saved"
 }
 
+# link_debian_disk NAME: likewise for a small guest, which has the image as a second disk.
+link_debian_disk() {
+  ! host_is_intel || grep -q -- '--images debian' "$LAB_DIR/host/options" ||
+    die "this host lacks Debian's image; run: lab up --vendor intel --images debian"
+  ln -s "$(debian_image)/base.qcow2" "$LAB_DIR/domains/$1"
+}
+
+debian_disk_script() {
+  echo 'mkdir /debian && mount -t ext4 -o noatime /dev/vdb /debian'
+  printf 'mount --bind /%s /debian/%s\n' dev dev proc proc sys sys
+}
+
+# add_debian_image_to DISK: puts it where start-domain would copy it, which takes the Intel host too long.
+add_debian_image_to() {
+  local image
+  image=$(debian_image)
+  printf '%s\n' "cd $IMAGES" "write \"$image/base.qcow2\" ${image##*/}.qcow2" | debugfs -w -f - "$1" &>/dev/null
+}
+
+extract_debian_programs() {
+  qemu-img convert -O raw "$1/base.qcow2" root.raw
+  mkdir -p usr/lib
+  debugfs -f - root.raw >/dev/null <<<'rdump /usr/bin /usr/sbin /usr/local usr
+    rdump /usr/lib/postgresql /usr/lib/python3.11 /usr/lib/systemd /usr/lib/x86_64-linux-gnu usr/lib'
+  rm root.raw
+}
+
+# Prints a folder that has the image's programs and libraries, each at its own path.
+debian_programs() {
+  local image
+  image=$(debian_image)
+  cached "${image##*/}-programs" extract_debian_programs "$image"
+}
+
 debian_start_script() {
   echo "date --set @$EPOCHSECONDS >/dev/null; modprobe -a ${guest_modules[*]}"
   guest_network_script

@@ -50,6 +50,17 @@ root_disk_xml() {
 XML
 }
 
+# debian_disk_xml HOME IOTHREAD
+debian_disk_xml() {
+  [[ ! -v guest[debian-disk] ]] || cat <<XML
+<disk type='file' device='disk'>
+  <driver name='qemu' type='qcow2' $2/>
+  <source file='$1/root.qcow2'/>
+  <target dev='vdb' bus='virtio'/>
+</disk>
+XML
+}
+
 # domain_xml NAME HOME: HOME is the folder on the host that holds the domain's files.
 # The UUID follows from the name, because a saved guest resumes only under its own.
 # qboot stands in for SeaBIOS, whose many exits would double the time before the kernel starts.
@@ -80,7 +91,7 @@ domain_xml() {
       <source file='$home/disk.${guest[disk-format]}'/>
       <target dev='vda' bus='virtio'/>
       ${guest[disk-xml]}
-    </disk>
+    </disk>$(debian_disk_xml "$home" "$iothread")
     <serial type='file'><source path='$home/console.log'/></serial>
     <controller type='usb' model='none'/>
     <memballoon model='${guest[balloon]}'/>

@@ -70,6 +70,7 @@ domain_start() {
     equip_debian_guest "$name"
   else
     build_guest_image "$folder"
+    [[ ! -v guest[debian-disk] ]] || link_debian_disk "$name"
     launch_domain "$name"
   fi
 }

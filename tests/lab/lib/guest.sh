@@ -13,8 +13,8 @@ parse_guest_options() {
   guest_programs=()
   while (($# > 0)); do
     case $1 in
-      --agent | --agent-channel | --debian | --net | --no-agent | --no-iothread | --no-qemu-ga | \
-        --qemu-ga | --session | --vsock)
+      --agent | --agent-channel | --debian | --debian-disk | --net | --no-agent | --no-iothread | \
+        --no-qemu-ga | --qemu-ga | --session | --vsock)
         guest[${1#--}]=yes
         shift
         continue
@@ -40,6 +40,11 @@ complete_guest_options() {
     : "${guest[vcpus]:=2}" "${guest[memory]:=768}"
     guest[agent]=yes guest[qemu-ga]=yes
   fi
+  if [[ -v guest[debian-disk] ]]; then
+    : "${guest[memory]:=512}"
+    guest_modules+=(ext4)
+    guest_programs+=("$LAB_SOURCE/guest/in-debian")
+  fi
   : "${guest[vcpus]:=1}" "${guest[memory]:=256}"
   # An agent that is turned off keeps its channel.
   [[ ! -v guest[agent] ]] || guest[agent-channel]=yes
@@ -63,6 +68,7 @@ guest_network_script() {
 # Prints the part of the guest's start-up that depends on its options.
 guest_start_script() {
   guest_network_script
+  [[ ! -v guest[debian-disk] ]] || debian_disk_script
   [[ ! -v guest[qemu-ga] ]] || echo 'qemu-ga &'
   [[ ! -v guest[agent] ]] || echo 'kvmprof-agent &'
 }

@@ -50,7 +50,8 @@ apparmor_files() {
 
 # host_up OPTION...: starts a host, unless one with these options is running and answers.
 host_up() {
-  local options=$* vendor=amd series=6.1 cpus=2 memory=4096 append='' cgroups=2 apparmor='' kernel
+  local options=$* vendor=amd series=6.1 cpus=2 memory=4096 append='' cgroups=2 apparmor=''
+  local images=none kernel
   while (($# > 0)); do
     case $1 in
       --vendor) vendor=${2:?} ;;
@@ -59,6 +60,7 @@ host_up() {
       --memory) memory=${2:?} ;;
       --append) append=${2:?} ;;
       --cgroups) cgroups=${2:?} ;;
+      --images) images=${2:?} ;;
       --security) [[ ${2:?} == none ]] || apparmor=$(apparmor_files) ;;
       *) die "no option '$1'; see: lab help" ;;
     esac
@@ -75,7 +77,7 @@ host_up() {
   host_down
   mkdir -p "$LAB_DIR"/{domains,host}
   "boot_${vendor}_host" "$kernel" "$cpus" "$memory" \
-    "$QUICK_BOOT mitigations=off LAB_CGROUPS=$cgroups ${apparmor:+LAB_APPARMOR=$apparmor} $append"
+    "$QUICK_BOOT mitigations=off LAB_CGROUPS=$cgroups ${apparmor:+LAB_APPARMOR=$apparmor} $append" "$images"
   if ! host_answers "$BOOT_SECONDS"; then
     tail -n 30 "$LAB_DIR/host/console.log" >&2
     end_process "$LAB_DIR/host/pid"

@@ -31,9 +31,9 @@ make_boot_cd() {
   rm -r "$files"
 }
 
-# boot_intel_host KERNEL CPUS MEMORY_MIB COMMAND_LINE. Bochs runs on one thread, so CPUS is unused.
+# boot_intel_host KERNEL CPUS MEMORY_MIB COMMAND_LINE IMAGES. Bochs runs on one thread, so CPUS is unused.
 boot_intel_host() {
-  local kernel=$1 memory=$3 command_line=$4 host=$LAB_DIR/host
+  local kernel=$1 memory=$3 command_line=$4 images=$5 host=$LAB_DIR/host
   install_packages intel
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/intel-init"
   initramfs_add_modules "$host/initrd" "$kernel" ata_piix sd_mod ext4 \
@@ -48,6 +48,7 @@ boot_intel_host() {
   truncate --size $((8000 * 16 * 63 * 512)) "$host"/{root,transfer}.raw
   mkfs.ext4 -q -O ^has_journal -d "$host/root" "$host/root.raw"
   rm -r "$host/root"
+  [[ $images == none ]] || add_debian_image_to "$host/root.raw"
 
   make_lines "$host/lines" 2
   { cat "$LAB_SOURCE/host/bochsrc" && echo "megs: $((memory < 2048 ? memory : 2048))"; } >"$host/bochsrc"
