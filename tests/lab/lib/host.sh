@@ -40,6 +40,16 @@ push_kvmprof() {
   [[ ! -e $BUILD_DIR/host/kvmprof ]] || push_files "$BUILD_DIR"/host/kvmprof{,-reader}
 }
 
+# kvmprof_with_reader FILE: prints the path of a copy of kvmprof, on the host, that has it as its reader.
+kvmprof_with_reader() {
+  local folder=$LAB_DIR/host/with-${1##*/}
+  mkdir -p "$folder"
+  strip --strip-debug -o "$folder/kvmprof" "$BUILD_DIR/host/kvmprof"
+  strip --strip-debug -o "$folder/kvmprof-reader" "$1"
+  push_files "$folder"
+  echo "$folder/kvmprof"
+}
+
 unpack_apparmor() {
   unpack_packages bookworm apparmor libvirt-daemon-system
 }

@@ -1,0 +1,42 @@
+/* Makes of the guest reader one that notes a line for each stack: its CPU time in nanoseconds, and
+ * how many of its frames are a program's and how many the kernel's. */
+#include "kvm/reader/stacker.h"
+#include "src/base/time.h"
+#include "tests/vm/grader/notes.h"
+
+DECLARE_WRAPPED (kp_stacker_build);
+
+static guint
+count_frames (const GArray *frames, KpLayer layer)
+{
+  guint n_frames = 0;
+
+  for (guint i = 0; i < frames->len; i++) {
+    const KpFrame *frame = &g_array_index (frames, KpFrame, i);
+
+    n_frames += frame->kind == KP_FRAME_CODE && frame->layer == layer;
+  }
+  return n_frames;
+}
+
+static gint64
+read_cpu_ns (void)
+{
+  return (gint64) kp_read_clock_ns (CLOCK_THREAD_CPUTIME_ID);
+}
+
+void
+wrap_kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
+{
+  /* Reading this clock is a system call, whose own time would flatter the ratio. */
+  const gint64 idle_ns = read_cpu_ns (), start_ns = read_cpu_ns ();
+  g_autofree char *line = NULL;
+  gint64 cost_ns;
+
+  real_kp_stacker_build (self, sample, frames);
+  cost_ns = read_cpu_ns () - start_ns - (start_ns - idle_ns);
+  line = g_strdup_printf ("%" G_GINT64_FORMAT " %u %u\n", cost_ns,
+                          count_frames (frames, KP_LAYER_GUEST_USER),
+                          count_frames (frames, KP_LAYER_GUEST_KERNEL));
+  notes_append (line, strlen (line));
+}
