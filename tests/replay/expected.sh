@@ -97,7 +97,7 @@ assert_io_share() {
 
 # Of disk-pair's two processes, one makes three times the requests of the other, in its own half.
 readonly BY_OFFSET='if .offset < 4 * 1024 * 1024 then "three" else "one" end'
-readonly GUEST_WRITE='\[process: three\];entry_SYSCALL_64[^ ]*;__x64_sys_pwrite64_\[g\];'
+readonly GUEST_WRITE="\[process: three\];${USER_FRAMES}entry_SYSCALL_64[^ ]*;__x64_sys_pwrite64_\[g\];"
 readonly LINK='__schedule_\[g\];\[inferred link\];\[disk: vda\];clone3?;start_thread;'
 
 check_synchronous_pair() {
@@ -106,6 +106,54 @@ check_synchronous_pair() {
   assert_true '.submitters | map({ (.process // ""): .count }) | add | .three / .one | . > 2 and . < 4.5'
   assert_true '.stacks.host.complete >= 0.98 * .stacks.host.total'
   assert_matches "$(kvmprof report profile --view io)" 'Disk vda: /.*disk.raw, format raw, aio threads'
+}
+
+# The commit's way from the start of PostgreSQL to the host's file system, with no agent.
+check_pgbench_programs() {
+  local server='\[process: postgres\];_start_\[u\];.*;PostgresMain_\[u\]'
+  local flush='XLogFlush_\[u\];([^;]*_\[u\];)*[a-zA-Z_]*fdatasync_\[u\];entry_SYSCALL_64[^ ]*;__x64_sys_fdatasync_\[g\]'
+  assert_at_least "$(weight io.folded "$server;.*;$flush;.*;\[inferred link\];.*;fdatasync;.*;ext4_sync_file_\[k\]")" 1 \
+    "the time of commits"
+  assert_stack "$server;.*;standard_ExecutorRun_\[u\];.*_\[u\] "
+  assert_stack "$server;.*_\[u\];entry_SYSCALL_64.*;\[exit: [A-Z_]+\];clone3?;"
+  assert_at_least "$(weight wait.folded "^CPU ./KVM;.*$server;.*;\[exit: ")" 1 "the vCPUs' waits under a query"
+  assert_whole postgres 99
+  assert_true '.processes[0] | .name == "postgres" and .program == "/usr/lib/postgresql/15/bin/postgres" and
+    (.cgroup | endswith("/postgresql@15-main.service"))'
+}
+
+# Rust's own start-up, and musl's, differ from version to version.
+assert_chains_of_compiled_programs() {
+  assert_chain chain-pie "$BEFORE_MAIN" main outer middle spin
+  assert_chain chain-static "$BEFORE_MAIN" main outer middle spin
+  assert_chain chain-musl '(_start[^ ]*;main|(__)?clone[^ ]*;run_thread)' outer middle spin
+  assert_stack '\[process: chain-musl\];(__)?clone_\[u\];start_\[u\];run_thread_'
+  assert_chain chain-cxx "$BEFORE_MAIN" main 'chain::outer[^;]*' 'chain::middle[^;]*' 'chain::spin[^;]*'
+  assert_stack '\[process: chain-cxx\];_start_.*;chain::spin[^;]*;__cxa_throw_\[u\];_Unwind_RaiseException_'
+  assert_chain chain-rust "$BEFORE_MAIN" main '.*' chain::main chain::outer chain::middle chain::spin
+  assert_stack '\[process: chain-pie\];_start_.*;middle_\[u\];[a-zA-Z_]*read_\[u\];entry_SYSCALL_64.*;read_zero_'
+  assert_whole 'chain-(pie|static|musl|rust)' 99
+  assert_whole chain-cxx 95
+}
+
+check_runtimes() {
+  read_profile --no-inline
+  assert_chains_of_compiled_programs
+  assert_chain chain-nopie "$BEFORE_MAIN" main outer middle spin
+  assert_chain chain-go 'runtime\.goexit[.a-z0-9]*' runtime.main main.main main.outer main.middle main.spin
+  assert_chain chain-signal "$BEFORE_MAIN" main outer middle send_signal '(raise|gsignal)' '[^;]*' '[^;]*' handle_signal spin
+  assert_chain chain-vdso "$BEFORE_MAIN" main outer middle spin '(__)?clock_gettime' '(__vdso_clock_gettime|vdso\+0x[0-9a-f]+)'
+  assert_chain chain-jit "$BEFORE_MAIN" main outer middle enter_generated '\(JIT code\)' spin
+  assert_chain chain-jit "$BEFORE_MAIN" main outer middle enter_generated '\(JIT code\)'
+  assert_whole 'chain-(nopie|signal|vdso|jit)' 99
+}
+
+check_intel_programs() {
+  assert_stack '\[process: python3\];_start_\[u\];.*;Py_BytesMain_\[u\];.*;_PyEval_EvalFrameDefault_\[u\] '
+  assert_stack '\[process: redis-server\];_start_\[u\];.*;aeMain_\[u\];.*;processCommand_\[u\];.*_\[u\] '
+  assert_stack '\[process: redis-server\];_start_\[u\];.*;aeMain_\[u\];.*_\[u\];entry_SYSCALL_64'
+  assert_whole python3 90
+  assert_whole redis-server 90
 }
 
 check_native_aio() {

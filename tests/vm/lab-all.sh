@@ -32,7 +32,7 @@ test_no_guest_spoils_anothers_profile() {
   host "pkill -STOP --newest --parent $(<pid) kvmprof-reader"
   start_other_guest vm3 --kernel 6.12
   lab guest vm3 --background kernel-load zero late >/dev/null
-  await_stack vm3 '\[process: late\];entry_SYSCALL_64.*;read_zero_\[g\]'
+  await_stack vm3 "\[process: late\];${USER_FRAMES}entry_SYSCALL_64.*;read_zero_\[g\]"
   host 'kill -STOP $(cat /run/libvirt/qemu/vm3.pid)'
 
   choose_vm vm1
@@ -40,7 +40,7 @@ test_no_guest_spoils_anothers_profile() {
   host 'kill -KILL $(cat /run/libvirt/qemu/vm3.pid)'
   assert_eventually grep -q '^all/vm3-' saved
   guest --background kernel-load zero after >/dev/null
-  await_stack vm1 '\[process: after\];entry_SYSCALL_64.*;read_zero_\[g\]'
+  await_stack vm1 "\[process: after\];${USER_FRAMES}entry_SYSCALL_64.*;read_zero_\[g\]"
   finish_recording_all
   cat messages
 

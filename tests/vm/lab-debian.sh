@@ -35,7 +35,7 @@ test_services_and_agents_run() {
   launch_recorder host kvmprof record --domain vm1 --guest-symbols agent -o profile
   await_recording profile_has '.facts["guest.symbols"] == "agent (virtio-serial)"'
   guest --background python3 -c 'while True: pass' >/dev/null
-  await_recording has_stack '\[process: python3\];_PyEval_EvalFrameDefault_\[u\] '
+  await_recording has_stack "\[process: python3\];${USER_FRAMES}_PyEval_EvalFrameDefault_\[u\] "
   finish_recording
   assert_status 1 is_tainted
 }
@@ -62,7 +62,7 @@ root_disk_sectors() {
 }
 
 test_pgbench() {
-  local call='\[process: postgres\];entry_SYSCALL_64[a-z_]*_\[g\];do_syscall_64_\[g\]'
+  local call="\[process: postgres\];${USER_FRAMES}entry_SYSCALL_64[a-z_]*_\[g\];do_syscall_64_\[g\]"
   local worker='clone3?;start_thread;[^ ]*' before after sda='.disks[] | select(.name == "sda")'
   use_guest --debian --no-agent --no-qemu-ga
   spoil_guest
@@ -79,7 +79,7 @@ test_pgbench() {
   assert_stack "^worker;$worker;pwrite[v64]*;.*;ext4_file_write_iter_\[k\]"
   assert_json report.json '.stacks.host | .total >= 200 and .complete >= 0.99 * .total'
 
-  assert_whole_guest_stacks 99
+  assert_whole_guest_stacks 99 guest-agent
   assert_stack "$call;__x64_sys_fdatasync_\[g\];.*ext4_sync_file_\[g\]"
   assert_json report.json '[.functions[] | select(.layer == "guest-kernel")] |
     (map(select(.named).self) | add) >= 0.99 * (map(.self) | add) and

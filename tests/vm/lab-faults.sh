@@ -6,7 +6,7 @@ prepare() {
   fetch_lab
 }
 
-readonly READING='\[process: zero\];entry_SYSCALL_64.*;read_zero_\[g\]'
+readonly READING="\[process: zero\];${USER_FRAMES}entry_SYSCALL_64.*;read_zero_\[g\]"
 
 # The checkout is a mount of its own, which may lie in /tmp.
 list_leftovers() {
@@ -47,7 +47,7 @@ start_whole_recording() {
 # assert_stack_follows NAME: the recording takes in a process that starts only now.
 assert_stack_follows() {
   guest --background kernel-load zero "$1" >/dev/null
-  assert_eventually has_stack "\[process: $1\];entry_SYSCALL_64.*;read_zero_\[g\]"
+  assert_eventually has_stack "\[process: $1\];${USER_FRAMES}entry_SYSCALL_64.*;read_zero_\[g\]"
 }
 
 assert_gaps() {
@@ -205,7 +205,7 @@ test_vcpu_is_added() {
   host virsh -q setvcpus vm1 2 --live
   assert_eventually guest 'echo 1 >/sys/devices/system/cpu/cpu1/online'
   guest --background taskset 2 kernel-load zero added >/dev/null
-  assert_eventually has_stack '^CPU 1/KVM;\[guest\];\[process: added\];entry_SYSCALL_64.*;read_zero'
+  assert_eventually has_stack "^CPU 1/KVM;\[guest\];\[process: added\];${USER_FRAMES}entry_SYSCALL_64.*;read_zero"
   finish_recording
   assert_json report.json '[.budget[] | select(.role == "vcpu" and .guest_ns > 0)] | length == 2'
   assert_all_is_well
@@ -217,7 +217,7 @@ test_agent_is_killed() {
   start_whole_recording
   guest killall -KILL kvmprof-agent
   guest --background known-chain split >/dev/null
-  assert_eventually has_stack '\[process: known-chain\];\(user code\)'
+  assert_eventually has_stack '\[process: known-chain\];_start_\[u\];.*;spin_\[u\] '
   assert_stack_follows later
   finish_recording
   assert_gaps guest-agent

@@ -40,7 +40,7 @@ test_quick_start_profiles_the_vm_that_is_named() {
   test -s root/kvmprof/vm1-*.html
   mv root/kvmprof/vm1-*.kvmprof profile
   read_profile
-  assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  assert_stack "\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   rm -r root
 }
 
@@ -73,7 +73,7 @@ test_debian_13_and_qemu_10() {
   mv root/profile .
   read_profile
   assert_json report.json '.gaps == [] and .stacks.complete >= 0.97 * .samples and (.exits | length > 0)'
-  assert_stack '^CPU 0/KVM;\[guest\];\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  assert_stack "^CPU 0/KVM;\[guest\];\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   assert_at_least "$(weight io.folded '\[process: dd\].*\[inferred link\];.*clone.*;pwrite')" 1
   end_background_jobs
   rm -r root

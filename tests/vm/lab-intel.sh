@@ -36,7 +36,7 @@ test_whole_stacks_and_exits() {
   assert_json report.json '.facts["guest.stacks"] == "search" and .facts["host.isa"] == "vmx" and
     any(.exits[]; .reason == "EXTERNAL_INTERRUPT" and .isa == "vmx" and .code == 1 and .count > 0)'
   assert_whole_guest_stacks 90
-  assert_stack '\[process: faults\];asm_exc_page_fault_\[g\];.*;handle_mm_fault_\[g\]'
-  assert_stack '\[process: network\];entry_SYSCALL_64.*;net_rx_action_\[g\]'
+  assert_stack "\[process: faults\];${USER_FRAMES}asm_exc_page_fault_\[g\];.*;handle_mm_fault_\[g\]"
+  assert_stack "\[process: network\];${USER_FRAMES}entry_SYSCALL_64.*;net_rx_action_\[g\]"
   assert_stack '_\[g\];\[exit: [A-Z_]*\];clone.*;kvm_cpu_exec;.*;vmx_[a-z_]*_\[k\]'
 }

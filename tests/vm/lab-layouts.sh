@@ -58,7 +58,7 @@ test_xfs_on_lvm() {
   host virsh -q blkdeviotune vm1 vdb --live --read-iops-sec 10
   load_disk /dev/group/data read name=reader
   record_for 3
-  assert_io_share '\[process: reader\];entry_SYSCALL_64.*;blkdev_read_iter_' 70
+  assert_io_share "\[process: reader\];${USER_FRAMES}entry_SYSCALL_64.*;blkdev_read_iter_" 70
   # shellcheck disable=SC2059
   guest "killall disk-load; sleep 1; $(printf "$lvm" 'vgchange -an')"
 }

@@ -6,32 +6,34 @@ prepare() {
   debug_kernel
 }
 
+readonly SPINNING='\[process: known-chain\];_start_\[u\];.*;main_\[u\];([^;]*_\[u\];)*spin_\[u\] '
+
 use_named_guest() {
   use_guest --agent --program "$SUBJECTS/known-chain"
 }
 
-test_agent_names_guest_programs() {
+test_guest_programs_are_named() {
   use_named_guest
   guest --background known-chain libraries >/dev/null
   guest --background known-chain split >/dev/null
   record_at_least 1000 5 host kvmprof record --domain vm1 -F 499
-  assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 100
-  assert_at_least \
-    "$(percent cpu.folded '_\[u\] ' 'known-chain\];(\(user code\)|[^;]*_\[u\] )')" 98
+  assert_at_least "$(weight cpu.folded "$SPINNING")" 100
+  assert_at_most "$(percent cpu.folded '(\(user code\)|\+0x[0-9a-f]+)_\[u\] ' 'known-chain\];.*_\[u\] ')" 2 \
+    "the share of nameless leaves"
   assert_json report.json '[["known-chain", "spin"], ["libc.so.6", "abs"]] -
     [.functions[] | select(.layer == "guest-user") | [.module, .name]] == []'
   # The host has the debug file of that very libc.
   assert_json report.json 'any(.functions[]; .name == "abs" and (.file | endswith("abs.c")))'
 }
 
-test_processes_that_have_gone_get_no_name() {
+test_processes_that_have_gone_get_no_others_name() {
   use_named_guest
   guest --background known-chain split >/dev/null
   guest --background 'while :; do cat /proc/uptime; done >/dev/null' >/dev/null
   record_at_least 500 10 host kvmprof record --domain vm1
-  assert_at_least "$(weight cpu.folded '\[process: (cat|exe|sh)\];\(user code\)')" 1
-  assert_at_least "$(weight cpu.folded '\[process: known-chain\];spin_\[u\] ')" 10
-  assert_equal "$(percent cpu.folded 'known-chain\];spin_' ';spin_\[u\]')" 100
+  assert_at_least "$(weight cpu.folded "\[process: (cat|exe|sh)\];${USER_FRAMES}[a-z]+\+0x[0-9a-f]+_\[u\] ")" 1
+  assert_at_least "$(weight cpu.folded "$SPINNING")" 10
+  assert_equal "$(percent cpu.folded '\[process: known-chain\];' ';spin_\[u\]')" 100
   assert_json report.json '.lost | all(. == 0)'
 }
 

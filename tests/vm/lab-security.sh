@@ -41,7 +41,7 @@ test_each_privilege_unlocks_what_is_promised() {
   set_paranoia 3
   record_as_user "$(grep -oP 'CAP_\K[A-Z_]+' <<<"$remedy" | tr '[:upper:]' '[:lower:]' | paste -sd,)"
   assert_json report.json '.gaps == [] and (.exits | length > 0)'
-  assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  assert_stack "\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   assert_stack '^worker;.*;ext4_buffered_write_iter_\[k\]'
 
   host "$(grep -oP "(?<=')sysctl [^']*" <<<"$remedy")"
@@ -76,7 +76,7 @@ test_planted_secrets_stay_out() {
   guest --background "while :; do cat /proc/cmdline /sys/block/vda/serial >/dev/null
     yes $SECRET | dd of=/dev/vda bs=4k count=99 oflag=direct iflag=fullblock; done" >/dev/null
   record_at_least 1000 4 host kvmprof --domain vm1 -F 499
-  assert_stack '\[process: (dd|exe)\];entry_SYSCALL_64'
+  assert_stack "\[process: (dd|exe)\];${USER_FRAMES}entry_SYSCALL_64"
   assert_lacks_secret
   record_at_least 100 1 host kvmprof --pid "$(domain_pid)" -F 499
   assert_lacks_secret
@@ -96,6 +96,6 @@ test_apparmor_cgroup_1_and_lockdown() {
   assert_json report.json '.facts["recording.scope"] == "cgroup" and (.exits | length > 0) and
     .facts["guest.symbols"] == "agent (virtio-serial)" and all(.gaps[]; .id == "guest-agent") and
     .stacks.complete >= 0.97 * .samples'
-  assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  assert_stack "\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   assert_at_least "$(weight io.folded '\[process: dd\].*\[inferred link\];\[disk: vda\];clone.*;pwrite')" 1
 }

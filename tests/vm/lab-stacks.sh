@@ -26,7 +26,7 @@ test_stacks_agree_with_the_guests_own() {
   guest 'own-stacks $(pidof zero) 500' >addresses
   name_own_stacks kallsyms addresses | grep -v sysvec >own
   record_stacks 2000
-  sed -n 's/_\[g\]//g; s/.*\[process: zero\];\(.*\) [0-9]*$/\1/p' cpu.folded >ours
+  sed -n 's/[^;]*_\[u\];//g; s/_\[g\]//g; s/.*\[process: zero\];\(.*\) [0-9]*$/\1/p' cpu.folded >ours
   assert_at_least "$(wc -l <own)" 300
   assert_at_least $((100 * $(grep -cxFf ours own) / $(wc -l <own))) 95 \
     "the share of the guest's own samples whose stack kvmprof has too"
@@ -58,7 +58,7 @@ test_module_and_reboot_during_recording() {
   end_background_jobs
   lab reboot vm1
   guest --background kernel-load zero reborn >/dev/null
-  assert_eventually has_stack '\[process: reborn\];entry_SYSCALL_64.*;read_zero_\[g\]'
+  assert_eventually has_stack "\[process: reborn\];${USER_FRAMES}entry_SYSCALL_64.*;read_zero_\[g\]"
   finish_recording
   assert_json report.json '.facts["guest.reboots"] == "1" and
     any(.functions[]; .module == "loop" and .layer == "guest-kernel" and .named)'
@@ -97,7 +97,7 @@ test_two_vcpus_and_sparse_memory() {
   assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[guest\];\[process: left\]' '^CPU 0/')" 90
   assert_at_least "$(percent cpu.folded '^CPU 1/KVM;\[guest\];\[process: right\]' '^CPU 1/')" 90
   assert_equal "$(weight cpu.folded '^CPU 1/.*process: left|^CPU 0/.*process: right')" 0
-  assert_stack '\[process: right\];\(user code\)_\[u\] '
+  assert_stack '\[process: right\];_start_\[u\];.*;main_\[u\](;[^;]*_\[u\])* '
 }
 
 # Two backends, of which the second lies across the hole below 4 GiB.

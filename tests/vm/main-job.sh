@@ -17,8 +17,8 @@ use_main_guest() {
 }
 
 test_stacks_lead_from_the_guest_to_the_hosts_disk() {
-  local joined="^worker;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\];.*;\[inferred link\];\[disk: vda\];$WORKER "
-  local in_guest="^CPU 0/KVM;\[guest\];\[process: dd\];$SYSTEM_CALL;.*;vfs_write_\[g\]"
+  local joined="^worker;\[guest\];\[process: dd\];$USER_FRAMES$SYSTEM_CALL;.*;vfs_write_\[g\];.*;\[inferred link\];\[disk: vda\];$WORKER "
+  local in_guest="^CPU 0/KVM;\[guest\];\[process: dd\];$USER_FRAMES$SYSTEM_CALL;.*;vfs_write_\[g\]"
   local in_exit='_\[g\];\[exit: [A-Z_]+\];clone3?;start_thread;.*;kvm_cpu_exec;.*;kvm_arch_vcpu_ioctl_run_\[k\]'
   use_main_guest
   write_to_disk
@@ -48,13 +48,23 @@ test_requests_are_counted_exactly() {
   conclude requests "$counted"
 }
 
+test_programs_are_unwound_with_no_agent() {
+  local chain='_start_\[u\];__libc_start_main_\[u\];[^;]*_\[u\];main_\[u\];outer_\[u\];inner_\[u\];three_parts_\[u\];spin_\[u\]'
+  use_main_guest
+  guest --background known-chain split >/dev/null
+  launch_recorder host kvmprof record --domain vm1 -o profile
+  await_recording has_stack "^CPU 0/KVM;\[guest\];\[process: known-chain\];$chain "
+  finish_recording
+  assert_json report.json 'any(.processes[]; .name == "known-chain" and .program == "/bin/known-chain")'
+}
+
 test_agent_names_the_guests_programs() {
   use_main_guest
   guest --background kvmprof-agent >/dev/null
   launch_recorder host kvmprof record --domain vm1 --guest-symbols agent -o profile
   await_recording profile_has '.facts["guest.symbols"] == "agent (virtio-serial)"'
   guest --background known-chain split >/dev/null
-  await_recording has_stack '^CPU 0/KVM;\[guest\];\[process: known-chain\];spin_\[u\] '
+  await_recording has_stack "^CPU 0/KVM;\[guest\];\[process: known-chain\];${USER_FRAMES}spin_\[u\] "
   finish_recording
   assert_json report.json '.facts["guest.kernel"] == $release and
     [.functions[] | select(.name == "spin") | [.layer, .module, .build_id]] == [["guest-user", "known-chain", $id]]' \

@@ -34,7 +34,7 @@ assert_main_job() {
   test -s root/profile.html
   mv root/profile .
   read_profile
-  assert_stack '\[process: dd\];entry_SYSCALL_64.*;vfs_write_\[g\]'
+  assert_stack "\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   assert_stack '^worker;clone.*;pwrite.*;ext4_buffered_write_iter_\[k\]'
   rm -r root
 }

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Questions about the profile in the file `profile`.
 
+# What may lie between "[process: NAME];" and the guest kernel's first frame, as a regular expression.
+export USER_FRAMES='(\[stack cut: [^;]*;)?([^;]*_\[u\];)*'
+
 # read_profile [REPORT-OPTION...]: writes report.json, cpu.folded, wait.folded and io.folded.
 # shellcheck disable=SC2120
 read_profile() {

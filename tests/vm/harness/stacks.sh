@@ -18,16 +18,17 @@ load_whole_kernel() {
   load_kernel disk network faults syscalls
 }
 
-# assert_whole_guest_stacks PERCENT: of all in the profile, and of those in interrupts.
+# assert_whole_guest_stacks PERCENT [GAP]: of all in the profile, and of those in interrupts.
 assert_whole_guest_stacks() {
+  local interrupt='(sysvec|common_interrupt)[^;]*_\[g\]'
   jq -c '{guest: .stacks.guest, facts: .facts | with_entries(select(.key | startswith("guest")))}' \
     report.json
   # On a slow machine the disks' counters are read late, which takes nothing from the stacks.
-  assert_json report.json '.facts["guest.symbols"] == "memory" and [.gaps[].id] - ["io-guest-partial"] == [] and
+  assert_json report.json '.facts["guest.symbols"] == "memory" and [.gaps[].id] - ["io-guest-partial"] == ($gap | split(" ")) and
     .stacks.guest.total >= 200 and 100 * .stacks.guest.complete >= $least * .stacks.guest.total' \
-    --argjson least "$1"
-  assert_at_most "$(percent cpu.folded 'stack cut.*(sysvec|common_interrupt)[^;]*_\[g\]' \
-    '(sysvec|common_interrupt)[^;]*_\[g\]')" $((100 - $1)) "the cut share of interrupts' stacks"
+    --argjson least "$1" --arg gap "${2:-}"
+  assert_at_most "$(percent cpu.folded "stack cut[^;]*;([^;]*_\[g\];)*[^;]*$interrupt" "$interrupt")" \
+    $((100 - $1)) "the cut share of interrupts' stacks"
   assert_lacks "$(<cpu.folded)" unknown
   assert_status 1 is_tainted
 }
@@ -35,11 +36,19 @@ assert_whole_guest_stacks() {
 # The ways through the kernel that load_whole_kernel takes, each from its process on.
 assert_known_paths() {
   local call='entry_SYSCALL_64[a-z_]*_\[g\];do_syscall_64_\[g\]'
-  assert_stack "\[process: faults\];asm_exc_page_fault_\[g\];.*;handle_mm_fault_\[g\]"
-  assert_stack "\[process: network\];$call;.*;net_rx_action_\[g\];.*tcp_v4_rcv_\[g\]"
-  assert_stack "\[process: disk\];$call;.*;submit_bio[a-z_]*_\[g\]"
-  assert_stack "\[process: [^;]*;(ret_from_fork|entry_SYSCALL).*;virtio_queue_rqs?_\[g\]"
-  assert_stack "\[process: syscalls\];$call;.*;asm_sysvec_apic_timer_interrupt_\[g\];"
+  assert_stack "\[process: faults\];${USER_FRAMES}asm_exc_page_fault_\[g\];.*;handle_mm_fault_\[g\]"
+  assert_stack "\[process: network\];$USER_FRAMES$call;.*;net_rx_action_\[g\];.*tcp_v4_rcv_\[g\]"
+  assert_stack "\[process: disk\];$USER_FRAMES$call;.*;submit_bio[a-z_]*_\[g\]"
+  assert_stack "\[process: [^;]*;(ret_from_fork|${USER_FRAMES}entry_SYSCALL).*;virtio_queue_rqs?_\[g\]"
+  assert_stack "\[process: syscalls\];$USER_FRAMES$call;.*;asm_sysvec_apic_timer_interrupt_\[g\];"
+}
+
+# Their own frames lead from the program's entry to a system call, and to a fault.
+assert_known_programs() {
+  local to_main='_start_\[u\];__libc_start_main[a-z_]*_\[u\];__libc_start_call_main_\[u\];main_\[u\]'
+  assert_stack "\[process: network\];$to_main;([^;]*_\[u\];)+entry_SYSCALL_64"
+  assert_stack "\[process: faults\];$to_main;([^;]*_\[u\];)*asm_exc_page_fault_"
+  assert_whole 'disk|network|faults|syscalls' 95
 }
 
 # record_stacks N-SAMPLES OPTION...
@@ -75,5 +84,6 @@ check_kernel() {
   record_stacks 3000
   assert_whole_guest_stacks 99
   assert_known_paths
+  assert_known_programs
   assert_search_is_right
 }

@@ -1,0 +1,112 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# Real programs in the Debian guest, with no agent. Their stacks are graded against the full unwind
+# tables of the same files.
+
+time_limit=1800
+
+prepare() {
+  fetch_lab
+  debian_programs
+}
+
+test_redis() {
+  use_plain_debian
+  load_redis
+  record_graded 2000 redis-server
+  assert_graded redis-server 2000 99 0.05
+  assert_graded 'redis-(server|benchmark)' 2000 99 0.05
+}
+
+test_python() {
+  use_plain_debian
+  load_python
+  record_graded 2000 python3
+  assert_graded python3 2000 99 0.05
+}
+
+# Prints, for perf.data, the samples of the process NAME in each function, as {"FILE+0xSTART": count}.
+# perf is given no symbols, so that the unwind tables alone say where each function starts.
+count_perfs_samples() {
+  local file
+  perf report --input perf.data --force --symfs /nonexistent --stdio --quiet --comms "$1" \
+    --sort dso,symbol --fields sample,dso,symbol 2>/dev/null | awk '$4 ~ /^0x/ { print $2, substr($4, 3), 1, $1 }' >places
+  cut -d' ' -f1 places | sort -u | while read -r file; do
+    find root/usr/ -type f -name "$file" -exec readelf --debug-dump=frames,no-follow-links {} + |
+      sed -n "s/.* FDE .* pc=\([0-9a-f]*\)\.\..*/$file \1 0/p"
+  done | LC_ALL=C sort - places |
+    awk '$3 == 0 { file = $1; start = $2; sub(/^0*/, "", start) }
+      $3 == 1 { print ($1 == file ? file "+0x" start : $1), $4 }' |
+    jq -Rn 'reduce (inputs / " ") as [$function, $count] ({}; .[$function] += ($count | tonumber))'
+}
+
+# record_beside_perf NAME LOAD: until that process has 2,500 samples in user mode. Both see all of the load.
+record_beside_perf() {
+  local perf
+  perf=$(guest --background perf record --all-cpus --event cpu-clock:u --freq 151 --no-buildid \
+    --no-buildid-cache --no-bpf-event --proc-map-timeout 300000 --output /tmp/perf.data \
+    sh -c 'touch /tmp/sampling; exec sleep 3600')
+  assert_eventually guest rm /tmp/sampling 2>/dev/null
+  start_recording -F 149
+  "$2"
+  await_recording profile_has '.layers["guest-user"] >= 2500' --process "$1"
+  peak_mb=$(reader_peak_mb)
+  guest kill -INT "$perf"
+  finish_recording
+  assert_eventually guest "! kill -0 $perf 2>/dev/null"
+  guest gzip -1 --stdout /tmp/perf.data | gunzip >perf.data
+  guest rm /tmp/perf.data
+}
+
+# assert_shares_agree_with_perf NAME: for either's top ten functions, of that process's time in user
+# mode. The two are separate samples, so a share may differ by four standard errors of the difference.
+assert_shares_agree_with_perf() {
+  gather_guest_files
+  count_perfs_samples "$1" >perf.json
+  kvmprof report profile --process "$1" --no-inline --format json | jq --slurpfile perf perf.json '
+    def top: to_entries | sort_by(-.value)[:10] | map(.key);
+    (reduce (.functions[] | select(.layer == "guest-user")) as $function ({};
+      .["\($function.module)+\($function.offset)"] += $function.self)) as $ours | $perf[0] as $theirs |
+    ($ours | add) as $n | ($theirs | add) as $m |
+    [($ours | top) + ($theirs | top) | unique[] | [., $ours[.] // 0, $theirs[.] // 0] |
+      ((.[1] + .[2]) / ($n + $m)) as $share | { function: .[0], ours: (100 * .[1] / $n), perf: (100 * .[2] / $m),
+      tolerance: (400 * ($share * (1 - $share) * (1 / $n + 1 / $m) | sqrt)) }]' >shares.json
+  jq -c '.[] | .[("ours", "perf", "tolerance")] |= (. * 100 | round / 100)' shares.json
+  assert_json perf.json 'add >= 1500'
+  assert_json shares.json 'length >= 10 and all((.ours - .perf | fabs) <= .tolerance)'
+}
+
+test_pythons_shares_agree_with_perf() {
+  use_plain_debian
+  record_beside_perf python3 load_python
+  assert_shares_agree_with_perf python3
+}
+
+test_pgbench() {
+  use_plain_debian
+  load_postgres
+  record_graded 2000 postgres
+  assert_graded postgres 2000 99 0.05
+  assert_graded 'postgres|pgbench' 2000 99 0.05
+  conclude pgbench_programs
+}
+
+# This has the real reader, whose memory no dumps add to.
+test_pgbenchs_shares_agree_with_perf_in_little_memory() {
+  use_plain_debian
+  record_beside_perf postgres load_postgres
+  echo "The reader's peak is $peak_mb MB."
+  assert_at_most "$peak_mb" 150 "the reader's peak in MB"
+  assert_shares_agree_with_perf postgres
+}
+
+test_held_out_programs() {
+  local name names=(perl mawk zstd sort fio)
+  use_plain_debian
+  spoil_guest
+  load_held_out "${names[@]}"
+  record_graded 1000 "${names[*]}"
+  for name in "${names[@]}"; do
+    assert_graded "$name" 1000 95 100
+  done
+  assert_graded 'perl|mawk|zstd|sort|fio' 5000 95 0.05
+}
