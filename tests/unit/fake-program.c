@@ -33,7 +33,8 @@ __asm__(".pushsection .rodata\n" FAKE_LABELS (
                   "  jnz 8f\n"
                   "  ret\n"
                   ".balign 16, 0x90\n"
-                  "8: dec %edi\n"
+                  "8: jz 7f + 1\n"
+                  "7: lock decl (%rdi)\n"
                   "fake_leaf_loop: jnz 8b\n"
                   "  ret\n"
 

@@ -238,16 +238,23 @@ compare_rows (gconstpointer left, gconstpointer right)
                              ((const KpBodyRow *) left)->range.start);
 }
 
-/* Joins the rows that have become neighbours. */
+/* Rows overlap where a branch jumps over a prefix, as glibc's atomic operations do. */
 static void
 sort_rows (Follower *self)
 {
   g_autoptr (GArray) rows = self->body->rows;
+  guint64 end = 0;
 
   g_array_sort (rows, compare_rows);
   self->body->rows = g_array_new (FALSE, FALSE, sizeof (KpBodyRow));
-  for (guint i = 0; i < rows->len; i++)
-    add_row (self, g_array_index (rows, KpBodyRow, i));
+  for (guint i = 0; i < rows->len; i++) {
+    KpBodyRow row = g_array_index (rows, KpBodyRow, i);
+
+    row.range.start = MAX (row.range.start, end);
+    if (row.range.start < row.range.end)
+      add_row (self, row);
+    end = MAX (end, row.range.end);
+  }
 }
 
 KpBody *
