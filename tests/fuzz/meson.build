@@ -3,6 +3,7 @@ fuzz_targets = {
   'agent-replies': ['../unit/fake-agent.c'],
   'agent-requests': agent_server_sources,
   'elf': [],
+  'guest-binary': [],
   'guest-ram': ['../unit/fake-kernel.c'],
   'guest-unwinder': ['../unit/fake-kernel.c'],
   'kallsyms': [],

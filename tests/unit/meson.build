@@ -21,8 +21,10 @@ endforeach
 # Likewise, with what each needs beyond its own file.
 kvm_tests = {
   'agent': ['fake-agent.c', agent_server_sources],
-  'binary': ['paged-file.c'],
   'agent-names': ['fake-agent.c', 'fake-kernel.c'],
+  'binary': ['paged-file.c'],
+  'binary-names': [],
+  'binary-rules': ['paged-file.c'],
   'confinement': [],
   'guest': ['guest-fixture.c'],
   'guest-agents': ['fake-agent.c', 'guest-fixture.c'],
@@ -44,7 +46,7 @@ foreach name, sources : kvm_tests
     dependencies: [probe_dep, reader_dep],
   )
   # Tracing each of its millions of allocations in full would take ten minutes.
-  env = name in ['guest-disks', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
+  env = name in ['binary', 'guest-disks', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 

@@ -67,6 +67,12 @@ paged_file_get_whole (const PagedFile *self)
   return self->whole;
 }
 
+guint8 *
+paged_file_get_bytes (PagedFile *self)
+{
+  return self->bytes;
+}
+
 guint64
 paged_file_get_n_pages (const PagedFile *self)
 {

@@ -20,6 +20,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (PagedFile, paged_file_free)
 /* Returns: (transfer none): the file with nothing withheld. */
 KpElfFile *paged_file_get_whole (const PagedFile *self);
 
+/* Returns: (transfer none): the bytes that its pages are served from, for a test to damage. */
+guint8 *paged_file_get_bytes (PagedFile *self);
+
 guint64 paged_file_get_n_pages (const PagedFile *self);
 
 /* Every page is resident at first. */

@@ -1,4 +1,6 @@
 /* What is read from some of a file's pages is what the whole file says, or nothing. */
+#include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +18,8 @@
 #define SEED 1
 #define N_PLACES 20000
 #define N_ROUNDS 40
+#define BYTES_PER_FLAW 64
+#define MAX_OTHER_PAGES 16 /* Headers, hashes, versions and one name. */
 
 typedef struct {
   PagedFile *file;
@@ -207,6 +211,127 @@ test_plt_without_sections (Fixture *fixture, gconstpointer path)
   g_assert_cmpuint (n_names, >, 0);
 }
 
+/* Returns: the page that has the start of the index's entry of this number. */
+static guint64
+find_index_page (const Fixture *fixture, guint entry)
+{
+  const guint8 *file =
+      g_bytes_get_data (kp_elf_file_get_binary (paged_file_get_whole (fixture->file)), NULL);
+
+  return (fixture->index.entries.data - file + entry * 2 * sizeof (gint32)) / KP_PAGE_SIZE;
+}
+
+static void
+test_index_needs_only_neighbours (Fixture *fixture, gconstpointer path)
+{
+  g_autoptr (KpBinary) binary = paged_file_open (fixture->file);
+  const guint last = fixture->index.n_entries - 1;
+  const guint64 first_page = find_index_page (fixture, 0);
+
+  for (guint entry = 0; entry <= last; entry++) {
+    const guint64 own = find_index_page (fixture, entry);
+    const guint64 next = find_index_page (fixture, MIN (entry + 1, last));
+    gint32 start;
+
+    memcpy (&start, fixture->index.entries.data + entry * 2 * sizeof start, sizeof start);
+    for (guint64 i = first_page + 1; i <= find_index_page (fixture, last); i++)
+      paged_file_set_resident (fixture->file, i, i == own || i == next);
+    g_assert_true (check_range (fixture, binary, fixture->index.base + start, TRUE));
+    if (next != first_page) {
+      paged_file_set_resident (fixture->file, next, FALSE);
+      g_assert_false (check_range (fixture, binary, fixture->index.base + start, FALSE));
+    }
+  }
+}
+
+static void
+test_fetches_little (Fixture *fixture, gconstpointer path)
+{
+  const KpElfFile *whole = paged_file_get_whole (fixture->file);
+  g_autoptr (KpBinary) binary = paged_file_open (fixture->file);
+  GElf_Shdr dynsym, symtab = { 0 };
+  guint64 address;
+
+  g_assert_cmpstr (kp_binary_get_build_id (binary), ==, kp_elf_file_get_build_id (whole));
+  g_assert_cmphex (kp_binary_get_entry (binary), ==, kp_elf_file_get_header (whole)->e_entry);
+  g_assert_cmpuint (paged_file_count_fetched (fixture->file), ==, 1);
+
+  do
+    address = pick_address (fixture);
+  while (kp_elf_symbols_lookup (fixture->symbols, address) == NULL);
+  g_assert_true (check_name (fixture, binary, address, TRUE));
+  g_assert_true (kp_elf_file_find_section (whole, ".dynsym", &dynsym));
+  if (!kp_elf_file_find_section (whole, ".symtab", &symtab))
+    symtab.sh_size = 0;
+  g_assert_cmpuint (paged_file_count_fetched (fixture->file), <=,
+                    (dynsym.sh_size + symtab.sh_size) / KP_PAGE_SIZE + MAX_OTHER_PAGES);
+}
+
+static void
+test_without_header (Fixture *fixture, gconstpointer path)
+{
+  GBytes *contents = kp_elf_file_get_binary (paged_file_get_whole (fixture->file));
+  const guint8 *bytes = g_bytes_get_data (contents, NULL);
+  const guint64 offset = 2 * KP_PAGE_SIZE - 4;
+  g_autoptr (KpBinary) binary = NULL;
+  guint8 buffer[8];
+  KpFrameRule rule;
+  guint64 address;
+
+  paged_file_set_resident (fixture->file, 0, FALSE);
+  paged_file_set_resident (fixture->file, 2, FALSE);
+  binary = paged_file_open (fixture->file);
+  g_assert_false (kp_binary_has_header (binary));
+  g_assert_null (kp_binary_get_build_id (binary));
+  g_assert_true (kp_binary_place_code (binary, offset, &address));
+  g_assert_cmphex (address, ==, offset);
+  g_assert_cmphex (kp_binary_find_gap (binary, address).start, ==, 0);
+  g_assert_cmphex (kp_binary_find_gap (binary, address).end, ==, g_bytes_get_size (contents));
+  g_assert_null (kp_binary_find_symbol (binary, address));
+  g_assert_cmpint (kp_binary_find_rule (binary, address, &rule), ==, KP_TABLE_SILENT);
+  g_assert_cmpuint (kp_binary_read (binary, address, buffer, sizeof buffer), ==, 4);
+  g_assert_cmpmem (buffer, 4, bytes + offset, 4);
+}
+
+/* Whatever gets as far as libdw must not crash it, or make it leak or allocate without bound. */
+static void
+test_damaged_tables (Fixture *fixture, gconstpointer path)
+{
+  const KpElfFile *whole = paged_file_get_whole (fixture->file);
+  g_autoptr (KpBinary) binary = paged_file_open (fixture->file);
+  guint n_rules = 0;
+  GElf_Shdr header;
+  KpFrameRule rule;
+  guint8 *bytes;
+
+  g_assert_true (kp_elf_file_find_section (whole, ".eh_frame", &header));
+  bytes = paged_file_get_bytes (fixture->file) + header.sh_offset;
+  for (guint round = 0; round < N_ROUNDS; round++) {
+    memcpy (bytes, kp_elf_file_read_section (whole, &header).data, header.sh_size);
+    for (guint64 i = 0; i < header.sh_size / BYTES_PER_FLAW; i++)
+      bytes[g_rand_int_range (fixture->random, 0, header.sh_size)] = g_rand_int (fixture->random);
+    for (guint i = 0; i < N_PLACES / 10; i++)
+      n_rules += kp_binary_find_rule (binary, pick_address (fixture), &rule) == KP_TABLE_RULE;
+  }
+  g_assert_cmpuint (n_rules, >, 0);
+}
+
+static void
+test_in_sandbox (Fixture *fixture, gconstpointer path)
+{
+  Answers answers = { 0 };
+  const pid_t child = fork ();
+  int status;
+
+  if (child == 0) {
+    g_assert_true (kp_sandbox_enter (NULL));
+    check_places (fixture, N_PLACES / N_ROUNDS, TRUE, &answers);
+    syscall (SYS_exit_group, answers.n_rules > 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+  }
+  g_assert_cmpint (waitpid (child, &status, 0), ==, child);
+  g_assert_cmpint (status, ==, 0);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -218,6 +343,10 @@ main (int argc, char **argv)
     { "all-pages", test_all_pages },
     { "some-pages", test_some_pages },
     { "plt-without-sections", test_plt_without_sections },
+    { "index-needs-only-neighbours", test_index_needs_only_neighbours },
+    { "fetches-little", test_fetches_little },
+    { "damaged-tables", test_damaged_tables },
+    { "without-header", test_without_header },
   };
 
   g_test_init (&argc, &argv, NULL);
@@ -228,5 +357,6 @@ main (int argc, char **argv)
       g_test_add (name, Fixture, files[i][1], set_up, tests[j].run, tear_down);
     }
   }
+  g_test_add ("/binary/in-sandbox", Fixture, LIBC, set_up, test_in_sandbox, tear_down);
   return g_test_run ();
 }

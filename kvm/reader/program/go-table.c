@@ -53,7 +53,7 @@ search_page (const KpImage *image, guint64 address, Module *module)
   guint8 bytes[KP_PAGE_SIZE + sizeof *module];
   const gsize size = kp_image_read_some (image, address, bytes, sizeof bytes);
 
-  for (gsize i = 0; i + sizeof *module <= size; i += sizeof (guint64)) {
+  for (gsize i = -address % sizeof (guint64); i + sizeof *module <= size; i += sizeof (guint64)) {
     memcpy (module, bytes + i, sizeof *module);
     if (looks_like_module (module))
       return TRUE;
