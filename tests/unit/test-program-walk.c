@@ -194,6 +194,36 @@ test_page_that_comes_later (void)
   assert_walk_with (&program, sites, "leaf far clone whole");
 }
 
+/* Each page is thousands of tiny functions, every one of which is tried as a start. */
+static const guint8 *
+get_tangled_page (gpointer last_page, guint64 index)
+{
+  static const guint8 tangle[] = { 0x53, 0x74, 0x03, 0xeb, 0x03, 0xc3, 0xeb, 0xf8 };
+  static guint8 page[KP_PAGE_SIZE];
+
+  for (gsize i = 0; i < sizeof page && page[sizeof page - 1] == 0; i++)
+    page[i] = tangle[i % sizeof tangle];
+  *(guint64 *) last_page = MAX (*(guint64 *) last_page, index);
+  return page;
+}
+
+static void
+test_endless_code_spends_only_its_budget (void)
+{
+  const guint64 offset = 1000 * KP_PAGE_SIZE;
+  guint64 last_page = 0;
+  g_autoptr (KpSites) sites =
+      kp_sites_new (kp_binary_new (get_tangled_page, &last_page, G_MAXUINT32), "/bin/tangled");
+  gint64 budget = 10000;
+  KpSite *site = kp_sites_find (sites, offset, FALSE, &budget);
+
+  kp_site_get_rule (site, KP_FROM_GUESS);
+  g_assert_cmpint (budget, <, 0);
+  g_assert_cmpint (budget, >, -10000);
+  g_assert_cmpuint (last_page, <, 1100);
+  g_assert_cmpuint (kp_sites_get_weight (sites), <, 1 << 20);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -211,5 +241,7 @@ main (int argc, char **argv)
   g_test_add_func ("/program-walk/wrong-callers-are-refused", test_wrong_callers_are_refused);
   g_test_add_func ("/program-walk/cuts-say-why", test_cuts_say_why);
   g_test_add_func ("/program-walk/page-that-comes-later", test_page_that_comes_later);
+  g_test_add_func ("/program-walk/endless-code-spends-only-its-budget",
+                   test_endless_code_spends_only_its_budget);
   return g_test_run ();
 }

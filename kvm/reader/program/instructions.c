@@ -6,6 +6,14 @@
 
 typedef KpDecoded (*Decode) (const guint8 *bytes, gsize size, guint64 address);
 
+gboolean
+kp_instructions_spend (KpInstructions *self, guint n_instructions)
+{
+  *self->budget -= n_instructions;
+  self->n_misses += *self->budget < 0;
+  return *self->budget >= 0;
+}
+
 /* A window ends with its page where it can, since the next one may be dear to fetch. */
 static void
 move_window (KpInstructions *self, guint64 address)
@@ -23,10 +31,8 @@ decode_with (KpInstructions *self, Decode decode, guint64 address)
   KpDecoded decoded = { KP_FLOW_UNKNOWN };
   guint64 skipped = address - self->window_address;
 
-  if (--*self->budget < 0) {
-    self->n_misses++;
+  if (!kp_instructions_spend (self, 1))
     return decoded;
-  }
   if (skipped > self->window_size || self->window_size - skipped < KP_X86_MAX_INSTRUCTION_SIZE) {
     move_window (self, address);
     skipped = 0;

@@ -18,6 +18,9 @@ typedef struct {
   guint8 window[256];
 } KpInstructions;
 
+/* For other work that takes as long. Returns: whether the budget has sufficed. */
+gboolean kp_instructions_spend (KpInstructions *self, guint n_instructions);
+
 KpDecoded kp_instructions_decode (KpInstructions *self, guint64 address);
 KpDecoded kp_instructions_decode_flow (KpInstructions *self, guint64 address);
 

@@ -14,6 +14,9 @@
 /* Decoding that begins within an instruction finds its way back within a few. */
 #define LEAD_IN_SIZE 64
 
+/* Looking at this many takes about as long as decoding one instruction. */
+#define BRANCHES_PER_STEP 64
+
 /* RBX, RBP and R12 to R15. */
 #define PRESERVED_REGISTERS 0xf028
 
@@ -119,8 +122,9 @@ decode_or_skip_zero (KpOutline *self, guint64 address, KpFlow before)
 
   if (before != KP_FLOW_NEXT && before != KP_FLOW_BRANCH)
     kp_binary_read (self->code->binary, address, &byte, sizeof byte);
-  return byte == 0 ? (KpDecoded){ KP_FLOW_NOP, sizeof byte }
-                   : kp_instructions_decode_flow (self->code, address);
+  return byte == 0 && kp_instructions_spend (self->code, 1)
+             ? (KpDecoded){ KP_FLOW_NOP, sizeof byte }
+             : kp_instructions_decode_flow (self->code, address);
 }
 
 static void
@@ -170,7 +174,7 @@ page_new (KpOutline *self, guint64 number, KpAddressRange segment)
     self->code->n_misses += range.start < range.end;
   else
     sweep (self, page, range, lead_in, lead_in == segment.start ? KP_FLOW_TRAP : KP_FLOW_NEXT);
-  page->is_doubtful = self->code->n_misses != n_misses;
+  page->is_doubtful = self->code->n_misses != n_misses || *self->code->budget < 0;
   return page;
 }
 
@@ -186,6 +190,7 @@ get_page (KpOutline *self, guint64 number, guint64 near)
     self->weight += weigh_page (page);
   }
   self->code->n_misses += page->is_doubtful;
+  kp_instructions_spend (self->code, page->openings->len / BRANCHES_PER_STEP);
   return page;
 }
 
@@ -204,6 +209,7 @@ find_contact (KpOutline *self, guint64 address)
        number <= (address + MAX_BRANCH_LENGTH) / KP_PAGE_SIZE; number++) {
     const GArray *branches = get_page (self, number, address)->branches;
 
+    kp_instructions_spend (self->code, branches->len / BRANCHES_PER_STEP);
     for (guint i = 0; i < branches->len; i++) {
       const Branch branch = g_array_index (branches, Branch, i);
 
@@ -247,7 +253,7 @@ is_function (KpOutline *self, Page *page, Opening *opening)
 {
   const guint64 n_misses = self->code->n_misses;
 
-  if (opening->verdict == UNJUDGED) {
+  if (opening->verdict == UNJUDGED && *self->code->budget >= 0) {
     opening->verdict = starts_function (self, opening) ? FUNCTION : BLOCK;
     page->is_doubtful |= self->code->n_misses != n_misses;
   }

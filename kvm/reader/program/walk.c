@@ -3,7 +3,7 @@
 #define WORD 8
 
 /* Instructions to be decoded in one walk. Nearly all walks decode none. */
-#define BUDGET 2000000
+#define BUDGET 1000000
 
 /* How far up the stack a caller is searched for. */
 #define MAX_SEARCHED_WORDS 2048
@@ -155,13 +155,13 @@ search_stack (Walk *walk, Place *caller)
 }
 
 static gboolean
-try_frame_pointer (Walk *walk, gboolean is_sure, Place *caller)
+try_frame_pointer (Walk *walk, Place *caller)
 {
   const KpFrameRule rule = { kp_value_of_register (KP_X86_BP, 2 * WORD),
                              kp_value_loaded_from (KP_X86_BP, WORD),
                              kp_value_loaded_from (KP_X86_BP, 0) };
   const KpStackEnd end = walk->end;
-  const gboolean is_found = try_rule (walk, &rule, is_sure, caller);
+  const gboolean is_found = try_rule (walk, &rule, FALSE, caller);
 
   walk->end = end;
   return is_found;
@@ -182,7 +182,7 @@ find_caller_by_code (Walk *walk, Place *caller)
     return TRUE;
   return search_stack (walk, caller) || try_rule (walk, way_out, FALSE, caller) ||
          (site->is_caller && kp_site_keeps_frame_pointer (site) &&
-          try_frame_pointer (walk, FALSE, caller));
+          try_frame_pointer (walk, caller));
 }
 
 static gboolean
@@ -214,7 +214,7 @@ find_caller (Walk *walk, Place *caller)
   if (!kp_kernel_regs_has (&walk->place.regs, KP_X86_SP))
     return fail (walk, KP_STACK_NO_REGISTERS);
   if (site == NULL)
-    return try_frame_pointer (walk, FALSE, caller);
+    return try_frame_pointer (walk, caller);
   if (site->landmark == KP_LANDMARK_SIGNAL)
     return return_from_signal (walk, caller);
   if (rule != NULL) {
@@ -246,6 +246,7 @@ walk_to_end (Walk *walk, KpProgramStack *stack)
   guint n_sure = KP_PROGRAM_MAX_FRAMES;
 
   for (guint depth = 0; depth < KP_PROGRAM_MAX_FRAMES; depth++) {
+    gboolean has_caller;
     Place caller;
 
     if (!walk->place.is_sure)
@@ -253,7 +254,12 @@ walk_to_end (Walk *walk, KpProgramStack *stack)
     add_frame (&walk->place, stack);
     walk->end = KP_STACK_NO_UNWIND_INFO;
     walk->last_site = walk->place.site;
-    if (!find_caller (walk, &caller) || walk->budget < 0)
+    has_caller = find_caller (walk, &caller);
+
+    /* Then this frame's start may be wrong too. */
+    if (walk->budget < 0)
+      return MIN (n_sure, stack->n_frames - 1);
+    if (!has_caller)
       return n_sure;
     walk->place = caller;
   }
