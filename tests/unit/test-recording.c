@@ -284,6 +284,51 @@ test_nothing_waits_for_a_name (void)
   g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_CPU, NULL).count, ==, 2);
 }
 
+/* It comes after the last mark, as an agent's last answers do. */
+static void
+test_name_is_kept_without_an_event (void)
+{
+  const KpFrame given = {
+    .name = "copy", .mapping = { "/bin/dd", "abcd" }, .offset = 0x1ff, .function_offset = 0x100
+  };
+  g_auto (Script) script = script_new ();
+  const KpStackTable *stacks;
+  const KpFrame *kept;
+
+  mark (&script, 0);
+  mark (&script, 1);
+  FEED (&script, KP_INPUT_GUEST_NAME, .frames = &given, 1);
+  FEED (&script, KP_INPUT_END);
+  script_select (&script, 0, 0);
+  g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_CPU, NULL).count, ==, 0);
+
+  stacks = kp_profile_get_stacks (script.profile);
+  g_assert_cmpuint (kp_stack_table_count_frames (stacks), ==, 1);
+  kept = kp_stack_table_get_frame (stacks, 0);
+  g_assert_true (kp_frame_names_guest_code (kept) && kp_frames_share_file (kept, &given));
+  g_assert_cmpstr (kept->name, ==, "copy");
+  g_assert_cmphex (kept->function_offset, ==, 0x100);
+  g_assert_cmphex (kept->offset, ==, 0x1ff);
+}
+
+static void
+test_endless_late_names_are_bounded (void)
+{
+  const guint n_names = 400000;
+  g_auto (Script) script = script_new ();
+
+  mark (&script, 0);
+  for (guint64 i = 0; i < n_names; i++)
+    FEED (&script, KP_INPUT_GUEST_NAME,
+          .frames = &(
+              KpFrame){ .name = "f", .mapping = { "/bin/dd" }, .offset = i, .function_offset = i },
+          1);
+  mark (&script, 1);
+  script_select (&script, 0, 0);
+  g_assert_cmpuint (script_sum_tallies (&script, KP_TALLY_LOST, "guest-names").count, >,
+                    n_names / 2);
+}
+
 /* 160 MB of names that don't pack, and then one that was known before them. */
 static void
 test_endless_names_are_bounded (void)
@@ -357,6 +402,8 @@ main (int argc, char **argv)
   g_test_add_func ("/disks/sampled", test_samples_share_the_rest);
   g_test_add_func ("/counts/baseline", test_counts_start_at_the_first_mark);
   g_test_add_func ("/stacks/late-name", test_nothing_waits_for_a_name);
+  g_test_add_func ("/stacks/name-without-event", test_name_is_kept_without_an_event);
+  g_test_add_func ("/stacks/endless-late-names", test_endless_late_names_are_bounded);
   g_test_add_func ("/stacks/endless-names", test_endless_names_are_bounded);
   g_test_add_func ("/stacks/endless-stacks", test_endless_stacks_are_bounded);
   return g_test_run ();

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016
-# Naming a real guest's kernel functions: from kvmprof-agent, from files and from qemu-guest-agent.
+# Naming a real guest's functions: from kvmprof-agent, from files and from qemu-guest-agent.
 
 prepare() {
   fetch_lab
@@ -106,6 +106,51 @@ test_no_agent_costs_only_names() {
   assert_gap 'no answer from kvmprof-agent' 'Run kvmprof-agent'
   assert_json report.json 'any(.functions[]; .layer == "guest-kernel" and (.named | not))'
   assert_json report.json 'any(.functions[]; .layer == "host-kernel" and .named)'
+}
+
+test_agent_is_not_asked_for_what_memory_has() {
+  use_guest_with_channels
+  start_agent virtio-serial
+  write_to_disk
+  record_until '.facts["guest.agent"] == "virtio-serial" and .samples >= 2000' \
+    host kvmprof record --domain vm1 -F 499
+  assert_disk_path_is_named memory
+}
+
+test_absent_agent_is_noted_unless_ruled_out() {
+  use_guest_with_channels
+  record 1
+  assert_source memory
+  assert_contains "$stdout" 'kvmprof-agent never answered'
+  record 1 --guest-symbols memory
+  assert_json report.json 'all(.gaps[]; .id != "guest-agent")'
+}
+
+# Only the agent can name this program: its symbols are in a debug file that nothing maps.
+test_stopped_agent_names_earlier_samples_once_it_goes_on() {
+  local id nameless
+  id=$(build_id_of "$SUBJECTS/known-chain")
+  strip -o bare-chain "$SUBJECTS/known-chain"
+  use_guest --agent-channel --program "$PWD/bare-chain" --program "$SUBJECTS/known-chain"
+  guest "mkdir -p /usr/lib/debug/.build-id/${id:0:2} &&
+    cp /bin/known-chain /usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
+  start_agent virtio-serial
+  guest killall -STOP kvmprof-agent
+  guest --background bare-chain split >/dev/null
+
+  start_recording
+  await_recording profile_has 'any(.gaps[]; .summary | contains("kvmprof-agent never answered"))'
+  await_recording has_stack ';bare-chain\+0x[0-9a-f]+_\[u\] '
+  nameless=$(kvmprof report profile --format folded | grep -oE 'bare-chain\+0x[0-9a-f]+_\[u\] [0-9]+$' |
+    sort -k2n | awk 'END { print $1 }')
+
+  guest killall -CONT kvmprof-agent
+  await_recording has_stack '\[process: bare-chain\];.*;three_parts_\[u\];spin_\[u\] '
+  finish_recording
+  assert_source memory
+  assert_lacks "$(<cpu.folded)" "$nameless"
+  assert_json report.json '.facts["guest.agent"] == "virtio-serial" and
+    all(.gaps[]; .summary | contains("never answered") | not)'
 }
 
 test_hidden_addresses() {
