@@ -180,7 +180,7 @@ test_answer_comes_late (Fixture *fixture, gconstpointer data)
 static void
 test_agent_is_silent (Fixture *fixture, gconstpointer data)
 {
-  g_auto (Agent) agent = open_channel ();
+  G_GNUC_UNUSED g_auto (Agent) agent = open_channel ();
 
   start (fixture, with_channel);
   submit (fixture, IN_VFS_READ);
