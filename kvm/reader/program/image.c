@@ -97,7 +97,7 @@ add_segment (KpImage *self, const Elf64_Phdr *header)
 static gboolean
 read_header (KpImage *self)
 {
-  Elf64_Phdr segments[MAX_PROGRAM_HEADERS];
+  Elf64_Phdr segments[MAX_PROGRAM_HEADERS] = { 0 };
   Elf64_Ehdr header;
 
   if (!kp_image_read_file (self, 0, &header, sizeof header) || !is_x86_64_program (&header) ||
