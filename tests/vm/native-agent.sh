@@ -29,3 +29,32 @@ test_agent_distrusts_the_host_of_an_encrypted_guest() {
     assert_contains "$stderr" 'systemctl enable --now kvmprof-agent'
   done
 }
+
+# record_briefly OPTION...: leaves the summary in $stdout, and the report in report.json.
+record_briefly() {
+  rm -f profile
+  assert_status 0 kvmprof record --pid "$QEMU_PID" --duration 1s -o profile "$@"
+  kvmprof report profile --format json >report.json
+}
+
+agent_gives_symbols() {
+  record_briefly --guest-symbols agent
+  jq -e '.facts["guest.symbols"] == "agent (virtio-serial)"' report.json >/dev/null
+}
+
+# What the stopped agent was asked is still in its port when it goes on.
+test_stopped_agent_is_noted_and_then_answers() {
+  use_native_guest --agent
+  spoil_guest
+  assert_eventually agent_gives_symbols
+  guest killall -STOP kvmprof-agent
+  record_briefly
+  assert_json report.json 'any(.gaps[]; .id == "guest-agent") and .facts["guest.agent"] == null'
+  assert_contains "$stdout" 'kvmprof-agent never answered'
+
+  guest killall -CONT kvmprof-agent
+  assert_eventually agent_gives_symbols
+  assert_json report.json '.facts["guest.agent"] == "virtio-serial" and
+    .facts["guest.kernel"] == $release and all(.gaps[]; .id != "guest-agent")' \
+    --arg release "$(guest uname -r)"
+}
