@@ -12,13 +12,31 @@
 /* The code is in fake-program.c, and these are its labels. */
 #define FAKE_LABELS(LABEL)                                                                         \
   LABEL (thread)                                                                                   \
-  LABEL (thread_return) LABEL (leaf) LABEL (leaf_loop) LABEL (plain) LABEL (plain_return)          \
-      LABEL (plain_pointer_return) LABEL (plain_split_return) LABEL (plain_tail_return)            \
-          LABEL (endless) LABEL (endless_return) LABEL (interpreter) LABEL (interpreter_case)      \
-              LABEL (growing) LABEL (growing_return) LABEL (probing) LABEL (probing_return)        \
-                  LABEL (split) LABEL (split_cold) LABEL (split_cold_return) LABEL (tail)          \
-                      LABEL (forking) LABEL (forking_call) LABEL (signal_return) LABEL (far)       \
-                          LABEL (far_return)
+  LABEL (thread_return)                                                                            \
+  LABEL (leaf)                                                                                     \
+  LABEL (leaf_loop)                                                                                \
+  LABEL (plain)                                                                                    \
+  LABEL (plain_return)                                                                             \
+  LABEL (plain_pointer_return)                                                                     \
+  LABEL (plain_split_return)                                                                       \
+  LABEL (plain_tail_return)                                                                        \
+  LABEL (endless)                                                                                  \
+  LABEL (endless_return)                                                                           \
+  LABEL (interpreter)                                                                              \
+  LABEL (interpreter_case)                                                                         \
+  LABEL (growing)                                                                                  \
+  LABEL (growing_return)                                                                           \
+  LABEL (probing)                                                                                  \
+  LABEL (probing_return)                                                                           \
+  LABEL (split)                                                                                    \
+  LABEL (split_cold)                                                                               \
+  LABEL (split_cold_return)                                                                        \
+  LABEL (tail)                                                                                     \
+  LABEL (forking)                                                                                  \
+  LABEL (forking_call)                                                                             \
+  LABEL (signal_return)                                                                            \
+  LABEL (far)                                                                                      \
+  LABEL (far_return)
 
 #define FAKE_DECLARE_LABEL(name) extern const guint8 fake_##name[];
 FAKE_LABELS (FAKE_DECLARE_LABEL)

@@ -82,6 +82,29 @@ demangle (const char *name)
   return g_strconcat (demangled != NULL ? demangled : stem, suffix, NULL);
 }
 
+static gboolean
+has_alias (const Fixture *fixture, const KpElfFunction *function)
+{
+  Elf *elf = kp_elf_file_get_elf (paged_file_get_whole (fixture->file));
+  GElf_Shdr header;
+  GElf_Sym entry;
+
+  for (Elf_Scn *section = NULL; gelf_getshdr (section = elf_nextscn (elf, section), &header);) {
+    for (int i = 0; (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) &&
+                    gelf_getsym (elf_getdata (section, NULL), i, &entry) != NULL;
+         i++) {
+      g_autofree char *name = entry.st_value == function->start && entry.st_size == function->size
+                                  ? demangle (elf_strptr (elf, header.sh_link, entry.st_name))
+                                  : NULL;
+
+      if (name != NULL && strncmp (name, function->name, strcspn (name, "@")) == 0 &&
+          function->name[strcspn (name, "@")] == '\0')
+        return TRUE;
+    }
+  }
+  return FALSE;
+}
+
 /* These three return whether there is an answer, having checked it. */
 
 static gboolean
@@ -93,6 +116,10 @@ check_name (Fixture *fixture, KpBinary *binary, guint64 address, gboolean is_who
   const KpAddressRange gap = kp_binary_find_gap (binary, address);
 
   g_assert_true (gap.start <= address && address < gap.end);
+  if (!is_whole && found != NULL && g_strcmp0 (found->name, name) != 0) {
+    g_assert_true (address - found->start < found->size && has_alias (fixture, found));
+    return TRUE;
+  }
   if (found != NULL || is_whole)
     g_assert_cmpstr (found != NULL ? found->name : NULL, ==, name);
   if (found == NULL || expected == NULL)
@@ -190,7 +217,7 @@ test_some_pages (Fixture *fixture, gconstpointer path)
       paged_file_set_resident (fixture->file, i, g_rand_double (fixture->random) >= missing_share);
     check_places (fixture, N_PLACES / N_ROUNDS, FALSE, &answers);
   }
-  g_assert_cmpuint (answers.n_names, >, 0);
+  g_assert_cmpuint (answers.n_names, >, N_PLACES / 25);
   g_assert_cmpuint (answers.n_rules, >, 0);
   g_assert_cmpuint (answers.n_rules, <, answers.n_ranges);
 }

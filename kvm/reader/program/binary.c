@@ -19,7 +19,7 @@ typedef struct {
 } Named;
 
 struct _KpBinary {
-  KpImage *image;
+  KpPagedElf *elf;
   KpSymbolTable *symbols; /* This and the next three are set when first needed. */
   KpDynamic dynamic;
   KpPlt *plt;
@@ -33,7 +33,7 @@ kp_binary_new (KpGetPage get_page, gpointer data, guint64 file_size)
 {
   KpBinary *self = g_new0 (KpBinary, 1);
 
-  self->image = kp_image_new (get_page, data, file_size);
+  self->elf = kp_paged_elf_new (get_page, data, file_size);
   self->named = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, NULL, g_free);
   return self;
 }
@@ -46,33 +46,33 @@ kp_binary_free (KpBinary *self)
   g_hash_table_unref (self->named);
   kp_plt_free (self->plt);
   kp_symbol_table_free (self->symbols);
-  kp_image_free (self->image);
+  kp_paged_elf_free (self->elf);
   g_free (self);
 }
 
 gboolean
 kp_binary_has_header (const KpBinary *self)
 {
-  return self->image->has_header;
+  return self->elf->has_header;
 }
 
 const char *
 kp_binary_get_build_id (const KpBinary *self)
 {
-  return self->image->build_id;
+  return self->elf->build_id;
 }
 
 guint64
 kp_binary_get_entry (const KpBinary *self)
 {
-  return self->image->header.e_entry;
+  return self->elf->header.e_entry;
 }
 
 gboolean
 kp_binary_place_code (const KpBinary *self, guint64 file_offset, guint64 *address)
 {
-  for (guint i = 0; i < self->image->n_segments; i++) {
-    const KpSegment *segment = &self->image->segments[i];
+  for (guint i = 0; i < self->elf->n_segments; i++) {
+    const KpSegment *segment = &self->elf->segments[i];
 
     if ((segment->flags & PF_X) && file_offset - segment->offset < segment->size) {
       *address = segment->address + (file_offset - segment->offset);
@@ -85,7 +85,7 @@ kp_binary_place_code (const KpBinary *self, guint64 file_offset, guint64 *addres
 KpAddressRange
 kp_binary_find_segment (const KpBinary *self, guint64 address)
 {
-  const KpSegment *code = kp_image_find_segment (self->image, address, PF_X);
+  const KpSegment *code = kp_paged_elf_find_segment (self->elf, address, PF_X);
 
   return code != NULL ? (KpAddressRange){ code->address, code->address + code->size }
                       : (KpAddressRange){ 0 };
@@ -94,7 +94,7 @@ kp_binary_find_segment (const KpBinary *self, guint64 address)
 gsize
 kp_binary_read (KpBinary *self, guint64 address, void *buffer, gsize size)
 {
-  return kp_image_read_some (self->image, address, buffer, size);
+  return kp_paged_elf_read_some (self->elf, address, buffer, size);
 }
 
 static void
@@ -102,10 +102,10 @@ load_symbols (KpBinary *self)
 {
   if (self->symbols != NULL)
     return;
-  self->dynamic = kp_dynamic_read (self->image);
-  self->symbols = kp_symbol_table_load (self->image, &self->dynamic);
-  self->plt = kp_plt_new (self->image, &self->dynamic);
-  self->go = kp_go_table_find (self->image);
+  self->dynamic = kp_dynamic_read (self->elf);
+  self->symbols = kp_symbol_table_load (self->elf, &self->dynamic);
+  self->plt = kp_plt_new (self->elf, &self->dynamic);
+  self->go = kp_go_table_find (self->elf);
 }
 
 /* @spelling: (transfer full) (nullable): the name as the file has it. */
@@ -121,7 +121,7 @@ remember (KpBinary *self, guint64 start, guint64 size, char *spelling, const cha
   if (name == NULL || name[0] == '\0')
     return NULL;
   length = strlen (name) + strlen (suffix);
-  if (length > KP_IMAGE_MAX_NAME_LENGTH || self->names_weight >= MAX_NAMES_WEIGHT)
+  if (length > KP_PAGED_ELF_MAX_NAME_LENGTH || self->names_weight >= MAX_NAMES_WEIGHT)
     return NULL;
 
   named = g_malloc (sizeof *named + length + 1);
@@ -140,13 +140,13 @@ find_in_go_table (KpBinary *self, guint64 address)
   const KpElfFunction *known;
   KpPair pair;
 
-  if (!kp_go_table_find_function (&self->go, self->image, address, &pair))
+  if (!kp_go_table_find_function (&self->go, self->elf, address, &pair))
     return NULL;
   known = g_hash_table_lookup (self->named, &pair.range.start);
   if (known != NULL)
     return known;
   return remember (self, pair.range.start, pair.range.end - pair.range.start,
-                   kp_go_table_read_name (&self->go, self->image, &pair), "");
+                   kp_go_table_read_name (&self->go, self->elf, &pair), "");
 }
 
 static const KpElfFunction *
@@ -187,7 +187,7 @@ kp_binary_find_symbol (KpBinary *self, guint64 address)
 {
   const KpElfFunction *function;
 
-  if (kp_image_find_segment (self->image, address, PF_X) == NULL)
+  if (kp_paged_elf_find_segment (self->elf, address, PF_X) == NULL)
     return NULL;
   load_symbols (self);
   function = find_in_go_table (self, address);
@@ -207,7 +207,7 @@ kp_binary_find_gap (KpBinary *self, guint64 address)
   if (range.start == range.end)
     return range;
   load_symbols (self);
-  if (kp_go_table_find_function (&self->go, self->image, address, &pair))
+  if (kp_go_table_find_function (&self->go, self->elf, address, &pair))
     return pair.range;
   kp_symbol_table_narrow (self->symbols, address, &range);
   return range;
@@ -216,19 +216,19 @@ kp_binary_find_gap (KpBinary *self, guint64 address)
 gboolean
 kp_binary_find_indexed (KpBinary *self, guint64 address, KpAddressRange *function)
 {
-  return kp_eh_frame_find_function (self->image, address, function);
+  return kp_eh_frame_find_function (self->elf, address, function);
 }
 
 KpTableAnswer
 kp_binary_find_rule (KpBinary *self, guint64 address, KpFrameRule *rule)
 {
-  return kp_eh_frame_find_rule (self->image, address, rule);
+  return kp_eh_frame_find_rule (self->elf, address, rule);
 }
 
 gsize
 kp_binary_get_weight (const KpBinary *self)
 {
-  gsize weight = sizeof *self + sizeof *self->image + self->names_weight;
+  gsize weight = sizeof *self + sizeof *self->elf + self->names_weight;
 
   if (self->symbols != NULL)
     weight += kp_symbol_table_get_weight (self->symbols) + kp_plt_get_weight (self->plt);

@@ -2,7 +2,7 @@
  * file, so no loader has relocated it. */
 #pragma once
 
-#include "kvm/reader/program/image.h"
+#include "kvm/reader/program/paged-elf.h"
 
 /* Each is empty if the file has none, or if it can't be found. */
 typedef struct {
@@ -13,4 +13,4 @@ typedef struct {
   KpSegment relocations; /* Without the relative ones that lead them, which name no symbol. */
 } KpDynamic;
 
-KpDynamic kp_dynamic_read (const KpImage *image);
+KpDynamic kp_dynamic_read (const KpPagedElf *elf);

@@ -28,27 +28,27 @@ typedef struct {
 } TinyFile;
 
 static gboolean
-find_pair (const KpImage *image, guint64 address, KpPair *pair)
+find_pair (const KpPagedElf *elf, guint64 address, KpPair *pair)
 {
-  const guint64 base = image->unwind_index.address;
+  const guint64 base = elf->unwind_index.address;
   struct {
     guint32 encodings;
     gint32 eh_frame;
     guint32 n_pairs;
   } header;
 
-  return image->unwind_index.size > 0 && kp_image_read (image, base, &header, sizeof header) &&
+  return elf->unwind_index.size > 0 && kp_paged_elf_read (elf, base, &header, sizeof header) &&
          header.encodings == KP_UNWIND_INDEX_HEADER &&
-         kp_pair_table_find (&(KpPairTable){ base + sizeof header, header.n_pairs, base }, image,
+         kp_pair_table_find (&(KpPairTable){ base + sizeof header, header.n_pairs, base }, elf,
                              address, pair);
 }
 
 gboolean
-kp_eh_frame_find_function (const KpImage *image, guint64 address, KpAddressRange *function)
+kp_eh_frame_find_function (const KpPagedElf *elf, guint64 address, KpAddressRange *function)
 {
   KpPair pair;
 
-  if (!find_pair (image, address, &pair))
+  if (!find_pair (elf, address, &pair))
     return FALSE;
   *function = pair.range;
   return TRUE;
@@ -56,13 +56,13 @@ kp_eh_frame_find_function (const KpImage *image, guint64 address, KpAddressRange
 
 /* Returns: the size of the CIE or FDE at @address, with its length; 0 if it can't be had. */
 static gsize
-read_entry (const KpImage *image, guint64 address, guint8 *buffer, gsize room)
+read_entry (const KpPagedElf *elf, guint64 address, guint8 *buffer, gsize room)
 {
   guint32 length;
 
-  if (!kp_image_read (image, address, &length, sizeof length) || length < sizeof (guint32) ||
+  if (!kp_paged_elf_read (elf, address, &length, sizeof length) || length < sizeof (guint32) ||
       length > room - sizeof length ||
-      !kp_image_read (image, address, buffer, sizeof length + length))
+      !kp_paged_elf_read (elf, address, buffer, sizeof length + length))
     return 0;
   return sizeof length + length;
 }
@@ -99,16 +99,16 @@ write_headers (TinyFile *file, guint64 entries_address, gsize entries_size)
 
 /* Puts the CIE right before the FDE, which keeps its address: its start is counted from there. */
 static gboolean
-make_tiny_file (const KpImage *image, guint64 fde_address, TinyFile *file)
+make_tiny_file (const KpPagedElf *elf, guint64 fde_address, TinyFile *file)
 {
   const guint64 link_address = fde_address + sizeof (guint32);
   gsize cie_size, fde_size;
   guint32 link;
 
-  if (!kp_image_read (image, link_address, &link, sizeof link))
+  if (!kp_paged_elf_read (elf, link_address, &link, sizeof link))
     return FALSE;
-  cie_size = read_entry (image, link_address - link, file->entries, MAX_CIE_SIZE);
-  fde_size = read_entry (image, fde_address, file->entries + cie_size, MAX_FDE_SIZE);
+  cie_size = read_entry (elf, link_address - link, file->entries, MAX_CIE_SIZE);
+  fde_size = read_entry (elf, fde_address, file->entries + cie_size, MAX_FDE_SIZE);
   if (!kp_eh_is_within_limits (kp_cursor (file->entries, cie_size),
                                kp_cursor (file->entries + cie_size, fde_size)))
     return FALSE;
@@ -197,30 +197,30 @@ interpret (TinyFile *file, guint64 address, KpFrameRule *rule)
   KpTableAnswer answer = KP_TABLE_SILENT;
   Dwarf_CFI *tables;
   Dwarf_Frame *row;
-  Elf *elf;
+  Elf *tiny;
 
   elf_version (EV_CURRENT);
-  elf = elf_memory ((char *) file, sizeof *file);
-  tables = dwarf_getcfi_elf (elf);
+  tiny = elf_memory ((char *) file, sizeof *file);
+  tables = dwarf_getcfi_elf (tiny);
   row = kp_cfi_find_frame (tables, address);
   if (row != NULL)
     answer = convert_row (row, rule);
   free (row);
   dwarf_cfi_end (tables);
-  elf_end (elf);
+  elf_end (tiny);
   return answer;
 }
 
 KpTableAnswer
-kp_eh_frame_find_rule (const KpImage *image, guint64 address, KpFrameRule *rule)
+kp_eh_frame_find_rule (const KpPagedElf *elf, guint64 address, KpFrameRule *rule)
 {
   TinyFile file;
   gint32 distance;
   KpPair pair;
 
-  if (!find_pair (image, address, &pair) ||
-      !kp_image_read (image, pair.value_address, &distance, sizeof distance) ||
-      !make_tiny_file (image, image->unwind_index.address + distance, &file))
+  if (!find_pair (elf, address, &pair) ||
+      !kp_paged_elf_read (elf, pair.value_address, &distance, sizeof distance) ||
+      !make_tiny_file (elf, elf->unwind_index.address + distance, &file))
     return KP_TABLE_SILENT;
   return interpret (&file, address, rule);
 }

@@ -48,10 +48,10 @@ looks_like_module (const Module *module)
 
 /* Returns: whether the page at @address has the start of what looks like the module. */
 static gboolean
-search_page (const KpImage *image, guint64 address, Module *module)
+search_page (const KpPagedElf *elf, guint64 address, Module *module)
 {
   guint8 bytes[KP_PAGE_SIZE + sizeof *module];
-  const gsize size = kp_image_read_some (image, address, bytes, sizeof bytes);
+  const gsize size = kp_paged_elf_read_some (elf, address, bytes, sizeof bytes);
 
   for (gsize i = -address % sizeof (guint64); i + sizeof *module <= size; i += sizeof (guint64)) {
     memcpy (module, bytes + i, sizeof *module);
@@ -64,33 +64,33 @@ search_page (const KpImage *image, guint64 address, Module *module)
 /* The table lies deep within megabytes of constants. The module points to it, and is among the
  * variables, which are far fewer and in the last segment. */
 static gboolean
-find_module (const KpImage *image, Module *module)
+find_module (const KpPagedElf *elf, Module *module)
 {
   const KpSegment *variables;
   guint64 first_page;
 
-  if (!image->is_go || image->n_segments == 0)
+  if (!elf->is_go || elf->n_segments == 0)
     return FALSE;
-  variables = &image->segments[image->n_segments - 1];
+  variables = &elf->segments[elf->n_segments - 1];
   first_page = variables->address - variables->address % KP_PAGE_SIZE;
   for (guint64 i = 0; i < MAX_SEARCHED_PAGES && i <= variables->size / KP_PAGE_SIZE + 1; i++)
-    if (search_page (image, MAX (variables->address, first_page + i * KP_PAGE_SIZE), module))
+    if (search_page (elf, MAX (variables->address, first_page + i * KP_PAGE_SIZE), module))
       return TRUE;
   return FALSE;
 }
 
 KpGoTable
-kp_go_table_find (const KpImage *image)
+kp_go_table_find (const KpPagedElf *elf)
 {
   KpSegment names;
   Module module;
   guint32 magic;
 
-  if (!find_module (image, &module) ||
-      !kp_image_read (image, module.header, &magic, sizeof magic) ||
+  if (!find_module (elf, &module) ||
+      !kp_paged_elf_read (elf, module.header, &magic, sizeof magic) ||
       (magic != MAGIC_1_18 && magic != MAGIC_1_20))
     return (KpGoTable){ 0 };
-  names = kp_image_locate (image, module.names.address);
+  names = kp_paged_elf_locate (elf, module.names.address);
   names.size = MIN (names.size, module.names.length);
   return (KpGoTable){
     { module.functions.address, module.functions.length, module.text },
@@ -100,22 +100,22 @@ kp_go_table_find (const KpImage *image)
 }
 
 gboolean
-kp_go_table_find_function (const KpGoTable *self, const KpImage *image, guint64 address,
+kp_go_table_find_function (const KpGoTable *self, const KpPagedElf *elf, guint64 address,
                            KpPair *function)
 {
-  return address < self->end && kp_pair_table_find (&self->functions, image, address, function);
+  return address < self->end && kp_pair_table_find (&self->functions, elf, address, function);
 }
 
 char *
-kp_go_table_read_name (const KpGoTable *self, const KpImage *image, const KpPair *function)
+kp_go_table_read_name (const KpGoTable *self, const KpPagedElf *elf, const KpPair *function)
 {
   Description description;
   guint32 distance;
 
-  if (!kp_image_read (image, function->value_address, &distance, sizeof distance) ||
-      !kp_image_read (image, self->functions.address + distance, &description,
-                      sizeof description) ||
+  if (!kp_paged_elf_read (elf, function->value_address, &distance, sizeof distance) ||
+      !kp_paged_elf_read (elf, self->functions.address + distance, &description,
+                          sizeof description) ||
       self->functions.base + description.start != function->range.start)
     return NULL;
-  return kp_image_read_name (image, &self->names, description.name);
+  return kp_paged_elf_read_name (elf, &self->names, description.name);
 }

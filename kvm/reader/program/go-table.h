@@ -11,10 +11,10 @@ typedef struct {
 } KpGoTable;
 
 /* Reads nothing of a file that isn't Go's. */
-KpGoTable kp_go_table_find (const KpImage *image);
+KpGoTable kp_go_table_find (const KpPagedElf *elf);
 
-gboolean kp_go_table_find_function (const KpGoTable *self, const KpImage *image, guint64 address,
+gboolean kp_go_table_find_function (const KpGoTable *self, const KpPagedElf *elf, guint64 address,
                                     KpPair *function);
 
 /* Returns: (transfer full) (nullable) */
-char *kp_go_table_read_name (const KpGoTable *self, const KpImage *image, const KpPair *function);
+char *kp_go_table_read_name (const KpGoTable *self, const KpPagedElf *elf, const KpPair *function);

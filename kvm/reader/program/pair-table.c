@@ -8,7 +8,7 @@
 
 typedef struct {
   const KpPairTable *table;
-  const KpImage *image;
+  const KpPagedElf *elf;
   guint64 offset; /* Of the table in the file. */
   gint64 low;     /* The pairs from here up to @high are yet to be compared. */
   gint64 high;
@@ -20,8 +20,8 @@ read_start (Search *search, gint64 index, guint64 *start)
 {
   gint32 distance;
 
-  if (!kp_image_read_file (search->image, search->offset + index * PAIR_SIZE, &distance,
-                           sizeof distance)) {
+  if (!kp_paged_elf_read_file (search->elf, search->offset + index * PAIR_SIZE, &distance,
+                               sizeof distance)) {
     search->n_missing++;
     return FALSE;
   }
@@ -57,11 +57,11 @@ find_pivot (Search *search, gint64 *index, guint64 *start)
 }
 
 gboolean
-kp_pair_table_find (const KpPairTable *self, const KpImage *image, guint64 address, KpPair *pair)
+kp_pair_table_find (const KpPairTable *self, const KpPagedElf *elf, guint64 address, KpPair *pair)
 {
-  const KpSegment *code = kp_image_find_segment (image, address, PF_X);
-  const KpSegment bytes = kp_image_locate (image, self->address);
-  Search search = { self, image, bytes.offset, .high = self->n_pairs };
+  const KpSegment *code = kp_paged_elf_find_segment (elf, address, PF_X);
+  const KpSegment bytes = kp_paged_elf_locate (elf, self->address);
+  Search search = { self, elf, bytes.offset, .high = self->n_pairs };
   KpAddressRange range;
 
   if (code == NULL || self->n_pairs > bytes.size / PAIR_SIZE)

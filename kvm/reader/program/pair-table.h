@@ -2,7 +2,7 @@
  * both hold pairs of 32-bit numbers: where a function starts, and where it is described. */
 #pragma once
 
-#include "kvm/reader/program/image.h"
+#include "kvm/reader/program/paged-elf.h"
 
 typedef struct {
   guint64 address;
@@ -17,5 +17,5 @@ typedef struct {
 
 /* Finds the last pair that starts at or below @address, in its segment of code. Fails unless that
  * start and the next are both in memory. */
-gboolean kp_pair_table_find (const KpPairTable *self, const KpImage *image, guint64 address,
+gboolean kp_pair_table_find (const KpPairTable *self, const KpPagedElf *elf, guint64 address,
                              KpPair *pair);

@@ -14,16 +14,16 @@ typedef struct {
 } Import;
 
 struct _KpPlt {
-  const KpImage *image;
+  const KpPagedElf *elf;
   const KpDynamic *dynamic;
   GArray *lazy_imports; /* Both are by slot, and NULL until they are read. */
   GArray *eager_imports;
 };
 
 KpPlt *
-kp_plt_new (const KpImage *image, const KpDynamic *dynamic)
+kp_plt_new (const KpPagedElf *elf, const KpDynamic *dynamic)
 {
-  return g_memdup2 (&(KpPlt){ image, dynamic }, sizeof (KpPlt));
+  return g_memdup2 (&(KpPlt){ elf, dynamic }, sizeof (KpPlt));
 }
 
 void
@@ -46,7 +46,7 @@ compare_imports (gconstpointer left, gconstpointer right)
 }
 
 static GArray *
-read_imports (const KpImage *image, const KpSegment *table, guint type)
+read_imports (const KpPagedElf *elf, const KpSegment *table, guint type)
 {
   const guint64 count = MIN (table->size / sizeof (Elf64_Rela), MAX_RELOCATIONS);
   GArray *imports = g_array_new (FALSE, FALSE, sizeof (Import));
@@ -54,7 +54,7 @@ read_imports (const KpImage *image, const KpSegment *table, guint type)
   for (guint64 i = 0; i < count; i++) {
     Elf64_Rela entry;
 
-    if (kp_image_read_file (image, table->offset + i * sizeof entry, &entry, sizeof entry) &&
+    if (kp_paged_elf_read_file (elf, table->offset + i * sizeof entry, &entry, sizeof entry) &&
         ELF64_R_TYPE (entry.r_info) == type)
       g_array_append_vals (imports, &(Import){ entry.r_offset, ELF64_R_SYM (entry.r_info) }, 1);
   }
@@ -74,17 +74,17 @@ name_slot (const KpPlt *self, GArray *imports, guint64 slot)
     return NULL;
   offset = g_array_index (imports, Import, index).symbol * sizeof symbol;
   if (offset >= symbols->size ||
-      !kp_image_read_file (self->image, symbols->offset + offset, &symbol, sizeof symbol))
+      !kp_paged_elf_read_file (self->elf, symbols->offset + offset, &symbol, sizeof symbol))
     return NULL;
-  return kp_image_read_name (self->image, &self->dynamic->strings, symbol.st_name);
+  return kp_paged_elf_read_name (self->elf, &self->dynamic->strings, symbol.st_name);
 }
 
 /* Returns: the size of what looks like an entry at @start, or 0. */
 static guint
-decode_entry (const KpImage *image, guint64 start, guint64 *slot)
+decode_entry (const KpPagedElf *elf, guint64 start, guint64 *slot)
 {
   guint8 code[ENTRY_SIZE];
-  const gsize size = kp_image_read_some (image, start, code, sizeof code);
+  const gsize size = kp_paged_elf_read_some (elf, start, code, sizeof code);
 
   if (size < SHORT_ENTRY_SIZE ||
       !kp_arch_for_machine (EM_X86_64)->decode_plt_entry (code, size, start, slot))
@@ -97,22 +97,22 @@ decode_entry (const KpImage *image, guint64 start, guint64 *slot)
 
 /* Code that was built with -fno-plt jumps through the slots of .plt.got too, but not in rows. */
 static gboolean
-has_neighbour (const KpImage *image, KpAddressRange entry)
+has_neighbour (const KpPagedElf *elf, KpAddressRange entry)
 {
   guint64 slot;
 
-  return decode_entry (image, entry.end, &slot) != 0 ||
-         decode_entry (image, entry.start - SHORT_ENTRY_SIZE, &slot) == SHORT_ENTRY_SIZE ||
-         decode_entry (image, entry.start - ENTRY_SIZE, &slot) == ENTRY_SIZE;
+  return decode_entry (elf, entry.end, &slot) != 0 ||
+         decode_entry (elf, entry.start - SHORT_ENTRY_SIZE, &slot) == SHORT_ENTRY_SIZE ||
+         decode_entry (elf, entry.start - ENTRY_SIZE, &slot) == ENTRY_SIZE;
 }
 
 static gboolean
-find_entry (const KpImage *image, guint64 address, KpAddressRange *entry, guint64 *slot)
+find_entry (const KpPagedElf *elf, guint64 address, KpAddressRange *entry, guint64 *slot)
 {
   for (guint size = ENTRY_SIZE; size >= SHORT_ENTRY_SIZE; size /= 2) {
     const guint64 start = address - address % size;
 
-    if (decode_entry (image, start, slot) == size) {
+    if (decode_entry (elf, start, slot) == size) {
       *entry = (KpAddressRange){ start, start + size };
       return TRUE;
     }
@@ -126,19 +126,18 @@ kp_plt_find_import (KpPlt *self, guint64 address, KpAddressRange *entry)
   guint64 slot;
   char *name;
 
-  if (self->dynamic->symbols.size == 0 || !find_entry (self->image, address, entry, &slot))
+  if (self->dynamic->symbols.size == 0 || !find_entry (self->elf, address, entry, &slot))
     return NULL;
 
   if (self->lazy_imports == NULL)
     self->lazy_imports =
-        read_imports (self->image, &self->dynamic->plt_relocations, R_X86_64_JUMP_SLOT);
+        read_imports (self->elf, &self->dynamic->plt_relocations, R_X86_64_JUMP_SLOT);
   name = name_slot (self, self->lazy_imports, slot);
-  if (name != NULL || !has_neighbour (self->image, *entry))
+  if (name != NULL || !has_neighbour (self->elf, *entry))
     return name;
 
   if (self->eager_imports == NULL)
-    self->eager_imports =
-        read_imports (self->image, &self->dynamic->relocations, R_X86_64_GLOB_DAT);
+    self->eager_imports = read_imports (self->elf, &self->dynamic->relocations, R_X86_64_GLOB_DAT);
   return name_slot (self, self->eager_imports, slot);
 }
 

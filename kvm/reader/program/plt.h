@@ -6,7 +6,7 @@
 typedef struct _KpPlt KpPlt;
 
 /* Both are borrowed. Relocations are read when first needed. */
-KpPlt *kp_plt_new (const KpImage *image, const KpDynamic *dynamic);
+KpPlt *kp_plt_new (const KpPagedElf *elf, const KpDynamic *dynamic);
 void kp_plt_free (KpPlt *self);
 
 /* Returns: (transfer full) (nullable): what the @entry that covers @address leads to. */

@@ -12,16 +12,16 @@
 #define MAX_UNPACKED_SIZE (8 << 20)
 
 typedef enum {
-  SOURCE_DYNSYM,
-  SOURCE_SYMTAB,
-  SOURCE_MINI_DEBUG_INFO,
-  N_SOURCES,
-} SourceKind;
+  TABLE_DYNSYM,
+  TABLE_SYMTAB,
+  TABLE_MINI_DEBUG_INFO,
+  N_TABLES,
+} TableKind;
 
 typedef struct {
-  const KpImage *image;
-  KpSegment strings;
-} Source;
+  const KpPagedElf *elf;
+  KpSegment segment;
+} Strings;
 
 typedef struct {
   guint64 start;
@@ -29,7 +29,7 @@ typedef struct {
   guint32 name;
   Elf64_Versym version;
   guint8 info;
-  guint8 source; /* SourceKind */
+  guint8 table; /* TableKind */
 } Symbol;
 
 typedef struct {
@@ -38,73 +38,65 @@ typedef struct {
 } Sections;
 
 struct _KpSymbolTable {
-  const KpImage *image;
-  Source sources[N_SOURCES];
+  const KpPagedElf *elf;
+  Strings strings[N_TABLES];
   GArray *symbols; /* By start, and the longest last. */
   guint64 n_entries_read;
   GByteArray *unpacked; /* MiniDebugInfo. Both are nullable. */
-  KpImage *unpacked_image;
+  KpPagedElf *unpacked_elf;
 };
 
 /* Assembly code may have a size but no type. */
 static gboolean
-is_function (const KpImage *image, const Elf64_Sym *entry)
+is_function (const KpPagedElf *elf, const Elf64_Sym *entry)
 {
   const guint type = ELF64_ST_TYPE (entry->st_info);
-  const KpSegment *code = kp_image_find_segment (image, entry->st_value, PF_X);
+  const KpSegment *code = kp_paged_elf_find_segment (elf, entry->st_value, PF_X);
 
   return (type == STT_FUNC || type == STT_NOTYPE) && entry->st_shndx != SHN_UNDEF &&
          entry->st_name != 0 && entry->st_size > 0 && entry->st_size <= G_MAXUINT32 &&
          code != NULL && entry->st_size <= code->address + code->size - entry->st_value;
 }
 
-static gboolean
-add_entry (KpSymbolTable *self, SourceKind kind, const KpDynamic *tables, guint64 index)
+static void
+add_entry (KpSymbolTable *self, TableKind kind, const KpDynamic *tables, guint64 index)
 {
-  const KpImage *image = self->sources[kind].image;
+  const KpPagedElf *elf = self->strings[kind].elf;
   Elf64_Versym version = 0;
   Elf64_Sym entry;
   Symbol symbol;
 
-  if (!kp_image_read_file (image, tables->symbols.offset + index * sizeof entry, &entry,
-                           sizeof entry))
-    return FALSE;
-  if (!is_function (self->image, &entry))
-    return TRUE;
-  if (tables->versions.size > 0 &&
-      !kp_image_read_file (image, tables->versions.offset + index * sizeof version, &version,
-                           sizeof version))
-    return FALSE;
+  if (!kp_paged_elf_read_file (elf, tables->symbols.offset + index * sizeof entry, &entry,
+                               sizeof entry) ||
+      !is_function (self->elf, &entry))
+    return;
+  if (tables->versions.size > 0)
+    kp_paged_elf_read_file (elf, tables->versions.offset + index * sizeof version, &version,
+                            sizeof version);
   symbol = (Symbol){ entry.st_value, entry.st_size, entry.st_name, version, entry.st_info, kind };
   g_array_append_val (self->symbols, symbol);
-  return TRUE;
 }
 
 static void
-add_table (KpSymbolTable *self, SourceKind kind, const KpImage *image, const KpDynamic *tables)
+add_table (KpSymbolTable *self, TableKind kind, const KpPagedElf *elf, const KpDynamic *tables)
 {
   const guint64 count = tables->symbols.size / sizeof (Elf64_Sym);
-  const guint n_before = self->symbols->len;
 
   if (count > MAX_ENTRIES - self->n_entries_read)
     return;
-  self->sources[kind] = (Source){ image, tables->strings };
-  for (guint64 i = 0; i < count; i++, self->n_entries_read++) {
-    if (!add_entry (self, kind, tables, i)) {
-      g_array_set_size (self->symbols, n_before);
-      return;
-    }
-  }
+  self->strings[kind] = (Strings){ elf, tables->strings };
+  for (guint64 i = 0; i < count; i++, self->n_entries_read++)
+    add_entry (self, kind, tables, i);
 }
 
 static void
-read_sections (const KpImage *image, Sections *sections)
+read_sections (const KpPagedElf *elf, Sections *sections)
 {
-  const Elf64_Ehdr *header = &image->header;
+  const Elf64_Ehdr *header = &elf->header;
   const gboolean is_read = header->e_shentsize == sizeof (Elf64_Shdr) &&
                            header->e_shnum <= MAX_SECTIONS &&
-                           kp_image_read_file (image, header->e_shoff, sections->headers,
-                                               header->e_shnum * sizeof (Elf64_Shdr));
+                           kp_paged_elf_read_file (elf, header->e_shoff, sections->headers,
+                                                   header->e_shnum * sizeof (Elf64_Shdr));
 
   sections->count = is_read ? header->e_shnum : 0;
 }
@@ -120,7 +112,7 @@ locate_section (const Sections *sections, guint index)
 
 /* Returns: whether there is one. */
 static gboolean
-add_symtab (KpSymbolTable *self, SourceKind kind, const KpImage *image, const Sections *sections)
+add_symtab (KpSymbolTable *self, TableKind kind, const KpPagedElf *elf, const Sections *sections)
 {
   for (guint i = 0; i < sections->count; i++) {
     if (sections->headers[i].sh_type == SHT_SYMTAB) {
@@ -129,7 +121,7 @@ add_symtab (KpSymbolTable *self, SourceKind kind, const KpImage *image, const Se
         .strings = locate_section (sections, sections->headers[i].sh_link),
       };
 
-      add_table (self, kind, image, &tables);
+      add_table (self, kind, elf, &tables);
       return TRUE;
     }
   }
@@ -138,19 +130,19 @@ add_symtab (KpSymbolTable *self, SourceKind kind, const KpImage *image, const Se
 
 /* Returns: (transfer full) (nullable) */
 static GBytes *
-read_mini_debug_info (const KpImage *image, const Sections *sections)
+read_mini_debug_info (const KpPagedElf *elf, const Sections *sections)
 {
-  const KpSegment names = locate_section (sections, image->header.e_shstrndx);
+  const KpSegment names = locate_section (sections, elf->header.e_shstrndx);
 
   for (guint i = 0; i < sections->count; i++) {
     const Elf64_Shdr *header = &sections->headers[i];
-    g_autofree char *name = kp_image_read_name (image, &names, header->sh_name);
+    g_autofree char *name = kp_paged_elf_read_name (elf, &names, header->sh_name);
     g_autofree guint8 *bytes = NULL;
 
     if (g_strcmp0 (name, ".gnu_debugdata") != 0 || header->sh_size > MAX_PACKED_SIZE)
       continue;
     bytes = g_malloc (header->sh_size);
-    return kp_image_read_file (image, header->sh_offset, bytes, header->sh_size)
+    return kp_paged_elf_read_file (elf, header->sh_offset, bytes, header->sh_size)
                ? g_bytes_new_take (g_steal_pointer (&bytes), header->sh_size)
                : NULL;
   }
@@ -169,16 +161,16 @@ get_unpacked_page (gpointer data, guint64 index)
 static void
 add_mini_debug_info (KpSymbolTable *self, const Sections *outer)
 {
-  g_autoptr (GBytes) packed = read_mini_debug_info (self->image, outer);
+  g_autoptr (GBytes) packed = read_mini_debug_info (self->elf, outer);
   GBytes *unpacked = packed != NULL ? kp_decompress (packed, MAX_UNPACKED_SIZE, NULL) : NULL;
   Sections inner;
 
   if (unpacked == NULL)
     return;
   self->unpacked = g_bytes_unref_to_array (unpacked);
-  self->unpacked_image = kp_image_new (get_unpacked_page, self->unpacked, self->unpacked->len);
-  read_sections (self->unpacked_image, &inner);
-  add_symtab (self, SOURCE_MINI_DEBUG_INFO, self->unpacked_image, &inner);
+  self->unpacked_elf = kp_paged_elf_new (get_unpacked_page, self->unpacked, self->unpacked->len);
+  read_sections (self->unpacked_elf, &inner);
+  add_symtab (self, TABLE_MINI_DEBUG_INFO, self->unpacked_elf, &inner);
 }
 
 static int
@@ -193,16 +185,16 @@ compare_symbols (gconstpointer left, gconstpointer right)
 }
 
 KpSymbolTable *
-kp_symbol_table_load (const KpImage *image, const KpDynamic *dynamic)
+kp_symbol_table_load (const KpPagedElf *elf, const KpDynamic *dynamic)
 {
   KpSymbolTable *self = g_new0 (KpSymbolTable, 1);
   Sections sections;
 
-  self->image = image;
+  self->elf = elf;
   self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
-  add_table (self, SOURCE_DYNSYM, image, dynamic);
-  read_sections (image, &sections);
-  if (!add_symtab (self, SOURCE_SYMTAB, image, &sections))
+  add_table (self, TABLE_DYNSYM, elf, dynamic);
+  read_sections (elf, &sections);
+  if (!add_symtab (self, TABLE_SYMTAB, elf, &sections))
     add_mini_debug_info (self, &sections);
   g_array_sort (self->symbols, compare_symbols);
   return self;
@@ -214,7 +206,7 @@ kp_symbol_table_free (KpSymbolTable *self)
   if (self == NULL)
     return;
   g_array_unref (self->symbols);
-  kp_image_free (self->unpacked_image);
+  kp_paged_elf_free (self->unpacked_elf);
   g_clear_pointer (&self->unpacked, g_byte_array_unref);
   g_free (self);
 }
@@ -271,13 +263,13 @@ kp_symbol_table_read_name (const KpSymbolTable *self, guint64 start, guint64 *si
     return NULL;
   for (guint i = first; i < end; i++) {
     const Symbol *symbol = get_symbol (self, i);
-    const Source *source = &self->sources[symbol->source];
+    const Strings *strings = &self->strings[symbol->table];
     const Elf64_Sym entry = { .st_info = symbol->info, .st_size = symbol->size };
-    g_autofree char *name = kp_image_read_name (source->image, &source->strings, symbol->name);
+    g_autofree char *name = kp_paged_elf_read_name (strings->elf, &strings->segment, symbol->name);
     KpAlias alias;
 
     if (name == NULL)
-      return NULL;
+      continue;
     alias = kp_alias_rate (name, &entry, symbol->version);
     if (best_name == NULL || kp_alias_compare (&alias, &best) < 0) {
       g_free (best_name);

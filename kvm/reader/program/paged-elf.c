@@ -1,4 +1,4 @@
-#include "kvm/reader/program/image.h"
+#include "kvm/reader/program/paged-elf.h"
 
 #include "kvm/wire/abi.h"
 #include "src/symbols/build-id.h"
@@ -8,7 +8,7 @@
 
 /* Returns: the bytes from @offset to the end of their page, valid until the next read. */
 static KpCursor
-peek (const KpImage *self, guint64 offset)
+peek (const KpPagedElf *self, guint64 offset)
 {
   const guint64 skipped = offset % KP_PAGE_SIZE;
   const guint8 *page =
@@ -20,7 +20,7 @@ peek (const KpImage *self, guint64 offset)
 }
 
 static gsize
-copy (const KpImage *self, guint64 offset, guint8 *buffer, gsize size)
+copy (const KpPagedElf *self, guint64 offset, guint8 *buffer, gsize size)
 {
   gsize done = 0;
 
@@ -37,7 +37,7 @@ copy (const KpImage *self, guint64 offset, guint8 *buffer, gsize size)
 }
 
 gboolean
-kp_image_read_file (const KpImage *self, guint64 offset, void *buffer, gsize size)
+kp_paged_elf_read_file (const KpPagedElf *self, guint64 offset, void *buffer, gsize size)
 {
   return copy (self, offset, buffer, size) == size;
 }
@@ -52,17 +52,17 @@ is_x86_64_program (const Elf64_Ehdr *header)
 }
 
 static void
-add_loaded_segment (KpImage *self, KpSegment segment)
+add_loaded_segment (KpPagedElf *self, KpSegment segment)
 {
   const KpSegment *last = self->n_segments > 0 ? &self->segments[self->n_segments - 1] : NULL;
 
-  if (self->n_segments < KP_IMAGE_MAX_SEGMENTS &&
+  if (self->n_segments < KP_PAGED_ELF_MAX_SEGMENTS &&
       (last == NULL || segment.address >= last->address + last->size))
     self->segments[self->n_segments++] = segment;
 }
 
 static void
-read_notes (KpImage *self, KpSegment segment)
+read_notes (KpPagedElf *self, KpSegment segment)
 {
   static const char go_note[] = "\4\0\0\0Go\0"; /* Its type and its owner. */
   guint8 notes[MAX_NOTES_SIZE];
@@ -75,7 +75,7 @@ read_notes (KpImage *self, KpSegment segment)
 }
 
 static void
-add_segment (KpImage *self, const Elf64_Phdr *header)
+add_segment (KpPagedElf *self, const Elf64_Phdr *header)
 {
   KpSegment segment = { header->p_vaddr, header->p_offset, .flags = header->p_flags };
 
@@ -95,13 +95,13 @@ add_segment (KpImage *self, const Elf64_Phdr *header)
 }
 
 static gboolean
-read_header (KpImage *self)
+read_header (KpPagedElf *self)
 {
   Elf64_Phdr segments[MAX_PROGRAM_HEADERS] = { 0 };
   Elf64_Ehdr header;
 
-  if (!kp_image_read_file (self, 0, &header, sizeof header) || !is_x86_64_program (&header) ||
-      !kp_image_read_file (self, header.e_phoff, segments, header.e_phnum * sizeof *segments))
+  if (!kp_paged_elf_read_file (self, 0, &header, sizeof header) || !is_x86_64_program (&header) ||
+      !kp_paged_elf_read_file (self, header.e_phoff, segments, header.e_phnum * sizeof *segments))
     return FALSE;
 
   self->header = header;
@@ -112,12 +112,12 @@ read_header (KpImage *self)
   return TRUE;
 }
 
-KpImage *
-kp_image_new (KpGetPage get_page, gpointer data, guint64 size)
+KpPagedElf *
+kp_paged_elf_new (KpGetPage get_page, gpointer data, guint64 size)
 {
-  KpImage *self = g_new (KpImage, 1);
+  KpPagedElf *self = g_new (KpPagedElf, 1);
 
-  *self = (KpImage){ get_page, data, size };
+  *self = (KpPagedElf){ get_page, data, size };
   self->has_header = read_header (self);
   if (!self->has_header)
     add_loaded_segment (self, (KpSegment){ .size = size, .flags = PF_R | PF_X });
@@ -125,7 +125,7 @@ kp_image_new (KpGetPage get_page, gpointer data, guint64 size)
 }
 
 void
-kp_image_free (KpImage *self)
+kp_paged_elf_free (KpPagedElf *self)
 {
   if (self == NULL)
     return;
@@ -134,7 +134,7 @@ kp_image_free (KpImage *self)
 }
 
 const KpSegment *
-kp_image_find_segment (const KpImage *self, guint64 address, guint32 flags)
+kp_paged_elf_find_segment (const KpPagedElf *self, guint64 address, guint32 flags)
 {
   for (guint i = 0; i < self->n_segments; i++) {
     const KpSegment *segment = &self->segments[i];
@@ -146,9 +146,9 @@ kp_image_find_segment (const KpImage *self, guint64 address, guint32 flags)
 }
 
 KpSegment
-kp_image_locate (const KpImage *self, guint64 address)
+kp_paged_elf_locate (const KpPagedElf *self, guint64 address)
 {
-  const KpSegment *segment = kp_image_find_segment (self, address, 0);
+  const KpSegment *segment = kp_paged_elf_find_segment (self, address, 0);
   guint64 skipped;
 
   if (segment == NULL)
@@ -158,24 +158,24 @@ kp_image_locate (const KpImage *self, guint64 address)
 }
 
 gsize
-kp_image_read_some (const KpImage *self, guint64 address, void *buffer, gsize size)
+kp_paged_elf_read_some (const KpPagedElf *self, guint64 address, void *buffer, gsize size)
 {
-  const KpSegment rest = kp_image_locate (self, address);
+  const KpSegment rest = kp_paged_elf_locate (self, address);
 
   return copy (self, rest.offset, buffer, MIN (size, rest.size));
 }
 
 gboolean
-kp_image_read (const KpImage *self, guint64 address, void *buffer, gsize size)
+kp_paged_elf_read (const KpPagedElf *self, guint64 address, void *buffer, gsize size)
 {
-  return kp_image_read_some (self, address, buffer, size) == size;
+  return kp_paged_elf_read_some (self, address, buffer, size) == size;
 }
 
 char *
-kp_image_read_name (const KpImage *self, const KpSegment *strings, guint64 index)
+kp_paged_elf_read_name (const KpPagedElf *self, const KpSegment *strings, guint64 index)
 {
   const guint64 offset = strings->offset + index;
-  char name[KP_IMAGE_MAX_NAME_LENGTH + 1];
+  char name[KP_PAGED_ELF_MAX_NAME_LENGTH + 1];
   gsize room, size;
 
   if (index >= strings->size)

@@ -4,8 +4,8 @@
 
 #include "kvm/reader/program/binary.h"
 
-#define KP_IMAGE_MAX_SEGMENTS 32
-#define KP_IMAGE_MAX_NAME_LENGTH 4000
+#define KP_PAGED_ELF_MAX_SEGMENTS 32
+#define KP_PAGED_ELF_MAX_NAME_LENGTH 4000
 
 typedef struct {
   guint64 address;
@@ -20,30 +20,30 @@ typedef struct {
   guint64 size;
   gboolean has_header;
   Elf64_Ehdr header;
-  KpSegment segments[KP_IMAGE_MAX_SEGMENTS]; /* The loaded ones: ascending, with no overlap. */
+  KpSegment segments[KP_PAGED_ELF_MAX_SEGMENTS]; /* The loaded ones: ascending, with no overlap. */
   guint n_segments;
   KpSegment dynamic; /* These two are empty if it has none. */
   KpSegment unwind_index;
   char *build_id;
   gboolean is_go;
-} KpImage;
+} KpPagedElf;
 
-KpImage *kp_image_new (KpGetPage get_page, gpointer data, guint64 size);
-void kp_image_free (KpImage *self);
+KpPagedElf *kp_paged_elf_new (KpGetPage get_page, gpointer data, guint64 size);
+void kp_paged_elf_free (KpPagedElf *self);
 
 /* Returns: (nullable): the segment that holds @address, if it has all of @flags, such as PF_X. */
-const KpSegment *kp_image_find_segment (const KpImage *self, guint64 address, guint32 flags);
+const KpSegment *kp_paged_elf_find_segment (const KpPagedElf *self, guint64 address, guint32 flags);
 
 /* Returns: the rest of the segment from @address on; empty if none holds it. */
-KpSegment kp_image_locate (const KpImage *self, guint64 address);
+KpSegment kp_paged_elf_locate (const KpPagedElf *self, guint64 address);
 
 /* Returns: how many bytes from @address on, up to @size, are in its segment and in memory. */
-gsize kp_image_read_some (const KpImage *self, guint64 address, void *buffer, gsize size);
+gsize kp_paged_elf_read_some (const KpPagedElf *self, guint64 address, void *buffer, gsize size);
 
 /* These fail unless every byte is there. */
-gboolean kp_image_read (const KpImage *self, guint64 address, void *buffer, gsize size);
-gboolean kp_image_read_file (const KpImage *self, guint64 offset, void *buffer, gsize size);
+gboolean kp_paged_elf_read (const KpPagedElf *self, guint64 address, void *buffer, gsize size);
+gboolean kp_paged_elf_read_file (const KpPagedElf *self, guint64 offset, void *buffer, gsize size);
 
 /* Returns: (transfer full) (nullable): the string at @index of the table @strings, if all of it is
  * in memory and it is neither empty nor too long. */
-char *kp_image_read_name (const KpImage *self, const KpSegment *strings, guint64 index);
+char *kp_paged_elf_read_name (const KpPagedElf *self, const KpSegment *strings, guint64 index);
