@@ -57,14 +57,22 @@ parse_pace (Request *self, int frequency_hz, const char *duration, GError **erro
 }
 
 static gboolean
-parse_guest_choices (KpGuestConfig *guest, const char *stacks, const char *symbols, GError **error)
+parse_guest_choices (KpGuestConfig *guest, const char *stacks, const char *symbols,
+                     const char *programs, GError **error)
 {
   /* In the order of their enums. */
   static const char *const stack_choices[] = { "auto", "registers", "search", "off", NULL };
   static const char *const symbol_choices[] = {
     "auto", "agent", "memory", "qemu-ga", "none", NULL
   };
+  static const char *const program_choices[] = { "on", "off", NULL };
 
+  if (!kp_options_parse_choice ("--guest-programs", programs, program_choices, &guest->programs,
+                                error))
+    return FALSE;
+  if (guest->with_arguments && guest->programs == KP_GUEST_PROGRAMS_OFF)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "--guest-arguments reads a guest's programs; leave out '--guest-programs off'");
   return kp_options_parse_choice ("--guest-stacks", stacks, stack_choices, &guest->stacks, error) &&
          kp_options_parse_choice ("--guest-symbols", symbols, symbol_choices, &guest->symbols,
                                   error);
@@ -96,6 +104,7 @@ parse_request (Request *self, char **argv, GError **error)
   g_autofree char *duration = NULL;
   g_autofree char *stacks = NULL;
   g_autofree char *symbols = NULL;
+  g_autofree char *programs = NULL;
   const GOptionEntry entries[] = {
     KP_TARGET_OPTIONS (&self->target),
     { "all", 'a', 0, G_OPTION_ARG_NONE, &self->wants_all,
@@ -112,6 +121,9 @@ parse_request (Request *self, char **argv, GError **error)
     { "guest-stacks", 0, 0, KP_OPTION_ARG_TEXT, &stacks, "auto, registers, search or off", "HOW" },
     { "guest-symbols", 0, 0, KP_OPTION_ARG_TEXT, &symbols, "auto, agent, memory, qemu-ga or none",
       "FROM" },
+    { "guest-programs", 0, 0, KP_OPTION_ARG_TEXT, &programs, "on or off", "HOW" },
+    { "guest-arguments", 0, 0, G_OPTION_ARG_NONE, &guest->with_arguments,
+      "Also save the arguments of the guest's processes" },
     { NULL },
   };
   g_auto (GStrv) ours = kp_target_take_command (&self->target, argv);
@@ -133,7 +145,7 @@ parse_request (Request *self, char **argv, GError **error)
   guest->kallsyms_path = self->symbols.guest.kallsyms;
   guest->modules_path = self->symbols.guest.modules;
   guest->vmlinux_path = self->symbols.guest.vmlinux;
-  return strays != NULL && parse_guest_choices (guest, stacks, symbols, error) &&
+  return strays != NULL && parse_guest_choices (guest, stacks, symbols, programs, error) &&
          (self->wants_all ? check_all (self, strays, error)
                           : kp_target_check (&self->target, strays, TRUE, error)) &&
          parse_pace (self, frequency_hz, duration, error);

@@ -13,6 +13,9 @@
 /* How long ahead of the others' next mark a newcomer's first questions are asked. */
 #define ASKING_NS (150 * KP_NS_PER_MS)
 
+/* How long a tick waits for the guest's timer, at least. */
+#define TIMER_PATIENCE_NS KP_NS_PER_S
+
 /* BPF counts a thread's last moments a little after perf has told of its end. */
 #define KEEP_ENDED_THREADS_NS (5 * KP_NS_PER_S)
 
@@ -106,6 +109,8 @@ attach_to_guest (KpCollection *self)
     config.unref_qemu_ga_data = (GDestroyNotify) kp_domain_free;
   }
   self->guest = kp_guest_new (&config, &kp_collection_guest_callbacks, self, &self->error);
+  kp_collection_set_fact (self, KP_FACT_GUEST_PROGRAMS,
+                          config.programs == KP_GUEST_PROGRAMS_ON ? "on" : "off");
 }
 
 static void
@@ -224,6 +229,7 @@ let_go (KpCollection *self)
   for (KpSubjectId id = 0; id < KP_N_SUBJECTS; id++)
     if (self->states[id] != NULL && kp_collect_subjects[id]->remove != NULL)
       kp_collect_subjects[id]->remove (g_steal_pointer (&self->states[id]));
+  g_clear_pointer (&self->held_ticks, kp_held_ticks_free);
   g_clear_pointer (&self->guest, kp_guest_free);
   g_clear_pointer (&self->user_stacks, kp_user_stacks_free);
   g_clear_pointer (&self->threads, kp_threads_free);
@@ -408,6 +414,8 @@ kp_collection_mark (KpCollection *self, guint64 time_ns)
   const gboolean is_last = self->phase == KP_COLLECTION_RUNNING && self->ended_by != NULL;
 
   poll_guest (self);
+  if (self->held_ticks != NULL)
+    kp_held_ticks_release (self->held_ticks, is_last ? G_MAXUINT64 : time_ns - TIMER_PATIENCE_NS);
   if (is_last) {
     kp_collection_set_fact (self, KP_FACT_ENDED_BY, self->ended_by);
     kp_collector_unroute (self->collector, self);

@@ -1,10 +1,12 @@
 /* CPU time: a stack at every tick of the clock. */
 #include "host/collect/bpf/cpu.skel.h"
+#include "host/collect/bpf/timers.skel.h"
 #include "host/collect/subject.h"
 #include "src/base/figure.h"
 
 typedef struct {
-  struct kp_cpu *filter; /* (nullable) */
+  struct kp_cpu *filter;    /* (nullable) */
+  struct kp_timers *timers; /* (nullable) */
   GError *failure;
 } Clock;
 
@@ -44,6 +46,43 @@ load_filter (const KpVmTable *table, int next_fd)
   return NULL;
 }
 
+static void
+take_timer (gpointer collector, const KpPerfRecord *record, const KpPerfRecord *unused)
+{
+  const KpCollection *vm = kp_collector_find_sampled (collector, record);
+
+  if (vm != NULL && vm->held_ticks != NULL)
+    kp_held_ticks_take_timer (vm->held_ticks, record->sample.raw);
+}
+
+/* Whether a tick lacks the RSP that a guest's program needs. */
+static gboolean
+needs_timers (const KpCollector *collector)
+{
+  const KpGuestConfig *guest = &collector->options.guest;
+
+  return collector->expects_kvm && kp_collector_takes_snapshots (collector) &&
+         guest->programs == KP_GUEST_PROGRAMS_ON &&
+         (guest->stacks == KP_GUEST_STACKS_SEARCH || kp_probe_find_isa () == KP_ISA_VMX);
+}
+
+/* Returns: (nullable) */
+static struct kp_timers *
+load_timers (KpCollector *collector)
+{
+  struct kp_timers *bpf = kp_timers__open ();
+
+  if (bpf != NULL && kp_probe_share_maps (collector->probe, bpf->obj, FALSE) &&
+      bpf_map__set_max_entries (bpf->maps.kp_scratch, libbpf_num_possible_cpus ()) == 0 &&
+      kp_timers__load (bpf) == 0 &&
+      kp_events_add_output (collector->events, "guest-timers", bpf->maps.kp_timer_stacks,
+                            KP_NO_STACK, take_timer, collector, NULL) &&
+      kp_timers__attach (bpf) == 0)
+    return bpf;
+  kp_timers__destroy (bpf);
+  return NULL;
+}
+
 static gpointer
 open_subject (KpCollector *collector)
 {
@@ -55,6 +94,8 @@ open_subject (KpCollector *collector)
     self->filter = load_filter (collector->table, program_fd);
   if (self->filter != NULL)
     program_fd = bpf_program__fd (self->filter->progs.kp_filter_tick);
+  if (needs_timers (collector))
+    self->timers = load_timers (collector);
   kp_events_add_clock (collector->events, program_fd, take_tick, collector, &self->failure);
   return self;
 }
@@ -65,6 +106,7 @@ close_subject (gpointer data)
   Clock *self = data;
 
   kp_cpu__destroy (self->filter);
+  kp_timers__destroy (self->timers);
   g_clear_error (&self->failure);
   g_free (self);
 }
@@ -103,6 +145,21 @@ survey_free (gpointer data)
   g_free (survey);
 }
 
+static void
+hold_ticks (const Clock *self, KpCollection *vm)
+{
+  if (self->timers == NULL) {
+    kp_feed_gap (vm->feed,
+                 &(KpGap){ "guest-timers",
+                           "Guest samples in user mode have no callers: the host's kernel "
+                           "refuses the BPF program that follows the guest's timer",
+                           KP_REPORT_BPF });
+    return;
+  }
+  vm->held_ticks = kp_held_ticks_new (vm->guest);
+  kp_collection_set_fact (vm, KP_FACT_GUEST_USER_STACKS, "timer");
+}
+
 /* Returns: whether brief threads have yet to be told of. Only a user who may not sample whole CPUs
  * has a clock for each thread. */
 static gpointer
@@ -116,6 +173,8 @@ add (KpCollection *vm)
 
   if (self->failure != NULL && vm->error == NULL)
     vm->error = g_error_copy (self->failure);
+  if (vm->guest != NULL && vm->uses_kvm && needs_timers (vm->collector))
+    hold_ticks (self, vm);
 
   g_array_set_clear_func (survey.sleepers, (GDestroyNotify) kp_sleeper_clear);
   for (guint i = 0; i < threads->len; i++)

@@ -82,7 +82,9 @@ add_guest_part (KpCollection *self, KpInput *sample, const KpGuestSample *guest)
   else if (guest->in_guest)
     kp_flat_stack_append (self->collector->frames, guest->ip_gva);
   if (self->guest != NULL && (guest->in_guest || guest->snapshot != NULL)) {
-    kp_guest_submit (self->guest, sample->id, guest);
+    if (self->held_ticks == NULL ||
+        !kp_held_ticks_hold (self->held_ticks, sample->id, sample->time_ns, guest))
+      kp_guest_submit (self->guest, sample->id, guest);
     sample->awaits |= KP_AWAITS_GUEST;
   }
 }

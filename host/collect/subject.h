@@ -4,6 +4,7 @@
 
 #include "host/collect/collector.h"
 #include "host/collect/events.h"
+#include "host/collect/held-ticks.h"
 #include "host/collect/kernel-symbols.h"
 #include "host/collect/sleeper.h"
 #include "host/collect/vm-table.h"
@@ -50,6 +51,7 @@ struct _KpCollection {
   KpThreads *threads;
   KpUserStacks *user_stacks;
   KpGuest *guest;             /* (nullable) */
+  KpHeldTicks *held_ticks;    /* (nullable) */
   KpErrands *libvirt_errands; /* A stopped QEMU never lets these finish, */
   KpErrands *errands;         /* and only a hung file or a hostile one holds these up. */
   gpointer states[KP_N_SUBJECTS];

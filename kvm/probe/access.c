@@ -12,12 +12,6 @@
 #define VM_LINK "anon_inode:kvm-vm"
 #define VCPU_LINK "anon_inode:kvm-vcpu:*"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#define CPUID_EXTENDED_FEATURES 0x80000001
-#define CPUID_SVM (1u << 2)
-#endif
-
 struct _KpAccess {
   pid_t pid;
   gboolean wants_snapshots;
@@ -31,18 +25,6 @@ struct _KpAccess {
   gboolean is_closed;
 };
 
-static KpIsa
-find_isa (void)
-{
-#ifdef __x86_64__
-  unsigned eax, ebx, ecx, edx;
-
-  if (__get_cpuid (CPUID_EXTENDED_FEATURES, &eax, &ebx, &ecx, &edx) && (ecx & CPUID_SVM))
-    return KP_ISA_SVM;
-#endif
-  return KP_ISA_VMX;
-}
-
 KpAccess *
 kp_access_new (const KpGuestConfig *config)
 {
@@ -52,12 +34,13 @@ kp_access_new (const KpGuestConfig *config)
   self->pid = config->pid;
   self->pidfd = -1;
   self->wants_snapshots = config->stacks != KP_GUEST_STACKS_OFF;
-  self->state.isa = find_isa ();
+  self->state.isa = kp_probe_find_isa ();
   self->vm = (KpProbedVm){
     .slot = config->slot,
     .isa = self->state.isa,
     .is_opaque = config->is_encrypted,
     .always_search = config->stacks == KP_GUEST_STACKS_SEARCH,
+    .with_programs = config->programs == KP_GUEST_PROGRAMS_ON,
   };
   if (config->probe != NULL)
     self->probe = kp_probe_ref (config->probe);

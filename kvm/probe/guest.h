@@ -29,6 +29,8 @@ typedef struct {
   gboolean is_encrypted;
   KpGuestSymbols symbols;
   KpGuestStacks stacks;
+  KpGuestPrograms programs;
+  gboolean with_arguments;
 
   KpProbe *probe;              /* (nullable) */
   const GError *probe_failure; /* Why there is none. */

@@ -9,6 +9,12 @@
 #include "kvm/probe/slots.h"
 #include "src/base/error.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#define CPUID_EXTENDED_FEATURES 0x80000001
+#define CPUID_SVM (1u << 2)
+#endif
+
 struct _KpProbe {
   struct kp_probe *bpf;
   GMutex lock; /* For changes to the map of VMs. */
@@ -52,6 +58,18 @@ kp_bpf_is_expected_to_load (void)
          kp_bpf_explain_missing_btf () == NULL;
 }
 
+KpIsa
+kp_probe_find_isa (void)
+{
+#ifdef __x86_64__
+  unsigned eax, ebx, ecx, edx;
+
+  if (__get_cpuid (CPUID_EXTENDED_FEATURES, &eax, &ebx, &ecx, &edx) && (ecx & CPUID_SVM))
+    return KP_ISA_SVM;
+#endif
+  return KP_ISA_VMX;
+}
+
 static gboolean
 explain_load_failure (int number, GError **error)
 {
@@ -69,6 +87,7 @@ size_maps (const struct kp_probe *bpf, guint max_vms)
   return bpf_map__set_max_entries (bpf->maps.kp_scratch, libbpf_num_possible_cpus ()) == 0 &&
          bpf_map__set_max_entries (bpf->maps.kp_probed, max_vms) == 0 &&
          bpf_map__set_max_entries (bpf->maps.kp_vcpus, max_vms) == 0 &&
+         bpf_map__set_max_entries (bpf->maps.kp_notes, max_vms) == 0 &&
          bpf_map__set_max_entries (bpf->maps.kp_layouts, max_vms) == 0;
 }
 

@@ -5,6 +5,7 @@
 #include <glib.h>
 
 #include "kvm/wire/abi.h"
+#include "src/arch/exit-reasons.h"
 
 struct bpf_object;
 
@@ -22,7 +23,10 @@ gboolean kp_bpf_is_expected_to_load (void);
 
 #define KP_REPORT_BPF "Report that, with 'uname -r' and what G_MESSAGES_DEBUG=all prints."
 
-/* Each of @max_vms takes 45 KiB of the kernel's memory, used or not.
+/* Returns: how this host's CPUs run guests. */
+KpIsa kp_probe_find_isa (void);
+
+/* Each of @max_vms takes 49 KiB of the kernel's memory, used or not.
  * Errors are clauses: KP_ERROR_PERMISSION, or KP_ERROR_UNSUPPORTED if the host lacks something. */
 KpProbe *kp_probe_new (guint max_vms, GError **error);
 

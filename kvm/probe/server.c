@@ -59,6 +59,8 @@ kp_server_new (const KpGuestConfig *config)
     .vmlinux_path = own->vmlinux_path,
     .symbols = own->symbols,
     .stacks = own->stacks,
+    .programs = own->programs,
+    .with_arguments = own->with_arguments,
     .is_libvirt_domain = own->is_libvirt_domain,
     .is_encrypted = own->is_encrypted,
     .has_agent_socket = own->agent_socket_path != NULL,

@@ -95,6 +95,11 @@ advise_kernel (KpAdvisor *self, const KpKernel *kernel)
             "Use a guest kernel with CONFIG_DEBUG_INFO_BTF, and let its memory stay out of swap.",
             "Guest stacks have no process, and are cut at modules and interrupts (on Intel, "
             "everywhere): the guest kernel's BTF can't be read");
+  else if (kp_kernel_get_processes (kernel) == NULL &&
+           self->config->programs == KP_GUEST_PROGRAMS_ON)
+    advise (self, "guest-programs", "Report that, with the guest kernel's version.",
+            "The guest's programs are shown only as (user code): its kernel keeps their mappings "
+            "in a way that kvmprof doesn't know");
 }
 
 /* Returns: as advise_on_stacks(). */

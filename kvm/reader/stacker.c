@@ -1,5 +1,6 @@
 #include "kvm/reader/stacker.h"
 
+#include "kvm/reader/program-stacker.h"
 #include "kvm/reader/x86/search.h"
 #include "src/arch/exit-reasons.h"
 #include "src/unwind/flat-stack.h"
@@ -8,6 +9,7 @@ struct _KpStacker {
   const KpReaderConfig *config;
   KpTracker *tracker;
   KpNamer *namer;
+  KpProgramStacker *programs;
 
   /* Of the latest sample. */
   KpSnapshot snapshot;
@@ -24,6 +26,7 @@ kp_stacker_new (const KpReaderConfig *config, KpTracker *tracker, KpNamer *namer
   self->config = config;
   self->tracker = tracker;
   self->namer = namer;
+  self->programs = kp_program_stacker_new (config, tracker, namer);
   return self;
 }
 
@@ -32,6 +35,7 @@ kp_stacker_free (KpStacker *self)
 {
   if (self == NULL)
     return;
+  kp_program_stacker_free (self->programs);
   g_free (self->exit_reason);
   g_free (self);
 }
@@ -63,13 +67,6 @@ append_hidden (GArray *frames)
 }
 
 static void
-append_process (GArray *frames, const KpSnapshotTask *task)
-{
-  if (task->stack_top != 0 && task->comm[0] != '\0')
-    append_marker (frames, KP_FRAME_PROCESS, task->comm);
-}
-
-static void
 append_leaf (KpStacker *self, GArray *frames, guint64 gva)
 {
   const KpFrame frame = kp_namer_locate (self->namer, gva);
@@ -79,12 +76,8 @@ append_leaf (KpStacker *self, GArray *frames, guint64 gva)
 }
 
 static void
-append_flat (KpStacker *self, GArray *frames, const KpSnapshotTask *task, guint64 ip_gva)
+append_flat (KpStacker *self, GArray *frames, guint64 ip_gva)
 {
-  if (!kp_gva_is_kernel (ip_gva)) {
-    append (frames, kp_namer_locate_user (self->namer, task, ip_gva));
-    return;
-  }
   append_cut (frames, KP_STACK_NOT_UNWOUND);
   append_leaf (self, frames, ip_gva);
 }
@@ -125,7 +118,8 @@ append_unwound (KpStacker *self, GArray *frames, guint64 ip_gva)
 
   unwind (self, kp_tracker_get_unwinder (self->tracker), ip_gva, &result);
   owner = kp_snapshot_find_task (&self->snapshot, kp_kernel_stack_get_root (&result.stack));
-  append_process (frames, owner != NULL ? owner : &self->snapshot.header.task);
+  kp_program_stacker_build (self->programs, &self->snapshot,
+                            owner != NULL ? owner : &self->snapshot.header.task, ip_gva, frames);
   for (guint i = result.stack.n_frames; i-- > 0;) {
     const KpKernelFrame *frame = &result.stack.frames[i];
 
@@ -169,11 +163,12 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
     append_unwound (self, frames, ip_gva);
     return;
   }
-  append_process (frames, &snapshot->header.task);
-  if (has_ip)
-    append_flat (self, frames, &snapshot->header.task, ip_gva);
-  else
+  kp_program_stacker_build (self->programs, snapshot, &snapshot->header.task, has_ip ? ip_gva : 0,
+                            frames);
+  if (!has_ip)
     append_cut (frames, KP_STACK_NO_REGISTERS);
+  else if (kp_gva_is_kernel (ip_gva))
+    append_flat (self, frames, ip_gva);
 }
 
 static void
@@ -202,19 +197,27 @@ name_kind_of_request (const KpSnapshot *snapshot)
 }
 
 /* The layout that BPF followed is this reader's, but may be of an earlier boot. */
+static gboolean
+is_of_kernel (const KpKernel *kernel, const KpSnapshot *snapshot)
+{
+  return kernel != NULL && kp_kernel_get_layout (kernel)->syscall_entry_gva ==
+                               snapshot->header.marks.syscall_entry_gva;
+}
+
 static void
 build_submitter (KpStacker *self, GArray *frames)
 {
   const KpKernel *kernel = kp_tracker_get_kernel (self->tracker);
   const KpSnapshot *snapshot = &self->snapshot;
 
-  if (kernel == NULL ||
-      kp_kernel_get_layout (kernel)->syscall_entry_gva != snapshot->header.marks.syscall_entry_gva)
+  if (!is_of_kernel (kernel, snapshot))
     return;
   kp_namer_update (self->namer);
   append_marker (frames, KP_FRAME_GUEST, NULL);
   if (snapshot->header.task.stack_top != 0)
-    append_process (frames, &snapshot->header.task);
+    kp_program_stacker_build (
+        self->programs, snapshot, &snapshot->header.task,
+        kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP) ? snapshot->header.ip : 0, frames);
   else
     append_marker (frames, KP_FRAME_PROCESS, name_kind_of_request (snapshot));
   if (kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP) &&
@@ -228,6 +231,11 @@ build_from_snapshot (KpStacker *self, const KpGuestSample *sample, GArray *frame
 {
   const KpSnapshotHeader *header = &self->snapshot.header;
 
+  if (sample->kind == KP_SAMPLE_CENSUS) {
+    if (is_of_kernel (kp_tracker_get_kernel (self->tracker), &self->snapshot))
+      kp_program_stacker_take_census (self->programs, &self->snapshot);
+    return;
+  }
   if (kp_snapshot_has (&self->snapshot, KP_SNAPSHOT_SUBMITTER)) {
     build_submitter (self, frames);
     return;
@@ -255,7 +263,10 @@ build_from_address (KpStacker *self, guint64 ip_gva, GArray *frames)
   }
   kp_tracker_follow (self->tracker, NULL);
   kp_namer_update (self->namer);
-  append_flat (self, frames, NULL, ip_gva);
+  if (kp_gva_is_kernel (ip_gva))
+    append_flat (self, frames, ip_gva);
+  else
+    append (frames, (KpFrame){ .layer = KP_LAYER_GUEST_USER });
 }
 
 void

@@ -15,6 +15,11 @@
 /* Where every x86-64 Linux maps its own code and its modules. */
 #define KP_KERNEL_MAP_GVA 0xffffffff80000000ull
 
+/* Above all of a program's addresses, even with five levels of page tables. */
+#define KP_USER_END_GVA (1ull << 56)
+
+#define KP_GOLDEN_RATIO 0x61c8864680b583ebull
+
 /* A top-level page table's guest-physical address, with the number of levels in its low bits. */
 typedef __u64 KpPaging;
 
@@ -47,6 +52,7 @@ typedef struct {
   __u32 isa;          /* KpIsa */
   __u8 is_opaque;     /* Leave its registers and memory alone. */
   __u8 always_search; /* Copy what the search needs, even where RSP is known. */
+  __u8 with_programs;
 } KpProbedVm;
 
 #define KP_VCPU_TABLE_BITS 10
@@ -128,11 +134,9 @@ typedef struct _KpWaitTable {
   __u32 task;
 } KpWaitTable;
 
-/* How to find a disk's requests. Here and in the next, a __u32 named after a member is its offset.
- */
+/* How to find a disk's requests. Here and in the next two, a __u32 named after a member is its
+ * offset. */
 typedef struct {
-  __u64 direct_map_gva;
-  __u64 direct_map_size;
   __u64 cpu_bases_gva; /* By the guest's own numbers. */
   __u32 n_cpus;
   __u32 n_disks; /* 0 unless all else here is known. */
@@ -161,11 +165,31 @@ typedef struct {
   KpWaiterRule waiters[KP_MAX_WAITER_RULES];
 } KpSubmitterLayout;
 
+#define KP_N_STAMP_PARTS 5
+
+/* How to find a task's program. A file's cache is its address_space. */
+typedef struct {
+  __u64 interrupted; /* A per-CPU pointer to the registers that the current interrupt has saved. */
+  __u32
+      saved_depth; /* Of the program's, below the top of its task's stack. 0 unless all is known. */
+  __u32 task_flags, task_mm, task_fs_base;
+  __u32 task_cgroups, cgroups_unified, cgroup_node, node_id; /* 0 without cgroups. */
+  __u32 mm_id, mm_table, mm_areas, mm_code_pages, mm_code_end, mm_first_sp, mm_file;
+  __u32 mm_vdso, mm_vdso_image;
+  __u32 area_start, area_end, area_mm, area_flags, area_first_page, area_file;
+  __u32 area_node, area_next; /* 0 since Linux 6.1. */
+  __u32 file_mode, file_cache, file_path;
+  __u32 file_overlay_path; /* 0 where the usual one is the overlay's. */
+  __u32 cache_inode, inode_stamp[KP_N_STAMP_PARTS];
+} KpProgramLayout;
+
 /* How to find what a vCPU is running. The reader derives this from the guest's own tables, so it
  * is no more trusted than they are. */
 typedef struct {
   __u64 syscall_entry_gva; /* The boot for which it holds. */
   KpPaging paging;         /* 0 until the kernel has been found. */
+  __u64 direct_map_gva;    /* 0 if it isn't known. */
+  __u64 direct_map_size;
 
   /* Per-CPU variables, to be added to a CPU's base. */
   __u64 current_task;
@@ -185,6 +209,7 @@ typedef struct {
 
   KpBlockLayout block;
   KpSubmitterLayout submitter;
+  KpProgramLayout program;
 
   __u64 cpu_bases[KP_MAX_VCPU_IDS]; /* By vCPU id, which is the APIC id; 0 for none. */
 } KpGuestLayout;
@@ -210,6 +235,9 @@ enum {
   KP_SNAPSHOT_READAHEAD = 1 << 7,
   KP_SNAPSHOT_SWAP = 1 << 8,
   KP_SNAPSHOT_METADATA = 1 << 9,
+
+  KP_SNAPSHOT_AWAITS_TIMER = 1 << 10, /* If it is of user mode, one of the next kind may follow. */
+  KP_SNAPSHOT_TIMER = 1 << 11,        /* Only of a program, which the guest's timer interrupted. */
 };
 
 #define KP_SNAPSHOT_N_REGISTERS 16
@@ -220,11 +248,74 @@ typedef struct {
   __u64 stack_top;         /* 0 if the task is not known. */
   char comm[KP_COMM_SIZE]; /* Of its process. */
   __u64 pid;               /* Likewise. */
+  __u64 gva;
 } KpSnapshotTask;
 
-/* One vCPU at one moment. Pieces of its stacks follow it, each a KpSnapshotPiece and its bytes. */
 typedef struct {
-  __u32 size; /* With the pieces. */
+  __u64 cache_gva; /* 0 if there is no file. */
+  __u64 stamp;
+  __u64 mount_gva; /* Its vfsmount. */
+  __u64 dentry_gva;
+} KpGuestFile;
+
+typedef struct {
+  __u64 start_gva;
+  __u64 end_gva;
+  __u64 first_page; /* Of the file. */
+  KpGuestFile file;
+} KpCodeMapping;
+
+#define KP_MAX_CENSUS_MAPPINGS 128
+
+typedef enum {
+  KP_PROGRAM_NONE, /* The task is the kernel's own, or programs are not being read. */
+  KP_PROGRAM_GONE, /* It is ending, or starting another. */
+
+  /* From here on, it is known which program it is. */
+  KP_PROGRAM_NO_STACK,
+  KP_PROGRAM_NO_REGISTERS,
+
+  /* And from here on, there are registers and a stack. */
+  KP_PROGRAM_LAST_SAVED, /* Without RSP: they hold only if the kernel is past its entry code. */
+  KP_PROGRAM_IN_KERNEL,
+  KP_PROGRAM_IN_USER,
+} KpProgramState;
+
+/* The words of a pt_regs. */
+#define KP_SAVED_IP 16
+#define KP_SAVED_CS 17
+#define KP_SAVED_SP 19
+#define KP_N_SAVED_WORDS 21
+
+typedef struct {
+  __u64 task_gva; /* Which of the snapshot's tasks it is of. */
+  __u32 state;    /* KpProgramState */
+  __u32 n_mappings;
+  __u64 census_end_gva; /* The mappings are all that lie below it; 0 if none were looked for. */
+  __u64 taken_ns;
+  __u64 mm_gva;
+  __u64 mm_id; /* Never used again within a boot. */
+  __u64 n_code_pages;
+  __u64 first_sp;
+  __u64 vdso_gva, vdso_image_gva;
+  __u64 cgroup_gva, cgroup_id; /* Of its kernfs_node. */
+  KpGuestFile file;
+  __u64 n_unsaved; /* So many of the first words are still in the CPU; IP and SP always hold. */
+  __u64 saved[KP_N_SAVED_WORDS];
+} KpSnapshotProgram;
+
+#define KP_N_NOTES 256
+
+/* What BPF remembers of one VM's programs. Both are hashed, and a collision only costs work. */
+typedef struct {
+  __u64 censuses[KP_N_NOTES];
+  __u64 awaited_tasks[KP_N_NOTES];
+} KpProgramNotes;
+
+/* One vCPU at one moment. Pieces of its stacks follow it, each a KpSnapshotPiece and its bytes, and
+ * then its program's mappings. */
+typedef struct {
+  __u32 size; /* With all that follows. */
   __u32 flags;
   __u32 vcpu_id;
   __u32 isa;
@@ -236,6 +327,7 @@ typedef struct {
   __u64 irq_stack_top; /* 0 unless that stack is in use. */
   KpSnapshotTask task;
   KpSnapshotTask next_task; /* Only while the CPU is switching to it. */
+  KpSnapshotProgram program;
 } KpSnapshotHeader;
 
 typedef struct {

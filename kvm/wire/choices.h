@@ -15,3 +15,8 @@ typedef enum {
   KP_GUEST_STACKS_SEARCH,
   KP_GUEST_STACKS_OFF,
 } KpGuestStacks;
+
+typedef enum {
+  KP_GUEST_PROGRAMS_ON,
+  KP_GUEST_PROGRAMS_OFF,
+} KpGuestPrograms;

@@ -66,6 +66,8 @@ typedef struct {
   const char *vmlinux_path;
   KpGuestSymbols symbols;
   KpGuestStacks stacks;
+  KpGuestPrograms programs;
+  gboolean with_arguments;
   gboolean is_libvirt_domain;
   gboolean is_encrypted;
   gboolean has_agent_socket;

@@ -1,11 +1,8 @@
 /* Goes through the requests that a guest's disks have in flight, for BPF and for the reader.
- *
- * Disks have queues, those have words of tags, and tags have requests. Nested loops would cost
- * BPF's verifier their product, so the scan is one step that is taken again and again. The caller
- * bounds how often, and has declared KpPeeker and kp_peek(), which reads an aligned word. */
+ * Disks have queues, those have words of tags, and tags have requests. */
 #pragma once
 
-#include "kvm/wire/abi.h"
+#include "kvm/wire/peek.h"
 
 /* In a request's flags, and a bio's. */
 #define KP_REQUEST_OP_MASK 0xff
@@ -33,18 +30,6 @@ typedef struct {
   __u64 tags; /* Those that are left of the last word. */
   KpGuestRequest request;
 } KpQueueScan;
-
-typedef enum {
-  KP_SCAN_DONE,
-  KP_SCAN_GOES_ON,
-  KP_SCAN_HAS_REQUEST,
-} KpScanStep;
-
-static __always_inline __u32
-kp_peek_u32 (KpPeeker *peeker, __u64 gva)
-{
-  return kp_peek (peeker, gva & ~7ull) >> gva % 8 * 8;
-}
 
 /* Without a loop or a branch, for the verifier's sake. */
 static __always_inline __u64
@@ -79,7 +64,7 @@ kp_scan_tag (KpQueueScan *self, const KpBlockLayout *block, __u64 queue_gva, KpP
   request->start_ns = kp_peek (peeker, request->gva + block->request_start);
   request->position = kp_peek (peeker, request->gva + block->request_sector) << KP_SECTOR_SHIFT;
   request->size = kp_peek_u32 (peeker, request->gva + block->request_size);
-  return KP_SCAN_HAS_REQUEST;
+  return KP_SCAN_HAS_ONE;
 }
 
 /* A freed tag stays set in its word for a while, and is marked as cleared beside it. */

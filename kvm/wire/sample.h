@@ -4,9 +4,10 @@
 #include <glib.h>
 
 typedef enum {
-  KP_SAMPLE_STACK, /* The others have no stack. */
-  KP_SAMPLE_SIGHT, /* Its snapshot is a KpQueueSight. */
-  KP_SAMPLE_POLL,  /* It is time to read the guest's counters. */
+  KP_SAMPLE_STACK,  /* The others have no stack. */
+  KP_SAMPLE_SIGHT,  /* Its snapshot is a KpQueueSight. */
+  KP_SAMPLE_POLL,   /* It is time to read the guest's counters. */
+  KP_SAMPLE_CENSUS, /* Its snapshot serves only to tell a process's mappings. */
 } KpSampleKind;
 
 typedef struct {

@@ -14,6 +14,8 @@
 #define KP_FACT_GUEST_KERNEL "guest.kernel"
 #define KP_FACT_GUEST_AGENT "guest.agent" /* The transport on which kvmprof-agent answered. */
 #define KP_FACT_GUEST_SYMBOLS "guest.symbols"
+#define KP_FACT_GUEST_PROGRAMS "guest.programs"
+#define KP_FACT_GUEST_USER_STACKS "guest.user_stacks"
 /* The boot whose guest kernel frames were named from a list that later proved wrong. */
 #define KP_FACT_VOID_BOOT "guest.void-boot"
 

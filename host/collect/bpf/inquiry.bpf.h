@@ -15,6 +15,8 @@ inquire (KpInquiry *inquiry, KpGuestDisks *disks)
   inquiry->recent = disks->recent;
   is_found = kp_snapshot_submitter (inquiry);
   disks->recent = inquiry->recent;
+  if (is_found)
+    kp_copy_submitters_program ();
   return is_found;
 }
 

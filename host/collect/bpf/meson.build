@@ -1,4 +1,4 @@
-foreach name : ['cpu', 'disks', 'files', 'queues', 'schedule', 'submitters']
+foreach name : ['cpu', 'disks', 'files', 'queues', 'schedule', 'submitters', 'timers']
   host_sources += custom_target(
     input: name + '.bpf.c',
     output: name + '.skel.h',

@@ -38,7 +38,7 @@ kp_look_step (KpLook *look)
   step = kp_scan_step (&look->scan, &layout->block, &look->peeker);
   index = look->sight.n_requests;
   barrier_var (index);
-  if (step == KP_SCAN_HAS_REQUEST && index < KP_MAX_SEEN_REQUESTS) {
+  if (step == KP_SCAN_HAS_ONE && index < KP_MAX_SEEN_REQUESTS) {
     look->sight.requests[index] = (KpSeenRequest){ look->scan.request.start_ns,
                                                    look->scan.request.size, look->scan.request.op };
     look->sight.n_requests++;

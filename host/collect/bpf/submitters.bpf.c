@@ -39,7 +39,7 @@ kp_draw_step (KpDraw *draw)
     return true;
   }
   step = kp_scan_step (&search->scan, &layout->block, &search->peeker);
-  if (step == KP_SCAN_HAS_REQUEST && bpf_get_prandom_u32 () % ++draw->n_requests == 0) {
+  if (step == KP_SCAN_HAS_ONE && bpf_get_prandom_u32 () % ++draw->n_requests == 0) {
     search->best.request = search->scan.request;
     draw->disk = search->scan.disk;
   }

@@ -124,8 +124,10 @@ begin_wait (void *context, KpThreadClock *clock, const struct task_struct___sche
     site->open_since_ns = now;
     if (may_capture (key, site, now)) {
       /* Interrupts are off, so nothing else can be using the snapshot's scratch space. */
-      if (with_guest && kp_take_snapshot ())
-        kp_send_snapshot (context);
+      if (with_guest && kp_take_snapshot (0)) {
+        kp_copy_program (KP_SNAPSHOT_MAX_SIZE);
+        kp_send_snapshot (context, &kp_outputs);
+      }
       send_capture (context, key, site, now);
     }
     site->count++;

@@ -28,6 +28,7 @@ kp_read_task (const KpGuestLayout *layout, __u64 task_gva, KpSnapshotTask *task)
   const __u64 comm_gva = leader_gva + layout->task_comm;
   const __u32 half = KP_COMM_SIZE / 2; /* A name can straddle two pages. */
 
+  task->gva = task_gva;
   task->pid = 0;
   kp_read_guest (layout->paging, task_gva + layout->task_tgid, &task->pid, sizeof (__u32));
   if (stack_gva != 0 && kp_read_guest (layout->paging, comm_gva, task->comm, half) &&

@@ -16,6 +16,16 @@ typedef struct _KpPeeker {
 __u64 kp_peeker_walk (KpPeeker *peeker, KpPaging paging, __u64 gva);
 __u64 kp_peek (KpPeeker *peeker, __u64 gva);
 
+static __always_inline void
+kp_peeker_open (KpPeeker *self, const KpProbedVm *vm, const KpGuestLayout *layout)
+{
+  self->kvm = vm->kvm;
+  self->paging = layout->paging;
+  self->direct_map_gva = layout->direct_map_gva;
+  self->direct_map_size = layout->direct_map_size;
+  self->slot.size = 0;
+}
+
 /* Returns: (nullable): the layout, if the current task's guest may be read and has disks. */
 static __always_inline const KpGuestLayout *
 kp_peeker_init (KpPeeker *self)
@@ -25,11 +35,7 @@ kp_peeker_init (KpPeeker *self)
 
   if (vm == NULL || layout == NULL || vm->is_opaque || layout->block.n_disks == 0)
     return NULL;
-  self->kvm = vm->kvm;
-  self->paging = layout->paging;
-  self->direct_map_gva = layout->block.direct_map_gva;
-  self->direct_map_size = layout->block.direct_map_size;
-  self->slot.size = 0;
+  kp_peeker_open (self, vm, layout);
   return layout;
 }
 
@@ -85,6 +91,7 @@ kp_peek_cpu_base (KpPeeker *peeker, const KpBlockLayout *block, __u64 cpu)
   return kp_peek (peeker, block->cpu_bases_gva + cpu * sizeof (__u64));
 }
 
+#include "kvm/wire/mapping-scan.h"
 #include "kvm/wire/queue-scan.h"
 
 /* Defines the function NAME, which calls STEP, a global function, for as long as that returns true,

@@ -8,8 +8,11 @@ SEC ("perf_event")
 int
 kp_sample (void *context)
 {
-  if (kp_take_snapshot ())
-    kp_send_snapshot (context);
+  if (kp_take_snapshot (0)) {
+    kp_copy_program (KP_SNAPSHOT_MAX_SIZE);
+    kp_ask_for_timer ();
+    kp_send_snapshot (context, &kp_outputs);
+  }
   return 1; /* 0 would drop the sample. */
 }
 

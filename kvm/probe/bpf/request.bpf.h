@@ -10,10 +10,9 @@
 /* In a bio_vec: a page, then its size and its offset in one word. */
 #define KP_VECTOR_SIZE 16
 
-/* The low bits of page.mapping, and of page.compound_head. */
+/* The low bits of page.mapping. */
 #define KP_MAPPING_KIND_MASK 3
 #define KP_MAPPING_ANONYMOUS 1
-#define KP_PAGE_IS_TAIL 1
 
 #define KP_USUAL_CLUSTER_SIZE 65536ull
 
@@ -116,15 +115,10 @@ kp_find_first_vector (KpPeeker *peeker, const KpSubmitterLayout *layout, __u64 b
          (__u64) kp_peek_u32 (peeker, bio_gva + layout->bio_index) * KP_VECTOR_SIZE;
 }
 
-/* Newer kernels keep a mask in a tail page, where older ones have the head's address. */
 static __always_inline __u64
 kp_find_head (KpPeeker *peeker, const KpSubmitterLayout *layout, __u64 page_gva)
 {
-  const __u64 head = kp_peek (peeker, page_gva + layout->page_head);
-
-  if (!(head & KP_PAGE_IS_TAIL))
-    return page_gva;
-  return (head >> 32 == ~0u ? head & page_gva : head) & ~(__u64) KP_PAGE_IS_TAIL;
+  return kp_peek_head (peeker, page_gva, layout->page_head);
 }
 
 static __always_inline void
@@ -224,9 +218,9 @@ kp_search_step (KpRequestSearch *search)
   else
     step = kp_scan_step (&search->scan, &layout->block, &search->peeker);
 
-  if (step == KP_SCAN_HAS_REQUEST && search->host.buffer_hva == 0) {
+  if (step == KP_SCAN_HAS_ONE && search->host.buffer_hva == 0) {
     kp_take_place (&layout->submitter, search);
-  } else if (step == KP_SCAN_HAS_REQUEST && search->scan.request.op == search->host.op) {
+  } else if (step == KP_SCAN_HAS_ONE && search->scan.request.op == search->host.op) {
     search->at.next_bio_gva =
         kp_peek (&search->peeker, search->scan.request.gva + layout->submitter.request_bio);
     search->at.position = search->scan.request.position;

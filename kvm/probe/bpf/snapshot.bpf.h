@@ -2,8 +2,7 @@
  * The vCPU is out of the guest while a program runs on its thread, so they hold still. */
 #pragma once
 
-#include "kvm/probe/bpf/layout.bpf.h"
-#include "kvm/probe/bpf/stack-copy.bpf.h"
+#include "kvm/probe/bpf/program.bpf.h"
 
 #define KP_USUAL_STACK_SIZE 16384
 
@@ -20,7 +19,7 @@ struct {
   __uint (value_size, sizeof (__u32));
 } kp_outputs SEC (".maps");
 
-int kp_take_snapshot (void);
+int kp_take_snapshot (__u32 flags);
 
 static __always_inline void
 kp_read_cpu (const KpGuestLayout *layout, KpSnapshotHeader *header)
@@ -106,9 +105,10 @@ kp_is_off_duty (const KpProbedVm *vm, struct task_struct *task, struct kvm_vcpu 
   return reason == KP_KVM_EXIT_INTR || reason == KP_KVM_EXIT_UNKNOWN;
 }
 
-/* Returns: whether this is a vCPU's thread, and the scratch space now holds its snapshot. */
+/* @flags: KP_SNAPSHOT_TIMER, for no registers and no stacks; or 0.
+ * Returns: whether this is a vCPU's thread, and the scratch space now holds its snapshot. */
 __noinline int
-kp_take_snapshot (void)
+kp_take_snapshot (__u32 flags)
 {
   struct task_struct *task = (void *) bpf_get_current_task ();
   const KpProbedVm *vm = kp_get_vm ();
@@ -127,7 +127,10 @@ kp_take_snapshot (void)
     return false;
 
   header = &scratch->header;
-  *header = (KpSnapshotHeader){ .size = sizeof *header, .isa = vm->isa };
+  __builtin_memset (header, 0, sizeof *header);
+  header->size = sizeof *header;
+  header->flags = flags;
+  header->isa = vm->isa;
   header->vcpu_id = BPF_CORE_READ (vcpu, vcpu_id);
   header->exit_code = kp_read_exit_code (vm, vcpu);
   if (kp_is_off_duty (vm, task, vcpu))
@@ -140,7 +143,8 @@ kp_take_snapshot (void)
     return true;
 
   kp_read_boot_marks (vm, vcpu, &header->marks);
-  kp_read_registers (vcpu, header);
+  if (!(flags & KP_SNAPSHOT_TIMER))
+    kp_read_registers (vcpu, header);
   if (layout->paging != 0 && layout->syscall_entry_gva == header->marks.syscall_entry_gva) {
     paging = layout->paging;
     kp_read_cpu (layout, header);
@@ -149,14 +153,14 @@ kp_take_snapshot (void)
     paging =
         header->marks.syscall_entry_gva >= KP_KERNEL_MAP_GVA ? kp_read_live_paging (vm, vcpu) : 0;
   }
-  if (paging != 0)
+  if (paging != 0 && !(flags & KP_SNAPSHOT_TIMER))
     kp_copy_stacks (vm, paging, header);
   return true;
 }
 
-/* Writes the scratch space's snapshot to this CPU's output. */
+/* Writes the scratch space's snapshot to this CPU's element of @outputs. */
 static __always_inline void
-kp_send_snapshot (void *context)
+kp_send_snapshot (void *context, void *outputs)
 {
   KpScratch *scratch = kp_get_scratch ();
   __u64 size;
@@ -165,6 +169,6 @@ kp_send_snapshot (void *context)
     return;
   size = scratch->header.size;
   barrier_var (size);
-  if (size <= sizeof *scratch)
-    bpf_perf_event_output (context, &kp_outputs, BPF_F_CURRENT_CPU, scratch, size);
+  if (size <= sizeof scratch->bytes)
+    bpf_perf_event_output (context, outputs, BPF_F_CURRENT_CPU, scratch, size);
 }

@@ -3,14 +3,30 @@
  * tracepoint programs never do. */
 #pragma once
 
-#include "kvm/probe/bpf/guest-memory.bpf.h"
+#include "kvm/probe/bpf/peek.bpf.h"
 
 /* Enough for a 32 KiB stack, as with KASAN. */
 #define KP_MAX_STACK_PIECES 17
 
-typedef union {
-  KpSnapshotHeader header;
-  __u8 bytes[KP_SNAPSHOT_MAX_SIZE];
+/* For copying a program. It is too large for BPF's stack. */
+typedef struct {
+  KpPeeker peeker;
+  __u32 slot;
+  __u32 always_search;
+  KpPaging paging;
+  __u64 stack_gva;
+  __u64 top_gva; /* 0 if it isn't known. */
+  __u64 max_size;
+  KpMappingScan scan;
+  __u64 n_steps;
+} KpProgramWork;
+
+typedef struct _KpScratch {
+  union {
+    KpSnapshotHeader header;
+    __u8 bytes[KP_SNAPSHOT_MAX_SIZE];
+  };
+  KpProgramWork work;
 } KpScratch;
 
 /* One element for each CPU, as the loader sees to. A per-CPU map's values can't be this large. */
@@ -27,7 +43,7 @@ enum {
   KP_PIECE_ALL_ZEROS, /* And so left out. */
 };
 
-int kp_copy_piece (KpPaging paging, __u64 gva, int skip_zeros);
+int kp_append_piece (__u64 hva, __u64 gva, __u64 size, int skip_zeros);
 int kp_copy_stack_from (KpPaging paging, __u64 sp, __u64 top);
 int kp_copy_used_stack (KpPaging paging, __u64 top, __u64 size);
 
@@ -39,26 +55,28 @@ kp_get_scratch (void)
   return bpf_map_lookup_elem (&kp_scratch, &cpu);
 }
 
-/* Appends the bytes from @gva to the next multiple of the piece size. */
+/* The bytes must lie within one page: the next one of QEMU's may not be the guest's.
+ * @size: from 1 to that of a piece. */
 __noinline int
-kp_copy_piece (KpPaging paging, __u64 gva, int skip_zeros)
+kp_append_piece (__u64 hva, __u64 gva, __u64 size, int skip_zeros)
 {
   KpScratch *scratch = kp_get_scratch ();
-  const __u64 size = (~gva & (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1;
   KpSnapshotPiece *piece;
   const __u64 *words;
   __u64 used, bits = 0;
 
-  if (scratch == NULL)
+  if (scratch == NULL || hva == 0)
     return KP_PIECE_FAILED;
   used = scratch->header.size;
   barrier_var (used);
-  if (used > sizeof *scratch - sizeof *piece - KP_SNAPSHOT_PIECE_SIZE)
+  if (used > sizeof scratch->bytes - sizeof *piece - KP_SNAPSHOT_PIECE_SIZE)
     return KP_PIECE_FAILED;
 
+  /* The verifier keeps a mask's bound through a spill to the stack, but not a comparison's. */
+  size = ((size - 1) & (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1;
   piece = (void *) (scratch->bytes + used);
   *piece = (KpSnapshotPiece){ gva, size };
-  if (!kp_read_guest (paging, gva, piece + 1, size))
+  if (bpf_probe_read_user (piece + 1, size, (void *) hva) != 0)
     return KP_PIECE_FAILED;
 
   if (skip_zeros) {
@@ -70,6 +88,14 @@ kp_copy_piece (KpPaging paging, __u64 gva, int skip_zeros)
   }
   scratch->header.size = used + sizeof *piece + size;
   return KP_PIECE_COPIED;
+}
+
+/* Appends the bytes from @gva to the next multiple of the piece size. */
+static __always_inline int
+kp_copy_piece (KpPaging paging, __u64 gva, int skip_zeros)
+{
+  return kp_append_piece (kp_gva_to_hva (paging, gva), gva,
+                          (~gva & (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1, skip_zeros);
 }
 
 /* Copies from @sp up to @top, or to the guard page that ends the stack sooner. */

@@ -5,7 +5,7 @@
  * one; without any, the request goes by its kind. */
 #pragma once
 
-#include "kvm/probe/bpf/stack-copy.bpf.h"
+#include "kvm/probe/bpf/program.bpf.h"
 #include "kvm/probe/bpf/waiter.bpf.h"
 
 #define KP_PAGE_LOCKED 1       /* In page.flags. */
@@ -20,6 +20,9 @@
 #define KP_SWITCH_FRAME_SIZE 56
 #define KP_KVM_RBP 5
 
+/* It shares its record with QEMU's stack. */
+#define KP_SUBMITTER_MAX_SIZE 28672
+
 /* Too large for BPF's stack. The caller fills in the search's peeker and its best. */
 typedef struct _KpInquiry {
   KpRequestSearch search;
@@ -31,8 +34,25 @@ typedef struct _KpInquiry {
 } KpInquiry;
 
 int kp_copy_submitter (__u64 task_gva, int with_stack);
+int kp_is_still_asleep (void);
 int kp_begin_inquiry (KpInquiry *inquiry);
 int kp_snapshot_submitter (KpInquiry *inquiry);
+
+/* Whether the snapshot's task is where it was. Another vCPU may have run it meanwhile. */
+__noinline int
+kp_is_still_asleep (void)
+{
+  const KpGuestLayout *layout = kp_get_layout ();
+  const KpScratch *scratch = kp_get_scratch ();
+  __u64 task_gva;
+
+  if (layout == NULL || scratch == NULL)
+    return false;
+  task_gva = scratch->header.task.gva;
+  return !kp_read_guest_u32 (layout->paging, task_gva + layout->submitter.task_on_cpu) &&
+         kp_read_guest_word (layout->paging, task_gva + layout->submitter.task_sp) ==
+             scratch->header.registers[KP_KVM_RSP] - KP_SWITCH_FRAME_SIZE;
+}
 
 /* Returns: whether there is a task at @task_gva. Some waiters share a union with other things. */
 __noinline int
@@ -59,8 +79,7 @@ kp_copy_submitter (__u64 task_gva, int with_stack)
   header->registers[KP_KVM_RSP] = sp + KP_SWITCH_FRAME_SIZE;
   header->ip = kp_read_guest_word (layout->paging, sp + KP_SWITCH_FRAME_IP);
   kp_copy_stack_from (layout->paging, sp, header->task.stack_top);
-  if (!kp_read_guest_u32 (layout->paging, task_gva + layout->submitter.task_on_cpu) &&
-      kp_read_guest_word (layout->paging, task_gva + layout->submitter.task_sp) == sp)
+  if (kp_is_still_asleep ())
     header->flags |= KP_SNAPSHOT_HAS_IP | KP_SNAPSHOT_HAS_SP;
   return true;
 }
@@ -301,4 +320,17 @@ kp_snapshot_submitter (KpInquiry *inquiry)
   if (inquiry->search.best.request.flags & KP_REQUEST_META)
     header->flags |= KP_SNAPSHOT_METADATA;
   return header->flags != KP_SNAPSHOT_SUBMITTER;
+}
+
+/* Follows kp_snapshot_submitter(), on the same terms as kp_copy_program(). */
+static __always_inline void
+kp_copy_submitters_program (void)
+{
+  KpScratch *scratch;
+
+  kp_copy_program (KP_SUBMITTER_MAX_SIZE);
+  scratch = kp_get_scratch ();
+  if (scratch != NULL && scratch->header.program.state == KP_PROGRAM_IN_KERNEL &&
+      !kp_is_still_asleep ())
+    scratch->header.program.state = KP_PROGRAM_NO_REGISTERS;
 }

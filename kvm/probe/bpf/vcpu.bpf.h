@@ -13,7 +13,6 @@
 
 #define KP_CR4_LA57 (1ull << 12)
 
-#define KP_GOLDEN_RATIO 0x61c8864680b583ebull
 #define KP_VCPU_TABLE_TRIES 8
 
 /* By its struct mm_struct, which unlike a number is the same in every pid namespace. The loader

@@ -298,7 +298,7 @@ kp_find_mapper (KpPeeker *peeker, __u64 node_gva, __u64 index, __u64 hva)
   mm_gva = kp_peek (peeker, vma_gva + layout->vma_mm);
   user_gva = kp_peek (peeker, vma_gva + layout->vma_start) +
              (index - kp_peek (peeker, vma_gva + layout->vma_index)) * KP_PAGE_SIZE;
-  table_gpa = kp_peek (peeker, mm_gva + layout->mm_table) - guest->block.direct_map_gva;
+  table_gpa = kp_peek (peeker, mm_gva + layout->mm_table) - guest->direct_map_gva;
   return kp_peeker_walk (
              peeker, (table_gpa & KP_PTE_ADDRESS_MASK) | (guest->paging & KP_PAGING_LEVELS_MASK),
              user_gva) == hva

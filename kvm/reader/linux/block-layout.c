@@ -1,62 +1,29 @@
 #include "kvm/reader/linux/block-layout.h"
 
+#include "kvm/reader/linux/layout.h"
+
 typedef struct {
   const KpKallsyms *symbols;
   const KpKernelTypes *types;
   KpMemory *memory;
+  guint64 direct_map_gva;
 } Kernel;
-
-typedef struct {
-  __u32 *offset;
-  const char *type;
-  const char *path;
-  const char *other_path; /* (nullable): what other versions call it. */
-} Wanted;
-
-static gboolean
-find_offsets (const KpKernelTypes *types, const Wanted *wanted, gsize n_wanted)
-{
-  for (const Wanted *one = wanted; one < wanted + n_wanted; one++) {
-    KpMember found = kp_kernel_types_find_member (types, one->type, one->path);
-
-    if (found.size == 0 && one->other_path != NULL)
-      found = kp_kernel_types_find_member (types, one->type, one->other_path);
-    if (found.size == 0)
-      return FALSE;
-    *one->offset = found.offset;
-  }
-  return TRUE;
-}
-
-static guint64
-find_symbol (const KpKallsyms *symbols, const char *name)
-{
-  guint64 gva;
-
-  return kp_kallsyms_find (symbols, name, &gva) ? gva : 0;
-}
-
-static guint64
-read_variable (const Kernel *kernel, const char *name, gsize size)
-{
-  return kp_memory_read_number (kernel->memory, find_symbol (kernel->symbols, name), size);
-}
 
 /* The kernel's binary lies in one piece, and BPF reads the direct map much faster. */
 static guint64
-find_direct_alias (const Kernel *kernel, const KpBlockLayout *block, const char *name)
+find_direct_alias (const Kernel *kernel, const char *name)
 {
   guint64 gpa;
 
-  return kp_memory_translate (kernel->memory, find_symbol (kernel->symbols, name), &gpa)
-             ? block->direct_map_gva + gpa
+  return kp_memory_translate (kernel->memory, kp_layout_find_symbol (kernel->symbols, name), &gpa)
+             ? kernel->direct_map_gva + gpa
              : 0;
 }
 
 static gboolean
 describe_requests (const Kernel *kernel, KpBlockLayout *layout)
 {
-  const Wanted wanted[] = {
+  const KpWantedMember wanted[] = {
     { &layout->tags_bitmap, "blk_mq_tags", "bitmap_tags" },
     { &layout->tags_requests, "blk_mq_tags", "rqs" },
     { &layout->tags_reserved, "blk_mq_tags", "nr_reserved_tags" },
@@ -74,43 +41,34 @@ describe_requests (const Kernel *kernel, KpBlockLayout *layout)
   };
   const KpKernelTypes *types = kernel->types;
 
-  layout->direct_map_gva = read_variable (kernel, "page_offset_base", sizeof (guint64));
-  layout->direct_map_size = read_variable (kernel, "max_pfn", sizeof (guint64)) * KP_PAGE_SIZE;
-  layout->cpu_bases_gva = find_direct_alias (kernel, layout, "__per_cpu_offset");
-  layout->n_cpus = MIN (read_variable (kernel, "nr_cpu_ids", sizeof (guint32)), KP_MAX_VCPU_IDS);
+  layout->cpu_bases_gva = find_direct_alias (kernel, "__per_cpu_offset");
+  layout->n_cpus = MIN (
+      kp_layout_read_variable (kernel->symbols, kernel->memory, "nr_cpu_ids", sizeof (guint32)),
+      KP_MAX_VCPU_IDS);
   layout->word_size = kp_kernel_types_get_size (types, "sbitmap_word");
   layout->is_bitmap_apart = /* To 5.15. */
       kp_kernel_types_find_member (types, "blk_mq_tags", "bitmap_tags").size == sizeof (guint64);
-  return layout->direct_map_gva != 0 && layout->cpu_bases_gva != 0 &&
+  return kernel->direct_map_gva != 0 && layout->cpu_bases_gva != 0 &&
          kp_kernel_types_find_member (types, "disk_stats", "ios").offset ==
              offsetof (KpDiskStats, count) &&
-         find_offsets (types, wanted, G_N_ELEMENTS (wanted));
-}
-
-static guint64
-find_page_flag (const KpKernelTypes *types, const char *name)
-{
-  gint32 bit;
-
-  return kp_kernel_types_find_constant (types, "pageflags", name, &bit) ? 1ull << (bit & 63) : 0;
+         kp_kernel_types_find_offsets (types, wanted, G_N_ELEMENTS (wanted));
 }
 
 static void
-place_table (const Kernel *kernel, const KpBlockLayout *block, guint32 list_offset,
-             const char *name, KpWaitTable *table)
+place_table (const Kernel *kernel, guint32 list_offset, const char *name, KpWaitTable *table)
 {
-  const guint64 gva = find_symbol (kernel->symbols, name);
+  const guint64 gva = kp_layout_find_symbol (kernel->symbols, name);
 
   if (gva == 0)
     return;
   table->lists_gva = gva + list_offset;
-  table->alias_gva = find_direct_alias (kernel, block, name) + list_offset;
+  table->alias_gva = find_direct_alias (kernel, name) + list_offset;
 }
 
 static void
-describe_submitters (const Kernel *kernel, const KpBlockLayout *block, KpSubmitterLayout *layout)
+describe_submitters (const Kernel *kernel, KpSubmitterLayout *layout)
 {
-  const Wanted wanted[] = {
+  const KpWantedMember wanted[] = {
     { &layout->request_bio, "request", "bio" },
     { &layout->request_hctx, "request", "mq_hctx" },
     { &layout->request_ctx, "request", "mq_ctx" },
@@ -154,7 +112,7 @@ describe_submitters (const Kernel *kernel, const KpBlockLayout *block, KpSubmitt
     { &layout->bit_waiters.task, "wait_bit_queue_entry", "wq_entry.private" },
   };
   /* A kernel can be built without buffers, and without memory cgroups. */
-  const Wanted optional[] = {
+  const KpWantedMember optional[] = {
     { &layout->buffer_page, "buffer_head", "b_folio", "b_page" },
     { &layout->buffer_device, "buffer_head", "b_bdev" },
     { &layout->buffer_block, "buffer_head", "b_blocknr" },
@@ -162,30 +120,31 @@ describe_submitters (const Kernel *kernel, const KpBlockLayout *block, KpSubmitt
   };
   const KpKernelTypes *types = kernel->types;
 
-  if (!find_offsets (types, wanted, G_N_ELEMENTS (wanted)))
+  if (!kp_kernel_types_find_offsets (types, wanted, G_N_ELEMENTS (wanted)))
     return;
   for (gsize i = 0; i < G_N_ELEMENTS (optional); i++)
-    find_offsets (types, &optional[i], 1);
+    kp_kernel_types_find_offsets (types, &optional[i], 1);
   layout->page_size = kp_kernel_types_get_size (types, "page");
   layout->wait_queue_size = kp_kernel_types_get_size (types, "wait_queue_head");
-  layout->writeback_flag = find_page_flag (types, "PG_writeback");
-  layout->swap_flags =
-      find_page_flag (types, "PG_swapcache") | find_page_flag (types, "PG_swapbacked");
-  place_table (kernel, block, layout->wait_queue_list, "page_wait_table", &layout->page_waiters);
-  place_table (kernel, block, layout->wait_queue_list, "folio_wait_table", &layout->page_waiters);
-  place_table (kernel, block, layout->wait_queue_list, "bit_wait_table", &layout->bit_waiters);
-  layout->pages_gva = read_variable (kernel, "vmemmap_base", sizeof (guint64));
+  layout->writeback_flag = kp_layout_find_page_flag (types, "PG_writeback");
+  layout->swap_flags = kp_layout_find_page_flag (types, "PG_swapcache") |
+                       kp_layout_find_page_flag (types, "PG_swapbacked");
+  place_table (kernel, layout->wait_queue_list, "page_wait_table", &layout->page_waiters);
+  place_table (kernel, layout->wait_queue_list, "folio_wait_table", &layout->page_waiters);
+  place_table (kernel, layout->wait_queue_list, "bit_wait_table", &layout->bit_waiters);
+  layout->pages_gva =
+      kp_layout_read_variable (kernel->symbols, kernel->memory, "vmemmap_base", sizeof (guint64));
 }
 
 gboolean
 kp_block_layout_describe (KpGuestLayout *layout, const KpKallsyms *symbols,
                           const KpKernelTypes *types, KpMemory *memory)
 {
-  const Kernel kernel = { symbols, types, memory };
+  const Kernel kernel = { symbols, types, memory, layout->direct_map_gva };
 
   if (!describe_requests (&kernel, &layout->block))
     return FALSE;
-  describe_submitters (&kernel, &layout->block, &layout->submitter);
+  describe_submitters (&kernel, &layout->submitter);
   return TRUE;
 }
 
@@ -219,7 +178,7 @@ kp_block_layout_describe_waiters (KpSubmitterLayout *layout, const KpKallsyms *s
     KpWaiterRule *rule = &layout->waiters[i + 1];
 
     *rule = rules[i].rule;
-    rule->end_io_gva = find_symbol (symbols, rules[i].end_io);
+    rule->end_io_gva = kp_layout_find_symbol (symbols, rules[i].end_io);
     if (rule->end_io_gva == 0 && modules != NULL)
       rule->end_io_gva = kp_module_list_find_symbol (modules, rules[i].end_io);
   }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "kvm/reader/linux/peek.h"
+
 #define MAX_BACKING_DEVICES 4096
 #define MAX_PARENTS 24
 #define MAX_NAME_LENGTH 31
@@ -13,16 +15,6 @@
 
 /* In the pointer of a per-CPU reference count, while its CPUs don't count by themselves. */
 #define COUNT_IS_SHARED 3
-
-typedef KpMemory KpPeeker;
-
-static guint64
-kp_peek (KpMemory *memory, guint64 gva)
-{
-  return kp_memory_read_number (memory, gva, sizeof gva);
-}
-
-#include "kvm/wire/queue-scan.h"
 
 typedef struct {
   KpGuestDisk disk;
@@ -291,7 +283,7 @@ kp_disk_list_look (KpDiskList *self, guint index, KpQueueSight *sight)
     return TRUE;
   for (guint i = 0; i < MAX_SCAN_STEPS && step != KP_SCAN_DONE; i++) {
     step = kp_scan_step (&scan, self->layout, self->memory);
-    if (step == KP_SCAN_HAS_REQUEST && sight->n_requests < KP_MAX_SEEN_REQUESTS)
+    if (step == KP_SCAN_HAS_ONE && sight->n_requests < KP_MAX_SEEN_REQUESTS)
       sight->requests[sight->n_requests++] =
           (KpSeenRequest){ scan.request.start_ns, scan.request.size, scan.request.op };
   }

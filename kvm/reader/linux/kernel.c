@@ -21,6 +21,7 @@ struct _KpKernel {
   KpKernelBinary binary;
   KpCodeRange text;
   KpCodeRange init_text;
+  KpCodeRange entry_text;
   char *release;
   char *build_id;
   KpKernelTypes *types;
@@ -29,7 +30,9 @@ struct _KpKernel {
   KpOrcTable *orc;
   KpModuleList *modules;
   KpDiskList *disks;
+  KpProcesses *processes;
   KpGuestLayout layout;
+  KpLookupLayout lookup;
 };
 
 KpCodeRange
@@ -145,6 +148,15 @@ read_disks (KpKernel *self)
   publish_waiters (self);
 }
 
+static void
+describe_programs (KpKernel *self)
+{
+  if (kp_program_layout_describe (&self->layout, &self->lookup, self->binary.symbols, self->types,
+                                  self->memory))
+    self->processes =
+        kp_processes_new (kp_kernel_view_new (self->memory, &self->layout.program, &self->lookup));
+}
+
 KpKernel *
 kp_kernel_attach (const KpMachine *machine, const KpBootMarks *marks, GError **error)
 {
@@ -157,12 +169,15 @@ kp_kernel_attach (const KpMachine *machine, const KpBootMarks *marks, GError **e
     return NULL;
   self->text = kp_kernel_find_range (self, "_text", "_etext");
   self->init_text = kp_kernel_find_range (self, "_sinittext", "_einittext");
+  self->entry_text = kp_kernel_find_range (self, "__entry_text_start", "__entry_text_end");
 
   /* The layout comes first: samples can't be taken again, but they can wait to be unwound. */
   read_types (self);
   self->layout.syscall_entry_gva = marks->syscall_entry_gva;
   self->layout.paging = kp_memory_get_paging (self->memory);
   kp_layout_describe_tasks (&self->layout, self->binary.symbols, self->types);
+  kp_layout_describe_memory (&self->layout, self->binary.symbols, self->memory);
+  describe_programs (self);
   publish_layout (self);
 
   read_identity (self);
@@ -177,6 +192,7 @@ kp_kernel_free (KpKernel *self)
 {
   if (self == NULL)
     return;
+  kp_processes_free (self->processes);
   kp_disk_list_free (self->disks);
   kp_module_list_free (self->modules);
   kp_orc_table_free (self->orc);
@@ -229,6 +245,12 @@ kp_kernel_get_types (const KpKernel *self)
   return self->types;
 }
 
+KpProcesses *
+kp_kernel_get_processes (const KpKernel *self)
+{
+  return self->processes;
+}
+
 const KpKallsyms *
 kp_kernel_get_symbols (const KpKernel *self)
 {
@@ -274,6 +296,14 @@ kp_kernel_locate (const KpKernel *self, guint64 gva)
 
   return kp_kallsyms_locate (module != NULL ? module->symbols : self->binary.symbols,
                              KP_LAYER_GUEST_KERNEL, gva);
+}
+
+/* One function in C moves them from the CPU's stack to the task's. */
+gboolean
+kp_kernel_is_entry_code (const KpKernel *self, guint64 gva)
+{
+  return kp_code_range_contains (self->entry_text, gva) ||
+         g_strcmp0 (kp_kernel_locate (self, gva).name, "sync_regs") == 0;
 }
 
 const KpOrcTable *

@@ -4,6 +4,7 @@
 
 #include "kvm/reader/linux/disk-list.h"
 #include "kvm/reader/linux/module.h"
+#include "kvm/reader/linux/processes.h"
 
 /* The most that finding and reading a kernel, or bringing it up to date, may fetch. */
 #define KP_KERNEL_MAX_BYTES_READ (240 * 1024 * 1024)
@@ -32,6 +33,7 @@ KpDiskList *kp_kernel_refresh_disks (KpKernel *self);
 const char *kp_kernel_get_release (const KpKernel *self);
 const char *kp_kernel_get_build_id (const KpKernel *self);
 const KpKernelTypes *kp_kernel_get_types (const KpKernel *self);
+KpProcesses *kp_kernel_get_processes (const KpKernel *self);
 
 /* Each returns: (transfer none). The symbols are without the modules'. */
 const KpKallsyms *kp_kernel_get_symbols (const KpKernel *self);
@@ -42,6 +44,9 @@ KpUnwindMethod kp_kernel_get_unwind_method (const KpKernel *self);
 
 /* Returns: the range between two of the kernel's own symbols, empty if it lacks either. */
 KpCodeRange kp_kernel_find_range (const KpKernel *self, const char *start, const char *end);
+
+/* Whether the code at @gva may be saving or restoring a program's registers. */
+gboolean kp_kernel_is_entry_code (const KpKernel *self, guint64 gva);
 
 /* Returns: the code frame for @gva, with no mapping if it lies outside all known code. */
 KpFrame kp_kernel_locate (const KpKernel *self, guint64 gva);

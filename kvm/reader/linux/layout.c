@@ -103,3 +103,34 @@ kp_layout_describe_cpus (KpGuestLayout *layout, const KpKallsyms *symbols, KpMem
       layout->cpu_bases[apic_id] = base;
   }
 }
+
+void
+kp_layout_describe_memory (KpGuestLayout *layout, const KpKallsyms *symbols, KpMemory *memory)
+{
+  layout->direct_map_gva =
+      kp_layout_read_variable (symbols, memory, "page_offset_base", sizeof (guint64));
+  layout->direct_map_size =
+      kp_layout_read_variable (symbols, memory, "max_pfn", sizeof (guint64)) * KP_PAGE_SIZE;
+}
+
+guint64
+kp_layout_find_symbol (const KpKallsyms *symbols, const char *name)
+{
+  guint64 gva;
+
+  return kp_kallsyms_find (symbols, name, &gva) ? gva : 0;
+}
+
+guint64
+kp_layout_read_variable (const KpKallsyms *symbols, KpMemory *memory, const char *name, gsize size)
+{
+  return kp_memory_read_number (memory, kp_layout_find_symbol (symbols, name), size);
+}
+
+guint64
+kp_layout_find_page_flag (const KpKernelTypes *types, const char *name)
+{
+  gint32 bit;
+
+  return kp_kernel_types_find_constant (types, "pageflags", name, &bit) ? 1ull << (bit & 63) : 0;
+}

@@ -3,6 +3,7 @@
 
 #include "kvm/wire/abi.h"
 #include "src/base/cursor.h"
+#include "src/unwind/kernel-walk.h"
 
 typedef struct {
   KpSnapshotHeader header;
@@ -11,6 +12,7 @@ typedef struct {
     KpCursor bytes; /* Borrowed. */
   } pieces[2 * KP_SNAPSHOT_MAX_PIECES];
   guint n_pieces;
+  KpCursor census; /* Borrowed: a KpCodeMapping for each. */
 } KpSnapshot;
 
 /* @bytes may have padding after the snapshot, and must outlive it. */
@@ -21,6 +23,9 @@ gboolean kp_snapshot_read_word (const KpSnapshot *self, guint64 gva, guint64 *wo
 
 /* Returns: (transfer none) (nullable): the task on whose stack @gva lies. */
 const KpSnapshotTask *kp_snapshot_find_task (const KpSnapshot *self, guint64 gva);
+
+/* Returns: those of its program, whose state must be one that has them. */
+KpKernelRegs kp_snapshot_get_user_registers (const KpSnapshot *self);
 
 static inline gboolean
 kp_snapshot_has (const KpSnapshot *self, guint32 flags)

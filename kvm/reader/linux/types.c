@@ -119,6 +119,22 @@ kp_kernel_types_find_member (const KpKernelTypes *self, const char *name, const 
 }
 
 gboolean
+kp_kernel_types_find_offsets (const KpKernelTypes *self, const KpWantedMember *wanted,
+                              gsize n_wanted)
+{
+  for (const KpWantedMember *one = wanted; one < wanted + n_wanted; one++) {
+    KpMember found = kp_kernel_types_find_member (self, one->type, one->path);
+
+    if (found.size == 0 && one->other_path != NULL)
+      found = kp_kernel_types_find_member (self, one->type, one->other_path);
+    if (found.size == 0)
+      return FALSE;
+    *one->offset = found.offset;
+  }
+  return TRUE;
+}
+
+gboolean
 kp_kernel_types_find_constant (const KpKernelTypes *self, const char *enum_name,
                                const char *constant, gint32 *value)
 {

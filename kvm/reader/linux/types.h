@@ -24,5 +24,16 @@ guint32 kp_kernel_types_get_size (const KpKernelTypes *self, const char *name);
 KpMember kp_kernel_types_find_member (const KpKernelTypes *self, const char *name,
                                       const char *path);
 
+typedef struct {
+  guint32 *offset;
+  const char *type;
+  const char *path;
+  const char *other_path; /* (nullable): what other versions call it. */
+} KpWantedMember;
+
+/* Sets their offsets in turn. Returns: FALSE at the first that is missing. */
+gboolean kp_kernel_types_find_offsets (const KpKernelTypes *self, const KpWantedMember *wanted,
+                                       gsize n_wanted);
+
 gboolean kp_kernel_types_find_constant (const KpKernelTypes *self, const char *enum_name,
                                         const char *constant, gint32 *value);

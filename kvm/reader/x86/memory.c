@@ -14,6 +14,7 @@ typedef struct {
 struct _KpMemory {
   KpMachine machine;
   KpPaging paging;
+  KpMemory *tables; /* Where those are read: in itself, or in another. */
   guint64 allowance;
   GHashTable *pages; /* A set of Page, by address. */
 };
@@ -24,8 +25,19 @@ kp_memory_new (const KpMachine *machine)
   KpMemory *self = g_new0 (KpMemory, 1);
 
   self->machine = *machine;
+  self->tables = self;
   self->allowance = G_MAXUINT64;
   self->pages = g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
+  return self;
+}
+
+KpMemory *
+kp_memory_new_beside (KpMemory *other)
+{
+  KpMemory *self = kp_memory_new (&other->machine);
+
+  self->paging = other->paging;
+  self->tables = other;
   return self;
 }
 
@@ -132,8 +144,9 @@ walk_tables (KpMemory *self, guint64 gva, guint64 *gpa)
     const guint64 index = gva >> shift & ((1u << KP_PTE_INDEX_BITS) - 1);
     const guint64 within = (1ull << shift) - 1;
 
-    if (!kp_memory_read_physical (self, (entry & KP_PTE_ADDRESS_MASK) + index * sizeof entry,
-                                  &entry, sizeof entry) ||
+    if (!kp_memory_read_physical (self->tables,
+                                  (entry & KP_PTE_ADDRESS_MASK) + index * sizeof entry, &entry,
+                                  sizeof entry) ||
         !(entry & KP_PTE_PRESENT))
       return 0;
     if (level == 1 || (level <= HIGHEST_LEAF_LEVEL && (entry & KP_PTE_HUGE))) {
@@ -169,6 +182,24 @@ kp_memory_read (KpMemory *self, guint64 gva, void *buffer, gsize size)
       return FALSE;
   }
   return TRUE;
+}
+
+gboolean
+kp_memory_read_through (KpMemory *self, guint64 table_gva, guint64 gva, void *buffer, gsize size)
+{
+  const KpPaging own_paging = self->paging;
+  KpMemory *own_tables = self->tables;
+  guint64 table_gpa;
+  gboolean is_read;
+
+  if (!kp_memory_translate (self, table_gva, &table_gpa))
+    return FALSE;
+  self->paging = (table_gpa & KP_PTE_ADDRESS_MASK) | (own_paging & KP_PAGING_LEVELS_MASK);
+  self->tables = self;
+  is_read = kp_memory_read (self, gva, buffer, size);
+  self->paging = own_paging;
+  self->tables = own_tables;
+  return is_read;
 }
 
 guint64

@@ -7,7 +7,13 @@
 typedef struct _KpMemory KpMemory;
 
 KpMemory *kp_memory_new (const KpMachine *machine);
+
+/* Returns: one with a cache and an allowance of its own. It leaves page tables to @other, which
+ * must outlive it, and so doesn't forget those. */
+KpMemory *kp_memory_new_beside (KpMemory *other);
+
 void kp_memory_free (KpMemory *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpMemory, kp_memory_free)
 
 /* Lets @size more bytes be fetched; after that, every read fails. At first there is no limit. */
 void kp_memory_set_allowance (KpMemory *self, guint64 size);
@@ -30,6 +36,10 @@ KpPaging kp_memory_get_paging (const KpMemory *self);
 
 gboolean kp_memory_translate (KpMemory *self, guint64 gva, guint64 *gpa);
 gboolean kp_memory_read (KpMemory *self, guint64 gva, void *buffer, gsize size);
+
+/* The same, through the page tables of a process, which lie at @table_gva. */
+gboolean kp_memory_read_through (KpMemory *self, guint64 table_gva, guint64 gva, void *buffer,
+                                 gsize size);
 
 /* Returns: the little-endian number of @size bytes, at most 8, at @gva; or 0. */
 guint64 kp_memory_read_number (KpMemory *self, guint64 gva, gsize size);
