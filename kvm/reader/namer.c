@@ -326,12 +326,6 @@ kp_namer_locate (const KpNamer *self, guint64 gva)
   return frame;
 }
 
-KpFrame
-kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva)
-{
-  return (KpFrame){ .layer = KP_LAYER_GUEST_USER };
-}
-
 void
 kp_namer_name_program_frame (KpNamer *self, const KpSnapshotTask *task, guint64 gva, KpFrame *frame)
 {

@@ -27,9 +27,6 @@ void kp_namer_pass_time (KpNamer *self);
 /* Returns: the code frame for @gva, whose strings hold until the next update. */
 KpFrame kp_namer_locate (const KpNamer *self, guint64 gva);
 
-/* The same for user code. @task: (nullable) */
-KpFrame kp_namer_locate_user (KpNamer *self, const KpSnapshotTask *task, guint64 gva);
-
 /* Names @frame, at @gva in one of @task's files, if kvmprof-agent has told its name. Otherwise the
  * agent may be asked, but is not waited for. The name holds until the next update. */
 void kp_namer_name_program_frame (KpNamer *self, const KpSnapshotTask *task, guint64 gva,

@@ -1,5 +1,9 @@
 # shellcheck shell=bash disable=SC2154,SC2016
-# kvmprof-agent as a program.
+# kvmprof-agent as a program, and in an emulated guest.
+
+prepare() {
+  guest_kernel 6.1
+}
 
 test_agent_is_static_and_explains_itself() {
   local agent=$BUILD_DIR/guest-agent/kvmprof-agent
