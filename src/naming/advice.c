@@ -80,6 +80,28 @@ advise_on_program (Adviser *self, const KpFrame *frame)
   advise (self, frame, remedy, command);
 }
 
+static const char *
+choose_guest_remedy (const KpFrame *frame)
+{
+  const KpMapping *mapping = &frame->mapping;
+
+  if (kp_frame_is_jit (frame))
+    return "No file holds it: a JIT made it, and only that JIT's own tools know its names";
+  if (mapping->path == NULL)
+    return "Only the sampled address was taken. A recording finds a guest's programs unless "
+           "--guest-programs is off, or a note or a cut says why not";
+  if (g_strcmp0 (mapping->section, KP_SECTION_UNREAD_FILE) == 0)
+    return "The file's headers were not in the guest's memory, so its code can't be placed";
+  if (g_str_equal (mapping->path, KP_VDSO_PATH))
+    return "Give the guest kernel's debug files with --symfs, or set DEBUGINFOD_URLS and give "
+           "--guest-debuginfod";
+  if (mapping->build_id == NULL)
+    return "It has no build ID to find a debug file by; run a copy that isn't stripped, with "
+           "kvmprof-agent in the guest";
+  return "Give a copy of the guest's files, or of their debug files, with --symfs; or set "
+         "DEBUGINFOD_URLS and give --guest-debuginfod";
+}
+
 static void
 advise_on_frame (Adviser *self, const KpFrame *frame)
 {
@@ -91,15 +113,8 @@ advise_on_frame (Adviser *self, const KpFrame *frame)
     advise_on_program (self, frame);
   else if (frame->layer == KP_LAYER_HOST_USER)
     advise (self, frame, "No file holds it: a JIT made it, as QEMU's TCG does", NULL);
-  else if (has_file)
-    advise (self, frame,
-            "Install its debug package in the guest, give that with --symfs, or set "
-            "DEBUGINFOD_URLS and give --guest-debuginfod",
-            NULL);
   else
-    advise (self, frame,
-            "kvmprof-agent names it, if it runs in the guest and the process lives long enough",
-            NULL);
+    advise (self, frame, choose_guest_remedy (frame), NULL);
 }
 
 void

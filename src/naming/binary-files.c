@@ -2,6 +2,7 @@
 
 #include "src/profile/facts.h"
 #include "src/symbols/build-id.h"
+#include "src/symbols/demangle.h"
 #include "src/symbols/kernel-names.h"
 #include "src/symbols/module-layout.h"
 #include "src/symbols/vmlinux.h"
@@ -15,9 +16,10 @@ typedef enum {
 struct _KpBinaryFiles {
   KpFinder *finder;
   Kind kind;
-  char *path; /* NULL for a guest's program: its paths mean nothing here. */
+  char *path;
   char *build_id;
-  KpElfFile *program; /* At least one of the two is set. */
+  gboolean is_identified; /* As the very build that was recorded. */
+  KpElfFile *program;     /* At least one of the two is set. */
   KpElfFile *debug;
   guint64 origin;       /* What a frame's offsets count from. */
   guint64 certain_size; /* How far that is known to hold. */
@@ -39,7 +41,7 @@ open_program (KpBinaryFiles *self)
 {
   if (self->build_id != NULL) {
     self->program = kp_finder_find_program (self->finder, self->path, self->build_id, FALSE);
-  } else if (self->path != NULL) {
+  } else {
     g_autofree char *path = g_strconcat (kp_finder_get_root (self->finder), self->path, NULL);
 
     self->program = kp_elf_file_new_for_path (path);
@@ -89,6 +91,51 @@ open_module (KpBinaryFiles *self, const char *release, const char *section)
   return TRUE;
 }
 
+/* Whether the files have the function that the recording saw, and in the same place. */
+static gboolean
+agrees_with (KpBinaryFiles *self, const KpFrame *frame)
+{
+  const KpElfFunction *function =
+      kp_binary_files_find_function (self, self->origin + frame->offset);
+  g_autofree char *demangled = function != NULL ? kp_demangle (function->name) : NULL;
+
+  return function != NULL && function->start == self->origin + frame->function_offset &&
+         (g_str_equal (function->name, frame->name) || g_strcmp0 (demangled, frame->name) == 0);
+}
+
+/* Whether they agree with every named frame of @frame's file, in more than one function. */
+static gboolean
+agrees_with_all (KpBinaryFiles *self, const KpStackTable *stacks, const KpFrame *frame)
+{
+  const KpFrame *first = NULL;
+  gboolean has_several = FALSE;
+
+  for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++) {
+    const KpFrame *other = kp_stack_table_get_frame (stacks, id);
+
+    if (!kp_frame_names_guest_code (other) || !kp_frames_share_file (frame, other))
+      continue;
+    if (!agrees_with (self, other))
+      return FALSE;
+    first = first != NULL ? first : other;
+    has_several |= other->function_offset != first->function_offset;
+  }
+  return has_several;
+}
+
+/* A guest's path means nothing on this machine. So with no build ID, a file has to lie under
+ * --symfs, and to fit the names that the recording found. */
+static gboolean
+open_guest_program (KpBinaryFiles *self, const KpProfile *profile, const KpFrame *frame)
+{
+  if (self->build_id == NULL && *kp_finder_get_root (self->finder) == '\0')
+    return FALSE;
+  open_program (self);
+  if (self->build_id == NULL && self->program != NULL)
+    self->is_identified = agrees_with_all (self, kp_profile_get_stacks (profile), frame);
+  return self->is_identified;
+}
+
 KpBinaryFiles *
 kp_binary_files_open (KpSymbolOrigins *origins, const KpProfile *profile, const KpFrame *frame)
 {
@@ -103,11 +150,15 @@ kp_binary_files_open (KpSymbolOrigins *origins, const KpProfile *profile, const 
   self = g_new (KpBinaryFiles, 1);
   *self = (KpBinaryFiles){
     .finder = kp_symbol_origins_get_finder (origins, frame->layer),
-    .path = frame->layer != KP_LAYER_GUEST_USER ? g_strdup (mapping->path) : NULL,
+    .path = g_strdup (mapping->path),
     .build_id = g_strdup (mapping->build_id),
+    .is_identified = mapping->build_id != NULL,
     .certain_size = G_MAXUINT64,
   };
-  if (!kp_layer_is_kernel (frame->layer)) {
+  if (frame->layer == KP_LAYER_GUEST_USER) {
+    self->kind = KIND_PROGRAM;
+    is_usable = open_guest_program (self, profile, frame);
+  } else if (frame->layer == KP_LAYER_HOST_USER) {
     self->kind = KIND_PROGRAM;
     open_program (self);
   } else if (g_str_equal (mapping->path, KP_KERNEL_PATH)) {
@@ -149,17 +200,6 @@ kp_binary_files_find_function (KpBinaryFiles *self, guint64 address)
   return kp_elf_symbols_lookup (self->symbols, address);
 }
 
-/* Whether the files have the function that the recording saw, and in the same place. */
-static gboolean
-agrees_with (KpBinaryFiles *self, const KpFrame *frame)
-{
-  const KpElfFunction *function =
-      kp_binary_files_find_function (self, self->origin + frame->offset);
-
-  return function != NULL && function->start == self->origin + frame->function_offset &&
-         g_str_equal (function->name, frame->name);
-}
-
 gboolean
 kp_binary_files_place (KpBinaryFiles *self, const KpFrame *frame, guint64 *address)
 {
@@ -170,9 +210,9 @@ kp_binary_files_place (KpBinaryFiles *self, const KpFrame *frame, guint64 *addre
   if (self->kind != KIND_PROGRAM && frame->name != NULL && frame->offset == 0)
     return agrees_with (self, frame);
   if (frame->name == NULL)
-    return is_within_reach && (self->build_id != NULL || self->kind == KIND_MODULE);
+    return is_within_reach && (self->is_identified || self->kind == KIND_MODULE);
   /* Without a module list, offsets count from the first symbol, which may not be the start. */
-  if (self->build_id != NULL && (self->kind != KIND_MODULE || frame->mapping.section != NULL))
+  if (self->is_identified && (self->kind != KIND_MODULE || frame->mapping.section != NULL))
     return is_within_reach;
   return agrees_with (self, frame);
 }

@@ -3,6 +3,7 @@ core_sources += files(
   'binary-files.c',
   'downloader.c',
   'finder.c',
+  'known-code.c',
   'late-list.c',
   'module-index.c',
   'origins.c',

@@ -2,8 +2,10 @@
 
 #include "src/naming/advice.h"
 #include "src/naming/binary-files.h"
+#include "src/naming/known-code.h"
 #include "src/naming/late-list.h"
 #include "src/symbols/build-id.h"
+#include "src/symbols/demangle.h"
 
 /* A guest can make up files without end, and each may cost a search or a download. */
 #define MAX_BINARIES 1024
@@ -17,6 +19,7 @@ typedef struct {
   KpStackTable *stacks;
   GArray *frames; /* The new KpFrameIds, those of each old frame together. */
   GArray *starts; /* For each old frame and the end, a guint: its place in @frames. */
+  const KpKnownCode *known;
 } Resolver;
 
 static gboolean
@@ -69,8 +72,10 @@ resolve_frame (Resolver *self, KpFrame frame)
 {
   const KpElfFunction *function;
   KpBinaryFiles *binary = NULL;
+  g_autofree char *demangled = NULL;
   guint64 address;
 
+  kp_known_code_name (self->known, &frame);
   if (self->lists[frame.layer] != NULL)
     kp_late_list_name (self->lists[frame.layer], &frame);
   if (frame.kind == KP_FRAME_CODE && (frame.name == NULL || self->depth > KP_RESOLVE_NAMES))
@@ -81,7 +86,9 @@ resolve_frame (Resolver *self, KpFrame frame)
   }
 
   if (frame.name == NULL && (function = kp_binary_files_find_function (binary, address)) != NULL) {
-    frame.name = function->name;
+    /* Reports take a guest's names as they are. */
+    demangled = kp_layer_is_guest (frame.layer) ? kp_demangle (function->name) : NULL;
+    frame.name = demangled != NULL ? demangled : function->name;
     frame.function_offset = frame.offset - (address - function->start);
   }
   /* Padding has the line of the code before it. */
@@ -160,8 +167,9 @@ kp_profile_resolve (KpProfile *profile, KpSymbolOrigins *origins, KpResolveDepth
       kp_frame_hash_file, mappings_equal, g_free, (GDestroyNotify) kp_binary_files_free);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrameId));
   g_autoptr (GArray) starts = g_array_new (FALSE, FALSE, sizeof (guint));
+  g_autoptr (KpKnownCode) known = kp_known_code_new (old);
   Resolver self = { profile, origins, depth, { NULL }, binaries, kp_stack_table_new (),
-                    frames,  starts };
+                    frames,  starts,  known };
   g_autofree KpStackId *ids = NULL;
 
   for (gsize i = 0; i < G_N_ELEMENTS (kernels); i++)

@@ -49,6 +49,17 @@ copy_gaps (const Excerpt *self)
       kp_writer_set_gap (self->writer, &g_array_index (gaps, KpGap, i));
 }
 
+/* No event need have these frames. */
+static void
+copy_guest_names (const Excerpt *self)
+{
+  const KpStackTable *stacks = kp_profile_get_stacks (self->profile);
+
+  for (KpFrameId id = 0; id < kp_stack_table_count_frames (stacks); id++)
+    if (kp_frame_names_guest_code (kp_stack_table_get_frame (stacks, id)))
+      kp_writer_add_stack (self->writer, kp_stack_table_get_frame (stacks, id), 1);
+}
+
 static KpStackId
 copy_stack (const Excerpt *self, KpStackId stack)
 {
@@ -171,5 +182,6 @@ kp_excerpt_write (const KpProfile *profile, guint64 length_ns, KpSink sink, GErr
 
   g_tree_foreach (kp_profile_get_facts (profile), copy_fact, &self);
   copy_gaps (&self);
+  copy_guest_names (&self);
   return copy_chunks (&self, error);
 }

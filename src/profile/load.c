@@ -93,6 +93,21 @@ read_gap (Loader *self, KpCursor *record, GError **error)
   return TRUE;
 }
 
+/* The name of a guest's function may have come at any time, so a range needs those outside it. */
+static gboolean
+survey_frame (Loader *self, KpCursor *record, GError **error)
+{
+  KpFrame frame;
+
+  if (self->options->from_ns == 0 && self->options->to_ns == 0)
+    return TRUE;
+  if (!kp_frame_decode (&frame, record, error))
+    return FALSE;
+  if (kp_frame_names_guest_code (&frame))
+    kp_stack_table_add_frame (kp_profile_get_stacks (self->profile), &frame);
+  return TRUE;
+}
+
 /* In a page, a wait or a request takes much more room than a tick of the same size here. */
 static gsize
 weigh_event (guint64 type, const KpCursor *record)
@@ -119,6 +134,8 @@ survey_record (Loader *self, guint64 type, KpCursor *record, GError **error)
     return read_fact (self, record, error);
   case KP_RECORD_GAP:
     return read_gap (self, record, error);
+  case KP_RECORD_FRAME:
+    return survey_frame (self, record, error);
   default:
     return TRUE;
   }
