@@ -69,7 +69,8 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
       file,
       &(KpLoadOptions){ self->detail, self->filter.from_ns, self->filter.to_ns,
                         self->thread != NULL ? g_ascii_strtoull (self->thread, NULL, 10) : 0,
-                        stored.is_mapped },
+                        stored.is_mapped,
+                        self->process != NULL ? g_ascii_strtoull (self->process, NULL, 10) : 0 },
       error);
 }
 
@@ -160,6 +161,8 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
       "Only vcpu, main, iothread, worker, vhost or other", "ROLE,..." },
     { "disk", 0, 0, KP_OPTION_ARG_TEXT, &self->disk, "Only this disk's I/O; implies --view io",
       "NAME" },
+    { "process", 0, 0, KP_OPTION_ARG_TEXT, &self->process,
+      "Only the guest's processes with this name or PID", "GLOB" },
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
     { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
@@ -176,6 +179,7 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
       !kp_options_parse_filter (self->thread, roles, range, &self->filter, error))
     return FALSE;
   self->filter.disk = self->disk;
+  self->filter.process = self->process;
   self->view = self->disk != NULL ? KP_EVENT_IO : KP_EVENT_CPU;
   return view_name == NULL || kp_report_parse_view (view_name, &self->view, error);
 }
@@ -239,6 +243,7 @@ kp_reading_clear (KpReading *self)
   g_free (self->output_path);
   g_free (self->thread);
   g_free (self->disk);
+  g_free (self->process);
   g_free (self->event);
   g_free (self->function);
   kp_symbol_origins_free (self->origins);

@@ -13,6 +13,7 @@ typedef struct {
   char *output_path; /* (nullable) */
   char *thread;
   char *disk;
+  char *process;
   char *event;
   char *function;
   KpResolveDepth depth;

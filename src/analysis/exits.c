@@ -152,7 +152,8 @@ kp_exits_measure (const KpSelection *selection)
   g_autoptr (GHashTable) by_name = g_hash_table_new (g_str_hash, g_str_equal);
   GPtrArray *reasons;
 
-  if (kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_EXITS) == NULL)
+  if (kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_EXITS) == NULL ||
+      kp_selection_get_process (selection) != NULL)
     return NULL;
   reasons = g_ptr_array_new_with_free_func (reason_free);
   add_vcpus (selection, reasons, by_name);

@@ -19,6 +19,8 @@ core_sources += files(
   'losses.c',
   'matcher.c',
   'metrics.c',
+  'process-table.c',
+  'processes.c',
   'selection.c',
   'stall-cause.c',
   'stalls.c',

@@ -248,6 +248,9 @@ kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
                             : KP_FACT_IO,
   };
 
+  if (kp_selection_get_process (selection) != NULL &&
+      (topic == KP_TOPIC_BUDGET || topic == KP_TOPIC_EXITS))
+    return FALSE;
   return facts[topic] == NULL ||
          kp_profile_get_fact (kp_selection_get_profile (selection), facts[topic]) != NULL;
 }

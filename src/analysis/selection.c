@@ -20,6 +20,9 @@ struct _KpSelection {
   guint roles;
   char *disk; /* (nullable) */
   guint disk_number;
+  char *process; /* (nullable) */
+  KpProcessTable *processes;
+  GHashTable *chosen_processes; /* Set along with @process. */
   GPtrArray *threads;
   GHashTable *threads_by_id;
   GPtrArray *stacks[KP_N_EVENT_KINDS];
@@ -94,14 +97,15 @@ detect_polling (gpointer data, gpointer functions)
 
 /* Whether a tick is idle follows from its stack, so that is no part of its key. */
 static KpStackTotal
-make_key (const KpThread *thread, const KpEvent *event)
+make_key (const KpSelection *self, const KpEvent *event)
 {
-  return (KpStackTotal){ thread,
+  return (KpStackTotal){ find_thread (self, event->thread_id),
                          event->stack,
                          .is_idle = (event->flags & KP_EVENT_IDLE) && event->kind != KP_EVENT_CPU,
                          event->request.disk,
                          event->request.op,
-                         event->flags };
+                         event->flags,
+                         kp_process_table_find (self->processes, event->stack) };
 }
 
 /* A tick in a layer that the other profile couldn't sample has nothing to be compared with. */
@@ -129,8 +133,9 @@ select_event (const KpSelection *self, KpCutter *cutter, guint index, KpEventKin
       (kind == KP_EVENT_IO && !kp_selection_has_disk (self, stored->request.disk)))
     return FALSE;
   *event = *stored;
-  *key = make_key (find_thread (self, event->thread_id), event);
-  return kp_cutter_cut_event (cutter, event) && key->thread != NULL;
+  *key = make_key (self, event);
+  return kp_cutter_cut_event (cutter, event) && key->thread != NULL &&
+         (self->process == NULL || g_hash_table_contains (self->chosen_processes, key->process));
 }
 
 static GPtrArray *
@@ -205,6 +210,22 @@ select_disk (KpSelection *self, GError **error)
   }
 }
 
+static gboolean
+select_processes (KpSelection *self, GError **error)
+{
+  const GPtrArray *all = kp_process_table_get_all (self->processes);
+
+  self->chosen_processes = g_hash_table_new (NULL, NULL);
+  for (guint i = 0; i < all->len; i++)
+    if (kp_process_matches (all->pdata[i], self->process))
+      g_hash_table_add (self->chosen_processes, all->pdata[i]);
+  if (all->len == 0)
+    return kp_fail (error, KP_ERROR_NOT_FOUND, "It has no guest's processes; leave out --process");
+  return g_hash_table_size (self->chosen_processes) > 0 ||
+         kp_fail (error, KP_ERROR_NOT_FOUND,
+                  "No process matches '%s'; a report without --process lists them", self->process);
+}
+
 KpSelection *
 kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **error)
 {
@@ -216,6 +237,8 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   self->thread_glob = g_strdup (filter->thread_glob);
   self->roles = filter->roles;
   self->disk = g_strdup (filter->disk);
+  self->process = g_strdup (filter->process);
+  self->processes = kp_process_table_new (kp_profile_get_stacks (profile));
   self->counterpart = filter->counterpart;
   self->threads = g_ptr_array_new ();
   self->threads_by_id = g_hash_table_new (NULL, NULL);
@@ -232,7 +255,8 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
              "No thread matches the filter; a report without --thread and --role lists them");
     return NULL;
   }
-  if (self->disk != NULL && !select_disk (self, error))
+  if ((self->disk != NULL && !select_disk (self, error)) ||
+      (self->process != NULL && !select_processes (self, error)))
     return NULL;
 
   self->functions = kp_functions_new (
@@ -253,6 +277,9 @@ kp_selection_free (KpSelection *self)
   g_hash_table_unref (self->threads_by_id);
   g_ptr_array_unref (self->threads);
   kp_functions_free (self->functions);
+  g_clear_pointer (&self->chosen_processes, g_hash_table_unref);
+  kp_process_table_free (self->processes);
+  g_free (self->process);
   g_free (self->disk);
   g_free (self->thread_glob);
   g_free (self);
@@ -269,8 +296,8 @@ kp_selection_new_widened (const KpSelection *self)
 KpSelection *
 kp_selection_new_slice (const KpSelection *self, KpSpan slice)
 {
-  const KpFilter filter = { self->thread_glob, self->roles,       slice.from_ns,
-                            slice.to_ns,       self->counterpart, self->disk };
+  const KpFilter filter = { self->thread_glob, self->roles, slice.from_ns, slice.to_ns,
+                            self->counterpart, self->disk,  self->process };
 
   return kp_selection_new (self->profile, &filter, NULL);
 }
@@ -278,8 +305,8 @@ kp_selection_new_slice (const KpSelection *self, KpSpan slice)
 KpSelection *
 kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart)
 {
-  const KpFilter filter = { self->thread_glob, self->roles, self->range.from_ns,
-                            self->range.to_ns, counterpart, self->disk };
+  const KpFilter filter = { self->thread_glob, self->roles, self->range.from_ns, self->range.to_ns,
+                            counterpart,       self->disk,  self->process };
 
   return kp_selection_new (self->profile, &filter, NULL);
 }
@@ -287,7 +314,7 @@ kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart)
 gboolean
 kp_selection_has_all_threads (const KpSelection *self)
 {
-  return self->thread_glob == NULL && self->roles == 0;
+  return self->thread_glob == NULL && self->roles == 0 && self->process == NULL;
 }
 
 gboolean
@@ -300,6 +327,12 @@ gboolean
 kp_selection_has_disk (const KpSelection *self, guint number)
 {
   return self->disk == NULL || number == self->disk_number;
+}
+
+const char *
+kp_selection_get_process (const KpSelection *self)
+{
+  return self->process;
 }
 
 const KpProfile *
@@ -389,7 +422,7 @@ kp_selection_for_each_tally (const KpSelection *self, const char *name, KpTallyF
     if (!has_name (&tally, name) || !kp_cutter_cut_tally (&cutter, &tally))
       continue;
     thread = find_thread (self, tally.key.thread_id);
-    if (thread != NULL || tally.key.thread_id == 0)
+    if (tally.key.thread_id == 0 || (thread != NULL && self->process == NULL))
       func (data, &tally, thread);
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/analysis/functions.h"
+#include "src/analysis/process-table.h"
 #include "src/profile/profile.h"
 
 typedef struct _KpSelection KpSelection;
@@ -14,6 +15,7 @@ typedef struct {
   guint64 to_ns;
   const KpProfile *counterpart; /* (nullable): as for kp_functions_new(). */
   const char *disk;             /* (nullable): the only one whose I/O passes. */
+  const char *process;          /* (nullable): as for kp_process_matches(). */
 } KpFilter;
 
 /* The events of one kind that share a thread and a stack, and for I/O a kind of request. */
@@ -26,6 +28,7 @@ typedef struct {
   guint32 disk; /* These three are those of KP_EVENT_IO. */
   guint8 op;
   guint8 flags;
+  const KpProcess *process; /* (nullable) */
 } KpStackTotal;
 
 typedef struct {
@@ -34,12 +37,13 @@ typedef struct {
   KpHistogram total;
 } KpTallyTotal;
 
-/* Fails if @filter matches no thread, disk or time. @profile must outlive the result, unchanged. */
+/* Fails if @filter matches no thread, disk, process or time.
+ * @profile must outlive the result, unchanged. */
 KpSelection *kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **error);
 void kp_selection_free (KpSelection *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSelection, kp_selection_free)
 
-/* Returns: (transfer full): the same time, with all threads and disks. */
+/* Returns: (transfer full): the same time, with all threads, disks and processes. */
 KpSelection *kp_selection_new_widened (const KpSelection *self);
 
 /* Returns: (transfer full): the same threads, over @slice of the recording. */
@@ -48,10 +52,14 @@ KpSelection *kp_selection_new_slice (const KpSelection *self, KpSpan slice);
 /* Returns: (transfer full): the same, with functions that can be compared with @counterpart's. */
 KpSelection *kp_selection_new_matched (const KpSelection *self, const KpProfile *counterpart);
 
+/* Whether it has all that every thread did, for whichever process. */
 gboolean kp_selection_has_all_threads (const KpSelection *self);
 gboolean kp_selection_has_whole_vm (const KpSelection *self); /* All disks too. */
 gboolean kp_selection_has_disk (const KpSelection *self, guint number);
 gboolean kp_selection_has_all_time (const KpSelection *self);
+
+/* Returns: (nullable): the pattern that its processes were chosen by. */
+const char *kp_selection_get_process (const KpSelection *self);
 
 /* Whether its range begins or ends inside a chunk, whose figures are then shared pro rata. */
 gboolean kp_selection_cuts_chunk (const KpSelection *self);
@@ -79,7 +87,8 @@ typedef void (*KpEventFunc) (gpointer data, const KpEvent *event, const KpStackT
 void kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventFunc func,
                                   gpointer data);
 
-/* @tally: clipped likewise. @thread: NULL if it is for the whole VM, which passes any filter. */
+/* @tally: clipped likewise. @thread: NULL if it is for the whole VM, which passes any filter.
+ * A thread's tally belongs to no process, and so passes no filter for one. */
 typedef void (*KpTallyFunc) (gpointer data, const KpTally *tally, const KpThread *thread);
 
 /* A @name that ends in a dot stands for all that begin with it. */

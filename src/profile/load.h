@@ -9,6 +9,7 @@ typedef struct {
   guint64 to_ns;    /* 0 for the end. */
   guint32 kept_tid; /* A thread that is never merged with its namesakes, however many there are. */
   gboolean is_mapped; /* The file's pages may be let go once they are read. */
+  guint64 kept_pid;   /* One of the guest's processes that is never merged either. */
 } KpLoadOptions;
 
 gboolean kp_profile_has_magic (GBytes *file);

@@ -16,6 +16,9 @@
 /* QEMU starts and ends workers for as long as it runs. */
 #define MAX_SEPARATE_THREADS 2048
 
+/* So does a guest its processes, and each has stacks of its own. */
+#define MAX_SEPARATE_PROCESSES 4096
+
 struct _KpRecords {
   KpProfile *profile;
   KpLoadOptions options;
@@ -29,6 +32,8 @@ struct _KpRecords {
   GArray *stack_ids;
   GHashTable *merged_ids; /* For this run's threads that are merged: the id that they go by. */
   GHashTable *namesakes;  /* The same, by role and name. */
+  GHashTable *pids;       /* Those of the guest that are kept separate. */
+  gboolean has_merged_processes;
   KpSpan span;
   guint64 last_event_ns;
   guint64 n_lost_ids;
@@ -50,6 +55,7 @@ kp_records_new (KpProfile *profile, const KpLoadOptions *options, KpMigration *n
     .stack_ids = g_array_set_size (g_array_new (FALSE, TRUE, sizeof (KpStackId)), 1),
     .merged_ids = g_hash_table_new (NULL, NULL),
     .namesakes = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL),
+    .pids = g_hash_table_new (NULL, NULL),
   };
   return self;
 }
@@ -64,6 +70,7 @@ kp_records_free (KpRecords *self)
   g_array_unref (self->stack_ids);
   g_hash_table_unref (self->merged_ids);
   g_hash_table_unref (self->namesakes);
+  g_hash_table_unref (self->pids);
   g_free (self);
 }
 
@@ -178,7 +185,7 @@ read_span (KpRecords *self, KpCursor *record, GError **error)
 }
 
 static void
-merge_if_too_many (KpRecords *self, KpThread *thread)
+merge_thread_if_too_many (KpRecords *self, KpThread *thread)
 {
   gpointer id;
   char *key;
@@ -212,9 +219,25 @@ read_thread (KpRecords *self, KpCursor *record, GError **error)
       !kp_cursor_read_string (record, &thread.name, error))
     return FALSE;
   thread.role = role < KP_N_ROLES ? role : KP_ROLE_OTHER;
-  merge_if_too_many (self, &thread);
+  merge_thread_if_too_many (self, &thread);
   kp_profile_set_thread (self->profile, &thread);
   return TRUE;
+}
+
+static void
+merge_process_if_too_many (KpRecords *self, KpFrame *marker)
+{
+  gpointer pid = GSIZE_TO_POINTER (marker->offset);
+
+  if (self->options.detail == KP_DETAIL_ALL || marker->offset == 0 ||
+      marker->offset == self->options.kept_pid || g_hash_table_contains (self->pids, pid))
+    return;
+  if (g_hash_table_size (self->pids) < MAX_SEPARATE_PROCESSES) {
+    g_hash_table_add (self->pids, pid);
+    return;
+  }
+  *marker = kp_frame_marker (KP_FRAME_PROCESS, marker->layer, marker->name);
+  self->has_merged_processes = TRUE;
 }
 
 static gboolean
@@ -230,6 +253,8 @@ read_frame (KpRecords *self, KpCursor *record, GError **error)
       frame.layer == KP_LAYER_GUEST_KERNEL && frame.mapping.path != NULL &&
       frame.mapping.boot == g_ascii_strtoull (self->void_boot, NULL, 10))
     frame = (KpFrame){ .layer = KP_LAYER_GUEST_KERNEL };
+  if (frame.kind == KP_FRAME_PROCESS)
+    merge_process_if_too_many (self, &frame);
   id = kp_stack_table_add_frame (self->stacks, &frame);
   g_array_append_val (self->frame_ids, id);
   return TRUE;
@@ -397,4 +422,9 @@ kp_records_finish (KpRecords *self)
         self->profile, "merged-threads", "Give --time a shorter range, or --thread a TID",
         "After the first %d threads, those that share a name count as one, with TID 0",
         MAX_SEPARATE_THREADS);
+  if (self->has_merged_processes)
+    kp_profile_set_gap_printf (
+        self->profile, "merged-processes", "Give --time a shorter range, or --process a PID",
+        "After the guest's first %d processes, those that share a name count as one, with no PID",
+        MAX_SEPARATE_PROCESSES);
 }

@@ -71,8 +71,9 @@ kp_text_budget (const KpSelection *selection, guint max_rows, GString *out)
   for (guint i = 0; i < MIN (budgets->len, max_rows); i++) {
     const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
     const gboolean is_all_vcpus = budget->thread->role == KP_ROLE_VCPU && budget->n_threads > 1;
-    g_autofree char *name = is_all_vcpus ? g_strdup_printf ("vCPUs (%u)", budget->n_threads)
-                                         : kp_text_name_threads (budget->thread, budget->n_threads);
+    g_autofree char *name = is_all_vcpus
+                                ? g_strdup_printf ("vCPUs (%u)", budget->n_threads)
+                                : kp_text_name_namesakes (budget->thread->name, budget->n_threads);
 
     append_row (name, budget, out);
   }
@@ -117,7 +118,8 @@ kp_json_add_budget (JsonBuilder *json, const KpSelection *selection)
   const KpProfile *profile = kp_selection_get_profile (selection);
   g_autoptr (GArray) budgets = kp_budgets_measure (selection, FALSE);
 
-  if (kp_profile_get_fact (profile, KP_FACT_WAITS) == NULL) {
+  if (kp_profile_get_fact (profile, KP_FACT_WAITS) == NULL ||
+      kp_selection_get_process (selection) != NULL) {
     kp_json_add_null (json, "budget");
     return;
   }

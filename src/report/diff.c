@@ -123,8 +123,9 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   }
   append_findings (diff, out);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
-    append_changes (titles[topic], diff->changes[topic], topic == KP_TOPIC_BUDGET || !is_timed,
-                    out);
+    if (diff->changes[topic] != NULL || kp_selection_get_process (diff->after.selection) == NULL)
+      append_changes (titles[topic], diff->changes[topic], topic == KP_TOPIC_BUDGET || !is_timed,
+                      out);
   g_string_append (
       out, is_timed
                ? "\n100% is the threads' own wall time; /s is for each second of a recording.\n"

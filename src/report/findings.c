@@ -7,7 +7,7 @@
 
 #define BRIEF_FRAMES 3
 
-/* The markers, and the last few functions ahead of each and of the end. */
+/* The markers, a program's last function, and the last few ahead of each marker and of the end. */
 static gboolean
 is_telling (const KpFunction *const *path, guint depth, guint index, guint n_frames)
 {
@@ -16,6 +16,9 @@ is_telling (const KpFunction *const *path, guint depth, guint index, guint n_fra
   if (kind != KP_FRAME_CODE)
     return kind != KP_FRAME_GUEST && kind != KP_FRAME_COROUTINE;
   if (index + 1 < depth && path[index + 1]->frame->kind != KP_FRAME_CODE)
+    return TRUE;
+  if (index + 1 < depth && path[index]->frame->layer == KP_LAYER_GUEST_USER &&
+      path[index + 1]->frame->layer != KP_LAYER_GUEST_USER)
     return TRUE;
   return depth - index <= n_frames;
 }

@@ -39,6 +39,12 @@ kp_text_range (const KpSelection *selection, const char *indent, GString *out)
         (double) range.to_ns / KP_NS_PER_S,
         kp_figure_time (kp_profile_get_duration_ns (profile)).text,
         kp_selection_cuts_chunk (selection) ? "; a second that is cut counts pro rata" : "");
+  if (kp_selection_get_process (selection) != NULL)
+    kp_layout_paragraph (
+        out,
+        "%sOnly the stacks of the process '%s'. Losses, findings and disks are the "
+        "whole VM's; the time budget and the counts of exits are left out.",
+        indent, kp_selection_get_process (selection));
 }
 
 void
@@ -101,6 +107,7 @@ kp_json_add_range (JsonBuilder *json, const KpSelection *selection)
   kp_json_add_boolean (json, "whole", kp_selection_has_all_time (selection));
   kp_json_add_boolean (json, "pro_rata", kp_selection_cuts_chunk (selection));
   kp_json_add_boolean (json, "all_threads", kp_selection_has_all_threads (selection));
+  kp_json_add_text (json, "process", kp_selection_get_process (selection));
   json_builder_end_object (json);
 }
 

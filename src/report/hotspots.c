@@ -4,11 +4,11 @@
 #include "src/report/sections.h"
 
 char *
-kp_text_name_threads (const KpThread *first, guint n_threads)
+kp_text_name_namesakes (const char *raw, guint count)
 {
-  g_autofree char *name = kp_label_escape (first->name);
+  g_autofree char *name = kp_label_escape (raw);
 
-  return n_threads > 1 ? g_strdup_printf ("%s (%u)", name, n_threads) : g_steal_pointer (&name);
+  return count > 1 ? g_strdup_printf ("%s (%u)", name, count) : g_steal_pointer (&name);
 }
 
 static void
@@ -46,7 +46,7 @@ kp_text_threads (const KpSelection *selection, guint max_rows, GString *out)
                           "User", "Kernel", "Kernel", is_imported ? "User" : "QEMU", "Idling");
   for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
     const KpThreadShare *share = &g_array_index (shares, KpThreadShare, i);
-    g_autofree char *name = kp_text_name_threads (share->thread, share->n_threads);
+    g_autofree char *name = kp_text_name_namesakes (share->thread->name, share->n_threads);
     /* Samples may overshoot a short range, but a thread has no more than one CPU. */
     const gboolean is_one = share->n_threads == 1 && share->thread->id < KP_THREAD_FIRST_MERGED;
 

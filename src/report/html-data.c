@@ -6,8 +6,9 @@
 #include "src/base/encode.h"
 #include "src/base/time.h"
 #include "src/report/html-tree.h"
+#include "src/report/sections.h"
 
-#define MAX_COLUMNS 5
+#define MAX_COLUMNS 6
 
 typedef struct {
   guint n_columns;
@@ -29,7 +30,8 @@ struct _KpPageData {
   KpPageTree *tree;
   Table tables[N_TABLES];
   GPtrArray *threads;
-  GHashTable *numbers; /* Of each KpThread and KpStackTotal. */
+  GPtrArray *processes;
+  GHashTable *numbers; /* Of each KpThread, KpProcess and KpStackTotal. */
   gboolean is_coarse;
 };
 
@@ -39,7 +41,8 @@ kp_page_data_new (void)
   KpPageData *self = g_new (KpPageData, 1);
 
   *self = (KpPageData){ kp_page_tree_new (),
-                        { { 5 }, { 3 }, { 5 }, { 5 }, { 2 } },
+                        { { 6 }, { 3 }, { 5 }, { 5 }, { 2 } },
+                        g_ptr_array_new (),
                         g_ptr_array_new (),
                         g_hash_table_new (NULL, NULL) };
   for (guint i = 0; i < N_TABLES; i++)
@@ -57,6 +60,7 @@ kp_page_data_free (KpPageData *self)
     for (guint j = 0; j < MAX_COLUMNS; j++)
       g_byte_array_unref (self->tables[i].columns[j]);
   g_hash_table_unref (self->numbers);
+  g_ptr_array_unref (self->processes);
   g_ptr_array_unref (self->threads);
   kp_page_tree_free (self->tree);
   g_free (self);
@@ -86,6 +90,18 @@ get_number (const KpPageData *self, gconstpointer thing)
   return GPOINTER_TO_UINT (g_hash_table_lookup (self->numbers, thing));
 }
 
+/* Returns: its number, from 1; or 0 for NULL. */
+static guint
+add_process (KpPageData *self, const KpProcess *process)
+{
+  if (process != NULL && !g_hash_table_contains (self->numbers, process)) {
+    g_ptr_array_add (self->processes, (gpointer) process);
+    g_hash_table_insert (self->numbers, (gpointer) process,
+                         GUINT_TO_POINTER (self->processes->len));
+  }
+  return get_number (self, process);
+}
+
 static void
 add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
 {
@@ -105,7 +121,8 @@ add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
       g_hash_table_insert (self->numbers, totals->pdata[i], GUINT_TO_POINTER (table->n_rows));
       add_row (table, (guint64[MAX_COLUMNS]){ view, get_number (self, total->thread),
                                               kp_page_tree_add (self->tree, selection, view, total),
-                                              total->is_idle, is_before });
+                                              total->is_idle, is_before,
+                                              add_process (self, total->process) });
     }
   }
 }
@@ -199,6 +216,13 @@ kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
   for (guint i = 0; i < self->threads->len; i++) {
     kp_json_begin_object (json, NULL);
     kp_json_add_thread_members (json, self->threads->pdata[i]);
+    json_builder_end_object (json);
+  }
+  json_builder_end_array (json);
+  kp_json_begin_array (json, "processes");
+  for (guint i = 0; i < self->processes->len; i++) {
+    kp_json_begin_object (json, NULL);
+    kp_json_add_process_members (json, self->processes->pdata[i]);
     json_builder_end_object (json);
   }
   json_builder_end_array (json);

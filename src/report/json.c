@@ -33,6 +33,7 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
   g_autoptr (JsonBuilder) json = kp_json_new ();
 
   kp_json_add_overview_members (json, selection, view);
+  kp_json_add_processes (json, selection);
   kp_json_add_functions (json, selection, view);
   kp_json_finish (json, out);
 }

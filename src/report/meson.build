@@ -21,6 +21,7 @@ core_sources += files(
   'json.c',
   'layout.c',
   'pprof.c',
+  'processes.c',
   'report.c',
   'stalls.c',
   'submitters.c',

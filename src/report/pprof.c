@@ -170,6 +170,17 @@ add_label (Writer *self, GByteArray *sample, const char *key, const char *value)
 }
 
 static void
+add_process_labels (Writer *self, GByteArray *sample, const KpProcess *process)
+{
+  g_autofree char *pid = g_strdup_printf ("%" G_GUINT64_FORMAT, process->pid);
+
+  add_label (self, sample, "process", process->name);
+  add_label (self, sample, "pid", process->pid != 0 ? pid : NULL);
+  add_label (self, sample, "program", process->texts.program);
+  add_label (self, sample, "cgroup", process->texts.cgroup);
+}
+
+static void
 add_sample (Writer *self, KpEventKind view, const KpStackTotal *total)
 {
   const KpProfile *profile = kp_selection_get_profile (self->selection);
@@ -186,6 +197,8 @@ add_sample (Writer *self, KpEventKind view, const KpStackTotal *total)
   add_label (self, sample, "domain", kp_profile_get_fact (profile, KP_FACT_NAME));
   add_label (self, sample, "thread", total->thread->name);
   add_label (self, sample, "role", kp_role_name (total->thread->role));
+  if (total->process != NULL)
+    add_process_labels (self, sample, total->process);
   if (total->stack != KP_STACK_EMPTY)
     add_label (self, sample, "layer",
                kp_layer_id (kp_stack_table_get_frame (

@@ -6,7 +6,7 @@
 #include "src/base/figure.h"
 #include "src/report/json-builder.h"
 
-/* json.c: all but the functions. */
+/* json.c: all but the processes and the functions. */
 void kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
                                    KpEventKind view);
 
@@ -74,7 +74,14 @@ void kp_json_add_threads (JsonBuilder *json, const KpSelection *selection);
 void kp_json_add_functions (JsonBuilder *json, const KpSelection *selection, KpEventKind view);
 
 /* Returns: (transfer full): such as "worker (4)". */
-char *kp_text_name_threads (const KpThread *first, guint n_threads);
+char *kp_text_name_namesakes (const char *raw, guint count);
+
+/* processes.c. The table has one more line if it leaves any out. */
+void kp_text_processes_headline (const KpSelection *selection, GString *out);
+void kp_text_processes (const KpSelection *selection, guint max_processes, guint max_lines_each,
+                        GString *out);
+void kp_json_add_processes (JsonBuilder *json, const KpSelection *selection);
+void kp_json_add_process_members (JsonBuilder *json, const KpProcess *process);
 
 /* budget.c. Returns: whether there is a budget. */
 gboolean kp_text_budget (const KpSelection *selection, guint max_rows, GString *out);

@@ -54,6 +54,8 @@ kp_text_submitters (const KpSelection *selection, guint max_rows, GString *out)
     return;
   if (submitters->len > 0)
     append_submitters (submitters, max_rows, out);
+  else if (kp_selection_get_process (selection) != NULL)
+    g_string_append (out, "\nNo sampled request to the host is linked to that process.\n");
   else if (!kp_selection_has_all_threads (selection))
     g_string_append (out, "\nNo request to the host came from the chosen threads.\n");
   else if (!kp_selection_has_whole_vm (selection))

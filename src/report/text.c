@@ -1,3 +1,4 @@
+#include "src/base/compare.h"
 #include "src/report/layout.h"
 #include "src/report/report.h"
 #include "src/report/sections.h"
@@ -5,8 +6,14 @@
 #define REPORT_FUNCTIONS 25
 #define REPORT_WAITS 5
 #define REPORT_SUBMITTERS 5
+#define REPORT_PROCESSES 10
+#define REPORT_LINES_PER_PROCESS 5
+#define LIVE_PROCESSES 4
 #define LIVE_FUNCTIONS 8
+#define LEAST_SUMMARY_THREADS 2
 #define SUMMARY_THREADS 4
+#define SUMMARY_PROCESSES 3
+#define N_HEADLINES 3 /* Of the exits, the disks and the waits. */
 #define TABLE_HEADING_LINES 2
 #define BUDGET_HEADING_LINES 3
 
@@ -41,7 +48,9 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
   }
   if (view == KP_EVENT_CPU) {
     kp_text_exits (selection, out);
-    kp_text_threads (selection, G_MAXUINT, out);
+    if (kp_selection_get_process (selection) == NULL)
+      kp_text_threads (selection, G_MAXUINT, out);
+    kp_text_processes (selection, REPORT_PROCESSES, REPORT_LINES_PER_PROCESS, out);
   }
   /* Every wait ends in the scheduler, so only the callers tell anything. */
   if (view != KP_EVENT_WAIT)
@@ -62,6 +71,7 @@ kp_report_live (const KpSelection *selection, GString *out)
   append_judgement (selection, out);
   if (!kp_text_budget (selection, G_MAXUINT, out))
     kp_text_threads (selection, G_MAXUINT, out);
+  kp_text_processes (selection, LIVE_PROCESSES, 1, out);
   kp_text_callers (selection, TRUE, LIVE_FUNCTIONS, out);
   kp_text_callers (selection, FALSE, LIVE_FUNCTIONS, out);
   g_string_append_c (out, '\n');
@@ -105,6 +115,47 @@ begin_summary (const KpSelection *selection, const KpFindings *findings, KpWordi
   return kp_layout_count_lines (out) + kp_layout_count_lines (ending) < KP_SCREEN_ROWS;
 }
 
+/* It leaves @n_spared lines, unless it could then not be shown at all. */
+static void
+append_threads (const KpSelection *selection, guint n_lines, guint n_spared, GString *out)
+{
+  guint n_rows = kp_excess (n_lines, BUDGET_HEADING_LINES);
+
+  if (n_rows < LEAST_SUMMARY_THREADS)
+    return;
+  n_rows = CLAMP (kp_excess (n_rows, n_spared), LEAST_SUMMARY_THREADS, SUMMARY_THREADS);
+  if (!kp_text_budget (selection, n_rows, out))
+    kp_text_threads (selection, n_rows, out);
+}
+
+/* Returns: whether there was room for a table of them. */
+static gboolean
+append_processes (const KpSelection *selection, guint n_lines, GString *out)
+{
+  g_autoptr (GString) table = g_string_new (NULL);
+
+  for (guint n_processes = SUMMARY_PROCESSES; n_processes > 1; n_processes--) {
+    kp_text_processes (selection, n_processes, 1, g_string_truncate (table, 0));
+    if (kp_layout_count_lines (table) <= n_lines) {
+      g_string_append (out, table->str);
+      return TRUE;
+    }
+  }
+  return FALSE;
+}
+
+/* The processes get a table if the threads leave room for one, and else a headline. */
+static void
+append_consumers (const KpSelection *selection, GString *out, GString *ending)
+{
+  g_autoptr (GString) headline = g_string_new (NULL);
+
+  kp_text_processes_headline (selection, headline);
+  append_threads (selection, count_room (out, ending), kp_layout_count_lines (headline), out);
+  if (!append_processes (selection, kp_excess (count_room (out, ending), N_HEADLINES), out))
+    prepend_if_room (kp_text_processes_headline, selection, out, ending);
+}
+
 /* The parts get room in the order of their worth. */
 void
 kp_report_summary (const KpSelection *selection, GString *out)
@@ -118,12 +169,7 @@ kp_report_summary (const KpSelection *selection, GString *out)
     begin_summary (selection, findings, KP_WORDS_FEWEST, g_string_truncate (out, start),
                    g_string_truncate (ending, 1));
 
-  n_rows = count_room (out, ending);
-  if (n_rows > BUDGET_HEADING_LINES + 1) {
-    n_rows = MIN (n_rows - BUDGET_HEADING_LINES, SUMMARY_THREADS);
-    if (!kp_text_budget (selection, n_rows, out))
-      kp_text_threads (selection, n_rows, out);
-  }
+  append_consumers (selection, out, ending);
   prepend_if_room (kp_text_exits_headline, selection, out, ending);
   prepend_if_room (kp_text_disks_headline, selection, out, ending);
   prepend_if_room (kp_text_waits_headline, selection, out, ending);

@@ -58,6 +58,7 @@ host_tests = {
   'length': ['long-profile.c', 'profile-file.c'],
   'perf-data': ['perf-file.c'],
   'perf-events': ['perf-file.c'],
+  'processes': ['profile-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
   'round-trip': ['profile-file.c'],

@@ -50,27 +50,52 @@ parse_label (char *label)
   return (KpFrame){ .layer = KP_LAYER_HOST_USER, .name = label };
 }
 
-KpStackId
-profile_file_add_stack (ProfileFile *self, const char *folded)
+static KpStackId
+add_stack_below (ProfileFile *self, const KpFrame *roots, guint n_roots, const char *folded)
 {
   g_auto (GStrv) labels = g_strsplit (folded, ";", -1);
-  const guint n_frames = g_strv_length (labels);
+  const guint n_frames = n_roots + g_strv_length (labels);
   g_autofree KpFrame *frames = g_new (KpFrame, n_frames);
 
   for (guint i = 0; i < n_frames; i++)
-    frames[i] = parse_label (labels[i]);
+    frames[i] = i < n_roots ? roots[i] : parse_label (labels[i - n_roots]);
   return kp_writer_add_stack (self->writer, frames, n_frames);
+}
+
+KpStackId
+profile_file_add_stack (ProfileFile *self, const char *folded)
+{
+  return add_stack_below (self, NULL, 0, folded);
+}
+
+static void
+add_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns, KpStackId stack, guint count)
+{
+  const KpEvent tick = { time_ns, .weight_ns = TICK_NS, .count = 1, .stack = stack };
+
+  for (guint i = 0; i < count; i++)
+    kp_writer_add_event (self->writer, thread, &tick);
 }
 
 void
 profile_file_add_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns,
                         const char *folded, guint count)
 {
-  const KpEvent tick = { time_ns, .weight_ns = TICK_NS, .count = 1,
-                         .stack = profile_file_add_stack (self, folded) };
+  add_ticks (self, thread, time_ns, profile_file_add_stack (self, folded), count);
+}
 
-  for (guint i = 0; i < count; i++)
-    kp_writer_add_event (self->writer, thread, &tick);
+void
+profile_file_add_process_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns,
+                                const ProfileProcess *process, const char *folded, guint count)
+{
+  const KpFrame roots[] = {
+    kp_frame_marker (KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL, NULL),
+    { KP_FRAME_PROCESS, KP_LAYER_GUEST_KERNEL, process->name, .process = process->texts,
+      .offset = process->pid },
+  };
+
+  add_ticks (self, thread, time_ns, add_stack_below (self, roots, G_N_ELEMENTS (roots), folded),
+             count);
 }
 
 GBytes *

@@ -21,6 +21,17 @@ KpStackId profile_file_add_stack (ProfileFile *self, const char *folded);
 void profile_file_add_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns,
                              const char *folded, guint count);
 
+typedef struct {
+  const char *name;
+  guint pid;
+  KpProcessTexts texts;
+} ProfileProcess;
+
+/* Likewise, with the markers of a guest and its @process ahead of @folded. */
+void profile_file_add_process_ticks (ProfileFile *self, const KpThread *thread, guint64 time_ns,
+                                     const ProfileProcess *process, const char *folded,
+                                     guint count);
+
 /* Adds a second of wall time, with @part_ns of it in @part and the rest idle. */
 void profile_file_add_budget (ProfileFile *self, const KpThread *thread, const char *part,
                               guint64 part_ns);

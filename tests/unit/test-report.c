@@ -132,8 +132,9 @@ test_nameless_code (void)
   g_autoptr (KpProfile) profile = NULL;
 
   for (guint64 offset = 0x120; offset < 0x123; offset++) {
-    const KpFrame frame = { KP_FRAME_CODE, KP_LAYER_HOST_USER, NULL, { "/usr/bin/qemu" }, offset,
-                            0x100 };
+    const KpFrame frame = { KP_FRAME_CODE, KP_LAYER_HOST_USER,
+                            NULL,          .mapping = { "/usr/bin/qemu" },
+                            offset,        0x100 };
 
     kp_writer_add_event (
         file.writer, &worker,
@@ -150,7 +151,7 @@ test_names_stay_text (void)
   const char *hostile = "\033[2J\xff;[guest]\n";
   const KpFrame frames[] = {
     kp_frame_marker (KP_FRAME_PROCESS, KP_LAYER_GUEST_KERNEL, "a];[exit: b"),
-    { KP_FRAME_CODE, KP_LAYER_HOST_USER, "f_[k]", { hostile, hostile } },
+    { KP_FRAME_CODE, KP_LAYER_HOST_USER, "f_[k]", .mapping = { hostile, hostile } },
   };
   g_auto (ProfileFile) file = profile_file_new ();
   g_autoptr (KpProfile) profile = NULL;
@@ -290,8 +291,9 @@ test_summary_fits_the_screen (void)
   for (char **line = lines; *line != NULL; line++)
     g_assert_cmpint (g_utf8_strlen (*line, -1), <=, KP_SCREEN_COLUMNS);
   g_assert_nonnull (strstr (text, "\nvCPUs (64) "));
-  g_assert_true (
-      g_str_has_suffix (text, "Whole stacks: 100% of 384 guest-kernel.\nLost samples: none.\n"));
+  g_assert_true (g_str_has_suffix (text,
+                                   "Whole stacks: 100% of 384 guest-kernel, 0% of 128 guest-user.\n"
+                                   "Lost samples: none.\n"));
 }
 
 static void

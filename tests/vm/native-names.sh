@@ -184,6 +184,59 @@ test_debuginfod_hears_of_a_guest_only_on_request() {
   assert_equal "$(cut -d/ -f3 asked | cut -c1 | sort -u | xargs)" '1 2 3 4'
 }
 
+# place_in SYMBOL [NAME]: prints a place in that function of ./debug, as make-profile takes it.
+# Without a name, the function's start is one that a reader has guessed wrongly.
+place_in() {
+  local start
+  start=0x$(nm debug | awk -v symbol="$1" '$3 == symbol { print $1 }')
+  if (($# > 1)); then echo "$((start + 4)),$((start)),$2"; else echo "$((start + 4)),1,"; fi
+}
+
+# assert_guest_function NAME [REPORT-OPTION...]
+assert_guest_function() {
+  read_profile "${@:2}"
+  assert_json report.json 'any(.functions[]; .name == $name and .layer == "guest-user")' --arg name "$1"
+}
+
+test_guest_program_is_found_by_path_and_build_id() {
+  local name='app::Job<int>::spin'
+  build_subject
+  objcopy --redefine-sym spin=_ZN3app3JobIiE4spinEm known-chain debug
+  "$SUBJECTS/make-profile" program /opt/app "$(build_id_of debug)" \
+    "$(place_in _ZN3app3JobIiE4spinEm)" >profile
+  assert_guest_function app+0x1
+  assert_json report.json '.unnamed[0].remedy | contains("--symfs")'
+
+  build_subject -O1
+  install -D known-chain root/opt/app
+  assert_guest_function app+0x1 --symfs root
+  install -D debug root/opt/app
+  assert_guest_function "$name" --symfs root
+  assert_json report.json '.functions[0].file | endswith("/known-chain.c")'
+  kvmprof annotate profile "$name" --symfs root --format json >annotated.json
+  assert_json annotated.json '.functions[0] | .note == null and any(.instructions[]; .text == "retq")
+    and any(.lines[]; .text // "" | contains("sink += i;"))'
+
+  install_by_id other-root debug
+  assert_guest_function "$name" --symfs other-root
+}
+
+test_guest_program_without_a_build_id_needs_proof() {
+  build_subject -Wl,--build-id=none
+  cp known-chain debug
+  install -D known-chain "root$PWD/known-chain"
+  make_profile() { "$SUBJECTS/make-profile" program "$PWD/known-chain" '' "$(place_in spin)" "$@" >profile; }
+
+  make_profile "$(place_in main main)" "$(place_in inner inner)"
+  assert_guest_function spin --symfs root
+  # This machine has that very file at that very path, but nothing says that it is the guest's.
+  assert_guest_function known-chain+0x1
+  make_profile "$(place_in main main)"
+  assert_guest_function known-chain+0x1 --symfs root
+  make_profile "$(place_in main main)" "$(place_in inner inner)" "$(place_in three_parts other)"
+  assert_guest_function known-chain+0x1 --symfs root
+}
+
 test_recording_makes_no_connection() {
   start_nosy_server
   build_subject

@@ -15,6 +15,26 @@ test_page_marks_stalls() {
   PROFILE=$TOP/tests/unit/data/stopped.kvmprof node "$JS/page-stalls.test.js"
 }
 
+test_page_chooses_a_process() {
+  "$SUBJECTS/make-profile" processes >profile
+  PROFILE=profile node "$JS/page-processes.test.js"
+}
+
+test_exports_have_the_process() {
+  local tags
+  "$SUBJECTS/make-profile" processes >profile
+  assert_equal "$(pprof_total samples --process postgres)" 350 "pprof's total"
+  tags=$(go tool pprof -symbolize=none -sample_index=samples -tags export.pb.gz | tr -d '\n')
+  assert_matches "$tags" 'cgroup: .*: /db.slice .*pid: .*: 13.*process: .*: postgres .*program: .*: /usr/bin/postgres'
+  assert_lacks "$(go tool pprof -symbolize=none -raw export.pb.gz | sed -n '/^Mappings/,$p')" postgres
+  assert_equal "$(firefox_total --process 'g*')" 50 "the Firefox Profiler's total"
+  assert_equal "$(flamegraph_total --process 20)" 50 "flamegraph.pl's total"
+  kvmprof annotate profile main --process gzip --format json >annotated.json
+  assert_json annotated.json '.functions[0].total == 50'
+  assert_error 1 "No process matches 'nginx'" report profile --process nginx
+  assert_error 1 "No process matches 'nginx'" diff profile profile --process nginx
+}
+
 test_hostile_symbols() {
   "$SUBJECTS/make-profile" hostile >profile
   assert_names_stay_text '</script><script>window.pwned=1</script>'

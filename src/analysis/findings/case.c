@@ -148,8 +148,10 @@ is_sign (const KpFunction *function, const char *const *signs)
 
   if (clone != NULL)
     g_strlcpy (clone, function->label + strlen (function->name), strlen (clone) + 1);
+  /* A guest may run the same programs as its host, so no pattern covers their functions. */
   for (; *signs != NULL; signs++)
-    if (g_pattern_match_simple (*signs, label) || g_str_equal (*signs, function->label))
+    if ((function->frame->layer != KP_LAYER_GUEST_USER && g_pattern_match_simple (*signs, label)) ||
+        g_str_equal (*signs, function->label))
       return TRUE;
   return FALSE;
 }

@@ -1,5 +1,6 @@
 /* The guest uses all the CPU that it has, and the host takes little of it. */
 #include "src/analysis/findings/rules.h"
+#include "src/analysis/processes.h"
 
 #define SATURATED_PERCENT 75
 
@@ -7,33 +8,6 @@
  * under that. A vCPU that has no time to spare is saturated all the same. */
 #define LEAST_PERCENT 50
 #define MOST_ASLEEP_PERCENT 10
-
-/* Returns: (nullable): the heaviest of the guest's functions or, of @kind, its processes. */
-static const KpFunction *
-find_heaviest (const KpCase *vm, KpFrameKind kind, guint64 *heaviest_ns)
-{
-  const KpFunctions *functions = kp_selection_get_functions (vm->selection);
-  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_CPU);
-  g_autofree guint64 *weights_ns = g_new0 (guint64, kp_functions_count (functions));
-  const KpFunction *heaviest = NULL;
-
-  *heaviest_ns = 0;
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = g_ptr_array_index (totals, i);
-    const KpFunction *path[KP_STACK_MAX_DEPTH];
-    guint depth = kp_functions_unfold (functions, total->stack, path);
-
-    if (total->is_idle || depth == 0 || !kp_layer_is_guest (path[depth - 1]->frame->layer))
-      continue;
-    while (depth > 0 && path[depth - 1]->frame->kind != kind)
-      depth--;
-    if (depth > 0 && (weights_ns[path[depth - 1]->index] += total->weight_ns) > *heaviest_ns) {
-      heaviest = path[depth - 1];
-      *heaviest_ns = weights_ns[heaviest->index];
-    }
-  }
-  return heaviest;
-}
 
 /* A guest may spin in its own idle loop, which the time budget can't tell from work. */
 static guint64
@@ -81,26 +55,94 @@ has_sleepless_vcpu (const KpCase *vm)
   return FALSE;
 }
 
+static guint64
+get_guest_ns (const KpProcessShare *share)
+{
+  return share->user.weight_ns + share->kernel.weight_ns;
+}
+
+/* Returns: (nullable): the one of @shares with the most time inside the guest. */
+static const KpProcessShare *
+find_busiest (const GArray *shares)
+{
+  const KpProcessShare *busiest = NULL;
+
+  for (guint i = 0; i < shares->len; i++) {
+    const KpProcessShare *share = &g_array_index (shares, KpProcessShare, i);
+
+    if (get_guest_ns (share) > (busiest != NULL ? get_guest_ns (busiest) : 0))
+      busiest = share;
+  }
+  return busiest;
+}
+
+static void
+name_function (const KpFunction *function, KpAmount self, KpFinding *finding, GString *clause)
+{
+  const KpFrame *frame = function->frame;
+  const gboolean is_unknown = frame->layer == KP_LAYER_GUEST_USER && frame->name == NULL &&
+                              function->module == NULL && !kp_frame_is_jit (frame);
+
+  kp_finding_add_evidence (finding, "function_ns", self.weight_ns);
+  g_string_append_printf (clause, " in %s", is_unknown ? "user mode" : function->name);
+}
+
+static void
+name_process (const KpProcessShare *share, KpFinding *finding, GString *clause)
+{
+  const char *program = kp_process_get_program_name (&share->process);
+  g_autofree char *word = kp_remedy_quote (share->process.name);
+
+  g_string_append_printf (clause, ", most of all %s", share->process.name);
+  if (program != NULL && !g_str_equal (program, share->process.name))
+    g_string_append_printf (clause, " (%s)", program);
+  for (guint i = 0; i < share->functions->len; i++) {
+    const KpProcessFunction *hot = &g_array_index (share->functions, KpProcessFunction, i);
+
+    if (kp_layer_is_guest (hot->function->frame->layer)) {
+      name_function (hot->function, hot->self, finding, g_string_append_c (clause, ','));
+      kp_finding_prove (finding, &(KpMatch){ KP_EVENT_CPU, hot->self.weight_ns, hot->heaviest });
+      break;
+    }
+  }
+  kp_finding_add_evidence (finding, "process_ns", get_guest_ns (share));
+  kp_finding_advise (finding, "Look at that work: kvmprof report --process %s FILE.", word);
+}
+
+/* For a guest whose processes aren't known. */
+static void
+name_hottest_function (const KpCase *vm, KpFinding *finding, GString *clause)
+{
+  g_autoptr (GArray) shares = kp_hotspots_by_function (vm->selection, KP_EVENT_CPU);
+
+  for (guint i = 0; i < shares->len; i++) {
+    const KpFunctionShare *hot = &g_array_index (shares, KpFunctionShare, i);
+
+    if (hot->self.weight_ns > 0 && kp_layer_is_guest (hot->function->frame->layer)) {
+      const KpMatch match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS,
+                                           (const char *[]){ hot->function->label, NULL });
+
+      name_function (hot->function, hot->self, finding, g_string_append (clause, ", most of all"));
+      kp_finding_prove (finding, &match);
+      break;
+    }
+  }
+  kp_finding_advise (finding, "Look at that work inside the guest.");
+}
+
 /* Returns: (transfer full): a clause that names the work, or "" if no sample shows it. */
 static char *
 name_work (const KpCase *vm, KpFinding *finding)
 {
-  guint64 process_ns, function_ns;
-  const KpFunction *process = find_heaviest (vm, KP_FRAME_PROCESS, &process_ns);
-  const KpFunction *function = find_heaviest (vm, KP_FRAME_CODE, &function_ns);
-  KpMatch match;
+  g_autoptr (GArray) shares = kp_processes_measure (vm->selection, TRUE);
+  const KpProcessShare *busiest = find_busiest (shares);
+  GString *clause = g_string_new (NULL);
 
-  if (function == NULL)
-    return g_strdup ("");
-  kp_finding_add_evidence (finding, "function_ns", function_ns);
-  if (process != NULL)
-    kp_finding_add_evidence (finding, "process_ns", process_ns);
-  match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ function->label, NULL });
-  kp_finding_prove (finding, &match);
-  return g_strconcat (", most of all ", process != NULL ? process->frame->name : "",
-                      process != NULL ? ", in " : "in ",
-                      function->frame->layer == KP_LAYER_GUEST_USER ? "user mode" : function->name,
-                      NULL);
+  if (busiest != NULL)
+    name_process (busiest, finding, clause);
+  else
+    name_hottest_function (vm, finding, clause);
+  return g_string_free (clause, FALSE);
 }
 
 gboolean
@@ -123,7 +165,6 @@ kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
   kp_finding_describe (finding, cost_ns, "%s guest itself kept %.1f vCPUs busy%s.",
                        is_alone && is_dominant ? "No host cause was found: the" : "The",
                        (double) work_ns / (double) vm->duration_ns, work);
-  kp_finding_advise (finding, "Look at that work inside the guest.");
   if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT ||
       (never_sleeps (&vm->vcpus) && !spins))
     kp_finding_advise (finding, "If it can run in parallel, raise %s.",

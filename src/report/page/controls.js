@@ -38,7 +38,8 @@ export class Controls {
     this.thread.onchange = () => update({ thread: this.thread.value, zoom: [] });
     this.from.onchange = () => update({ from: toMs(this.from) });
     this.to.onchange = () => update({ to: toMs(this.to) });
-    byId('reset').onclick = () => update({ thread: '', from: 0, to: 0, search: '', zoom: [] });
+    byId('reset').onclick = () =>
+      update({ thread: '', process: '', from: 0, to: 0, search: '', zoom: [] });
     byId('times').hidden = Boolean(data.diff);
     fillLegend(
       byId('layers'),
@@ -91,7 +92,7 @@ export class Controls {
     fill(
       byId('shown'),
       whole.weight > 0
-        ? `All: ${describeAmount(data, state.view, whole)}`
+        ? `${state.process === '' ? 'All' : `Process ${state.process}`}: ${describeAmount(data, state.view, whole)}`
         : 'Nothing was recorded for this choice',
       zoomed.parent &&
         ` · Zoomed to ${data.functions[zoomed.func].label}: ${describePart(zoomed.amount)}`,

@@ -13,7 +13,8 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
  * @typedef {object} Tables
  * @property {Table<'parent' | 'func' | 'inlined' | `${'cpu' | 'wait' | 'io'}${'File' | 'Line'}`>} nodes
  *   a tree of calls, parents first. Node 0 is the root, and a file of 0 is none.
- * @property {Table<'view' | 'thread' | 'node' | 'idle' | 'before'>} stacks
+ * @property {Table<'view' | 'thread' | 'node' | 'idle' | 'before' | 'process'>} stacks
+ *   whose processes count from 1, with 0 for none
  * @property {Table<'stack' | 'ms' | 'weight'>} ticks
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
  * @property {Table<'thread' | 'from' | 'to' | 'state' | 'weight'>} states
@@ -91,7 +92,7 @@ export async function unpack(base64) {
     'waitLine',
     'ioLine',
   );
-  const stacks = decoder.read('view', 'thread', 'node', 'idle', 'before');
+  const stacks = decoder.read('view', 'thread', 'node', 'idle', 'before', 'process');
   const ticks = decoder.read('stack', 'ms', 'weight');
   const spans = decoder.read('stack', 'ns', 'span', 'weight', 'count');
   const states = decoder.read('thread', 'from', 'to', 'state', 'weight');

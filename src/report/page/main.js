@@ -9,6 +9,7 @@ import { FlameGraph } from './flame.js';
 import { FunctionTable } from './functions.js';
 import { Selection, Tree, matchFunctions } from './model.js';
 import { showDiffOverview, showOverview } from './overview.js';
+import { ProcessTable } from './processes.js';
 import { formatState, initialState, parseState } from './state.js';
 import { Timeline } from './timeline.js';
 
@@ -41,6 +42,7 @@ const tree = new Tree(data);
 const controls = new Controls(data, update);
 const flame = new FlameGraph(data, update);
 const functionTable = new FunctionTable(data, update);
+const processTable = new ProcessTable(data, update);
 const timeline = data.diff ? null : new Timeline(data, update);
 let state = parseState(location.hash, initial);
 
@@ -57,15 +59,24 @@ const sumMatching = remembering(
   (/** @type {Selection} */ selection, /** @type {boolean[]} */ matches) =>
     selection.sumMatching(matches),
 );
+const showProcesses = remembering(processTable.show.bind(processTable));
 const showFunctions = remembering(functionTable.show.bind(functionTable));
 const showNeighbours = remembering(functionTable.showNeighbours.bind(functionTable));
 
 function show() {
-  const selection = select(state.view, state.thread, state.from, state.to, state.idle);
+  const selection = select(
+    state.view,
+    state.thread,
+    state.process,
+    state.from,
+    state.to,
+    state.idle,
+  );
   const matches = match(state.search);
   const zoomed = flame.show(grow(selection, state.inverted), state, matches);
   controls.show(state, zoomed, matches && sumMatching(selection, matches));
   timeline?.show(state);
+  showProcesses(selection);
   showFunctions(selection, matches);
   showNeighbours(selection, state.focus);
   return zoomed;

@@ -15,6 +15,7 @@ core_sources += custom_target(
     'flame.js',
     'controls.js',
     'functions.js',
+    'processes.js',
     'counters.js',
     'main.js',
   ],

@@ -138,12 +138,20 @@ export class Selection {
     this.data = data;
     this.tree = tree;
     this.view = state.view;
+    this.process = state.process;
+    this.byStack = byStack;
+    /** @type {number[]} Those that pass every choice but that of a process. */
+    this.stacksOfAllProcesses = [];
     this.self = new Amounts(nodes.length);
     for (let i = 0; i < stacks.length; i++) {
       if (VIEWS[stacks.view[i]] !== state.view || !chosen[stacks.thread[i]]) continue;
       if (stacks.before[i]) byStack.before[i] = byStack.weight[i];
-      if (state.idle || !stacks.idle[i]) this.self.add(stacks.node[i], byStack, i);
+      if (stacks.idle[i] && !state.idle) continue;
+      this.stacksOfAllProcesses.push(i);
+      if (state.process === '' || state.process === this.#processOf(i)?.name)
+        this.self.add(stacks.node[i], byStack, i);
     }
+    this.weightOfAllProcesses = byStack.sum(this.stacksOfAllProcesses).weight;
 
     this.total = new Amounts(nodes.length);
     for (let node = nodes.length - 1; node > 0; node--) {
@@ -151,6 +159,43 @@ export class Selection {
       this.total.add(nodes.parent[node], this.total, node);
     }
     this.whole = this.total.get(0);
+  }
+
+  /**
+   * @param {number} stack
+   * @returns {import('./report.js').Process | undefined}
+   */
+  #processOf(stack) {
+    return this.data.processes[this.data.stacks.process[stack] - 1];
+  }
+
+  /**
+   * The function with the most self time in some stacks; -1 if all end in markers.
+   * @param {number[]} group
+   */
+  #findHottest(group) {
+    const { functions, nodes, stacks } = this.data;
+    let hottest = { func: -1, weight: 0 };
+    for (const [func, own] of groupBy(group, (stack) => nodes.func[stacks.node[stack]])) {
+      const { weight } = this.byStack.sum(own);
+      if (functions[func].kind === 'code' && weight > hottest.weight) hottest = { func, weight };
+    }
+    return hottest.func;
+  }
+
+  /** The processes that have samples, by name, whichever of them is chosen. */
+  sumProcesses() {
+    const owned = this.stacksOfAllProcesses.filter(
+      (stack) => this.#processOf(stack) && this.byStack.weight[stack] > 0,
+    );
+    return [...groupBy(owned, (stack) => this.#processOf(stack)?.name ?? '')].map(
+      ([name, group]) => ({
+        name,
+        processes: [...new Set(group.flatMap((stack) => this.#processOf(stack) ?? []))],
+        amount: this.byStack.sum(group),
+        hottest: this.#findHottest(group),
+      }),
+    );
   }
 
   /** The functions that have samples, each with the node where it has the most. */
@@ -208,12 +253,12 @@ export class Selection {
 }
 
 /**
- * @template Item
+ * @template Item, Key
  * @param {Item[]} items
- * @param {(item: Item) => number} keyOf
+ * @param {(item: Item) => Key} keyOf
  */
 export function groupBy(items, keyOf) {
-  /** @type {Map<number, Item[]>} */
+  /** @type {Map<Key, Item[]>} */
   const groups = new Map();
   for (const item of items) {
     const key = keyOf(item);

@@ -11,7 +11,8 @@ const MAX_LISTED_STALLS = 5;
 /** @param {Pick<Report, 'samples' | 'duration_ns' | 'range'>} recording */
 function describeSize({ samples, duration_ns, range }) {
   const part = range.whole ? '' : `, from ${range.from_ns / 1e9} s to ${range.to_ns / 1e9} s`;
-  return `${formatCount(samples)} samples in ${formatTime(duration_ns)}${part}`;
+  const owner = range.process === null ? '' : ` of the process ${range.process}`;
+  return `${formatCount(samples)} samples${owner} in ${formatTime(duration_ns)}${part}`;
 }
 
 /**
@@ -91,7 +92,7 @@ function makeFinding(finding, showProof) {
  * @param {Report} report
  * @param {Contents} contents
  */
-function listMissing({ gaps, unnamed, stacks, samples }, { cuts, lost, grain_ns }) {
+function listMissing({ gaps, unnamed, stacks, samples, range }, { cuts, lost, grain_ns }) {
   const item = (
     /** @type {string} */ what,
     /** @type {string} */ remedy,
@@ -105,6 +106,14 @@ function listMissing({ gaps, unnamed, stacks, samples }, { cuts, lost, grain_ns 
       command !== null && element('pre', {}, command),
     );
   return [
+    ...(range.process !== null
+      ? [
+          item(
+            "Only one process's stacks are here, and the findings and disks are the whole VM's",
+            'For the exits and the time without a CPU, make the page without --process.',
+          ),
+        ]
+      : []),
     ...gaps.map(({ summary, remedy }) => item(summary, remedy)),
     ...unnamed
       .slice(0, 10)

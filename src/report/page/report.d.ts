@@ -45,7 +45,7 @@ export interface Report {
   facts: Record<string, string | undefined>;
   duration_ns: number;
   samples: number;
-  range: { from_ns: number; to_ns: number; whole: boolean };
+  range: { from_ns: number; to_ns: number; whole: boolean; process: string | null };
   loss: { summary: string } | null;
   overhead: { summary: string };
   verdict: string;
@@ -98,6 +98,13 @@ export interface Thread {
   role: string;
 }
 
+export interface Process {
+  name: string;
+  pid: number | null;
+  program: string | null;
+  cgroup: string | null;
+}
+
 /** What html-data.c writes ahead of the numbers. */
 export interface Contents {
   view: View;
@@ -110,6 +117,7 @@ export interface Contents {
   diff?: Diff;
   cuts: Record<string, string>;
   threads: Thread[];
+  processes: Process[];
   functions: Func[];
   files: string[];
 }

@@ -8,6 +8,7 @@ import { VIEWS } from './data.js';
  * @typedef {object} State
  * @property {View} view
  * @property {string} thread a TID or a name, as --thread takes; empty for all
+ * @property {string} process the name of some of the guest's; empty for all
  * @property {number} from in milliseconds
  * @property {number} to in milliseconds; 0 for the end
  * @property {boolean} idle
@@ -25,6 +26,7 @@ export function initialState(view) {
   return {
     view,
     thread: '',
+    process: '',
     from: 0,
     to: 0,
     idle: false,
@@ -47,6 +49,7 @@ export function parseState(fragment, initial) {
   return {
     view: VIEWS.find((view) => view === values.get('view')) ?? initial.view,
     thread: values.get('thread') ?? '',
+    process: values.get('process') ?? '',
     from: whole('from', 0),
     to: whole('to', 0),
     idle: values.get('idle') === 'true',

@@ -23,8 +23,10 @@ export class SortableTable {
   /**
    * @param {Column<Row>[]} columns
    * @param {number} sortedBy a column of numbers
+   * @param {string} narrowing how to get fewer rows
    */
-  constructor(columns, sortedBy) {
+  constructor(columns, sortedBy, narrowing = 'search') {
+    this.narrowing = narrowing;
     this.columns = columns;
     this.sortedBy = sortedBy;
     this.isFalling = true;
@@ -64,7 +66,7 @@ export class SortableTable {
   show(rows) {
     const sign = this.isFalling ? -1 : 1;
     const keyed = rows.map((row) => ({ row, key: this.columns[this.sortedBy].key(row) }));
-    const rest = `And ${formatCount(rows.length - MAX_ROWS)} more; search to narrow them down.`;
+    const rest = `And ${formatCount(rows.length - MAX_ROWS)} more; ${this.narrowing} to narrow them down.`;
     this.#rows = rows;
     keyed.sort((a, b) => sign * (Number(a.key > b.key) - Number(a.key < b.key)));
     this.headings.forEach((heading, index) => {

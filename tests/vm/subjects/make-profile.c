@@ -2,6 +2,9 @@
  *
  *   make-profile hostile    every name tries to break out of its format
  *   make-profile builds     nameless code in each layer, of a build whose ID is that layer's digit
+ *   make-profile processes  a database's few processes, and hundreds of brief ones
+ *   make-profile program PATH BUILD-ID [OFFSET,START,NAME]...
+ *                           a sample at each place of a guest's program; ID and NAME may be empty
  *   make-profile large      a million samples of 50,000 distinct stacks */
 #include <stdio.h>
 
@@ -49,8 +52,8 @@ write_hostile (ProfileFile *file)
     const KpFrame frames[] = {
       kp_frame_marker (KP_FRAME_GUEST, KP_LAYER_GUEST_KERNEL, NULL),
       kp_frame_marker (KP_FRAME_PROCESS, KP_LAYER_GUEST_KERNEL, names[i]),
-      { KP_FRAME_CODE, KP_LAYER_GUEST_KERNEL, names[i], { names[i] }, 1 },
-      { KP_FRAME_CODE, KP_LAYER_GUEST_USER, NULL, { names[i] }, 1 },
+      { KP_FRAME_CODE, KP_LAYER_GUEST_KERNEL, names[i], .mapping = { names[i] }, 1 },
+      { KP_FRAME_CODE, KP_LAYER_GUEST_USER, NULL, .mapping = { names[i] }, 1 },
     };
 
     kp_writer_set_gap (file->writer, &(KpGap){ names[i], names[i], names[i] });
@@ -68,7 +71,59 @@ write_builds (ProfileFile *file)
     const char *path = kp_layer_is_kernel (layer) ? KP_KERNEL_PATH : "/no/program";
 
     add_tick (file, &(KpThread){ 1, 1, KP_ROLE_VCPU, "CPU 0/KVM" }, 0,
-              &(KpFrame){ KP_FRAME_CODE, layer, NULL, { path, build_id }, 1 }, 1);
+              &(KpFrame){ KP_FRAME_CODE, layer, NULL, .mapping = { path, build_id }, 1 }, 1);
+  }
+  return KP_NS_PER_S;
+}
+
+static guint64
+write_processes (ProfileFile *file)
+{
+  static const KpThread vcpu = { 1, 1, KP_ROLE_VCPU, "CPU 0/KVM" };
+  const guint n_seconds = 10;
+
+  for (guint i = 0; i < 100 * n_seconds; i += 20) {
+    const guint64 time_ns = i * TICK_NS;
+    const ProfileProcess database = { "postgres",
+                                      10 + i / 20 % 4,
+                                      { "/usr/bin/postgres", NULL, "/db.slice" } };
+
+    if (i > 0 && i % 100 == 0)
+      g_assert_true (kp_writer_flush (file->writer, time_ns, NULL));
+    if (i % 100 == 0)
+      profile_file_add_budget (file, &vcpu, KP_BUDGET_GUEST, KP_NS_PER_S);
+    profile_file_add_process_ticks (file, &vcpu, time_ns, &database, "_start_[u];main_[u];sort_[u]",
+                                    5);
+    profile_file_add_process_ticks (file, &vcpu, time_ns, &database,
+                                    "_start_[u];main_[u];write_[u];vfs_write_[g]", 2);
+    profile_file_add_process_ticks (file, &vcpu, time_ns,
+                                    &(ProfileProcess){ "gzip", 20, { "/bin/gzip" } },
+                                    "_start_[u];main_[u];deflate_[u]", 1);
+    profile_file_add_process_ticks (file, &vcpu, time_ns, &(ProfileProcess){ "swapper/0" },
+                                    "do_idle_[g]", 1);
+    for (guint j = 0; j < 11; j++) {
+      g_autofree char *job = g_strdup_printf ("job-%u", i + j);
+      const ProfileProcess brief = { j < 6 ? "sh" : job, 100 + i + j, { "/bin/dash" } };
+
+      profile_file_add_process_ticks (file, &vcpu, time_ns, &brief,
+                                      "_start_[u];fork_[u];copy_process_[g]", 1);
+    }
+  }
+  return n_seconds * KP_NS_PER_S;
+}
+
+static guint64
+write_program (ProfileFile *file, const char *path, const char *build_id, char **places)
+{
+  for (; *places != NULL; places++) {
+    g_auto (GStrv) fields = g_strsplit (*places, ",", 3);
+
+    g_assert_cmpuint (g_strv_length (fields), ==, 3);
+    add_tick (file, &(KpThread){ 1, 1, KP_ROLE_VCPU, "CPU 0/KVM" }, 0,
+              &(KpFrame){ KP_FRAME_CODE, KP_LAYER_GUEST_USER, fields[2],
+                          .mapping = { path, build_id }, g_ascii_strtoull (fields[0], NULL, 0),
+                          g_ascii_strtoull (fields[1], NULL, 0) },
+              1);
   }
   return KP_NS_PER_S;
 }
@@ -107,11 +162,9 @@ write_large (ProfileFile *file)
     KpFrame frames[MAX_DEPTH];
 
     for (guint j = 0; j < depths[stack]; j++)
-      frames[j] = (KpFrame){ KP_FRAME_CODE,
-                             j < MIN_DEPTH ? KP_LAYER_HOST_USER : KP_LAYER_HOST_KERNEL,
-                             names[stacks[stack][j]],
-                             { "module" },
-                             stacks[stack][j] + 1 };
+      frames[j] =
+          (KpFrame){ KP_FRAME_CODE, j < MIN_DEPTH ? KP_LAYER_HOST_USER : KP_LAYER_HOST_KERNEL,
+                     names[stacks[stack][j]], .mapping = { "module" }, stacks[stack][j] + 1 };
     if (i > 0 && i % (N_SAMPLES / SECONDS) == 0)
       g_assert_true (kp_writer_flush (file->writer, time_ns, NULL));
     add_tick (file, &(KpThread){ thread, thread, KP_ROLE_WORKER, "worker" }, time_ns, frames,
@@ -127,10 +180,12 @@ main (int argc, char **argv)
   g_autoptr (GBytes) bytes = NULL;
   guint64 duration_ns;
 
-  g_assert_cmpint (argc, ==, 2);
-  duration_ns = g_str_equal (argv[1], "large")    ? write_large (&file)
-                : g_str_equal (argv[1], "builds") ? write_builds (&file)
-                                                  : write_hostile (&file);
+  g_assert_cmpint (argc, >=, 2);
+  duration_ns = argc >= 4 ? write_program (&file, argv[2], argv[3], argv + 4)
+                : g_str_equal (argv[1], "processes") ? write_processes (&file)
+                : g_str_equal (argv[1], "large")     ? write_large (&file)
+                : g_str_equal (argv[1], "builds")    ? write_builds (&file)
+                                                     : write_hostile (&file);
   g_assert_true (kp_writer_finish (file.writer, duration_ns, NULL));
   bytes = profile_file_get_bytes (&file);
   return fwrite (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes), 1, stdout) != 1;
