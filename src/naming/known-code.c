@@ -13,6 +13,8 @@ compare_mappings (const KpMapping *a, const KpMapping *b)
 
   if (order == 0)
     order = g_strcmp0 (a->build_id, b->build_id);
+  if (order == 0)
+    order = kp_compare_falling (b->serial, a->serial);
   return order != 0 ? order : g_strcmp0 (a->section, b->section);
 }
 

@@ -39,7 +39,12 @@ typedef struct {
   const char *path;
   const char *build_id; /* Lower-case hex. */
   const char *section;
-  guint32 boot; /* How often the guest had rebooted since the recording began. */
+  union {
+    guint32 boot; /* How often the guest had rebooted since the recording began. */
+
+    /* For a guest's file with no build ID: tells it from others that have had the same path. */
+    guint32 serial;
+  };
 } KpMapping;
 
 #define KP_KERNEL_PATH "vmlinux"

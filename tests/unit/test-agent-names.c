@@ -240,6 +240,7 @@ test_path_stands_in_for_build_id (Fixture *fixture, gconstpointer data)
                      round == 0 ? NULL : "_Z2f1v");
     g_assert_cmpint (exchange (fixture), ==, 2);
   }
+  g_assert_null (see_in (fixture, (KpMapping){ "/bin/server", .serial = 1 }, SERVER, 0x110).name);
 }
 
 static void

@@ -53,7 +53,7 @@ test_keeps_every_field (void)
 {
   g_auto (ProfileFile) file = profile_file_new ();
   const KpFrame frame = { KP_FRAME_CODE, KP_LAYER_GUEST_KERNEL,
-                          "f",           .mapping = { "mod", "ab12", ".text", 2 },
+                          "f",           .mapping = { "mod", "ab12", ".text", .boot = 2 },
                           G_MAXUINT64,   16 };
   const KpEvent late = {
     900, 50, 30, 3, kp_writer_add_stack (file.writer, &frame, 1), 0, 7, KP_EVENT_WAIT, KP_EVENT_IDLE

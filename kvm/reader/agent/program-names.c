@@ -20,8 +20,7 @@
 #define ENTRY_COST 160
 
 typedef struct {
-  char *path;
-  char *build_id;        /* (nullable) */
+  KpMapping mapping;     /* It owns its path and build ID. */
   GTree *functions;      /* Function, by its start. */
   GHashTable *questions; /* Question, by the start that the reader inferred. */
   guint n_nameless;
@@ -55,7 +54,7 @@ typedef struct {
 struct _KpProgramNames {
   KpAgent *agent;
   KpLink *link;
-  GHashTable *files; /* By build ID or, failing that, by path. */
+  GHashTable *files; /* By their mappings. */
   gsize cost;
   GQueue waiting; /* Of Question, as is the next. */
   GQueue asked;
@@ -71,9 +70,26 @@ file_free (gpointer data)
 
   g_hash_table_unref (file->questions);
   g_tree_unref (file->functions);
-  g_free (file->build_id);
-  g_free (file->path);
+  g_free ((char *) file->mapping.build_id);
+  g_free ((char *) file->mapping.path);
   g_free (file);
+}
+
+static guint
+hash_mapping (gconstpointer key)
+{
+  const KpMapping *mapping = key;
+
+  return g_str_hash (mapping->path) + mapping->serial;
+}
+
+static gboolean
+mappings_equal (gconstpointer left, gconstpointer right)
+{
+  const KpMapping *a = left, *b = right;
+
+  return a->serial == b->serial && g_str_equal (a->path, b->path) &&
+         g_strcmp0 (a->build_id, b->build_id) == 0;
 }
 
 KpProgramNames *
@@ -82,7 +98,7 @@ kp_program_names_new (KpAgent *agent, KpLink *link)
   KpProgramNames *self = g_new (KpProgramNames, 1);
 
   *self = (KpProgramNames){ agent, link,
-                            g_hash_table_new_full (g_str_hash, g_str_equal, NULL, file_free) };
+                            g_hash_table_new_full (hash_mapping, mappings_equal, NULL, file_free) };
   return self;
 }
 
@@ -115,22 +131,17 @@ find_function (const File *file, guint64 offset)
   return function != NULL && offset - function->start < function->size ? function : NULL;
 }
 
-static const char *
-identify (const char *path, const char *build_id)
-{
-  return build_id != NULL ? build_id : path;
-}
-
 static File *
 add_file (KpProgramNames *self, const KpMapping *mapping)
 {
   File *file = g_new (File, 1);
 
-  *file = (File){ g_strdup (mapping->path), g_strdup (mapping->build_id),
-                  g_tree_new_full (compare_starts, NULL, NULL, g_free),
-                  g_hash_table_new_full (g_int64_hash, g_int64_equal, NULL, g_free) };
-  g_hash_table_insert (self->files, (gpointer) identify (file->path, file->build_id), file);
-  self->cost += 4 * ENTRY_COST + strlen (file->path);
+  *file =
+      (File){ { g_strdup (mapping->path), g_strdup (mapping->build_id), .serial = mapping->serial },
+              g_tree_new_full (compare_starts, NULL, NULL, g_free),
+              g_hash_table_new_full (g_int64_hash, g_int64_equal, NULL, g_free) };
+  g_hash_table_insert (self->files, &file->mapping, file);
+  self->cost += 4 * ENTRY_COST + strlen (mapping->path);
   return file;
 }
 
@@ -189,7 +200,7 @@ kp_program_names_apply (KpProgramNames *self, const KpSnapshotTask *task, guint6
   /* With a section, offsets are not the file's own addresses. */
   if (!kp_agent_has_channel (self->agent) || mapping->path == NULL || mapping->section != NULL)
     return;
-  file = g_hash_table_lookup (self->files, identify (mapping->path, mapping->build_id));
+  file = g_hash_table_lookup (self->files, mapping);
   function = file != NULL ? find_function (file, frame->offset) : NULL;
   if (function != NULL) {
     frame->name = function->name;
@@ -216,7 +227,7 @@ read_place (KpCursor *answer, Place *place)
 static gboolean
 fits (const Place *place, const Question *question)
 {
-  const File *file = question->file;
+  const KpMapping *file = &question->file->mapping;
 
   return (file->build_id != NULL ? g_strcmp0 (place->build_id, file->build_id)
                                  : g_strcmp0 (place->path, file->path)) == 0 &&
@@ -326,12 +337,11 @@ kp_program_names_tell (KpProgramNames *self, guint max_count)
   for (guint i = 0; i < max_count && self->untold.length > 0; i++) {
     const Function *function = g_queue_pop_head (&self->untold);
 
-    kp_message_queue_name (
-        self->link, &(KpFrame){ .layer = KP_LAYER_GUEST_USER,
-                                .name = function->name,
-                                .mapping = { function->file->path, function->file->build_id },
-                                .offset = function->start + function->size - 1,
-                                .function_offset = function->start });
+    kp_message_queue_name (self->link, &(KpFrame){ .layer = KP_LAYER_GUEST_USER,
+                                                   .name = function->name,
+                                                   .mapping = function->file->mapping,
+                                                   .offset = function->start + function->size - 1,
+                                                   .function_offset = function->start });
   }
 }
 

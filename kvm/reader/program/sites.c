@@ -24,6 +24,7 @@ typedef struct {
 
 struct _KpSites {
   char *path;
+  guint32 serial;
   KpInstructions code;
   KpProgramFunctions *functions;
   GHashTable *sites;
@@ -33,8 +34,11 @@ struct _KpSites {
 KpSites *
 kp_sites_new (KpBinary *binary, const char *path)
 {
+  static guint32 last_serial;
   KpSites *self = g_new0 (KpSites, 1);
 
+  if (kp_binary_get_build_id (binary) == NULL)
+    self->serial = last_serial = last_serial % G_MAXINT32 + 1;
   self->path = g_strdup (path);
   self->code.binary = binary;
   self->functions = kp_program_functions_new (&self->code);
@@ -115,7 +119,8 @@ site_new (KpSites *owner, guint64 address, gboolean is_caller)
   self->site = (KpSite){ owner, { .layer = KP_LAYER_GUEST_USER, .offset = address }, is_caller };
   self->site.frame.mapping =
       (KpMapping){ owner->path, kp_binary_get_build_id (binary),
-                   kp_binary_has_header (binary) ? NULL : KP_SECTION_UNREAD_FILE };
+                   kp_binary_has_header (binary) ? NULL : KP_SECTION_UNREAD_FILE,
+                   .serial = owner->serial };
   look_at_code (self);
   self->is_doubtful = count_misses (self) != n_misses;
   return self;
