@@ -4,6 +4,7 @@ fuzz_targets = {
   'agent-requests': agent_server_sources,
   'elf': [],
   'guest-binary': [],
+  'guest-processes': ['../unit/fake-process.c'],
   'guest-ram': ['../unit/fake-kernel.c'],
   'guest-unwinder': ['../unit/fake-kernel.c'],
   'kallsyms': [],

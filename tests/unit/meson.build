@@ -29,6 +29,7 @@ kvm_tests = {
   'guest': ['guest-fixture.c'],
   'guest-agents': ['fake-agent.c', 'guest-fixture.c'],
   'guest-disks': ['script.c'],
+  'guest-processes': ['fake-process.c'],
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
   'hostile-reader': [],
@@ -46,7 +47,7 @@ foreach name, sources : kvm_tests
     dependencies: [probe_dep, reader_dep],
   )
   # Tracing each of its millions of allocations in full would take ten minutes.
-  env = name in ['binary', 'guest-disks', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
+  env = name in ['binary', 'guest-disks', 'guest-processes', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 
