@@ -97,7 +97,7 @@ find_registers (const KpProgramStacker *self, guint64 ip_gva, KpKernelRegs *regs
   }
   if (state < KP_PROGRAM_LAST_SAVED ||
       (state == KP_PROGRAM_LAST_SAVED &&
-       kp_kernel_is_entry_code (kp_tracker_get_kernel (self->tracker), ip_gva)))
+       kp_kernel_may_be_saving_registers (kp_tracker_get_kernel (self->tracker), ip_gva)))
     return FALSE;
   *regs = kp_snapshot_get_user_registers (self->snapshot);
   return TRUE;

@@ -298,12 +298,16 @@ kp_kernel_locate (const KpKernel *self, guint64 gva)
                              KP_LAYER_GUEST_KERNEL, gva);
 }
 
-/* One function in C moves them from the CPU's stack to the task's. */
+/* Entry code's ways out have "return" or "SYSRET" in their names, and leave the task's copy alone.
+ * One function in C moves the registers there from the CPU's stack. */
 gboolean
-kp_kernel_is_entry_code (const KpKernel *self, guint64 gva)
+kp_kernel_may_be_saving_registers (const KpKernel *self, guint64 gva)
 {
-  return kp_code_range_contains (self->entry_text, gva) ||
-         g_strcmp0 (kp_kernel_locate (self, gva).name, "sync_regs") == 0;
+  const char *name = kp_kernel_locate (self, gva).name;
+
+  if (!kp_code_range_contains (self->entry_text, gva))
+    return g_strcmp0 (name, "sync_regs") == 0;
+  return name == NULL || (strstr (name, "return") == NULL && strstr (name, "SYSRET") == NULL);
 }
 
 const KpOrcTable *

@@ -45,8 +45,8 @@ KpUnwindMethod kp_kernel_get_unwind_method (const KpKernel *self);
 /* Returns: the range between two of the kernel's own symbols, empty if it lacks either. */
 KpCodeRange kp_kernel_find_range (const KpKernel *self, const char *start, const char *end);
 
-/* Whether the code at @gva may be saving or restoring a program's registers. */
-gboolean kp_kernel_is_entry_code (const KpKernel *self, guint64 gva);
+/* Whether the code at @gva may not yet have saved a program's registers on its task's stack. */
+gboolean kp_kernel_may_be_saving_registers (const KpKernel *self, guint64 gva);
 
 /* Returns: the code frame for @gva, with no mapping if it lies outside all known code. */
 KpFrame kp_kernel_locate (const KpKernel *self, guint64 gva);
