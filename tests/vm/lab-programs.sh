@@ -24,26 +24,37 @@ test_python() {
   assert_graded python3 2000 99 0.05
 }
 
-# Prints, for perf.data, the samples of the process NAME in each function, as {"FILE+0xSTART": count}.
+# list_places FILE-NAME: prints the starts of its functions with a 0, and perf's samples in it with a 1 and
+# their count. perf gives offsets in the file.
+list_places() {
+  local path offset address count bias
+  path=$(find root/vdso root/usr/ -type f -name "$1" -print -quit)
+  [[ -n $path ]] || return 0
+  readelf --debug-dump=frames,no-follow-links "$path" | sed -n "s/.* FDE .* pc=\([0-9a-f]*\)\.\..*/$1 \1 0/p"
+  read -r _ offset address _ < <(readelf --program-headers --wide "$path" | grep 'LOAD.* R E ')
+  bias=$((address - offset))
+  awk -v file="$1" '$2 == file { print $1, $4 }' perf.txt | while read -r count offset; do
+    printf '%s %016x 1 %s\n' "$1" $((offset + bias)) "$count"
+  done
+}
+
+# count_perfs_samples NAME: prints those of that process in each function, as {"FILE+0xSTART": count}.
 # perf is given no symbols, so that the unwind tables alone say where each function starts.
 count_perfs_samples() {
   local file
   perf report --input perf.data --force --symfs /nonexistent --stdio --quiet --comms "$1" \
-    --sort dso,symbol --fields sample,dso,symbol 2>/dev/null | awk '$4 ~ /^0x/ { print $2, substr($4, 3), 1, $1 }' >places
-  cut -d' ' -f1 places | sort -u | while read -r file; do
-    find root/usr/ -type f -name "$file" -exec readelf --debug-dump=frames,no-follow-links {} + |
-      sed -n "s/.* FDE .* pc=\([0-9a-f]*\)\.\..*/$file \1 0/p"
-  done | LC_ALL=C sort - places |
-    awk '$3 == 0 { file = $1; start = $2; sub(/^0*/, "", start) }
-      $3 == 1 { print ($1 == file ? file "+0x" start : $1), $4 }' |
+    --sort dso,symbol --fields sample,dso,symbol 2>/dev/null | tr -d '[]' | grep ' 0x' >perf.txt
+  awk '{ print $2 }' perf.txt | sort -u | while read -r file; do list_places "$file"; done | LC_ALL=C sort |
+    awk '$3 == 0 { start = $2; sub(/^0*/, "", start) } $3 == 1 { print $1 "+0x" start, $4 }' |
     jq -Rn 'reduce (inputs / " ") as [$function, $count] ({}; .[$function] += ($count | tonumber))'
 }
 
 # record_beside_perf NAME LOAD: until that process has 2,500 samples in user mode. Both see all of the load.
+# perf would take minutes to read the mappings of the processes that already run, so it knows only new ones.
 record_beside_perf() {
   local perf
   perf=$(guest --background perf record --all-cpus --event cpu-clock:u --freq 151 --no-buildid \
-    --no-buildid-cache --no-bpf-event --proc-map-timeout 300000 --output /tmp/perf.data \
+    --no-buildid-cache --no-bpf-event --synth no --output /tmp/perf.data \
     sh -c 'touch /tmp/sampling; exec sleep 3600')
   assert_eventually guest rm /tmp/sampling 2>/dev/null
   start_recording -F 149
@@ -90,10 +101,15 @@ test_pgbench() {
   conclude pgbench_programs
 }
 
+load_postgres_afresh() {
+  guest systemctl restart postgresql@15-main
+  load_postgres
+}
+
 # This has the real reader, whose memory no dumps add to.
 test_pgbenchs_shares_agree_with_perf_in_little_memory() {
   use_plain_debian
-  record_beside_perf postgres load_postgres
+  record_beside_perf postgres load_postgres_afresh
   echo "The reader's peak is $peak_mb MB."
   assert_at_most "$peak_mb" 150 "the reader's peak in MB"
   assert_shares_agree_with_perf postgres
