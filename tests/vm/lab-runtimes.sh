@@ -16,7 +16,7 @@ use_runtime_guest() {
   for program in "$PROGRAMS"/*; do
     options+=(--program "$program")
   done
-  use_debian_disk --memory 2048 --module overlay "${options[@]}"
+  use_debian_disk --memory 3072 --module overlay "${options[@]}"
   guest 'cd /debian/usr/local/bin && rm -f chain-* many-* libchain-* && cp /bin/chain-* /bin/many-* /bin/libchain-* . &&
     rm chain-*.debug'
 }
