@@ -13,6 +13,7 @@
 #define CREDIT_PER_STACK 128
 /* No stack of a new process is known yet, so a guest that starts many pays for each call anew. */
 #define CREDIT_PER_PROCESS_STACK 1024
+#define MAX_CREDIT_FOR_ARGUMENTS 1024
 #define FRAME_COST 16
 #define CALL_COST 4
 
@@ -87,7 +88,10 @@ choose_credit (const KpFrame *frames, guint n_frames)
 {
   for (guint i = 0; i < n_frames; i++)
     if (is_known_process (&frames[i]))
-      return CREDIT_PER_PROCESS_STACK;
+      return CREDIT_PER_PROCESS_STACK +
+             (frames[i].process.arguments != NULL
+                  ? (gint64) strnlen (frames[i].process.arguments, MAX_CREDIT_FOR_ARGUMENTS)
+                  : 0);
   return n_frames > 0 ? CREDIT_PER_STACK : 0;
 }
 

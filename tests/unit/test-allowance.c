@@ -98,11 +98,11 @@ main (int argc, char **argv)
   g_test_init (&argc, &argv, NULL);
   g_test_add_data_func ("/allowance/database", &(Load){ 16, 1000, 1, 40 },
                         test_real_load_is_never_folded);
-  g_test_add_data_func ("/allowance/brief-processes", &(Load){ 0, 500, 1, 256 },
+  g_test_add_data_func ("/allowance/brief-processes", &(Load){ 0, 500, 1, 1024 },
                         test_real_load_is_never_folded);
   g_test_add_data_func ("/allowance/endless-places", &(Load){ 1, 2, DEPTH, 1 },
                         test_hostile_load_is_bounded);
-  g_test_add_data_func ("/allowance/endless-arguments", &(Load){ 0, 2, 0, 8000 },
+  g_test_add_data_func ("/allowance/endless-arguments", &(Load){ 0, 2, 0, 16000 },
                         test_hostile_load_is_bounded);
   return g_test_run ();
 }
