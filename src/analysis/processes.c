@@ -136,3 +136,32 @@ kp_processes_measure (const KpSelection *selection, gboolean merge_namesakes)
   g_array_sort (shares, compare_shares);
   return shares;
 }
+
+static gboolean
+is_guest_code_without_process (const KpStackTable *stacks, KpStackId stack)
+{
+  KpFrameId path[KP_STACK_MAX_DEPTH];
+  const guint depth = kp_stack_table_unfold (stacks, stack, path);
+
+  for (guint i = 0; i < depth; i++)
+    if (kp_stack_table_get_frame (stacks, path[i])->kind == KP_FRAME_PROCESS)
+      return FALSE;
+  return depth > 0 && kp_layer_is_guest (kp_stack_table_get_frame (stacks, path[depth - 1])->layer);
+}
+
+KpAmount
+kp_processes_sum_unknown (const KpSelection *selection)
+{
+  const KpStackTable *stacks = kp_profile_get_stacks (kp_selection_get_profile (selection));
+  const GPtrArray *totals = kp_selection_get_stacks (selection, KP_EVENT_CPU);
+  KpAmount unknown = { 0 };
+
+  for (guint i = 0; i < totals->len; i++) {
+    const KpStackTotal *total = totals->pdata[i];
+
+    if (total->process == NULL && !total->is_idle &&
+        is_guest_code_without_process (stacks, total->stack))
+      kp_amount_add (&unknown, total);
+  }
+  return unknown;
+}

@@ -22,3 +22,6 @@ typedef struct {
 
 /* Returns: (transfer full): KpProcessShare, heaviest first. */
 GArray *kp_processes_measure (const KpSelection *selection, gboolean merge_namesakes);
+
+/* Returns: the time in the guest's code for which no process is known, not even the idle task. */
+KpAmount kp_processes_sum_unknown (const KpSelection *selection);

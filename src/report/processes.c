@@ -79,6 +79,7 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
                    GString *out)
 {
   g_autoptr (GArray) shares = kp_processes_measure (selection, TRUE);
+  const KpAmount unknown = kp_processes_sum_unknown (selection);
   KpAmount rest = { 0 };
   guint n_left_out = 0;
 
@@ -99,6 +100,9 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
   if (n_left_out > 0)
     kp_layout_paragraph (out, "And %s more, with %s of a CPU; report --process NAME shows any one.",
                          kp_figure_count (n_left_out).text, share_cpu (selection, rest).text);
+  if (unknown.count > 0)
+    kp_layout_paragraph (out, "No process is known for %s of a CPU in the guest.",
+                         share_cpu (selection, unknown).text);
 }
 
 void
@@ -107,6 +111,10 @@ kp_text_processes_headline (const KpSelection *selection, GString *out)
   g_autoptr (GArray) shares = kp_processes_measure (selection, TRUE);
   g_autoptr (GString) line = g_string_new (NULL);
 
+  /* The busiest may be among those that aren't known. */
+  if (shares->len == 0 || g_array_index (shares, KpProcessShare, 0).all.weight_ns <
+                              kp_processes_sum_unknown (selection).weight_ns)
+    return;
   for (guint i = 0; i < MIN (shares->len, HEADLINE_PROCESSES); i++) {
     const KpProcessShare *share = &g_array_index (shares, KpProcessShare, i);
     g_autofree char *name = name_processes (share);
@@ -123,8 +131,7 @@ kp_text_processes_headline (const KpSelection *selection, GString *out)
       break;
     }
   }
-  if (line->len > 0)
-    kp_layout_paragraph (out, "%s.", line->str);
+  kp_layout_paragraph (out, "%s.", line->str);
 }
 
 static void

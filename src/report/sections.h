@@ -76,7 +76,7 @@ void kp_json_add_functions (JsonBuilder *json, const KpSelection *selection, KpE
 /* Returns: (transfer full): such as "worker (4)". */
 char *kp_text_name_namesakes (const char *raw, guint count);
 
-/* processes.c. The table has one more line if it leaves any out. */
+/* processes.c. The table ends with what it leaves out. */
 void kp_text_processes_headline (const KpSelection *selection, GString *out);
 void kp_text_processes (const KpSelection *selection, guint max_processes, guint max_lines_each,
                         GString *out);

@@ -178,6 +178,21 @@ test_busy_function_is_of_the_busy_process (Fixture *self, gconstpointer unused)
 }
 
 static void
+test_unknown_work_blames_no_process (Fixture *self, gconstpointer unused)
+{
+  g_autoptr (KpFindings) findings = NULL;
+  g_autofree char *text = NULL;
+
+  add_ticks (self, (ProfileProcess){ "cron", 5 }, "main_[u]", 30);
+  profile_file_add_ticks (&self->file, &vcpu, 0, "[guest];spin_[g]", 270);
+  findings = kp_findings_new (select_process (self, NULL));
+  g_assert_true (g_str_has_suffix (kp_findings_find (findings, "guest-busy")->summary,
+                                   "most of all in spin."));
+  text = render (kp_report_text, self->selection);
+  g_assert_nonnull (strstr (text, "No process is known for 90.0% of a CPU"));
+}
+
+static void
 test_brief_processes_drown_nothing (Fixture *self, gconstpointer unused)
 {
   g_autoptr (GString) summary = g_string_new (NULL);
@@ -319,6 +334,7 @@ main (int argc, char **argv)
     { "/processes/filter", test_filter },
     { "/processes/counters", test_counters_belong_to_no_process },
     { "/processes/guest-busy", test_busy_function_is_of_the_busy_process },
+    { "/processes/unknown", test_unknown_work_blames_no_process },
     { "/processes/brief", test_brief_processes_drown_nothing },
     { "/processes/endless", test_endless_processes_are_merged },
     { "/programs/whole-stacks", test_whole_user_stacks },

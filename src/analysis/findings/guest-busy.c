@@ -109,7 +109,7 @@ name_process (const KpProcessShare *share, KpFinding *finding, GString *clause)
   kp_finding_advise (finding, "Look at that work: kvmprof report --process %s FILE.", word);
 }
 
-/* For a guest whose processes aren't known. */
+/* For a guest whose busiest process isn't known. */
 static void
 name_hottest_function (const KpCase *vm, KpFinding *finding, GString *clause)
 {
@@ -138,7 +138,8 @@ name_work (const KpCase *vm, KpFinding *finding)
   const KpProcessShare *busiest = find_busiest (shares);
   GString *clause = g_string_new (NULL);
 
-  if (busiest != NULL)
+  if (busiest != NULL &&
+      get_guest_ns (busiest) >= kp_processes_sum_unknown (vm->selection).weight_ns)
     name_process (busiest, finding, clause);
   else
     name_hottest_function (vm, finding, clause);
