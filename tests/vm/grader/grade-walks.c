@@ -22,9 +22,10 @@ describe (Walked walked, guint depth)
   const KpFrame *frame;
   g_autofree char *file = NULL;
 
-  if (depth >= walked.frames->len)
-    return g_strdup_printf (depth == walked.frames->len ? "[%s]" : "",
-                            kp_stack_end_id (walked.end));
+  if (depth > walked.frames->len)
+    return g_strdup ("");
+  if (depth == walked.frames->len)
+    return g_strdup_printf ("[%s]", kp_stack_end_id (walked.end));
   frame = &g_array_index (walked.frames, KpFrame, depth);
   file = g_path_get_basename (frame->mapping.path != NULL ? frame->mapping.path : "(no file)");
   return g_strdup_printf ("%s+0x%" G_GINT64_MODIFIER "x in 0x%" G_GINT64_MODIFIER "x %s", file,
