@@ -59,7 +59,7 @@ record_beside_perf() {
   assert_eventually guest rm /tmp/sampling 2>/dev/null
   start_recording -F 149
   "$2"
-  await_recording profile_has '.layers["guest-user"] >= 2500' --process "$1"
+  LAB_TIMEOUT=900 await_recording profile_has '.layers["guest-user"] >= 2500' --process "$1"
   peak_mb=$(reader_peak_mb)
   guest kill -INT "$perf"
   finish_recording

@@ -1,7 +1,7 @@
 # A test build of the guest reader is the real one, with calls between its files wrapped by the linker.
 noting_reader_dep = declare_dependency(
   sources: [reader_main, files('notes.c')],
-  link_args: ['-Wl,--wrap=kp_sandbox_enter', '-Wl,--wrap=kp_stacker_build'],
+  link_args: ['-Wl,--wrap=kp_sandbox_enter', '-Wl,--wrap=kp_stacker_build', '-Wl,--wrap=kp_namer_finish'],
   dependencies: reader_dep,
 )
 

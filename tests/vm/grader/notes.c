@@ -1,24 +1,36 @@
 #include "tests/vm/grader/notes.h"
 
-#include <fcntl.h>
+#include <stdio.h>
 
-#include "src/base/error.h"
-#include "src/base/file.h"
+#include "kvm/reader/namer.h"
 #include "src/confine/sandbox.h"
 
 DECLARE_WRAPPED (kp_sandbox_enter);
+DECLARE_WRAPPED (kp_namer_finish);
 
-static int notes_fd = -1;
+static FILE *notes;
 
 gboolean
 wrap_kp_sandbox_enter (GError **error)
 {
-  notes_fd = open ("notes", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-  return notes_fd >= 0 || kp_fail_errno (error, "cannot open its notes");
+  /* A write to a folder that the lab's host shares takes longer than several stacks do. */
+  static char buffer[1 << 20];
+
+  notes = fopen ("notes", "ae");
+  return (notes != NULL && setvbuf (notes, buffer, _IOFBF, sizeof buffer) == 0) ||
+         kp_fail_errno (error, "cannot open its notes");
 }
 
 void
 notes_append (const void *data, gsize size)
 {
-  g_assert_true (kp_file_write (notes_fd, data, size));
+  g_assert_cmpuint (fwrite (data, 1, size, notes), ==, size);
+}
+
+/* The reader calls this after its last stack, and then ends without flushing anything. */
+void
+wrap_kp_namer_finish (KpNamer *self)
+{
+  g_assert_cmpint (fclose (notes), ==, 0);
+  real_kp_namer_finish (self);
 }

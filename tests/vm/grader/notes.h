@@ -1,5 +1,5 @@
-/* For test builds of the guest reader, which are linked with --wrap=kp_sandbox_enter. Such a build
- * stays unconfined, so that it can write to the file `notes` in its working directory. */
+/* For test builds of the guest reader. Such a build stays
+ * unconfined, so that it can write to the file `notes` in its working directory. */
 #pragma once
 
 #include <glib.h>

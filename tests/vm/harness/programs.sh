@@ -72,6 +72,7 @@ gather_guest_files() {
   mkdir -p root
   ln -sfn "$(debian_programs)/usr" root/usr
   ln -sfn . root/debian
+  ln -sfn vdso 'root/[vdso]'
   guest 'set -- $(grep vdso /proc/$$/maps | tr - " ")
     dd if=/proc/$$/mem bs=4096 skip=$((0x$1 / 4096)) count=$(((0x$2 - 0x$1) / 4096)) 2>/dev/null' >root/vdso
 }
@@ -87,7 +88,7 @@ record_graded() {
   local name
   start_graded_recording "${@:3}"
   for name in $2; do
-    await_recording has_samples_of "$name" "$1"
+    LAB_TIMEOUT=900 await_recording has_samples_of "$name" "$1"
   done
   finish_recording
   grade_walks
