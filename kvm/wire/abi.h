@@ -169,9 +169,13 @@ typedef struct {
 
 /* How to find a task's program. A file's cache is its address_space. */
 typedef struct {
-  __u64 interrupted; /* A per-CPU pointer to the registers that the current interrupt has saved. */
-  __u32
-      saved_depth; /* Of the program's, below the top of its task's stack. 0 unless all is known. */
+  /* A per-CPU pointer to the registers that the current interrupt has saved. */
+  __u64 interrupted;
+  __u64 timer_entry_gva; /* The code that a CPU runs first for its timer. */
+
+  /* Of the program's registers, below the top of its task's stack; 0 unless all is known. */
+  __u32 saved_depth;
+
   __u32 task_flags, task_mm, task_fs_base;
   __u32 task_cgroups, cgroups_unified, cgroup_node, node_id; /* 0 without cgroups. */
   __u32 mm_id, mm_table, mm_areas, mm_code_pages, mm_code_end, mm_first_sp, mm_file;
@@ -306,7 +310,7 @@ typedef struct {
 
 #define KP_N_NOTES 256
 
-/* What BPF remembers of one VM's programs. Both are hashed, and a collision only costs work. */
+/* What BPF remembers of one VM's programs. Both are hashed, and the later of two wins. */
 typedef struct {
   __u64 censuses[KP_N_NOTES];
   __u64 awaited_tasks[KP_N_NOTES];

@@ -5,6 +5,9 @@
 #define MSR_TSC_DEADLINE 0x6e0
 #define MSR_X2APIC_INITIAL_COUNT 0x838
 
+/* Of one interrupt's own. */
+#define ENTRY_CODE_SIZE 48
+
 char kp_license[] SEC ("license") = "Dual MIT/GPL";
 
 struct {
@@ -33,16 +36,20 @@ kp_claim_interrupt (void)
     return false;
   peeker = &scratch->work.peeker;
   base = guest->cpu_bases[(__u32) BPF_CORE_READ (vcpu, vcpu_id) % KP_MAX_VCPU_IDS];
-  saved_gva = kp_peek (peeker, base + guest->program.interrupted);
-  if (saved_gva == 0)
-    return false;
   task_gva = kp_peek (peeker, base + guest->current_task);
   note = kp_find_timer_note (task_gva);
-  if (note == NULL || !*note ||
-      saved_gva + guest->program.saved_depth !=
-          kp_peek (peeker, task_gva + guest->task_stack) + guest->stack_size)
+  if (note == NULL || task_gva == 0 || *note != task_gva)
     return false;
-  *note = false;
+
+  /* Newer kernels, such as 7.3, set the timer after the handler has returned. The address that the
+   * entry code's call has left below the registers still tells, except with FRED. */
+  saved_gva = kp_peek (peeker, task_gva + guest->task_stack) + guest->stack_size -
+              guest->program.saved_depth;
+  if (kp_peek (peeker, base + guest->program.interrupted) != saved_gva &&
+      kp_peek (peeker, saved_gva - sizeof saved_gva) - guest->program.timer_entry_gva - 1 >=
+          ENTRY_CODE_SIZE)
+    return false;
+  *note = 0;
   return true;
 }
 

@@ -240,7 +240,7 @@ kp_copy_program (__u64 max_size)
   return 0;
 }
 
-/* Returns: (nullable): what says whether a tick of @task waits for the guest's timer. */
+/* Returns: (nullable): the note that holds @task_gva while a tick waits for the guest's timer. */
 static __always_inline __u64 *
 kp_find_timer_note (__u64 task_gva)
 {
@@ -266,6 +266,6 @@ kp_ask_for_timer (void)
     return;
   note = kp_find_timer_note (header->task.gva);
   if (note != NULL)
-    *note = true;
+    *note = header->task.gva;
   header->flags |= KP_SNAPSHOT_AWAITS_TIMER;
 }

@@ -114,6 +114,7 @@ kp_program_layout_describe (KpGuestLayout *layout, KpLookupLayout *lookup,
   program->interrupted = kp_layout_find_symbol (symbols, "__irq_regs");
   if (program->interrupted == 0)
     program->interrupted = kp_layout_find_symbol (symbols, "irq_regs");
+  program->timer_entry_gva = kp_layout_find_symbol (symbols, "asm_sysvec_apic_timer_interrupt");
   program->saved_depth = KP_PT_REGS_SIZE;
   if (kp_layout_find_symbol (symbols, "asm_fred_entrypoint_user") != 0)
     program->saved_depth += FRED_PADDING;
