@@ -58,8 +58,8 @@ test_kinds_of_program_read_from_disk() {
   record_programs chain-{pie,static,musl,cxx,rust}
   guest 'echo 128 >/sys/block/vdb/queue/read_ahead_kb'
   assert_stack '\[process: chain-static\];.*;chain-static\+0x[0-9a-f]+_\[u\] '
-  mkdir -p symfs/usr/local
-  ln -s "$PROGRAMS" symfs/usr/local/bin
+  mkdir -p symfs/debian/usr/local
+  ln -s "$PROGRAMS" symfs/debian/usr/local/bin
   read_profile --symfs symfs --no-inline
   assert_chains_of_compiled_programs
 }
@@ -76,7 +76,7 @@ test_stripped_program_is_named_later() {
   assert_chain chain-stripped "$BEFORE_MAIN" "${starts[@]}"
   assert_json report.json 'any(.unnamed[]; .layer == "guest-user" and .build_id == $id)' --arg id "$id"
 
-  install -D "$PROGRAMS/chain-stripped" symfs/usr/local/bin/chain-stripped
+  install -D "$PROGRAMS/chain-stripped" symfs/debian/usr/local/bin/chain-stripped
   install -D "$PROGRAMS/chain-stripped.debug" "symfs/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
   read_profile --symfs symfs
   assert_chain chain-stripped "$BEFORE_MAIN" main outer middle spin
@@ -146,17 +146,17 @@ test_program_rewritten_in_place() {
   assert_each_has_its_own_names
 }
 
-# Within the container, another program has the path that chain-pie has outside.
+# Within the container, another program takes the place of chain-pie.
 test_container() {
   use_runtime_guest
   spoil_guest
-  guest 'set -e; mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/box /box
+  guest 'set -e; mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/box /box; mount -t tmpfs box /box
     cd /debian; mkdir -p upper/usr/local/bin work; cp /bin/chain-other upper/usr/local/bin/chain-pie
     mkdir /lower; mount --bind /debian/usr /lower; mkdir /box/usr
     mount -t overlay -o lowerdir=/lower,upperdir=/debian/upper/usr,workdir=/debian/work overlay /box/usr
     ln -s usr/lib usr/lib64 /box'
   guest --background 'echo $$ >/sys/fs/cgroup/box/cgroup.procs
-    exec unshare --mount --pid --fork chroot /box /usr/local/bin/chain-pie' >/dev/null
+    exec unshare --mount --pid --fork sh -c "cd /box && mount --move . / && exec chroot . /usr/local/bin/chain-pie"' >/dev/null
   start_programs chain-pie
   start_recording
   await_recording has_spun_in spin
@@ -164,8 +164,8 @@ test_container() {
   finish_recording
   assert_chain chain-pie "$BEFORE_MAIN" main outer middle spin
   assert_chain chain-pie "$BEFORE_MAIN" main other_outer other_middle other_spin
-  assert_json report.json '[.processes[] | select(.name == "chain-pie")] | (map(.cgroup) | sort) == ["/", "/box"] and
-    all(.program == "/usr/local/bin/chain-pie") and (map(.pid) | sort) == ($pids | sort)' \
+  assert_json report.json '[.processes[] | select(.name == "chain-pie")] | (map([.cgroup, .program]) | sort) ==
+    [["/", "/debian/usr/local/bin/chain-pie"], ["/box", "/usr/local/bin/chain-pie"]] and (map(.pid) | sort) == ($pids | sort)' \
     --argjson pids "[$(guest pidof chain-pie | tr ' ' ,)]"
   read_profile --process "$(jq '.processes[] | select(.cgroup == "/box" and .name == "chain-pie").pid' report.json)"
   assert_equal "$(weight cpu.folded ';spin_')" 0 "the samples of the program outside"
