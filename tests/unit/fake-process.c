@@ -6,6 +6,7 @@
 #include "src/base/time.h"
 
 #define AT(member) FAKE_AT (ram, member)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a member can have none. */
 #define IN(part, member) (offsetof (FakeProcessRam, part.member) - offsetof (FakeProcessRam, part))
 
 #define UPTODATE 8

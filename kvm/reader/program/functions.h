@@ -22,8 +22,8 @@ KpProgramFunction kp_program_functions_find (KpProgramFunctions *self, guint64 a
 /* Returns: only the start of the same, which is quicker where a symbol or a table gives it. */
 guint64 kp_program_functions_find_start (KpProgramFunctions *self, guint64 address);
 
-/* Returns: (transfer none): the body of the function that a call to @entry enters. */
-const KpBody *kp_program_functions_enter (KpProgramFunctions *self, guint64 entry);
+/* Returns: (transfer none): the body of the function that a call to @start enters. */
+const KpBody *kp_program_functions_enter (KpProgramFunctions *self, guint64 start);
 
 /* Whether a call to @entry leads to @address with no frame between, by tail calls if need be.
  * @start: that of @address's function. Both are 0 for code in another file. */

@@ -129,7 +129,7 @@ site_new (KpSites *owner, guint64 address, gboolean is_caller)
 KpSite *
 kp_sites_find (KpSites *self, guint64 file_offset, gboolean is_caller, gint64 *budget)
 {
-  const gpointer key = GSIZE_TO_POINTER (file_offset << 1 | (is_caller ? 1 : 0));
+  gpointer key = GSIZE_TO_POINTER (file_offset << 1 | (is_caller ? 1 : 0));
   Site *site = g_hash_table_lookup (self->sites, key);
   guint64 address;
 

@@ -42,27 +42,27 @@ gsize kp_sites_get_weight (const KpSites *self);
 KpSite *kp_sites_find (KpSites *self, guint64 file_offset, gboolean is_caller, gint64 *budget);
 
 /* Finds the function's name and start, which a place that turns out to be no frame doesn't need. */
-const KpFrame *kp_site_get_frame (KpSite *self);
+const KpFrame *kp_site_get_frame (KpSite *site);
 
 /* Returns: (transfer none) (nullable) */
-const KpFrameRule *kp_site_get_rule (KpSite *self, KpRuleOrigin origin);
+const KpFrameRule *kp_site_get_rule (KpSite *site, KpRuleOrigin origin);
 
 /* Whether the way out passed no call, so that it can't have been misled. */
-gboolean kp_site_has_certain_way_out (const KpSite *self);
+gboolean kp_site_has_certain_way_out (const KpSite *site);
 
 /* Whether its file keeps a frame pointer in nearly every function. */
-gboolean kp_site_keeps_frame_pointer (const KpSite *self);
+gboolean kp_site_keeps_frame_pointer (const KpSite *site);
 
 /* Whether the call before @caller leads to @callee with no frame between.
  * @callee: (nullable): NULL for a JIT's code. */
 KpReach kp_site_reach (KpSite *caller, KpSite *callee);
 
-/* Finds the rule that @self has if the direct call before @caller has led to it. */
-gboolean kp_site_find_rule_under (KpSite *self, const KpSite *caller, KpFrameRule *rule);
+/* Finds the rule that @site has if the direct call before @caller has led to it. */
+gboolean kp_site_find_rule_under (KpSite *site, const KpSite *caller, KpFrameRule *rule);
 
 /* Makes @rule, which a stack has borne out, the one from its body. */
-void kp_site_learn_rule (KpSite *self, const KpFrameRule *rule);
+void kp_site_learn_rule (KpSite *site, const KpFrameRule *rule);
 
 /* Says that a walk has ended here. If that may be for want of code, then now and then all that was
  * worked out without it is forgotten, which may end the life of any site of the file. */
-void kp_site_doubt (KpSite *self);
+void kp_site_doubt (KpSite *site);

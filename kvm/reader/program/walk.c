@@ -247,7 +247,7 @@ walk_to_end (Walk *walk, KpProgramStack *stack)
 
   for (guint depth = 0; depth < KP_PROGRAM_MAX_FRAMES; depth++) {
     gboolean has_caller;
-    Place caller;
+    Place caller = { 0 };
 
     if (!walk->place.is_sure)
       n_sure = MIN (n_sure, stack->n_frames);
