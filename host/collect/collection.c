@@ -426,6 +426,8 @@ kp_collection_mark (KpCollection *self, guint64 time_ns)
   } else if (self->phase == KP_COLLECTION_STARTING) {
     enter (self, KP_COLLECTION_RUNNING);
     self->start_ns = time_ns;
+    if (self->collector->probe != NULL)
+      kp_probe_renew_censuses (self->collector->probe, self->slot);
   }
   self->is_due = FALSE;
   self->last_mark_ns = time_ns;

@@ -205,6 +205,12 @@ kp_probe_remove_vm (KpProbe *self, const KpProbedVm *vm)
 }
 
 void
+kp_probe_renew_censuses (KpProbe *self, guint slot)
+{
+  clear_element (self->bpf->maps.kp_notes, slot);
+}
+
+void
 kp_probe_set_layout (KpProbe *self, const KpProbedVm *vm, const KpGuestLayout *layout)
 {
   bpf_map_update_elem (bpf_map__fd (self->bpf->maps.kp_layouts), &vm->slot, layout, BPF_ANY);

@@ -41,6 +41,9 @@ int kp_probe_get_tick_program (const KpProbe *self);
 /* @event_fd: a PERF_COUNT_SW_BPF_OUTPUT event that shares @cpu's ring with the samples. */
 gboolean kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **error);
 
+/* Has the mappings of a VM's processes sent again, since its snapshots so far were dropped. */
+void kp_probe_renew_censuses (KpProbe *self, guint slot);
+
 /* Makes @object, which is open but not yet loaded, use this probe's maps for those that the
  * headers in bpf/ declare. Programs that a tick can interrupt need scratch space of their own.
  * Any thread may call it. */

@@ -14,6 +14,8 @@ explain (const char *label)
     return "because the guest passed the limit on new names; they count under a cut stack";
   if (g_str_equal (label, "guest-stacks") || g_str_equal (label, "host-stacks"))
     return "because they were not unwound in time; they count under a cut stack";
+  if (g_str_equal (label, "guest-timers"))
+    return "because buffers filled up; some samples of guest programs then have no callers";
   if (g_str_has_prefix (label, "host-wide-"))
     return "because buffers that all VMs share filled up; some may be another VM's";
   if (g_str_equal (label, "io") || g_str_equal (label, "exits") || g_str_equal (label, "waits") ||

@@ -55,6 +55,7 @@ host_tests = {
   'diff': ['profile-file.c'],
   'disk-settings': [],
   'findings': ['profile-file.c'],
+  'held-ticks': [],
   'hostile-shapes': ['profile-file.c'],
   'length': ['long-profile.c', 'profile-file.c'],
   'perf-data': ['perf-file.c'],
