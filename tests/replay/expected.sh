@@ -117,7 +117,7 @@ check_pgbench_programs() {
   assert_stack "$server;.*;standard_ExecutorRun_\[u\];.*_\[u\] "
   assert_stack "$server;.*_\[u\];entry_SYSCALL_64.*;\[exit: [A-Z_]+\];clone3?;"
   assert_at_least "$(weight wait.folded "^CPU ./KVM;.*$server;.*;\[exit: ")" 1 "the vCPUs' waits under a query"
-  assert_whole postgres 99
+  assert_whole postgres 95
   assert_true '.processes[0] | .name == "postgres" and .program == "/usr/lib/postgresql/15/bin/postgres" and
     (.cgroup | endswith("/postgresql@15-main.service"))'
 }

@@ -98,6 +98,11 @@ test_pgbench() {
   record_graded 2000 postgres
   assert_graded postgres 2000 99 0.05
   assert_graded 'postgres|pgbench' 2000 99 0.05
+
+  # The journal that is kept should be small.
+  start_recording
+  await_recording has_samples_of postgres 300
+  finish_recording
   conclude pgbench_programs
 }
 

@@ -16,13 +16,14 @@ start_recording() {
   launch_recorder host kvmprof record --domain vm1 -o profile --journal journal "$@"
 }
 
-# The reports that COMMAND makes would take the lab's CPUs, so it runs once for each new chunk.
+# The reports that COMMAND makes would take the lab's CPUs, so it runs only for a new chunk, and for a
+# fifth of the time at most.
 succeeds_on_growth() {
-  local size
+  local size began_us=${EPOCHREALTIME//[!0-9]/}
   kill -0 "$recording" 2>/dev/null || fail "the recording ended before '$*': $(cat summary messages)"
   size=$(stat -Lc %s profile 2>/dev/null) && [[ $size != "$size_seen" ]] || return
   size_seen=$size
-  "$@"
+  "$@" || { sleep "$((4 * (${EPOCHREALTIME//[!0-9]/} - began_us)))e-6" && false; }
 }
 
 # await_recording COMMAND...: until it succeeds.
