@@ -238,6 +238,25 @@ test_plt_without_sections (Fixture *fixture, gconstpointer path)
   g_assert_cmpuint (n_names, >, 0);
 }
 
+static void
+test_without_dynamic_section (Fixture *fixture, gconstpointer path)
+{
+  g_autoptr (KpBinary) binary = NULL;
+  GElf_Shdr dynamic;
+
+  g_assert_true (
+      kp_elf_file_find_section (paged_file_get_whole (fixture->file), ".dynamic", &dynamic));
+  paged_file_set_resident (fixture->file, dynamic.sh_offset / KP_PAGE_SIZE, FALSE);
+  binary = paged_file_open (fixture->file);
+  for (guint i = 0; i < N_PLACES / N_ROUNDS; i++) {
+    const guint64 address = pick_address (fixture);
+    const KpElfFunction *expected = kp_elf_symbols_lookup (fixture->symbols, address);
+
+    g_assert_cmpint (check_name (fixture, binary, address, FALSE), ==,
+                     expected != NULL && !g_str_has_suffix (expected->name, "@plt"));
+  }
+}
+
 /* Returns: the page that has the start of the index's entry of this number. */
 static guint64
 find_index_page (const Fixture *fixture, guint entry)
@@ -384,6 +403,8 @@ main (int argc, char **argv)
       g_test_add (name, Fixture, files[i][1], set_up, tests[j].run, tear_down);
     }
   }
+  g_test_add ("/binary/without-dynamic-section", Fixture, LIBSTDCXX, set_up,
+              test_without_dynamic_section, tear_down);
   g_test_add ("/binary/in-sandbox", Fixture, LIBC, set_up, test_in_sandbox, tear_down);
   return g_test_run ();
 }

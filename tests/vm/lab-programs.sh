@@ -15,6 +15,9 @@ test_redis() {
   record_graded 2000 redis-server
   assert_graded redis-server 2000 99 0.05
   assert_graded 'redis-(server|benchmark)' 2000 99 0.05
+
+  # The server has run for a while, so its file's dynamic section has left the page cache.
+  assert_stack '\[process: redis-server\];_start_.*;aeMain_\[u\];.*;processCommand_\[u\]'
 }
 
 test_python() {
@@ -107,6 +110,7 @@ test_pgbench() {
 }
 
 load_postgres_afresh() {
+  guest pkill -CONT -x postgres
   guest systemctl restart postgresql@15-main
   load_postgres
 }
