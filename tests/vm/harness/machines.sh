@@ -32,9 +32,10 @@ use_host() {
   skip "the lab does not start"
 }
 
-# Prints what must be the same for a guest to be shared: its options and the programs in it.
+# Prints what must be the same for a guest to be shared: its options, the programs in it, and
+# $guest_variant, by which tests that all make the same change to it say so.
 guest_identity() {
-  echo "$@"
+  echo "$@" "${guest_variant:-}"
   find "$BUILD_DIR"/{guest-agent,tests/vm/workloads} -maxdepth 1 -type f -executable \
     -printf '%p %T@\n' 2>/dev/null || true
 }

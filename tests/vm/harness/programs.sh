@@ -17,9 +17,10 @@ has_samples_of() {
 }
 
 # use_plain_debian: with no agent, and of its files only what processes have mapped in memory.
+# PostgreSQL is stopped, since its first vacuum would take a third of the lab's time from another load.
 use_plain_debian() {
-  use_guest --debian --no-agent --no-qemu-ga
-  guest 'sync; echo 3 >/proc/sys/vm/drop_caches'
+  guest_variant=idle-postgres use_guest --debian --no-agent --no-qemu-ga
+  guest 'pkill -STOP -x postgres; sync; echo 3 >/proc/sys/vm/drop_caches'
 }
 
 # use_debian_disk OPTION...: likewise for the small guest. From now on, loads run in Debian's root.
@@ -36,6 +37,7 @@ start_load() {
 
 load_postgres() {
   spoil_guest
+  guest pkill -CONT -x postgres
   start_load 'pgbench --no-vacuum --client 2 --time 3600'
 }
 
