@@ -121,6 +121,24 @@ test_census_outlives_its_process (Fixture *fixture, gconstpointer has_list)
 }
 
 static void
+test_torn_census_is_passed_over (Fixture *fixture, gconstpointer has_list)
+{
+  const guint64 flags = fixture->ram->areas[FAKE_AREA_JIT].flags;
+  FakeProcessSnapshot torn;
+
+  fixture->ram->areas[FAKE_AREA_JIT].flags = 0;
+  torn = fake_process_snapshot (fixture->fake, WHOLE_CENSUS);
+  fixture->ram->areas[FAKE_AREA_JIT].flags = flags;
+  turn_to (fixture, &torn);
+  g_assert_cmpint (find (fixture, JIT_GVA).kind, ==, KP_MAPPED_JIT);
+
+  sample (fixture, WHOLE_CENSUS);
+  fixture->ram->mm.users = 0;
+  turn_to (fixture, &torn);
+  g_assert_cmpint (find (fixture, CODE_GVA).kind, ==, KP_MAPPED_FILE);
+}
+
+static void
 test_mappings_of_another_time_are_not_used (Fixture *fixture, gconstpointer has_list)
 {
   const FakeProcessSnapshot before = fake_process_snapshot (fixture->fake, 0);
@@ -438,6 +456,7 @@ main (int argc, char **argv)
   g_test_init (&argc, &argv, NULL);
   cap_resources (128, 60);
   add_for_both_trees ("any-census", test_any_census_gives_the_same_mappings);
+  add_for_both_trees ("torn-census", test_torn_census_is_passed_over);
   add_for_both_trees ("census-outlives", test_census_outlives_its_process);
   add_for_both_trees ("another-time", test_mappings_of_another_time_are_not_used);
   add_for_both_trees ("tree-loops", test_tree_that_loops);

@@ -90,23 +90,34 @@ forget_mappings (Process *process, guint64 n_code_pages)
   process->census_end_gva = 0;
 }
 
-/* A census of a tree that was changing holds as far as it is in order. */
+/* A tree that is being changed can be out of order, or lack whole branches. The kernel's own count
+ * leaves out writable code, so a whole census has at least as much. */
+static gboolean
+is_torn (const KpSnapshot *snapshot)
+{
+  const KpSnapshotProgram *program = &snapshot->header.program;
+  KpCursor census = snapshot->census;
+  guint64 last_end_gva = 0, size = 0;
+  KpCodeMapping mapping;
+
+  while (kp_cursor_read_copy (&census, &mapping, sizeof mapping, NULL)) {
+    if (mapping.start_gva < last_end_gva || mapping.end_gva <= mapping.start_gva)
+      return TRUE;
+    size += mapping.end_gva - mapping.start_gva;
+    last_end_gva = mapping.end_gva;
+  }
+  return program->census_end_gva >= KP_USER_END_GVA && size / KP_PAGE_SIZE < program->n_code_pages;
+}
+
 static void
 take_census (Process *process, const KpSnapshot *snapshot)
 {
   KpCursor census = snapshot->census;
-  guint64 last_end_gva = 0;
   KpCodeMapping mapping;
 
   forget_mappings (process, snapshot->header.program.n_code_pages);
-  while (kp_cursor_read_copy (&census, &mapping, sizeof mapping, NULL)) {
-    if (mapping.start_gva < last_end_gva || mapping.end_gva <= mapping.start_gva) {
-      process->census_end_gva = last_end_gva;
-      return;
-    }
+  while (kp_cursor_read_copy (&census, &mapping, sizeof mapping, NULL))
     g_array_append_val (process->mappings, mapping);
-    last_end_gva = mapping.end_gva;
-  }
   process->census_end_gva = snapshot->header.program.census_end_gva;
 }
 
@@ -126,7 +137,7 @@ kp_processes_turn_to (KpProcesses *self, const KpSnapshot *snapshot)
     self->process = kp_cache_add (self->processes, key, g_new0 (Process, 1));
     forget_mappings (self->process, seen->n_code_pages);
   }
-  if (seen->census_end_gva != 0)
+  if (seen->census_end_gva != 0 && !is_torn (snapshot))
     take_census (self->process, snapshot);
 }
 
