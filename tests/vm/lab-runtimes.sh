@@ -154,7 +154,7 @@ test_container() {
     cd /debian; mkdir -p upper/usr/local/bin work; cp /bin/chain-other upper/usr/local/bin/chain-pie
     mkdir /lower; mount --bind /debian/usr /lower; mkdir /box/usr
     mount -t overlay -o lowerdir=/lower,upperdir=/debian/upper/usr,workdir=/debian/work overlay /box/usr
-    ln -s usr/lib usr/lib64 /box'
+    ln -s usr/lib usr/lib64 /box; mkdir /box/dev; mknod /box/dev/zero c 1 5'
   guest --background 'echo $$ >/sys/fs/cgroup/box/cgroup.procs
     exec unshare --mount --pid --fork sh -c "cd /box && mount --move . / && exec chroot . /usr/local/bin/chain-pie"' >/dev/null
   start_programs chain-pie
