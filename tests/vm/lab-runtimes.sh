@@ -85,6 +85,13 @@ test_stripped_program_is_named_later() {
     .self == ([.instructions[].self] | add) and (.instructions | max_by(.self).line > 0)'
 }
 
+test_frame_larger_than_a_snapshot() {
+  use_runtime_guest
+  start_programs chain-large
+  record_programs chain-large
+  assert_chain chain-large "$BEFORE_MAIN" main outer middle keep_large_frame spin
+}
+
 test_library_loaded_late() {
   use_runtime_guest
   guest rm -f /debian/tmp/go

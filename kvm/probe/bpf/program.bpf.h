@@ -16,7 +16,6 @@
 #define KP_ENTRY_AREA_SIZE (1ull << 39)
 
 #define KP_RED_ZONE_SIZE 128
-#define KP_MAX_USER_STACK_SIZE 32768
 #define KP_MAX_USER_STACK_PIECES 128 /* With those that are passed over. */
 #define KP_USUAL_STACK_LIMIT (8 << 20)
 
@@ -120,6 +119,22 @@ kp_read_user_registers (KpScratch *scratch, __u64 saved_gva, int has_sp)
   return has_sp ? KP_PROGRAM_IN_KERNEL : KP_PROGRAM_LAST_SAVED;
 }
 
+/* Returns: where to go on. What makes a stack too large is mostly one array, between the inner
+ * frames and the outer ones. So half of the room is kept for the top. */
+static __always_inline __u64
+kp_skip_stacks_middle (const KpScratch *scratch)
+{
+  const KpProgramWork *work = &scratch->work;
+  const __u64 room = work->max_size - scratch->header.size;
+  const __u64 n_pieces = room / (sizeof (KpSnapshotPiece) + KP_SNAPSHOT_PIECE_SIZE);
+  const __u64 tail_gva =
+      ((work->top_gva - 1) | (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1 - n_pieces * KP_SNAPSHOT_PIECE_SIZE;
+
+  return work->top_gva != 0 && room <= work->room_for_top && tail_gva > work->stack_gva
+             ? tail_gva
+             : work->stack_gva;
+}
+
 /* A large frame may have pages that were never touched. But where the stack's top isn't known, a
  * hole is taken for it. Returns: whether there is more to do. */
 __noinline int
@@ -131,7 +146,7 @@ kp_copy_user_piece (KpScratch *scratch)
   if (scratch == NULL)
     return false;
   work = &scratch->work;
-  gva = work->stack_gva;
+  gva = kp_skip_stacks_middle (scratch);
   end_gva = (gva | (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1;
   if (work->top_gva != 0 && end_gva > work->top_gva)
     end_gva = work->top_gva;
@@ -153,7 +168,7 @@ kp_copy_user_stack (KpScratch *scratch, const KpGuestLayout *guest, __u64 max_si
   KpProgramWork *work = &scratch->work;
   const __u64 thread_gva = kp_peek (&work->peeker, program->task_gva + guest->program.task_fs_base);
 
-  if (sp - KP_RED_ZONE_SIZE >= KP_USER_END_GVA)
+  if (sp - KP_RED_ZONE_SIZE >= KP_USER_END_GVA || scratch->header.size >= max_size)
     return;
   work->top_gva = program->first_sp - sp < KP_USUAL_STACK_LIMIT ? program->first_sp + sizeof sp
                   : thread_gva - sp < KP_USUAL_STACK_LIMIT      ? thread_gva
@@ -163,9 +178,8 @@ kp_copy_user_stack (KpScratch *scratch, const KpGuestLayout *guest, __u64 max_si
                    guest->direct_map_gva) &
                   KP_PTE_ADDRESS_MASK) |
                  (guest->paging & KP_PAGING_LEVELS_MASK);
-  work->max_size = scratch->header.size + KP_MAX_USER_STACK_SIZE;
-  if (work->max_size > max_size)
-    work->max_size = max_size;
+  work->max_size = max_size;
+  work->room_for_top = (max_size - scratch->header.size) / 2;
   for (int i = 0; i < KP_MAX_USER_STACK_PIECES; i++)
     if (!kp_copy_user_piece (scratch))
       break;

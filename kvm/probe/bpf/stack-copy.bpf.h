@@ -17,6 +17,7 @@ typedef struct {
   __u64 stack_gva;
   __u64 top_gva; /* 0 if it isn't known. */
   __u64 max_size;
+  __u64 room_for_top;
   KpMappingScan scan;
   __u64 n_steps;
 } KpProgramWork;

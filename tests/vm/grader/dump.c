@@ -2,8 +2,6 @@
 
 #include "src/base/encode.h"
 
-#define RED_ZONE_SIZE 128
-#define MAX_STACK_SIZE (128 << 10)
 #define LOWEST_MAPPED_GVA 0x10000
 #define USER_ADDRESS_BITS 47
 
@@ -48,35 +46,34 @@ encode_slice (GByteArray *out, const void *data, gsize size)
   g_byte_array_append (out, data, size);
 }
 
-/* Returns: where the copy begins, which is below RSP if the red zone was copied too. */
-static guint64
-copy_stack (const KpProgramWalker *walker, guint64 sp, GArray *words)
+/* Appends each piece of the program's stack after its address, and then a 0. */
+static void
+encode_stack (const KpSnapshot *snapshot, PageList *pages, GByteArray *out)
 {
-  guint64 start = sp, word;
+  for (guint i = 0; i < snapshot->n_pieces; i++) {
+    const KpCursor *bytes = &snapshot->pieces[i].bytes;
+    guint64 words[KP_SNAPSHOT_PIECE_SIZE / sizeof (guint64)];
 
-  while (sp - start < RED_ZONE_SIZE && walker->read_word (walker->data, start - sizeof word, &word))
-    start -= sizeof word;
-  for (guint64 gva = start;
-       gva - start < MAX_STACK_SIZE && walker->read_word (walker->data, gva, &word);
-       gva += sizeof word)
-    g_array_append_val (words, word);
-  return start;
+    if (snapshot->pieces[i].gva >= KP_USER_END_GVA)
+      continue;
+    kp_encode_varint (out, snapshot->pieces[i].gva);
+    encode_slice (out, bytes->data, bytes->size);
+    g_assert_cmpuint (bytes->size, <=, sizeof words);
+    list_pages (pages, memcpy (words, bytes->data, bytes->size), bytes->size / sizeof *words);
+  }
+  kp_encode_varint (out, 0);
 }
 
 void
-dump_encode (const KpProgramWalker *walker, const KpKernelRegs *regs, const KpProgramStack *stack,
-             GByteArray *out)
+dump_encode (const KpSnapshot *snapshot, const KpProgramWalker *walker, const KpKernelRegs *regs,
+             const KpProgramStack *stack, GByteArray *out)
 {
-  g_autoptr (GArray) words = g_array_new (FALSE, FALSE, sizeof (guint64));
   g_autoptr (GHashTable) seen_pages = g_hash_table_new (NULL, NULL);
   g_autoptr (GByteArray) listed = g_byte_array_new ();
   PageList pages = { walker, seen_pages, listed };
 
   g_byte_array_append (out, (const guint8 *) regs, sizeof *regs);
-  kp_encode_varint (out, kp_kernel_regs_has (regs, KP_X86_SP)
-                             ? copy_stack (walker, regs->values[KP_X86_SP], words)
-                             : 0);
-  encode_slice (out, words->data, words->len * sizeof (guint64));
+  encode_stack (snapshot, &pages, out);
 
   kp_encode_varints (out, (guint64[]){ stack->end, stack->n_frames }, 2);
   for (guint i = 0; i < stack->n_frames; i++) {
@@ -85,7 +82,6 @@ dump_encode (const KpProgramWalker *walker, const KpKernelRegs *regs, const KpPr
   }
 
   list_pages (&pages, &regs->ip, 1);
-  list_pages (&pages, (const guint64 *) words->data, words->len);
   list_pages (&pages, regs->values, G_N_ELEMENTS (regs->values));
   encode_slice (out, listed->data, listed->len);
 }
@@ -97,6 +93,21 @@ decode_slice (KpCursor *bytes, KpCursor *slice)
 
   return kp_cursor_read_varint (bytes, &size, NULL) &&
          kp_cursor_read_slice (bytes, size, slice, NULL);
+}
+
+static gboolean
+decode_stack (Dump *self, KpCursor *bytes)
+{
+  KpStackCopy piece;
+
+  while (kp_cursor_read_varint (bytes, &piece.sp, NULL)) {
+    if (piece.sp == 0)
+      return TRUE;
+    if (!decode_slice (bytes, &piece.bytes))
+      break;
+    g_array_append_val (self->stack, piece);
+  }
+  return FALSE;
 }
 
 static gboolean
@@ -136,18 +147,30 @@ dump_decode (Dump *self, KpCursor *bytes)
 {
   KpCursor pages;
 
-  *self = (Dump){ .pages = g_array_new (FALSE, FALSE, sizeof (DumpedPage)),
+  *self = (Dump){ .stack = g_array_new (FALSE, FALSE, sizeof (KpStackCopy)),
+                  .pages = g_array_new (FALSE, FALSE, sizeof (DumpedPage)),
                   .frames = g_array_new (FALSE, FALSE, sizeof (KpFrame)) };
   return kp_cursor_read_string (bytes, &self->process, NULL) &&
          kp_cursor_read_copy (bytes, &self->regs, sizeof self->regs, NULL) &&
-         kp_cursor_read_varint (bytes, &self->stack.sp, NULL) &&
-         decode_slice (bytes, &self->stack.bytes) && decode_frames (self, bytes) &&
+         decode_stack (self, bytes) && decode_frames (self, bytes) &&
          decode_slice (bytes, &pages) && decode_pages (self, &pages);
 }
 
 void
 dump_clear (Dump *self)
 {
+  g_clear_pointer (&self->stack, g_array_unref);
   g_clear_pointer (&self->pages, g_array_unref);
   g_clear_pointer (&self->frames, g_array_unref);
+}
+
+gboolean
+dump_read_word (gpointer dump, guint64 gva, guint64 *word)
+{
+  const GArray *stack = ((const Dump *) dump)->stack;
+
+  for (guint i = 0; i < stack->len; i++)
+    if (kp_stack_copy_read_word (&g_array_index (stack, KpStackCopy, i), gva, word))
+      return TRUE;
+  return FALSE;
 }

@@ -1,11 +1,11 @@
 /* Makes of the guest reader one that notes a dump for each walk of a program's stack. */
-#include "kvm/reader/stacker.h"
+#include "kvm/reader/program-stacker.h"
 #include "src/base/encode.h"
 #include "tests/vm/grader/dump.h"
 #include "tests/vm/grader/notes.h"
 
 DECLARE_WRAPPED (kp_program_walk);
-DECLARE_WRAPPED (kp_stacker_build);
+DECLARE_WRAPPED (kp_program_stacker_build);
 
 /* It is dumped only once its sample is built, so as not to use up the reader's time for programs.
  */
@@ -25,25 +25,17 @@ wrap_kp_program_walk (const KpProgramWalker *walker, const KpKernelRegs *regs,
   real_kp_program_walk (walker, regs, stack);
 }
 
-static const char *
-find_process_name (const GArray *frames)
-{
-  for (guint i = 0; i < frames->len; i++)
-    if (g_array_index (frames, KpFrame, i).kind == KP_FRAME_PROCESS)
-      return g_array_index (frames, KpFrame, i).name;
-  return NULL;
-}
-
 void
-wrap_kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
+wrap_kp_program_stacker_build (KpProgramStacker *self, const KpSnapshot *snapshot,
+                               const KpSnapshotTask *task, guint64 ip_gva, GArray *frames)
 {
   g_autoptr (GByteArray) note = g_byte_array_new ();
 
   latest.stack = NULL;
-  real_kp_stacker_build (self, sample, frames);
+  real_kp_program_stacker_build (self, snapshot, task, ip_gva, frames);
   if (latest.stack == NULL)
     return;
-  kp_encode_string (note, find_process_name (frames));
-  dump_encode (&latest.walker, &latest.regs, latest.stack, note);
+  kp_encode_string (note, task->comm);
+  dump_encode (snapshot, &latest.walker, &latest.regs, latest.stack, note);
   notes_append (note->data, note->len);
 }

@@ -84,7 +84,7 @@ find_mapped (gpointer data, guint64 gva)
 static gboolean
 read_word (gpointer data, guint64 gva, guint64 *word)
 {
-  return kp_stack_copy_read_word (&((Rewalker *) data)->dump->stack, gva, word);
+  return dump_read_word (((Rewalker *) data)->dump, gva, word);
 }
 
 void

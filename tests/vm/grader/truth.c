@@ -1,5 +1,7 @@
 #include "tests/vm/grader/truth.h"
 
+#define MAX_ENTRY_SIZE 64
+
 struct _Truth {
   char *root;
   KpAddressSpace *space;
@@ -49,11 +51,24 @@ renumber_for_dwarf (const KpKernelRegs *regs)
   return result;
 }
 
+/* The dynamic loader's entry has no unwind table to say that it is the root. */
+static gboolean
+adopt_entry (const Truth *self, KpFrame *frame)
+{
+  g_autofree char *path = g_build_filename (self->root, frame->mapping.path, NULL);
+  g_autoptr (KpElfFile) elf = kp_elf_file_new_for_path (path);
+
+  if (elf == NULL || frame->offset - kp_elf_file_get_header (elf)->e_entry >= MAX_ENTRY_SIZE)
+    return FALSE;
+  frame->function_offset = kp_elf_file_get_header (elf)->e_entry;
+  return TRUE;
+}
+
 KpStackEnd
 truth_walk (Truth *self, const Dump *dump, GArray *frames)
 {
   const KpRegs regs = renumber_for_dwarf (&dump->regs);
-  KpStackCopy stack = dump->stack;
+  KpStackEnd end;
 
   kp_address_space_unmap_all (self->space);
   for (guint i = 0; i < dump->pages->len; i++) {
@@ -64,5 +79,9 @@ truth_walk (Truth *self, const Dump *dump, GArray *frames)
     if (page->kind == KP_MAPPED_FILE)
       kp_address_space_map (self->space, &region);
   }
-  return kp_user_unwinder_walk (self->unwinder, &regs, kp_stack_copy_read_word, &stack, frames);
+  end = kp_user_unwinder_walk (self->unwinder, &regs, dump_read_word, (gpointer) dump, frames);
+  return end == KP_STACK_NO_UNWIND_INFO && frames->len > 0 &&
+                 adopt_entry (self, &g_array_index (frames, KpFrame, frames->len - 1))
+             ? KP_STACK_WHOLE
+             : end;
 }
