@@ -47,9 +47,9 @@ test_redis_and_python() {
 test_held_out_programs() {
   local name
   use_intel_guest
-  load_held_out perl mawk zstd
+  load_held_out gzip sed grep
   record_graded_on_intel 15
-  for name in perl mawk zstd; do
+  for name in gzip sed grep; do
     assert_graded "$name" 400 85 0.5
   done
 }

@@ -60,11 +60,11 @@ load_held_out() {
   guest "${in_debian[@]}" sh -c "od -An -tu4 -N 1000000 /usr/bin/bash >$text"
   for name; do
     case $name in
-      perl) start_load "perl -ne '\$n{\$_}++ for /(\\d\\d)\\d/g; END { print sort keys %n }' $text" ;;
-      mawk) start_load "mawk '{ gsub(/1+/, \"x\"); n[\$1] += sqrt(\$2) } END { for (k in n) print k }' $text" ;;
-      zstd) start_load "zstd -9 <$text | zstd -d" ;;
-      sort) start_load "sort -k2,2n $text" ;;
-      fio) start_load 'fio --name fio --filename /tmp/fio --size 16m --rw randrw --verify crc32c --loops 20' ;;
+      gzip) start_load "gzip -9 <$text | gzip -d" ;;
+      sed) start_load "sed -E 's/([0-9])([0-9]+)/\\2\\1/g' $text" ;;
+      grep) start_load "grep -cE '([0-9]{3}).*\\1' $text" ;;
+      diff) start_load "tac $text | diff $text -" ;;
+      bash) start_load "bash -c 'declare -A n; while read -r a b _; do n[\${a:0:3}]=\$((a ^ b)); done' <$text" ;;
     esac
   done
 }
