@@ -50,6 +50,7 @@ test_held_out_programs() {
   load_held_out gzip sed grep
   record_graded_on_intel 15
   for name in gzip sed grep; do
-    assert_graded "$name" 400 85 0.5
+    assert_walks "$name" 200 85 100
   done
+  assert_graded 'gzip|sed|grep' 1200 85 0.5
 }

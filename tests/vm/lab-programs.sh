@@ -127,6 +127,7 @@ test_pgbenchs_shares_agree_with_perf_in_little_memory() {
 # Its main loop has a frame of over 32 KiB, and so have its libraries' constructors.
 test_fio() {
   use_plain_debian
+  spoil_guest # Its job has a session of its own, and outlives the test.
   start_load 'fio --name fio --filename /tmp/fio --size 16m --rw randrw --verify crc32c --loops 20'
   record_graded 1000 fio
   assert_graded fio 1000 95 0.05
@@ -138,7 +139,7 @@ test_held_out_programs() {
   load_held_out "${names[@]}"
   record_graded 1000 "${names[*]}"
   for name in "${names[@]}"; do
-    assert_graded "$name" 1000 95 100
+    assert_walks "$name" 500 95 100
   done
   assert_graded 'gzip|sed|grep|diff|bash' 5000 95 0.05
 }

@@ -24,6 +24,9 @@ test_overloaded_fio() { check_journal overloaded_fio; }
 test_guest_counts() { check_journal guest_counts; }
 test_polling() { check_journal polling; }
 test_lvm() { check_journal lvm; }
+test_runtimes() { check_journal runtimes; }
+test_intel_programs() { check_journal intel_programs; }
+test_pgbench_programs() { check_journal pgbench_programs; }
 
 list_triage_rows() {
   tail -n +2 "$TRIAGE_TABLE" | cut -f1

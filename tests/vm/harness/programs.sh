@@ -107,6 +107,12 @@ grade_walks() {
 assert_graded() {
   echo "$1: $(percent_whole "$1")% of $(weight cpu.folded "\[process: ($1)\]") samples are whole"
   assert_whole "$1" "$3"
+  assert_walks "$@"
+}
+
+# assert_walks: the same, of the walks alone. A brief process spends much of its life in execve() and
+# exit(), where it has no stack of its own to walk.
+assert_walks() {
   assert_json grades.json '[to_entries[] | select(.key | test("^(\($names))$")).value] |
     def sum(f): map(f) | add; sum(.samples) >= $least and
     100 * sum(.whole) >= $whole * sum(.samples) and 100 * sum(.wrong) <= $wrong * sum(.samples)' \
