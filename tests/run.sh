@@ -95,7 +95,7 @@ summarize() {
 }
 
 list_groups() {
-  basename -s .sh "$TOP"/tests/vm/lab-*.sh | sed 's/^lab-//'
+  basename -s .sh "$TOP"/tests/vm/lab-*.sh | sed 's/^lab-//' | LC_ALL=C sort
 }
 
 # Under sudo, what was made in the checkout goes back to its owner.
