@@ -210,15 +210,15 @@ kp_site_get_rule (KpSite *site, KpRuleOrigin origin)
 }
 
 gboolean
-kp_site_has_certain_way_out (const KpSite *self)
+kp_site_has_certain_way_out (const KpSite *site)
 {
-  return ((const Site *) self)->way_out == KP_WAY_CERTAIN;
+  return ((const Site *) site)->way_out == KP_WAY_CERTAIN;
 }
 
 gboolean
-kp_site_keeps_frame_pointer (const KpSite *self)
+kp_site_keeps_frame_pointer (const KpSite *site)
 {
-  return kp_program_functions_keep_frame_pointers (self->owner->functions);
+  return kp_program_functions_keep_frame_pointers (site->owner->functions);
 }
 
 KpReach
@@ -245,12 +245,12 @@ kp_site_reach (KpSite *caller, KpSite *callee)
 }
 
 gboolean
-kp_site_find_rule_under (KpSite *self, const KpSite *caller, KpFrameRule *rule)
+kp_site_find_rule_under (KpSite *site, const KpSite *caller, KpFrameRule *rule)
 {
-  const KpBodyRow *row = caller->owner == self->owner && caller->call_target != 0
-                             ? kp_body_find_row (kp_program_functions_enter (self->owner->functions,
+  const KpBodyRow *row = caller->owner == site->owner && caller->call_target != 0
+                             ? kp_body_find_row (kp_program_functions_enter (site->owner->functions,
                                                                              caller->call_target),
-                                                 self->frame.offset)
+                                                 site->frame.offset)
                              : NULL;
 
   if (row != NULL)
@@ -259,9 +259,9 @@ kp_site_find_rule_under (KpSite *self, const KpSite *caller, KpFrameRule *rule)
 }
 
 void
-kp_site_learn_rule (KpSite *self, const KpFrameRule *rule)
+kp_site_learn_rule (KpSite *site, const KpFrameRule *rule)
 {
-  ((Site *) self)->rules[KP_FROM_BODY] = *rule;
+  ((Site *) site)->rules[KP_FROM_BODY] = *rule;
 }
 
 static gboolean

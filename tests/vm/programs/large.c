@@ -11,7 +11,7 @@ keep_large_frame (void)
   char bytes[FRAME_SIZE];
 
   memset (bytes, 1, sizeof bytes);
-  __asm__ volatile ("" : : "r"(bytes) : "memory");
+  __asm__ volatile("" : : "r"(bytes) : "memory");
   spin ();
 }
 
