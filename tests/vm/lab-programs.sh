@@ -45,23 +45,25 @@ list_places() {
 # perf is given no symbols, so that the unwind tables alone say where each function starts.
 count_perfs_samples() {
   local file
-  perf report --input perf.data --force --symfs /nonexistent --stdio --quiet --comms "$1" \
+  perf report --input perf.data --force --symfs /nonexistent --stdio --quiet --comms "$1" --time "$steady_since," \
     --sort dso,symbol --fields sample,dso,symbol 2>/dev/null | tr -d '[]' | grep ' 0x' >perf.txt
   awk '{ print $2 }' perf.txt | sort -u | while read -r file; do list_places "$file"; done | LC_ALL=C sort |
     awk '$3 == 0 { start = $2; sub(/^0*/, "", start) } $3 == 1 { print $1 "+0x" start, $4 }' |
     jq -Rn 'reduce (inputs / " ") as [$function, $count] ({}; .[$function] += ($count | tonumber))'
 }
 
-# record_beside_perf NAME LOAD: until that process has 2,500 samples in user mode. Both see all of the load.
-# perf would take minutes to read the mappings of the processes that already run, so it knows only new ones.
+# record_beside_perf NAME LOAD: until that process has 2,500 samples in user mode.
+# perf would take minutes to read the mappings of the processes that already run, so it starts before the load.
+# Only what follows counts: its clock runs while a vCPU waits for a CPU, and so weighs a quiet start less.
 record_beside_perf() {
   local perf
-  perf=$(guest --background perf record --all-cpus --event cpu-clock:u --freq 151 --no-buildid \
+  perf=$(guest --background perf record --all-cpus --event cpu-clock:u --freq 151 --clockid boottime --no-buildid \
     --no-buildid-cache --no-bpf-event --synth no --output /tmp/perf.data \
     sh -c 'touch /tmp/sampling; exec sleep 3600')
   assert_eventually guest rm /tmp/sampling 2>/dev/null
-  start_recording -F 149
   "$2"
+  start_recording -F 149
+  steady_since=$(guest "cut -d ' ' -f 1 /proc/uptime")
   LAB_TIMEOUT=900 await_recording profile_has '.layers["guest-user"] >= 2500' --process "$1"
   peak_mb=$(reader_peak_mb)
   guest kill -INT "$perf"
