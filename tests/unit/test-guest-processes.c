@@ -103,6 +103,8 @@ test_any_census_gives_the_same_mappings (Fixture *fixture, gconstpointer has_lis
     }
     g_assert_cmphex (find (fixture, CODE_GVA).file_offset, ==, KP_PAGE_SIZE + 5);
     g_assert_cmphex (find (fixture, FAKE_AREA_GVA (FAKE_AREA_VDSO) + 9).file_offset, ==, 9);
+    g_assert_cmpstr (kp_sites_get_path (find (fixture, FAKE_AREA_GVA (FAKE_AREA_VDSO)).sites), ==,
+                     "vdso");
   }
 }
 

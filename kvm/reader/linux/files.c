@@ -6,6 +6,7 @@
 #include "kvm/reader/cache.h"
 #include "kvm/reader/linux/page-cache.h"
 #include "kvm/reader/linux/paths.h"
+#include "src/base/maps.h"
 #include "src/base/time.h"
 
 #define MAX_WEIGHT (48 << 20)

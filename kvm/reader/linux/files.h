@@ -5,8 +5,6 @@
 #include "kvm/reader/linux/view.h"
 #include "kvm/reader/program/walk.h"
 
-#define KP_VDSO_PATH "[vdso]"
-
 typedef struct _KpFiles KpFiles;
 
 /* @view must outlive it. */

@@ -74,7 +74,6 @@ gather_guest_files() {
   mkdir -p root
   ln -sfn "$(debian_programs)/usr" root/usr
   ln -sfn . root/debian
-  ln -sfn vdso 'root/[vdso]'
   guest 'set -- $(grep vdso /proc/$$/maps | tr - " ")
     dd if=/proc/$$/mem bs=4096 skip=$((0x$1 / 4096)) count=$(((0x$2 - 0x$1) / 4096)) 2>/dev/null' >root/vdso
 }
