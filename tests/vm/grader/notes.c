@@ -16,7 +16,7 @@ wrap_kp_sandbox_enter (GError **error)
   /* A write to a folder that the lab's host shares takes longer than several stacks do. */
   static char buffer[1 << 20];
 
-  notes = fopen ("notes", "ae");
+  notes = fopen ("notes", "we");
   return (notes != NULL && setvbuf (notes, buffer, _IOFBF, sizeof buffer) == 0) ||
          kp_fail_errno (error, "cannot open its notes");
 }
