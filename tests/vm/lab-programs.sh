@@ -30,10 +30,14 @@ test_python() {
 # list_places FILE-NAME: prints the starts of its functions with a 0, and perf's samples in it with a 1 and
 # their count. perf gives offsets in the file.
 list_places() {
-  local path offset address count bias
+  local path offset address size count bias
   path=$(find root/vdso root/usr/ -type f -name "$1" -print -quit)
   [[ -n $path ]] || return 0
   readelf --debug-dump=frames,no-follow-links "$path" | sed -n "s/.* FDE .* pc=\([0-9a-f]*\)\.\..*/$1 \1 0/p"
+  # One entry of the tables covers the whole PLT, where each stub is a function.
+  readelf --sections --wide "$path" | sed -n 's/.* \.plt  *PROGBITS//p' | while read -r address _ size _; do
+    seq $((16#$address)) 16 $((16#$address + 16#$size - 1)) | xargs printf "$1 %016x 0\n"
+  done
   read -r _ offset address _ < <(readelf --program-headers --wide "$path" | grep 'LOAD.* R E ')
   bias=$((address - offset))
   awk -v file="$1" '$2 == file { print $1, $4 }' perf.txt | while read -r count offset; do
