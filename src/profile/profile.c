@@ -1,5 +1,6 @@
 #include "src/profile/profile.h"
 
+#include "src/base/search.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
@@ -191,18 +192,10 @@ KpSpan
 kp_profile_find_chunk (const KpProfile *self, guint64 time_ns)
 {
   const KpSpan *chunks = (const KpSpan *) self->chunks->data;
-  guint low = 0, high = self->chunks->len;
+  const guint n_past = kp_array_count_up_to (self->chunks, KpSpan, to_ns, time_ns);
 
-  while (low < high) {
-    const guint middle = low + (high - low) / 2;
-
-    if (time_ns < chunks[middle].from_ns)
-      high = middle;
-    else if (time_ns >= chunks[middle].to_ns)
-      low = middle + 1;
-    else
-      return chunks[middle];
-  }
+  if (n_past < self->chunks->len && chunks[n_past].from_ns <= time_ns)
+    return chunks[n_past];
   return (KpSpan){ time_ns, time_ns };
 }
 

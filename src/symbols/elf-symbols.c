@@ -5,6 +5,7 @@
 #include "src/arch/arch.h"
 #include "src/base/decompress.h"
 #include "src/base/hash.h"
+#include "src/base/search.h"
 #include "src/symbols/alias.h"
 
 #define MAX_MINI_DEBUG_INFO_SIZE (256 << 20)
@@ -214,20 +215,11 @@ kp_elf_symbols_free (KpElfSymbols *self)
 const KpElfFunction *
 kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address)
 {
+  const guint count = kp_array_count_up_to (self->symbols, KpAlias, function.start, address);
   const KpElfFunction *function;
-  guint low = 0;
 
-  for (guint high = self->symbols->len; low < high;) {
-    const guint middle = low + (high - low) / 2;
-
-    if (g_array_index (self->symbols, KpAlias, middle).function.start <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  if (low == 0)
+  if (count == 0)
     return NULL;
-
-  function = &g_array_index (self->symbols, KpAlias, low - 1).function;
+  function = &g_array_index (self->symbols, KpAlias, count - 1).function;
   return address - function->start < function->size ? function : NULL;
 }

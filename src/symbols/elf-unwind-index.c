@@ -1,5 +1,7 @@
 #include "src/symbols/elf-unwind-index.h"
 
+#include "src/base/search.h"
+
 #define ENTRY_SIZE 8
 
 KpUnwindIndex
@@ -21,12 +23,13 @@ kp_unwind_index_read (const KpElfFile *file)
 }
 
 static guint64
-get_start (const KpUnwindIndex *self, guint32 entry)
+get_start (gconstpointer index, gsize entry)
 {
+  const KpUnwindIndex *self = index;
   KpCursor entries = self->entries;
   guint32 offset = 0;
 
-  entries.offset = (gsize) entry * ENTRY_SIZE;
+  entries.offset = entry * ENTRY_SIZE;
   kp_cursor_read_u32 (&entries, &offset, NULL);
   return self->base + (gint32) offset;
 }
@@ -34,20 +37,12 @@ get_start (const KpUnwindIndex *self, guint32 entry)
 gboolean
 kp_unwind_index_find (const KpUnwindIndex *self, guint64 address, guint64 *start, guint64 *next)
 {
-  guint32 low = 0;
+  const gsize count = kp_count_up_to (self, self->n_entries, get_start, address);
 
-  for (guint32 high = self->n_entries; low < high;) {
-    const guint32 middle = low + (high - low) / 2;
-
-    if (get_start (self, middle) <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  if (low == 0)
+  if (count == 0)
     return FALSE;
-  *start = get_start (self, low - 1);
+  *start = get_start (self, count - 1);
   if (next != NULL)
-    *next = low < self->n_entries ? get_start (self, low) : G_MAXUINT64;
+    *next = count < self->n_entries ? get_start (self, count) : G_MAXUINT64;
   return TRUE;
 }

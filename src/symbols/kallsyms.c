@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/base/search.h"
 #include "src/symbols/kernel-names.h"
 
 /* The smallest units in which a kernel allocates modules, and code that it generates. */
@@ -311,17 +312,9 @@ kp_kallsyms_get_origin (const KpKallsyms *self)
 static const Symbol *
 find_preceding (const KpKallsyms *self, guint64 address)
 {
-  guint low = 0, high = self->symbols->len;
+  const guint count = kp_array_count_up_to (self->symbols, Symbol, address, address);
 
-  while (low < high) {
-    const guint middle = low + (high - low) / 2;
-
-    if (g_array_index (self->symbols, Symbol, middle).address <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low > 0 ? &g_array_index (self->symbols, Symbol, low - 1) : NULL;
+  return count > 0 ? &g_array_index (self->symbols, Symbol, count - 1) : NULL;
 }
 
 /* Returns: the distance to the next symbol if that is a function of the same binary, or else 0. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "src/base/search.h"
+
 typedef struct {
   gint16 sp_offset;
   gint16 bp_offset;
@@ -136,8 +138,9 @@ kp_orc_table_free (KpOrcTable *self)
 
 /* An element holds the distance from itself to the code. */
 static guint64
-code_gva_at (const KpOrcTable *self, gsize index)
+code_gva_at (gconstpointer table, gsize index)
 {
+  const KpOrcTable *self = table;
   const gsize offset = index * KP_ORC_IP_SIZE;
   gint32 distance;
 
@@ -148,17 +151,9 @@ code_gva_at (const KpOrcTable *self, gsize index)
 KpKernelRule
 kp_orc_table_lookup (const KpOrcTable *self, guint64 gva)
 {
-  gsize low = 0, high = self->n_entries;
+  const gsize count = kp_count_up_to (self, self->n_entries, code_gva_at, gva);
 
-  while (low < high) {
-    const gsize middle = low + (high - low) / 2;
-
-    if (code_gva_at (self, middle) <= gva)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  if (low == 0)
+  if (count == 0)
     return (KpKernelRule){ .kind = KP_RULE_NONE };
-  return decode (entry_at (self->entries, low - 1), self->format);
+  return decode (entry_at (self->entries, count - 1), self->format);
 }

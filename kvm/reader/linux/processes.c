@@ -5,6 +5,7 @@
 #include "kvm/reader/cache.h"
 #include "kvm/reader/linux/files.h"
 #include "kvm/reader/linux/paths.h"
+#include "src/base/search.h"
 
 #define MAX_WEIGHT (8 << 20)
 #define MAX_MAPPINGS (4 * KP_MAX_CENSUS_MAPPINGS)
@@ -224,17 +225,7 @@ resolve (KpProcesses *self, const KpCodeMapping *mapping, guint64 gva)
 static guint
 find_place (const GArray *mappings, guint64 gva)
 {
-  guint low = 0;
-
-  for (guint high = mappings->len; low < high;) {
-    const guint middle = low + (high - low) / 2;
-
-    if (g_array_index (mappings, KpCodeMapping, middle).end_gva <= gva)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+  return kp_array_count_up_to (mappings, KpCodeMapping, end_gva, gva);
 }
 
 static void

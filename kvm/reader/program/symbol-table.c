@@ -2,6 +2,7 @@
 
 #include "kvm/wire/abi.h"
 #include "src/base/decompress.h"
+#include "src/base/search.h"
 #include "src/symbols/alias.h"
 
 /* The entries of all of a file's tables together, which makes 3,072 pages. */
@@ -221,17 +222,7 @@ get_symbol (const KpSymbolTable *self, guint index)
 static guint
 count_up_to (const KpSymbolTable *self, guint64 address)
 {
-  guint low = 0;
-
-  for (guint high = self->symbols->len; low < high;) {
-    const guint middle = low + (high - low) / 2;
-
-    if (get_symbol (self, middle)->start <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+  return kp_array_count_up_to (self->symbols, Symbol, start, address);
 }
 
 gboolean
