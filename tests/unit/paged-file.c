@@ -4,7 +4,7 @@
 
 typedef struct {
   gboolean is_missing;
-  gboolean was_fetched;
+  guint n_fetches;
 } PageState;
 
 struct _PagedFile {
@@ -92,8 +92,14 @@ paged_file_count_fetched (const PagedFile *self)
   guint count = 0;
 
   for (guint64 i = 0; i < paged_file_get_n_pages (self); i++)
-    count += self->pages[i].was_fetched;
+    count += self->pages[i].n_fetches > 0;
   return count;
+}
+
+guint
+paged_file_count_fetches (const PagedFile *self, guint64 index)
+{
+  return self->pages[index].n_fetches;
 }
 
 static const guint8 *
@@ -102,7 +108,7 @@ get_page (gpointer data, guint64 index)
   PagedFile *self = data;
 
   g_assert_cmpuint (index, <, paged_file_get_n_pages (self));
-  self->pages[index].was_fetched = TRUE;
+  self->pages[index].n_fetches++;
   return self->pages[index].is_missing ? NULL : self->bytes + index * KP_PAGE_SIZE;
 }
 

@@ -31,5 +31,8 @@ void paged_file_set_resident (PagedFile *self, guint64 index, gboolean is_reside
 /* Returns: how many different pages have been asked for. */
 guint paged_file_count_fetched (const PagedFile *self);
 
+/* Returns: how often that page has been asked for. */
+guint paged_file_count_fetches (const PagedFile *self, guint64 index);
+
 /* Returns: (transfer full): a binary that @self must outlive. */
 KpBinary *paged_file_open (PagedFile *self);

@@ -1,4 +1,5 @@
 /* Each kind of row in an unwind table, and the rule that it becomes. */
+#include "kvm/reader/program/eh-frame.h"
 #include "tests/unit/paged-file.h"
 
 /* Each label has the rule of the lines above it. Nothing here is run. */
@@ -82,10 +83,37 @@ test_kinds_of_rule (void)
     g_assert_cmpint (find_own_rule (binary, silent[i], &rule), ==, KP_TABLE_SILENT);
 }
 
+static void
+set_all_resident (PagedFile *file, gboolean is_resident)
+{
+  for (guint64 i = 0; i < paged_file_get_n_pages (file); i++)
+    paged_file_set_resident (file, i, is_resident);
+}
+
+static void
+test_missing_table_is_seldom_asked_for_but_found (void)
+{
+  g_autoptr (PagedFile) file = paged_file_new ("/proc/self/exe", WITHHOLD_NOTHING);
+  g_autoptr (KpBinary) binary = paged_file_open (file);
+  guint n_fetches = 0;
+  KpFrameRule rule;
+
+  set_all_resident (file, FALSE);
+  for (guint i = 0; i < 2 * KP_EH_FRAME_RETRY_INTERVAL; i++)
+    g_assert_cmpint (find_own_rule (binary, at_entry, &rule), ==, KP_TABLE_SILENT);
+  for (guint64 i = 1; i < paged_file_get_n_pages (file); i++)
+    n_fetches += paged_file_count_fetches (file, i);
+  g_assert_cmpuint (n_fetches, ==, 2);
+
+  set_all_resident (file, TRUE);
+  g_assert_cmpint (find_own_rule (binary, at_entry, &rule), ==, KP_TABLE_RULE);
+}
+
 int
 main (int argc, char **argv)
 {
   g_test_init (&argc, &argv, NULL);
   g_test_add_func ("/binary-rules/kinds", test_kinds_of_rule);
+  g_test_add_func ("/binary-rules/missing-table", test_missing_table_is_seldom_asked_for_but_found);
   return g_test_run ();
 }

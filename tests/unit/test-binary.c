@@ -270,11 +270,11 @@ find_index_page (const Fixture *fixture, guint entry)
 static void
 test_index_needs_only_neighbours (Fixture *fixture, gconstpointer path)
 {
-  g_autoptr (KpBinary) binary = paged_file_open (fixture->file);
   const guint last = fixture->index.n_entries - 1;
   const guint64 first_page = find_index_page (fixture, 0);
 
   for (guint entry = 0; entry <= last; entry++) {
+    g_autoptr (KpBinary) binary = paged_file_open (fixture->file);
     const guint64 own = find_index_page (fixture, entry);
     const guint64 next = find_index_page (fixture, MIN (entry + 1, last));
     gint32 start;

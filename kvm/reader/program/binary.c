@@ -20,6 +20,7 @@ typedef struct {
 
 struct _KpBinary {
   KpPagedElf *elf;
+  KpEhFrame *eh_frame;
   KpSymbolTable *symbols; /* This and the next three are set when first needed. */
   KpDynamic dynamic;
   KpPlt *plt;
@@ -34,6 +35,7 @@ kp_binary_new (KpGetPage get_page, gpointer data, guint64 file_size)
   KpBinary *self = g_new0 (KpBinary, 1);
 
   self->elf = kp_paged_elf_new (get_page, data, file_size);
+  self->eh_frame = kp_eh_frame_new (self->elf);
   self->named = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, NULL, g_free);
   return self;
 }
@@ -46,6 +48,7 @@ kp_binary_free (KpBinary *self)
   g_hash_table_unref (self->named);
   kp_plt_free (self->plt);
   kp_symbol_table_free (self->symbols);
+  kp_eh_frame_free (self->eh_frame);
   kp_paged_elf_free (self->elf);
   g_free (self);
 }
@@ -216,19 +219,20 @@ kp_binary_find_gap (KpBinary *self, guint64 address)
 gboolean
 kp_binary_find_indexed (KpBinary *self, guint64 address, KpAddressRange *function)
 {
-  return kp_eh_frame_find_function (self->elf, address, function);
+  return kp_eh_frame_find_function (self->eh_frame, address, function);
 }
 
 KpTableAnswer
 kp_binary_find_rule (KpBinary *self, guint64 address, KpFrameRule *rule)
 {
-  return kp_eh_frame_find_rule (self->elf, address, rule);
+  return kp_eh_frame_find_rule (self->eh_frame, address, rule);
 }
 
 gsize
 kp_binary_get_weight (const KpBinary *self)
 {
-  gsize weight = sizeof *self + sizeof *self->elf + self->names_weight;
+  gsize weight = sizeof *self + sizeof *self->elf + kp_eh_frame_get_weight (self->eh_frame) +
+                 self->names_weight;
 
   if (self->symbols != NULL)
     weight += kp_symbol_table_get_weight (self->symbols) + kp_plt_get_weight (self->plt);

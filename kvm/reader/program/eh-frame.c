@@ -10,6 +10,9 @@
 #define MAX_CIE_SIZE 256
 #define MAX_FDE_SIZE (32 << 10)
 
+/* Pages whose numbers differ by a multiple of this push each other out. */
+#define MAX_MISSING_PAGES 512
+
 #define SECTION_NAMES "\0.eh_frame"
 
 enum {
@@ -26,6 +29,58 @@ typedef struct {
   char names[16];
   guint8 entries[MAX_CIE_SIZE + MAX_FDE_SIZE];
 } TinyFile;
+
+typedef struct {
+  guint32 index;
+  guint32 n_refusals; /* That are still to come. */
+} MissingPage;
+
+struct _KpEhFrame {
+  const KpPagedElf *source;
+  KpPagedElf elf; /* The same file, through get_page(). */
+  MissingPage missing[MAX_MISSING_PAGES];
+};
+
+static const guint8 *
+get_page (gpointer data, guint64 index)
+{
+  KpEhFrame *self = data;
+  MissingPage *missing = &self->missing[index % MAX_MISSING_PAGES];
+  const guint8 *page;
+
+  if (missing->index == index && missing->n_refusals > 0) {
+    missing->n_refusals--;
+    return NULL;
+  }
+  page = self->source->get_page (self->source->data, index);
+  if (page == NULL && index <= G_MAXUINT32)
+    *missing = (MissingPage){ index, KP_EH_FRAME_RETRY_INTERVAL - 1 };
+  return page;
+}
+
+KpEhFrame *
+kp_eh_frame_new (const KpPagedElf *elf)
+{
+  KpEhFrame *self = g_new0 (KpEhFrame, 1);
+
+  self->source = elf;
+  self->elf = *elf;
+  self->elf.get_page = get_page;
+  self->elf.data = self;
+  return self;
+}
+
+void
+kp_eh_frame_free (KpEhFrame *self)
+{
+  g_free (self);
+}
+
+gsize
+kp_eh_frame_get_weight (const KpEhFrame *self)
+{
+  return sizeof *self;
+}
 
 static gboolean
 find_pair (const KpPagedElf *elf, guint64 address, KpPair *pair)
@@ -44,11 +99,11 @@ find_pair (const KpPagedElf *elf, guint64 address, KpPair *pair)
 }
 
 gboolean
-kp_eh_frame_find_function (const KpPagedElf *elf, guint64 address, KpAddressRange *function)
+kp_eh_frame_find_function (KpEhFrame *self, guint64 address, KpAddressRange *function)
 {
   KpPair pair;
 
-  if (!find_pair (elf, address, &pair))
+  if (!find_pair (&self->elf, address, &pair))
     return FALSE;
   *function = pair.range;
   return TRUE;
@@ -212,8 +267,9 @@ interpret (TinyFile *file, guint64 address, KpFrameRule *rule)
 }
 
 KpTableAnswer
-kp_eh_frame_find_rule (const KpPagedElf *elf, guint64 address, KpFrameRule *rule)
+kp_eh_frame_find_rule (KpEhFrame *self, guint64 address, KpFrameRule *rule)
 {
+  const KpPagedElf *elf = &self->elf;
   TinyFile file;
   gint32 distance;
   KpPair pair;
