@@ -192,8 +192,9 @@ append_stack (const KpProgramStack *stack, GArray *frames)
 {
   const guint first = frames->len;
 
+  g_array_set_size (frames, first + stack->n_frames);
   for (guint i = 0; i < stack->n_frames; i++)
-    g_array_append_vals (frames, &stack->frames[i].frame, 1);
+    g_array_index (frames, KpFrame, first + i) = stack->frames[i].frame;
   kp_stack_end_segment (frames, first, KP_LAYER_GUEST_USER, stack->end);
 }
 

@@ -55,6 +55,7 @@ struct _KpProgramNames {
   KpAgent *agent;
   KpLink *link;
   GHashTable *files; /* By their mappings. */
+  File *last_file;   /* (nullable): the next frame is mostly in it too. */
   gsize cost;
   GQueue waiting; /* Of Question, as is the next. */
   GQueue asked;
@@ -115,12 +116,6 @@ kp_program_names_free (KpProgramNames *self)
   g_free (self);
 }
 
-static int
-compare_starts (gconstpointer left, gconstpointer right, gpointer unused)
-{
-  return kp_compare_falling (*(const guint64 *) right, *(const guint64 *) left);
-}
-
 static const Function *
 find_function (const File *file, guint64 offset)
 {
@@ -138,7 +133,7 @@ add_file (KpProgramNames *self, const KpMapping *mapping)
 
   *file =
       (File){ { g_strdup (mapping->path), g_strdup (mapping->build_id), .serial = mapping->serial },
-              g_tree_new_full (compare_starts, NULL, NULL, g_free),
+              g_tree_new_full (kp_compare_u64_keys, NULL, NULL, g_free),
               g_hash_table_new_full (g_int64_hash, g_int64_equal, NULL, g_free) };
   g_hash_table_insert (self->files, &file->mapping, file);
   self->cost += 4 * ENTRY_COST + strlen (mapping->path);
@@ -200,7 +195,9 @@ kp_program_names_apply (KpProgramNames *self, const KpSnapshotTask *task, guint6
   /* With a section, offsets are not the file's own addresses. */
   if (!kp_agent_has_channel (self->agent) || mapping->path == NULL || mapping->section != NULL)
     return;
-  file = g_hash_table_lookup (self->files, mapping);
+  if (self->last_file == NULL || !mappings_equal (&self->last_file->mapping, mapping))
+    self->last_file = g_hash_table_lookup (self->files, mapping);
+  file = self->last_file;
   function = file != NULL ? find_function (file, frame->offset) : NULL;
   if (function != NULL) {
     frame->name = function->name;
@@ -318,6 +315,7 @@ kp_program_names_ask (KpProgramNames *self, gboolean is_ending)
     return;
   if (self->cost >= MAX_COST && self->waiting.length == 0 && self->untold.length == 0) {
     g_hash_table_remove_all (self->files);
+    self->last_file = NULL;
     self->cost = 0;
   }
   if (self->waiting.length == 0 ||

@@ -37,6 +37,10 @@ struct _KpProcesses {
   KpSnapshotProgram seen;
   Process *process;
   guint n_lookups;
+
+  /* A caller is mostly in its callee's file. */
+  KpAddressRange last_gvas;
+  KpMapped last_mapped; /* At their start. */
 };
 
 static void
@@ -133,6 +137,7 @@ kp_processes_turn_to (KpProcesses *self, const KpSnapshot *snapshot)
   kp_cache_trim (self->processes);
   self->seen = *seen;
   self->n_lookups = 0;
+  self->last_gvas = (KpAddressRange){ 0 };
   self->process = kp_cache_lookup (self->processes, key);
   if (self->process == NULL) {
     self->process = kp_cache_add (self->processes, key, g_new0 (Process, 1));
@@ -207,6 +212,15 @@ kp_processes_get_texts (const KpProcesses *self)
 }
 
 static KpMapped
+resolve_in_last (const KpProcesses *self, guint64 gva)
+{
+  KpMapped mapped = self->last_mapped;
+
+  mapped.file_offset += gva - self->last_gvas.start;
+  return mapped;
+}
+
+static KpMapped
 resolve (KpProcesses *self, const KpCodeMapping *mapping, guint64 gva)
 {
   KpMapped mapped = { KP_MAPPED_JIT };
@@ -217,8 +231,9 @@ resolve (KpProcesses *self, const KpCodeMapping *mapping, guint64 gva)
   } else if (mapping->start_gva == self->seen.vdso_gva) {
     mapped = kp_files_open_vdso (self->files, self->seen.vdso_image_gva);
   }
-  mapped.file_offset += gva - mapping->start_gva;
-  return mapped;
+  self->last_gvas = (KpAddressRange){ mapping->start_gva, mapping->end_gva };
+  self->last_mapped = mapped;
+  return resolve_in_last (self, gva);
 }
 
 /* Returns: the index of the first mapping that ends above @gva. */
@@ -269,12 +284,15 @@ kp_processes_find_mapped (KpProcesses *self, guint64 gva)
 {
   const Process *process = self->process;
   const GArray *mappings = process->mappings;
-  const guint place = find_place (mappings, gva);
+  guint place;
 
   if (gva < KP_PAGE_SIZE || gva >= KP_USER_END_GVA)
     return (KpMapped){ KP_MAPPED_NO_CODE };
+  if (gva >= self->last_gvas.start && gva < self->last_gvas.end)
+    return resolve_in_last (self, gva);
   if (process->n_code_pages != self->seen.n_code_pages)
     return look_up (self, gva);
+  place = find_place (mappings, gva);
   if (place < mappings->len && g_array_index (mappings, KpCodeMapping, place).start_gva <= gva)
     return resolve (self, &g_array_index (mappings, KpCodeMapping, place), gva);
   return gva < process->census_end_gva ? (KpMapped){ KP_MAPPED_NO_CODE } : look_up (self, gva);
