@@ -7,4 +7,9 @@ executable(
 )
 executable('unwind-speed', 'unwind-speed.c', '../unit/process.c', dependencies: host_dep)
 executable('make-long-profile', 'make-long-profile.c', '../unit/long-profile.c', dependencies: core_dep)
-executable('timing-reader', 'timing-reader.c', link_args: '-Wl,--wrap=kp_stacker_build', dependencies: noting_reader_dep)
+executable(
+  'timing-reader',
+  'timing-reader.c',
+  link_args: ['-Wl,--wrap=kp_stacker_build', '-Wl,--wrap=kp_kernel_update'],
+  dependencies: noting_reader_dep,
+)

@@ -5,6 +5,10 @@
 #include "tests/vm/grader/notes.h"
 
 DECLARE_WRAPPED (kp_stacker_build);
+DECLARE_WRAPPED (kp_kernel_update);
+
+/* What the present stack has spent on the reader's regular look at the kernel's modules. */
+static gint64 update_ns;
 
 static guint
 count_frames (const GArray *frames, KpLayer layer)
@@ -44,6 +48,16 @@ read_cpu_ns (void)
   return (gint64) kp_read_clock_ns (CLOCK_THREAD_CPUTIME_ID);
 }
 
+gboolean
+wrap_kp_kernel_update (KpKernel *self, gboolean thoroughly)
+{
+  const gint64 start_ns = read_cpu_ns ();
+  const gboolean has_changed = real_kp_kernel_update (self, thoroughly);
+
+  update_ns += read_cpu_ns () - start_ns;
+  return has_changed;
+}
+
 void
 wrap_kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
 {
@@ -52,8 +66,9 @@ wrap_kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *fra
   g_autofree char *line = NULL;
   gint64 cost_ns;
 
+  update_ns = 0;
   real_kp_stacker_build (self, sample, frames);
-  cost_ns = read_cpu_ns () - start_ns - (start_ns - idle_ns);
+  cost_ns = read_cpu_ns () - start_ns - (start_ns - idle_ns) - update_ns;
   line = g_strdup_printf ("%" G_GINT64_FORMAT " %u %u %u\n", cost_ns,
                           count_frames (frames, KP_LAYER_GUEST_USER),
                           count_frames (frames, KP_LAYER_GUEST_KERNEL), note_places (frames));
