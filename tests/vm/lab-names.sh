@@ -6,7 +6,7 @@ prepare() {
   debug_kernel
 }
 
-readonly SPINNING='\[process: known-chain\];_start_\[u\];.*;main_\[u\];([^;]*_\[u\];)*spin_\[u\] '
+readonly IN_SPIN='\[process: known-chain\];_start_\[u\];.*;main_\[u\];([^;]*_\[u\];)*spin_\[u\] '
 
 use_named_guest() {
   use_guest --agent --program "$SUBJECTS/known-chain"
@@ -17,8 +17,10 @@ test_guest_programs_are_named() {
   guest --background known-chain libraries >/dev/null
   guest --background known-chain split >/dev/null
   record_at_least 1000 5 host kvmprof record --domain vm1 -F 499
-  assert_at_least "$(weight cpu.folded "$SPINNING")" 100
-  assert_at_most "$(percent cpu.folded '(\(user code\)|\+0x[0-9a-f]+)_\[u\] ' 'known-chain\];.*_\[u\] ')" 2 \
+  assert_at_least "$(weight cpu.folded "$IN_SPIN")" 100
+  # The vDSO's inner functions have no symbol anywhere.
+  grep -v ';vdso+' cpu.folded >files.folded
+  assert_at_most "$(percent files.folded '(\(user code\)|\+0x[0-9a-f]+)_\[u\] ' 'known-chain\];.*_\[u\] ')" 2 \
     "the share of nameless leaves"
   assert_json report.json '[["known-chain", "spin"], ["libc.so.6", "abs"]] -
     [.functions[] | select(.layer == "guest-user") | [.module, .name]] == []'
@@ -32,7 +34,7 @@ test_processes_that_have_gone_get_no_others_name() {
   guest --background 'while :; do cat /proc/uptime; done >/dev/null' >/dev/null
   record_at_least 500 10 host kvmprof record --domain vm1
   assert_at_least "$(weight cpu.folded "\[process: (cat|exe|sh)\];${USER_FRAMES}[a-z]+\+0x[0-9a-f]+_\[u\] ")" 1
-  assert_at_least "$(weight cpu.folded "$SPINNING")" 10
+  assert_at_least "$(weight cpu.folded "$IN_SPIN")" 10
   assert_equal "$(percent cpu.folded '\[process: known-chain\];' ';spin_\[u\]')" 100
   assert_json report.json '.lost | all(. == 0)'
 }

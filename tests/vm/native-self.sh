@@ -96,6 +96,15 @@ test_every_lab_group_is_in_the_manual() {
     "$(sed -n '/^## Lab groups/,/^### /s/^| `\([a-z0-9-]*\)` .*/\1/p' "$TOP/docs/testing.md" | xargs)"
 }
 
+# CI runs none of them, and would not notice that a change to the harness has broken one.
+test_every_lab_group_loads() {
+  local file
+  for file in "$TOP"/tests/vm/lab-*.sh; do
+    assert_status 0 "$TOP/tests/vm/harness/one-test" "$file"
+    assert_matches "$stdout" '^test_'
+  done
+}
+
 test_percent_ignores_stacks_outside_the_whole() {
   printf '%s\n' 'main;spin 3' 'cut;spin 1' 'main;other 4' >cpu.folded
   assert_equal "$(percent cpu.folded '^main;' ';spin ')" 75
