@@ -150,7 +150,7 @@ test_two_recordings_and_perf() {
   for name in one two; do
     mv "$name" profile
     read_profile
-    assert_at_least "$(percent cpu.folded 'zero\];(entry_SYSCALL|asm_|\(user)' 'zero\]')" 95
+    assert_stacks_start_at_the_kernels_entry zero
     assert_at_least "$(weight cpu.folded "$READING")" 100
   done
   kvmprof report three --format json >perf.json

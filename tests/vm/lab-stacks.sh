@@ -62,7 +62,7 @@ test_module_and_reboot_during_recording() {
   finish_recording
   assert_json report.json '.facts["guest.reboots"] == "1" and
     any(.functions[]; .module == "loop" and .layer == "guest-kernel" and .named)'
-  assert_at_least "$(percent cpu.folded 'reborn\];(entry_SYSCALL|asm_|\(user)' 'reborn\]')" 95
+  assert_stacks_start_at_the_kernels_entry reborn
 }
 
 test_flat_samples_without_bpf() {

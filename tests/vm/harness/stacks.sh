@@ -27,10 +27,17 @@ assert_whole_guest_stacks() {
   assert_json report.json '.facts["guest.symbols"] == "memory" and [.gaps[].id] - ["io-guest-partial"] == ($gap | split(" ")) and
     .stacks.guest.total >= 200 and 100 * .stacks.guest.complete >= $least * .stacks.guest.total' \
     --argjson least "$1" --arg gap "${2:-}"
-  assert_at_most "$(percent cpu.folded "stack cut[^;]*;([^;]*_\[g\];)*[^;]*$interrupt" "$interrupt")" \
+  # These cuts are only ever a program's, even where the kernel's frames follow at once.
+  sed -E 's/\[stack cut: (no-program|not-resident|over-budget)\];//' cpu.folded >kernel.folded
+  assert_at_most "$(percent kernel.folded "stack cut[^;]*;([^;]*_\[g\];)*[^;]*$interrupt" "$interrupt")" \
     $((100 - $1)) "the cut share of interrupts' stacks"
   assert_lacks "$(<cpu.folded)" unknown
   assert_status 1 is_tainted
+}
+
+# assert_stacks_start_at_the_kernels_entry PROCESS: nearly all of those that it has in the kernel.
+assert_stacks_start_at_the_kernels_entry() {
+  assert_at_least "$(percent cpu.folded "$1\];${USER_FRAMES}(entry_SYSCALL|asm_)" "$1\];.*_\[g\]")" 95
 }
 
 # The ways through the kernel that load_whole_kernel takes, each from its process on.
