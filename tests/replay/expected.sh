@@ -143,7 +143,7 @@ check_runtimes() {
   assert_chain chain-go 'runtime\.goexit[.a-z0-9]*' runtime.main main.main main.outer main.middle main.spin
   assert_chain chain-signal "$BEFORE_MAIN" main outer middle send_signal '(raise|gsignal)' '[^;]*' '[^;]*' handle_signal spin
   assert_chain chain-vdso "$BEFORE_MAIN" main outer middle spin 'clock_gettime_\[u\];[a-z_]*clock_gettime'
-  assert_true 'any(.functions[]; .layer == "guest-user" and (.module // "" | contains("vdso")) and .self > 0)'
+  assert_true 'any(.functions[]; .layer == "guest-user" and .module == "vdso" and .self > 0)'
   assert_chain chain-jit "$BEFORE_MAIN" main outer middle enter_generated '\(JIT code\)' spin
   assert_chain chain-jit "$BEFORE_MAIN" main outer middle enter_generated '\(JIT code\)'
   assert_whole 'chain-(nopie|signal|vdso|jit)' 99

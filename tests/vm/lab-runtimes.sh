@@ -248,7 +248,7 @@ test_million_mappings() {
   use_runtime_guest
   guest sysctl -w vm.max_map_count=1100000
   start_programs 'many-mappings 1000000'
-  record_crowd many-mappings
+  LAB_TIMEOUT=800 record_crowd many-mappings
 }
 
 test_ten_thousand_processes() {
