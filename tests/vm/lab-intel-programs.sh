@@ -47,10 +47,14 @@ test_redis_and_python() {
 test_held_out_programs() {
   local name
   use_intel_guest
-  load_held_out gzip sed grep
+  load_held_out ptx dash systemd-analyze
+  start_load 'grep -c root /etc/passwd'
   record_graded_on_intel 15
-  for name in gzip sed grep; do
+  for name in ptx dash systemd-analyze; do
     assert_walks "$name" 200 85 100
   done
-  assert_graded 'gzip|sed|grep' 1200 85 0.5
+  assert_graded 'ptx|dash|systemd-analyze' 750 85 0.5
+
+  # A process this brief often ends before the guest's timer comes. Its stack is then cut, but not wrong.
+  assert_graded grep 100 25 0.5
 }

@@ -140,12 +140,12 @@ test_fio() {
 }
 
 test_held_out_programs() {
-  local name names=(gzip sed grep diff bash)
+  local name names=(ptx dash systemd-analyze find apt)
   use_plain_debian
   load_held_out "${names[@]}"
   record_graded 1000 "${names[*]}"
   for name in "${names[@]}"; do
     assert_walks "$name" 500 95 100
   done
-  assert_graded 'gzip|sed|grep|diff|bash' 5000 95 0.05
+  assert_graded 'ptx|dash|systemd-analyze|find|apt' 5000 95 0.05
 }

@@ -56,15 +56,14 @@ load_python() {
 # load_held_out NAME...: programs that the unwinder was not developed on. That holds only until
 # someone changes it for their sake; then put others in their place.
 load_held_out() {
-  local name text=/tmp/lines
-  guest "${in_debian[@]}" sh -c "od -An -tu4 -N 1000000 /usr/bin/bash >$text"
+  local name
   for name; do
     case $name in
-      gzip) start_load "gzip -9 <$text | gzip -d" ;;
-      sed) start_load "sed -E 's/([0-9])([0-9]+)/\\2\\1/g' $text" ;;
-      grep) start_load "grep -cE '([0-9]{3}).*\\1' $text" ;;
-      diff) start_load "tac $text | diff $text -" ;;
-      bash) start_load "bash -c 'declare -A n; while read -r a b _; do n[\${a:0:3}]=\$((a ^ b)); done' <$text" ;;
+      ptx) start_load 'ptx /usr/lib/python3.11/_pydecimal.py' ;;
+      dash) start_load "dash -c 'f() { [ \$1 -lt 2 ] || { f \$((\$1 - 1)); f \$((\$1 - 2)); }; }; f 24'" ;;
+      systemd-analyze) start_load "systemd-analyze calendar --iterations 20000 'Mon..Fri *:0/7'" ;;
+      find) start_load "find /usr -regex '.*[a-m].*\\.[a-z]+' -printf '%M %u %t %p\\n'" ;;
+      apt) start_load 'apt search --full library 2>&1' ;;
     esac
   done
 }
