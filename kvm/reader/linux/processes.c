@@ -288,7 +288,7 @@ kp_processes_find_mapped (KpProcesses *self, guint64 gva)
 
   if (gva < KP_PAGE_SIZE || gva >= KP_USER_END_GVA)
     return (KpMapped){ KP_MAPPED_NO_CODE };
-  if (gva >= self->last_gvas.start && gva < self->last_gvas.end)
+  if (kp_address_range_contains (self->last_gvas, gva))
     return resolve_in_last (self, gva);
   if (process->n_code_pages != self->seen.n_code_pages)
     return look_up (self, gva);
