@@ -37,7 +37,8 @@ assert_whole_guest_stacks() {
 
 # assert_stacks_start_at_the_kernels_entry PROCESS: nearly all of those that it has in the kernel.
 assert_stacks_start_at_the_kernels_entry() {
-  assert_at_least "$(percent cpu.folded "$1\];${USER_FRAMES}(entry_SYSCALL|asm_)" "$1\];.*_\[g\]")" 95
+  # A cut with no frame of the program's after it may be the kernel's.
+  assert_at_least "$(percent cpu.folded "$1\];(${USER_FRAMES}[^;]*_\[u\];)?(entry_SYSCALL|asm_)" "$1\];.*_\[g\]")" 95
 }
 
 # The ways through the kernel that load_whole_kernel takes, each from its process on.
