@@ -239,14 +239,10 @@ survey_functions (Survey *self, KpEventKind view)
 gboolean
 kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
 {
-  const char *const facts[KP_N_TOPICS] = {
-    KP_FACT_WAITS,
-    KP_FACT_EXITS,
-    KP_FACT_IO,
-    view == KP_EVENT_CPU    ? NULL
-    : view == KP_EVENT_WAIT ? KP_FACT_WAITS
-                            : KP_FACT_IO,
-  };
+  static const char *const view_facts[KP_N_EVENT_KINDS] = { NULL, KP_FACT_WAITS, KP_FACT_IO,
+                                                            KP_FACT_GUEST_WAITS };
+  const char *const facts[KP_N_TOPICS] = { KP_FACT_WAITS, KP_FACT_EXITS, KP_FACT_IO,
+                                           view_facts[view] };
 
   if (kp_selection_get_process (selection) != NULL &&
       (topic == KP_TOPIC_BUDGET || topic == KP_TOPIC_EXITS))

@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "src/analysis/activity.h"
+#include "src/analysis/task-wait.h"
 #include "src/base/compare.h"
 #include "src/base/error.h"
 #include "src/base/hash.h"
+#include "src/profile/facts.h"
 #include "src/profile/range.h"
 
 #define MAX_LISTED_DISKS 20
@@ -25,6 +27,8 @@ struct _KpSelection {
   GHashTable *chosen_processes; /* Set along with @process. */
   GPtrArray *threads;
   GHashTable *threads_by_id;
+  GPtrArray *wait_threads; /* Those that a guest's waits stand under. */
+  GHashTable *wait_kinds;  /* A stack above its flags, to its kind from 1. */
   GPtrArray *stacks[KP_N_EVENT_KINDS];
 };
 
@@ -52,6 +56,10 @@ select_threads (KpSelection *self, const KpFilter *filter)
       g_hash_table_insert (self->threads_by_id, GUINT_TO_POINTER (thread->id), thread);
     }
   }
+  for (KpWaitKind kind = 0; kind < KP_N_WAIT_KINDS; kind++)
+    if (filter->roles == 0 && thread_passes (kp_wait_kind_get_thread (kind), filter) &&
+        kp_profile_get_fact (self->profile, KP_FACT_GUEST_WAITS) != NULL)
+      g_ptr_array_add (self->wait_threads, (gpointer) kp_wait_kind_get_thread (kind));
 }
 
 static const KpThread *
@@ -75,7 +83,7 @@ stack_totals_equal (gconstpointer left, gconstpointer right)
   const KpStackTotal *b = right;
 
   return a->thread == b->thread && a->stack == b->stack && a->is_idle == b->is_idle &&
-         a->disk == b->disk && a->op == b->op;
+         a->disk == b->disk && a->op == b->op && a->flags == b->flags;
 }
 
 static int
@@ -93,6 +101,32 @@ detect_polling (gpointer data, gpointer functions)
   const guint depth = kp_functions_unfold (functions, total->stack, path);
 
   total->is_idle = kp_activity_is_polling (total->thread->role, path, depth);
+}
+
+static KpWaitKind
+explain_guest_wait (const KpSelection *self, const KpEvent *event)
+{
+  gpointer key = GSIZE_TO_POINTER ((gsize) event->stack << 8 | event->flags);
+  guint known = GPOINTER_TO_UINT (g_hash_table_lookup (self->wait_kinds, key));
+
+  if (known == 0) {
+    known = 1 + kp_task_wait_explain_stack (kp_profile_get_stacks (self->profile), event->stack,
+                                            event->flags)
+                    .kind;
+    g_hash_table_insert (self->wait_kinds, key, GUINT_TO_POINTER (known));
+  }
+  return known - 1;
+}
+
+static KpStackTotal
+make_guest_key (const KpSelection *self, const KpEvent *event)
+{
+  const KpWaitKind kind = explain_guest_wait (self, event);
+  const KpThread *thread = kp_wait_kind_get_thread (kind);
+
+  return (KpStackTotal){ g_ptr_array_find (self->wait_threads, thread, NULL) ? thread : NULL,
+                         event->stack, .is_idle = kind == KP_WAIT_WORK, .flags = event->flags,
+                         kp_process_table_find (self->processes, event->stack) };
 }
 
 /* Whether a tick is idle follows from its stack, so that is no part of its key. */
@@ -133,7 +167,7 @@ select_event (const KpSelection *self, KpCutter *cutter, guint index, KpEventKin
       (kind == KP_EVENT_IO && !kp_selection_has_disk (self, stored->request.disk)))
     return FALSE;
   *event = *stored;
-  *key = make_key (self, event);
+  *key = (kind == KP_EVENT_GUEST_WAIT ? make_guest_key : make_key) (self, event);
   return kp_cutter_cut_event (cutter, event) && key->thread != NULL &&
          (self->process == NULL || g_hash_table_contains (self->chosen_processes, key->process));
 }
@@ -242,6 +276,8 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
   self->counterpart = filter->counterpart;
   self->threads = g_ptr_array_new ();
   self->threads_by_id = g_hash_table_new (NULL, NULL);
+  self->wait_threads = g_ptr_array_new ();
+  self->wait_kinds = g_hash_table_new (NULL, NULL);
   select_threads (self, filter);
 
   if (self->range.from_ns > 0 && self->range.from_ns >= duration_ns) {
@@ -250,7 +286,8 @@ kp_selection_new (const KpProfile *profile, const KpFilter *filter, GError **err
              (double) duration_ns / 1e9);
     return NULL;
   }
-  if (self->threads->len == 0 && (filter->roles != 0 || filter->thread_glob != NULL)) {
+  if (self->threads->len + self->wait_threads->len == 0 &&
+      (filter->roles != 0 || filter->thread_glob != NULL)) {
     kp_fail (error, KP_ERROR_NOT_FOUND,
              "No thread matches the filter; a report without --thread and --role lists them");
     return NULL;
@@ -275,6 +312,8 @@ kp_selection_free (KpSelection *self)
   for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
     g_clear_pointer (&self->stacks[kind], g_ptr_array_unref);
   g_hash_table_unref (self->threads_by_id);
+  g_hash_table_unref (self->wait_kinds);
+  g_ptr_array_unref (self->wait_threads);
   g_ptr_array_unref (self->threads);
   kp_functions_free (self->functions);
   g_clear_pointer (&self->chosen_processes, g_hash_table_unref);
@@ -383,6 +422,12 @@ const GPtrArray *
 kp_selection_get_threads (const KpSelection *self)
 {
   return self->threads;
+}
+
+const GPtrArray *
+kp_selection_get_wait_threads (const KpSelection *self)
+{
+  return self->wait_threads;
 }
 
 const GPtrArray *

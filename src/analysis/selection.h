@@ -25,7 +25,7 @@ typedef struct {
   guint64 count;
   guint64 weight_ns;
   gboolean is_idle;
-  guint32 disk; /* These three are those of KP_EVENT_IO. */
+  guint32 disk; /* These two are those of KP_EVENT_IO. */
   guint8 op;
   guint8 flags;
   const KpProcess *process; /* (nullable) */
@@ -74,6 +74,9 @@ guint64 kp_selection_get_measured_ns (const KpSelection *self);
 
 /* Returns: (transfer none): KpThread pointers. */
 const GPtrArray *kp_selection_get_threads (const KpSelection *self);
+
+/* Likewise those that a guest's waits stand under, which are no threads of the host's. */
+const GPtrArray *kp_selection_get_wait_threads (const KpSelection *self);
 
 /* Returns: (transfer none): KpStackTotal pointers, heaviest first. */
 const GPtrArray *kp_selection_get_stacks (const KpSelection *self, KpEventKind kind);

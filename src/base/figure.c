@@ -61,3 +61,12 @@ kp_figure_share (guint64 part, guint64 whole)
                 part < whole ? MIN (percent, 99.9) : percent);
   return figure;
 }
+
+KpFigure
+kp_figure_cpus (guint64 ns_per_s)
+{
+  KpFigure figure;
+
+  g_ascii_formatd (figure.text, sizeof figure.text, "%.3g", (double) ns_per_s / 1e9);
+  return figure;
+}

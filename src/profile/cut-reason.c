@@ -30,6 +30,7 @@ static const struct {
   [KP_STACK_NOT_RESIDENT] = { "not-resident", "its code was no longer in the guest's memory" },
   [KP_STACK_OVER_BUDGET] = { "over-budget",
                              "the guest's programs took more work than the reader may spend" },
+  [KP_STACK_TASK_RAN] = { "task-ran", "the task ran while its stack was being read" },
 };
 
 const char *

@@ -12,6 +12,9 @@ typedef enum {
   KP_EVENT_CPU = 0,  /* A tick of the clock; its weight is the period. */
   KP_EVENT_WAIT = 1, /* A thread was blocked from @time_ns on. */
   KP_EVENT_IO = 2,   /* The host served a disk request from @time_ns on. */
+
+  /* Tasks of the guest were seen off its CPUs. It has no thread, and its count is of samples. */
+  KP_EVENT_GUEST_WAIT = 3,
   KP_N_EVENT_KINDS,
 } KpEventKind;
 
@@ -35,12 +38,26 @@ typedef struct {
   guint8 kind;            /* KpEventKind */
   guint8 flags;           /* KP_EVENT_* */
   KpRequestPlace request; /* Only for KP_EVENT_IO. */
-  guint32 holder_tid;     /* For a wait on a mutex, the thread that had it; or 0. */
+  union {
+    guint32 holder_tid; /* For a wait on a mutex, the thread that had it; or 0. */
+    guint32 lock;       /* For a guest's wait, a number that tells its lock from others; or 0. */
+  };
 } KpEvent;
 
 #define KP_EVENT_IDLE 0x1       /* The thread was waiting for work. */
 #define KP_EVENT_METADATA 0x2   /* The request was for the image's own tables. */
 #define KP_EVENT_GUEST_TIME 0x4 /* It is the guest's, with the guest's time and offset. */
+
+/* A guest's wait has these in place of the last two. */
+#define KP_TASK_RUNNABLE 0x2
+#define KP_TASK_THROTTLED 0x4 /* Its cgroup has used up its quota. */
+#define KP_TASK_UNINTERRUPTIBLE 0x8
+#define KP_TASK_IN_IO 0x10
+#define KP_TASK_SHORT_OF_MEMORY 0x20
+#define KP_TASK_STUCK 0x40     /* It has been uninterruptible for KP_STUCK_NS, without a break. */
+#define KP_TASK_OF_KERNEL 0x80 /* It is uninterruptible, and one of the kernel's own threads. */
+
+#define KP_STUCK_NS 2000000000ull
 
 /* What a counter or histogram counts. */
 typedef struct {
@@ -50,6 +67,12 @@ typedef struct {
   guint32 thread_id; /* 0: the whole VM. */
   KpStackId stack;
 } KpTallyKey;
+
+static inline gboolean
+kp_event_kind_is_wait (KpEventKind kind)
+{
+  return kind == KP_EVENT_WAIT || kind == KP_EVENT_GUEST_WAIT;
+}
 
 static inline KpSpan
 kp_event_get_span (const KpEvent *self)

@@ -25,6 +25,8 @@
 
 /* How each was measured; absent if it wasn't. */
 #define KP_FACT_WAITS "measured.waits"
+#define KP_FACT_GUEST_WAITS "measured.guest-waits"
+#define KP_FACT_GUEST_COUNTERS "measured.guest-counters" /* Their ids, between spaces. */
 #define KP_FACT_HOLDERS "measured.lock-holders"
 #define KP_FACT_EXITS "measured.exits"
 #define KP_FACT_FAILED_POLLS "measured.failed-polls"

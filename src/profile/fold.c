@@ -8,6 +8,7 @@
 #include "src/profile/facts.h"
 #include "src/profile/range.h"
 #include "src/profile/spells.h"
+#include "src/profile/wait-links.h"
 
 /* About a million ticks, or half as many waits. */
 #define MAX_DETAILED_BYTES (18 << 20)
@@ -96,11 +97,18 @@ merge_events (const KpFold *self, gpointer row, gconstpointer other)
   return TRUE;
 }
 
-/* Of the tallies, a timeline shows only the budget. */
+static gboolean
+is_on_timeline (const KpTally *tally)
+{
+  return g_str_equal (tally->key.name, KP_TALLY_BUDGET) ||
+         g_str_equal (tally->key.name, KP_TALLY_GUEST_COUNTER) ||
+         g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED);
+}
+
 static guint64
 find_tally_slice (const KpFold *self, const KpTally *tally)
 {
-  if (self->detail == KP_DETAIL_TIMELINE && !g_str_equal (tally->key.name, KP_TALLY_BUDGET))
+  if (self->detail == KP_DETAIL_TIMELINE && !is_on_timeline (tally))
     return 0;
   if (self->tallies.n_slices == BY_THE_CHUNK)
     return tally->from_ns;
@@ -310,5 +318,7 @@ kp_fold_finish (KpFold *self)
   const guint64 grain_ns = kp_span_length (self->span) / MAX (self->events.n_slices, 1);
 
   kp_spell_finder_finish (self->spells);
+  if (kp_profile_get_fact (self->profile, KP_FACT_GUEST_WAITS) != NULL)
+    kp_profile_link_guest_waits (self->profile);
   kp_profile_set_loaded (self->profile, self->cutter.range, self->keeps_events ? 0 : grain_ns);
 }

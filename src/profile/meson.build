@@ -8,6 +8,7 @@ core_sources += files(
   'excerpt.c',
   'fold.c',
   'frame.c',
+  'guest-counters.c',
   'histogram.c',
   'load.c',
   'migrate.c',
@@ -20,5 +21,6 @@ core_sources += files(
   'stack-table.c',
   'tail.c',
   'thread.c',
+  'wait-links.c',
   'writer.c',
 )

@@ -94,7 +94,7 @@ void kp_profile_set_gap_printf (KpProfile *self, const char *id, const char *rem
                                 const char *summary_format, ...) G_GNUC_PRINTF (4, 5);
 void kp_profile_set_thread (KpProfile *self, const KpThread *thread);
 
-/* Their threads must have been set. */
+/* Their threads, if they have any, must have been set. */
 void kp_profile_add_event (KpProfile *self, const KpEvent *event);
 void kp_profile_add_tally (KpProfile *self, const KpTally *tally);
 void kp_profile_add_spell (KpProfile *self, const KpSpell *spell);

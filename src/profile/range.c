@@ -72,7 +72,7 @@ find_shared_span (const KpCutter *self, const KpEvent *event)
 gboolean
 kp_cutter_cut_event (KpCutter *self, KpEvent *event)
 {
-  static const char *const series[KP_N_EVENT_KINDS] = { "ticks", "waits", "requests" };
+  static const char *const series[KP_N_EVENT_KINDS] = { "ticks", "waits", "requests", "tasks" };
   const KpSpan whole = find_shared_span (self, event);
   const KpSpan kept = kp_span_clip (whole, self->range);
 

@@ -298,13 +298,15 @@ read_event (KpRecords *self, KpCursor *record, GError **error)
       !read_stack_id (self, record, &event.stack, error) ||
       !read_difference (record, self->draft_id != NULL ? self->span.from_ns : self->last_event_ns,
                         &event.time_ns, error) ||
-      !translate_thread (self, record, &event.thread_id, error))
+      (kind != KP_EVENT_GUEST_WAIT && !translate_thread (self, record, &event.thread_id, error)))
     return FALSE;
+  if (kind == KP_EVENT_GUEST_WAIT)
+    event.thread_id = 0;
   if (kind == KP_EVENT_IO && (!read_below (record, G_MAXUINT32, &event.request.disk, error) ||
                               !read_below (record, G_MAXUINT32, &event.request.op, error) ||
                               !kp_cursor_read_varint (record, &event.request.offset, error)))
     return FALSE;
-  if (kind == KP_EVENT_WAIT && kp_cursor_remaining (record) > 0 &&
+  if (kp_event_kind_is_wait (kind) && kp_cursor_remaining (record) > 0 &&
       !read_below (record, G_MAXUINT32, &event.holder_tid, error))
     return FALSE;
 

@@ -36,6 +36,18 @@
 #define KP_TALLY_DISK_LAYER_TIME "disk.layer-time"
 #define KP_TALLY_DISK_LAYER_SIZE "disk.layer-size"
 
+#define KP_TALLY_GUEST_COUNTER "guest.counter"
+#define KP_TALLY_GUEST_SURVEYED "guest.surveyed"
+#define KP_SURVEYED_COUNTERS "counters"
+#define KP_SURVEYED_TASKS "tasks"
+#define KP_TALLY_GUEST_THROTTLED "guest.throttled"
+#define KP_TALLY_GUEST_MEMORY_LIMIT "guest.memory-limit"
+#define KP_TALLY_GUEST_MEMORY_HITS "guest.memory-hits"
+#define KP_TALLY_GUEST_OOM_KILLS "guest.oom-kills"
+#define KP_TALLY_GUEST_HOLDER "guest.holder"
+#define KP_TALLY_GUEST_LOCKUP "guest.lockup"
+#define KP_TALLY_GUEST_PANIC "guest.panic"
+
 #define KP_TALLY_RIVAL "rival"
 #define KP_RIVAL_OTHERS "(other tasks)"
 

@@ -22,6 +22,7 @@ typedef struct {
 
 /* Loading makes up ids from here on, each of which stands for any number of threads. */
 #define KP_THREAD_FIRST_MERGED (1U << 31)
+#define KP_THREAD_FIRST_GUEST (G_MAXUINT32 - 16) /* See kp_wait_kind_get_thread(). */
 #define KP_THREAD_UNKNOWN (G_MAXUINT32 - 1)
 
 const char *kp_role_name (KpRole role);

@@ -214,7 +214,7 @@ kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *even
 {
   const gboolean is_draft = self->draft_id != 0;
   const guint64 numbers[] = { event->kind,
-                              thread->id,
+                              thread != NULL ? thread->id : 0,
                               event->cpu,
                               event->flags,
                               event->count,
@@ -225,7 +225,8 @@ kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *even
                                         is_draft ? self->chunk_start_ns : self->last_event_ns) };
   GByteArray *record;
 
-  kp_writer_set_thread (self, thread);
+  if (thread != NULL)
+    kp_writer_set_thread (self, thread);
   record = begin_measurement (self, KP_RECORD_EVENT);
   kp_encode_varints (record, numbers, G_N_ELEMENTS (numbers));
   if (event->kind == KP_EVENT_IO) {

@@ -23,7 +23,8 @@ void kp_writer_set_thread (KpWriter *self, const KpThread *thread);
 /* @frames: root first. Returns: an id that holds until the next flush. */
 KpStackId kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_frames);
 
-/* The thread_id of @event and @key is taken from @thread, which a tally may lack. */
+/* The thread_id of @event and @key is taken from @thread, which a tally may lack, and a guest's
+ * wait does. */
 void kp_writer_add_event (KpWriter *self, const KpThread *thread, const KpEvent *event);
 void kp_writer_add_tally (KpWriter *self, const KpThread *thread, const KpTallyKey *key,
                           const KpHistogram *gain);

@@ -44,7 +44,7 @@ kp_text_proof (const KpFindings *findings, const char *title, const KpStackTotal
     return;
   depth =
       kp_functions_unfold (kp_selection_get_functions (findings->selection), proof->stack, path);
-  if (is_brief && view == KP_EVENT_WAIT)
+  if (is_brief && kp_event_kind_is_wait (view))
     depth = trim_scheduler (path, depth);
   for (guint i = 0; i < depth; i++) {
     if (!is_brief || is_telling (path, depth, i, BRIEF_FRAMES))

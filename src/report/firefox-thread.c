@@ -158,7 +158,7 @@ get_stack (KpFirefoxThread *self, const KpStackTotal *total)
 
   if (g_hash_table_lookup_extended (self->leaves, total, NULL, &known))
     return GPOINTER_TO_UINT (known);
-  if (total->is_idle && self->view == KP_EVENT_WAIT)
+  if (total->is_idle && kp_event_kind_is_wait (self->view))
     stack = push_idle_root (self);
   for (guint i = 0, depth = kp_stack_table_unfold (stacks, total->stack, frames); i < depth; i++)
     stack = push (self, stack, add_frame (self, frames[i]));
@@ -181,13 +181,13 @@ kp_firefox_thread_add (KpFirefoxThread *self, const KpEvent *event, const KpStac
         event->kind != KP_EVENT_CPU ? weight_ns / KP_NS_PER_MS
         : are_samples_even          ? event->count
                                     : weight_ns,
-        !is_timed || (total->is_idle && event->kind == KP_EVENT_WAIT) ? 0 : weight_ns }
+        !is_timed || (total->is_idle && kp_event_kind_is_wait (event->kind)) ? 0 : weight_ns }
     };
 
     g_array_append_val (self->tables[SAMPLES], sample);
   }
   /* A sum over a stretch of a long recording is no one wait or request. */
-  if (event->kind != KP_EVENT_CPU && !total->is_idle &&
+  if ((event->kind == KP_EVENT_WAIT || event->kind == KP_EVENT_IO) && !total->is_idle &&
       kp_profile_get_grain_ns (kp_selection_get_profile (self->selection)) == 0) {
     const Row marker = { { ms, ms + (double) event->span_ns / KP_NS_PER_MS,
                            intern (self, event->kind == KP_EVENT_WAIT ? "Blocked" : "Disk request"),

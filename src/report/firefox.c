@@ -92,12 +92,13 @@ kp_report_firefox (const KpSelection *selection, KpEventKind view, GString *out)
   const KpProfile *profile = kp_selection_get_profile (selection);
   const char *name = kp_profile_get_fact (profile, KP_FACT_NAME);
   const gboolean are_samples_even = kp_profile_has_even_samples (profile);
-  const GPtrArray *order = kp_selection_get_threads (selection);
+  const GPtrArray *order = view == KP_EVENT_GUEST_WAIT ? kp_selection_get_wait_threads (selection)
+                                                       : kp_selection_get_threads (selection);
   g_autoptr (GHashTable) by_thread = kp_thread_table_new (FALSE, (GDestroyNotify) g_array_unref);
   const char *separator = "";
 
   for (KpEventKind kind = 0; kind < KP_N_EVENT_KINDS; kind++)
-    if (kind == view || kind != KP_EVENT_CPU)
+    if (kind == view || kind == KP_EVENT_WAIT || kind == KP_EVENT_IO)
       kp_selection_for_each_event (selection, kind, take_event, by_thread);
 
   g_string_append_c (out, '{');

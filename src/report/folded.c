@@ -45,5 +45,5 @@ kp_report_folded (const KpSelection *selection, KpEventKind view, GString *out)
                         : IN_PERIODS;
 
   fold (busy, unit, "", path, out);
-  fold (idle, unit, view == KP_EVENT_WAIT ? ";[idle]" : "", path, out);
+  fold (idle, unit, kp_event_kind_is_wait (view) ? ";[idle]" : "", path, out);
 }

@@ -99,8 +99,8 @@ kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain
   describe_losses (selection, out);
 }
 
-static void
-add_gap (JsonBuilder *json, const KpGap *gap)
+void
+kp_json_add_gap (JsonBuilder *json, const KpGap *gap)
 {
   kp_json_begin_object (json, NULL);
   kp_json_add_text (json, "id", gap->id);
@@ -117,10 +117,11 @@ kp_json_add_gaps (JsonBuilder *json, const KpSelection *selection)
 
   kp_json_begin_array (json, "gaps");
   for (guint i = 0; i < gaps->len; i++)
-    add_gap (json, &g_array_index (gaps, KpGap, i));
+    kp_json_add_gap (json, &g_array_index (gaps, KpGap, i));
   if (sums != NULL)
-    add_gap (json, &(KpGap){ "sums", sums,
-                             "Unless the file is damaged, report this as a bug in kvmprof" });
+    kp_json_add_gap (
+        json,
+        &(KpGap){ "sums", sums, "Unless the file is damaged, report this as a bug in kvmprof" });
   json_builder_end_array (json);
 }
 

@@ -2,9 +2,11 @@
 
 #include "src/analysis/losses.h"
 #include "src/analysis/metrics.h"
+#include "src/analysis/task-wait.h"
 #include "src/base/compress.h"
 #include "src/base/encode.h"
 #include "src/base/time.h"
+#include "src/profile/guest-counters.h"
 #include "src/report/html-tree.h"
 #include "src/report/sections.h"
 
@@ -23,6 +25,7 @@ enum {
   TABLE_SPANS,
   TABLE_STATES,
   TABLE_CHUNKS,
+  TABLE_COUNTERS,
   N_TABLES
 };
 
@@ -41,7 +44,7 @@ kp_page_data_new (void)
   KpPageData *self = g_new (KpPageData, 1);
 
   *self = (KpPageData){ kp_page_tree_new (),
-                        { { 6 }, { 3 }, { 5 }, { 5 }, { 2 } },
+                        { { 6 }, { 3 }, { 5 }, { 5 }, { 2 }, { 5 } },
                         g_ptr_array_new (),
                         g_ptr_array_new (),
                         g_hash_table_new (NULL, NULL) };
@@ -103,15 +106,21 @@ add_process (KpPageData *self, const KpProcess *process)
 }
 
 static void
-add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
+add_threads (KpPageData *self, const GPtrArray *threads)
 {
-  const GPtrArray *threads = kp_selection_get_threads (selection);
-  Table *table = &self->tables[TABLE_STACKS];
-
   for (guint i = 0; i < threads->len; i++) {
     g_hash_table_insert (self->numbers, threads->pdata[i], GUINT_TO_POINTER (self->threads->len));
     g_ptr_array_add (self->threads, threads->pdata[i]);
   }
+}
+
+static void
+add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
+{
+  Table *table = &self->tables[TABLE_STACKS];
+
+  add_threads (self, kp_selection_get_threads (selection));
+  add_threads (self, kp_selection_get_wait_threads (selection));
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++) {
     const GPtrArray *totals = kp_selection_get_stacks (selection, view);
 
@@ -161,6 +170,22 @@ add_state (gpointer data, const KpTally *tally, const KpThread *thread)
                                        tally->to_ns / KP_NS_PER_MS, i, tally->sum });
 }
 
+/* The throttling of all cgroups is one more counter, after the kernel's own. */
+static void
+add_counter (gpointer data, const KpTally *tally, const KpThread *unused)
+{
+  const gboolean is_throttling = g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED);
+  const KpGuestCounter counter =
+      is_throttling ? KP_N_GUEST_COUNTERS : kp_guest_counter_find (tally->key.label);
+  KpPageData *self = data;
+
+  if (is_throttling || counter < KP_N_GUEST_COUNTERS)
+    add_row (&self->tables[TABLE_COUNTERS],
+             (guint64[MAX_COLUMNS]){ counter, tally->from_ns / KP_NS_PER_MS,
+                                     tally->to_ns / KP_NS_PER_MS, is_throttling ? 0 : tally->count,
+                                     tally->sum });
+}
+
 static void
 add_chunks (KpPageData *self, const KpSelection *selection)
 {
@@ -183,6 +208,8 @@ kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++)
     kp_selection_for_each_event (selection, view, add_event, self);
   kp_selection_for_each_tally (selection, KP_TALLY_BUDGET, add_state, self);
+  kp_selection_for_each_tally (selection, KP_TALLY_GUEST_COUNTER, add_counter, self);
+  kp_selection_for_each_tally (selection, KP_TALLY_GUEST_THROTTLED, add_counter, self);
   add_chunks (self, selection);
 }
 
@@ -216,6 +243,7 @@ kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
   for (guint i = 0; i < self->threads->len; i++) {
     kp_json_begin_object (json, NULL);
     kp_json_add_thread_members (json, self->threads->pdata[i]);
+    kp_json_add_boolean (json, "of_guest", kp_thread_is_for_waits (self->threads->pdata[i]));
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
@@ -225,6 +253,11 @@ kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
     kp_json_add_process_members (json, self->processes->pdata[i]);
     json_builder_end_object (json);
   }
+  json_builder_end_array (json);
+  kp_json_begin_array (json, "counter_ids");
+  for (KpGuestCounter counter = 0; counter < KP_N_GUEST_COUNTERS; counter++)
+    kp_json_add_text (json, NULL, kp_guest_counter_kinds[counter].id);
+  kp_json_add_text (json, NULL, "throttled");
   json_builder_end_array (json);
   kp_page_tree_add_names (self->tree, json);
   kp_json_finish (json, text);

@@ -19,6 +19,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
   kp_json_add_disks (json, selection);
   kp_json_add_activities (json, selection);
   kp_json_add_submitters (json, selection);
+  kp_json_add_guest_counters (json, selection);
   kp_json_add_findings (json, selection);
   kp_json_add_gaps (json, selection);
 
@@ -34,6 +35,7 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
 
   kp_json_add_overview_members (json, selection, view);
   kp_json_add_processes (json, selection);
+  kp_json_add_guest_waits (json, selection);
   kp_json_add_functions (json, selection, view);
   kp_json_finish (json, out);
 }

@@ -11,6 +11,8 @@ core_sources += files(
   'firefox-thread.c',
   'firefox.c',
   'folded.c',
+  'guest-counters.c',
+  'guest-waits.c',
   'heading.c',
   'health.c',
   'hotspots.c',

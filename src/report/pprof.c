@@ -189,7 +189,7 @@ add_sample (Writer *self, KpEventKind view, const KpStackTotal *total)
 
   for (KpStackId stack = total->stack; stack != KP_STACK_EMPTY;)
     stack = add_location (self, stack, ids);
-  if (total->is_idle && view == KP_EVENT_WAIT)
+  if (total->is_idle && kp_event_kind_is_wait (view))
     add_idle_root (self, ids);
   add_message (sample, SAMPLE_LOCATIONS, ids);
   add_number (sample, SAMPLE_VALUE, total->count);
@@ -214,6 +214,7 @@ describe_recording (Writer *self, KpEventKind view)
     [KP_EVENT_CPU] = { "samples", "cpu" },
     [KP_EVENT_WAIT] = { "waits", "delay" },
     [KP_EVENT_IO] = { "requests", "io" },
+    [KP_EVENT_GUEST_WAIT] = { "samples", "delay" },
   };
   const KpProfile *profile = kp_selection_get_profile (self->selection);
   const char *frequency = kp_profile_get_fact (profile, KP_FACT_FREQUENCY);

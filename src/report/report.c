@@ -10,6 +10,7 @@ static const char *const view_names[KP_N_EVENT_KINDS] = {
   [KP_EVENT_CPU] = "cpu",
   [KP_EVENT_WAIT] = "wait",
   [KP_EVENT_IO] = "io",
+  [KP_EVENT_GUEST_WAIT] = "guest-wait",
 };
 
 /* Text may be in any encoding that has no control bytes. Erased flash memory is all 0xff. */
@@ -68,5 +69,6 @@ kp_report_parse_view (const char *name, KpEventKind *view, GError **error)
       return TRUE;
     }
   }
-  return kp_fail (error, KP_ERROR_USAGE, "There is no view '%s'; use cpu, wait or io", name);
+  return kp_fail (error, KP_ERROR_USAGE, "There is no view '%s'; use cpu, wait, io or guest-wait",
+                  name);
 }

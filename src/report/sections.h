@@ -6,7 +6,7 @@
 #include "src/base/figure.h"
 #include "src/report/json-builder.h"
 
-/* json.c: all but the processes and the functions. */
+/* json.c: all but the processes, their waits and the functions. */
 void kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
                                    KpEventKind view);
 
@@ -26,6 +26,7 @@ typedef enum {
 void kp_text_gaps (const KpSelection *selection, KpWordiness wordiness, GString *out);
 void kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain,
                      GString *out);
+void kp_json_add_gap (JsonBuilder *json, const KpGap *gap);
 void kp_json_add_gaps (JsonBuilder *json, const KpSelection *selection);
 void kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEventKind view);
 void kp_json_add_lost (JsonBuilder *json, const KpSelection *selection);
@@ -91,6 +92,18 @@ void kp_json_add_budget (JsonBuilder *json, const KpSelection *selection);
 void kp_text_waits_headline (const KpSelection *selection, GString *out);
 void kp_text_waits (const KpSelection *selection, guint max_rows, GString *out);
 void kp_json_add_waits (JsonBuilder *json, const KpSelection *selection);
+
+/* guest-counters.c */
+void kp_text_guest_counters (const KpSelection *selection, GString *out);
+void kp_json_add_guest_counters (JsonBuilder *json, const KpSelection *selection);
+
+/* Returns: (transfer full): a clause, or "" if @covered_ns is about all of @selection's time. */
+char *kp_text_describe_coverage (const KpSelection *selection, guint64 covered_ns);
+
+/* guest-waits.c. With all rows, the text also says if there is none to be had. */
+void kp_text_guest_waits_headline (const KpSelection *selection, GString *out);
+void kp_text_guest_waits (const KpSelection *selection, guint max_rows, GString *out);
+void kp_json_add_guest_waits (JsonBuilder *json, const KpSelection *selection);
 
 /* exits.c */
 void kp_text_exits_headline (const KpSelection *selection, GString *out);

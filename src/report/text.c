@@ -38,10 +38,15 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
     kp_text_heading (selection, out);
   else
     append_judgement (selection, out);
-  kp_text_budget (selection, G_MAXUINT, out);
-  if (view != KP_EVENT_IO)
+  if (view != KP_EVENT_GUEST_WAIT)
+    kp_text_budget (selection, G_MAXUINT, out);
+  if (view == KP_EVENT_CPU || view == KP_EVENT_GUEST_WAIT) {
+    kp_text_guest_counters (selection, out);
+    kp_text_guest_waits (selection, view == KP_EVENT_CPU ? REPORT_WAITS : G_MAXUINT, out);
+  }
+  if (view == KP_EVENT_CPU || view == KP_EVENT_WAIT)
     kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
-  if (view != KP_EVENT_WAIT) {
+  if (!kp_event_kind_is_wait (view)) {
     kp_text_disks (selection, out);
     kp_text_disk_work (selection, out);
     kp_text_submitters (selection, view == KP_EVENT_IO ? G_MAXUINT : REPORT_SUBMITTERS, out);
@@ -53,7 +58,7 @@ kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
     kp_text_processes (selection, REPORT_PROCESSES, REPORT_LINES_PER_PROCESS, out);
   }
   /* Every wait ends in the scheduler, so only the callers tell anything. */
-  if (view != KP_EVENT_WAIT)
+  if (!kp_event_kind_is_wait (view))
     kp_text_functions (selection, view, FALSE, REPORT_FUNCTIONS, out);
   kp_text_functions (selection, view, TRUE, REPORT_FUNCTIONS, out);
   kp_text_call_tree (selection, view, out);
@@ -77,6 +82,7 @@ kp_report_live (const KpSelection *selection, GString *out)
   g_string_append_c (out, '\n');
   kp_text_disks_headline (selection, out);
   kp_text_exits_headline (selection, out);
+  kp_text_guest_waits_headline (selection, out);
   kp_text_gaps (selection, KP_WORDS_BRIEF, out);
 }
 
@@ -170,6 +176,7 @@ kp_report_summary (const KpSelection *selection, GString *out)
                    g_string_truncate (ending, 1));
 
   append_consumers (selection, out, ending);
+  prepend_if_room (kp_text_guest_waits_headline, selection, out, ending);
   prepend_if_room (kp_text_exits_headline, selection, out, ending);
   prepend_if_room (kp_text_disks_headline, selection, out, ending);
   prepend_if_room (kp_text_waits_headline, selection, out, ending);

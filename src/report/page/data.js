@@ -1,8 +1,8 @@
 // Unpacks what html-data.c has put into the page: JSON, then tables of varints, a column at a time.
 
-/** @import { Contents } from './report.js' */
+/** @import { Contents, View } from './report.js' */
 
-export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
+export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait']);
 
 /**
  * @template {string} Column
@@ -11,7 +11,7 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
 
 /**
  * @typedef {object} Tables
- * @property {Table<'parent' | 'func' | 'inlined' | `${'cpu' | 'wait' | 'io'}${'File' | 'Line'}`>} nodes
+ * @property {Table<'parent' | 'func' | 'inlined' | `${View}${'File' | 'Line'}`>} nodes
  *   a tree of calls, parents first. Node 0 is the root, and a file of 0 is none.
  * @property {Table<'view' | 'thread' | 'node' | 'idle' | 'before' | 'process'>} stacks
  *   whose processes count from 1, with 0 for none
@@ -19,6 +19,8 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io']);
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
  * @property {Table<'thread' | 'from' | 'to' | 'state' | 'weight'>} states
  * @property {Table<'from' | 'to'>} chunks in nanoseconds
+ * @property {Table<'counter' | 'from' | 'to' | 'ms' | 'sum'>} counters the guest's. A level has the
+ *   milliseconds that its sum is over, and a gain has none.
  * @typedef {Contents & Tables} Data
  */
 
@@ -88,19 +90,22 @@ export async function unpack(base64) {
     'cpuFile',
     'waitFile',
     'ioFile',
+    'guest-waitFile',
     'cpuLine',
     'waitLine',
     'ioLine',
+    'guest-waitLine',
   );
   const stacks = decoder.read('view', 'thread', 'node', 'idle', 'before', 'process');
   const ticks = decoder.read('stack', 'ms', 'weight');
   const spans = decoder.read('stack', 'ns', 'span', 'weight', 'count');
   const states = decoder.read('thread', 'from', 'to', 'state', 'weight');
   const chunks = decoder.read('from', 'to');
+  const counters = decoder.read('counter', 'from', 'to', 'ms', 'sum');
 
   for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
   addUp(ticks.ms);
   addUp(spans.ns);
   const contents = JSON.parse(new TextDecoder().decode(bytes.subarray(0, jsonEnd)));
-  return { ...contents, nodes, stacks, ticks, spans, states, chunks };
+  return { ...contents, nodes, stacks, ticks, spans, states, chunks, counters };
 }

@@ -11,6 +11,7 @@ core_sources += custom_target(
     'describe.js',
     'table.js',
     'overview.js',
+    'guest-lanes.js',
     'timeline.js',
     'flame.js',
     'controls.js',

@@ -1,6 +1,6 @@
 // The parts of the JSON reports that the page reads; docs/formats.md describes them.
 
-export type View = 'cpu' | 'wait' | 'io';
+export type View = 'cpu' | 'wait' | 'io' | 'guest-wait';
 
 export interface Latency {
   count: number;
@@ -96,6 +96,8 @@ export interface Thread {
   tid: number;
   name: string;
   role: string;
+  /** It is no thread, but one kind of the guest's waits. */
+  of_guest: boolean;
 }
 
 export interface Process {
@@ -120,4 +122,5 @@ export interface Contents {
   processes: Process[];
   functions: Func[];
   files: string[];
+  counter_ids: string[];
 }

@@ -2,6 +2,7 @@
 
 import { VIEWS } from './data.js';
 import { beginDrawing, byId, element, fill, fillLegend, readPalette } from './dom.js';
+import { GuestLanes } from './guest-lanes.js';
 import { isThreadChosen } from './model.js';
 
 /** @import { Data } from './data.js' */
@@ -49,7 +50,7 @@ class Bins {
     for (let i = 0; i < spans.length; i++) {
       const stack = spans.stack[i];
       const view = VIEWS[stacks.view[stack]];
-      if (view !== 'io' && !stacks.idle[stack])
+      if ((view === 'cpu' || view === 'wait') && !stacks.idle[stack])
         this.#add(
           stacks.thread[stack],
           view === 'cpu' ? layers[stack] : STATES.indexOf('blocked'),
@@ -117,12 +118,14 @@ export class Timeline {
   constructor(data, update) {
     this.data = data;
     this.bins = new Bins(data);
+    this.guestLanes = new GuestLanes(data);
     this.canvas = byId('lane-states', HTMLCanvasElement);
     const busy = data.threads.map(
       (_, index) => this.bins.lanes.get(index)?.reduce((a, b) => a + b) ?? 0,
     );
     const rank = (/** @type {number} */ index) => ROLES.indexOf(data.threads[index].role);
     this.order = [...data.threads.keys()]
+      .filter((index) => !data.threads[index].of_guest)
       .sort((a, b) => busy[b] - busy[a])
       .slice(0, MAX_LANES)
       .sort((a, b) => rank(a) - rank(b) || (rank(a) === 0 ? a - b : 0));
@@ -252,6 +255,7 @@ export class Timeline {
         });
       }
     });
+    this.guestLanes.show();
     this.#markRange(state);
   }
 }
