@@ -95,6 +95,7 @@ attach_to_guest (KpCollection *self)
   config.pid = self->pid;
   config.slot = self->slot;
   config.probe = collector->probe;
+  config.samples_tasks = kp_collector_takes_snapshots (collector);
   config.probe_failure = collector->probe_failure;
   config.is_libvirt_domain = domain != NULL;
   config.is_encrypted = links.is_encrypted;

@@ -23,13 +23,21 @@
 static const KpCollectSubject recorded_only;
 
 const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS] = {
-  [KP_SUBJECT_CPU] = &kp_collect_cpu,           [KP_SUBJECT_SCHEDULE] = &kp_collect_schedule,
-  [KP_SUBJECT_WAITS] = &kp_collect_waits,       [KP_SUBJECT_EXITS] = &kp_collect_exits,
-  [KP_SUBJECT_RIVALS] = &kp_collect_rivals,     [KP_SUBJECT_DISKS] = &kp_collect_disks,
-  [KP_SUBJECT_LIMITS] = &kp_collect_limits,     [KP_SUBJECT_MEMORY] = &kp_collect_memory,
-  [KP_SUBJECT_SETTINGS] = &kp_collect_settings, [KP_SUBJECT_GUEST_DISKS] = &kp_collect_guest_disks,
-  [KP_SUBJECT_PAUSES] = &kp_collect_pauses,     [KP_SUBJECT_POLLS] = &recorded_only,
+  [KP_SUBJECT_CPU] = &kp_collect_cpu,
+  [KP_SUBJECT_SCHEDULE] = &kp_collect_schedule,
+  [KP_SUBJECT_WAITS] = &kp_collect_waits,
+  [KP_SUBJECT_EXITS] = &kp_collect_exits,
+  [KP_SUBJECT_RIVALS] = &kp_collect_rivals,
+  [KP_SUBJECT_DISKS] = &kp_collect_disks,
+  [KP_SUBJECT_LIMITS] = &kp_collect_limits,
+  [KP_SUBJECT_MEMORY] = &kp_collect_memory,
+  [KP_SUBJECT_SETTINGS] = &kp_collect_settings,
+  [KP_SUBJECT_GUEST_DISKS] = &kp_collect_guest_disks,
+  [KP_SUBJECT_PAUSES] = &kp_collect_pauses,
+  [KP_SUBJECT_POLLS] = &recorded_only,
   [KP_SUBJECT_COST] = &kp_collect_cost,
+  [KP_SUBJECT_GUEST_COUNTERS] = &recorded_only,
+  [KP_SUBJECT_GUEST_WAITS] = &kp_collect_guest_survey,
 };
 
 typedef struct {

@@ -11,6 +11,7 @@ host_sources += files(
   'events.c',
   'exits.c',
   'guest-disks.c',
+  'guest-survey.c',
   'held-ticks.c',
   'kernel-list.c',
   'kernel-symbols.c',

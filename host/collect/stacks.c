@@ -52,9 +52,14 @@ take_lost (gpointer self, const char *label, guint64 count)
 }
 
 const KpUserStackCallbacks kp_collection_user_callbacks = { take_user_stack, take_gap };
-const KpGuestCallbacks kp_collection_guest_callbacks = {
-  take_guest_stack, take_gap, take_fact, take_lost, kp_collection_take_guest_disks, take_guest_name
-};
+const KpGuestCallbacks kp_collection_guest_callbacks = { take_guest_stack,
+                                                         take_gap,
+                                                         take_fact,
+                                                         take_lost,
+                                                         kp_collection_take_guest_disks,
+                                                         take_guest_name,
+                                                         kp_collection_take_survey,
+                                                         kp_collection_take_guest_wait };
 
 static void
 begin_sample (KpCollection *self, KpInput *sample)

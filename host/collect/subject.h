@@ -100,6 +100,7 @@ extern const KpCollectSubject kp_collect_limits;
 extern const KpCollectSubject kp_collect_memory;
 extern const KpCollectSubject kp_collect_settings;
 extern const KpCollectSubject kp_collect_guest_disks;
+extern const KpCollectSubject kp_collect_guest_survey;
 extern const KpCollectSubject kp_collect_pauses;
 extern const KpCollectSubject kp_collect_cost;
 
@@ -163,6 +164,11 @@ void kp_collection_mark (KpCollection *self, guint64 time_ns);
 /* guest-disks.c. It is one of the guest's callbacks. */
 void kp_collection_take_guest_disks (gpointer data, const KpDiskReading *readings,
                                      guint n_readings);
+
+/* guest-survey.c. So are these. */
+void kp_collection_take_survey (gpointer data, const KpSurvey *survey);
+void kp_collection_take_guest_wait (gpointer vm, const KpGuestWaitRow *wait, const KpFrame *frames,
+                                    guint n_frames);
 
 /* stacks.c. Each completes @sample with its stack and feeds it; names that take time follow. */
 

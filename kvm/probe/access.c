@@ -221,6 +221,18 @@ kp_access_read (KpAccess *self, guint64 gpa, void *buffer, gsize size)
   return is_whole;
 }
 
+void
+kp_access_gather (KpAccess *self, const KpRamPiece *pieces, guint n_pieces, guint8 *bytes,
+                  guint8 *are_whole)
+{
+  if (self->ram == NULL) {
+    memset (are_whole, FALSE, n_pieces);
+    return;
+  }
+  kp_ram_gather (self->ram, pieces, n_pieces, bytes, are_whole);
+  self->state.bytes_read = kp_ram_get_bytes_read (self->ram);
+}
+
 gboolean
 kp_access_find_slot (KpAccess *self, guint64 gpa, KpSlot *slot)
 {

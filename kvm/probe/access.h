@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kvm/probe/guest.h"
+#include "kvm/wire/ram-piece.h"
 #include "src/arch/exit-reasons.h"
 
 typedef struct _KpAccess KpAccess;
@@ -33,6 +34,10 @@ const KpAccessState *kp_access_get_state (const KpAccess *self);
 
 /* As kp_ram_read(). */
 gboolean kp_access_read (KpAccess *self, guint64 gpa, void *buffer, gsize size);
+
+/* As kp_ram_gather(). */
+void kp_access_gather (KpAccess *self, const KpRamPiece *pieces, guint n_pieces, guint8 *bytes,
+                       guint8 *are_whole);
 
 /* Finds the memory slot that holds @gpa, or else the next one above it. */
 gboolean kp_access_find_slot (KpAccess *self, guint64 gpa, KpSlot *slot);

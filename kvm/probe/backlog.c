@@ -19,7 +19,7 @@ typedef struct {
 struct _KpBacklog {
   GQueue sent;
   GQueue unsent;
-  GQueue pressing; /* Unsent too. The disks' counters must be read on time, so these go first. */
+  GQueue pressing; /* Unsent too. Counters and tasks must be read on time, so these go first. */
   gsize size;      /* Of the snapshots. */
 };
 
@@ -63,7 +63,7 @@ kp_backlog_add (KpBacklog *self, guint64 id, const KpGuestSample *sample)
   entry->sample.snapshot_size = size;
   self->size += size;
   size_of_all += size;
-  g_queue_push_tail (sample->kind == KP_SAMPLE_SIGHT || sample->kind == KP_SAMPLE_POLL
+  g_queue_push_tail (sample->kind != KP_SAMPLE_STACK && sample->kind != KP_SAMPLE_CENSUS
                          ? &self->pressing
                          : &self->unsent,
                      entry);
@@ -80,6 +80,13 @@ guint
 kp_backlog_count_sent (const KpBacklog *self)
 {
   return self->sent.length;
+}
+
+KpSampleKind
+kp_backlog_peek_kind (const KpBacklog *self)
+{
+  return self->sent.head != NULL ? ((const Entry *) self->sent.head->data)->sample.kind
+                                 : KP_SAMPLE_STACK;
 }
 
 static Entry *

@@ -16,6 +16,9 @@ gboolean kp_backlog_add (KpBacklog *self, guint64 id, const KpGuestSample *sampl
 guint kp_backlog_count (const KpBacklog *self);
 guint kp_backlog_count_sent (const KpBacklog *self);
 
+/* Returns: the kind of the first that was sent, or KP_SAMPLE_STACK if none was. */
+KpSampleKind kp_backlog_peek_kind (const KpBacklog *self);
+
 /* Writes some of those that are not yet sent to @body, as an answer to NEXT. */
 void kp_backlog_send (KpBacklog *self, GByteArray *body);
 

@@ -32,6 +32,7 @@ struct _KpDialogue {
   KpLink *link; /* The server's. */
   GArray *frames;
   GArray *disks; /* The readings so far of one poll. */
+  guint n_rows;  /* Its survey and waits so far, or the tasks of a listing. */
   guint credit;
 
   KpGuestPhase phase;
@@ -90,7 +91,7 @@ kp_dialogue_new (const char *path, const KpDialogueParts *parts, GError **error)
                         link,
                         g_array_new (FALSE, FALSE, sizeof (KpFrame)),
                         g_array_new (FALSE, FALSE, sizeof (KpDiskReading)),
-                        MAX_CREDIT,
+                        .credit = MAX_CREDIT,
                         .is_loading = TRUE,
                         .last_look_us = g_get_monotonic_time () };
   return self;
@@ -168,6 +169,7 @@ take_stack (KpDialogue *self, KpCursor *body, GError **error)
     return FALSE;
   parts->callbacks->stack (parts->data, kp_backlog_pop (parts->backlog, &sample),
                            (const KpFrame *) self->frames->data, self->frames->len);
+  self->n_rows = 0;
   self->is_loading = FALSE;
   self->waited_us = 0;
   return TRUE;
@@ -191,6 +193,57 @@ hand_over_disks (KpDialogue *self)
     self->parts.callbacks->disks (self->parts.data, (const KpDiskReading *) self->disks->data,
                                   self->disks->len);
   g_array_set_size (self->disks, 0);
+}
+
+static gboolean
+take_survey (KpDialogue *self, KpCursor *body, GError **error)
+{
+  const KpDialogueParts *parts = &self->parts;
+  KpSurvey survey;
+
+  if (kp_backlog_peek_kind (parts->backlog) != KP_SAMPLE_POLL || self->n_rows++ > 0)
+    return fail_out_of_turn (error);
+  if (!kp_message_read_survey (body, &survey, error))
+    return FALSE;
+  if (parts->callbacks->survey != NULL)
+    parts->callbacks->survey (parts->data, &survey);
+  return TRUE;
+}
+
+static gboolean
+take_wait (KpDialogue *self, KpCursor *body, GError **error)
+{
+  const KpDialogueParts *parts = &self->parts;
+  KpGuestWaitRow wait;
+
+  if (kp_backlog_peek_kind (parts->backlog) != KP_SAMPLE_POLL || self->n_rows == 0)
+    return fail_out_of_turn (error);
+  if (self->n_rows++ > KP_MAX_TOLD_WAITS)
+    return kp_fail (error, KP_ERROR_LIMIT, "it told of too many waits");
+  if (!kp_message_read_wait (body, &wait, self->frames, error))
+    return FALSE;
+  if (parts->callbacks->wait != NULL)
+    parts->callbacks->wait (parts->data, &wait, (const KpFrame *) self->frames->data,
+                            self->frames->len);
+  return TRUE;
+}
+
+static gboolean
+take_task (KpDialogue *self, KpCursor *body, GError **error)
+{
+  const KpDialogueParts *parts = &self->parts;
+  KpTaskReading task;
+
+  if (kp_backlog_peek_kind (parts->backlog) < KP_SAMPLE_LISTING)
+    return fail_out_of_turn (error);
+  if (self->n_rows++ == KP_MAX_GUEST_TASKS)
+    return kp_fail (error, KP_ERROR_LIMIT, "it told of too many tasks");
+  if (!kp_message_read_task (body, &task, self->frames, error))
+    return FALSE;
+  if (parts->callbacks->task != NULL)
+    parts->callbacks->task (parts->data, &task, (const KpFrame *) self->frames->data,
+                            self->frames->len);
+  return TRUE;
 }
 
 static gboolean
@@ -258,6 +311,12 @@ take_message (KpDialogue *self, KpMessage *message, GError **error)
     return take_stack (self, &message->body, error);
   if (message->type == KP_MESSAGE_DISK)
     return take_disk (self, &message->body, error);
+  if (message->type == KP_MESSAGE_SURVEY)
+    return take_survey (self, &message->body, error);
+  if (message->type == KP_MESSAGE_WAIT)
+    return take_wait (self, &message->body, error);
+  if (message->type == KP_MESSAGE_TASK)
+    return take_task (self, &message->body, error);
   /* A kernel that boots during the recording takes thousands of questions to find. */
   self->is_loading |= kp_server_answers (message->type);
   return kp_server_answers (message->type) || take_notice (self, message, error);

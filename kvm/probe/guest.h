@@ -14,6 +14,7 @@
 #include "kvm/wire/choices.h"
 #include "kvm/wire/disk-reading.h"
 #include "kvm/wire/sample.h"
+#include "kvm/wire/survey.h"
 #include "src/profile/frame.h"
 #include "src/profile/gap.h"
 
@@ -31,6 +32,7 @@ typedef struct {
   KpGuestStacks stacks;
   KpGuestPrograms programs;
   gboolean with_arguments;
+  gboolean samples_tasks; /* At rounds and polls. */
 
   KpProbe *probe;              /* (nullable) */
   const GError *probe_failure; /* Why there is none. */
@@ -71,6 +73,13 @@ typedef struct {
   /* (nullable): a function of a guest's program, which earlier stacks had without its name. The
    * frame's function_offset is its first byte, and its offset the last. */
   void (*name) (gpointer data, const KpFrame *function);
+
+  /* (nullable): these two answer a poll as well: one survey, and then its waits. */
+  void (*survey) (gpointer data, const KpSurvey *survey);
+  void (*wait) (gpointer data, const KpGuestWaitRow *wait, const KpFrame *frames, guint n_frames);
+
+  /* (nullable): one for each thread of a listing. */
+  void (*task) (gpointer data, const KpTaskReading *task, const KpFrame *frames, guint n_frames);
 } KpGuestCallbacks;
 
 /* Each comes within a bounded time, whatever the guest does, and may be passed over. */

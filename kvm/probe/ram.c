@@ -112,6 +112,62 @@ kp_ram_read (KpRam *self, guint64 gpa, void *buffer, gsize size)
   return is_whole;
 }
 
+/* What the last piece has shown, since the next mostly lies near it. */
+typedef struct {
+  KpSlot slot;
+  guint64 page; /* Of QEMU's; 0 for none. */
+  gboolean is_resident;
+} Lookup;
+
+/* Returns: 0 unless that page is resident. */
+static guint64
+find_resident_hva (const KpRam *self, guint64 gpa, Lookup *last)
+{
+  guint64 hva, entry;
+
+  if (gpa - last->slot.gpa >= last->slot.size &&
+      (!self->find_slot (self->data, gpa, &last->slot) || gpa - last->slot.gpa >= last->slot.size))
+    return 0;
+  hva = last->slot.hva + (gpa - last->slot.gpa);
+  if (hva / KP_PAGE_SIZE != last->page) {
+    last->page = hva / KP_PAGE_SIZE;
+    last->is_resident = pread (self->pagemap_fd, &entry, sizeof entry,
+                               (off_t) (last->page * sizeof entry)) == sizeof entry &&
+                        (entry & PAGEMAP_PRESENT);
+  }
+  return last->is_resident ? hva : 0;
+}
+
+void
+kp_ram_gather (KpRam *self, const KpRamPiece *pieces, guint n_pieces, guint8 *bytes,
+               guint8 *are_whole)
+{
+  struct iovec locals[KP_MAX_RAM_PIECES], remotes[KP_MAX_RAM_PIECES];
+  Lookup last = { 0 };
+  guint n_resident = 0;
+  gssize copied;
+
+  g_assert (n_pieces <= KP_MAX_RAM_PIECES);
+  for (guint i = 0; i < n_pieces; bytes += pieces[i++].size) {
+    const guint64 hva = find_resident_hva (self, pieces[i].gpa, &last);
+
+    are_whole[i] = hva != 0;
+    locals[n_resident] = (struct iovec){ bytes, pieces[i].size };
+    remotes[n_resident] = (struct iovec){ GSIZE_TO_POINTER (hva), pieces[i].size };
+    n_resident += are_whole[i];
+  }
+  if (n_resident == 0)
+    return;
+  copied = process_vm_readv (self->pid, locals, n_resident, remotes, n_resident, 0);
+  self->bytes_read += MAX (copied, 0);
+
+  /* The call ends at the first piece that it can't copy. */
+  for (guint i = 0; i < n_pieces; i++) {
+    copied -= are_whole[i] ? (gssize) pieces[i].size : 0;
+    are_whole[i] &= copied >= 0;
+  }
+}
+
 guint64
 kp_ram_get_bytes_read (const KpRam *self)
 {

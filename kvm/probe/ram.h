@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "kvm/wire/abi.h"
+#include "kvm/wire/ram-piece.h"
 
 typedef struct _KpRam KpRam;
 
@@ -20,6 +21,11 @@ void kp_ram_free (KpRam *self);
 /* Fills @buffer, with zeros where there is no slot or no resident page.
  * Returns: whether there was no such hole. */
 gboolean kp_ram_read (KpRam *self, guint64 gpa, void *buffer, gsize size);
+
+/* Copies @pieces, each within one page, in their order and with as little time between them as can
+ * be. Those that are not resident are left out of @bytes, and FALSE in @are_whole. */
+void kp_ram_gather (KpRam *self, const KpRamPiece *pieces, guint n_pieces, guint8 *bytes,
+                    guint8 *are_whole);
 
 /* Returns: how many bytes have been copied out of QEMU. */
 guint64 kp_ram_get_bytes_read (const KpRam *self);

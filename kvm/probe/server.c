@@ -61,6 +61,7 @@ kp_server_new (const KpGuestConfig *config)
     .stacks = own->stacks,
     .programs = own->programs,
     .with_arguments = own->with_arguments,
+    .samples_tasks = own->samples_tasks,
     .is_libvirt_domain = own->is_libvirt_domain,
     .is_encrypted = own->is_encrypted,
     .has_agent_socket = own->agent_socket_path != NULL,
@@ -187,6 +188,26 @@ answer_read (KpServer *self, guint64 gpa, guint64 size, GByteArray *answer, GErr
   return TRUE;
 }
 
+static gboolean
+answer_gather (KpServer *self, KpCursor *body, GByteArray *answer, GError **error)
+{
+  KpRamPiece pieces[KP_MAX_RAM_PIECES];
+  const gsize n_pieces = kp_cursor_remaining (body) / sizeof *pieces;
+  gsize size = 0;
+
+  if (n_pieces == 0 || n_pieces > KP_MAX_RAM_PIECES ||
+      !kp_cursor_read_copy (body, pieces, n_pieces * sizeof *pieces, NULL))
+    return refuse (error);
+  for (guint i = 0; i < n_pieces; i++) {
+    size += pieces[i].size;
+    if (pieces[i].size > KP_PAGE_SIZE - pieces[i].gpa % KP_PAGE_SIZE || size > KP_MAX_READ_SIZE)
+      return refuse (error);
+  }
+  memset (g_byte_array_set_size (answer, size + n_pieces)->data, 0, size);
+  kp_access_gather (self->access, pieces, n_pieces, answer->data, answer->data + size);
+  return TRUE;
+}
+
 /* The reader is not told where in QEMU the slot lies. */
 static gboolean
 answer_range (KpServer *self, guint64 gpa, GByteArray *answer)
@@ -231,6 +252,8 @@ carry_out (KpServer *self, KpMessage *question, GByteArray *answer, GError **err
   switch (question->type) {
   case KP_MESSAGE_READ:
     return answer_read (self, first, second, answer, error);
+  case KP_MESSAGE_GATHER:
+    return answer_gather (self, &question->body, answer, error);
   case KP_MESSAGE_RANGE:
     return answer_range (self, first, answer);
   case KP_MESSAGE_MARKS:

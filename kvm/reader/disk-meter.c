@@ -249,7 +249,7 @@ read_disks (KpDiskMeter *self, KpDiskList *list)
   self->highest_id = highest_id;
 }
 
-void
+gboolean
 kp_disk_meter_poll (KpDiskMeter *self)
 {
   KpKernel *kernel = kp_tracker_get_kernel (self->tracker);
@@ -259,7 +259,7 @@ kp_disk_meter_poll (KpDiskMeter *self)
   /* After a reset, the old kernel's memory is anyone's. */
   if (kernel != NULL && self->machine.get_marks (self->machine.data).syscall_entry_gva !=
                             kp_tracker_get_syscall_entry (self->tracker))
-    return;
+    return FALSE;
   if (kernel != self->kernel || boot != self->boot) {
     forget_disks (self);
     self->kernel = kernel;
@@ -273,4 +273,5 @@ kp_disk_meter_poll (KpDiskMeter *self)
   g_ptr_array_set_size (self->sights, 0);
   self->has_polled = TRUE;
   kp_link_queue (self->link, KP_MESSAGE_POLLED, NULL);
+  return TRUE;
 }

@@ -14,5 +14,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDiskMeter, kp_disk_meter_free)
 
 void kp_disk_meter_add_sight (KpDiskMeter *self, const guint8 *bytes, gsize size);
 
-/* Queues the answer. */
-void kp_disk_meter_poll (KpDiskMeter *self);
+/* Queues the answer. Returns: FALSE, with none, if the guest has just been reset. */
+gboolean kp_disk_meter_poll (KpDiskMeter *self);

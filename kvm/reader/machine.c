@@ -53,20 +53,45 @@ get_remote_marks (gpointer link)
   return marks;
 }
 
-static void
-set_remote_layout (gpointer link, const KpGuestLayout *layout)
+static gboolean
+ask_about (KpLink *link, KpMessageType type, const void *bytes, gsize size, KpCursor *answer)
 {
   g_autoptr (GByteArray) body = g_byte_array_new ();
-  KpCursor answer;
 
   kp_encode_varint (body, 0);
   kp_encode_varint (body, 0);
-  g_byte_array_append (body, (const guint8 *) layout, sizeof *layout);
-  kp_ask_with (link, KP_MESSAGE_SET_LAYOUT, body, &answer, NULL);
+  g_byte_array_append (body, bytes, size);
+  return kp_ask_with (link, type, body, answer, NULL);
+}
+
+static void
+set_remote_layout (gpointer link, const KpGuestLayout *layout)
+{
+  KpCursor answer;
+
+  ask_about (link, KP_MESSAGE_SET_LAYOUT, layout, sizeof *layout, &answer);
+}
+
+static void
+gather_remote (gpointer link, const KpRamPiece *pieces, guint n_pieces, guint8 *bytes,
+               guint8 *are_whole)
+{
+  gsize size = 0;
+  KpCursor answer;
+
+  for (guint i = 0; i < n_pieces; i++)
+    size += pieces[i].size;
+  if (!ask_about (link, KP_MESSAGE_GATHER, pieces, n_pieces * sizeof *pieces, &answer) ||
+      !kp_cursor_read_copy (&answer, bytes, size, NULL) ||
+      !kp_cursor_read_copy (&answer, are_whole, n_pieces, NULL)) {
+    memset (bytes, 0, size);
+    memset (are_whole, FALSE, n_pieces);
+  }
 }
 
 KpMachine
 kp_machine_behind (KpLink *link)
 {
-  return (KpMachine){ read_remote, find_remote_range, get_remote_marks, set_remote_layout, link };
+  return (KpMachine){ read_remote, find_remote_range, get_remote_marks, set_remote_layout,
+                      link,        gather_remote };
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kvm/wire/abi.h"
+#include "kvm/wire/ram-piece.h"
 #include "src/confine/link.h"
 
 typedef struct {
@@ -13,6 +14,10 @@ typedef struct {
   /* Tells the BPF programs. */
   void (*set_layout) (gpointer data, const KpGuestLayout *layout);
   gpointer data;
+
+  /* Fills @bytes with one piece after another, and says of each whether it was resident. */
+  void (*gather) (gpointer data, const KpRamPiece *pieces, guint n_pieces, guint8 *bytes,
+                  guint8 *are_whole);
 } KpMachine;
 
 /* Returns: the machine that the probe at the other end of @link sees. */

@@ -8,7 +8,7 @@
 
 #include "kvm/reader/ask.h"
 #include "kvm/reader/disk-meter.h"
-#include "kvm/reader/stacker.h"
+#include "kvm/reader/surveyor.h"
 #include "src/base/encode.h"
 #include "src/confine/child.h"
 #include "src/confine/sandbox.h"
@@ -26,8 +26,37 @@ keep (KpCursor *answer)
   return copy;
 }
 
+typedef struct {
+  KpStacker *stacker;
+  KpDiskMeter *meter;
+  KpSurveyor *surveyor;
+} Workers;
+
+static void
+answer_sample (const Workers *workers, const KpGuestSample *sample, GArray *frames)
+{
+  switch (sample->kind) {
+  case KP_SAMPLE_SIGHT:
+    kp_disk_meter_add_sight (workers->meter, sample->snapshot, sample->snapshot_size);
+    break;
+  case KP_SAMPLE_POLL:
+    if (kp_disk_meter_poll (workers->meter))
+      kp_surveyor_poll (workers->surveyor);
+    break;
+  case KP_SAMPLE_ROUND:
+    kp_surveyor_take_round (workers->surveyor);
+    break;
+  case KP_SAMPLE_LISTING:
+  case KP_SAMPLE_LISTING_WITH_STACKS:
+    kp_surveyor_list (workers->surveyor, sample->kind == KP_SAMPLE_LISTING_WITH_STACKS);
+    break;
+  default:
+    kp_stacker_build (workers->stacker, sample, frames);
+  }
+}
+
 static gboolean
-answer_batch (KpLink *link, KpStacker *stacker, KpDiskMeter *meter, KpCursor batch, GError **error)
+answer_batch (KpLink *link, const Workers *workers, KpCursor batch, GError **error)
 {
   G_GNUC_UNUSED g_autofree gpointer bytes = keep (&batch);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
@@ -36,13 +65,7 @@ answer_batch (KpLink *link, KpStacker *stacker, KpDiskMeter *meter, KpCursor bat
   while (kp_cursor_remaining (&batch) > 0) {
     if (!kp_message_read_sample (&batch, &sample, error))
       return FALSE;
-    g_array_set_size (frames, 0);
-    if (sample.kind == KP_SAMPLE_SIGHT)
-      kp_disk_meter_add_sight (meter, sample.snapshot, sample.snapshot_size);
-    else if (sample.kind == KP_SAMPLE_POLL)
-      kp_disk_meter_poll (meter);
-    else
-      kp_stacker_build (stacker, &sample, frames);
+    answer_sample (workers, &sample, g_array_set_size (frames, 0));
     kp_message_queue_stack (link, frames);
     kp_link_flush (link, NULL); /* A backlog must not look like silence. */
   }
@@ -58,6 +81,7 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
   g_autoptr (KpStacker) stacker = kp_stacker_new (config, tracker, namer);
   g_autoptr (KpAdvisor) advisor = kp_advisor_new (config, link, tracker);
   g_autoptr (KpDiskMeter) meter = kp_disk_meter_new (&machine, tracker, link);
+  g_autoptr (KpSurveyor) surveyor = kp_surveyor_new (config, &machine, tracker, stacker, link);
   KpCursor batch;
 
   if (namer == NULL)
@@ -66,6 +90,7 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
   /* The recording starts at the first NEXT, which waits only for an agent that the user chose. */
   if (config->symbols == KP_GUEST_SYMBOLS_AGENT || config->symbols == KP_GUEST_SYMBOLS_QEMU_GA)
     kp_namer_update (namer);
+  kp_surveyor_prepare (surveyor);
 
   do {
     kp_namer_review (namer);
@@ -73,7 +98,7 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
     kp_ask_ahead (link, KP_MESSAGE_NEXT, 0, 0);
     kp_namer_pass_time (namer);
     if (!kp_ask_take_answer (link, &batch, error) ||
-        !answer_batch (link, stacker, meter, batch, error))
+        !answer_batch (link, &(Workers){ stacker, meter, surveyor }, batch, error))
       return FALSE;
   } while (batch.size > 0);
 

@@ -172,14 +172,14 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
 }
 
 static void
-append_sleeper (KpStacker *self, GArray *frames)
+append_sleeper (KpStacker *self, const KpSnapshot *snapshot, GArray *frames)
 {
-  KpKernelRegs regs = kp_unwinder_load_registers (&self->snapshot, self->snapshot.header.ip);
+  KpKernelRegs regs = kp_unwinder_load_registers (snapshot, snapshot->header.ip);
   KpKernelStack stack;
 
   regs.is_interrupted = FALSE;
   regs.known &= 1u << KP_X86_SP | 1u << KP_X86_BP;
-  kp_unwinder_walk (kp_tracker_get_unwinder (self->tracker), &self->snapshot, &regs, &stack);
+  kp_unwinder_walk (kp_tracker_get_unwinder (self->tracker), snapshot, &regs, &stack);
   if (stack.end != KP_STACK_WHOLE)
     append_cut (frames, stack.end);
   for (guint i = stack.n_frames; i-- > 0;)
@@ -204,14 +204,11 @@ is_of_kernel (const KpKernel *kernel, const KpSnapshot *snapshot)
                                snapshot->header.marks.syscall_entry_gva;
 }
 
-static void
-build_submitter (KpStacker *self, GArray *frames)
+void
+kp_stacker_build_sleeper (KpStacker *self, const KpSnapshot *snapshot, GArray *frames)
 {
   const KpKernel *kernel = kp_tracker_get_kernel (self->tracker);
-  const KpSnapshot *snapshot = &self->snapshot;
 
-  if (!is_of_kernel (kernel, snapshot))
-    return;
   kp_namer_update (self->namer);
   append_marker (frames, KP_FRAME_GUEST, NULL);
   if (snapshot->header.task.stack_top != 0)
@@ -222,7 +219,15 @@ build_submitter (KpStacker *self, GArray *frames)
     append_marker (frames, KP_FRAME_PROCESS, name_kind_of_request (snapshot));
   if (kp_snapshot_has (snapshot, KP_SNAPSHOT_HAS_IP) &&
       kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE)
-    append_sleeper (self, frames);
+    append_sleeper (self, snapshot, frames);
+}
+
+static void
+build_submitter (KpStacker *self, GArray *frames)
+{
+  if (!is_of_kernel (kp_tracker_get_kernel (self->tracker), &self->snapshot))
+    return;
+  kp_stacker_build_sleeper (self, &self->snapshot, frames);
   append_marker (frames, KP_FRAME_LINK, NULL);
 }
 

@@ -13,4 +13,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpStacker, kp_stacker_free)
 /* Appends to @frames, an array of KpFrame, whose strings hold until the next call. */
 void kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames);
 
+/* The same for a task that is on no CPU, of the tracker's kernel. */
+void kp_stacker_build_sleeper (KpStacker *self, const KpSnapshot *snapshot, GArray *frames);
+
 const KpStackTally *kp_stacker_get_tally (const KpStacker *self);

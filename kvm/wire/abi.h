@@ -291,6 +291,13 @@ typedef enum {
 #define KP_SAVED_SP 19
 #define KP_N_SAVED_WORDS 21
 
+#define KP_USER_PRIVILEGE 3 /* In CS. */
+
+/* What a context switch leaves on the stack: six registers, RBP last, and where to go on. */
+#define KP_SWITCH_FRAME_BP 40
+#define KP_SWITCH_FRAME_IP 48
+#define KP_SWITCH_FRAME_SIZE 56
+
 typedef struct {
   __u64 task_gva; /* Which of the snapshot's tasks it is of. */
   __u32 state;    /* KpProgramState */

@@ -5,6 +5,10 @@
 
 #include "kvm/wire/peek.h"
 
+/* In task_struct.flags. */
+#define KP_TASK_EXITS 0x4
+#define KP_TASK_IS_KERNELS 0x200000
+
 #define KP_AREA_EXECUTES 4 /* In vm_flags. */
 
 /* In f_mode. Of the files that a process can map, only those beneath an overlay have it. */
@@ -68,6 +72,48 @@ kp_peek_file (KpPeeker *peeker, const KpProgramLayout *layout, __u64 file_gva, K
   file->dentry_gva = kp_peek (peeker, path_gva + sizeof path_gva);
   file->cache_gva = kp_peek (peeker, file_gva + layout->file_cache);
   file->stamp = kp_peek_stamp (peeker, layout, file->cache_gva);
+}
+
+/* Returns: the kernfs_node of a task's cgroup. */
+static __always_inline __u64
+kp_peek_cgroup (KpPeeker *peeker, const KpProgramLayout *layout, __u64 task_gva)
+{
+  const __u64 set_gva = kp_peek (peeker, task_gva + layout->task_cgroups);
+
+  return kp_peek (peeker,
+                  kp_peek (peeker, set_gva + layout->cgroups_unified) + layout->cgroup_node);
+}
+
+/* Fills in which program a task runs. Returns: whether it has one. */
+static __always_inline int
+kp_peek_program (KpPeeker *peeker, const KpProgramLayout *layout, __u64 task_gva,
+                 KpSnapshotProgram *program)
+{
+  const __u32 flags = kp_peek_u32 (peeker, task_gva + layout->task_flags);
+  const __u64 mm_gva = kp_peek (peeker, task_gva + layout->task_mm);
+
+  program->task_gva = task_gva;
+  if ((flags & KP_TASK_IS_KERNELS) || (mm_gva == 0 && !(flags & KP_TASK_EXITS)))
+    return 0;
+
+  /* Until execve() has loaded the new program, the registers are those of the old one. */
+  if (mm_gva == 0 || kp_peek (peeker, mm_gva + layout->mm_code_end) == 0) {
+    program->state = KP_PROGRAM_GONE;
+    return 0;
+  }
+  program->state = KP_PROGRAM_NO_STACK;
+  program->mm_gva = mm_gva;
+  program->mm_id = kp_peek (peeker, mm_gva + layout->mm_id);
+  program->n_code_pages = kp_peek (peeker, mm_gva + layout->mm_code_pages);
+  program->first_sp = kp_peek (peeker, mm_gva + layout->mm_first_sp);
+  program->vdso_gva = kp_peek (peeker, mm_gva + layout->mm_vdso);
+  program->vdso_image_gva = kp_peek (peeker, mm_gva + layout->mm_vdso_image);
+  kp_peek_file (peeker, layout, kp_peek (peeker, mm_gva + layout->mm_file), &program->file);
+  if (layout->task_cgroups != 0) {
+    program->cgroup_gva = kp_peek_cgroup (peeker, layout, task_gva);
+    program->cgroup_id = kp_peek (peeker, program->cgroup_gva + layout->node_id);
+  }
+  return 1;
 }
 
 /* Each of the two kinds of step leaves in @area_gva the vm_area_struct that it has come to. */

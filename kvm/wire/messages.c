@@ -110,13 +110,21 @@ add_frame (GByteArray *body, const KpFrame *frame)
   kp_encode_u64 (body, frame->function_offset);
 }
 
-void
-kp_message_queue_stack (KpLink *link, const GArray *frames)
+static GByteArray *
+encode_frames (const GArray *frames)
 {
-  g_autoptr (GByteArray) body = g_byte_array_new ();
+  GByteArray *body = g_byte_array_new ();
 
   for (guint i = 0; i < frames->len; i++)
     add_frame (body, &g_array_index (frames, KpFrame, i));
+  return body;
+}
+
+void
+kp_message_queue_stack (KpLink *link, const GArray *frames)
+{
+  g_autoptr (GByteArray) body = encode_frames (frames);
+
   kp_link_queue (link, KP_MESSAGE_STACK, body);
 }
 
@@ -205,14 +213,24 @@ kp_message_read_name (KpCursor *body, KpFrame *function, GError **error)
          kp_cursor_fail (body, error, "a name is not of a function in a guest's program");
 }
 
+/* @stack: (nullable) */
+static void
+queue_struct (KpLink *link, KpMessageType type, const void *head, gsize size, GBytes *stack)
+{
+  g_autoptr (GByteArray) body = g_byte_array_append (g_byte_array_new (), head, size);
+
+  if (stack != NULL)
+    g_byte_array_append (body, g_bytes_get_data (stack, NULL), g_bytes_get_size (stack));
+  kp_link_queue (link, type, body);
+}
+
+#define END_TEXT(text) ((text)[sizeof (text) - 1] = '\0')
+
 void
 kp_message_queue_disk (KpLink *link, const KpDiskReading *reading)
 {
-  g_autoptr (GByteArray) body = g_byte_array_new ();
-
-  g_byte_array_append (body, (const guint8 *) reading,
-                       reading->is_idle ? offsetof (KpDiskReading, ops) : sizeof *reading);
-  kp_link_queue (link, KP_MESSAGE_DISK, body);
+  queue_struct (link, KP_MESSAGE_DISK, reading,
+                reading->is_idle ? offsetof (KpDiskReading, ops) : sizeof *reading, NULL);
 }
 
 gboolean
@@ -224,9 +242,72 @@ kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error)
   if (!kp_cursor_read_copy (body, reading, offsetof (KpDiskReading, ops), error) ||
       (!reading->is_idle && !kp_cursor_read_copy (body, reading->ops, sizeof reading->ops, error)))
     return FALSE;
-  address->pci[sizeof address->pci - 1] = address->unit[sizeof address->unit - 1] = '\0';
+  END_TEXT (address->pci);
+  END_TEXT (address->unit);
   return reading->index < KP_MAX_GUEST_DISKS ||
          kp_cursor_fail (body, error, "a disk's number is out of range");
+}
+
+void
+kp_message_queue_survey (KpLink *link, const KpSurvey *survey)
+{
+  queue_struct (link, KP_MESSAGE_SURVEY, survey,
+                offsetof (KpSurvey, cgroups) + survey->n_cgroups * sizeof *survey->cgroups, NULL);
+}
+
+gboolean
+kp_message_read_survey (KpCursor *body, KpSurvey *survey, GError **error)
+{
+  if (!kp_cursor_read_copy (body, survey, offsetof (KpSurvey, cgroups), error))
+    return FALSE;
+  if (survey->n_tasks > KP_MAX_NOTED_TASKS || survey->n_cgroups > KP_MAX_TOLD_CGROUPS)
+    return kp_cursor_fail (body, error, "a survey has too many rows");
+  if (!kp_cursor_read_copy (body, survey->cgroups, survey->n_cgroups * sizeof *survey->cgroups,
+                            error))
+    return FALSE;
+  for (guint i = 0; i < survey->n_tasks; i++)
+    END_TEXT (survey->tasks[i].name);
+  for (guint i = 0; i < survey->n_cgroups; i++)
+    END_TEXT (survey->cgroups[i].path);
+  return TRUE;
+}
+
+GBytes *
+kp_message_encode_stack (const GArray *frames)
+{
+  return g_byte_array_free_to_bytes (encode_frames (frames));
+}
+
+void
+kp_message_queue_wait (KpLink *link, const KpGuestWaitRow *wait, GBytes *stack)
+{
+  queue_struct (link, KP_MESSAGE_WAIT, wait, sizeof *wait, stack);
+}
+
+gboolean
+kp_message_read_wait (KpCursor *body, KpGuestWaitRow *wait, GArray *frames, GError **error)
+{
+  return kp_cursor_read_copy (body, wait, sizeof *wait, error) &&
+         kp_message_read_stack (body, frames, error);
+}
+
+void
+kp_message_queue_task (KpLink *link, const KpTaskReading *task, GBytes *stack)
+{
+  queue_struct (link, KP_MESSAGE_TASK, task, sizeof *task, stack);
+}
+
+gboolean
+kp_message_read_task (KpCursor *body, KpTaskReading *task, GArray *frames, GError **error)
+{
+  if (!kp_cursor_read_copy (body, task, sizeof *task, error))
+    return FALSE;
+  END_TEXT (task->name);
+  END_TEXT (task->channel);
+  END_TEXT (task->cgroup);
+  if (task->state > 'z' || !g_ascii_isalpha (task->state))
+    return kp_cursor_fail (body, error, "a task's state is no letter");
+  return kp_message_read_stack (body, frames, error);
 }
 
 void

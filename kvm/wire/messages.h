@@ -7,6 +7,7 @@
 #include "kvm/wire/choices.h"
 #include "kvm/wire/disk-reading.h"
 #include "kvm/wire/sample.h"
+#include "kvm/wire/survey.h"
 #include "src/confine/link.h"
 #include "src/profile/frame.h"
 #include "src/profile/gap.h"
@@ -30,10 +31,11 @@ typedef enum {
   KP_MESSAGE_FAILED,
 
   /* The other questions. Each has two varints, which are 0 where they aren't named. */
-  KP_MESSAGE_NEXT,  /* -> samples, once there are any; none at the end */
-  KP_MESSAGE_READ,  /* An address, a size -> the bytes, and one that says if none were missing */
-  KP_MESSAGE_RANGE, /* An address -> the start and the end of the RAM at or above it */
-  KP_MESSAGE_MARKS, /* -> KpBootMarks */
+  KP_MESSAGE_NEXT,   /* -> samples, once there are any; none at the end */
+  KP_MESSAGE_READ,   /* An address, a size -> the bytes, and one that says if none were missing */
+  KP_MESSAGE_GATHER, /* KpRamPieces follow the varints -> their bytes, and one such for each */
+  KP_MESSAGE_RANGE,  /* An address -> the start and the end of the RAM at or above it */
+  KP_MESSAGE_MARKS,  /* -> KpBootMarks */
   KP_MESSAGE_SET_LAYOUT, /* A KpGuestLayout follows the varints -> nothing */
   KP_MESSAGE_OPEN,       /* A KpResource -> a descriptor */
   KP_MESSAGE_QEMU_GA,    /* A KpQemuGaVerb, its argument -> the agent's reply */
@@ -48,6 +50,9 @@ typedef enum {
   KP_MESSAGE_DISK,   /* For a poll, one for each disk, */
   KP_MESSAGE_POLLED, /* and then this. */
   KP_MESSAGE_NAME,   /* Of a function that earlier stacks had without one. */
+  KP_MESSAGE_SURVEY, /* For a poll, after those of the disks, */
+  KP_MESSAGE_WAIT,   /* and then any number of these. */
+  KP_MESSAGE_TASK,   /* For a listing, one for each thread. */
 } KpMessageType;
 
 typedef enum {
@@ -68,6 +73,7 @@ typedef struct {
   KpGuestStacks stacks;
   KpGuestPrograms programs;
   gboolean with_arguments;
+  gboolean samples_tasks;
   gboolean is_libvirt_domain;
   gboolean is_encrypted;
   gboolean has_agent_socket;
@@ -100,6 +106,20 @@ gboolean kp_message_read_name (KpCursor *body, KpFrame *function, GError **error
 
 void kp_message_queue_disk (KpLink *link, const KpDiskReading *reading);
 gboolean kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error);
+
+void kp_message_queue_survey (KpLink *link, const KpSurvey *survey);
+gboolean kp_message_read_survey (KpCursor *body, KpSurvey *survey, GError **error);
+
+/* Returns: (transfer full): @frames as the next two pairs take them. */
+GBytes *kp_message_encode_stack (const GArray *frames);
+
+/* @stack: (nullable). @frames: as for a stack. */
+void kp_message_queue_wait (KpLink *link, const KpGuestWaitRow *wait, GBytes *stack);
+gboolean kp_message_read_wait (KpCursor *body, KpGuestWaitRow *wait, GArray *frames,
+                               GError **error);
+
+void kp_message_queue_task (KpLink *link, const KpTaskReading *task, GBytes *stack);
+gboolean kp_message_read_task (KpCursor *body, KpTaskReading *task, GArray *frames, GError **error);
 
 /* A gap's id and a fact's key are of lower-case letters, '-' and '.', and begin with "guest". */
 void kp_message_queue_gap (KpLink *link, const KpGap *gap);

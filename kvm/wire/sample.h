@@ -4,10 +4,13 @@
 #include <glib.h>
 
 typedef enum {
-  KP_SAMPLE_STACK,  /* The others have no stack. */
-  KP_SAMPLE_SIGHT,  /* Its snapshot is a KpQueueSight. */
-  KP_SAMPLE_POLL,   /* It is time to read the guest's counters. */
-  KP_SAMPLE_CENSUS, /* Its snapshot serves only to tell a process's mappings. */
+  KP_SAMPLE_STACK,   /* The others have no stack. */
+  KP_SAMPLE_SIGHT,   /* Its snapshot is a KpQueueSight. */
+  KP_SAMPLE_POLL,    /* It is time to read the guest's counters. */
+  KP_SAMPLE_CENSUS,  /* Its snapshot serves only to tell a process's mappings. */
+  KP_SAMPLE_ROUND,   /* It is time to sample the guest's tasks. */
+  KP_SAMPLE_LISTING, /* All its tasks are wanted. */
+  KP_SAMPLE_LISTING_WITH_STACKS,
 } KpSampleKind;
 
 typedef struct {

@@ -62,8 +62,8 @@ kp_allowance_renew (KpAllowance *self, guint64 passed_ns)
   }
 }
 
-static gboolean
-admit_name (KpAllowance *self, const char *name)
+gboolean
+kp_allowance_admit_name (KpAllowance *self, const char *name)
 {
   gint64 cost;
 
@@ -103,7 +103,7 @@ admit_names (KpAllowance *self, const KpFrame *frames, guint n_frames)
     const char *const texts[N_TEXTS] = TEXTS_OF (&frames[i]);
 
     for (guint j = 0; j < N_TEXTS && !is_known_process (&frames[i]); j++)
-      if (!admit_name (self, texts[j]))
+      if (!kp_allowance_admit_name (self, texts[j]))
         return FALSE;
   }
   return TRUE;
@@ -138,7 +138,8 @@ add_folded (KpAllowance *self, KpStackTable *table, const KpFrame *last)
     { .layer = last->layer },
   };
 
-  if ((last->kind == KP_FRAME_EXIT || last->kind == KP_FRAME_LINK) && admit_name (self, last->name))
+  if ((last->kind == KP_FRAME_EXIT || last->kind == KP_FRAME_LINK) &&
+      kp_allowance_admit_name (self, last->name))
     frames[G_N_ELEMENTS (frames) - 1] = kp_frame_marker (last->kind, last->layer, last->name);
   return kp_stack_table_add (table, frames, G_N_ELEMENTS (frames));
 }

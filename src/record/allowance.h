@@ -16,5 +16,9 @@ void kp_allowance_renew (KpAllowance *self, guint64 passed_ns);
 KpStackId kp_allowance_add_stack (KpAllowance *self, KpStackTable *table, const KpFrame *frames,
                                   guint n_frames, gboolean *is_folded);
 
-/* The same for a frame that no sample has, and so earns nothing. Returns: whether it was added. */
+/* Returns: whether a guest's @name (nullable) is known, or there is still room for it. */
+gboolean kp_allowance_admit_name (KpAllowance *self, const char *name);
+
+/* As the first, for a frame that no sample has, and so earns nothing. Returns: whether it was
+ * added. */
 gboolean kp_allowance_admit_frame (KpAllowance *self, KpStackTable *table, const KpFrame *frame);

@@ -6,11 +6,10 @@
  * stands for what ended between it and the next. */
 #include "src/base/compare.h"
 #include "src/profile/range.h"
-#include "src/record/subject.h"
+#include "src/record/answers.h"
 
 #define MAX_DISKS 64
 #define MAX_SAMPLES 1024     /* Of one lane, between two answers. */
-#define MAX_UNANSWERED 100   /* Chunks; a tally may be only so late. */
 #define MAX_DEPTH 65536      /* Requests in flight at once. */
 #define MAX_COUNT (1u << 30) /* In one answer. */
 #define MAX_BYTES (1ull << 50)
@@ -44,16 +43,14 @@ typedef struct {
   KpRecordContext *context;
   Lane *lanes[MAX_DISKS][KP_N_DISK_OPS];
   SpareWrites spare_writes[MAX_DISKS];
-  GArray *unanswered;  /* KpSpan */
-  guint64 answered_ns; /* 0 until the first answer, which is only a baseline. */
+  KpAnswers answers; /* The first is only a baseline. */
 } GuestDisks;
 
 static gpointer
 open_subject (KpRecordContext *context)
 {
-  return g_memdup2 (
-      &(GuestDisks){ context, .unanswered = g_array_new (FALSE, FALSE, sizeof (KpSpan)) },
-      sizeof (GuestDisks));
+  return g_memdup2 (&(GuestDisks){ context, .answers = kp_answers_new (context) },
+                    sizeof (GuestDisks));
 }
 
 static void
@@ -235,8 +232,8 @@ write_lane (const GuestDisks *self, Lane *lane, guint64 read_ns)
   owed->latency.sum = MIN (owed->latency.sum, MIN (read_ns, G_MAXUINT64 / MAX_DEPTH) * MAX_DEPTH);
   if (has_stacks)
     weigh_samples (self, lane);
-  for (guint i = 0; i < self->unanswered->len; i++) {
-    const KpSpan chunk = g_array_index (self->unanswered, KpSpan, i);
+  for (guint i = 0; i < self->answers.unanswered->len; i++) {
+    const KpSpan chunk = g_array_index (self->answers.unanswered, KpSpan, i);
     const KpHistogram latency = take_part (&owed->latency, kp_span_length (chunk), read_ns);
     const KpHistogram size = take_part (&owed->size, kp_span_length (chunk), read_ns);
 
@@ -269,7 +266,8 @@ write_unfinished (const GuestDisks *self, const Lane *lane)
 static void
 write_overdue (const GuestDisks *self, const Lane *lane, guint64 delay_ns)
 {
-  const KpSpan chunk = g_array_index (self->unanswered, KpSpan, self->unanswered->len - 1);
+  const KpSpan chunk =
+      g_array_index (self->answers.unanswered, KpSpan, self->answers.unanswered->len - 1);
   const KpHistogram overdue = { lane->owed.n_open, kp_excess (lane->owed.oldest_ns, delay_ns) };
 
   if (overdue.count > 0 && overdue.sum >= KP_OVERDUE_NS)
@@ -306,24 +304,11 @@ hold_to_writes (Lane *const lanes[KP_N_DISK_OPS], SpareWrites *spare)
       fit_into (zeros->size.count, writes.size.count, &spare->count);
 }
 
-/* An answer that comes long after the end has gains that lie beyond it. */
-static guint64
-measure_reading (const GuestDisks *self, guint64 time_ns)
-{
-  guint64 unanswered_ns = 0;
-
-  for (guint i = 0; i < self->unanswered->len; i++)
-    unanswered_ns += kp_span_length (g_array_index (self->unanswered, KpSpan, i));
-  return time_ns > self->context->to_ns + KP_NS_PER_S
-             ? MAX (kp_excess (time_ns, self->answered_ns), unanswered_ns)
-             : unanswered_ns;
-}
-
 static void
 take_answer (GuestDisks *self, const KpInput *input)
 {
-  const guint64 read_ns = measure_reading (self, input->time_ns);
-  const gboolean is_baseline = self->answered_ns == 0;
+  const guint64 read_ns = kp_answers_measure (&self->answers, input->time_ns);
+  const gboolean is_baseline = self->answers.answered_ns == 0;
 
   if (read_ns == 0 && !is_baseline)
     return;
@@ -335,18 +320,18 @@ take_answer (GuestDisks *self, const KpInput *input)
       if (lane == NULL)
         continue;
       if (!is_baseline && lane->owed.latency.count + lane->owed.latency.sum > 0 &&
-          self->unanswered->len > 0)
+          self->answers.unanswered->len > 0)
         write_lane (self, lane, read_ns);
-      if (self->unanswered->len > 0)
+      if (self->answers.unanswered->len > 0)
         write_overdue (self, lane, kp_excess (input->time_ns, self->context->to_ns));
-      if (input->form == KP_GUEST_DISKS_LAST && lane->owed.n_open > 0 && self->unanswered->len > 0)
+      if (input->form == KP_GUEST_DISKS_LAST && lane->owed.n_open > 0 &&
+          self->answers.unanswered->len > 0)
         write_unfinished (self, lane);
       forget_samples (self, lane);
       lane->owed = (KpGuestDiskRow){ 0 };
     }
   }
-  g_array_set_size (self->unanswered, 0);
-  self->answered_ns = MAX (input->time_ns, 1);
+  g_array_unref (kp_answers_take (&self->answers, input->time_ns));
 }
 
 static void
@@ -361,16 +346,9 @@ feed (gpointer self, const KpInput *input)
 }
 
 static void
-mark (gpointer data)
+mark (gpointer self)
 {
-  const GuestDisks *self = data;
-  const KpSpan chunk = { kp_record_elapsed_ns (self->context, self->context->from_ns),
-                         kp_record_elapsed_ns (self->context, self->context->to_ns) };
-
-  if (self->unanswered->len == MAX_UNANSWERED)
-    g_array_remove_index (self->unanswered, 0);
-  if (self->context->has_begun)
-    g_array_append_val (self->unanswered, chunk);
+  kp_answers_mark (&((GuestDisks *) self)->answers);
 }
 
 static void
@@ -390,7 +368,7 @@ close_subject (gpointer data)
   for (guint disk = 0; disk < MAX_DISKS; disk++)
     for (KpDiskOp op = 0; op < KP_N_DISK_OPS; op++)
       g_clear_pointer (&self->lanes[disk][op], lane_free);
-  g_array_unref (self->unanswered);
+  kp_answers_clear (&self->answers);
   g_free (self);
 }
 

@@ -1,10 +1,13 @@
 core_sources += files(
   'allowance.c',
+  'answers.c',
   'counts.c',
   'cpu.c',
   'disks.c',
   'exits.c',
+  'guest-counters.c',
   'guest-disks.c',
+  'guest-waits.c',
   'journal.c',
   'recording.c',
   'rivals.c',

@@ -18,6 +18,8 @@ static const KpSubject *const subjects[KP_N_SUBJECTS] = {
   [KP_SUBJECT_PAUSES] = &kp_counts_subject,
   [KP_SUBJECT_POLLS] = &kp_counts_subject,
   [KP_SUBJECT_COST] = &kp_counts_subject,
+  [KP_SUBJECT_GUEST_COUNTERS] = &kp_guest_counters_subject,
+  [KP_SUBJECT_GUEST_WAITS] = &kp_guest_waits_subject,
 };
 
 struct _KpRecording {

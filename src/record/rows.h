@@ -4,6 +4,7 @@
  * is lost costs nothing, and a long interval is spread over the chunks that it covers. */
 #pragma once
 
+#include "src/profile/guest-counters.h"
 #include "src/profile/histogram.h"
 #include "src/record/thread-state.h"
 
@@ -155,3 +156,49 @@ typedef struct {
   guint64 ended_ns;
   guint64 n_ended;
 } KpGuestRequestRow;
+
+/* The guest's own counters. An answer comes after the mark that it belongs to, and is followed by
+ * its cgroups and its tasks. */
+enum {
+  KP_GUEST_COUNTERS_ANSWER, /* KpGuestCountersRow */
+  KP_GUEST_COUNTERS_CGROUP, /* KpGuestCgroupRow, with its path. */
+  KP_GUEST_COUNTERS_TASK,   /* KpNotedTaskRow, with its name. */
+};
+
+typedef struct {
+  guint64 known;                       /* A bit for each. */
+  guint64 values[KP_N_GUEST_COUNTERS]; /* Levels, and gains since the last answer. */
+} KpGuestCountersRow;
+
+/* A limit that it doesn't have is 0. */
+typedef struct {
+  guint64 quota_ns_per_s;
+  guint64 limit_pages; /* The lower of memory.max and memory.high. */
+  guint64 used_pages;
+  guint64 n_throttlings; /* From here on, they are gains. */
+  guint64 throttled_ns;
+  guint64 n_limit_hits;
+  guint64 n_oom_kills;
+} KpGuestCgroupRow;
+
+typedef struct {
+  guint64 kind; /* KpNotedKind */
+  guint64 pid;
+  guint64 pages; /* That a holder has, in RAM and in swap. */
+} KpNotedTaskRow;
+
+/* The guest's tasks. Likewise an answer is followed by its waits. */
+enum {
+  KP_GUEST_WAITS_ANSWER, /* KpCountRow, of the rounds in which they were sampled. */
+  KP_GUEST_WAITS_WAIT,   /* KpGuestWaitRow, with frames unless the last answer had its site too. */
+};
+
+#define KP_WHOLE_TASK 1000000
+
+typedef struct {
+  guint64 site;  /* It stands for one stack. */
+  guint64 flags; /* The event's, as is the next. */
+  guint64 lock;
+  guint64 tasks; /* How many waited there on average, in parts of KP_WHOLE_TASK. */
+  guint64 n_samples;
+} KpGuestWaitRow;

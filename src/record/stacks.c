@@ -150,7 +150,8 @@ write_event (const KpStack *self, const Figure *figure)
   for (guint part = 0; part < N_PARTS; part++)
     append_frames (frames, owner->table, self->parts[part]);
   event.stack = kp_writer_add_stack (owner->writer, (const KpFrame *) frames->data, frames->len);
-  kp_writer_add_event (owner->writer, &figure->thread->thread, &event);
+  kp_writer_add_event (owner->writer, figure->thread != NULL ? &figure->thread->thread : NULL,
+                       &event);
 }
 
 static void
@@ -320,6 +321,15 @@ kp_stacks_add_guest_name (KpStacks *self, const KpFrame *function)
     kp_writer_add_stack (self->writer, function, 1);
   else
     self->n_folded++;
+}
+
+gboolean
+kp_stacks_admit_name (KpStacks *self, const char *name)
+{
+  const gboolean is_admitted = kp_allowance_admit_name (self->allowance, name);
+
+  self->n_folded += !is_admitted;
+  return is_admitted;
 }
 
 void

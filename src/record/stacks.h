@@ -39,6 +39,9 @@ void kp_stacks_complete (KpStacks *self, const KpInput *part);
  * within it, so samples that are already written get it too. */
 void kp_stacks_add_guest_name (KpStacks *self, const KpFrame *function);
 
+/* Returns: whether a text of the guest's may be written, as a label. */
+gboolean kp_stacks_admit_name (KpStacks *self, const char *name);
+
 /* The subjects add a chunk's tallies between these two. */
 void kp_stacks_begin_mark (KpStacks *self, guint64 time_ns);
 void kp_stacks_end_mark (KpStacks *self);
@@ -56,6 +59,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpStack, kp_stack_unref)
 /* Makes @place, which may hold NULL, hold @stack instead. */
 void kp_stack_set (KpStack **place, KpStack *stack);
 
+/* @thread: NULL for a guest's wait. */
 void kp_stack_add_event (KpStack *self, KpLiveThread *thread, const KpEvent *event);
 
 /* The tally gets only the guest's innermost function. Its name must be a literal. */

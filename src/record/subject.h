@@ -40,6 +40,8 @@ extern const KpSubject kp_exits_subject;
 extern const KpSubject kp_rivals_subject;
 extern const KpSubject kp_disks_subject;
 extern const KpSubject kp_guest_disks_subject;
+extern const KpSubject kp_guest_counters_subject;
+extern const KpSubject kp_guest_waits_subject;
 extern const KpSubject kp_counts_subject;
 
 /* Returns: (transfer none): the thread last known as @tid; a nameless one if none was. */

@@ -4,12 +4,7 @@
 
 #include "kvm/probe/bpf/census.bpf.h"
 
-/* In task_struct.flags. */
-#define KP_TASK_EXITS 0x4
-#define KP_TASK_IS_KERNELS 0x200000
-
 #define KP_KVM_RCX 1
-#define KP_USER_PRIVILEGE 3 /* In CS. */
 
 /* The top-level slot of cpu_entry_area, whose one-page stacks the CPU itself switches to. */
 #define KP_ENTRY_AREA_GVA 0xfffffe0000000000ull
@@ -29,45 +24,12 @@ __noinline int
 kp_read_process (KpScratch *scratch, __u64 task_gva)
 {
   const KpGuestLayout *guest = kp_get_layout ();
-  const KpProgramLayout *layout;
-  KpSnapshotProgram *program;
-  KpPeeker *peeker;
-  __u64 mm_gva;
-  __u32 flags;
 
   if (guest == NULL || scratch == NULL)
     return false;
-  layout = &guest->program;
-  program = &scratch->header.program;
-  peeker = &scratch->work.peeker;
-  program->task_gva = task_gva;
-  flags = kp_peek_u32 (peeker, task_gva + layout->task_flags);
-  mm_gva = kp_peek (peeker, task_gva + layout->task_mm);
-  if ((flags & KP_TASK_IS_KERNELS) || (mm_gva == 0 && !(flags & KP_TASK_EXITS)))
-    return false;
-  /* Until execve() has loaded the new program, the registers are those of the old one. */
-  if (mm_gva == 0 || kp_peek (peeker, mm_gva + layout->mm_code_end) == 0) {
-    program->state = KP_PROGRAM_GONE;
-    return false;
-  }
-
-  program->state = KP_PROGRAM_NO_STACK;
-  program->taken_ns = bpf_ktime_get_ns ();
-  program->mm_gva = mm_gva;
-  program->mm_id = kp_peek (peeker, mm_gva + layout->mm_id);
-  program->n_code_pages = kp_peek (peeker, mm_gva + layout->mm_code_pages);
-  program->first_sp = kp_peek (peeker, mm_gva + layout->mm_first_sp);
-  program->vdso_gva = kp_peek (peeker, mm_gva + layout->mm_vdso);
-  program->vdso_image_gva = kp_peek (peeker, mm_gva + layout->mm_vdso_image);
-  kp_peek_file (peeker, layout, kp_peek (peeker, mm_gva + layout->mm_file), &program->file);
-  if (layout->task_cgroups != 0) {
-    const __u64 set_gva = kp_peek (peeker, task_gva + layout->task_cgroups);
-
-    program->cgroup_gva =
-        kp_peek (peeker, kp_peek (peeker, set_gva + layout->cgroups_unified) + layout->cgroup_node);
-    program->cgroup_id = kp_peek (peeker, program->cgroup_gva + layout->node_id);
-  }
-  return true;
+  scratch->header.program.taken_ns = bpf_ktime_get_ns ();
+  return kp_peek_program (&scratch->work.peeker, &guest->program, task_gva,
+                          &scratch->header.program);
 }
 
 /* Entry code takes a while to save the registers, at first on a stack of the CPU's, and a while to

@@ -14,10 +14,6 @@
 /* In pages or blocks: further than any readahead or commit reaches. */
 #define KP_NEAR 4096
 
-/* What a context switch leaves on the stack: six registers, RBP last, and where to go on. */
-#define KP_SWITCH_FRAME_BP 40
-#define KP_SWITCH_FRAME_IP 48
-#define KP_SWITCH_FRAME_SIZE 56
 #define KP_KVM_RBP 5
 
 /* It shares its record with QEMU's stack. */

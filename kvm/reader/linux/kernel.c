@@ -263,6 +263,12 @@ kp_kernel_get_layout (const KpKernel *self)
   return &self->layout;
 }
 
+const KpLookupLayout *
+kp_kernel_get_lookup (const KpKernel *self)
+{
+  return &self->lookup;
+}
+
 KpMemory *
 kp_kernel_get_memory (const KpKernel *self)
 {

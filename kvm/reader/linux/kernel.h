@@ -38,6 +38,7 @@ KpProcesses *kp_kernel_get_processes (const KpKernel *self);
 /* Each returns: (transfer none). The symbols are without the modules'. */
 const KpKallsyms *kp_kernel_get_symbols (const KpKernel *self);
 const KpGuestLayout *kp_kernel_get_layout (const KpKernel *self);
+const KpLookupLayout *kp_kernel_get_lookup (const KpKernel *self);
 KpMemory *kp_kernel_get_memory (const KpKernel *self);
 
 KpUnwindMethod kp_kernel_get_unwind_method (const KpKernel *self);

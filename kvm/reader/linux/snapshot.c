@@ -17,6 +17,7 @@ kp_snapshot_parse (KpSnapshot *self, const guint8 *bytes, gsize size, GError **e
   if (self->header.program.n_mappings > KP_MAX_CENSUS_MAPPINGS ||
       census_size > self->header.size - sizeof self->header)
     return kp_cursor_fail (&cursor, error, "a snapshot claims too many mappings");
+  self->read_word = NULL;
   cursor.size = self->header.size - census_size;
   self->census = kp_cursor (bytes + cursor.size, census_size);
   self->header.task.comm[KP_COMM_SIZE - 1] = '\0';
@@ -38,6 +39,8 @@ kp_snapshot_parse (KpSnapshot *self, const guint8 *bytes, gsize size, GError **e
 gboolean
 kp_snapshot_read_word (const KpSnapshot *self, guint64 gva, guint64 *word)
 {
+  if (self->read_word != NULL)
+    return self->read_word (self->memory, gva, word);
   for (guint i = 0; i < self->n_pieces; i++) {
     const guint64 offset = gva - self->pieces[i].gva;
     KpCursor bytes = self->pieces[i].bytes;

@@ -13,6 +13,10 @@ typedef struct {
   } pieces[2 * KP_SNAPSHOT_MAX_PIECES];
   guint n_pieces;
   KpCursor census; /* Borrowed: a KpCodeMapping for each. */
+
+  /* (nullable): for one that the reader takes itself, and that has no pieces. */
+  KpReadWord read_word;
+  gpointer memory;
 } KpSnapshot;
 
 /* @bytes may have padding after the snapshot, and must outlive it. */

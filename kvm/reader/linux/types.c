@@ -59,7 +59,7 @@ resolve (const KpKernelTypes *self, guint32 id)
   return resolved > 0 ? btf__type_by_id (self->btf, resolved) : NULL;
 }
 
-/* Adds the member's offset to @offset. Returns: its type's id, or 0. */
+/* Adds the member's offset in bits to @offset. Returns: its type's id, or 0. */
 static guint32
 find_in (const KpKernelTypes *self, const struct btf_type *outermost, const char *name,
          guint32 *offset)
@@ -82,7 +82,7 @@ find_in (const KpKernelTypes *self, const struct btf_type *outermost, const char
       continue;
     }
     member = btf_members (type) + index;
-    member_offset = nest[depth].offset + btf_member_bit_offset (type, index) / 8;
+    member_offset = nest[depth].offset + btf_member_bit_offset (type, index);
     if (g_strcmp0 (btf__name_by_offset (self->btf, member->name_off), name) == 0) {
       *offset = member_offset;
       return member->type;
@@ -115,7 +115,7 @@ kp_kernel_types_find_member (const KpKernelTypes *self, const char *name, const 
   if (btf_is_array (type) && btf_array (type)->nelems == 0)
     id = btf_array (type)->type;
   size = btf__resolve_size (self->btf, id);
-  return (KpMember){ offset, MAX (size, 0) };
+  return (KpMember){ offset / 8, MAX (size, 0), offset % 8 };
 }
 
 gboolean
@@ -134,17 +134,30 @@ kp_kernel_types_find_offsets (const KpKernelTypes *self, const KpWantedMember *w
   return TRUE;
 }
 
-gboolean
-kp_kernel_types_find_constant (const KpKernelTypes *self, const char *enum_name,
-                               const char *constant, gint32 *value)
+static gboolean
+find_in_enum (const KpKernelTypes *self, const struct btf_type *type, const char *constant,
+              gint32 *value)
 {
-  const struct btf_type *type = g_hash_table_lookup (self->by_name, enum_name);
-
   for (guint i = 0; type != NULL && btf_is_enum (type) && i < btf_vlen (type); i++) {
     if (g_strcmp0 (btf__name_by_offset (self->btf, btf_enum (type)[i].name_off), constant) == 0) {
       *value = btf_enum (type)[i].val;
       return TRUE;
     }
+  }
+  return FALSE;
+}
+
+gboolean
+kp_kernel_types_find_constant (const KpKernelTypes *self, const char *enum_name,
+                               const char *constant, gint32 *value)
+{
+  if (enum_name != NULL)
+    return find_in_enum (self, g_hash_table_lookup (self->by_name, enum_name), constant, value);
+  for (guint32 id = 1; id < btf__type_cnt (self->btf); id++) {
+    const struct btf_type *type = btf__type_by_id (self->btf, id);
+
+    if (type->name_off == 0 && find_in_enum (self, type, constant, value))
+      return TRUE;
   }
   return FALSE;
 }

@@ -9,6 +9,7 @@ typedef struct _KpKernelTypes KpKernelTypes;
 typedef struct {
   guint32 offset;
   guint32 size;
+  guint32 bit; /* Of a bit field, within the byte at its offset. */
 } KpMember;
 
 /* Returns: (nullable): NULL if @btf makes no sense. */
@@ -35,5 +36,6 @@ typedef struct {
 gboolean kp_kernel_types_find_offsets (const KpKernelTypes *self, const KpWantedMember *wanted,
                                        gsize n_wanted);
 
+/* @enum_name: NULL for any enum that has no name. */
 gboolean kp_kernel_types_find_constant (const KpKernelTypes *self, const char *enum_name,
                                         const char *constant, gint32 *value);

@@ -17,6 +17,9 @@ struct _KpMemory {
   KpMemory *tables; /* Where those are read: in itself, or in another. */
   guint64 allowance;
   GHashTable *pages; /* A set of Page, by address. */
+  gboolean is_uncached;
+  guint64 direct_map_gva; /* These addresses need no page tables. */
+  guint64 direct_map_size;
 };
 
 KpMemory *
@@ -38,6 +41,18 @@ kp_memory_new_beside (KpMemory *other)
 
   self->paging = other->paging;
   self->tables = other;
+  return self;
+}
+
+KpMemory *
+kp_memory_new_uncached (const KpMachine *machine, const KpGuestLayout *layout)
+{
+  KpMemory *self = kp_memory_new (machine);
+
+  self->paging = layout->paging;
+  self->is_uncached = TRUE;
+  self->direct_map_gva = layout->direct_map_gva;
+  self->direct_map_size = layout->direct_map_gva != 0 ? layout->direct_map_size : 0;
   return self;
 }
 
@@ -105,7 +120,7 @@ get_page (KpMemory *self, guint64 gpa)
 gboolean
 kp_memory_read_physical (KpMemory *self, guint64 gpa, void *buffer, gsize size)
 {
-  if (size > KP_PAGE_SIZE)
+  if (size > KP_PAGE_SIZE || self->is_uncached)
     return kp_memory_fetch (self, gpa, buffer, size);
 
   for (gsize done = 0, part; done < size; done += part) {
@@ -139,6 +154,10 @@ walk_tables (KpMemory *self, guint64 gva, guint64 *gpa)
 {
   guint64 entry = self->paging;
 
+  if (gva - self->direct_map_gva < self->direct_map_size) {
+    *gpa = gva - self->direct_map_gva;
+    return KP_PAGE_SIZE - gva % KP_PAGE_SIZE;
+  }
   for (guint level = MIN (self->paging & KP_PAGING_LEVELS_MASK, 5); level >= 1; level--) {
     const guint shift = KP_PAGE_SHIFT + KP_PTE_INDEX_BITS * (level - 1);
     const guint64 index = gva >> shift & ((1u << KP_PTE_INDEX_BITS) - 1);

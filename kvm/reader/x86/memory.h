@@ -12,6 +12,9 @@ KpMemory *kp_memory_new (const KpMachine *machine);
  * must outlive it, and so doesn't forget those. */
 KpMemory *kp_memory_new_beside (KpMemory *other);
 
+/* Returns: one that passes each read on to @machine as it is, for a kernel that has been found. */
+KpMemory *kp_memory_new_uncached (const KpMachine *machine, const KpGuestLayout *layout);
+
 void kp_memory_free (KpMemory *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpMemory, kp_memory_free)
 
