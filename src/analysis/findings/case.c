@@ -19,6 +19,10 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .vcpus = findings->harm.vcpus,
     .disks = findings->disks,
     .exits = kp_exits_measure (selection),
+    .highest_rank_ns = kp_selection_get_measured_ns (selection),
+    .guest = kp_guest_counters_measure (selection),
+    .guest_waits = kp_guest_waits_measure (selection, TRUE),
+    .sampled_ns = kp_selection_get_surveyed_ns (selection, KP_SURVEYED_TASKS),
   };
   self->disk_times = kp_disk_times_measure (selection, self->disks);
   self->is_disk_explained = g_new0 (gboolean, self->disks->len);
@@ -39,6 +43,8 @@ kp_case_clear (KpCase *self)
   g_clear_pointer (&self->works, g_array_unref);
   g_clear_pointer (&self->exits, g_ptr_array_unref);
   g_clear_pointer (&self->explained_ns, g_free);
+  kp_guest_counters_clear (&self->guest);
+  g_clear_pointer (&self->guest_waits, g_array_unref);
 }
 
 const char *

@@ -4,6 +4,8 @@
 #include "src/analysis/disk-work.h"
 #include "src/analysis/exits.h"
 #include "src/analysis/findings/findings.h"
+#include "src/analysis/guest-counters.h"
+#include "src/analysis/guest-waits.h"
 
 typedef struct {
   KpFindings *findings; /* Those of the rules ahead. */
@@ -21,7 +23,12 @@ typedef struct {
   guint64 explained_parts_ns[KP_N_PARTS]; /* Likewise of the vCPUs' waiting. */
   gboolean *is_stall_explained;
   gboolean are_page_faults_explained;
-  gboolean is_starved; /* A finding says that its threads lack CPU time. */
+  gboolean is_starved;     /* A finding says that its threads lack CPU time. */
+  guint64 highest_rank_ns; /* For the findings that are still to come. */
+
+  KpGuestCounters guest;
+  GArray *guest_waits; /* (nullable): KpProcessWaits, with namesakes merged. */
+  guint64 sampled_ns;  /* The time that those are of. */
 } KpCase;
 
 void kp_case_init (KpCase *self, KpFindings *findings);

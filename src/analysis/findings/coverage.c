@@ -69,6 +69,8 @@ kp_coverage_list (const KpCase *vm)
     add_check (checks, "damaged", "the damaged part of the file", FALSE, TRUE);
   check_release (vm, checks);
   add_check (checks, "network", "the network", FALSE, FALSE);
-  add_check (checks, "guest-waits", "waits inside the guest", FALSE, FALSE);
+  add_check (checks, "guest-waits", "waits inside the guest",
+             vm->sampled_ns > vm->duration_ns / 2 && vm->guest.covered_ns > vm->duration_ns / 2,
+             FALSE);
   return checks;
 }

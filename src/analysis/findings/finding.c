@@ -31,7 +31,7 @@ kp_finding_describe (KpFinding *self, guint64 cost_ns, const char *format, ...)
   va_start (arguments, format);
   self->summary = g_strdup_vprintf (format, arguments);
   va_end (arguments);
-  self->cost_ns = cost_ns;
+  self->cost_ns = self->rank_ns = cost_ns;
 }
 
 void

@@ -11,7 +11,7 @@ static const struct {
 static guint64
 get_rank (const KpFinding *finding)
 {
-  return g_str_equal (finding->id, "guest-busy") ? 0 : finding->cost_ns + 1;
+  return g_str_equal (finding->id, "guest-busy") ? 0 : finding->rank_ns + 1;
 }
 
 static int
@@ -25,7 +25,8 @@ compare_findings (gconstpointer left, gconstpointer right)
 static gboolean
 needs_time (KpRule *rule)
 {
-  return rule != kp_rule_vm_paused && rule != kp_rule_vm_stalled && rule != kp_rule_disk_hung;
+  return rule != kp_rule_vm_paused && rule != kp_rule_vm_stalled && rule != kp_rule_disk_hung &&
+         rule != kp_rule_guest_stuck;
 }
 
 static KpVerdict
@@ -41,6 +42,7 @@ judge (KpCase *vm)
 
     if (!(is_too_short && needs_time (rules[i].check)) && rules[i].check (vm, finding)) {
       finding->cost_ns = MIN (finding->cost_ns, vm->duration_ns);
+      finding->rank_ns = MIN (finding->rank_ns, vm->highest_rank_ns);
       g_ptr_array_add (vm->findings->list, g_steal_pointer (&finding));
     }
   }

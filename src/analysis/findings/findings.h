@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
   const char *id;
   guint64 cost_ns; /* At most the duration: as if the VM did one thing at a time. */
+  guint64 rank_ns; /* Its cost, unless that would put it ahead of its cause, or hide its gravity. */
   char *summary;
   GArray *evidence; /* KpEvidence */
   char *remedy;
@@ -42,7 +43,7 @@ typedef struct {
 
 typedef struct {
   KpVerdict verdict;
-  GPtrArray *list; /* KpFinding, costliest first; but guest-busy is no loss, and comes last. */
+  GPtrArray *list; /* KpFinding, by falling rank; but guest-busy is no loss, and comes last. */
   GArray *checks;  /* KpCheck */
   GArray *disks;   /* KpDiskUse */
   GArray *stalls;  /* KpStall */

@@ -4,6 +4,7 @@
 #include "src/analysis/findings/cpu-case.h"
 #include "src/analysis/findings/disk-case.h"
 #include "src/analysis/findings/finding.h"
+#include "src/analysis/findings/guest-case.h"
 #include "src/analysis/findings/remedy.h"
 #include "src/analysis/findings/stall-case.h"
 #include "src/base/figure.h"
@@ -28,6 +29,7 @@ typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
   ROW ("memory-throttled", kp_rule_memory_throttled)                                               \
   ROW ("split-lock", kp_rule_split_lock)                                                           \
   ROW ("balloon", kp_rule_balloon)                                                                 \
+  ROW ("guest-swapping", kp_rule_guest_swapping)                                                   \
   ROW ("guest-page-faults", kp_rule_guest_page_faults)                                             \
   ROW ("misaligned-io", kp_rule_misaligned_io)                                                     \
   ROW ("compressed-image", kp_rule_compressed_image)                                               \
@@ -47,6 +49,10 @@ typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
   ROW ("host-page-cache", kp_rule_host_page_cache)                                                 \
   ROW ("iothread-bound", kp_rule_iothread_bound)                                                   \
   ROW ("slow-storage", kp_rule_slow_storage)                                                       \
+  ROW ("guest-stuck", kp_rule_guest_stuck)                                                         \
+  ROW ("guest-cpu-throttled", kp_rule_guest_cpu_throttled)                                         \
+  ROW ("guest-cpu-starved", kp_rule_guest_cpu_starved)                                             \
+  ROW ("guest-lock-contention", kp_rule_guest_lock_contention)                                     \
   ROW ("halt-polling", kp_rule_halt_polling)                                                       \
   ROW ("exit-storm", kp_rule_exit_storm)                                                           \
   ROW ("unexplained-loss", kp_rule_unexplained_loss)                                               \

@@ -1,0 +1,60 @@
+#include "src/analysis/findings/guest-case.h"
+
+#define MOST_STOPPED_PERCENT 10
+
+gboolean
+kp_case_sees_tasks (const KpCase *self)
+{
+  return self->guest_waits != NULL && self->sampled_ns >= self->duration_ns / 2 &&
+         !kp_case_reaches (self, self->findings->harm.stopped_ns, MOST_STOPPED_PERCENT) &&
+         kp_findings_find (self->findings, "vm-paused") == NULL &&
+         self->guest.noted[KP_NOTED_PANIC]->len == 0;
+}
+
+double
+kp_case_count_tasks (const KpCase *self, guint64 time_ns)
+{
+  return (double) time_ns / (double) MAX (self->sampled_ns, 1);
+}
+
+const KpProcessWaits *
+kp_case_find_waiter (const KpCase *self, KpWaitKind kind)
+{
+  const KpProcessWaits *worst = NULL;
+
+  for (guint i = 0; self->guest_waits != NULL && i < self->guest_waits->len; i++) {
+    const KpProcessWaits *waits = &g_array_index (self->guest_waits, KpProcessWaits, i);
+
+    if (waits->process.name != NULL &&
+        waits->time_ns[kind] > (worst != NULL ? worst->time_ns[kind] : 0))
+      worst = waits;
+  }
+  return worst;
+}
+
+const char *
+kp_stack_total_name_process (const KpStackTotal *total)
+{
+  return total->process != NULL ? total->process->name : "an unknown process";
+}
+
+void
+kp_finding_prove_by_wait (KpFinding *self, const KpStackTotal *wait)
+{
+  self->proof = wait;
+  self->view = KP_EVENT_GUEST_WAIT;
+}
+
+void
+kp_finding_follow_causes (KpFinding *self, const KpCase *vm, const char *const *causes)
+{
+  static const char *const side_effects[] = { "profiler-overhead", "guest-page-faults", NULL };
+
+  for (guint i = 0; i < vm->findings->list->len; i++) {
+    const KpFinding *earlier = vm->findings->list->pdata[i];
+
+    if (causes != NULL ? g_strv_contains (causes, earlier->id)
+                       : !g_strv_contains (side_effects, earlier->id))
+      self->rank_ns = MIN (self->rank_ns, earlier->rank_ns);
+  }
+}
