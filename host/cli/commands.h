@@ -11,5 +11,6 @@ gboolean kp_command_report (char **argv, GError **error);
 gboolean kp_command_annotate (char **argv, GError **error);
 gboolean kp_command_diff (char **argv, GError **error);
 gboolean kp_command_top (char **argv, GError **error);
+gboolean kp_command_ps (char **argv, GError **error);
 gboolean kp_command_list (char **argv, GError **error);
 gboolean kp_command_doctor (char **argv, GError **error);

@@ -25,6 +25,7 @@ static const struct {
   { "annotate", "FILE NAME", "Show where within a function the time goes", kp_command_annotate },
   { "diff", "A B", "Show what changed between two profiles", kp_command_diff },
   { "top", "[TARGET]", "Watch every VM on the host, live", kp_command_top },
+  { "ps", "TARGET", "List a guest's processes, and what they wait in", kp_command_ps },
   { "list", "", "Show the running VMs and their threads", kp_command_list },
   { "doctor", "[TARGET]", "Show what can be measured, and how to unlock the rest",
     kp_command_doctor },

@@ -5,6 +5,7 @@ host_sources += files(
   'list.c',
   'options.c',
   'output.c',
+  'ps.c',
   'reading.c',
   'record-all.c',
   'record.c',
@@ -12,6 +13,7 @@ host_sources += files(
   'report.c',
   'summary.c',
   'target.c',
+  'task-table.c',
   'terminal.c',
   'top.c',
 )
