@@ -24,6 +24,9 @@ fuzz_one (KpCursor input)
   g_autoptr (GError) failure = NULL;
   const char *key, *value;
   KpDiskReading disk;
+  KpGuestWaitRow wait;
+  KpTaskReading task;
+  KpSurvey survey;
   KpFrame function;
   KpGap gap;
 
@@ -38,6 +41,13 @@ fuzz_one (KpCursor input)
     g_assert_true (g_str_has_prefix (key, "guest"));
   if (kp_message_read_disk (rewound (&input), &disk, NULL))
     g_assert_true (disk.index < 64 && strlen (disk.address.pci) < sizeof disk.address.pci);
+  if (kp_message_read_survey (rewound (&input), &survey, NULL))
+    for (guint i = 0; i < survey.n_cgroups; i++)
+      g_assert_true (strlen (survey.cgroups[i].path) < sizeof survey.cgroups[i].path);
+  if (kp_message_read_wait (rewound (&input), &wait, frames, NULL) && frames->len > 0)
+    g_assert_true (g_array_index (frames, KpFrame, 0).kind == KP_FRAME_GUEST);
+  if (kp_message_read_task (rewound (&input), &task, frames, NULL))
+    g_assert_true (g_ascii_isalpha (task.state) && strlen (task.name) < sizeof task.name);
   kp_message_read_failure (rewound (&input), &failure);
   for (const char *c = failure->message; *c != '\0'; c++)
     g_assert_false (g_ascii_iscntrl (*c));

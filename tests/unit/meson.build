@@ -30,6 +30,8 @@ kvm_tests = {
   'guest-agents': ['fake-agent.c', 'guest-fixture.c'],
   'guest-disks': ['script.c'],
   'guest-processes': ['fake-process.c'],
+  'guest-tasks': [],
+  'guest-waits': ['script.c'],
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
   'hostile-reader': [],
@@ -47,7 +49,7 @@ foreach name, sources : kvm_tests
     dependencies: [probe_dep, reader_dep],
   )
   # Tracing each of its millions of allocations in full would take ten minutes.
-  env = name in ['binary', 'guest-disks', 'guest-processes', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
+  env = name in ['binary', 'guest-disks', 'guest-processes', 'guest-tasks', 'guest-waits', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 

@@ -7,6 +7,7 @@
 #include "kvm/probe/backlog.h"
 #include "kvm/probe/guest.h"
 #include "kvm/wire/messages.h"
+#include "kvm/wire/ram-piece.h"
 #include "src/base/encode.h"
 #include "src/base/io.h"
 #include "src/confine/child.h"
@@ -116,6 +117,30 @@ open_unnamed_file (KpLink *link)
   repeat_answer (link);
 }
 
+static void
+gather_beyond_a_page (KpLink *link)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  kp_encode_varints (body, (const guint64[]){ 0, 0 }, 2);
+  g_byte_array_append (body, (const guint8 *) &(KpRamPiece){ KP_PAGE_SIZE - 8, 16 },
+                       sizeof (KpRamPiece));
+  kp_link_queue (link, KP_MESSAGE_GATHER, body);
+  repeat_answer (link);
+}
+
+static void
+survey_unasked (KpLink *link)
+{
+  kp_message_queue_survey (link, &(KpSurvey){ 0 });
+}
+
+static void
+list_unasked (KpLink *link)
+{
+  kp_message_queue_task (link, &(KpTaskReading){ .state = 'S' }, NULL);
+}
+
 static const Misdeed misdeeds[] = {
   { "other-version", NULL, "*is of version 0.0, and kvmprof of " KP_VERSION ". Install *" },
   { "invents-keys", invent_keys, "*more than 64 facts and gaps*" },
@@ -126,6 +151,9 @@ static const Misdeed misdeeds[] = {
   { "skips-a-sample", skip_a_sample, "*out of turn*" },
   { "sends-much", send_much, "*claims 1048576 bytes*" },
   { "reads-much", read_much, "*may not have*" },
+  { "gathers-beyond-a-page", gather_beyond_a_page, "*may not have*" },
+  { "surveys-unasked", survey_unasked, "*out of turn*" },
+  { "lists-unasked", list_unasked, "*out of turn*" },
   { "opens-unnamed-file", open_unnamed_file, "*may not have*" },
 };
 

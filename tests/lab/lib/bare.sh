@@ -49,3 +49,17 @@ bare_stop() {
   end_process "$1/pid"
   rm -rf "$1"
 }
+
+# save_bare_ram FOLDER FILE: of a guest with under 3 GiB, which then lies in one piece. Prints the
+# address of its entry for system calls.
+save_bare_ram() {
+  local pid start end
+  pid=$(<"$1/pid")
+  in_bare_guest "$1" 60 grep -m 1 ' entry_SYSCALL_64$' /proc/kallsyms </dev/null | cut -d ' ' -f 1
+  while IFS='- ' read -r start end _; do
+    ((0x$end - 0x$start != guest[memory] << 20)) || break
+  done <<<"$(grep ' rw-p ' "/proc/$pid/maps")"
+  kill -STOP "$pid"
+  dd if="/proc/$pid/mem" of="$2" bs=1M skip=$((0x$start)) count="${guest[memory]}" iflag=skip_bytes conv=sparse status=none
+  kill -CONT "$pid"
+}

@@ -12,7 +12,8 @@ readonly SUMS_JQ='
     duration_ns, samples,
     wall_ns: sum(.budget[]?.wall_ns), blocked_ns: sum(.budget[]?.blocked_ns), wait_ns: sum(.waits[]?.time_ns),
     exit_ns: sum(.exits[]?.time_ns), exits: sum(.exits[]?.count),
-    disk_ns: sum(host_sides.time_ns), requests: sum(host_sides.count), io_ns: sum(.submitters[]?.time_ns)
+    disk_ns: sum(host_sides.time_ns), requests: sum(host_sides.count), io_ns: sum(.submitters[]?.time_ns),
+    task_ns: sum(.guest_waits.processes[]? | .disk_ns, .lock_ns, .memory_ns, .cpu_ns, .quota_ns, .other_ns, .work_ns)
   };
 
   def own_sums: .gaps[] | select(.id == "sums").summary;
@@ -23,7 +24,8 @@ readonly SUMS_JQ='
     differ("samples in JSON and text"; .samples;
       $text | gsub("\n +"; " ") | capture("(?<n>[0-9,]+) samples in").n | gsub(","; "") | tonumber; 0),
     differ("waits in JSON and folded"; totals.wait_ns / 1000; folded($wait; select(contains(";[idle]") | not)); lines($wait)),
-    differ("I/O in JSON and folded"; totals.io_ns / 1000; folded($io; .); lines($io));
+    differ("I/O in JSON and folded"; totals.io_ns / 1000; folded($io; .); lines($io)),
+    differ("tasks in JSON and folded"; totals.task_ns / 1000; folded($tasks; .); lines($tasks));
 
   def ranges:
     totals as $whole | ($whole | keys[]) as $key |
@@ -54,7 +56,7 @@ sums_report() {
 
 # list_broken_sums FOLDER: prints a line for each identity that the reports there break.
 list_broken_sums() {
-  jq -r --rawfile text "$1/text" --rawfile cpu "$1/cpu" --rawfile wait "$1/wait" --rawfile io "$1/io" \
+  jq -r --rawfile text "$1/text" --rawfile cpu "$1/cpu" --rawfile wait "$1/wait" --rawfile io "$1/io" --rawfile tasks "$1/guest-wait" \
     --slurpfile firefox "$1/firefox" --slurpfile parts "$1/parts" \
     "$SUMS_JQ"' ((., $parts[]) | own_sums, findings), formats, ranges, shares' "$1/json"
 }
@@ -64,7 +66,7 @@ gather_sums() {
   local view cut
   sums_report "$1" >"$2/text" && sums_report "$1" --format json >"$2/json" &&
     sums_report "$1" --format firefox >"$2/firefox" || return
-  for view in cpu wait io; do
+  for view in cpu wait io guest-wait; do
     sums_report "$1" --format folded --view "$view" >"$2/$view" || return
   done
   cut=$(jq '.duration_ns * 0.37 / 1e6 | floor / 1000' "$2/json")

@@ -10,6 +10,7 @@ readonly VM_CGROUP='$(echo /sys/fs/cgroup/machine/*vm1*)'
 readonly IS_RIGHT_JQ='[.findings[].id] as $found | ($wanted / "+") as $faults |
   if $wanted == "healthy" then .verdict == "healthy"
   elif $wanted == "no-host-fault" then .verdict != "unmeasured" and $found - ["guest-busy", "profiler-overhead"] == []
+  elif $wanted == "no-guest-fault" then all($found[]; test("^guest-(swapping|cpu-|lock-|stuck)") | not)
   else ($found[0] | IN($faults[])) and $faults - $found == [] end'
 
 # find_triage_row NAME: prints its fault, its findings and its regular expression, between tabs.

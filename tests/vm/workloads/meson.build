@@ -9,6 +9,7 @@ workloads = [
   'memory-load',
   'nested-guest',
   'own-stacks',
+  'task-load',
 ]
 
 foreach name : workloads
