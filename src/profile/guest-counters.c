@@ -19,3 +19,17 @@ kp_guest_counter_find (const char *id)
     counter++;
   return counter;
 }
+
+gboolean
+kp_tally_is_level (const char *name, const char *label)
+{
+  if (g_str_equal (name, KP_TALLY_GUEST_COUNTER)) {
+    const KpGuestCounter counter = kp_guest_counter_find (label);
+
+    return counter < KP_N_GUEST_COUNTERS && kp_guest_counter_kinds[counter].is_level;
+  }
+  for (KpNotedKind kind = 0; kind < KP_N_NOTED_KINDS; kind++)
+    if (g_str_equal (name, kp_noted_tallies[kind]))
+      return TRUE;
+  return g_str_equal (name, KP_TALLY_GUEST_MEMORY_LIMIT);
+}

@@ -53,6 +53,9 @@ extern const KpCounterKind kp_guest_counter_kinds[KP_N_GUEST_COUNTERS];
 /* Returns: KP_N_GUEST_COUNTERS if no counter has that id. */
 KpGuestCounter kp_guest_counter_find (const char *id);
 
+/* Whether a tally's count is of milliseconds, and its sum a level times that. */
+gboolean kp_tally_is_level (const char *name, const char *label);
+
 /* Why a process is named beside the counters. */
 typedef enum {
   KP_NOTED_HOLDER, /* It is among the largest, while memory is short. */

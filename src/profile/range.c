@@ -1,6 +1,7 @@
 #include "src/profile/range.h"
 
 #include "src/base/figure.h"
+#include "src/profile/guest-counters.h"
 
 KpSpan
 kp_range_new (const KpProfile *profile, guint64 from_ns, guint64 to_ns)
@@ -113,6 +114,17 @@ kp_cutter_cut_tally (KpCutter *self, KpTally *tally)
     return FALSE;
   tally->from_ns = kept.from_ns;
   tally->to_ns = kept.to_ns;
+
+  /* A level stays what it was, however its time is rounded. */
+  if (tally->count > 0 && kp_tally_is_level (name, tally->key.label)) {
+    const guint64 level = tally->sum / tally->count;
+
+    share_buckets (
+        self, tally,
+        MAX (kp_pro_rata (tally->count, kp_span_length (kept), kp_span_length (whole)), 1));
+    tally->sum = level * tally->count;
+    return TRUE;
+  }
   tally->sum = kp_pro_rata (tally->sum, kp_span_length (kept), kp_span_length (whole));
   /* Counts that must have one sum are one series: a reason's places, and all disks' requests. */
   share_buckets (self, tally,
