@@ -191,7 +191,7 @@ answer_read (KpServer *self, guint64 gpa, guint64 size, GByteArray *answer, GErr
 static gboolean
 answer_gather (KpServer *self, KpCursor *body, GByteArray *answer, GError **error)
 {
-  KpRamPiece pieces[KP_MAX_RAM_PIECES];
+  KpRamPiece pieces[KP_MAX_RAM_PIECES] = { 0 };
   const gsize n_pieces = kp_cursor_remaining (body) / sizeof *pieces;
   gsize size = 0;
 

@@ -18,6 +18,9 @@
 /* Rounds that have piled up would all see the same moment. */
 #define LEAST_ROUND_INTERVAL_NS (20 * KP_NS_PER_MS)
 
+/* On a slow or starved host, rounds must leave the reader time for its samples and polls. */
+#define REST_FACTOR 3
+
 #define ELSEWHERE "Report that, with the guest kernel's version."
 
 /* What holds for one boot. */
@@ -51,7 +54,7 @@ struct _KpSurveyor {
   const KpKernel *kernel;
   guint32 n_reboots;
   Boot *boot; /* (nullable) */
-  guint64 round_ns;
+  guint64 rest_until_ns;
 };
 
 static void
@@ -196,11 +199,15 @@ void
 kp_surveyor_take_round (KpSurveyor *self)
 {
   KpWaitSampler *sampler = get_sampler (self);
+  const guint64 start_ns = kp_now_ns ();
+  guint64 end_ns;
 
-  if (sampler == NULL || kp_now_ns () - self->round_ns < LEAST_ROUND_INTERVAL_NS)
+  if (sampler == NULL || start_ns < self->rest_until_ns)
     return;
   kp_wait_sampler_take_round (sampler);
-  self->round_ns = kp_now_ns ();
+  end_ns = kp_now_ns ();
+  self->rest_until_ns =
+      end_ns + CLAMP (REST_FACTOR * (end_ns - start_ns), LEAST_ROUND_INTERVAL_NS, KP_NS_PER_S);
 }
 
 static void

@@ -3,15 +3,15 @@
 #include "kvm/reader/wait-tally.h"
 #include "src/base/time.h"
 
-#define MAX_RESTLESS_LOOKS 128 /* In a round. */
-#define MAX_STILL_LOOKS 2048   /* From poll to poll. */
+#define MAX_RESTLESS_LOOKS 64 /* In a round. */
+#define MAX_STILL_LOOKS 1024  /* From poll to poll. */
 #define MAX_FIRST_LOOKS 32768
 #define BRANCHES_PER_ROUND 48
 
 /* What a round doesn't use is saved up, for a burst. */
-#define STACKS_PER_ROUND 12
+#define STACKS_PER_ROUND 8
 #define MAX_SAVED_STACKS 192
-#define STILL_STACKS_PER_ROUND 3
+#define STILL_STACKS_PER_ROUND 2
 
 #define RESTLESS_POLLS 3 /* After it last stirred. */
 #define MOST_CALM_TASKS 0.2

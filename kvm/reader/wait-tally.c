@@ -196,7 +196,7 @@ tell_rows (const KpWaitTally *self, const GPtrArray *rows, guint max_rows, KpLin
       n_carried = 0;
     }
   }
-  if (carried > 0)
+  if (light != NULL && carried > 0)
     tell_row (self, light, carried, n_carried, link);
 }
 
