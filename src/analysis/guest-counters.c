@@ -4,15 +4,18 @@
 #include "src/base/figure.h"
 #include "src/profile/facts.h"
 
-guint64
-kp_selection_get_surveyed_ns (const KpSelection *selection, const char *what)
+KpSurveyed
+kp_selection_get_surveyed (const KpSelection *selection, const char *what)
 {
   g_autoptr (GPtrArray) totals = kp_selection_sum_tallies (selection, KP_TALLY_GUEST_SURVEYED);
 
-  for (guint i = 0; i < totals->len; i++)
-    if (g_str_equal (((const KpTallyTotal *) totals->pdata[i])->key.label, what))
-      return ((const KpTallyTotal *) totals->pdata[i])->total.sum;
-  return 0;
+  for (guint i = 0; i < totals->len; i++) {
+    const KpTallyTotal *total = totals->pdata[i];
+
+    if (g_str_equal (total->key.label, what))
+      return (KpSurveyed){ total->total.sum, total->total.count };
+  }
+  return (KpSurveyed){ 0 };
 }
 
 static double
@@ -156,7 +159,7 @@ measure_noted (const KpSelection *selection, KpNotedKind kind)
 KpGuestCounters
 kp_guest_counters_measure (const KpSelection *selection)
 {
-  KpGuestCounters self = { kp_selection_get_surveyed_ns (selection, KP_SURVEYED_COUNTERS),
+  KpGuestCounters self = { kp_selection_get_surveyed (selection, KP_SURVEYED_COUNTERS).time_ns,
                            .cgroups = g_array_new (FALSE, FALSE, sizeof (KpGuestCgroup)) };
 
   for (KpNotedKind kind = 0; kind < KP_N_NOTED_KINDS; kind++)

@@ -45,5 +45,10 @@ kp_guest_counters_have (const KpGuestCounters *self, KpGuestCounter counter)
 /* Returns: its value as a whole number; 0 if it isn't known. */
 guint64 kp_guest_counters_get (const KpGuestCounters *self, KpGuestCounter counter);
 
-/* Returns: the time for which the guest's KP_SURVEYED_* were read. */
-guint64 kp_selection_get_surveyed_ns (const KpSelection *selection, const char *what);
+/* How much of the guest's KP_SURVEYED_* was read. */
+typedef struct {
+  guint64 time_ns;
+  guint64 n_rounds;
+} KpSurveyed;
+
+KpSurveyed kp_selection_get_surveyed (const KpSelection *selection, const char *what);

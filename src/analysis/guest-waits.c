@@ -59,7 +59,7 @@ kp_guest_waits_measure (const KpSelection *selection, gboolean merge_namesakes)
       merge_namesakes ? g_hash_table_new (g_str_hash, g_str_equal) : NULL;
   GArray *waits;
 
-  if (kp_selection_get_surveyed_ns (selection, KP_SURVEYED_TASKS) == 0)
+  if (kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS).time_ns == 0)
     return NULL;
   waits = g_array_new (FALSE, FALSE, sizeof (KpProcessWaits));
   for (guint i = 0; i < totals->len; i++) {

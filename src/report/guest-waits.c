@@ -74,8 +74,8 @@ void
 kp_text_guest_waits (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GArray) rows = kp_guest_waits_measure (selection, TRUE);
-  const guint64 surveyed_ns = kp_selection_get_surveyed_ns (selection, KP_SURVEYED_TASKS);
-  g_autofree char *span = kp_text_describe_coverage (selection, surveyed_ns);
+  const KpSurveyed surveyed = kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS);
+  g_autofree char *span = kp_text_describe_coverage (selection, surveyed.time_ns);
   KpProcessWaits all;
 
   if (rows == NULL && max_rows == G_MAXUINT)
@@ -88,10 +88,11 @@ kp_text_guest_waits (const KpSelection *selection, guint max_rows, GString *out)
   g_string_append_c (out, '\n');
   if (all.busy_ns > 0)
     append_table (rows, max_rows, out);
-  kp_layout_paragraph (out, "%s%s. Waiting for work, %s in all, is left out.",
-                       all.busy_ns > 0 ? "These are sums over threads, from samples"
-                                       : "No sample found a task held up",
-                       span, kp_figure_time (all.time_ns[KP_WAIT_WORK]).text);
+  kp_layout_paragraph (
+      out, "%s %s %s at the guest's tasks%s. Waiting for work, %s in all, is left out.",
+      all.busy_ns > 0 ? "These are sums over threads, from" : "None was held up in",
+      kp_figure_count (MAX (surveyed.n_rounds, 1)).text, surveyed.n_rounds > 1 ? "looks" : "look",
+      span, kp_figure_time (all.time_ns[KP_WAIT_WORK]).text);
 }
 
 void
@@ -105,7 +106,9 @@ kp_json_add_guest_waits (JsonBuilder *json, const KpSelection *selection)
   }
   kp_json_begin_object (json, "guest_waits");
   kp_json_add_number (json, "covered_ns",
-                      kp_selection_get_surveyed_ns (selection, KP_SURVEYED_TASKS));
+                      kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS).time_ns);
+  kp_json_add_number (json, "looks",
+                      kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS).n_rounds);
   kp_json_begin_array (json, "processes");
   for (guint i = 0; i < rows->len; i++) {
     const KpProcessWaits *waits = &g_array_index (rows, KpProcessWaits, i);

@@ -22,7 +22,7 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .highest_rank_ns = kp_selection_get_measured_ns (selection),
     .guest = kp_guest_counters_measure (selection),
     .guest_waits = kp_guest_waits_measure (selection, TRUE),
-    .sampled_ns = kp_selection_get_surveyed_ns (selection, KP_SURVEYED_TASKS),
+    .sampled_ns = kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS).time_ns,
   };
   self->disk_times = kp_disk_times_measure (selection, self->disks);
   self->is_disk_explained = g_new0 (gboolean, self->disks->len);

@@ -75,8 +75,13 @@ export class GuestLanes {
     fill(
       byId('guest-names'),
       ...this.lanes.map(({ title, format, peak }) =>
-        element('li', { title: `In the guest: ${title}, at most ${format(peak)}` }, title, ' ',
-          element('span', { className: 'quiet' }, format(peak))),
+        element(
+          'li',
+          { title: `In the guest: ${title}, at most ${format(peak)}` },
+          title,
+          ' ',
+          element('span', { className: 'quiet' }, format(peak)),
+        ),
       ),
     );
     this.canvas.onpointermove = (event) => (this.canvas.title = this.#describe(event));
@@ -88,7 +93,9 @@ export class GuestLanes {
     const ms = from_ms + ((to_ms - from_ms) * offsetX) / this.canvas.clientWidth;
     const lane = this.lanes.at(Math.floor(offsetY / HEIGHT));
     const step = lane?.steps.find(({ from, to }) => from <= ms && ms < to);
-    return lane && step ? `${lane.title} at ${(ms / 1000).toFixed(1)} s: ${lane.format(step.value)}` : '';
+    return lane && step
+      ? `${lane.title} at ${(ms / 1000).toFixed(1)} s: ${lane.format(step.value)}`
+      : '';
   }
 
   show() {
@@ -105,7 +112,12 @@ export class GuestLanes {
       context.fillRect(0, bottom, this.canvas.clientWidth, 2 - HEIGHT);
       context.fillStyle = colour(lane.colour);
       for (const { from, to, value } of lane.steps)
-        context.fillRect(place(from), bottom, place(to) - place(from), ((2 - HEIGHT) * value) / lane.full);
+        context.fillRect(
+          place(from),
+          bottom,
+          place(to) - place(from),
+          ((2 - HEIGHT) * value) / lane.full,
+        );
     });
   }
 }
