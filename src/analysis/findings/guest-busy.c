@@ -157,7 +157,7 @@ kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
       work_ns < vm->vcpus.parts_ns[KP_PART_GUEST] / 100 * (100 - MOST_ASLEEP_PERCENT);
   g_autofree char *work = NULL;
 
-  if (kp_case_hides_idling (vm) ||
+  if (kp_case_hides_idling (vm) || kp_case_is_locked_up (vm) ||
       (!is_dominant && !(is_alone && kp_case_reaches (vm, cost_ns, LEAST_PERCENT) &&
                          has_sleepless_vcpu (vm) && !spins)))
     return FALSE;

@@ -11,6 +11,13 @@ kp_case_sees_tasks (const KpCase *self)
          self->guest.noted[KP_NOTED_PANIC]->len == 0;
 }
 
+gboolean
+kp_case_is_locked_up (const KpCase *self)
+{
+  return self->guest.noted[KP_NOTED_PANIC]->len + self->guest.noted[KP_NOTED_LOCKUP]->len > 0 &&
+         kp_findings_find (self->findings, "guest-stuck") != NULL;
+}
+
 double
 kp_case_count_tasks (const KpCase *self, guint64 time_ns)
 {

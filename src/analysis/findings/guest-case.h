@@ -10,6 +10,9 @@
  * that stands still, each task seems to wait for ever. */
 gboolean kp_case_sees_tasks (const KpCase *self);
 
+/* Whether its kernel spins in a panic or a lockup, which is no work and lets nothing else run. */
+gboolean kp_case_is_locked_up (const KpCase *self);
+
 /* Returns: how many tasks there were on average, if they waited for @time_ns in all. */
 double kp_case_count_tasks (const KpCase *self, guint64 time_ns);
 

@@ -12,13 +12,17 @@ kp_rule_guest_cpu_starved (KpCase *vm, KpFinding *finding)
       kp_case_sees_tasks (vm) ? kp_case_find_waiter (vm, KP_WAIT_CPU) : NULL;
   const guint64 n_cpus = kp_guest_counters_get (&vm->guest, KP_COUNTER_CPUS);
   guint64 waited_ns;
-  double n_waiting;
+  double n_waiting, n_idle;
 
-  if (waiter == NULL || n_cpus == 0)
+  if (waiter == NULL || n_cpus == 0 || kp_case_is_locked_up (vm))
     return FALSE;
   waited_ns = kp_guest_waits_sum (vm->guest_waits).time_ns[KP_WAIT_CPU];
   n_waiting = kp_case_count_tasks (vm, waited_ns);
-  if (n_waiting < MAX (LEAST_TASKS, LEAST_TASKS_PER_CPU * (double) n_cpus))
+
+  /* A task also queues while an idle vCPU wakes up for it, which more vCPUs wouldn't mend. */
+  n_idle = (double) (vm->vcpus.parts_ns[KP_PART_IDLE] + vm->vcpus.parts_ns[KP_PART_POLLING]) /
+           (double) MAX (vm->duration_ns, 1);
+  if (n_waiting - n_idle < MAX (LEAST_TASKS, LEAST_TASKS_PER_CPU * (double) n_cpus))
     return FALSE;
 
   kp_finding_describe (

@@ -31,7 +31,7 @@ match_reclaim (const KpCase *vm)
   return kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, signs);
 }
 
-/* Without its counters, only its stacks can tell. */
+/* Pages that zswap keeps show only as major faults. Without counters, only stacks can tell. */
 static gboolean
 needs_pages_again (const KpCase *vm)
 {
@@ -39,7 +39,8 @@ needs_pages_again (const KpCase *vm)
                                        NULL };
 
   if (kp_guest_counters_have (&vm->guest, KP_COUNTER_SWAPPED_IN))
-    return count_paged_bytes (vm) > get (vm, KP_COUNTER_RECLAIMED) / LEAST_REGRETTED_DIVISOR;
+    return MAX (count_paged_bytes (vm), get (vm, KP_COUNTER_MAJOR_FAULTS) * KP_GUEST_PAGE_SIZE) >
+           get (vm, KP_COUNTER_RECLAIMED) / LEAST_REGRETTED_DIVISOR;
   return kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, signs).weight_ns >
          match_reclaim (vm).weight_ns / LEAST_REGRETTED_DIVISOR;
 }
@@ -60,11 +61,15 @@ describe_harm (const KpCase *vm, KpFinding *finding, GString *text)
   else
     kp_finding_prove (finding, &reclaim);
   if (kp_guest_counters_have (&vm->guest, KP_COUNTER_MEMORY_SOME)) {
-    g_string_append_printf (text, "its tasks stalled on that in %s of the time",
-                            kp_figure_share (some_ns, vm->guest.covered_ns).text);
     kp_finding_add_evidence (finding, "pressure_ns", some_ns);
     kp_finding_add_evidence (finding, "full_pressure_ns", get (vm, KP_COUNTER_MEMORY_FULL));
-    return some_ns;
+  }
+
+  /* The kernel's pressure leaves out waits for pages that it didn't hold to be in use. */
+  if (kp_case_reaches (vm, some_ns, LEAST_PERCENT)) {
+    g_string_append_printf (text, "its tasks stalled on that in %s of the time",
+                            kp_figure_share (some_ns, vm->guest.covered_ns).text);
+    return MAX (some_ns, MAX (reclaim_ns, waited_ns));
   }
   g_string_append_printf (text, "it spent %s of CPU time on paging",
                           kp_figure_time (reclaim.weight_ns).text);
