@@ -103,9 +103,21 @@ append_details (const KpFindings *findings, const KpFinding *finding, gboolean i
   kp_layout_paragraph (out, "  Trade-off: %s", finding->trade_off);
 }
 
+static void
+append_ids (const KpFindings *findings, guint first, GString *out)
+{
+  g_autoptr (GString) ids = g_string_new (NULL);
+
+  for (guint i = first; i < findings->list->len; i++)
+    g_string_append_printf (ids, "%s%s", i > first ? ", " : "",
+                            ((const KpFinding *) findings->list->pdata[i])->id);
+  if (ids->len > 0)
+    kp_layout_paragraph (out, "The report also has %s.", ids->str);
+}
+
 void
-kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint max_lines,
-                  GString *out)
+kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint n_told,
+                  guint max_lines, GString *out)
 {
   const gboolean is_brief = max_lines != G_MAXUINT;
   const guint first_line = kp_layout_count_lines (out);
@@ -114,7 +126,7 @@ kp_text_findings (const KpSelection *selection, const KpFindings *findings, guin
   if (!kp_selection_has_whole_vm (selection))
     kp_layout_paragraph (out, "Findings are for the whole VM, since a cause may lie in any %s.",
                          kp_selection_has_all_threads (selection) ? "disk" : "thread");
-  for (guint i = 0; i < findings->list->len; i++) {
+  for (guint i = 0; i < n_told; i++) {
     const KpFinding *finding = g_ptr_array_index (findings->list, i);
     g_autoptr (GString) details = g_string_new (NULL);
     /* Each later finding keeps room for its sentence. */
@@ -127,6 +139,7 @@ kp_text_findings (const KpSelection *selection, const KpFindings *findings, guin
             max_lines)
       g_string_append (out, details->str);
   }
+  append_ids (findings, n_told, out);
   kp_text_verdict (findings, is_brief, out);
 }
 

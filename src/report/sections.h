@@ -32,8 +32,9 @@ void kp_json_add_stacks (JsonBuilder *json, const KpSelection *selection, KpEven
 void kp_json_add_lost (JsonBuilder *json, const KpSelection *selection);
 
 /* findings.c. Past the first, a finding that wouldn't fit gets only its sentence. */
-void kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint max_lines,
-                       GString *out);
+/* Findings after the first @n_told get only their ids. */
+void kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint n_told,
+                       guint max_lines, GString *out);
 void kp_json_add_findings (JsonBuilder *json,
                            const KpSelection *selection); /* With the next two files'. */
 

@@ -24,7 +24,7 @@ append_judgement (const KpSelection *selection, GString *out)
 
   kp_text_loss (findings, "Lost", out);
   kp_text_heading (selection, out);
-  kp_text_findings (selection, findings, G_MAXUINT, out);
+  kp_text_findings (selection, findings, findings->list->len, G_MAXUINT, out);
   kp_text_stalls (findings, out);
   g_string_append_c (out, '\n');
   kp_text_loss_parts (findings, out);
@@ -109,7 +109,7 @@ prepend_if_room (void (*write_part) (const KpSelection *, GString *), const KpSe
 /* Writes what every summary has. Returns: whether that fits the screen. */
 static gboolean
 begin_summary (const KpSelection *selection, const KpFindings *findings, KpWordiness gaps,
-               GString *out, GString *ending)
+               guint n_told, GString *out, GString *ending)
 {
   kp_text_loss (findings, "Lost", out);
   kp_text_heading (selection, out);
@@ -117,7 +117,7 @@ begin_summary (const KpSelection *selection, const KpFindings *findings, KpWordi
   kp_text_own_cost (findings, ending);
   kp_text_gaps (selection, gaps, ending);
   kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
-  kp_text_findings (selection, findings, count_room (out, ending), out);
+  kp_text_findings (selection, findings, n_told, count_room (out, ending), out);
   return kp_layout_count_lines (out) + kp_layout_count_lines (ending) < KP_SCREEN_ROWS;
 }
 
@@ -169,11 +169,13 @@ kp_report_summary (const KpSelection *selection, GString *out)
   g_autoptr (GString) ending = g_string_new ("\n");
   g_autoptr (KpFindings) findings = kp_findings_new (selection);
   const gsize start = out->len;
-  guint n_rows;
+  guint n_told = findings->list->len, n_rows;
 
-  if (!begin_summary (selection, findings, KP_WORDS_BRIEF, out, ending))
-    begin_summary (selection, findings, KP_WORDS_FEWEST, g_string_truncate (out, start),
-                   g_string_truncate (ending, 1));
+  if (!begin_summary (selection, findings, KP_WORDS_BRIEF, n_told, out, ending))
+    while (!begin_summary (selection, findings, KP_WORDS_FEWEST, n_told,
+                           g_string_truncate (out, start), g_string_truncate (ending, 1)) &&
+           n_told > 1)
+      n_told--;
 
   append_consumers (selection, out, ending);
   prepend_if_room (kp_text_guest_waits_headline, selection, out, ending);

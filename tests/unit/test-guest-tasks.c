@@ -319,7 +319,7 @@ test_weights_hold_among (gconstpointer data)
   const guint n_tasks = GPOINTER_TO_UINT (data), n_moving = 40, n_polls = 120;
   g_autoptr (GRand) rand = g_rand_new_with_seed (n_tasks);
   g_autoptr (Kernel) kernel = kernel_new ();
-  g_autofree Task **tasks = g_new (Task *, n_tasks);
+  g_autofree Task **tasks = g_new0 (Task *, n_tasks);
   const KpTaskStacker stacker = { &kernel->tasks };
   g_autoptr (KpLink) near = NULL;
   g_autoptr (KpLink) far = NULL;
@@ -331,6 +331,7 @@ test_weights_hold_among (gconstpointer data)
   g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, fds));
   near = kp_link_new (fds[0]);
   far = kp_link_new (fds[1]);
+  g_assert_cmpuint (n_tasks, >=, n_moving);
   for (guint i = 0; i < n_tasks; i++)
     tasks[i] = add_task (kernel, i + 1);
   sampler = kp_wait_sampler_new (&stacker, 1);

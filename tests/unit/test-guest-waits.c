@@ -3,6 +3,8 @@
 #include "src/analysis/guest-counters.h"
 #include "src/analysis/guest-waits.h"
 #include "src/profile/wait-links.h"
+#include "src/report/layout.h"
+#include "src/report/report.h"
 #include "tests/unit/script.h"
 
 #define N_SEEDS 30
@@ -137,6 +139,11 @@ test_late_answers_break_no_sum (void)
     g_assert_true (kp_guest_counters_have (&counters, KP_COUNTER_OOM_KILLS));
     g_assert_false (kp_guest_counters_have (&counters, KP_COUNTER_STEAL));
     g_assert_cmpuint (sum_waits (&script, KP_WAIT_LOCK), ==, 5 * S * N_SECONDS / 2);
+    kp_guest_counters_clear (&counters);
+    counters = kp_guest_counters_measure (
+        script_select (&script, 1500 * MS, 1500 * MS + g_rand_int_range (rand, 1, S)));
+    g_assert_cmpuint (kp_guest_counters_get (&counters, KP_COUNTER_FREE), ==,
+                      100 * KP_GUEST_PAGE_SIZE);
     script_select (&script, 1500 * MS, 2500 * MS);
     g_assert_cmpuint (sum_waits (&script, KP_WAIT_LOCK), ==, 5 * S / 2);
   }
@@ -208,29 +215,66 @@ static const Scene scenes[] = {
     .gains = { [KP_COUNTER_MEMORY_SOME] = S / 4,
                [KP_COUNTER_RECLAIMED] = 90000,
                [KP_COUNTER_REFAULTED] = 80000 } },
+  { "zswap", "guest-swapping",
+    .gains = { [KP_COUNTER_MEMORY_SOME] = S / 4,
+               [KP_COUNTER_RECLAIMED] = 90000,
+               [KP_COUNTER_MAJOR_FAULTS] = 80000 } },
+  { "swapping-without-pressure",
+    "guest-swapping",
+    { { { 1, KP_TASK_UNINTERRUPTIBLE | KP_TASK_IN_IO, TASKS (1) },
+        "a | do_swap_page io_schedule" } },
+    .gains = { [KP_COUNTER_SWAPPED_IN] = 500 } },
   { "unread-cgroup",
     "guest-cpu-throttled",
     { { { 1, KP_TASK_RUNNABLE | KP_TASK_THROTTLED, TASKS (4) }, "a main | schedule" } } },
 };
+
+static const KpSelection *
+play (const Scene *scene, Script *script)
+{
+  KpGuestCountersRow counters = { G_MAXUINT64 };
+
+  memcpy (counters.values, scene->gains, sizeof scene->gains);
+  counters.values[KP_COUNTER_CPUS] = 2;
+  for (guint second = 0; second <= N_SECONDS; second++) {
+    FEED (script, KP_INPUT_MARK, .time_ns = T0 + second * S);
+    answer (script, T0 + second * S, &counters);
+    for (gsize i = 0; i < G_N_ELEMENTS (scene->waits) && scene->waits[i].stack != NULL; i++)
+      add_wait (script, scene->waits[i].row, scene->waits[i].stack);
+  }
+  FEED (script, KP_INPUT_END);
+  return script_select (script, 0, 0);
+}
+
+static void
+test_summary_of_many_faults_fits_a_screen (void)
+{
+  static const Scene scene = {
+    .waits = { { { 1, STUCK, TASKS (9) }, "a | path_openat down_write" },
+               { { 2, KP_TASK_RUNNABLE | KP_TASK_THROTTLED, TASKS (4) }, "b main | schedule" },
+               { { 3, KP_TASK_RUNNABLE, TASKS (4) }, "c main | schedule" } },
+    .gains = { [KP_COUNTER_MEMORY_SOME] = S, [KP_COUNTER_SWAPPED_IN] = 500 }
+  };
+  g_auto (Script) script = script_new ();
+  g_autoptr (GString) summary = g_string_new (NULL);
+  const KpSelection *all = play (&scene, &script);
+  g_autoptr (KpFindings) findings = kp_findings_new (all);
+
+  kp_report_summary (all, summary);
+  g_test_message ("%s", summary->str);
+  g_assert_cmpuint (kp_layout_count_lines (summary), <, KP_SCREEN_ROWS);
+  g_assert_nonnull (strstr (summary->str, "\nThe report also has "));
+  for (guint i = 0; i < findings->list->len; i++)
+    g_assert_nonnull (strstr (summary->str, ((KpFinding *) findings->list->pdata[i])->id));
+}
 
 static void
 test_scene (gconstpointer data)
 {
   const Scene *scene = data;
   g_auto (Script) script = script_new ();
-  g_autoptr (KpFindings) findings = NULL;
-  KpGuestCountersRow counters = { G_MAXUINT64 };
+  g_autoptr (KpFindings) findings = kp_findings_new (play (scene, &script));
 
-  memcpy (counters.values, scene->gains, sizeof scene->gains);
-  counters.values[KP_COUNTER_CPUS] = 2;
-  for (guint second = 0; second <= N_SECONDS; second++) {
-    FEED (&script, KP_INPUT_MARK, .time_ns = T0 + second * S);
-    answer (&script, T0 + second * S, &counters);
-    for (gsize i = 0; i < G_N_ELEMENTS (scene->waits) && scene->waits[i].stack != NULL; i++)
-      add_wait (&script, scene->waits[i].row, scene->waits[i].stack);
-  }
-  FEED (&script, KP_INPUT_END);
-  findings = kp_findings_new (script_select (&script, 0, 0));
   g_assert_cmpuint (findings->list->len, ==, scene->finding != NULL);
   if (scene->finding != NULL)
     g_assert_true (g_str_has_prefix (kp_findings_find (findings, scene->finding)->remedy,
@@ -297,6 +341,7 @@ main (int argc, char **argv)
   g_test_add_func ("/guest-waits/kinds", test_kinds_of_wait);
   g_test_add_func ("/guest-waits/late-answers", test_late_answers_break_no_sum);
   g_test_add_func ("/guest-waits/hostile-figures", test_hostile_figures_are_bounded);
+  g_test_add_func ("/guest-waits/summary", test_summary_of_many_faults_fits_a_screen);
   g_test_add_func ("/guest-waits/links", test_links_take_no_more_than_either_side);
   for (gsize i = 0; i < G_N_ELEMENTS (scenes); i++) {
     g_autofree char *path = g_strconcat ("/guest-waits/scenes/", scenes[i].name, NULL);

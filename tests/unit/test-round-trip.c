@@ -66,6 +66,8 @@ pick_event (GRand *rand)
   event.flags = g_rand_boolean (rand) ? KP_EVENT_IDLE : 0;
   if (event.kind == KP_EVENT_IO)
     event.request = (KpRequestPlace){ pick_number (rand), event.cpu, event.count % KP_N_DISK_OPS };
+  if (kp_event_kind_is_wait (event.kind))
+    event.lock = event.count;
   return event;
 }
 
@@ -81,9 +83,13 @@ spell_frame (GString *text, const KpFrame *frame)
     g_string_append_printf (text, "'%s' ", texts[i] != NULL ? texts[i] : "");
 }
 
+/* @thread: (nullable) */
 static void
 spell_event (GString *text, const KpThread *thread, const KpEvent *event)
 {
+  static const KpThread none = { .name = "" };
+
+  thread = thread != NULL ? thread : &none;
   g_string_append_printf (text, "\n%u %u %d '%s' %u %u %u %u %u %u " HEX HEX HEX HEX, thread->id,
                           thread->tid, thread->role, thread->name, event->kind, event->count,
                           event->cpu, event->flags, event->request.disk, event->request.op,
@@ -98,6 +104,8 @@ add_event (ProfileFile *file, GRand *rand, GString *text)
   KpEvent event = pick_event (rand);
   KpFrame frames[MAX_DEPTH];
 
+  if (event.kind == KP_EVENT_GUEST_WAIT)
+    thread = NULL;
   spell_event (text, thread, &event);
   for (guint i = depth; i-- > 0;) {
     frames[i] = pick_frame (rand);
