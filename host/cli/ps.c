@@ -103,10 +103,11 @@ show (const Listing *listing, gboolean as_json, GError **error)
   const KpGap *gap = (const KpGap *) gaps->data;
   g_autoptr (GString) text = g_string_new (NULL);
 
+  /* The listing's own gap comes last. */
   if (kp_task_table_is_empty (listing->table))
     return kp_fail (error, KP_ERROR_UNSUPPORTED, "No process could be listed. %s. %s",
-                    gaps->len > 0 ? gap->summary : "The guest has none yet",
-                    gaps->len > 0 ? gap->remedy : "Try again once it has booted.");
+                    gaps->len > 0 ? gap[gaps->len - 1].summary : "The guest has none yet",
+                    gaps->len > 0 ? gap[gaps->len - 1].remedy : "Try again once it has booted.");
   for (guint i = 0; i < gaps->len; i++)
     kp_terminal_say ("%s. %s", gap[i].summary, gap[i].remedy);
 
