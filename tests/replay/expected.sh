@@ -345,3 +345,92 @@ check_held_lock() {
   assert_true '.stalls[] | select(.kind == "vcpu") | .cause == "global-lock" and .holder.role == "main" and
     any(.holder.frames[]; . == "wait_for_partner_[k]" or . == "fifo_open_[k]")'
 }
+
+# The guest from the inside.
+
+assert_lock_time() {
+  assert_near "$(jq '[.guest_waits.processes[] | select(.name == "task-load").lock_ns] | add' report.json)" "$(<truth.json)" 15 \
+    "the time at the lock"
+}
+
+read_guest_waits() {
+  kvmprof report profile --no-inline --view guest-wait --format folded >guest-wait.folded
+}
+
+# assert_guest_wait REGEX: some task was seen with such a stack.
+assert_guest_wait() {
+  read_guest_waits
+  assert_at_least "$(weight guest-wait.folded "$1")" 1 "the time of waits that match $1"
+}
+
+check_debian_mutex() {
+  assert_lock_time
+  assert_guest_wait '^lock-wait;\[guest\];\[process: task-load\];.*;queue_on_mutex_\[u\];.*;futex_wait_\[g\];.*;__schedule_\[g\] '
+}
+
+check_file_lock() {
+  assert_lock_time
+  assert_guest_wait '^lock-wait;\[guest\];\[process: task-load\];.*;queue_on_file_\[u\];.*flock_\[g\];.*;__schedule_\[g\] '
+}
+
+# Only some of the parked threads are looked at in a second, and those stand for the rest.
+check_crowd() {
+  assert_lock_time
+  assert_near "$(jq '.guest_waits | ([.processes[].work_ns] | max) / .covered_ns' report.json)" 3001 10 "the parked threads"
+}
+
+check_standbys() {
+  assert_true '.guest_waits | ([.processes[].lock_ns] | add) / .covered_ns | . > 3.5 and . < 4.5'
+  assert_guest_wait '^work-wait;\[idle\];\[guest\];\[process: task-load\];.*;park_\[u\];'
+}
+
+check_fickle() {
+  local napping='nap_\[u\];.*_clock_nanosleep_\[g\]' listening='listen_briefly_\[u\];.*_sys_poll_\[g\]'
+  assert_guest_wait "$napping"
+  assert_guest_wait "$listening"
+  assert_guest_wait '\[process: task-load\];\[stack cut: task-ran\] '
+  assert_equal "$(sed -nE "/$napping|$listening/d; /task-load.*(_clock_nanosleep|_sys_poll)_\[g\]/p" guest-wait.folded)" '' \
+    "the stacks that are torn"
+}
+
+check_debian_linked_wait() {
+  local linked='\[inferred link\];\[disk: vda\];'
+  assert_guest_wait "^disk-wait;\[guest\];\[process: dd\];.*_\[u\];entry_SYSCALL_64.*;__schedule_\[g\];$linked.*_\[k\] "
+  assert_at_most "$(weight guest-wait.folded "$linked")" "$(($(weight io.folded "$linked") + 100))" "the waits that lead to the host"
+}
+
+# A gain lies between the guest's own from within the recording and from around it. Pressure is a mean
+# over CPUs that depends on when it is read, steal is known only by the tick, and throttling by the microsecond.
+check_counters() {
+  jq '.guest_counters | . + (.cgroups[] | select(.path == "/slow") | { throttled_ns, throttlings, quota_ns_per_s }) +
+    (.cgroups[] | select(.path == "/small") | { limit_hits, limit_bytes })' report.json >counted.json
+  jq -r --slurpfile truth truth.json '. as $ours | $truth[0] | . as $own | .least | keys[] |
+    "\(.): \($ours[.]), against \($own.least[.]) to \($own.most[.])"' counted.json
+  assert_json counted.json '. as $ours | $truth[0] | . as $own | .least | to_entries[] |
+    (if .key | test("(some|full|steal)_ns") then 0.05 * .value + 2e7 elif .key == "throttled_ns" then 999 else 0 end) as $slack |
+    $ours[.key] >= .value - $slack and $ours[.key] <= $own.most[.key] + $slack' --slurpfile truth truth.json
+  assert_json truth.json '.least | [.swapped_out_bytes, .reclaimed_bytes, .major_faults, .throttled_ns, .limit_hits] | all(. > 0)'
+  assert_json counted.json '.quota_ns_per_s == 2e8 and .limit_bytes == 16 * 1024 * 1024'
+
+  kvmprof report profile --no-inline --format json --time "$(jq '.duration_ns / 1e9 - 2' report.json),1000" | jq .guest_counters >levels.json
+  assert_json levels.json '. as $ours | $truth[0].levels | . as $own | to_entries[] |
+    ($ours[.key] - .value | fabs) <= (if .key | test("free|cache|used") then 0.02 * $own.memory_bytes else 0 end)' \
+    --slurpfile truth truth.json
+}
+
+check_ballooned_swapping() {
+  assert_true '.guest_counters.balloon_bytes == 184 * 1024 * 1024'
+  assert_true '.findings[] | select(.id == "guest-swapping") | (.summary | test("process is dd .*balloon has taken 184 MiB")) and
+    (.remedy | contains("virsh setmem"))'
+}
+
+check_panic() { assert_true '[.findings[].id] == ["guest-stuck"]'; }
+check_soft_lockup() { check_panic; }
+
+assert_inside_was_checked() {
+  assert_true '.checks[] | select(.id == "guest-waits").done'
+}
+
+check_debian_idle() { assert_inside_was_checked; }
+check_debian_pgbench() { assert_inside_was_checked; }
+check_debian_pgbench_flat_out() { assert_inside_was_checked; }

@@ -84,26 +84,6 @@ test_idle_vm_on_tcg() {
   diagnose idle_tcg
 }
 
-# uses_under PERCENT: of a CPU.
-uses_under() {
-  local before
-  before=$(cpu_time_of_vm)
-  sleep 5
-  (($(cpu_time_of_vm) - before < 50000 * $1))
-}
-
-cpu_time_of_vm() {
-  host "sed -n 's/^usage_usec //p' $VM_CGROUP/cpu.stat"
-}
-
-# Its two vCPUs, QEMU and kvmprof would be short of CPUs on the usual host. Once it resumes, it
-# catches up with the timers that it has missed.
-use_debian_guest() {
-  use_host --cpus 4
-  use_guest --debian --no-agent --no-qemu-ga
-  assert_eventually uses_under 10
-}
-
 test_idle_debian() {
   use_debian_guest
   diagnose debian_idle
@@ -136,6 +116,14 @@ test_pgbench_at_ease() {
   run_pgbench --rate 2
   assert_eventually uses_under 40
   diagnose debian_pgbench
+}
+
+# The emulated host can't keep up with it, but nothing is wrong inside the guest.
+test_pgbench_flat_out() {
+  use_debian_guest
+  run_pgbench --client 2
+  record_briefly profile
+  conclude debian_pgbench_flat_out
 }
 
 test_pgbench_under_a_quota() {

@@ -58,6 +58,19 @@ test_programs_are_unwound_with_no_agent() {
   assert_json report.json 'any(.processes[]; .name == "known-chain" and .program == "/bin/known-chain")'
 }
 
+test_guests_tasks_are_listed_and_sampled() {
+  use_main_guest
+  start_threads standby 2
+  list_guest --stacks
+  assert_json ps.json '(.processes[] | select(.name == "task-load") | .threads == 3 and .pid == $pid and .state == "S") and
+    any(.stacks[]; .waits_for == "lock" and any(.frames[]; . == "stand_by_[u]"))' --argjson pid "$(guest pidof task-load)"
+  start_recording
+  await_recording has_stack '^lock-wait;\[guest\];\[process: task-load\];.*;stand_by_\[u\];.*flock_\[g\];' --view guest-wait
+  await_recording profile_has '.guest_counters.memory_bytes > 0'
+  finish_recording
+  assert_equal "$(jq .guest_counters.memory_bytes report.json)" "$(read_levels | jq .memory_bytes)" "the guest's memory"
+}
+
 test_agent_names_the_guests_programs() {
   use_main_guest
   guest --background kvmprof-agent >/dev/null

@@ -15,6 +15,11 @@ test_page_marks_stalls() {
   PROFILE=$TOP/tests/unit/data/stopped.kvmprof node "$JS/page-stalls.test.js"
 }
 
+test_page_shows_the_inside_of_the_guest() {
+  replay "$TOP/tests/replay/debian_guest_swapping.journal" >profile
+  PROFILE=profile node "$JS/page-guest.test.js"
+}
+
 test_page_chooses_a_process() {
   "$SUBJECTS/make-profile" processes >profile
   PROFILE=profile node "$JS/page-processes.test.js"

@@ -27,6 +27,9 @@ test_lvm() { check_journal lvm; }
 test_runtimes() { check_journal runtimes; }
 test_intel_programs() { check_journal intel_programs; }
 test_pgbench_programs() { check_journal pgbench_programs; }
+test_counters() { check_journal counters; }
+test_debian_linked_wait() { check_journal debian_linked_wait; }
+test_fickle() { check_journal fickle; }
 
 list_triage_rows() {
   tail -n +2 "$TRIAGE_TABLE" | cut -f1

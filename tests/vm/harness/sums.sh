@@ -45,7 +45,7 @@ readonly SUMS_JQ='
     select(all(. - $told | fabs > 0.1)) | "\($finding.id) says \($told)%, and the budget \(.)";
 
   def shares:
-    $text | gsub("\nShare of one host CPU(.|\n)*?\n\n"; "") | scan("[0-9.]+%") |
+    $text | gsub("\n(Share of one host CPU|Guest process +CPU)(.|\n)*?\n(?=\n)|kvmprof took, of one CPU.*"; "") | scan("[0-9.]+%") |
     select(.[:-1] | tonumber > 100) | "a share is \(.)";
 '
 

@@ -78,7 +78,7 @@ assert_processes_agree() {
   "${1:-read_processes}" >after
   # Linux 5.10 has no wait channels unless it has frame pointers.
   jq -r --arg known "$(guest cat /proc/2/wchan)" "del(.processes[].waits_in | select(\$known == \"0\")) | $PROCESS_LINES_JQ" ps.json >ours
-  assert_lines_agree 25 processes
+  assert_lines_agree 20 processes
 }
 
 # Prints each thread's id, and its stack from the root as /proc has it.
@@ -103,7 +103,7 @@ assert_stacks_agree() {
   jq -r '.stacks[] | ([.frames[] | select(endswith("_[g]")) | ";" + .[:-4]] | add // empty) as $stack |
     "\(.threads[].tid) \($stack)"' ps.json >whole
   drop_scheduler whole >ours
-  assert_lines_agree 25 stacks
+  assert_lines_agree 20 stacks
 }
 
 # Prints the guest's running totals, under their names in the JSON. Its steal is in ticks.
@@ -149,13 +149,13 @@ record_counters() {
   counted="{ least: $inner, most: $(gain "$outer" "$(read_totals)"), levels: $levels }"
 }
 
-# Fills a cgroup beyond its memory, and keeps another beyond its quota.
+# Fills a cgroup beyond its memory, and keeps another beyond its quota. Later kernels swap no zeros.
 load_every_counter() {
   make_cgroup slow cpu.max '20000 100000'
   make_cgroup small memory.max 16M
   swap_to_disk
   record_counters "sh -c '$(in_cgroup slow 'timeout 5 kernel-load user')' &
-    sh -c '$(in_cgroup small 'dd if=/dev/zero of=/dev/null bs=24M count=3')' 2>/dev/null; wait"
+    sh -c '$(in_cgroup small 'for file in zero urandom; do dd if=/dev/$file of=/dev/null bs=20M count=2; done; true')' 2>/dev/null; wait"
 }
 
 # record_lock_waits mutex|flock: sets $waited to the time that the program itself has counted.
