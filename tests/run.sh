@@ -53,9 +53,14 @@ run_sanitized_tests() {
     UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 run_unit_tests "$SANITIZED_BUILD"
 }
 
+run_linters() {
+  [[ $lint == no ]] || "$TOP/tests/lint.sh"
+}
+
 # The plain build's unit tests run too, since only there can their memory be capped.
 run_tests_without_vms() {
   local status=0
+  run_linters || status=1
   run_sanitized_tests || status=1
   run_unit_tests "$BUILD_DIR" || status=1
   "$TOP/tests/fuzz/run" || status=1
@@ -74,8 +79,11 @@ run_default_suite() {
 run_everything() {
   local status=0 group
   step "build with warnings fatal" build_project "$BUILD_DIR" -Dwerror=true || return
-  [[ $lint == no ]] || "$TOP/tests/lint.sh" || status=1
-  [[ $default_suite == no ]] || run_default_suite || status=1
+  if [[ $default_suite == yes ]]; then
+    run_default_suite || status=1
+  else
+    run_linters || status=1
+  fi
   for group in "${groups[@]}"; do
     "$TOP/tests/vm/run" "lab-$group" || status=1
   done
@@ -124,7 +132,9 @@ done
 
 results=$(mktemp)
 trap clean_up EXIT
+# The lab caches /usr, so nothing may be installed once it runs.
 install_packages build lab test page fuzz
+[[ $lint == no ]] || install_packages lint
 install_node_packages
 status=0
 run_everything 2>&1 | tee "$results" || status=$?
