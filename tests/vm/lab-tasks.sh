@@ -77,8 +77,13 @@ test_few_that_queue_among_thousands() {
   start_threads parked 3000
   record_lock_waits mutex
   conclude crowd "$waited"
+}
+
+test_equal_stacks_are_grouped() {
+  use_guest
+  start_threads parked 300
   list_guest --stacks
-  assert_json ps.json '.stacks | max_by(.threads | length) | (.threads | length) == 3000 and .waits_for == "work"'
+  assert_json ps.json '.stacks | max_by(.threads | length) | (.threads | length) == 300 and .waits_for == "work"'
 }
 
 test_hosts_quota_comes_before_the_queue_that_it_makes() {
