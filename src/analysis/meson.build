@@ -23,6 +23,7 @@ core_sources += files(
   'metrics.c',
   'process-table.c',
   'processes.c',
+  'ranking.c',
   'selection.c',
   'stall-cause.c',
   'stalls.c',

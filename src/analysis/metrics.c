@@ -61,20 +61,25 @@ add_rate (Survey *self, KpTopic topic, const char *label, guint64 count, gboolea
 }
 
 static void
-add_time (Survey *self, KpTopic topic, const char *label, const char *measure, guint64 time_ns)
+add_lost_time (Survey *self, KpTopic topic, const char *label, const char *measure, guint64 time_ns)
 {
   add (self, label,
-       (KpMetric){ topic, NULL, measure, KP_UNIT_NS_PER_S, (double) time_ns / self->seconds });
+       (KpMetric){ topic, NULL, measure, KP_UNIT_NS_PER_S, (double) time_ns / self->seconds,
+                   .loss_factor = 1 });
 }
 
+/* An operation's latencies are parts of its disk's, so only the disk's count as losses. */
 static void
 add_latency (Survey *self, const char *label, const char *measure, guint64 time_ns, guint64 count,
              gboolean is_total)
 {
+  const gboolean is_loss =
+      g_str_equal (measure, KP_MEASURE_LATENCY) || g_str_equal (measure, KP_MEASURE_CPU);
+
   if (count > 0)
     add (self, label,
          (KpMetric){ KP_TOPIC_DISKS, NULL, measure, KP_UNIT_NS, (double) time_ns / (double) count,
-                     .is_total = is_total, count });
+                     .is_total = is_total, count, is_loss ? (double) count / self->seconds : 0 });
 }
 
 /* Returns: (transfer full): a name that is the same in another run of the VM. */
@@ -89,10 +94,20 @@ name_threads (const KpThread *thread, const char *main_name)
   return g_strdup (thread->name);
 }
 
+/* A worker is there to block, and that time is in its disk's figures. */
+static gboolean
+is_lost (KpBudgetPart part, KpRole role)
+{
+  return part == KP_PART_RUN_QUEUE || part == KP_PART_THROTTLED ||
+         (part == KP_PART_BLOCKED && role != KP_ROLE_WORKER);
+}
+
 static void
-add_budget (gpointer label, gpointer value, gpointer survey)
+add_budget (gpointer label, gpointer value, gpointer data)
 {
   const KpBudget *budget = value;
+  Survey *survey = data;
+  const double mean_threads = (double) budget->wall_ns / KP_NS_PER_S / survey->seconds;
 
   /* Idle time is the rest. */
   for (KpBudgetPart part = 0; part < KP_N_PARTS; part++)
@@ -104,7 +119,8 @@ add_budget (gpointer label, gpointer value, gpointer survey)
                            : kp_budget_part_id (part),
                        KP_UNIT_NS_PER_S,
                        kp_budget_get_fraction (budget, kp_budget_get_shown_ns (budget, part)) *
-                           KP_NS_PER_S });
+                           KP_NS_PER_S,
+                       .loss_factor = is_lost (part, budget->thread->role) ? mean_threads : 0 });
 }
 
 static void
@@ -138,7 +154,7 @@ survey_exits (Survey *self)
     const KpExitReason *reason = g_ptr_array_index (exits, i);
 
     add_rate (self, KP_TOPIC_EXITS, reason->reason, reason->latency.count, FALSE);
-    add_time (self, KP_TOPIC_EXITS, reason->reason, "time", reason->latency.sum);
+    add_lost_time (self, KP_TOPIC_EXITS, reason->reason, KP_MEASURE_TIME, reason->latency.sum);
   }
 }
 

@@ -25,9 +25,10 @@ typedef struct {
   const char *measure; /* Such as "run-queue" or "latency". */
   KpUnit unit;
   double value;
-  double grain;      /* What one more event would add to it; 0 if it is no count of events. */
-  gboolean is_total; /* It is known only for the whole recording. */
-  guint64 n_events;  /* That it rests on, for a disk. */
+  double grain;       /* What one more event would add to it; 0 if it is no count of events. */
+  gboolean is_total;  /* It is known only for the whole recording. */
+  guint64 n_events;   /* That it rests on, for a disk. */
+  double loss_factor; /* Turns it into lost nanoseconds for each second; 0 if it is no loss. */
 } KpMetric;
 
 /* The measures of a disk as a whole, whose label is its name. */
@@ -35,6 +36,8 @@ typedef struct {
 #define KP_MEASURE_THROUGHPUT "throughput"
 #define KP_MEASURE_LATENCY "latency"
 #define KP_MEASURE_CPU "cpu-per-request"
+
+#define KP_MEASURE_TIME "time" /* Of an exit reason. */
 
 /* Returns: whether @selection's recording measured @topic at all. */
 gboolean kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view);

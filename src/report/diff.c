@@ -1,6 +1,7 @@
 /* What changed between two profiles. */
 #include "src/report/diff.h"
 #include "src/analysis/losses.h"
+#include "src/analysis/ranking.h"
 #include "src/base/figure.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
@@ -165,19 +166,38 @@ add_finding (JsonBuilder *json, gconstpointer element)
 }
 
 static void
-add_change (JsonBuilder *json, gconstpointer element)
+add_values (JsonBuilder *json, KpUnit unit, double before, double after)
 {
   static const char *const units[] = { [KP_UNIT_NS_PER_S] = "ns/s",
                                        [KP_UNIT_PER_S] = "1/s",
                                        [KP_UNIT_BYTES_PER_S] = "B/s",
                                        [KP_UNIT_NS] = "ns" };
+
+  kp_json_add_text (json, "unit", units[unit]);
+  kp_json_add_number (json, "before", kp_figure_round (before));
+  kp_json_add_number (json, "after", kp_figure_round (after));
+}
+
+static void
+add_change (JsonBuilder *json, gconstpointer element)
+{
   const KpChange *change = element;
 
   kp_json_add_text (json, "name", change->metric->label);
   kp_json_add_text (json, "measure", change->metric->measure);
-  kp_json_add_text (json, "unit", units[change->metric->unit]);
-  kp_json_add_number (json, "before", kp_figure_round (change->before));
-  kp_json_add_number (json, "after", kp_figure_round (change->after));
+  add_values (json, change->metric->unit, change->before, change->after);
+}
+
+static void
+add_impact (JsonBuilder *json, gconstpointer element)
+{
+  const KpImpact *impact = element;
+
+  kp_json_add_text (json, "title", impact->title);
+  kp_json_add_text (json, "effect", impact->loss_ns > 0 ? "worse" : "better");
+  kp_json_add_number (json, "ns_per_s", kp_figure_round (ABS (impact->loss_ns)));
+  add_values (json, impact->unit, impact->before, impact->after);
+  kp_json_add_boolean (json, "is_share", impact->is_share);
 }
 
 /* @list: (nullable) */
@@ -207,9 +227,11 @@ kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff)
     [KP_TOPIC_DISKS] = "disks",
     [KP_TOPIC_FUNCTIONS] = "functions",
   };
+  g_autoptr (GArray) ranking = diff->is_too_short ? NULL : kp_ranking_new (diff);
 
   add_side (json, "before", &diff->before);
   add_side (json, "after", &diff->after);
+  add_list (json, "ranking", ranking, add_impact);
   kp_json_add_tuning (json, diff);
   add_list (json, "findings", diff->findings, add_finding);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)

@@ -1,3 +1,4 @@
+#include "src/analysis/ranking.h"
 #include "src/analysis/tuning.h"
 #include "src/profile/facts.h"
 #include "src/profile/tallies.h"
@@ -225,6 +226,39 @@ test_better_run_is_named (void)
   assert_verdict (usual, (Run){ "none", 0, 0 }, "had no request after");
 }
 
+/* Returns: (transfer full): each impact's title and its loss, in seconds for each second. */
+static char *
+rank (const KpProfile *before, const KpProfile *after)
+{
+  g_autoptr (KpSelection) left = kp_selection_new (before, &(KpFilter){ 0 }, NULL);
+  g_autoptr (KpSelection) right = kp_selection_new (after, &(KpFilter){ 0 }, NULL);
+  g_autoptr (KpDiff) diff = kp_diff_new (left, right, KP_EVENT_CPU);
+  g_autoptr (GArray) ranking = kp_ranking_new (diff);
+  GString *text = g_string_new (NULL);
+
+  for (guint i = 0; i < ranking->len; i++)
+    g_string_append_printf (text, "%s %+.0f;", g_array_index (ranking, KpImpact, i).title,
+                            g_array_index (ranking, KpImpact, i).loss_ns / KP_NS_PER_S);
+  return g_string_free (text, FALSE);
+}
+
+/* The slow run's requests take less time in all, since there are so few. */
+static void
+test_slower_disk_is_a_loss (void)
+{
+  for (guint32 seed = 0; seed < N_SEEDS; seed++) {
+    g_autoptr (KpProfile) fast = build_run ((Run){ "none", 4000, 1000 }, seed);
+    g_autoptr (KpProfile) slow = build_run ((Run){ "none", 100, 21000 }, N_SEEDS + seed);
+    g_autoptr (KpProfile) quiet = build_run ((Run){ "none", 100, 1000 }, N_SEEDS + seed);
+    g_autofree char *slowed = rank (fast, slow), *mended = rank (slow, fast);
+    g_autofree char *calmed = rank (fast, quiet);
+
+    g_assert_cmpstr (slowed, ==, "Disk vda: time for each request +2;");
+    g_assert_cmpstr (mended, ==, "Disk vda: time for each request -2;");
+    g_assert_cmpstr (calmed, ==, "");
+  }
+}
+
 int
 main (int argc, char **argv)
 {
@@ -236,5 +270,6 @@ main (int argc, char **argv)
   g_test_add_func ("/diff/damage-is-no-gain", test_damage_is_no_gain);
   g_test_add_func ("/diff/only-what-matches-is-compared", test_only_what_matches_is_compared);
   g_test_add_func ("/diff/better-run-is-named", test_better_run_is_named);
+  g_test_add_func ("/diff/slower-disk-is-a-loss", test_slower_disk_is_a_loss);
   return g_test_run ();
 }
