@@ -1,5 +1,6 @@
 /* The exits: by reason, by vCPU, and by the guest code behind them. */
 #include "src/analysis/exits.h"
+#include "src/arch/exit-meanings.h"
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
 #include "src/report/sections.h"
@@ -98,6 +99,9 @@ add_exit_place (JsonBuilder *json, const KpExitPlace *place)
     kp_json_add_address (json, "address", place->address);
   else
     kp_json_add_null (json, "address");
+  kp_json_add_text (json, "name",
+                    place->access != NULL ? kp_exit_address_name (place->access, place->address)
+                                          : NULL);
   kp_json_add_text (json, "function", place->function != NULL ? place->function->name : NULL);
   kp_json_add_number (json, "count", place->count);
   kp_json_add_number (json, "time_ns", place->time_ns);
@@ -125,6 +129,7 @@ add_exit_reason (JsonBuilder *json, const KpExitReason *reason, const char *isa)
 {
   kp_json_begin_object (json, NULL);
   kp_json_add_text (json, "reason", reason->reason);
+  kp_json_add_text (json, "meaning", kp_exit_reason_explain (reason->reason));
   kp_json_add_text (json, "isa", isa);
   kp_json_add_number (json, "code", reason->code);
   kp_json_add_latency_members (json, &reason->latency);

@@ -277,7 +277,7 @@ test_exits (void)
   assert_json (profile, NULL, "$.exits[1].vcpus[*].count", "[10,10]");
   assert_json (
       profile, NULL, "$.exits[1].places",
-      "[[{\"access\":\"port\",\"address\":\"0x80\",\"function\":\"write_port\",\"count\":10,\"time_ns\":100}]]");
+      "[[{\"access\":\"port\",\"address\":\"0x80\",\"name\":\"I/O delay\",\"function\":\"write_port\",\"count\":10,\"time_ns\":100}]]");
 }
 
 static void

@@ -1,5 +1,6 @@
 /* The vCPUs spend much of their time in exits that no other finding explains. */
 #include "src/analysis/findings/rules.h"
+#include "src/arch/exit-meanings.h"
 
 #define LEAST_PERCENT 30
 
@@ -93,9 +94,11 @@ describe_place (const KpExitPlace *place)
 {
   GString *text = g_string_new (NULL);
 
-  if (place != NULL && place->access != NULL)
-    g_string_append_printf (text, ", at %s 0x%" G_GINT64_MODIFIER "x", place->access,
-                            place->address);
+  if (place != NULL && place->access != NULL) {
+    g_autofree char *address = kp_exit_address_describe (place->access, place->address);
+
+    g_string_append_printf (text, ", at %s", address);
+  }
   if (place != NULL && place->function != NULL)
     g_string_append_printf (text, ", from %s", place->function->name);
   return g_string_free (text, FALSE);
