@@ -80,6 +80,7 @@ load_profile (KpReading *self, guint i, GError **error)
   self->profiles[i] = parse_profile (self, self->files[i], error);
   g_clear_pointer (&self->files[i].bytes, g_bytes_unref);
   if (self->profiles[i] != NULL) {
+    kp_profile_set_path (self->profiles[i], self->paths[i]);
     kp_profile_resolve (self->profiles[i], self->origins, self->depth);
     self->selections[i] = kp_selection_new (self->profiles[i], &self->filter, error);
   }

@@ -59,7 +59,8 @@ kp_thread_works_measure (const KpSelection *selection)
   return works;
 }
 
-/* libvirt calls iothread 1 "iothread1", and Linux keeps 15 bytes of a thread's name. */
+/* libvirt calls iothread 1 "iothread1", and Linux keeps 15 bytes of a thread's name. Two that
+ * are then alike have labels, and neither matches. */
 static gboolean
 is_called (const KpThread *thread, const char *iothread)
 {
@@ -67,7 +68,7 @@ is_called (const KpThread *thread, const char *iothread)
 
   g_snprintf (name, sizeof name, g_ascii_isdigit (iothread[0]) ? "IO iothread%s" : "IO %s",
               iothread);
-  return g_str_equal (thread->name, name);
+  return g_str_equal (kp_thread_get_label (thread), name);
 }
 
 /* Returns: (nullable): the thread of @disk. One that QEMU hasn't named is known only if it is
@@ -83,7 +84,7 @@ find_thread (const GArray *budgets, const KpDiskUse *disk)
     const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
 
     if (iothread == NULL ? budget->thread->role == KP_ROLE_MAIN
-                         : is_called (budget->thread, iothread) && budget->n_threads == 1)
+                         : is_called (budget->thread, iothread))
       return budget;
     if (budget->thread->role == KP_ROLE_IOTHREAD && may_serve_disks (budget->thread)) {
       n_iothreads += budget->n_threads;

@@ -350,6 +350,8 @@ kp_perf_data_import (KpPerfData file, const char *event, KpSymbolOrigins *origin
     profile = import_once (file, event, origins, &hindsight, &failure);
   if (failure != NULL)
     g_propagate_error (error, failure);
+  else
+    kp_profile_label_threads (profile);
   g_hash_table_unref (hindsight.strangers);
   kp_perf_replacements_free (hindsight.replacements);
   g_free (hindsight.n_samples);

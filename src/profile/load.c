@@ -290,6 +290,7 @@ kp_profile_load_part (GBytes *file, const KpLoadOptions *options, GError **error
     return NULL;
   release_pages (&self);
   note_losses (&self, MAX (self.skipped_bytes, skipped_bytes));
+  kp_profile_label_threads (profile);
   return g_steal_pointer (&profile);
 }
 

@@ -6,6 +6,7 @@
 
 struct _KpProfile {
   GStringChunk *strings;
+  const char *path;
   KpStackTable *stacks;
   guint64 duration_ns;
   GArray *chunks;
@@ -268,6 +269,48 @@ kp_profile_set_thread (KpProfile *self, const KpThread *thread)
 
   *kept = *thread;
   kept->name = keep (self, thread->name);
+  kept->label = NULL;
+}
+
+void
+kp_profile_label_threads (KpProfile *self)
+{
+  g_autoptr (GHashTable) first_by_name = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (GHashTable) shared_names = g_hash_table_new (g_str_hash, g_str_equal);
+
+  for (guint i = 0; i < self->threads->len; i++) {
+    KpThread *thread = &g_array_index (self->threads, KpThread, i);
+    const KpThread *first = g_hash_table_lookup (first_by_name, thread->name);
+
+    if (first == NULL)
+      g_hash_table_insert (first_by_name, (gpointer) thread->name, thread);
+    else if (!kp_thread_is_namesake (first, thread))
+      g_hash_table_add (shared_names, (gpointer) thread->name);
+  }
+  for (guint i = 0; i < self->threads->len; i++) {
+    KpThread *thread = &g_array_index (self->threads, KpThread, i);
+
+    if (g_hash_table_contains (shared_names, thread->name)) {
+      const char *role = kp_role_name (thread->role);
+      g_autofree char *label = kp_thread_stands_alone (thread)
+                                   ? g_strdup_printf ("%s (%s %u)", thread->name, role, thread->tid)
+                                   : g_strdup_printf ("%s (%s)", thread->name, role);
+
+      thread->label = keep (self, label);
+    }
+  }
+}
+
+void
+kp_profile_set_path (KpProfile *self, const char *path)
+{
+  self->path = keep (self, path);
+}
+
+const char *
+kp_profile_get_path (const KpProfile *self)
+{
+  return self->path;
 }
 
 void

@@ -94,6 +94,13 @@ void kp_profile_set_gap_printf (KpProfile *self, const char *id, const char *rem
                                 const char *summary_format, ...) G_GNUC_PRINTF (4, 5);
 void kp_profile_set_thread (KpProfile *self, const KpThread *thread);
 
+/* Gives a label to each thread whose name is also that of one which isn't its namesake. */
+void kp_profile_label_threads (KpProfile *self);
+
+/* The file as the user named it, for reports to quote. Returns: (nullable) */
+void kp_profile_set_path (KpProfile *self, const char *path);
+const char *kp_profile_get_path (const KpProfile *self);
+
 /* Their threads, if they have any, must have been set. */
 void kp_profile_add_event (KpProfile *self, const KpEvent *event);
 void kp_profile_add_tally (KpProfile *self, const KpTally *tally);

@@ -210,7 +210,7 @@ merge_thread_if_too_many (KpRecords *self, KpThread *thread)
 static gboolean
 read_thread (KpRecords *self, KpCursor *record, GError **error)
 {
-  KpThread thread;
+  KpThread thread = { 0 };
   guint32 role;
 
   if (!read_below (record, G_MAXUINT32, &thread.id, error) ||

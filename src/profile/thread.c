@@ -26,12 +26,19 @@ kp_role_parse (const char *name, KpRole *role, GError **error)
                   "There is no role '%s'; use vcpu, main, iothread, worker, vhost or other", name);
 }
 
+gboolean
+kp_thread_stands_alone (const KpThread *self)
+{
+  return self->role == KP_ROLE_VCPU || self->role == KP_ROLE_IOTHREAD ||
+         self->role == KP_ROLE_VHOST;
+}
+
 static guint
 hash_namesake (gconstpointer data)
 {
   const KpThread *thread = data;
 
-  return thread->role == KP_ROLE_VCPU ? g_direct_hash (thread) : g_str_hash (thread->name);
+  return kp_thread_stands_alone (thread) ? g_direct_hash (thread) : g_str_hash (thread->name);
 }
 
 gboolean
@@ -40,9 +47,8 @@ kp_thread_is_namesake (gconstpointer thread, gconstpointer other)
   const KpThread *a = thread;
   const KpThread *b = other;
 
-  /* Each vCPU matters by itself, even where QEMU gave them no names. */
   return a == b ||
-         (a->role == b->role && a->role != KP_ROLE_VCPU && g_str_equal (a->name, b->name));
+         (a->role == b->role && !kp_thread_stands_alone (a) && g_str_equal (a->name, b->name));
 }
 
 GHashTable *

@@ -18,7 +18,15 @@ typedef struct {
   guint32 tid;
   KpRole role;
   const char *name;
+  const char *label; /* (nullable): set as a profile is loaded, if @name alone is ambiguous. */
 } KpThread;
+
+/* Returns: what people are shown: its name, with what tells it from others of that name. */
+static inline const char *
+kp_thread_get_label (const KpThread *self)
+{
+  return self->label != NULL ? self->label : self->name;
+}
 
 /* Loading makes up ids from here on, each of which stands for any number of threads. */
 #define KP_THREAD_FIRST_MERGED (1U << 31)
@@ -31,7 +39,10 @@ gboolean kp_role_parse (const char *name, KpRole *role, GError **error);
 /* Whether the guest waits when it does. The monitor's own iothread serves only libvirt. */
 gboolean kp_thread_serves_guest (const KpThread *self);
 
-/* Threads that share a name and a role, as workers do, are often shown as one. */
+/* Whether it does work that no other thread can take over, and so is never summed with others. */
+gboolean kp_thread_stands_alone (const KpThread *self);
+
+/* Other threads that share a name and a role, as workers do, are often shown as one. */
 gboolean kp_thread_is_namesake (gconstpointer thread, gconstpointer other);
 
 /* Returns: (transfer full): a table keyed by KpThread pointers. */

@@ -105,6 +105,7 @@ kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread)
 {
   kp_json_add_number (json, "tid", thread->tid);
   kp_json_add_text (json, "name", thread->name);
+  kp_json_add_text (json, "label", kp_thread_get_label (thread));
   kp_json_add_text (json, "role", kp_role_name (thread->role));
 }
 

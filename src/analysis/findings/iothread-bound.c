@@ -51,7 +51,7 @@ match_main_work (const KpCase *vm, const KpThread *thread, KpWork *most)
     const KpThreadWork *work = &g_array_index (vm->works, KpThreadWork, i);
 
     for (KpWork kind = KP_WORK_POLLING + 1;
-         kind < KP_N_WORKS && g_str_equal (work->thread->name, thread->name); kind++) {
+         kind < KP_N_WORKS && kp_thread_is_namesake (work->thread, thread); kind++) {
       if (work->works_ns[kind] > match.weight_ns) {
         match = (KpMatch){ KP_EVENT_CPU, work->works_ns[kind], work->heaviest[kind] };
         *most = kind;
