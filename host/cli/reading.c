@@ -155,7 +155,7 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     { "format", 0, 0, KP_OPTION_ARG_TEXT, &self->format, syntax->formats, "FORMAT" },
     { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path, "Write here, not to stdout",
       "FILE" },
-    { "view", 0, 0, KP_OPTION_ARG_TEXT, &view_name, "cpu, wait, io or guest-wait", "VIEW" },
+    { "view", 0, 0, KP_OPTION_ARG_TEXT, &view_name, "cpu, wait, queue, io or guest-wait", "VIEW" },
     { "thread", 0, 0, KP_OPTION_ARG_TEXT, &self->thread, "Only threads with this name or TID",
       "GLOB" },
     { "role", 0, 0, KP_OPTION_ARG_TEXTS, &roles,

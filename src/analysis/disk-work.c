@@ -19,18 +19,17 @@ may_serve_disks (const KpThread *thread)
          (thread->role == KP_ROLE_IOTHREAD && kp_thread_serves_guest (thread));
 }
 
-static void
-add_work (const KpSelection *selection, const KpStackTotal *total, KpThreadWork *thread)
+KpWork
+kp_work_of_stack (const KpSelection *selection, const KpStackTotal *total)
 {
   const KpFunction *path[KP_STACK_MAX_DEPTH];
-  const guint depth =
-      kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
-  const KpWork work = total->is_idle ? KP_WORK_POLLING : kp_activity_explain_work (path, depth);
 
-  thread->total_ns += total->weight_ns;
-  thread->works_ns[work] += total->weight_ns;
-  if (thread->heaviest[work] == NULL)
-    thread->heaviest[work] = total;
+  if (!may_serve_disks (total->thread))
+    return KP_N_WORKS;
+  if (total->is_idle)
+    return KP_WORK_POLLING;
+  return kp_activity_explain_work (
+      path, kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path));
 }
 
 GArray *
@@ -50,7 +49,9 @@ kp_thread_works_measure (const KpSelection *selection)
     if (!g_hash_table_contains (by_thread, total->thread))
       g_hash_table_insert (by_thread, (gpointer) total->thread,
                            g_memdup2 (&(KpThreadWork){ total->thread }, sizeof *work));
-    add_work (selection, total, g_hash_table_lookup (by_thread, total->thread));
+    work = g_hash_table_lookup (by_thread, total->thread);
+    work->total_ns += total->weight_ns;
+    work->works_ns[kp_work_of_stack (selection, total)] += total->weight_ns;
   }
   g_hash_table_iter_init (&all, by_thread);
   while (g_hash_table_iter_next (&all, NULL, (gpointer *) &work))

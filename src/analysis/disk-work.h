@@ -10,12 +10,14 @@ typedef struct {
   const KpThread *thread;
   guint64 total_ns;
   guint64 works_ns[KP_N_WORKS];
-  const KpStackTotal *heaviest[KP_N_WORKS];
 } KpThreadWork;
 
 /* Returns: (transfer full): KpThreadWork for iothreads, workers and the main loop, busiest first.
  */
 GArray *kp_thread_works_measure (const KpSelection *selection);
+
+/* Returns: what a CPU stack shows, or KP_N_WORKS if its thread serves no disks. */
+KpWork kp_work_of_stack (const KpSelection *selection, const KpStackTotal *total);
 
 /* The requests' time, as kp_disk_get_asked() has it, in three parts. The host's I/O is measured.
  * The wait for the thread is estimated, from how busy that was and how many requests were not with

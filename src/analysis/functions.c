@@ -33,6 +33,8 @@ static const char *const marker_names[KP_N_FRAME_KINDS] = {
   [KP_FRAME_DISK] = "disk",
   [KP_FRAME_METADATA] = "image metadata",
   [KP_FRAME_GUEST_TIME] = "timed in the guest",
+  [KP_FRAME_QUEUED] = "queued",
+  [KP_FRAME_THROTTLED] = "throttled",
 };
 
 char *

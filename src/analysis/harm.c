@@ -16,7 +16,7 @@ measure_stops (KpHarm *self, const KpSelection *selection, const GArray *stalls)
     if (total->thread->role != KP_ROLE_VCPU || !kp_stall_cause_is_stop (selection, total, &cause))
       continue;
     if (waited_ns == 0) {
-      self->stop = *total;
+      self->has_stop_stack = TRUE;
       self->stop_cause = cause;
     }
     waited_ns += total->weight_ns;

@@ -13,8 +13,8 @@ typedef struct {
 
   gboolean has_stops;
   guint64 stopped_ns;      /* In which the VM didn't run at all. */
-  KpStackTotal stop;       /* The heaviest stack of that, if it has a thread, */
-  KpStallCause stop_cause; /* and what that shows. */
+  gboolean has_stop_stack; /* Whether any stack shows that, */
+  KpStallCause stop_cause; /* and what the heaviest one shows. */
 
   guint64 request_ns;
   const KpDiskUse *unseen_disk; /* (nullable): one whose requests are not in that. */

@@ -37,6 +37,22 @@ find_cut (const KpSelection *selection, KpStackId stack, KpStackSide side, guint
   return NULL;
 }
 
+/* @cut: (nullable). A kernel's stack still says what a program was doing. */
+static gboolean
+is_not_taken (const KpFrame *cut)
+{
+  return cut != NULL && cut->layer != KP_LAYER_GUEST_USER &&
+         g_strcmp0 (cut->name, kp_stack_end_id (KP_STACK_NOT_TAKEN)) == 0;
+}
+
+gboolean
+kp_health_is_untaken (const KpSelection *selection, KpStackId stack)
+{
+  guint n_frames;
+
+  return is_not_taken (find_cut (selection, stack, KP_STACKS_BOTH, &n_frames));
+}
+
 static void
 count_cut (GHashTable *by_reason, const char *reason, guint64 count)
 {
@@ -80,8 +96,7 @@ kp_health_measure (const KpSelection *selection, KpEventKind view, KpStackSide s
     if (n_frames == 0 && side != KP_STACKS_BOTH)
       continue;
 
-    if (cut != NULL && cut->layer != KP_LAYER_GUEST_USER && !total->is_idle &&
-        g_strcmp0 (cut->name, kp_stack_end_id (KP_STACK_NOT_TAKEN)) == 0)
+    if (is_not_taken (cut) && !total->is_idle)
       health.untaken_ns += total->weight_ns;
     health.n_stacks += total->count;
     if (cut != NULL)

@@ -28,3 +28,6 @@ typedef struct {
 KpHealth kp_health_measure (const KpSelection *selection, KpEventKind view, KpStackSide side);
 void kp_health_clear (KpHealth *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpHealth, kp_health_clear)
+
+/* Whether @stack only stands in for time that was counted without one. */
+gboolean kp_health_is_untaken (const KpSelection *selection, KpStackId stack);

@@ -16,6 +16,8 @@ typedef enum {
   STATES,
   BLOCKED,
   IDLE,
+  QUEUED,
+  THROTTLED,
   EXIT_TIME,
   IO_TIME,
   IO_COUNT,
@@ -34,6 +36,8 @@ static const struct {
   [STATES] = { "states", "its wall time", TRUE },
   [BLOCKED] = { "wait stacks", "its blocked time" },
   [IDLE] = { "idle stacks", "its idle time" },
+  [QUEUED] = { "queued stacks", "its time in the run queue" },
+  [THROTTLED] = { "throttled stacks", "its throttled time" },
   [EXIT_TIME] = { "exits", "its time in KVM and QEMU", TRUE },
   [IO_TIME] = { "I/O stacks", "their time" },
   [IO_COUNT] = { "I/O stacks", "their requests", .is_count = TRUE },
@@ -68,7 +72,7 @@ compare (Audit *self, Identity identity, const char *owner, guint64 part, guint6
 
 typedef struct {
   const KpBudget *budget;
-  guint64 blocked_ns, idle_ns, exit_ns;
+  guint64 blocked_ns, idle_ns, queued_ns, throttled_ns, exit_ns;
 } ThreadSums;
 
 static ThreadSums *
@@ -99,6 +103,8 @@ check_thread (Audit *self, const KpThread *thread, const ThreadSums *sums)
   compare (self, STATES, thread->name, states_ns, budget.wall_ns);
   compare (self, BLOCKED, thread->name, sums->blocked_ns, budget.parts_ns[KP_PART_BLOCKED]);
   compare (self, IDLE, thread->name, sums->idle_ns, budget.parts_ns[KP_PART_IDLE]);
+  compare (self, QUEUED, thread->name, sums->queued_ns, budget.parts_ns[KP_PART_RUN_QUEUE]);
+  compare (self, THROTTLED, thread->name, sums->throttled_ns, budget.parts_ns[KP_PART_THROTTLED]);
   compare (self, EXIT_TIME, thread->name, sums->exit_ns,
            budget.parts_ns[KP_PART_KVM] + budget.parts_ns[KP_PART_RUNNING]);
 }
@@ -108,6 +114,7 @@ check_threads (Audit *self)
 {
   const GPtrArray *threads = kp_selection_get_threads (self->selection);
   const GPtrArray *waits = kp_selection_get_stacks (self->selection, KP_EVENT_WAIT);
+  const GPtrArray *queueing = kp_selection_get_stacks (self->selection, KP_EVENT_QUEUE);
   g_autoptr (GArray) budgets = kp_budgets_measure (self->selection, FALSE);
   g_autoptr (GHashTable) by_thread = kp_thread_table_new (FALSE, g_free);
 
@@ -121,6 +128,13 @@ check_threads (Audit *self)
     ThreadSums *sums = get_sums (by_thread, total->thread);
 
     *(total->is_idle ? &sums->idle_ns : &sums->blocked_ns) += total->weight_ns;
+  }
+  for (guint i = 0; i < queueing->len; i++) {
+    const KpStackTotal *total = queueing->pdata[i];
+    ThreadSums *sums = get_sums (by_thread, total->thread);
+
+    *(total->flags & KP_EVENT_THROTTLED ? &sums->throttled_ns : &sums->queued_ns) +=
+        total->weight_ns;
   }
   kp_selection_for_each_tally (self->selection, KP_TALLY_EXIT, add_exit, by_thread);
   for (guint i = 0; i < threads->len; i++)

@@ -256,7 +256,7 @@ gboolean
 kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
 {
   static const char *const view_facts[KP_N_EVENT_KINDS] = { NULL, KP_FACT_WAITS, KP_FACT_IO,
-                                                            KP_FACT_GUEST_WAITS };
+                                                            KP_FACT_GUEST_WAITS, KP_FACT_WAITS };
   const char *const facts[KP_N_TOPICS] = { KP_FACT_WAITS, KP_FACT_EXITS, KP_FACT_IO,
                                            view_facts[view] };
 

@@ -44,7 +44,7 @@ add_to_function (GArray *functions, GHashTable *places, const KpFunction *functi
   if (!g_hash_table_lookup_extended (places, function, NULL, &place)) {
     place = GUINT_TO_POINTER (functions->len);
     g_hash_table_insert (places, (gpointer) function, place);
-    g_array_append_vals (functions, &(KpProcessFunction){ function, .heaviest = total }, 1);
+    g_array_append_vals (functions, &(KpProcessFunction){ function }, 1);
   }
   kp_amount_add (&g_array_index (functions, KpProcessFunction, GPOINTER_TO_UINT (place)).self,
                  total);

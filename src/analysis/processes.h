@@ -7,7 +7,6 @@
 typedef struct {
   const KpFunction *function;
   KpAmount self;
-  const KpStackTotal *heaviest; /* Of the stacks that end in it. */
 } KpProcessFunction;
 
 typedef struct {

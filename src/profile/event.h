@@ -15,6 +15,9 @@ typedef enum {
 
   /* Tasks of the guest were seen off its CPUs. It has no thread, and its count is of samples. */
   KP_EVENT_GUEST_WAIT = 3,
+
+  /* A thread could have run from @time_ns on, but was queued for a host CPU, or throttled. */
+  KP_EVENT_QUEUE = 4,
   KP_N_EVENT_KINDS,
 } KpEventKind;
 
@@ -48,7 +51,10 @@ typedef struct {
 #define KP_EVENT_METADATA 0x2   /* The request was for the image's own tables. */
 #define KP_EVENT_GUEST_TIME 0x4 /* It is the guest's, with the guest's time and offset. */
 
-/* A guest's wait has these in place of the last two. */
+/* A KP_EVENT_QUEUE has only this: a cgroup's quota held the thread back, and not other tasks. */
+#define KP_EVENT_THROTTLED 0x2
+
+/* A guest's wait has these in place of KP_EVENT_METADATA and KP_EVENT_GUEST_TIME. */
 #define KP_TASK_RUNNABLE 0x2
 #define KP_TASK_THROTTLED 0x4 /* Its cgroup has used up its quota. */
 #define KP_TASK_UNINTERRUPTIBLE 0x8
@@ -71,7 +77,7 @@ typedef struct {
 static inline gboolean
 kp_event_kind_is_wait (KpEventKind kind)
 {
-  return kind == KP_EVENT_WAIT || kind == KP_EVENT_GUEST_WAIT;
+  return kind == KP_EVENT_WAIT || kind == KP_EVENT_GUEST_WAIT || kind == KP_EVENT_QUEUE;
 }
 
 static inline KpSpan

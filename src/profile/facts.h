@@ -42,6 +42,8 @@
 
 /* Each chunk's stacks were fitted to its counters as it was recorded. */
 #define KP_FACT_SUMS "measured.sums"
+/* Its time without a CPU was written as events. Otherwise loading makes them from the budget. */
+#define KP_FACT_QUEUE "measured.queue"
 
 /* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
 #define KP_FACT_DISK_FORMAT "disk.%u.%s"

@@ -6,6 +6,7 @@
 #include "src/base/time.h"
 #include "src/profile/disk-marks.h"
 #include "src/profile/facts.h"
+#include "src/profile/queue-marks.h"
 #include "src/profile/range.h"
 #include "src/profile/spells.h"
 #include "src/profile/wait-links.h"
@@ -35,6 +36,7 @@ struct _KpFold {
   KpCutter cutter;
   KpSpan span; /* The range, up to the profile's end. */
   guint64 own_pid;
+  gboolean has_queue_events;
   Table events;
   Table tallies;
   KpDiskMarks *disk_marks;
@@ -231,6 +233,7 @@ kp_fold_new (KpProfile *profile, KpSpan range, KpDetail detail, guint64 event_by
     kp_cutter_new (profile, range),
     span,
     pid != NULL ? g_ascii_strtoull (pid, NULL, 10) : 0,
+    kp_profile_get_fact (profile, KP_FACT_QUEUE) != NULL,
     { (GArray *) kp_profile_get_events (profile), NULL, 0, n_slices, hash_event, merge_events },
     { (GArray *) kp_profile_get_tallies (profile), NULL, 0, n_slices, hash_tally, merge_tallies },
     kp_disk_marks_new (profile),
@@ -267,6 +270,8 @@ kp_fold_add_event (KpFold *self, const KpEvent *event)
 
   if (kept.kind == KP_EVENT_IO)
     kept.stack = kp_disk_marks_add (self->disk_marks, &kept);
+  else if (kept.kind == KP_EVENT_QUEUE)
+    kept.stack = kp_queue_marks_add (self->profile, &kept);
   kp_spell_finder_add_event (self->spells, &kept);
   if (!kp_cutter_cut_event (&self->cutter, &kept))
     return;
@@ -292,7 +297,10 @@ kp_fold_add_tally (KpFold *self, const KpTally *tally)
 {
   Table *table = &self->tallies;
   KpTally kept = *tally;
+  KpEvent queueing;
 
+  if (!self->has_queue_events && kp_queue_marks_make_event (self->profile, tally, &queueing))
+    kp_fold_add_event (self, &queueing);
   kp_spell_finder_add_tally (self->spells, tally);
   if (!kp_cutter_cut_tally (&self->cutter, &kept))
     return;

@@ -25,6 +25,10 @@ typedef enum {
   KP_FRAME_DISK = 7,       /* [disk: NAME] */
   KP_FRAME_METADATA = 8,   /* [image metadata] */
   KP_FRAME_GUEST_TIME = 9, /* [timed in the guest] */
+
+  /* Likewise, one of these ends each stack of the queue view. */
+  KP_FRAME_QUEUED = 10,    /* [queued] */
+  KP_FRAME_THROTTLED = 11, /* [throttled] */
   KP_N_FRAME_KINDS,
 } KpFrameKind;
 

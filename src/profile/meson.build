@@ -13,6 +13,7 @@ core_sources += files(
   'load.c',
   'migrate.c',
   'profile.c',
+  'queue-marks.c',
   'range.c',
   'records.c',
   'roles.c',

@@ -73,7 +73,8 @@ find_shared_span (const KpCutter *self, const KpEvent *event)
 gboolean
 kp_cutter_cut_event (KpCutter *self, KpEvent *event)
 {
-  static const char *const series[KP_N_EVENT_KINDS] = { "ticks", "waits", "requests", "tasks" };
+  static const char *const series[KP_N_EVENT_KINDS] = { "ticks", "waits", "requests", "tasks",
+                                                        "turns" };
   const KpSpan whole = find_shared_span (self, event);
   const KpSpan kept = kp_span_clip (whole, self->range);
 

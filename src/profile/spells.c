@@ -418,7 +418,9 @@ kp_spell_finder_add_event (KpSpellFinder *self, const KpEvent *event)
   const KpThread *thread;
   Piece piece;
 
-  if (event->kind == KP_EVENT_CPU ? !self->has_holders : event->weight_ns < LEAST_PIECE_NS)
+  /* Spells without a CPU are found in the budget, which every profile has. */
+  if (event->kind == KP_EVENT_QUEUE ||
+      (event->kind == KP_EVENT_CPU ? !self->has_holders : event->weight_ns < LEAST_PIECE_NS))
     return;
   thread = kp_profile_find_thread (self->profile, event->thread_id);
   if (thread == NULL)

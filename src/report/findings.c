@@ -89,7 +89,8 @@ append_details (const KpFindings *findings, const KpFinding *finding, gboolean i
 {
   if (!is_brief)
     append_evidence (finding, out);
-  kp_text_proof (findings, "Stack", finding->proof, finding->view, is_brief, out);
+  kp_text_proof (findings, "Stack", kp_proof_get_heaviest (&finding->proof), finding->proof.view,
+                 is_brief, out);
   if (!is_brief)
     kp_text_holder (findings, &finding->holder, is_brief, out);
   kp_layout_paragraph (out, "  Remedy: %s", finding->remedy);
@@ -172,6 +173,22 @@ kp_json_add_holder (JsonBuilder *json, const KpFindings *findings, const KpHolde
 }
 
 static void
+add_proof_sums (JsonBuilder *json, const KpProof *proof)
+{
+  if (proof->stacks->len == 0) {
+    kp_json_add_null (json, "proof");
+    return;
+  }
+  kp_json_begin_object (json, "proof");
+  kp_json_add_text (json, "view", kp_report_view_name (proof->view));
+  kp_json_add_number (json, "stacks", proof->stacks->len);
+  kp_json_add_number (json, "time_ns", proof->weight_ns);
+  kp_json_add_number (json, "untaken_ns", proof->untaken_ns);
+  kp_json_add_number (json, "claimed_ns", proof->claimed_ns);
+  json_builder_end_object (json);
+}
+
+static void
 add_finding (JsonBuilder *json, const KpFindings *findings, const KpFinding *finding)
 {
   kp_json_begin_object (json, NULL);
@@ -185,7 +202,8 @@ add_finding (JsonBuilder *json, const KpFindings *findings, const KpFinding *fin
     kp_json_add_number (json, evidence->name, evidence->value);
   }
   json_builder_end_object (json);
-  kp_json_add_proof (json, findings, finding->proof, finding->view);
+  kp_json_add_proof (json, findings, kp_proof_get_heaviest (&finding->proof), finding->proof.view);
+  add_proof_sums (json, &finding->proof);
   kp_json_add_holder (json, findings, &finding->holder);
   kp_json_add_text (json, "remedy", finding->remedy);
   kp_json_add_text (json, "command", finding->command);

@@ -211,10 +211,9 @@ static void
 describe_recording (Writer *self, KpEventKind view)
 {
   static const char *const types[KP_N_EVENT_KINDS][2] = {
-    [KP_EVENT_CPU] = { "samples", "cpu" },
-    [KP_EVENT_WAIT] = { "waits", "delay" },
-    [KP_EVENT_IO] = { "requests", "io" },
-    [KP_EVENT_GUEST_WAIT] = { "samples", "delay" },
+    [KP_EVENT_CPU] = { "samples", "cpu" },   [KP_EVENT_WAIT] = { "waits", "delay" },
+    [KP_EVENT_IO] = { "requests", "io" },    [KP_EVENT_GUEST_WAIT] = { "samples", "delay" },
+    [KP_EVENT_QUEUE] = { "waits", "delay" },
   };
   const KpProfile *profile = kp_selection_get_profile (self->selection);
   const char *frequency = kp_profile_get_fact (profile, KP_FACT_FREQUENCY);

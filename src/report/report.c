@@ -7,10 +7,9 @@
 static const KpReportFormat formats[] = { KP_REPORT_FORMATS (FORMAT_ROW) };
 
 static const char *const view_names[KP_N_EVENT_KINDS] = {
-  [KP_EVENT_CPU] = "cpu",
-  [KP_EVENT_WAIT] = "wait",
-  [KP_EVENT_IO] = "io",
-  [KP_EVENT_GUEST_WAIT] = "guest-wait",
+  [KP_EVENT_CPU] = "cpu",     [KP_EVENT_WAIT] = "wait",
+  [KP_EVENT_IO] = "io",       [KP_EVENT_GUEST_WAIT] = "guest-wait",
+  [KP_EVENT_QUEUE] = "queue",
 };
 
 /* Text may be in any encoding that has no control bytes. Erased flash memory is all 0xff. */
@@ -69,6 +68,6 @@ kp_report_parse_view (const char *name, KpEventKind *view, GError **error)
       return TRUE;
     }
   }
-  return kp_fail (error, KP_ERROR_USAGE, "There is no view '%s'; use cpu, wait, io or guest-wait",
-                  name);
+  return kp_fail (error, KP_ERROR_USAGE,
+                  "There is no view '%s'; use cpu, wait, queue, io or guest-wait", name);
 }

@@ -124,7 +124,7 @@ test_clone_is_its_own_proof (void)
   profile = profile_file_finish (&file, 3 * KP_NS_PER_S);
   all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
   findings = kp_findings_new (all);
-  g_assert_nonnull (kp_findings_find (findings, "guest-busy")->proof);
+  g_assert_cmpuint (kp_findings_find (findings, "guest-busy")->proof.stacks->len, >, 0);
 }
 
 /* A vCPU's time, in percent. It is idle for the rest. */

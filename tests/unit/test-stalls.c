@@ -164,7 +164,7 @@ test_short_waits_are_no_stall (void)
     else
       g_assert_cmpuint (findings->stalls->len, ==, 0);
     g_assert_cmpstr (get_first_id (findings), ==, "unexplained-loss");
-    g_assert_nonnull (((const KpFinding *) findings->list->pdata[0])->proof);
+    g_assert_cmpuint (((const KpFinding *) findings->list->pdata[0])->proof.stacks->len, >, 0);
   }
 }
 

@@ -23,6 +23,7 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .guest = kp_guest_counters_measure (selection),
     .guest_waits = kp_guest_waits_measure (selection, TRUE),
     .sampled_ns = kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS).time_ns,
+    .matches = g_ptr_array_new_with_free_func ((GDestroyNotify) g_ptr_array_unref),
   };
   self->disk_times = kp_disk_times_measure (selection, self->disks);
   self->is_disk_explained = g_new0 (gboolean, self->disks->len);
@@ -43,6 +44,7 @@ kp_case_clear (KpCase *self)
   g_clear_pointer (&self->works, g_array_unref);
   g_clear_pointer (&self->exits, g_ptr_array_unref);
   g_clear_pointer (&self->explained_ns, g_free);
+  g_clear_pointer (&self->matches, g_ptr_array_unref);
   kp_guest_counters_clear (&self->guest);
   g_clear_pointer (&self->guest_waits, g_array_unref);
 }
@@ -146,61 +148,6 @@ kp_case_find_victim (const KpCase *self, KpBudgetPart part, guint64 *cost_ns)
   return victim;
 }
 
-static gboolean
-is_sign (const KpFunction *function, const char *const *signs)
-{
-  g_autofree char *label = g_strdup (function->label);
-  char *clone = function->frame->kind == KP_FRAME_CODE ? strchr (label, '.') : NULL;
-
-  if (clone != NULL)
-    g_strlcpy (clone, function->label + strlen (function->name), strlen (clone) + 1);
-  /* A guest may run the same programs as its host, so no pattern covers their functions. */
-  for (; *signs != NULL; signs++)
-    if ((function->frame->layer != KP_LAYER_GUEST_USER && g_pattern_match_simple (*signs, label)) ||
-        g_str_equal (*signs, function->label))
-      return TRUE;
-  return FALSE;
-}
-
-KpMatch
-kp_case_match (const KpCase *self, KpEventKind view, guint roles, const char *const *signs)
-{
-  const KpFunctions *functions = kp_selection_get_functions (self->selection);
-  const GPtrArray *totals = kp_selection_get_stacks (self->selection, view);
-  g_autofree gboolean *marks = g_new (gboolean, kp_functions_count (functions));
-  KpMatch match = { view };
-
-  for (guint i = 0; i < kp_functions_count (functions); i++)
-    marks[i] = is_sign (kp_functions_get (functions, i), signs);
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = g_ptr_array_index (totals, i);
-    const KpFunction *path[KP_STACK_MAX_DEPTH];
-    guint depth;
-
-    if (roles != KP_ANY_ROLE && (roles >> total->thread->role & 1) == 0)
-      continue;
-    depth = kp_functions_unfold (functions, total->stack, path);
-    while (depth > 0 && !marks[path[depth - 1]->index])
-      depth--;
-    if (depth > 0) {
-      match.weight_ns += total->weight_ns;
-      match.heaviest = match.heaviest != NULL ? match.heaviest : total;
-    }
-  }
-  return match;
-}
-
-KpMatch
-kp_case_match_wall_time (const KpCase *self, guint roles, const char *const *signs)
-{
-  const KpMatch running = kp_case_match (self, KP_EVENT_CPU, roles, signs);
-  const KpMatch waiting = kp_case_match (self, KP_EVENT_WAIT, roles, signs);
-  KpMatch both = running.weight_ns >= waiting.weight_ns ? running : waiting;
-
-  both.weight_ns = running.weight_ns + waiting.weight_ns;
-  return both;
-}
-
 static void
 match_reason (const KpExitReason *reason, KpPlaceTest test, gconstpointer data, KpExitMatch *match)
 {
@@ -219,7 +166,7 @@ match_reason (const KpExitReason *reason, KpPlaceTest test, gconstpointer data, 
 KpExitMatch
 kp_case_match_exits (const KpCase *self, KpPlaceTest test, gconstpointer data)
 {
-  KpExitMatch match = { 0 };
+  KpExitMatch match = { .test = test, .data = data };
 
   for (guint i = 0; i < self->exits->len; i++)
     match_reason (g_ptr_array_index (self->exits, i), test, data, &match);
@@ -312,11 +259,41 @@ kp_case_explain_page_faults (KpCase *self)
     self->explained_ns[i] = MAX (self->explained_ns[i], measure_ram_faults (self->exits->pdata[i]));
 }
 
+/* A sample has its exit's reason and the guest's stack, but not the port or address. So the guest's
+ * functions tell these exits from others with the same reason, where they are known. */
 KpMatch
-kp_case_match_place (const KpCase *self, const KpExitPlace *place)
+kp_case_match_exit_stacks (const KpCase *self, const KpExitMatch *exits)
 {
-  if (place == NULL || place->function == NULL)
-    return (KpMatch){ 0 };
-  return kp_case_match (self, KP_EVENT_CPU, KP_VCPUS,
-                        (const char *[]){ place->function->label, NULL });
+  g_autoptr (GHashTable) markers = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  g_autoptr (GHashTable) functions = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autofree const char **marker_signs = NULL;
+  g_autofree const char **function_signs = NULL;
+  KpMatch by_reason;
+
+  for (guint i = 0; i < self->exits->len; i++) {
+    const KpExitReason *reason = self->exits->pdata[i];
+
+    for (guint j = 0; j < reason->places->len; j++) {
+      const KpExitPlace *place = &g_array_index (reason->places, KpExitPlace, j);
+
+      if (!exits->test (place, exits->data))
+        continue;
+      g_hash_table_add (markers, g_strdup_printf ("[exit: %s]", reason->reason));
+      if (place->function != NULL)
+        g_hash_table_add (functions, (gpointer) place->function->label);
+    }
+  }
+  marker_signs = (const char **) g_hash_table_get_keys_as_array (markers, NULL);
+  function_signs = (const char **) g_hash_table_get_keys_as_array (functions, NULL);
+  by_reason = kp_case_match (self, KP_EVENT_CPU, KP_VCPUS, marker_signs);
+  return kp_match_choose (kp_case_narrow_match (self, by_reason, function_signs), by_reason,
+                          MIN (exits->time_ns, by_reason.weight_ns));
+}
+
+KpMatch
+kp_case_match_reason_stacks (const KpCase *self, const char *pattern)
+{
+  g_autofree char *marker = g_strdup_printf ("[exit: %s]", pattern);
+
+  return kp_case_match (self, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ marker, NULL });
 }

@@ -3,11 +3,11 @@
 
 #include "src/analysis/disk-work.h"
 #include "src/analysis/exits.h"
-#include "src/analysis/findings/findings.h"
+#include "src/analysis/findings/match.h"
 #include "src/analysis/guest-counters.h"
 #include "src/analysis/guest-waits.h"
 
-typedef struct {
+struct _KpCase {
   KpFindings *findings; /* Those of the rules ahead. */
   const KpSelection *selection;
   const KpProfile *profile;
@@ -29,7 +29,9 @@ typedef struct {
   KpGuestCounters guest;
   GArray *guest_waits; /* (nullable): KpProcessWaits, with namesakes merged. */
   guint64 sampled_ns;  /* The time that those are of. */
-} KpCase;
+
+  GPtrArray *matches; /* Owns the array in each KpMatch and KpStallSum of the present rule's. */
+};
 
 void kp_case_init (KpCase *self, KpFindings *findings);
 void kp_case_clear (KpCase *self);
@@ -61,32 +63,16 @@ gboolean kp_case_reaches (const KpCase *self, guint64 cost_ns, guint percent);
 /* Returns: (nullable): the thread that lost most time to @part. @cost_ns: what that cost. */
 const KpBudget *kp_case_find_victim (const KpCase *self, KpBudgetPart part, guint64 *cost_ns);
 
-/* Stacks that pass through certain functions. */
-typedef struct {
-  KpEventKind view;
-  guint64 weight_ns;
-  const KpStackTotal *heaviest; /* (nullable) */
-} KpMatch;
-
-#define KP_ANY_ROLE 0
-#define KP_VCPUS (1U << KP_ROLE_VCPU)
-
-/* @roles: one bit for each KpRole. @signs: NULL-terminated patterns for frames, as folded stacks
- * spell them: "vfs_read_[k]", "[exit: *]". Without a clone's suffix, a sign covers all the clones.
- * Idle stacks count too. */
-KpMatch kp_case_match (const KpCase *self, KpEventKind view, guint roles, const char *const *signs);
-
-/* Likewise over CPU time and waits together. The proof comes from the heavier of the two. */
-KpMatch kp_case_match_wall_time (const KpCase *self, guint roles, const char *const *signs);
+typedef gboolean (*KpPlaceTest) (const KpExitPlace *place, gconstpointer data);
 
 /* Exits that certain guest code made. */
 typedef struct {
   guint64 count;
   guint64 time_ns;
   const KpExitPlace *costliest; /* (nullable) */
+  KpPlaceTest test;             /* (nullable): what picked them, with its data. */
+  gconstpointer data;
 } KpExitMatch;
-
-typedef gboolean (*KpPlaceTest) (const KpExitPlace *place, gconstpointer data);
 
 KpExitMatch kp_case_match_exits (const KpCase *self, KpPlaceTest test, gconstpointer data);
 void kp_case_explain_exits (KpCase *self, KpPlaceTest test, gconstpointer data);
@@ -107,5 +93,8 @@ KpMatch kp_case_match_page_faults (const KpCase *self);
  * with MMIO. */
 void kp_case_explain_page_faults (KpCase *self);
 
-/* Returns: the stacks of the exits that @place's function made, if that is known. */
-KpMatch kp_case_match_place (const KpCase *self, const KpExitPlace *place);
+/* Returns: the samples of the exits that kp_case_match_exits() found. */
+KpMatch kp_case_match_exit_stacks (const KpCase *self, const KpExitMatch *exits);
+
+/* Returns: the samples of the exits whose reason fits @pattern. */
+KpMatch kp_case_match_reason_stacks (const KpCase *self, const char *pattern);

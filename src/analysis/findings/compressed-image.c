@@ -14,7 +14,7 @@ may_be_compressed (const KpDiskUse *disk)
 static guint64
 measure (const KpCase *vm, const KpDiskUse *disk)
 {
-  const guint64 work_ns = kp_case_match_work (vm, KP_WORK_DECOMPRESSING).weight_ns;
+  const guint64 work_ns = kp_case_sum_work (vm, KP_WORK_DECOMPRESSING);
   const KpLoad served = kp_disk_get_served (disk, KP_READS);
   guint64 n_reads = 0;
 
@@ -48,7 +48,7 @@ kp_rule_compressed_image (KpCase *vm, KpFinding *finding)
       kp_figure_bytes (asked.bytes / MAX (asked.count, 1)).text);
   kp_finding_add_evidence (finding, "decompressing_ns", work.weight_ns);
   kp_finding_add_evidence (finding, "reads", asked.count);
-  kp_finding_prove (finding, &work);
+  kp_finding_prove_by_work (finding, work, work.weight_ns);
   kp_finding_advise (
       finding,
       "With the VM off, unpack %s with 'qemu-img convert -O qcow2 OLD NEW', and put the copy in its place.",

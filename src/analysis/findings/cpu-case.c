@@ -100,6 +100,37 @@ kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty pa
                                             kp_case_find_stall (self, KP_CAUSE_NO_CPU) != NULL)));
 }
 
+typedef struct {
+  guint flags;
+  const KpThread *thread;
+} Queue;
+
+static gboolean
+is_in_queue (const KpCase *vm, const KpStackTotal *total, gconstpointer data)
+{
+  const Queue *queue = data;
+
+  return (total->flags & KP_EVENT_THROTTLED) == queue->flags &&
+         (queue->thread != NULL ? kp_thread_is_namesake (total->thread, queue->thread)
+                                : total->thread->role == KP_ROLE_VCPU);
+}
+
+KpMatch
+kp_case_match_queue (const KpCase *self, KpBudgetPart part, const KpThread *thread)
+{
+  return kp_case_match_if (self, KP_EVENT_QUEUE, is_in_queue,
+                           &(Queue){ part == KP_PART_THROTTLED ? KP_EVENT_THROTTLED : 0, thread });
+}
+
+KpMatch
+kp_case_match_queueing (const KpCase *self, const KpQueueing *queueing)
+{
+  const gboolean is_victims = queueing->victim->parts_ns[KP_PART_RUN_QUEUE] >= queueing->cost_ns;
+
+  return kp_case_match_queue (self, KP_PART_RUN_QUEUE,
+                              is_victims ? queueing->victim->thread : NULL);
+}
+
 void
 kp_case_explain_starving (KpCase *self)
 {

@@ -31,6 +31,13 @@ guint64 kp_queueing_get_cost (const KpQueueing *self, KpParty party);
 /* Whether @party cost a fifth of the time, or had the largest part in waiting that did. */
 gboolean kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty party);
 
+/* Returns: the stacks in which a thread spent @part, which is its time in the run queue or
+ * throttled. @thread: it and its namesakes, or with NULL all the vCPUs. */
+KpMatch kp_case_match_queue (const KpCase *self, KpBudgetPart part, const KpThread *thread);
+
+/* Returns: the stacks that hold @queueing's cost. They don't say who had the CPU meanwhile. */
+KpMatch kp_case_match_queueing (const KpCase *self, const KpQueueing *queueing);
+
 /* Accounts for @party's part of the waiting, and for all that a lack of CPU time slows down. */
 void kp_case_explain_queueing (KpCase *self, const KpQueueing *queueing, KpParty party);
 void kp_case_explain_starving (KpCase *self);

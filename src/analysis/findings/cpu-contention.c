@@ -84,6 +84,7 @@ kp_rule_cpu_contention (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "run_queue_ns", victim->parts_ns[KP_PART_RUN_QUEUE]);
   kp_finding_add_evidence (finding, "whole_vm_run_queue_ns", queueing.queued_ns);
   kp_finding_add_evidence (finding, "behind_rivals_ns", queueing.behind_ns[party]);
+  kp_finding_prove (finding, kp_case_match_queueing (vm, &queueing));
   kp_case_explain_queueing (vm, &queueing, party);
   if (is_own)
     point_to_main_loop (vm, finding);

@@ -65,6 +65,7 @@ kp_rule_cpu_throttled (KpCase *vm, KpFinding *finding)
                        victim->thread->name,
                        kp_budget_share (victim, victim->parts_ns[KP_PART_THROTTLED]).text);
   kp_finding_add_evidence (finding, "throttled_ns", victim->parts_ns[KP_PART_THROTTLED]);
+  kp_finding_prove (finding, kp_case_match_queue (vm, KP_PART_THROTTLED, victim->thread));
   kp_case_explain_part (vm, KP_PART_THROTTLED, G_MAXUINT64);
   kp_case_explain_stalls (vm, KP_CAUSE_CPU_QUOTA);
   kp_case_explain_starving (vm);

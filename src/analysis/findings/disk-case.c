@@ -1,9 +1,13 @@
 #include "src/analysis/findings/disk-case.h"
 
+#include "src/analysis/findings/guest-case.h"
 #include "src/profile/range.h"
 
 /* Beyond this share of the recording, a disk's figures are those of a stall. */
 #define MOST_HELD_PERCENT 20
+
+/* A guest's wait doesn't name its disk, so the others may have only this part of the time. */
+#define MOST_ELSEWHERE_DIVISOR 10
 
 /* Returns: what @measure gives, without the time of requests in stalls that are explained. */
 static guint64
@@ -109,20 +113,26 @@ kp_figure_each (guint64 time_ns, guint64 count)
   return kp_figure_time (time_ns / MAX (count, 1));
 }
 
+guint64
+kp_case_sum_work (const KpCase *self, KpWork work)
+{
+  guint64 sum_ns = 0;
+
+  for (guint i = 0; i < self->works->len; i++)
+    sum_ns += g_array_index (self->works, KpThreadWork, i).works_ns[work];
+  return sum_ns;
+}
+
+static gboolean
+is_work (const KpCase *vm, const KpStackTotal *total, gconstpointer work)
+{
+  return kp_work_of_stack (vm->selection, total) == *(const KpWork *) work;
+}
+
 KpMatch
 kp_case_match_work (const KpCase *self, KpWork work)
 {
-  KpMatch match = { KP_EVENT_CPU };
-
-  for (guint i = 0; i < self->works->len; i++) {
-    const KpThreadWork *thread = &g_array_index (self->works, KpThreadWork, i);
-
-    match.weight_ns += thread->works_ns[work];
-    if (match.heaviest == NULL || (thread->heaviest[work] != NULL &&
-                                   thread->heaviest[work]->weight_ns > match.heaviest->weight_ns))
-      match.heaviest = thread->heaviest[work];
-  }
-  return match;
+  return kp_case_match_if (self, KP_EVENT_CPU, is_work, &work);
 }
 
 guint64
@@ -135,24 +145,49 @@ kp_case_weigh_work (const KpCase *self, const KpDiskUse *disk, guint ops, guint6
                                                      : work_ns;
 }
 
-KpMatch
-kp_case_match_io (const KpCase *self, const KpDiskUse *disk, guint ops, guint flags, guint64 *count)
+gboolean
+kp_stack_total_is_request (const KpStackTotal *total, const KpDiskUse *disk, guint ops)
 {
-  const GPtrArray *totals = kp_selection_get_stacks (self->selection, KP_EVENT_IO);
-  KpMatch match = { KP_EVENT_IO };
-  guint64 n_requests = 0;
+  return total->disk == disk->number && total->op < KP_N_DISK_OPS && (ops >> total->op & 1);
+}
 
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = totals->pdata[i];
+typedef struct {
+  const KpDiskUse *disk;
+  guint ops;
+  guint flags;
+} Requests;
 
-    if (total->disk != disk->number || total->op >= KP_N_DISK_OPS || !(ops >> total->op & 1) ||
-        (total->flags & flags) != flags)
-      continue;
-    match.weight_ns += total->weight_ns;
-    match.heaviest = match.heaviest != NULL ? match.heaviest : total;
-    n_requests += total->count;
-  }
-  if (count != NULL)
-    *count = n_requests;
-  return match;
+static gboolean
+is_among (const KpCase *vm, const KpStackTotal *total, gconstpointer data)
+{
+  const Requests *requests = data;
+
+  return kp_stack_total_is_request (total, requests->disk, requests->ops) &&
+         (total->flags & requests->flags) == requests->flags;
+}
+
+KpMatch
+kp_case_match_io (const KpCase *self, const KpDiskUse *disk, guint ops, guint flags)
+{
+  return kp_case_match_if (self, KP_EVENT_IO, is_among, &(Requests){ disk, ops, flags });
+}
+
+KpMatch
+kp_case_match_disk_waits (const KpCase *self, const KpDiskUse *disk)
+{
+  const guint64 own_ns = kp_disk_get_asked (disk, KP_ALL_OPS).time_ns;
+  guint64 all_ns = 0;
+
+  for (guint i = 0; i < self->disks->len; i++)
+    all_ns += kp_disk_get_asked (&g_array_index (self->disks, KpDiskUse, i), KP_ALL_OPS).time_ns;
+  return all_ns - own_ns <= all_ns / MOST_ELSEWHERE_DIVISOR
+             ? kp_case_match_guest_waits (self, KP_WAIT_DISK, NULL)
+             : (KpMatch){ 0 };
+}
+
+KpMatch
+kp_case_match_requests (const KpCase *self, const KpDiskUse *disk, guint ops, guint64 cost_ns)
+{
+  return kp_match_choose (kp_case_match_io (self, disk, ops, 0),
+                          kp_case_match_disk_waits (self, disk), MIN (cost_ns, self->duration_ns));
 }

@@ -31,13 +31,23 @@ guint64 kp_scale_down (guint64 time_ns, guint64 part, guint64 whole);
 /* Returns: @time_ns for each of @count, or for one if there are none. */
 KpFigure kp_figure_each (guint64 time_ns, guint64 count);
 
-/* Returns: the CPU time of @work, in all of QEMU's threads for disks. */
+/* These return the CPU time of @work, in all of QEMU's threads for disks; and its stacks. */
+guint64 kp_case_sum_work (const KpCase *self, KpWork work);
 KpMatch kp_case_match_work (const KpCase *self, KpWork work);
 
 /* Returns: @work_ns, or more if requests queued up behind it, up to @disk's time for @ops. */
 guint64 kp_case_weigh_work (const KpCase *self, const KpDiskUse *disk, guint ops, guint64 work_ns);
 
-/* Returns: the I/O stacks of @disk's @ops that have all of the KP_EVENT_* @flags.
- * @count: (out) (optional): their requests. */
-KpMatch kp_case_match_io (const KpCase *self, const KpDiskUse *disk, guint ops, guint flags,
-                          guint64 *count);
+/* Whether @total, an I/O stack, is of one of @disk's @ops. */
+gboolean kp_stack_total_is_request (const KpStackTotal *total, const KpDiskUse *disk, guint ops);
+
+/* Returns: the I/O stacks of @disk's @ops that have all of the KP_EVENT_* @flags. */
+KpMatch kp_case_match_io (const KpCase *self, const KpDiskUse *disk, guint ops, guint flags);
+
+/* Returns: the waits of the guest's tasks for its disks, if nearly all must be for @disk. */
+KpMatch kp_case_match_disk_waits (const KpCase *self, const KpDiskUse *disk);
+
+/* Returns: the stacks that hold @cost_ns of @disk's @ops. I/O stacks have only the host's time, so
+ * what requests lose inside QEMU shows in the guest's waits alone. */
+KpMatch kp_case_match_requests (const KpCase *self, const KpDiskUse *disk, guint ops,
+                                guint64 cost_ns);

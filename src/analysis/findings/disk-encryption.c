@@ -45,7 +45,6 @@ measure (const KpCase *vm, const KpDiskUse *disk)
 gboolean
 kp_rule_disk_encryption (KpCase *vm, KpFinding *finding)
 {
-  const KpMatch work = kp_case_match_work (vm, KP_WORK_ENCRYPTING);
   guint64 cost_ns, work_ns, n_bytes;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
 
@@ -60,7 +59,7 @@ kp_rule_disk_encryption (KpCase *vm, KpFinding *finding)
       kp_figure_bytes (n_bytes).text);
   kp_finding_add_evidence (finding, "encrypting_ns", work_ns);
   kp_finding_add_evidence (finding, "encrypted_bytes", n_bytes);
-  kp_finding_prove (finding, &work);
+  kp_finding_prove_by_work (finding, kp_case_match_work (vm, KP_WORK_ENCRYPTING), work_ns);
   kp_finding_advise (
       finding, "Encrypt with dm-crypt instead, on the host or in the guest, which uses many CPUs.");
   if (kp_disk_get_fact (disk, "iothread") == NULL ||

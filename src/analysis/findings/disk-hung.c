@@ -101,7 +101,7 @@ kp_rule_disk_hung (KpCase *vm, KpFinding *finding)
   story = kp_case_tell_of_stalls (vm, &stalls);
   kp_finding_describe (finding, stalls.time_ns, "A %s to %s hung %s.",
                        kp_stall_name_request (stalls.longest), victim, story);
-  kp_finding_prove_by_stalls (finding, &stalls);
+  kp_finding_prove_by_stalls (finding, vm, &stalls);
   advise (vm, stalls.longest, finding);
   return TRUE;
 }

@@ -126,12 +126,10 @@ kp_rule_disk_throttled (KpCase *vm, KpFinding *finding)
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   g_autofree char *limit = disk != NULL ? find_limit (vm, disk) : NULL;
-  KpMatch match;
 
   if (limit == NULL)
     return FALSE;
-  match = kp_case_match_io (vm, disk, KP_TRANSFERS, 0, NULL);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_TRANSFERS, cost_ns));
   describe (vm, disk, limit, cost_ns, finding);
   *strchr (limit, '=') = '\0';
   kp_finding_advise (finding,

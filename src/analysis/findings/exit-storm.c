@@ -111,8 +111,7 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
   guint64 all_ns = 0, worst_ns = 0, cost_ns;
   gboolean are_some_explained = FALSE;
   g_autofree char *place = NULL;
-  g_autofree char *marker = NULL;
-  KpMatch match;
+  g_autoptr (GPtrArray) markers = g_ptr_array_new_with_free_func (g_free);
 
   for (guint i = 0; i < vm->exits->len; i++) {
     const KpExitReason *reason = g_ptr_array_index (vm->exits, i);
@@ -121,6 +120,8 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
 
     all_ns += left_ns;
     are_some_explained |= vm->explained_ns[i] > 0;
+    if (left_ns > reason->latency.sum / 2)
+      g_ptr_array_add (markers, g_strdup_printf ("[exit: %s]", reason->reason));
     if (left_ns > worst_ns) {
       worst_ns = left_ns;
       worst = reason;
@@ -129,9 +130,8 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
   cost_ns = kp_case_weigh_vcpu_time (vm, all_ns);
   if (worst == NULL || !kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
+  g_ptr_array_add (markers, NULL);
   place = describe_place (kp_exit_reason_find_commonest (worst));
-  marker = g_strdup_printf ("[exit: %s]", worst->reason);
-  match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ marker, NULL });
   kp_finding_describe (finding, cost_ns, "%s took %s of the vCPUs' time, most of all %s of %s%s.",
                        are_some_explained ? "Other exits" : "Exits",
                        kp_case_share_vcpu_time (vm, all_ns).text,
@@ -139,7 +139,10 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "exit_ns", all_ns);
   kp_finding_add_evidence (finding, "worst_reason_ns", worst_ns);
   kp_finding_add_evidence (finding, "worst_reason_exits", worst->latency.count);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_match_choose (kp_case_match_reason_stacks (vm, worst->reason),
+                                              kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS,
+                                                             (const char *const *) markers->pdata),
+                                              all_ns));
   kp_finding_advise (finding, "%s",
                      find_cure (vm, worst->reason, kp_exit_reason_find_commonest (worst)));
   kp_case_explain_reasons (vm, NULL);

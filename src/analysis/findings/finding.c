@@ -1,5 +1,9 @@
 #include "src/analysis/findings/finding.h"
 
+#include "src/analysis/health.h"
+
+#define LEAST_PROOF_DIVISOR 4
+
 KpFinding *
 kp_finding_new (const char *id)
 {
@@ -7,6 +11,7 @@ kp_finding_new (const char *id)
 
   self->id = id;
   self->evidence = g_array_new (FALSE, FALSE, sizeof (KpEvidence));
+  self->proof.stacks = g_ptr_array_new ();
   return self;
 }
 
@@ -16,6 +21,7 @@ kp_finding_free (KpFinding *self)
   if (self == NULL)
     return;
   g_array_unref (self->evidence);
+  g_ptr_array_unref (self->proof.stacks);
   g_free (self->summary);
   g_free (self->remedy);
   g_free (self->command);
@@ -41,20 +47,47 @@ kp_finding_add_evidence (KpFinding *self, const char *name, guint64 value)
 }
 
 void
-kp_finding_prove (KpFinding *self, const KpMatch *match)
+kp_finding_prove (KpFinding *self, KpMatch match)
 {
-  self->proof = match->heaviest;
-  self->view = match->view;
+  self->proof.view = match.view;
+  g_ptr_array_set_size (self->proof.stacks, 0);
+  if (match.stacks != NULL)
+    g_ptr_array_extend (self->proof.stacks, match.stacks, NULL, NULL);
+}
+
+void
+kp_finding_prove_by_work (KpFinding *self, KpMatch match, guint64 work_ns)
+{
+  kp_finding_prove (self, match);
+  self->proof.claimed_ns = work_ns;
+}
+
+void
+kp_finding_weigh_proof (KpFinding *self, const KpSelection *selection)
+{
+  KpProof *proof = &self->proof;
+
+  if (proof->claimed_ns == 0 || proof->claimed_ns > self->cost_ns)
+    proof->claimed_ns = self->cost_ns;
+  proof->weight_ns = proof->untaken_ns = 0;
+  for (guint i = 0; i < proof->stacks->len; i++) {
+    const KpStackTotal *total = proof->stacks->pdata[i];
+
+    proof->weight_ns += total->weight_ns;
+    proof->untaken_ns += kp_health_is_untaken (selection, total->stack) ? total->weight_ns : 0;
+  }
+  if (proof->weight_ns < proof->claimed_ns / LEAST_PROOF_DIVISOR) {
+    g_ptr_array_set_size (proof->stacks, 0);
+    proof->weight_ns = proof->untaken_ns = 0;
+  }
 }
 
 void
 kp_finding_prove_by_exits (KpFinding *self, const KpCase *vm, const KpExitMatch *exits)
 {
-  const KpMatch stacks = kp_case_match_place (vm, exits->costliest);
-
   kp_finding_add_evidence (self, "exits", exits->count);
   kp_finding_add_evidence (self, "exit_ns", exits->time_ns);
-  kp_finding_prove (self, &stacks);
+  kp_finding_prove (self, kp_case_match_exit_stacks (vm, exits));
 }
 
 void

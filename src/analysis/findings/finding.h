@@ -12,9 +12,17 @@ void kp_finding_describe (KpFinding *self, guint64 cost_ns, const char *format, 
 
 /* @name: a literal. */
 void kp_finding_add_evidence (KpFinding *self, const char *name, guint64 value);
-void kp_finding_prove (KpFinding *self, const KpMatch *match);
 
-/* Gives the count and time of @exits as evidence, and the stack of their costliest place. */
+/* Gives the stacks that hold its cost. */
+void kp_finding_prove (KpFinding *self, KpMatch match);
+
+/* For a cost that is mostly that of requests, which queued behind the @work_ns of @match. */
+void kp_finding_prove_by_work (KpFinding *self, KpMatch match, guint64 work_ns);
+
+/* Adds up its proof, and drops one that holds too little to be a proof. */
+void kp_finding_weigh_proof (KpFinding *self, const KpSelection *selection);
+
+/* Gives the count and time of @exits as evidence, and their stacks as the proof. */
 void kp_finding_prove_by_exits (KpFinding *self, const KpCase *vm, const KpExitMatch *exits);
 
 /* Each call adds sentences to the remedy. */

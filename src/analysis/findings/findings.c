@@ -40,9 +40,11 @@ judge (KpCase *vm)
   for (gsize i = 0; i < G_N_ELEMENTS (rules); i++) {
     g_autoptr (KpFinding) finding = kp_finding_new (rules[i].id);
 
+    g_ptr_array_set_size (vm->matches, 0);
     if (!(is_too_short && needs_time (rules[i].check)) && rules[i].check (vm, finding)) {
       finding->cost_ns = MIN (finding->cost_ns, vm->duration_ns);
       finding->rank_ns = MIN (finding->rank_ns, vm->highest_rank_ns);
+      kp_finding_weigh_proof (finding, vm->selection);
       g_ptr_array_add (vm->findings->list, g_steal_pointer (&finding));
     }
   }

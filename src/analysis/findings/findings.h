@@ -17,6 +17,30 @@ typedef struct {
   guint64 value;
 } KpEvidence;
 
+/* The stacks that hold a finding's time: a set of those that kp_selection_get_stacks() gives for
+ * one view of the findings' selection. The set is empty if no view has that time, and never has
+ * less than a quarter of it. Its sum may be more than the finding's cost, because threads and
+ * requests lose time side by side, and because a stack is counted whole.
+ *
+ * Time for which no stack was taken is in the set too, under [stack cut: not-taken]. */
+typedef struct {
+  KpEventKind view;
+  GPtrArray *stacks;  /* KpStackTotal pointers, heaviest first; never NULL. */
+  guint64 weight_ns;  /* Their sum, */
+  guint64 untaken_ns; /* and the part of it that has no real stack. */
+
+  /* The time that they are to prove. It is the finding's cost, unless that takes in the requests
+   * which queued behind the work that the stacks show. */
+  guint64 claimed_ns;
+} KpProof;
+
+/* Returns: (transfer none) (nullable) */
+static inline const KpStackTotal *
+kp_proof_get_heaviest (const KpProof *self)
+{
+  return self->stacks->len > 0 ? self->stacks->pdata[0] : NULL;
+}
+
 /* Its text may hold any bytes, since names come from the guest and the profile. */
 typedef struct {
   const char *id;
@@ -28,9 +52,8 @@ typedef struct {
   char *command; /* (nullable): a line for the host's shell that applies the remedy, */
   char *undo;    /* and with it one that puts all back as it was. */
   const char *trade_off;
-  const KpStackTotal *proof; /* (nullable): the heaviest stack behind it... */
-  KpEventKind view;          /* ...and the view that it is in. */
-  KpHolder holder;           /* Of the lock that it waits for. */
+  KpProof proof;
+  KpHolder holder; /* Of the lock that it waits for. */
 } KpFinding;
 
 /* Something in which a loss could lie. */

@@ -43,6 +43,7 @@ kp_rule_flush_heavy (KpCase *vm, KpFinding *finding)
 {
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
+  const KpStackTotal *heaviest;
   const char *process;
   KpLoad flushes;
   KpMatch match;
@@ -50,9 +51,9 @@ kp_rule_flush_heavy (KpCase *vm, KpFinding *finding)
   if (disk == NULL)
     return FALSE;
   flushes = get_flushes (disk);
-  match = kp_case_match_io (vm, disk, KP_FLUSHES, 0, NULL);
-  process =
-      match.heaviest != NULL ? kp_submitter_find (vm->selection, match.heaviest->stack) : NULL;
+  match = kp_case_match_io (vm, disk, KP_FLUSHES, 0);
+  heaviest = kp_match_get_heaviest (match);
+  process = heaviest != NULL ? kp_submitter_find (vm->selection, heaviest->stack) : NULL;
   if (flushes.count == 0)
     kp_finding_describe (finding, cost_ns, "Disk %s spent %s on flushes, and none ended.",
                          disk->name, kp_figure_time (flushes.time_ns).text);
@@ -64,7 +65,7 @@ kp_rule_flush_heavy (KpCase *vm, KpFinding *finding)
                          process != NULL ? ", for " : "", process != NULL ? process : "");
   kp_finding_add_evidence (finding, "flushes", flushes.count);
   kp_finding_add_evidence (finding, "flush_ns", flushes.time_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   advise (vm, disk, finding);
   return TRUE;
 }

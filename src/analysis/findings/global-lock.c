@@ -83,7 +83,9 @@ kp_rule_global_lock (KpCase *vm, KpFinding *finding)
     story = kp_case_tell_of_stalls (vm, &stalls);
     kp_finding_describe (finding, MAX (cost_ns, stalls.time_ns), "Inside QEMU, %s stalled %s.",
                          victim, story);
-    kp_finding_prove_by_stalls (finding, &stalls);
+    kp_finding_prove_by_stalls (finding, vm, &stalls);
+    if (cost_ns > stalls.time_ns)
+      kp_finding_prove (finding, wait);
     kp_case_explain_stalls_if (vm, is_holders, stalls.longest);
     finding->holder = stalls.longest->holder;
   } else if (kp_case_reaches (vm, cost_ns, LEAST_PERCENT)) {
@@ -94,7 +96,7 @@ kp_rule_global_lock (KpCase *vm, KpFinding *finding)
         finding, cost_ns, "Waiting for QEMU's global lock took %s of the vCPUs' time%s%s.",
         kp_case_share_vcpu_time (vm, wait.weight_ns).text,
         story != NULL ? ". It was mostly held by " : "", story != NULL ? story : "");
-    kp_finding_prove (finding, &wait);
+    kp_finding_prove (finding, wait);
   } else {
     return FALSE;
   }

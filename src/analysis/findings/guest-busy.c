@@ -9,11 +9,29 @@
 #define LEAST_PERCENT 50
 #define MOST_ASLEEP_PERCENT 10
 
+static gboolean
+is_in_guest (const KpCase *vm, const KpStackTotal *total)
+{
+  const KpStackTable *stacks = kp_profile_get_stacks (vm->profile);
+
+  return total->stack != KP_STACK_EMPTY &&
+         kp_layer_is_guest (
+             kp_stack_table_get_frame (stacks, kp_stack_table_get_leaf (stacks, total->stack))
+                 ->layer);
+}
+
+/* @name: (nullable): that of the only processes that count. */
+static gboolean
+is_work (const KpCase *vm, const KpStackTotal *total, gconstpointer name)
+{
+  return is_in_guest (vm, total) && !total->is_idle &&
+         (name == NULL || g_str_equal (kp_stack_total_name_process (total), name));
+}
+
 /* A guest may spin in its own idle loop, which the time budget can't tell from work. */
 static guint64
 measure_work (const KpCase *vm)
 {
-  const KpStackTable *stacks = kp_profile_get_stacks (vm->profile);
   const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_CPU);
   const guint64 guest_ns = vm->vcpus.parts_ns[KP_PART_GUEST];
   guint64 sampled_ns = 0, idling_ns = 0;
@@ -21,10 +39,7 @@ measure_work (const KpCase *vm)
   for (guint i = 0; i < totals->len; i++) {
     const KpStackTotal *total = totals->pdata[i];
 
-    if (total->stack != KP_STACK_EMPTY &&
-        kp_layer_is_guest (
-            kp_stack_table_get_frame (stacks, kp_stack_table_get_leaf (stacks, total->stack))
-                ->layer))
+    if (is_in_guest (vm, total))
       *(total->is_idle ? &idling_ns : &sampled_ns) += total->weight_ns;
   }
   return guest_ns > 0 && sampled_ns + idling_ns > 0
@@ -101,7 +116,6 @@ name_process (const KpProcessShare *share, KpFinding *finding, GString *clause)
 
     if (kp_layer_is_guest (hot->function->frame->layer)) {
       name_function (hot->function, hot->self, finding, g_string_append_c (clause, ','));
-      kp_finding_prove (finding, &(KpMatch){ KP_EVENT_CPU, hot->self.weight_ns, hot->heaviest });
       break;
     }
   }
@@ -119,11 +133,7 @@ name_hottest_function (const KpCase *vm, KpFinding *finding, GString *clause)
     const KpFunctionShare *hot = &g_array_index (shares, KpFunctionShare, i);
 
     if (hot->self.weight_ns > 0 && kp_layer_is_guest (hot->function->frame->layer)) {
-      const KpMatch match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS,
-                                           (const char *[]){ hot->function->label, NULL });
-
       name_function (hot->function, hot->self, finding, g_string_append (clause, ", most of all"));
-      kp_finding_prove (finding, &match);
       break;
     }
   }
@@ -137,12 +147,17 @@ name_work (const KpCase *vm, KpFinding *finding)
   g_autoptr (GArray) shares = kp_processes_measure (vm->selection, TRUE);
   const KpProcessShare *busiest = find_busiest (shares);
   GString *clause = g_string_new (NULL);
+  KpMatch work = kp_case_match_if (vm, KP_EVENT_CPU, is_work, NULL);
 
   if (busiest != NULL &&
-      get_guest_ns (busiest) >= kp_processes_sum_unknown (vm->selection).weight_ns)
+      get_guest_ns (busiest) >= kp_processes_sum_unknown (vm->selection).weight_ns) {
     name_process (busiest, finding, clause);
-  else
+    work = kp_match_choose (kp_case_match_if (vm, KP_EVENT_CPU, is_work, busiest->process.name),
+                            work, work.weight_ns);
+  } else {
     name_hottest_function (vm, finding, clause);
+  }
+  kp_finding_prove (finding, work);
   return g_string_free (clause, FALSE);
 }
 

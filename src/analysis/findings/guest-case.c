@@ -45,11 +45,25 @@ kp_stack_total_name_process (const KpStackTotal *total)
   return total->process != NULL ? total->process->name : "an unknown process";
 }
 
-void
-kp_finding_prove_by_wait (KpFinding *self, const KpStackTotal *wait)
+typedef struct {
+  KpWaitKind kind;
+  const char *name;
+} Waiters;
+
+static gboolean
+is_waiter (const KpCase *vm, const KpStackTotal *total, gconstpointer data)
 {
-  self->proof = wait;
-  self->view = KP_EVENT_GUEST_WAIT;
+  const Waiters *waiters = data;
+
+  return kp_wait_kind_of_thread (total->thread) == waiters->kind &&
+         (waiters->name == NULL ||
+          g_str_equal (kp_stack_total_name_process (total), waiters->name));
+}
+
+KpMatch
+kp_case_match_guest_waits (const KpCase *self, KpWaitKind kind, const char *name)
+{
+  return kp_case_match_if (self, KP_EVENT_GUEST_WAIT, is_waiter, &(Waiters){ kind, name });
 }
 
 void

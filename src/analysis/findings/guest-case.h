@@ -22,7 +22,8 @@ const KpProcessWaits *kp_case_find_waiter (const KpCase *self, KpWaitKind kind);
 /* Returns: (transfer none): the name of @total's process. */
 const char *kp_stack_total_name_process (const KpStackTotal *total);
 
-void kp_finding_prove_by_wait (KpFinding *self, const KpStackTotal *wait);
+/* Returns: the guest's waits for @kind. @name: (nullable): only those of processes called so. */
+KpMatch kp_case_match_guest_waits (const KpCase *self, KpWaitKind kind, const char *name);
 
 /* Ranks @self no higher than the findings so far that may have made it.
  * @causes: (nullable): their ids, which NULL ends; with no list, any but a mere side effect. */

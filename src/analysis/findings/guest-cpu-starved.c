@@ -36,7 +36,7 @@ kp_rule_guest_cpu_starved (KpCase *vm, KpFinding *finding)
   if (kp_guest_counters_have (&vm->guest, KP_COUNTER_CPU_SOME))
     kp_finding_add_evidence (finding, "pressure_ns",
                              kp_guest_counters_get (&vm->guest, KP_COUNTER_CPU_SOME));
-  kp_finding_prove_by_wait (finding, waiter->heaviest[KP_WAIT_CPU]);
+  kp_finding_prove (finding, kp_case_match_guest_waits (vm, KP_WAIT_CPU, NULL));
   kp_finding_advise (finding,
                      KP_FOR_THE_OWNER "run fewer tasks at once, and let them use all vCPUs; or ask "
                                       "for more. The host can raise %s.",

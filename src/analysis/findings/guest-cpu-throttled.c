@@ -25,26 +25,18 @@ is_within (const char *path, const char *folder)
          (path[strlen (folder)] == '\0' || path[strlen (folder)] == '/');
 }
 
-/* Returns: (nullable): the heaviest wait for a quota in @cgroup. */
-static const KpStackTotal *
-find_proof (const KpCase *vm, const KpGuestCgroup *cgroup)
+static gboolean
+is_held_by (const KpCase *vm, const KpStackTotal *total, gconstpointer cgroup)
 {
-  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_GUEST_WAIT);
-
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = totals->pdata[i];
-
-    if (kp_wait_kind_of_thread (total->thread) == KP_WAIT_QUOTA && total->process != NULL &&
-        is_within (total->process->texts.cgroup, cgroup->path))
-      return total;
-  }
-  return NULL;
+  return kp_wait_kind_of_thread (total->thread) == KP_WAIT_QUOTA && total->process != NULL &&
+         is_within (total->process->texts.cgroup, ((const KpGuestCgroup *) cgroup)->path);
 }
 
 static gboolean
 describe_cgroup (const KpCase *vm, const KpGuestCgroup *cgroup, KpFinding *finding)
 {
-  const KpStackTotal *proof = find_proof (vm, cgroup);
+  const KpMatch waits = kp_case_match_if (vm, KP_EVENT_GUEST_WAIT, is_held_by, cgroup);
+  const KpStackTotal *worst = kp_match_get_heaviest (waits);
   g_autofree char *quota =
       g_strdup_printf (" of %s CPUs", kp_figure_cpus (cgroup->quota_ns_per_s).text);
 
@@ -52,13 +44,13 @@ describe_cgroup (const KpCase *vm, const KpGuestCgroup *cgroup, KpFinding *findi
     return FALSE;
   kp_finding_describe (finding, cgroup->throttled_ns,
                        "In the guest, the cgroup %s%s%s%s was throttled for %s by its quota%s.",
-                       cgroup->path, proof != NULL ? ", with " : "",
-                       proof != NULL ? proof->process->name : "", proof != NULL ? "," : "",
+                       cgroup->path, worst != NULL ? ", with " : "",
+                       worst != NULL ? worst->process->name : "", worst != NULL ? "," : "",
                        kp_figure_time (cgroup->throttled_ns).text,
                        cgroup->quota_ns_per_s > 0 ? quota : "");
   kp_finding_add_evidence (finding, "guest_throttled_ns", cgroup->throttled_ns);
   kp_finding_add_evidence (finding, "throttlings", cgroup->n_throttlings);
-  kp_finding_prove_by_wait (finding, proof);
+  kp_finding_prove (finding, waits);
   return TRUE;
 }
 
@@ -75,7 +67,7 @@ describe_process (const KpCase *vm, KpFinding *finding)
                        "In the guest, %s waited %s because its cgroup had used up its quota.",
                        waiter->process.name, kp_figure_time (waiter->time_ns[KP_WAIT_QUOTA]).text);
   kp_finding_add_evidence (finding, "waited_ns", waiter->time_ns[KP_WAIT_QUOTA]);
-  kp_finding_prove_by_wait (finding, waiter->heaviest[KP_WAIT_QUOTA]);
+  kp_finding_prove (finding, kp_case_match_guest_waits (vm, KP_WAIT_QUOTA, waiter->process.name));
   return TRUE;
 }
 

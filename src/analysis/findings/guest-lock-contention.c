@@ -10,6 +10,7 @@ typedef struct {
   KpTaskWait wait;
   guint64 time_ns;
   const KpStackTotal *heaviest;
+  GHashTable *stacks; /* The set of its KpStackTotal. */
 } Queue;
 
 typedef struct {
@@ -17,6 +18,19 @@ typedef struct {
   GHashTable *queues; /* By what tells their locks apart. */
   const Queue *longest;
 } Search;
+
+static void
+queue_free (gpointer queue)
+{
+  g_hash_table_unref (((Queue *) queue)->stacks);
+  g_free (queue);
+}
+
+static gboolean
+is_in_queue (const KpCase *vm, const KpStackTotal *total, gconstpointer queue)
+{
+  return g_hash_table_contains (((const Queue *) queue)->stacks, total);
+}
 
 /* A kernel's lock is known only by the function that takes it, and a program's by its name too. */
 static char *
@@ -42,13 +56,17 @@ add_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
                                      total->flags);
   key = identify_lock (event, total, wait);
   queue = g_hash_table_lookup (self->queues, key);
-  if (queue == NULL)
-    g_hash_table_insert (self->queues, g_steal_pointer (&key), queue = g_new0 (Queue, 1));
+  if (queue == NULL) {
+    queue = g_new0 (Queue, 1);
+    queue->stacks = g_hash_table_new (NULL, NULL);
+    g_hash_table_insert (self->queues, g_steal_pointer (&key), queue);
+  }
   g_free (key);
 
+  g_hash_table_add (queue->stacks, (gpointer) total);
   queue->time_ns += event->weight_ns;
   if (queue->heaviest == NULL || total->weight_ns > queue->heaviest->weight_ns)
-    *queue = (Queue){ wait, queue->time_ns, total };
+    *queue = (Queue){ wait, queue->time_ns, total, queue->stacks };
   if (self->longest == NULL || queue->time_ns > self->longest->time_ns)
     self->longest = queue;
 }
@@ -93,7 +111,7 @@ describe (const KpCase *vm, const Queue *queue, guint64 work_ns, KpFinding *find
       kp_case_count_tasks (vm, queue->time_ns), words[queue->wait.lock].lock, queue->wait.place,
       kp_stack_total_name_process (queue->heaviest));
   kp_finding_add_evidence (finding, "waited_ns", queue->time_ns);
-  kp_finding_prove_by_wait (finding, queue->heaviest);
+  kp_finding_prove (finding, kp_case_match_if (vm, KP_EVENT_GUEST_WAIT, is_in_queue, queue));
   kp_finding_advise (finding, KP_FOR_THE_OWNER "%s.", words[queue->wait.lock].remedy);
   finding->trade_off = "More vCPUs won't help, and may lengthen the queue.";
 }
@@ -101,7 +119,8 @@ describe (const KpCase *vm, const Queue *queue, guint64 work_ns, KpFinding *find
 gboolean
 kp_rule_guest_lock_contention (KpCase *vm, KpFinding *finding)
 {
-  g_autoptr (GHashTable) queues = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  g_autoptr (GHashTable) queues =
+      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, queue_free);
   Search search = { vm, queues };
   guint64 work_ns;
 

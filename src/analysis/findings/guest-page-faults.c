@@ -35,19 +35,15 @@ static const Cause dirty_logging = {
 };
 
 static gboolean
-shows (const KpCase *vm, const char *const *signs, const KpMatch *faults, KpMatch *proof)
+shows (const KpCase *vm, const char *const *signs, const KpMatch *faults)
 {
-  const KpMatch match = kp_case_match_wall_time (vm, KP_VCPUS, signs);
-
-  if (match.weight_ns < faults->weight_ns / LEAST_SHARE_DIVISOR)
-    return FALSE;
-  *proof = match;
-  return TRUE;
+  return kp_case_match_wall_time (vm, KP_VCPUS, signs).weight_ns >=
+         faults->weight_ns / LEAST_SHARE_DIVISOR;
 }
 
 /* Returns: (nullable): NULL if the pages are simply new. */
 static const Cause *
-find_cause (const KpCase *vm, const KpMatch *faults, KpMatch *proof)
+find_cause (const KpCase *vm, const KpMatch *faults)
 {
   static const char *const hinting[] = { "do_numa_page_[k]", "do_huge_pmd_numa_page_[k]",
                                          "task_numa_*_[k]", "migrate_misplaced_*_[k]", NULL };
@@ -58,9 +54,9 @@ find_cause (const KpCase *vm, const KpMatch *faults, KpMatch *proof)
                                          "kvm_*_dirty_log_protect_[k]", "kvm_mmu_slot_*_[k]",
                                          "memory_global_dirty_log_*", NULL };
 
-  if (shows (vm, hinting, faults, proof))
+  if (shows (vm, hinting, faults))
     return &numa_balancing;
-  if (kp_case_get_number (vm, KP_FACT_KSM) == 1 && shows (vm, copying, faults, proof))
+  if (kp_case_get_number (vm, KP_FACT_KSM) == 1 && shows (vm, copying, faults))
     return &merging;
   if (kp_case_match_wall_time (vm, 1U << KP_ROLE_OTHER, logging).weight_ns > 0 &&
       kp_case_match_wall_time (vm, KP_VCPUS, mapping).weight_ns < faults->weight_ns / 4)
@@ -109,21 +105,23 @@ advise_on_new_pages (const KpCase *vm, KpFinding *finding)
 gboolean
 kp_rule_guest_page_faults (KpCase *vm, KpFinding *finding)
 {
+  static const char *const exits[] = { "[exit: NPF]", "[exit: EPT_VIOLATION]", NULL };
   const KpMatch faults = kp_case_match_page_faults (vm);
   const guint64 cost_ns = kp_case_weigh_vcpu_time (vm, faults.weight_ns);
-  KpMatch proof = faults;
   const Cause *cause;
 
   if (vm->are_page_faults_explained || !kp_case_reaches (vm, cost_ns, LEAST_PERCENT))
     return FALSE;
-  cause = find_cause (vm, &faults, &proof);
+  cause = find_cause (vm, &faults);
   kp_finding_describe (
       finding, cost_ns,
       "The vCPUs spent %s of their time waiting for the host to map guest memory%s%s.",
       kp_case_share_vcpu_time (vm, faults.weight_ns).text, cause != NULL ? ". " : "",
       cause != NULL ? cause->name : "");
   kp_finding_add_evidence (finding, "page_fault_ns", faults.weight_ns);
-  kp_finding_prove (finding, &proof);
+  kp_finding_prove (finding,
+                    kp_match_choose (faults, kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, exits),
+                                     faults.weight_ns));
   kp_case_explain_page_faults (vm);
 
   if (cause == NULL) {

@@ -6,20 +6,13 @@
 
 #define READ_ITS_LOG KP_FOR_THE_OWNER "read the kernel's log, "
 
-/* Returns: (nullable): the heaviest of a process's stacks on a CPU. */
-static const KpStackTotal *
-find_running_stack (const KpCase *vm, const KpNotedProcess *process)
+static gboolean
+is_of_process (const KpCase *vm, const KpStackTotal *total, gconstpointer data)
 {
-  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_CPU);
+  const KpNotedProcess *process = data;
 
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = totals->pdata[i];
-
-    if (total->process != NULL && g_str_equal (total->process->name, process->name) &&
-        (total->process->pid == process->pid || total->process->pid == 0))
-      return total;
-  }
-  return NULL;
+  return total->process != NULL && g_str_equal (total->process->name, process->name) &&
+         (total->process->pid == process->pid || total->process->pid == 0);
 }
 
 static gboolean
@@ -38,8 +31,7 @@ describe_alarm (const KpCase *vm, KpNotedKind kind, KpFinding *finding)
                              ") keeps a vCPU in the kernel, and lets nothing else run there.",
                        process->name, process->pid);
   kp_finding_add_evidence (finding, "seen_ns", process->time_ns);
-  kp_finding_prove (finding,
-                    &(KpMatch){ KP_EVENT_CPU, .heaviest = find_running_stack (vm, process) });
+  kp_finding_prove (finding, kp_case_match_if (vm, KP_EVENT_CPU, is_of_process, process));
   kp_finding_advise (finding, "%s",
                      kind == KP_NOTED_PANIC ? READ_ITS_LOG "on its console, and restart the guest."
                                             : READ_ITS_LOG
@@ -76,7 +68,7 @@ describe_kills (const KpCase *vm, KpFinding *finding)
 
 /* Some drivers' threads idle in a sleep that can't be interrupted. */
 static gboolean
-is_stuck (const KpStackTotal *total)
+is_stuck (const KpCase *vm, const KpStackTotal *total, gconstpointer unused)
 {
   const KpWaitKind kind = kp_wait_kind_of_thread (total->thread);
 
@@ -87,28 +79,19 @@ is_stuck (const KpStackTotal *total)
 static gboolean
 describe_sleepers (const KpCase *vm, KpFinding *finding)
 {
-  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_GUEST_WAIT);
-  const KpStackTotal *heaviest = NULL;
-  guint64 stuck_ns = 0;
+  const KpMatch stuck = kp_case_match_if (vm, KP_EVENT_GUEST_WAIT, is_stuck, NULL);
+  const KpStackTotal *heaviest = kp_match_get_heaviest (stuck);
 
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = totals->pdata[i];
-
-    if (is_stuck (total)) {
-      stuck_ns += total->weight_ns;
-      heaviest = heaviest != NULL ? heaviest : total;
-    }
-  }
-  if (heaviest == NULL || stuck_ns < LEAST_STUCK_NS ||
+  if (heaviest == NULL || stuck.weight_ns < LEAST_STUCK_NS ||
       vm->findings->harm.stopped_ns >= KP_LEAST_SPELL_NS || !kp_case_sees_tasks (vm))
     return FALSE;
 
   kp_finding_describe (
-      finding, stuck_ns,
+      finding, stuck.weight_ns,
       "In the guest, %s waited for %s in uninterruptible sleep, for seconds on end.",
       heaviest->process->name, kp_wait_kind_describe (kp_wait_kind_of_thread (heaviest->thread)));
-  kp_finding_add_evidence (finding, "stuck_ns", stuck_ns);
-  kp_finding_prove_by_wait (finding, heaviest);
+  kp_finding_add_evidence (finding, "stuck_ns", stuck.weight_ns);
+  kp_finding_prove (finding, stuck);
   kp_finding_advise (finding,
                      KP_FOR_THE_OWNER "this stack shows what it waits for, such as a frozen "
                                       "file system or a server that has gone. 'kvmprof ps "

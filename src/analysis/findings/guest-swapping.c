@@ -56,10 +56,8 @@ describe_harm (const KpCase *vm, KpFinding *finding, GString *text)
   const guint64 reclaim_ns = kp_case_weigh_vcpu_time (vm, reclaim.weight_ns);
   const guint64 some_ns = MIN (get (vm, KP_COUNTER_MEMORY_SOME), vm->guest.covered_ns);
 
-  if (waited_ns > reclaim_ns)
-    kp_finding_prove_by_wait (finding, waiter->heaviest[KP_WAIT_MEMORY]);
-  else
-    kp_finding_prove (finding, &reclaim);
+  kp_finding_prove (finding, kp_match_choose_heavier (
+                                 reclaim, kp_case_match_guest_waits (vm, KP_WAIT_MEMORY, NULL)));
   if (kp_guest_counters_have (&vm->guest, KP_COUNTER_MEMORY_SOME)) {
     kp_finding_add_evidence (finding, "pressure_ns", some_ns);
     kp_finding_add_evidence (finding, "full_pressure_ns", get (vm, KP_COUNTER_MEMORY_FULL));

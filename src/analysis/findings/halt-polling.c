@@ -30,7 +30,7 @@ kp_rule_halt_polling (KpCase *vm, KpFinding *finding)
       kp_case_share_vcpu_time (vm, polling_ns).text, kp_figure_share (failed_ns, polling_ns).text);
   kp_finding_add_evidence (finding, "polling_ns", polling_ns);
   kp_finding_add_evidence (finding, "failed_polling_ns", failed_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   kp_finding_advise (finding,
                      "This costs the host, and not the VM. The kvm module's halt_poll_ns, now %s, "
                      "bounds it, but for every VM: lower it only if all of them can wait.",

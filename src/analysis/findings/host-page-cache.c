@@ -48,7 +48,7 @@ kp_rule_host_page_cache (KpCase *vm, KpFinding *finding)
   vm->is_disk_explained[disk->number] = TRUE;
   kp_finding_add_evidence (finding, "copying_ns", copies.weight_ns);
   kp_finding_add_evidence (finding, "dirty_limit_ns", stalls.weight_ns);
-  kp_finding_prove (finding, is_stalled ? &stalls : &copies);
+  kp_finding_prove (finding, is_stalled ? stalls : copies);
   kp_finding_advise (
       finding, "Bypass it with %s, and restart the VM.",
       kp_remedy_pick (vm, "cache='none' in the disk's <driver>", "cache=none on the -drive"));

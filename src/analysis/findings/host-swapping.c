@@ -54,7 +54,7 @@ kp_rule_host_swapping (KpCase *vm, KpFinding *finding)
       kp_case_share_vcpu_time (vm, lost_ns).text);
   kp_finding_add_evidence (finding, "swapped_bytes", swapped_bytes);
   kp_finding_add_evidence (finding, "major_faults", n_faults);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_match_choose (match, kp_case_match_blocked_vcpus (vm), lost_ns));
   kp_case_explain_page_faults (vm);
   kp_case_explain_part (vm, KP_PART_BLOCKED, G_MAXUINT64);
   advise (vm, finding);

@@ -41,24 +41,24 @@ measure (const KpCase *vm, const KpDiskUse *disk)
   return time->is_known ? time->thread_wait_ns + time->qemu_ns : work_ns;
 }
 
-static KpMatch
-match_main_work (const KpCase *vm, const KpThread *thread, KpWork *most)
+static KpWork
+find_main_work (const KpCase *vm, const KpThread *thread)
 {
-  KpMatch match = { KP_EVENT_CPU };
+  KpWork most = KP_WORK_OTHER;
+  guint64 most_ns = 0;
 
-  *most = KP_WORK_OTHER;
   for (guint i = 0; i < vm->works->len; i++) {
     const KpThreadWork *work = &g_array_index (vm->works, KpThreadWork, i);
 
     for (KpWork kind = KP_WORK_POLLING + 1;
-         kind < KP_N_WORKS && kp_thread_is_namesake (work->thread, thread); kind++) {
-      if (work->works_ns[kind] > match.weight_ns) {
-        match = (KpMatch){ KP_EVENT_CPU, work->works_ns[kind], work->heaviest[kind] };
-        *most = kind;
+         kind < KP_N_WORKS && g_str_equal (work->thread->name, thread->name); kind++) {
+      if (work->works_ns[kind] > most_ns) {
+        most_ns = work->works_ns[kind];
+        most = kind;
       }
     }
   }
-  return match;
+  return most;
 }
 
 static void
@@ -108,13 +108,10 @@ kp_rule_iothread_bound (KpCase *vm, KpFinding *finding)
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   g_autofree char *disks = NULL;
   const KpDiskTime *time;
-  KpMatch match;
-  KpWork work;
 
   if (disk == NULL)
     return FALSE;
   time = kp_case_get_disk_time (vm, disk);
-  match = match_main_work (vm, time->thread.thread, &work);
   disks = name_disks (vm, time->thread.thread, &n_requests);
   kp_finding_describe (finding, cost_ns,
                        "%s is the limit for %s: it worked for %s of its time, and was idle for %s.",
@@ -124,7 +121,8 @@ kp_rule_iothread_bound (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "working_ns", get_work_ns (&time->thread));
   kp_finding_add_evidence (finding, "disks", time->n_sharers);
   kp_finding_add_evidence (finding, "requests", n_requests);
-  kp_finding_prove (finding, &match);
-  advise (vm, disk, work, finding);
+  kp_finding_prove_by_work (finding, kp_case_match_busy_thread (vm, time->thread.thread),
+                            get_work_ns (&time->thread));
+  advise (vm, disk, find_main_work (vm, time->thread.thread), finding);
   return TRUE;
 }

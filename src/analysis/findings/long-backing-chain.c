@@ -59,7 +59,6 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   g_autofree char *name = NULL;
   g_autofree char *command = NULL;
   guint64 depth, n_bytes = 0;
-  KpMatch match;
 
   if (disk == NULL)
     return FALSE;
@@ -69,7 +68,6 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   depth = measure_depth (layers);
   shares = describe_layers (layers, n_bytes);
   name = kp_remedy_quote (disk->name);
-  match = kp_case_match_io (vm, disk, KP_READS, 0, NULL);
   kp_finding_describe (
       finding, cost_ns,
       "Disk %s is a chain of %u images, and a read passes %s of them on average. Counted from the top, the bytes came %s.",
@@ -77,7 +75,7 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "layers", layers->len);
   kp_finding_add_evidence (finding, "mean_depth", depth);
   kp_finding_add_evidence (finding, "reads", kp_disk_get_asked (disk, KP_READS).count);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_READS, cost_ns));
   command = kp_remedy_virsh (vm, "blockpull", "%s --wait", name);
   if (command != NULL)
     kp_finding_advise (

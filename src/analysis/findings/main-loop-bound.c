@@ -79,7 +79,8 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "main_loop_busy_ns", busy_ns);
   kp_finding_add_evidence (finding, "global_lock_ns", wait.weight_ns);
   kp_finding_add_evidence (finding, "requests", count_requests (disk));
-  kp_finding_prove (finding, &wait);
+  kp_finding_prove (finding,
+                    lock_ns >= busy_ns ? wait : kp_case_match_busy_thread (vm, loop.thread));
   kp_case_explain_part (vm, KP_PART_BLOCKED, wait.weight_ns);
   vm->is_disk_explained[disk->number] = TRUE;
   kp_finding_advise (

@@ -20,7 +20,7 @@ kp_rule_memory_throttled (KpCase *vm, KpFinding *finding)
       "A cgroup's limit on memory took %s of the vCPUs' time, in reclaiming and in forced sleeps.",
       kp_case_share_vcpu_time (vm, match.weight_ns).text);
   kp_finding_add_evidence (finding, "memory_limit_ns", match.weight_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   kp_case_explain_page_faults (vm);
   if (!kp_remedy_lift_memory_limit (vm, finding))
     kp_finding_advise (

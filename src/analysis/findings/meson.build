@@ -30,6 +30,7 @@ core_sources += files(
   'iothread-bound.c',
   'long-backing-chain.c',
   'main-loop-bound.c',
+  'match.c',
   'memory-throttled.c',
   'misaligned-io.c',
   'missing-enlightenments.c',

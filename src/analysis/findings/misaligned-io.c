@@ -27,12 +27,10 @@ kp_rule_misaligned_io (KpCase *vm, KpFinding *finding)
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   KpLoad reads;
-  KpMatch match;
 
   if (disk == NULL)
     return FALSE;
   reads = kp_disk_get_extra (disk, KP_DISK_READ);
-  match = kp_case_match_io (vm, disk, KP_READS, 0, NULL);
   kp_finding_describe (
       finding, cost_ns,
       "Writes to disk %s don't fit the host's blocks, so QEMU reads, changes and writes "
@@ -43,7 +41,7 @@ kp_rule_misaligned_io (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "extra_reads", reads.count);
   kp_finding_add_evidence (finding, "extra_written_bytes",
                            kp_disk_get_extra (disk, KP_DISK_WRITE).bytes);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_TRANSFERS, cost_ns));
   kp_finding_advise (
       finding,
       "Align the guest's partitions and writes to 4 KiB; its tools take that as a hint from %s. Or use "

@@ -26,7 +26,7 @@ kp_rule_nested_hypervisor (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "exit_ns", all_ns);
   kp_finding_add_evidence (finding, "nesting_exits", exits.count);
   kp_finding_add_evidence (finding, "nesting_ns", exits.time_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_case_match_reason_stacks (vm, "*"));
   kp_case_explain_reasons (vm, NULL);
   kp_finding_advise (
       finding,

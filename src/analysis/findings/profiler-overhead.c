@@ -26,6 +26,7 @@ weigh_hooks (const KpCase *vm)
 gboolean
 kp_rule_profiler_overhead (KpCase *vm, KpFinding *finding)
 {
+  static const char *const hooks[] = { "bpf_trace_run*_[k]", "bpf_prog_*_[k]", NULL };
   const KpQueueing queueing = kp_case_measure_queueing (vm);
   const KpOwnCost *cost = &vm->findings->cost;
   const guint64 queue_cost_ns = kp_queueing_get_cost (&queueing, KP_PARTY_PROFILER);
@@ -51,6 +52,9 @@ kp_rule_profiler_overhead (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "behind_kvmprof_ns", cost->queued_ns);
   if (cost->has_bpf_time)
     kp_finding_add_evidence (finding, "bpf_ns", cost->bpf_ns);
+  kp_finding_prove (finding, queue_cost_ns >= hooks_ns
+                                 ? kp_case_match_queueing (vm, &queueing)
+                                 : kp_case_match (vm, KP_EVENT_CPU, KP_ANY_ROLE, hooks));
   kp_case_explain_queueing (vm, &queueing, KP_PARTY_PROFILER);
   kp_finding_advise (
       finding, "Record with a lower -F, a lower --max-exit-rate or --guest-stacks off; or keep "

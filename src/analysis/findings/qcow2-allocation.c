@@ -27,8 +27,7 @@ count_allocations (const KpCase *vm, const KpDiskUse *disk)
                                       kp_disk_get_guest_load (disk, KP_ZEROS).count);
 
   if (!kp_disks_count_discards (vm->profile) &&
-      kp_case_reaches (vm, kp_case_match_work (vm, KP_WORK_ALLOCATING).weight_ns,
-                       LEAST_STACK_PERCENT))
+      kp_case_reaches (vm, kp_case_sum_work (vm, KP_WORK_ALLOCATING), LEAST_STACK_PERCENT))
     return kp_disk_count_data_writes (disk);
   return MAX (n_zeroed, count_copies (disk));
 }
@@ -54,14 +53,12 @@ kp_rule_qcow2_allocation (KpCase *vm, KpFinding *finding)
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   gboolean is_copied;
   KpLoad asked;
-  KpMatch match;
 
   if (disk == NULL)
     return FALSE;
   asked = kp_disk_get_asked (disk, KP_WRITES);
   is_copied = count_copies (disk) > 0 && kp_disk_get_extra (disk, KP_DISK_READ).bytes >
                                              kp_disk_get_extra (disk, KP_DISK_WRITE).bytes / 2;
-  match = kp_case_match_io (vm, disk, KP_WRITES | KP_ZEROS, 0, NULL);
   kp_finding_describe (
       finding, cost_ns, "Writes to disk %s pay for %s: %s writes took %s each.", disk->name,
       is_copied ? "copying clusters from its backing file" : "allocating qcow2's clusters",
@@ -72,7 +69,7 @@ kp_rule_qcow2_allocation (KpCase *vm, KpFinding *finding)
                            kp_disk_get_extra (disk, KP_DISK_WRITE).bytes);
   if (kp_disks_count_discards (vm->profile))
     kp_finding_add_evidence (finding, "allocations", count_allocations (vm, disk));
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_WRITES | KP_ZEROS, cost_ns));
   kp_finding_advise (
       finding, "Each cluster pays once. To avoid it, %s.",
       is_copied

@@ -25,12 +25,13 @@ static KpLoad
 measure_misses (const KpCase *vm, const KpDiskUse *disk)
 {
   const KpLoad extra = kp_disk_get_extra (disk, KP_DISK_READ);
-  KpLoad marked = { 0 };
+  const KpMatch match = kp_case_match_io (vm, disk, KP_READS, KP_EVENT_METADATA);
+  KpLoad marked = { .time_ns = match.weight_ns };
 
-  marked.time_ns =
-      kp_case_match_io (vm, disk, KP_READS, KP_EVENT_METADATA, &marked.count).weight_ns;
+  for (guint i = 0; i < match.stacks->len; i++)
+    marked.count += ((const KpStackTotal *) match.stacks->pdata[i])->count;
   if (marked.count / 2 >= extra.count || extra.bytes > extra.count * MAX_SLICE_SIZE ||
-      kp_case_match_work (vm, KP_WORK_DECOMPRESSING).weight_ns > 0 ||
+      kp_case_sum_work (vm, KP_WORK_DECOMPRESSING) > 0 ||
       extra.bytes < extra.count * LEAST_SLICE_SIZE ||
       kp_disk_get_extra (disk, KP_DISK_WRITE).bytes > extra.bytes / 2)
     return marked;
@@ -93,9 +94,9 @@ kp_rule_qcow2_cache_misses (KpCase *vm, KpFinding *finding)
     return FALSE;
   misses = measure_misses (vm, disk);
   n_requests = kp_disk_get_asked (disk, KP_TRANSFERS).count;
-  match = kp_case_match_io (vm, disk, KP_READS, KP_EVENT_METADATA, NULL);
-  if (match.heaviest == NULL)
-    match = kp_case_match_io (vm, disk, KP_READS, 0, NULL);
+  match = kp_match_choose (kp_case_match_io (vm, disk, KP_READS, KP_EVENT_METADATA),
+                           kp_case_match_requests (vm, disk, KP_TRANSFERS, cost_ns),
+                           MIN (cost_ns, vm->duration_ns));
   kp_finding_describe (
       finding, cost_ns,
       "The tables of disk %s don't fit qcow2's cache: the host read metadata %s times, for %s requests.",
@@ -104,7 +105,7 @@ kp_rule_qcow2_cache_misses (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "requests", n_requests);
   if (kp_disk_get_fact (disk, "metadata-cache") != NULL)
     kp_finding_add_evidence (finding, "cache_bytes", get_size (disk, "metadata-cache", 0));
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   advise (vm, disk, finding);
   return TRUE;
 }

@@ -61,6 +61,7 @@ kp_rule_shared_pinning (KpCase *vm, KpFinding *finding)
       kp_budget_share (queueing.victim, queueing.victim->parts_ns[KP_PART_RUN_QUEUE]).text);
   kp_finding_add_evidence (finding, "run_queue_ns", queueing.victim->parts_ns[KP_PART_RUN_QUEUE]);
   kp_finding_add_evidence (finding, "behind_own_threads_ns", queueing.behind_ns[KP_PARTY_OWN]);
+  kp_finding_prove (finding, kp_case_match_queueing (vm, &queueing));
   kp_case_explain_queueing (vm, &queueing, KP_PARTY_OWN);
   if (kp_remedy_has_libvirt (vm))
     kp_finding_advise (finding, "Give its <%s> in <cputune> CPUs that no vCPU has.",

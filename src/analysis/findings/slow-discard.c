@@ -39,14 +39,12 @@ kp_rule_slow_discard (KpCase *vm, KpFinding *finding)
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   gboolean are_zeros;
-  KpMatch match;
   KpLoad own;
 
   if (disk == NULL)
     return FALSE;
   own = get_load (disk);
   are_zeros = 2 * kp_disk_get_asked (disk, KP_ZEROS).time_ns > own.time_ns;
-  match = kp_case_match_io (vm, disk, OPS, 0, NULL);
   kp_finding_describe (finding, cost_ns, "%s hold disk %s up: %s of them took %s in all.",
                        are_zeros ? "Zero writes" : "Discards", disk->name,
                        kp_figure_count (own.count).text, kp_figure_time (own.time_ns).text);
@@ -54,7 +52,7 @@ kp_rule_slow_discard (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "time_ns", own.time_ns);
   if (disk->has_host_side)
     kp_finding_add_evidence (finding, "host_ns", kp_disk_get_served (disk, OPS).time_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, kp_case_match_requests (vm, disk, OPS, cost_ns));
   if (are_zeros) {
     kp_finding_advise (
         finding,

@@ -105,7 +105,6 @@ kp_rule_slow_storage (KpCase *vm, KpFinding *finding)
 {
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
-  KpMatch match = match_blocking (vm);
   g_autofree char *storage = NULL;
   KpLoad slow;
 
@@ -129,10 +128,8 @@ kp_rule_slow_storage (KpCase *vm, KpFinding *finding)
   if (disk->has_guest_side)
     kp_finding_add_evidence (finding, "guest_ns", kp_disk_get_asked (disk, KP_TRANSFERS).time_ns);
   if (disk->has_host_side)
-    kp_finding_add_evidence (finding, "blocked_ns", match.weight_ns);
-  if (!disk->has_host_side || match.heaviest == NULL)
-    match = kp_case_match_io (vm, disk, KP_TRANSFERS, 0, NULL);
-  kp_finding_prove (finding, &match);
+    kp_finding_add_evidence (finding, "blocked_ns", match_blocking (vm).weight_ns);
+  kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_TRANSFERS, cost_ns));
   advise (vm, disk, finding);
   return TRUE;
 }

@@ -18,7 +18,7 @@ kp_rule_split_lock (KpCase *vm, KpFinding *finding)
       "The guest takes split locks, and the host's delays for those took %s of the vCPUs' time.",
       kp_case_share_vcpu_time (vm, match.weight_ns).text);
   kp_finding_add_evidence (finding, "split_lock_ns", match.weight_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   kp_case_explain_part (vm, KP_PART_BLOCKED, match.weight_ns);
   kp_case_explain_reasons (vm, (const char *[]){ "BUS_LOCK", "EXCEPTION_NMI", NULL });
   kp_finding_advise (finding,

@@ -38,7 +38,7 @@ kp_rule_tcg_emulation (KpCase *vm, KpFinding *finding)
       "That kept %.1f host CPUs busy.",
       (double) busy_ns / (double) vm->duration_ns);
   kp_finding_add_evidence (finding, "emulating_ns", busy_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   advise (vm, kp_case_get_fact (vm, KP_FACT_ACCELERATOR), finding);
   return TRUE;
 }

@@ -17,26 +17,26 @@ is_left_over (const KpCase *vm, const KpStall *stall, gconstpointer unused)
   return stall->disk == NULL || !(vm->is_disk_explained[stall->disk->number] || vm->is_starved);
 }
 
-static KpMatch
-match_blocking (const KpCase *vm, const char **cause)
+static const char *
+explain_blocking (const KpCase *vm, KpMatch blocking)
 {
-  const GPtrArray *totals = kp_selection_get_stacks (vm->selection, KP_EVENT_WAIT);
+  const KpStackTotal *heaviest = kp_match_get_heaviest (blocking);
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  guint depth;
 
-  for (guint i = 0; i < totals->len; i++) {
-    const KpStackTotal *total = totals->pdata[i];
-    const KpFunction *path[KP_STACK_MAX_DEPTH];
-    KpStallCause stop;
+  if (heaviest == NULL)
+    return "something unknown";
+  depth = kp_functions_unfold (kp_selection_get_functions (vm->selection), heaviest->stack, path);
+  return kp_activity_explain_wait (path, depth)->description;
+}
 
-    if (total->thread->role != KP_ROLE_VCPU || total->is_idle ||
-        kp_stall_cause_is_stop (vm->selection, total, &stop))
-      continue;
-    *cause = kp_activity_explain_wait (
-                 path, kp_functions_unfold (kp_selection_get_functions (vm->selection),
-                                            total->stack, path))
-                 ->description;
-    return (KpMatch){ KP_EVENT_WAIT, total->weight_ns, total };
-  }
-  return (KpMatch){ 0 };
+static KpMatch
+match_time_without_cpu (const KpCase *vm)
+{
+  const gboolean is_throttled = kp_case_get_unexplained_ns (vm, KP_PART_THROTTLED) >
+                                kp_case_get_unexplained_ns (vm, KP_PART_RUN_QUEUE);
+
+  return kp_case_match_queue (vm, is_throttled ? KP_PART_THROTTLED : KP_PART_RUN_QUEUE, NULL);
 }
 
 /* Many vCPUs that mostly idle lose much of their little time to waking up, and that harms none. */
@@ -64,9 +64,8 @@ describe_vcpus (KpCase *vm, KpFinding *finding)
   const guint64 blocked_ns = kp_case_get_unexplained_ns (vm, KP_PART_BLOCKED);
   const guint64 exit_ns = kp_case_get_unexplained_ns (vm, KP_PART_KVM);
   const guint64 all_ns = no_cpu_ns + blocked_ns + exit_ns;
-  const char *cause = "something unknown";
   g_autofree char *place = NULL;
-  KpMatch match = { 0 };
+  KpMatch match;
 
   if (!kp_case_reaches (vm, weigh_by_worst_vcpu (vm, no_cpu_ns + blocked_ns),
                         LEAST_WAITING_PERCENT) &&
@@ -74,12 +73,13 @@ describe_vcpus (KpCase *vm, KpFinding *finding)
       !kp_case_reaches (vm, weigh_by_worst_vcpu (vm, all_ns), LEAST_WITH_EXITS_PERCENT))
     return FALSE;
   if (blocked_ns >= MAX (no_cpu_ns, exit_ns)) {
-    match = match_blocking (vm, &cause);
-    place = g_strconcat ("blocked, on ", cause, NULL);
+    match = kp_case_match_blocked_vcpus (vm);
+    place = g_strconcat ("blocked, on ", explain_blocking (vm, match), NULL);
   } else if (exit_ns >= no_cpu_ns) {
-    match = kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS, (const char *[]){ "[exit: *]", NULL });
+    match = kp_case_match_reason_stacks (vm, "*");
     place = g_strdup ("in exits");
   } else {
+    match = match_time_without_cpu (vm);
     place = g_strdup ("waiting for a host CPU");
   }
   kp_finding_describe (
@@ -89,7 +89,7 @@ describe_vcpus (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "no_cpu_ns", no_cpu_ns);
   kp_finding_add_evidence (finding, "blocked_ns", blocked_ns);
   kp_finding_add_evidence (finding, "in_exits_ns", exit_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   return TRUE;
 }
 
@@ -118,7 +118,7 @@ describe_disk (KpCase *vm, KpFinding *finding)
   if (disk == NULL)
     return FALSE;
   asked = kp_disk_get_asked (disk, KP_ALL_OPS);
-  match = kp_case_match_io (vm, disk, KP_ALL_OPS, 0, NULL);
+  match = kp_case_match_requests (vm, disk, KP_ALL_OPS, cost_ns);
   if (time->is_known)
     place = time->storage_ns >= time->qemu_ns + time->thread_wait_ns
                 ? " Most of that was spent in the storage."
@@ -129,7 +129,7 @@ describe_disk (KpCase *vm, KpFinding *finding)
                        kp_figure_each (asked.time_ns, asked.count).text, place);
   kp_finding_add_evidence (finding, "requests", asked.count);
   kp_finding_add_evidence (finding, "request_ns", asked.time_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding, match);
   return TRUE;
 }
 
@@ -146,7 +146,7 @@ describe_stalls (KpCase *vm, KpFinding *finding)
   story = kp_case_tell_of_stalls (vm, &stalls);
   kp_finding_describe (finding, stalls.time_ns, "No known fault explains why %s stalled %s.",
                        victim, story);
-  kp_finding_prove_by_stalls (finding, &stalls);
+  kp_finding_prove_by_stalls (finding, vm, &stalls);
   finding->holder = stalls.longest->holder;
   return TRUE;
 }
@@ -157,7 +157,8 @@ kp_rule_unexplained_loss (KpCase *vm, KpFinding *finding)
   if (!describe_stalls (vm, finding) && !describe_vcpus (vm, finding) &&
       !describe_disk (vm, finding))
     return FALSE;
-  if (finding->proof != NULL)
+  kp_finding_weigh_proof (finding, vm->selection);
+  if (finding->proof.view != KP_EVENT_QUEUE && finding->proof.weight_ns > finding->proof.untaken_ns)
     kp_finding_advise (finding,
                        "Start from this stack; the page shows the others, and when they came.");
   else

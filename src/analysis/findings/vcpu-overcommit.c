@@ -76,7 +76,9 @@ kp_rule_vcpu_overcommit (KpCase *vm, KpFinding *finding)
                        match.weight_ns > 0 ? locks : "");
   kp_finding_add_evidence (finding, "run_queue_ns", queued_ns);
   kp_finding_add_evidence (finding, "guest_lock_wait_ns", match.weight_ns);
-  kp_finding_prove (finding, &match);
+  kp_finding_prove (finding,
+                    kp_match_choose (kp_case_match_queue (vm, KP_PART_RUN_QUEUE, NULL),
+                                     kp_case_match_queueing (vm, &queueing), finding->cost_ns));
   kp_case_explain_queueing (vm, &queueing, KP_PARTY_OWN);
   advise (vm, busy, cpus, finding);
   return TRUE;

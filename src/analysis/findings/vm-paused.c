@@ -61,7 +61,7 @@ kp_rule_vm_paused (KpCase *vm, KpFinding *finding)
 {
   const char *reason = kp_profile_get_fact (vm->profile, KP_FACT_PAUSED);
   const KpHarm *harm = &vm->findings->harm;
-  const gboolean is_timed = harm->stop.thread != NULL;
+  const gboolean is_timed = harm->has_stop_stack;
   KpStallSum stalls;
 
   if (reason == NULL || has_resumed (vm) ||
@@ -75,7 +75,7 @@ kp_rule_vm_paused (KpCase *vm, KpFinding *finding)
                        "The VM was paused: %s.", reason);
   if (is_timed) {
     kp_finding_add_evidence (finding, "vcpus_parked_ns", harm->stopped_ns * harm->vcpus.n_threads);
-    kp_finding_prove (finding, &(KpMatch){ KP_EVENT_WAIT, .heaviest = &harm->stop });
+    kp_finding_prove (finding, kp_case_match_stops (vm));
   }
   kp_finding_add_evidence (finding, "cpu_samples",
                            kp_selection_count_events (vm->selection, KP_EVENT_CPU));

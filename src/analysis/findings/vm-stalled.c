@@ -41,13 +41,13 @@ kp_rule_vm_stalled (KpCase *vm, KpFinding *finding)
   if (stalls.longest != NULL) {
     story = kp_case_tell_of_stalls (vm, &stalls);
     kp_finding_describe (finding, stalls.time_ns, "The VM didn't run %s.", story);
-    kp_finding_prove_by_stalls (finding, &stalls);
-  } else if (harm->stop.thread != NULL && kp_case_reaches (vm, harm->stopped_ns, LEAST_PERCENT)) {
+    kp_finding_prove_by_stalls (finding, vm, &stalls);
+  } else if (harm->has_stop_stack && kp_case_reaches (vm, harm->stopped_ns, LEAST_PERCENT)) {
     kp_finding_describe (finding, harm->stopped_ns,
                          "The VM didn't run for %s, in spells of under a second, because of %s.",
                          kp_figure_time (harm->stopped_ns).text,
                          kp_stall_cause_describe (harm->stop_cause));
-    kp_finding_prove (finding, &(KpMatch){ KP_EVENT_WAIT, .heaviest = &harm->stop });
+    kp_finding_prove (finding, kp_case_match_stops (vm));
   } else {
     return FALSE;
   }

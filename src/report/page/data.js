@@ -2,7 +2,7 @@
 
 /** @import { Contents, View } from './report.js' */
 
-export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait']);
+export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait', 'queue']);
 
 /**
  * @template {string} Column
@@ -91,10 +91,12 @@ export async function unpack(base64) {
     'waitFile',
     'ioFile',
     'guest-waitFile',
+    'queueFile',
     'cpuLine',
     'waitLine',
     'ioLine',
     'guest-waitLine',
+    'queueLine',
   );
   const stacks = decoder.read('view', 'thread', 'node', 'idle', 'before', 'process');
   const ticks = decoder.read('stack', 'ms', 'weight');

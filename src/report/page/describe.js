@@ -53,7 +53,9 @@ export function describeChange({ weight, before }) {
  * @param {Amount} amount
  */
 export function describeAmount(data, view, amount) {
-  const noun = { cpu: 'sample', wait: 'wait', io: 'request', 'guest-wait': 'sample' }[view];
+  const noun = { cpu: 'sample', wait: 'wait', io: 'request', 'guest-wait': 'sample', queue: 'wait' }[
+    view
+  ];
   const count = `${formatCount(amount.count)} ${noun}${amount.count === 1 ? '' : 's'}`;
   if (data.diff) return `${describeChange(amount)} of ${data.is_timed ? 'one thread' : 'all'}`;
   return data.is_timed ? `${count}, ${formatTime(amount.weight)}` : count;

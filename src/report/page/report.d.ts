@@ -1,6 +1,6 @@
 // The parts of the JSON reports that the page reads; docs/formats.md describes them.
 
-export type View = 'cpu' | 'wait' | 'io' | 'guest-wait';
+export type View = 'cpu' | 'wait' | 'io' | 'guest-wait' | 'queue';
 
 export interface Latency {
   count: number;
