@@ -33,10 +33,12 @@ top_inc = include_directories('.')
 
 math_dep = cc.find_library('m')
 glib_dep = dependency('glib-2.0', version: '>= 2.68')
-json_dep = dependency('json-glib-1.0')
+# The two share a few names, such as json_object_get_type(), which this order gives to json-glib.
+json_deps = [dependency('json-glib-1.0'), dependency('json-c')]
+file_type_deps = [cc.find_library('magic', has_headers: 'magic.h'), dependency('icu-uc')]
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
-compression_deps = [zstd_dep, zlib_dep, dependency('liblzma'), cc.find_library('bz2')]
+compression_deps = [zstd_dep, zlib_dep, dependency('libarchive'), dependency('gio-2.0')]
 elfutils_deps = [dependency('libelf'), dependency('libdw'), dependency('libdebuginfod')]
 capstone_dep = dependency('capstone', include_type: 'system')
 zydis_dep = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')

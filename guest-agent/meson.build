@@ -7,8 +7,9 @@ foreach function : ['getpwnam_r', 'getpwuid', 'getpwuid_r']
   agent_link_args += '-Wl,--wrap=@0@,--defsym=__wrap_@0@=abort'.format(function)
 endforeach
 
-agent_deps = [cc.find_library('bz2', static: true)]
-foreach library : ['glib-2.0', 'libelf', 'liblzma', 'libzstd', 'zlib']
+# libarchive's pkg-config file would also ask for what only its archive formats need.
+agent_deps = [cc.find_library('archive', static: true), cc.find_library('bz2', static: true)]
+foreach library : ['glib-2.0', 'libelf', 'liblz4', 'liblzma', 'libzstd', 'zlib']
   agent_deps += dependency(library, static: true)
 endforeach
 

@@ -1,5 +1,5 @@
 core_sources = []
-core_deps = [math_dep, glib_dep, json_dep, compression_deps, elfutils_deps, capstone_dep, demangler_dep, unwind_dep]
+core_deps = [math_dep, glib_dep, json_deps, file_type_deps, compression_deps, elfutils_deps, capstone_dep, demangler_dep, unwind_dep]
 
 subdir('base')
 

@@ -9,6 +9,7 @@
 #include "host/cli/terminal.h"
 #include "src/analysis/losses.h"
 #include "src/base/decompress.h"
+#include "src/base/file-kind.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
 #include "src/base/spool.h"
@@ -17,7 +18,6 @@
 #include "src/confine/unprivileged.h"
 #include "src/perfdata/import.h"
 #include "src/profile/load.h"
-#include "src/symbols/file-kind.h"
 
 typedef struct {
   KpReading *reading;
@@ -49,16 +49,16 @@ static KpProfile *
 parse_profile (const KpReading *self, KpPerfData stored, GError **error)
 {
   GBytes *file = stored.bytes;
-  const char *kind;
+  g_autofree char *kind = NULL;
 
   if (kp_perf_data_has_magic (file))
     return kp_perf_data_import (stored, self->event, self->origins, error);
   if (!kp_profile_has_magic (file)) {
-    kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : "empty";
+    kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : g_strdup ("empty");
     kp_fail (error, KP_ERROR_MALFORMED,
              "not a kvmprof profile or a perf.data, but %s; give a file that 'kvmprof record' or "
              "'perf record' saved",
-             kind != NULL ? kind : "text");
+             kind);
     return NULL;
   }
   if (self->event != NULL && !g_str_equal (self->event, "cpu-clock")) {

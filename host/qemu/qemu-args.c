@@ -1,11 +1,12 @@
 #include "host/qemu/qemu-args.h"
 
+#include <json-c/linkhash.h>
 #include <string.h>
 
 #include "src/base/json-input.h"
 
 /* Any user can name a program like QEMU. */
-#define MAX_BRACKETS 512
+#define MAX_JSON_DEPTH 512
 #define MAX_PREFIX_LENGTH 256 /* Each key within repeats it. */
 
 struct _KpQemuArgs {
@@ -59,29 +60,31 @@ parse_list (KpQemuOption *values, const char *option, const char *text)
   }
 }
 
-static void
-flatten_json (KpQemuOption *values, const char *prefix, JsonObject *object)
+static const char *
+spell_value (json_object *value)
 {
-  JsonObjectIter members;
-  const char *name;
-  JsonNode *node;
+  if (json_object_is_type (value, json_type_string))
+    return json_object_get_string (value);
+  if (json_object_is_type (value, json_type_boolean))
+    return json_object_get_boolean (value) ? "on" : "off";
+  return json_object_to_json_string_ext (value, JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+static void
+flatten_json (KpQemuOption *values, const char *prefix, json_object *object)
+{
+  json_object_iter member;
 
   if (prefix != NULL && strlen (prefix) > MAX_PREFIX_LENGTH)
     return;
-  json_object_iter_init (&members, object);
-  while (json_object_iter_next (&members, &name, &node)) {
-    g_autofree char *key = prefix != NULL ? g_strjoin (".", prefix, name, NULL) : g_strdup (name);
-    const GType type = json_node_get_value_type (node);
+  json_object_object_foreachC (object, member) {
+    g_autofree char *key =
+        prefix != NULL ? g_strjoin (".", prefix, member.key, NULL) : g_strdup (member.key);
 
-    if (JSON_NODE_HOLDS_OBJECT (node))
-      flatten_json (values, key, json_node_get_object (node));
-    else if (type == G_TYPE_STRING)
-      g_hash_table_insert (values, g_steal_pointer (&key), json_node_dup_string (node));
-    else if (type == G_TYPE_BOOLEAN)
-      g_hash_table_insert (values, g_steal_pointer (&key),
-                           g_strdup (json_node_get_boolean (node) ? "on" : "off"));
-    else if (!JSON_NODE_HOLDS_NULL (node))
-      g_hash_table_insert (values, g_steal_pointer (&key), json_to_string (node, FALSE));
+    if (json_object_is_type (member.val, json_type_object))
+      flatten_json (values, key, member.val);
+    else if (!json_object_is_type (member.val, json_type_null))
+      g_hash_table_insert (values, g_steal_pointer (&key), g_strdup (spell_value (member.val)));
   }
 }
 
@@ -89,11 +92,11 @@ static void
 add_option (KpQemuArgs *self, const char *option, const char *text)
 {
   KpQemuOption *values = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  g_autoptr (JsonNode) json = kp_json_parse_object (text, strlen (text), MAX_BRACKETS);
+  g_autoptr (json_object) json = kp_json_parse_object (text, (int) strlen (text), MAX_JSON_DEPTH);
   GPtrArray *list = g_hash_table_lookup (self->options, option);
 
   if (json != NULL)
-    flatten_json (values, NULL, json_node_get_object (json));
+    flatten_json (values, NULL, json);
   else
     parse_list (values, option, text);
 

@@ -10,21 +10,19 @@
 #define MAX_REPLY_SIZE (2 * KP_QEMU_GA_READ_SIZE)
 #define MAX_REASON_LENGTH 200
 
-/* Replies are two levels deep, and base64 has no brackets. */
-#define MAX_BRACKETS 32
+#define MAX_JSON_DEPTH 32 /* Replies are two levels deep. */
 
 /* Not valid in JSON: it resets the agent's parser, and precedes its reply to a sync. */
 #define SENTINEL "\xff"
 
-/* Returns: (transfer none) (nullable): @node's member @name, if it has one and that is a @type. */
-static JsonNode *
-get_member (JsonNode *node, const char *name, GType type)
+/* Returns: (transfer none) (nullable): @object's member @name, if it has one and that is a @type.
+ */
+static json_object *
+get_member (json_object *object, const char *name, json_type type)
 {
-  JsonNode *member = NULL;
+  json_object *member = json_object_object_get (object, name);
 
-  if (node != NULL && JSON_NODE_HOLDS_OBJECT (node))
-    member = json_object_get_member (json_node_get_object (node), name);
-  return member != NULL && json_node_get_value_type (member) == type ? member : NULL;
+  return json_object_is_type (member, type) ? member : NULL;
 }
 
 static gboolean
@@ -43,30 +41,30 @@ fail_refused (const char *reason, KpErrorCode code, GError **error)
     kp_fail (error, code, "%.*s", MAX_REASON_LENGTH, reason);
 }
 
-static JsonNode *
+static json_object *
 parse_json (GBytes *bytes)
 {
   gsize size;
   const char *text = g_bytes_get_data (bytes, &size);
 
-  return size <= MAX_REPLY_SIZE ? kp_json_parse_object (text, size, MAX_BRACKETS) : NULL;
+  return size <= MAX_REPLY_SIZE ? kp_json_parse_object (text, (int) size, MAX_JSON_DEPTH) : NULL;
 }
 
 /* Returns: (transfer full): the reply, whose "return" is a @type. */
-static JsonNode *
-call (KpQemuGaRun run, gpointer data, KpQemuGaVerb verb, guint64 argument, GType type,
+static json_object *
+call (KpQemuGaRun run, gpointer data, KpQemuGaVerb verb, guint64 argument, json_type type,
       GError **error)
 {
   g_autoptr (GError) failure = NULL;
   g_autoptr (GBytes) bytes = run (data, verb, argument, &failure);
-  g_autoptr (JsonNode) reply = bytes != NULL ? parse_json (bytes) : NULL;
-  JsonNode *reason =
-      get_member (get_member (reply, "error", JSON_TYPE_OBJECT), "desc", G_TYPE_STRING);
+  g_autoptr (json_object) reply = bytes != NULL ? parse_json (bytes) : NULL;
+  json_object *reason =
+      get_member (get_member (reply, "error", json_type_object), "desc", json_type_string);
 
   if (failure != NULL)
     fail_refused (failure->message, failure->code, error);
   else if (reason != NULL)
-    fail_refused (json_node_get_string (reason), KP_ERROR_FAILED, error);
+    fail_refused (json_object_get_string (reason), KP_ERROR_FAILED, error);
   else if (get_member (reply, "return", type) == NULL)
     fail_malformed (error);
   else
@@ -79,10 +77,11 @@ read_to_end (KpQemuGaRun run, gpointer data, guint64 handle, const KpQemuGaLimit
              GByteArray *contents, GError **error)
 {
   while (g_get_monotonic_time () < limits->deadline_us) {
-    g_autoptr (JsonNode) reply = call (run, data, KP_QEMU_GA_READ, handle, JSON_TYPE_OBJECT, error);
-    JsonNode *result = get_member (reply, "return", JSON_TYPE_OBJECT);
-    JsonNode *base64 = get_member (result, "buf-b64", G_TYPE_STRING);
-    JsonNode *at_end = get_member (result, "eof", G_TYPE_BOOLEAN);
+    g_autoptr (json_object) reply =
+        call (run, data, KP_QEMU_GA_READ, handle, json_type_object, error);
+    json_object *result = get_member (reply, "return", json_type_object);
+    json_object *base64 = get_member (result, "buf-b64", json_type_string);
+    json_object *at_end = get_member (result, "eof", json_type_boolean);
     g_autofree guint8 *part = NULL;
     gsize size = 0;
 
@@ -91,13 +90,13 @@ read_to_end (KpQemuGaRun run, gpointer data, guint64 handle, const KpQemuGaLimit
     if (at_end == NULL)
       return fail_malformed (error);
     if (base64 != NULL)
-      part = g_base64_decode (json_node_get_string (base64), &size);
+      part = g_base64_decode (json_object_get_string (base64), &size);
     if (size > limits->max_size - contents->len)
       return kp_fail (error, KP_ERROR_LIMIT, "its answer passes the limit of %zu KiB",
                       limits->max_size / 1024);
 
     g_byte_array_append (contents, part, size);
-    if (size == 0 || json_node_get_boolean (at_end))
+    if (size == 0 || json_object_get_boolean (at_end))
       return TRUE;
   }
   return kp_fail (error, KP_ERROR_TIMEOUT, "no answer came in time");
@@ -107,14 +106,14 @@ GBytes *
 kp_qemu_ga_read_file (KpQemuGaRun run, gpointer data, KpQemuGaFile file,
                       const KpQemuGaLimits *limits, GError **error)
 {
-  g_autoptr (JsonNode) opened = call (run, data, KP_QEMU_GA_OPEN, file, G_TYPE_INT64, error);
+  g_autoptr (json_object) opened = call (run, data, KP_QEMU_GA_OPEN, file, json_type_int, error);
   g_autoptr (GByteArray) contents = g_byte_array_new ();
   gboolean is_read;
   guint64 handle;
 
   if (opened == NULL)
     return NULL;
-  handle = json_node_get_int (get_member (opened, "return", G_TYPE_INT64));
+  handle = json_object_get_int64 (get_member (opened, "return", json_type_int));
   is_read = read_to_end (run, data, handle, limits, contents, error);
 
   /* A handle outlives the connection, so it is closed whatever happened. */
@@ -161,12 +160,12 @@ kp_qemu_ga_socket_sync (const KpQemuGaSocket *self, GError **error)
 
   for (;;) {
     g_autoptr (GBytes) bytes = read_reply (self->fd, deadline_us, error);
-    g_autoptr (JsonNode) reply = bytes != NULL ? parse_json (bytes) : NULL;
-    JsonNode *echo = get_member (reply, "return", G_TYPE_INT64);
+    g_autoptr (json_object) reply = bytes != NULL ? parse_json (bytes) : NULL;
+    json_object *echo = get_member (reply, "return", json_type_int);
 
     if (bytes == NULL)
       return FALSE;
-    if (echo != NULL && json_node_get_int (echo) == tag)
+    if (echo != NULL && json_object_get_int64 (echo) == tag)
       return TRUE;
   }
 }

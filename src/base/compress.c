@@ -1,39 +1,31 @@
 #include "src/base/compress.h"
 
-#include <zlib.h>
+#include <gio/gio.h>
 
-#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define LEVEL 4 /* Higher ones take far longer on tables of numbers, and gain little. */
 
 void
 kp_append_gzip (GString *out, const void *data, gsize size)
 {
-  z_stream stream = { .next_in = (guint8 *) data };
-  guint8 step[1 << 16];
-  int result = deflateInit2 (&stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, 8, Z_DEFAULT_STRATEGY);
+  g_autoptr (GZlibCompressor) gzip = g_zlib_compressor_new (G_ZLIB_COMPRESSOR_FORMAT_GZIP, LEVEL);
+  g_autoptr (GOutputStream) memory = g_memory_output_stream_new_resizable ();
+  g_autoptr (GOutputStream) stream = g_converter_output_stream_new (memory, G_CONVERTER (gzip));
+  GMemoryOutputStream *packed = G_MEMORY_OUTPUT_STREAM (memory);
 
-  while (result == Z_OK) {
-    const gsize n_left = size - stream.total_in;
-
-    stream.avail_in = MIN (n_left, G_MAXUINT);
-    stream.next_out = step;
-    stream.avail_out = sizeof step;
-    result = deflate (&stream, stream.avail_in == n_left ? Z_FINISH : Z_NO_FLUSH);
-    g_string_append_len (out, (const char *) step, (gssize) (sizeof step - stream.avail_out));
-  }
-  deflateEnd (&stream);
+  g_output_stream_write_all (stream, data, size, NULL, NULL, NULL);
+  g_output_stream_close (stream, NULL, NULL);
+  g_string_append_len (out, g_memory_output_stream_get_data (packed),
+                       (gssize) g_memory_output_stream_get_data_size (packed));
 }
 
 gboolean
 kp_peek_gzip (GBytes *file, guint8 *start, guint size)
 {
-  z_stream stream = { .next_in = (guint8 *) g_bytes_get_data (file, NULL),
-                      .avail_in = MIN (g_bytes_get_size (file), G_MAXUINT),
-                      .avail_out = size };
+  g_autoptr (GZlibDecompressor) gzip = g_zlib_decompressor_new (G_ZLIB_COMPRESSOR_FORMAT_GZIP);
+  gsize n_read, n_written;
 
-  stream.next_out = start;
-  if (inflateInit2 (&stream, GZIP_WINDOW_BITS) == Z_OK)
-    inflate (&stream, Z_SYNC_FLUSH);
-  inflateEnd (&stream);
-  return stream.avail_out == 0;
+  return g_converter_convert (G_CONVERTER (gzip), g_bytes_get_data (file, NULL),
+                              g_bytes_get_size (file), start, size, G_CONVERTER_NO_FLAGS, &n_read,
+                              &n_written, NULL) != G_CONVERTER_ERROR &&
+         n_written == size;
 }

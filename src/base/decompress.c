@@ -1,178 +1,154 @@
 #include "src/base/decompress.h"
 
-#include <bzlib.h>
-#include <lzma.h>
-#include <string.h>
+#include <archive.h>
 #include <zlib.h>
-#include <zstd.h>
 
 #include "src/base/cursor.h"
 #include "src/base/file.h"
 #include "src/base/spool.h"
 
-#define STEP_SIZE (1 << 16)
+#define READ_SIZE (1 << 20)
 #define RELEASE_SIZE (4 << 20)
-#define XZ_MAX_MEMORY (256 << 20)
+#define GZIP_TRAILER_SIZE 8
+
+typedef struct archive Archive;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (Archive, archive_read_free)
 
 typedef struct {
-  KpSpool *spool;
-  gsize max_size;
-  KpCursor mapped_input; /* Empty unless its pages may be let go. */
-  GError *error;
-  guint8 step[STEP_SIZE];
-} Output;
-
-/* Unpacks one stream, and moves @input past it. */
-typedef gboolean (*Unpack) (KpCursor *input, Output *output);
-
-typedef struct {
+  KpCursor input;
+  int code;
   const char *name;
-  const char *magic;
-  Unpack unpack;
-} Codec;
+} Layer;
 
+/* A libarchive that was built without one of these warns, and would run a program in its place. */
 static gboolean
-keep_step (Output *output, gsize size)
+support_filters (Archive *archive)
 {
-  const gsize done = output->spool->size;
+  return archive_read_support_filter_gzip (archive) == ARCHIVE_OK &&
+         archive_read_support_filter_xz (archive) == ARCHIVE_OK &&
+         archive_read_support_filter_zstd (archive) == ARCHIVE_OK &&
+         archive_read_support_filter_bzip2 (archive) == ARCHIVE_OK &&
+         archive_read_support_filter_lz4 (archive) == ARCHIVE_OK &&
+         archive_read_support_filter_lzma (archive) == ARCHIVE_OK;
+}
 
-  if (size > output->max_size - done)
-    return kp_fail (&output->error, KP_ERROR_LIMIT, "it unpacks to more than the limit of %zu MiB",
-                    (output->max_size + 1) >> 20);
-  if (output->mapped_input.size > 0 && (done + size) / RELEASE_SIZE > done / RELEASE_SIZE)
-    kp_file_release_pages (output->mapped_input.data, output->mapped_input.size);
-  return kp_spool_append (output->spool, output->step, size, &output->error);
+static la_ssize_t
+feed_until_recognised (Archive *archive, void *data, const void **byte)
+{
+  Layer *layer = data;
+
+  *byte = layer->input.data + layer->input.offset;
+  return archive_filter_code (archive, 0) == ARCHIVE_FILTER_NONE &&
+         kp_cursor_skip (&layer->input, 1, NULL);
+}
+
+static int
+note_filter (Archive *archive, void *data)
+{
+  Layer *layer = data;
+
+  layer->code = archive_filter_code (archive, 0);
+  layer->name = archive_filter_name (archive, 0);
+  return ARCHIVE_OK;
+}
+
+/* Left to itself, libarchive unpacks layer within layer, and a few hundred bytes of those can keep
+ * it busy for days with no output to set a limit on. So it is stopped once it knows the first. */
+static Layer
+find_outer_layer (GBytes *bytes)
+{
+  Archive *archive = archive_read_new ();
+  Layer layer = { kp_cursor_for_bytes (bytes), ARCHIVE_FILTER_NONE };
+
+  if (layer.input.size > 0 && support_filters (archive))
+    archive_read_open (archive, &layer, NULL, feed_until_recognised, note_filter);
+  archive_read_free (archive);
+  return layer;
+}
+
+const char *
+kp_compression_get_name (GBytes *bytes)
+{
+  const Layer layer = find_outer_layer (bytes);
+
+  return layer.code != ARCHIVE_FILTER_NONE ? layer.name : NULL;
 }
 
 static gboolean
-unpack_gzip (KpCursor *input, Output *output)
+fail_damaged (const Layer *layer, GError **error)
 {
-  z_stream stream = { .next_in = (guint8 *) input->data + input->offset,
-                      .avail_in = MIN (kp_cursor_remaining (input), G_MAXUINT) };
-  int result = inflateInit2 (&stream, 16 + MAX_WBITS);
+  return kp_fail (error, KP_ERROR_MALFORMED,
+                  "its %s data is damaged or cut short; copy the file again", layer->name);
+}
 
-  while (result == Z_OK) {
-    stream.next_out = output->step;
-    stream.avail_out = STEP_SIZE;
-    result = inflate (&stream, Z_NO_FLUSH);
-    if (!keep_step (output, STEP_SIZE - stream.avail_out))
-      result = Z_MEM_ERROR;
+static gboolean
+unpack (Archive *archive, const Layer *layer, gsize max_size, gboolean may_release, KpSpool *spool,
+        GError **error)
+{
+  struct archive_entry *entry;
+  const void *block;
+  la_int64_t offset;
+  gsize size;
+  int result;
+
+  /* A stream that fails at once is opened as an empty one, and leaves only a message. */
+  if (archive_read_append_filter (archive, layer->code) != ARCHIVE_OK ||
+      archive_read_support_format_raw (archive) != ARCHIVE_OK ||
+      archive_read_support_format_empty (archive) != ARCHIVE_OK ||
+      archive_read_open_memory2 (archive, layer->input.data, layer->input.size, READ_SIZE) !=
+          ARCHIVE_OK ||
+      archive_error_string (archive) != NULL)
+    return fail_damaged (layer, error);
+
+  result = archive_read_next_header (archive, &entry);
+  while (result == ARCHIVE_OK &&
+         (result = archive_read_data_block (archive, &block, &size, &offset)) == ARCHIVE_OK) {
+    if (size > max_size - spool->size)
+      return kp_fail (error, KP_ERROR_LIMIT, "it unpacks to more than the limit of %zu MiB",
+                      (max_size + 1) >> 20);
+    if (may_release && (spool->size + size) / RELEASE_SIZE > spool->size / RELEASE_SIZE)
+      kp_file_release_pages (layer->input.data, layer->input.size);
+    if (!kp_spool_append (spool, block, size, error))
+      return FALSE;
   }
-  input->offset = stream.next_in - input->data;
-  inflateEnd (&stream);
-  return result == Z_STREAM_END;
+  return result == ARCHIVE_EOF || fail_damaged (layer, error);
 }
 
+/* libarchive skips gzip's checksum, and a changed digit in a symbol list gives a wrong name. Of
+ * several gzip files that were joined, this checks the last. */
 static gboolean
-unpack_xz (KpCursor *input, Output *output)
+has_right_checksum (KpCursor packed, gsize packed_end, KpCursor plain)
 {
-  lzma_stream stream = LZMA_STREAM_INIT;
-  lzma_ret result = lzma_stream_decoder (&stream, XZ_MAX_MEMORY, 0);
+  guint32 checksum, size;
 
-  stream.next_in = input->data + input->offset;
-  stream.avail_in = kp_cursor_remaining (input);
-  while (result == LZMA_OK) {
-    stream.next_out = output->step;
-    stream.avail_out = STEP_SIZE;
-    result = lzma_code (&stream, LZMA_FINISH);
-    if (!keep_step (output, STEP_SIZE - stream.avail_out))
-      result = LZMA_MEM_ERROR;
-  }
-  input->offset = stream.next_in - input->data;
-  lzma_end (&stream);
-  return result == LZMA_STREAM_END;
-}
-
-static gboolean
-unpack_zstd (KpCursor *input, Output *output)
-{
-  ZSTD_DCtx *context = ZSTD_createDCtx ();
-  ZSTD_inBuffer source = { input->data, input->size, input->offset };
-  ZSTD_outBuffer step;
-  gsize n_wanted;
-
-  do {
-    step = (ZSTD_outBuffer){ output->step, STEP_SIZE };
-    n_wanted = ZSTD_decompressStream (context, &step, &source);
-  } while (!ZSTD_isError (n_wanted) && keep_step (output, step.pos) && n_wanted > 0 &&
-           (source.pos < source.size || step.pos == step.size));
-  input->offset = source.pos;
-  ZSTD_freeDCtx (context);
-  return n_wanted == 0 && output->error == NULL;
-}
-
-static gboolean
-unpack_bzip2 (KpCursor *input, Output *output)
-{
-  bz_stream stream = { .next_in = (char *) input->data + input->offset,
-                       .avail_in = MIN (kp_cursor_remaining (input), G_MAXUINT) };
-  int result = BZ2_bzDecompressInit (&stream, 0, 0);
-
-  while (result == BZ_OK) {
-    stream.next_out = (char *) output->step;
-    stream.avail_out = STEP_SIZE;
-    result = BZ2_bzDecompress (&stream);
-    if (!keep_step (output, STEP_SIZE - stream.avail_out) ||
-        (result == BZ_OK && stream.avail_in == 0 && stream.avail_out > 0))
-      result = BZ_UNEXPECTED_EOF;
-  }
-  input->offset = (guint8 *) stream.next_in - input->data;
-  BZ2_bzDecompressEnd (&stream);
-  return result == BZ_STREAM_END;
-}
-
-static const Codec *
-find_codec (const KpCursor *input)
-{
-  static const Codec codecs[] = {
-    { "gzip", "\x1f\x8b", unpack_gzip },
-    { "xz", "\3757zXZ", unpack_xz },
-    { "zstd", "\x28\xb5\x2f\xfd", unpack_zstd },
-    { "bzip2", "BZh", unpack_bzip2 },
-  };
-
-  for (gsize i = 0; i < G_N_ELEMENTS (codecs); i++)
-    if (kp_cursor_starts_with (input, codecs[i].magic, strlen (codecs[i].magic)))
-      return &codecs[i];
-  return NULL;
-}
-
-gboolean
-kp_is_compressed (GBytes *bytes)
-{
-  const KpCursor input = kp_cursor_for_bytes (bytes);
-
-  return find_codec (&input) != NULL;
+  return kp_cursor_seek (&packed, packed_end - GZIP_TRAILER_SIZE, NULL) &&
+         kp_cursor_read_u32 (&packed, &checksum, NULL) &&
+         kp_cursor_read_u32 (&packed, &size, NULL) && size <= plain.size &&
+         crc32_z (0, plain.data + plain.size - size, size) == checksum;
 }
 
 /* @is_mapped: (nullable): NULL to unpack into memory. */
 static GBytes *
 decompress (GBytes *bytes, gsize max_size, gboolean *is_mapped, GError **error)
 {
-  KpCursor input = kp_cursor_for_bytes (bytes);
-  const Codec *codec = find_codec (&input);
+  const Layer layer = find_outer_layer (bytes);
+  g_autoptr (Archive) archive = archive_read_new ();
   g_auto (KpSpool) spool = kp_spool_new (is_mapped != NULL);
-  g_autofree Output *output = NULL;
+  g_autoptr (GBytes) plain = NULL;
 
-  if (codec == NULL)
+  if (layer.code == ARCHIVE_FILTER_NONE)
     return g_bytes_ref (bytes);
-  output = g_new0 (Output, 1);
-  output->spool = &spool;
-  output->max_size = MIN (max_size, G_MAXINT32);
-  if (is_mapped != NULL && *is_mapped)
-    output->mapped_input = input;
-
-  /* Parallel compressors write several streams. Anything else that follows is padding. */
-  while (codec->unpack (&input, output))
-    if (find_codec (&input) != codec)
-      return kp_spool_finish (&spool, is_mapped, error);
-
-  if (output->error != NULL)
-    g_propagate_error (error, output->error);
-  else
-    kp_fail (error, KP_ERROR_MALFORMED, "its %s data is damaged or cut short; copy the file again",
-             codec->name);
-  return NULL;
+  if (!unpack (archive, &layer, MIN (max_size, G_MAXINT32), is_mapped != NULL && *is_mapped, &spool,
+               error) ||
+      (plain = kp_spool_finish (&spool, is_mapped, error)) == NULL)
+    return NULL;
+  if (layer.code == ARCHIVE_FILTER_GZIP &&
+      !has_right_checksum (layer.input, archive_filter_bytes (archive, -1),
+                           kp_cursor_for_bytes (plain))) {
+    fail_damaged (&layer, error);
+    return NULL;
+  }
+  return g_steal_pointer (&plain);
 }
 
 GBytes *

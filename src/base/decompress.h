@@ -1,12 +1,13 @@
-/* Files that may be compressed with gzip, xz, zstd or bzip2, as their first bytes tell. */
+/* Files that may be compressed with gzip, xz, zstd, bzip2, lz4 or lzma. libarchive tells which. */
 #pragma once
 
 #include <glib.h>
 
-gboolean kp_is_compressed (GBytes *bytes);
+/* Returns: (transfer none) (nullable): a name such as "gzip", or NULL if @bytes are plain. */
+const char *kp_compression_get_name (GBytes *bytes);
 
-/* Errors are clauses about "it". Fails with KP_ERROR_LIMIT beyond @max_size.
- * Returns: (transfer full): the contents; @bytes itself if it isn't compressed. */
+/* Undoes one layer of compression. Errors are clauses about "it". Fails with KP_ERROR_LIMIT beyond
+ * @max_size. Returns: (transfer full): the contents; @bytes itself if it isn't compressed. */
 GBytes *kp_decompress (GBytes *bytes, gsize max_size, GError **error);
 
 /* The same, but large contents go to a temporary file, which is mapped.

@@ -148,6 +148,7 @@ filter_system_calls (gboolean may_read_files, GError **error)
     SCMP_SYS (futex),         SCMP_SYS (restart_syscall),
     SCMP_SYS (clock_gettime), SCMP_SYS (sigaltstack),
     SCMP_SYS (pread64),       SCMP_SYS (exit_group),
+    SCMP_SYS (getrandom), /* json-c seeds its hash tables. */
   };
 
   /* The rest fail rather than kill: libc and GLib look for optional files, such as translations. */

@@ -154,7 +154,7 @@ replay_input (KpCursor *bytes, KpFrame *frames, KpFeed feed, GError **error)
   return TRUE;
 }
 
-/* A recorder that was killed never ended its frame. After one that did, this is only padding. */
+/* A recorder that was killed never ended its frame. */
 static GBytes *
 end_frame (GBytes *file)
 {
@@ -162,8 +162,9 @@ end_frame (GBytes *file)
   GByteArray *packed = g_bytes_unref_to_array (
       g_bytes_new_from_bytes (file, strlen (MAGIC), g_bytes_get_size (file) - strlen (MAGIC)));
 
-  return g_byte_array_free_to_bytes (
-      g_byte_array_append (packed, empty_last_block, sizeof empty_last_block));
+  if (ZSTD_isError (ZSTD_findFrameCompressedSize (packed->data, packed->len)))
+    g_byte_array_append (packed, empty_last_block, sizeof empty_last_block);
+  return g_byte_array_free_to_bytes (packed);
 }
 
 gboolean

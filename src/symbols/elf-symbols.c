@@ -93,7 +93,8 @@ add_mini_debug_info (KpElfSymbols *self, const KpElfFile *file)
   bytes = kp_elf_file_read_section (file, &header);
   packed = g_bytes_new (bytes.data, bytes.size);
   binary = kp_decompress (packed, MAX_MINI_DEBUG_INFO_SIZE, NULL);
-  inner = binary != NULL && !kp_is_compressed (binary) ? kp_elf_file_new (binary) : NULL;
+  inner =
+      binary != NULL && kp_compression_get_name (binary) == NULL ? kp_elf_file_new (binary) : NULL;
   if (inner != NULL)
     add_table (self, inner, SHT_SYMTAB);
 }

@@ -5,12 +5,14 @@
 
 #include "src/base/cursor.h"
 #include "src/base/decompress.h"
-#include "src/symbols/file-kind.h"
+#include "src/base/file-kind.h"
+#include "src/base/unicode.h"
 
 /* A module's line lists every module that uses it. */
 #define MAX_LINE_LENGTH 16384
 #define MAX_FIELDS 8
 #define MAX_UNPACKED_SIZE (128 << 20)
+#define DEBIAN_PLACEHOLDER "ffffffffffffffff B The real System.map"
 
 typedef struct {
   char *fields[MAX_FIELDS];
@@ -122,14 +124,10 @@ split_line (const char *text, const char *end, char buffer[MAX_LINE_LENGTH + 1],
 static gboolean
 parse_lines (KpKallsyms *symbols, const Format *format, GBytes *bytes, Tally *tally, GError **error)
 {
-  static const char byte_order_mark[] = { '\xef', '\xbb', '\xbf' };
   char buffer[MAX_LINE_LENGTH + 1];
   gsize size, foreign_number = 0;
   const char *text = g_bytes_get_data (bytes, &size);
   const char *end = size > 0 ? text + size : text;
-
-  if (size >= sizeof byte_order_mark && memcmp (text, byte_order_mark, sizeof byte_order_mark) == 0)
-    text += sizeof byte_order_mark;
 
   for (gsize number = 1; text != end; number++) {
     guint64 address;
@@ -162,44 +160,35 @@ parse_lines (KpKallsyms *symbols, const Format *format, GBytes *bytes, Tally *ta
   return TRUE;
 }
 
-static gboolean
-fail_wrong_kind (const Format *wanted, GBytes *text, GError **error)
+static char *
+describe_wrong_kind (const Format *wanted, GBytes *text)
 {
   const Format *other = wanted == &symbols_format ? &modules_format : &symbols_format;
-  const char *kind = kp_file_kind_describe (text);
+  const KpCursor bytes = kp_cursor_for_bytes (text);
   Tally tally = { 0 };
 
-  if (kind == NULL && parse_lines (NULL, other, text, &tally, NULL) && tally.n_entries > 0)
-    kind = other->name;
-  return kp_fail (error, KP_ERROR_MALFORMED, "it is %s; give a copy of %s",
-                  kind != NULL ? kind : "text of some other kind", wanted->name);
-}
-
-/* PowerShell saves what it redirects as UTF-16. */
-static GBytes *
-decode (GBytes *file, GError **error)
-{
-  g_autoptr (GBytes) plain = kp_decompress (file, MAX_UNPACKED_SIZE, error);
-  const KpCursor bytes = plain != NULL ? kp_cursor_for_bytes (plain) : kp_cursor ("", 0);
-  char *text = NULL;
-  glong length;
-
-  if (kp_cursor_starts_with (&bytes, "\xff\xfe", 2))
-    text = g_utf16_to_utf8 ((const void *) bytes.data, (glong) bytes.size / 2, NULL, &length, NULL);
-  return text != NULL ? g_bytes_new_take (text, length) : g_steal_pointer (&plain);
+  if (bytes.size == 0)
+    return g_strdup ("empty (scp copies nothing from /proc, but cat does)");
+  if (kp_cursor_starts_with (&bytes, DEBIAN_PLACEHOLDER, strlen (DEBIAN_PLACEHOLDER)))
+    return g_strdup ("Debian's placeholder for a System.map");
+  if (parse_lines (NULL, other, text, &tally, NULL) && tally.n_entries > 0)
+    return g_strdup (other->name);
+  return kp_file_kind_describe (text);
 }
 
 static gboolean
 add_text (KpKallsyms *self, const Format *format, GBytes *file, Tally *tally, GError **error)
 {
-  g_autoptr (GBytes) text = decode (file, error);
+  g_autoptr (GBytes) plain = kp_decompress (file, MAX_UNPACKED_SIZE, error);
+  g_autoptr (GBytes) text = plain != NULL ? kp_unicode_decode (plain) : NULL;
 
-  if (text == NULL)
+  if (text == NULL || !parse_lines (self, format, text, tally, error))
     return FALSE;
-  if (kp_file_kind_describe (text) == NULL && !parse_lines (self, format, text, tally, error))
-    return FALSE;
-  if (tally->n_entries == 0)
-    return fail_wrong_kind (format, text, error);
+  if (tally->n_entries == 0) {
+    g_autofree char *kind = describe_wrong_kind (format, text);
+
+    return kp_fail (error, KP_ERROR_MALFORMED, "it is %s; give a copy of %s", kind, format->name);
+  }
   if (tally->highest_address == 0)
     return kp_fail (error, KP_ERROR_PERMISSION,
                     "its addresses are hidden (all zero); run 'sysctl kernel.kptr_restrict=1' on "

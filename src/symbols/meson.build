@@ -10,7 +10,6 @@ elf_sources = files(
 
 core_sources += elf_sources + files(
   'demangle.c',
-  'file-kind.c',
   'kallsyms-text.c',
   'kallsyms.c',
   'kernel-names.c',

@@ -1,6 +1,6 @@
 #include "src/symbols/vmlinux.h"
 
-#include "src/symbols/file-kind.h"
+#include "src/base/file-kind.h"
 
 typedef struct {
   Elf *elf;
@@ -54,12 +54,12 @@ KpElfFile *
 kp_vmlinux_new (GBytes *binary, GError **error)
 {
   const char *remedy = "give the vmlinux from the kernel's debug package";
-  const char *kind = kp_file_kind_describe (binary);
   g_autoptr (KpElfFile) vmlinux = kp_elf_file_new (binary);
+  g_autofree char *kind = vmlinux == NULL ? kp_file_kind_describe (binary) : NULL;
   guint64 address;
 
   if (vmlinux == NULL)
-    kp_fail (error, KP_ERROR_MALFORMED, "it is %s; %s", kind != NULL ? kind : "text", remedy);
+    kp_fail (error, KP_ERROR_MALFORMED, "it is %s; %s", kind, remedy);
   else if (!kp_vmlinux_find (vmlinux, "_stext", &address) ||
            !kp_vmlinux_find (vmlinux, "_etext", &address))
     kp_fail (error, KP_ERROR_MALFORMED, "it is stripped, or not a kernel; %s", remedy);

@@ -3,6 +3,7 @@ core_tests = [
   'allowance',
   'cpu-set',
   'cursor',
+  'decompress',
   'demangle',
   'hostile-frames',
   'json-input',
@@ -46,7 +47,7 @@ foreach name, sources : kvm_tests
     ['test-@0@.c'.format(name), sources],
     c_args: '-DREADER_PATH="@0@"'.format(kvmprof_reader.full_path()),
     link_depends: kvmprof_reader,
-    dependencies: [probe_dep, reader_dep],
+    dependencies: [probe_dep, reader_dep, dependency('liblzma')],
   )
   # Tracing each of its millions of allocations in full would take ten minutes.
   env = name in ['binary', 'guest-disks', 'guest-processes', 'guest-tasks', 'guest-waits', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}

@@ -41,7 +41,8 @@ test_unfit_files (Fixture *fixture, gconstpointer data)
     { { .kallsyms_path = "modules" }, "*--guestkallsyms 'modules': it is /proc/modules;*" },
     { { .kallsyms_path = "/dev/zero" }, "*larger than the limit*" },
     { { .kallsyms_path = "kallsyms", .modules_path = "kallsyms" }, "*--guestmodules 'kallsyms'*" },
-    { { .vmlinux_path = "kallsyms" }, "*--guestvmlinux 'kallsyms': it is text;*" },
+    { { .vmlinux_path = "kallsyms" },
+      "*--guestvmlinux 'kallsyms': it is some other kind of file;*" },
     { { .vmlinux_path = "/bin/sh" }, "*stripped, or not a kernel*" },
   };
 

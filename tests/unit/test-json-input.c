@@ -2,7 +2,7 @@
 
 #include "src/base/json-input.h"
 
-#define MAX_BRACKETS 3
+#define MAX_DEPTH 3
 
 static void
 test_one_object_is_read (void)
@@ -15,12 +15,11 @@ test_one_object_is_read (void)
   };
 
   for (gsize i = 0; i < G_N_ELEMENTS (cases); i++) {
-    g_autoptr (JsonNode) node =
-        kp_json_parse_object (cases[i][0], strlen (cases[i][0]), MAX_BRACKETS);
+    g_autoptr (json_object) node =
+        kp_json_parse_object (cases[i][0], (int) strlen (cases[i][0]), MAX_DEPTH);
 
     g_assert_nonnull (node);
-    g_assert_cmpstr (json_object_get_string_member (json_node_get_object (node), "a"), ==,
-                     cases[i][1]);
+    g_assert_cmpstr (json_object_get_string (json_object_object_get (node, "a")), ==, cases[i][1]);
   }
 }
 
@@ -32,7 +31,7 @@ test_anything_else_is_refused (void)
   };
 
   for (gsize i = 0; i < G_N_ELEMENTS (cases); i++)
-    g_assert_null (kp_json_parse_object (cases[i], strlen (cases[i]), MAX_BRACKETS));
+    g_assert_null (kp_json_parse_object (cases[i], (int) strlen (cases[i]), MAX_DEPTH));
 }
 
 int

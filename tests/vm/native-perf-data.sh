@@ -181,11 +181,11 @@ test_diff_and_annotate() {
 test_wrong_files_are_named() {
   perf_record -e cpu-clock
   assert_status 1 kvmprof report known-chain
-  assert_contains "$stderr" 'but an ELF file'
+  assert_contains "$stderr" 'executable; give a file that'
   assert_status 1 kvmprof report profile --kallsyms profile
-  assert_contains "$stderr" 'it is a perf.data recording'
+  assert_contains "$stderr" 'it is a file of type application/'
   assert_status 1 kvmprof report profile -k "$(guest_kernel 6.1)/vmlinuz"
-  assert_contains "$stderr" 'it is a compressed kernel image'
+  assert_contains "$stderr" 'it is a file of type application/'
   assert_status 1 kvmprof report profile -k known-chain
   assert_contains "$stderr" 'not a kernel'
   assert_status 1 kvmprof report profile --symfs nowhere
