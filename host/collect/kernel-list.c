@@ -9,6 +9,7 @@
 #include "host/collect/ring.h"
 #include "src/base/fd.h"
 #include "src/perfdata/record.h"
+#include "src/perfdata/sample.h"
 
 #define KASLR_STEP (2 << 20)
 #define MAX_KASLR_STEPS 512

@@ -3,6 +3,7 @@
 #include "host/collect/events.h"
 #include "host/collect/sleeper.h"
 #include "src/base/io.h"
+#include "src/perfdata/sample.h"
 
 #define PROBE_HZ 199
 #define PROBE_MS 25
@@ -36,7 +37,7 @@ take_tick (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapsh
   KpRegs regs;
 
   if (thread != NULL && record->type == PERF_RECORD_SAMPLE && !kp_thread_knows_role (thread) &&
-      kp_perf_sample_get_regs (record, arch->perf_regs_mask, arch, &regs) && regs.pc != 0)
+      kp_perf_sample_get_regs (record, arch, &regs) && regs.pc != 0)
     kp_user_stacks_submit (self->stacks, 0, record->tid, &regs, record->sample.user_stack);
 }
 

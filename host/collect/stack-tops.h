@@ -5,6 +5,7 @@
 #pragma once
 
 #include "src/perfdata/record.h"
+#include "src/perfdata/sample.h"
 
 #define KP_STACK_TOP_SLOTS 4096
 
@@ -28,6 +29,6 @@ kp_stack_tops_trim (const KpStackTops *self, const KpArch *arch, KpPerfRecord *s
   KpCursor *stack = &sample->sample.user_stack;
   KpRegs regs;
 
-  if (stack->size > 0 && kp_perf_sample_get_regs (sample, arch->perf_regs_mask, arch, &regs))
+  if (stack->size > 0 && kp_perf_sample_get_regs (sample, arch, &regs))
     stack->size = MIN (stack->size, top - regs.values[arch->sp_reg]);
 }

@@ -1,6 +1,7 @@
 /* The one way from what the kernel copied to a sample's input. The host kernel's frames are named
  * here and now. QEMU's and the guest's have a stand-in, until their confined processes answer. */
 #include "host/collect/subject.h"
+#include "src/perfdata/sample.h"
 #include "src/unwind/flat-stack.h"
 
 static void
@@ -149,7 +150,7 @@ kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord
   if (guest.in_guest) {
     kp_thread_set_role (kp_threads_find (self->threads, (pid_t) record->tid), KP_ROLE_VCPU);
   } else {
-    if (kp_perf_sample_get_regs (record, arch->perf_regs_mask, arch, &regs))
+    if (kp_perf_sample_get_regs (record, arch, &regs))
       add_user_part (self, &sample, &regs, record->sample.user_stack);
     add_kernel_part (self->collector, record, is_hooked);
   }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "host/qemu/proc.h"
 #include "host/unwinder/answers.h"
 #include "host/unwinder/user-stacks.h"
 #include "host/unwinder/wire.h"
@@ -86,7 +85,7 @@ open_region (gpointer data, const KpRegion *region)
   KpCodeFile *file = g_hash_table_lookup (self->files, GSIZE_TO_POINTER (region->inode));
   g_autoptr (GByteArray) question = g_byte_array_new ();
 
-  if (g_str_equal (region->path, KP_VDSO_PATH) && self->vdso != NULL)
+  if (g_str_equal (region->path, KP_VDSO_PATH))
     return load_code (self, kp_elf_file_new (self->vdso));
   if (file == NULL && region->inode != 0) {
     kp_encode_varint (question, region->inode);
@@ -210,20 +209,13 @@ ask_for_turn (Program *self, GError **error)
   return FALSE;
 }
 
-static void
-copy_if_vdso (gpointer data, const KpRegion *region)
-{
-  if (g_str_equal (region->path, "[vdso]"))
-    ((Program *) data)->vdso = kp_maps_copy_own_vdso (region);
-}
-
 G_GNUC_NORETURN static void
 run (const KpArch *arch)
 {
-  g_autofree char *maps = kp_proc_read (getpid (), "maps");
   Program self = {
     .arch = arch,
     .link = kp_link_new (KP_CHILD_FD),
+    .vdso = kp_maps_copy_own_vdso (),
     .vms = g_hash_table_new_full (NULL, NULL, NULL, vm_free),
     .files = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_code_file_unref),
     .turn = g_byte_array_new (),
@@ -232,7 +224,6 @@ run (const KpArch *arch)
   };
   GError *error = NULL;
 
-  kp_maps_for_each_code (maps != NULL ? maps : "", copy_if_vdso, &self);
   kp_link_accept_fds (self.link);
   if (kp_sandbox_enter (&error))
     while (ask_for_turn (&self, &error))

@@ -1,12 +1,10 @@
 #include "src/base/maps.h"
 
+#include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #define DELETED_SUFFIX " (deleted)"
-#define MAX_VDSO_SIZE (1 << 20)
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
 static void
@@ -49,13 +47,13 @@ kp_region_clean_path (const char *path)
   return path[0] == '/' ? g_strndup (path, strlen (path) - suffix_length) : NULL;
 }
 
+/* Its section headers are the last thing in it. */
 GBytes *
-kp_maps_copy_own_vdso (const KpRegion *region)
+kp_maps_copy_own_vdso (void)
 {
-  const gsize size = MIN (region->end - region->start, MAX_VDSO_SIZE);
-  const struct iovec copy = { g_malloc (size), size };
-  const struct iovec vdso = { GSIZE_TO_POINTER (getauxval (AT_SYSINFO_EHDR)), size };
-  const gssize n_read = process_vm_readv (getpid (), &copy, 1, &vdso, 1, 0);
+  const ElfW (Ehdr) *header = GSIZE_TO_POINTER (getauxval (AT_SYSINFO_EHDR));
 
-  return g_bytes_new_take (copy.iov_base, MAX (n_read, 0));
+  return header != NULL
+             ? g_bytes_new (header, header->e_shoff + (gsize) header->e_shnum * header->e_shentsize)
+             : g_bytes_new (NULL, 0);
 }

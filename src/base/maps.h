@@ -23,5 +23,5 @@ void kp_maps_for_each_code (const char *maps, KpRegionFunc func, gpointer data);
 /* @path: as the kernel shows it. Returns: (transfer full) (nullable): a region's. */
 char *kp_region_clean_path (const char *path);
 
-/* Every process gets the same vDSO, so ours will do for another's @region of it. */
-GBytes *kp_maps_copy_own_vdso (const KpRegion *region);
+/* Every process gets the same vDSO, so ours will do for another's. It is empty if there is none. */
+GBytes *kp_maps_copy_own_vdso (void);

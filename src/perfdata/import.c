@@ -2,6 +2,7 @@
 
 #include "src/base/time.h"
 #include "src/perfdata/kernel.h"
+#include "src/perfdata/sample.h"
 #include "src/perfdata/summary.h"
 #include "src/perfdata/tasks.h"
 #include "src/profile/facts.h"
@@ -124,14 +125,13 @@ add_guest_frames (Importer *self, const KpPerfRecord *sample)
 }
 
 static void
-add_user_frames (Importer *self, const KpPerfEvent *event, const KpPerfRecord *sample)
+add_user_frames (Importer *self, const KpPerfRecord *sample)
 {
   KpUserUnwinder *unwinder = kp_perf_tasks_get_unwinder (self->tasks, sample->pid);
   guint64 addresses[PERF_MAX_STACK_DEPTH];
   const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_USER, addresses);
   KpRegs regs;
-  const gboolean has_sp =
-      kp_perf_sample_get_regs (sample, event->attr.sample_regs_user, self->arch, &regs);
+  const gboolean has_sp = kp_perf_sample_get_regs (sample, self->arch, &regs);
   KpStackEnd end;
 
   if (n_addresses <= 1 && sample->sample.user_stack.data != NULL && has_sp) {
@@ -216,7 +216,7 @@ take_sample (Importer *self, const KpPerfEvent *perf_event, const KpPerfRecord *
   if (kp_perf_sample_is_in_guest (sample)) {
     add_guest_frames (self, sample);
   } else {
-    add_user_frames (self, perf_event, sample);
+    add_user_frames (self, sample);
     add_kernel_frames (self, sample);
   }
   event.stack = kp_stack_table_add (kp_profile_get_stacks (self->profile),

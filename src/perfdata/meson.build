@@ -7,6 +7,7 @@ core_sources += files(
   'kernel.c',
   'record.c',
   'replacements.c',
+  'sample.c',
   'sorter.c',
   'stream.c',
   'summary.c',

@@ -7,18 +7,11 @@
 #define TRAILER_FIELDS                                                                             \
   (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | \
    PERF_SAMPLE_IDENTIFIER)
-#define BRANCH_SIZE 24
+#define REGS_ABI_SIMD (1 << 2)    /* PERF_SAMPLE_REGS_ABI_SIMD, from Linux 7.3. */
 #define BRANCH_COUNTERS (1 << 19) /* PERF_SAMPLE_BRANCH_COUNTERS, from Linux 6.8. */
 #define MAX_COMM_LENGTH 64        /* Linux allows 15. */
 #define MAX_PATH_LENGTH 4096
 #define BUILD_ID_ROOM 20
-
-/* Each of @fields takes eight bytes. */
-static gsize
-measure (guint64 fields)
-{
-  return __builtin_popcountll (fields) * sizeof (guint64);
-}
 
 static gboolean
 read_header (KpCursor *bytes, KpPerfRecord *record, GError **error)
@@ -40,9 +33,10 @@ kp_perf_record_get_id (KpCursor bytes, const struct perf_event_attr *attr, guint
   if ((!is_outermost && !(fields & PERF_SAMPLE_ID)) || !read_header (&bytes, &record, NULL))
     return FALSE;
   return (record.type == PERF_RECORD_SAMPLE
-              ? kp_cursor_skip (&bytes, measure (fields & before), NULL)
+              ? kp_cursor_skip (&bytes, kp_perf_measure (fields & before), NULL)
               : attr->sample_id_all &&
-                    kp_cursor_seek (&bytes, bytes.size - measure (fields & after) - 8, NULL)) &&
+                    kp_cursor_seek (&bytes, bytes.size - kp_perf_measure (fields & after) - 8,
+                                    NULL)) &&
          kp_cursor_read_u64 (&bytes, id, NULL);
 }
 
@@ -59,7 +53,8 @@ read_whereabouts (KpCursor *bytes, guint64 fields, KpPerfRecord *record, GError 
   return (!(fields & PERF_SAMPLE_TID) || read_task (bytes, record, error)) &&
          (!(fields & PERF_SAMPLE_TIME) || kp_cursor_read_u64 (bytes, &record->time_ns, error)) &&
          kp_cursor_skip (
-             bytes, measure (fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)),
+             bytes,
+             kp_perf_measure (fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)),
              error) &&
          (!(fields & PERF_SAMPLE_CPU) ||
           (kp_cursor_read_u32 (bytes, &record->cpu, error) && kp_cursor_skip (bytes, 4, error)));
@@ -79,24 +74,46 @@ read_counted (KpCursor *bytes, gsize lead, gsize element_size, KpCursor *element
 }
 
 static gboolean
-skip_counters (KpCursor *bytes, guint64 format, GError **error)
+read_counters (KpCursor *bytes, guint64 format, KpCursor *counters, GError **error)
 {
-  const gsize times =
-      measure (format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-  const gsize counter = sizeof (guint64) + measure (format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
-  KpCursor unused;
+  const gsize times = kp_perf_measure (format & KP_PERF_TIMES);
+  const gsize counter =
+      sizeof (guint64) + kp_perf_measure (format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
 
-  return format & PERF_FORMAT_GROUP ? read_counted (bytes, times, counter, &unused, error)
-                                    : kp_cursor_skip (bytes, times + counter, error);
+  return format & PERF_FORMAT_GROUP
+             ? read_counted (bytes, times, counter, counters, error)
+             : kp_cursor_read_slice (bytes, times + counter, counters, error);
 }
 
+/* A chain whose user part is deferred ends in a marker and the cookie. */
 static gboolean
-skip_branches (KpCursor *bytes, guint64 options, GError **error)
+read_chain (KpCursor *bytes, KpPerfRecord *record, GError **error)
 {
-  KpCursor unused;
+  KpCursor end;
+  guint64 marker;
 
-  return read_counted (bytes, measure (options & PERF_SAMPLE_BRANCH_HW_INDEX),
-                       BRANCH_SIZE + measure (options & BRANCH_COUNTERS), &unused, error);
+  if (!read_counted (bytes, 0, sizeof (guint64), &record->sample.callchain, error))
+    return FALSE;
+  end = record->sample.callchain;
+  if (kp_cursor_seek (&end, end.size - 2 * sizeof (guint64), NULL) &&
+      kp_cursor_read_u64 (&end, &marker, NULL) && marker == KP_PERF_CONTEXT_DEFERRED)
+    kp_cursor_read_u64 (&end, &record->sample.cookie, NULL);
+  return TRUE;
+}
+
+/* The branches' counters, if any, follow the last branch. */
+static gboolean
+read_branches (KpCursor *bytes, guint64 options, KpCursor *calls, GError **error)
+{
+  const gsize size = KP_PERF_BRANCH_SIZE + kp_perf_measure (options & BRANCH_COUNTERS);
+  KpCursor branches = { 0 };
+
+  if (!read_counted (bytes, kp_perf_measure (options & PERF_SAMPLE_BRANCH_HW_INDEX), size,
+                     &branches, error))
+    return FALSE;
+  if (options & PERF_SAMPLE_BRANCH_CALL_STACK)
+    *calls = kp_cursor (branches.data, branches.size / size * KP_PERF_BRANCH_SIZE);
+  return TRUE;
 }
 
 static gboolean
@@ -108,15 +125,36 @@ read_raw (KpCursor *bytes, KpCursor *raw, GError **error)
 }
 
 static gboolean
+skip_vector_regs (KpCursor *bytes, GError **error)
+{
+  struct {
+    guint64 n_regs, n_words;
+  } kinds[2];
+
+  if (!kp_cursor_read_copy (bytes, kinds, sizeof kinds, error))
+    return FALSE;
+  for (gsize i = 0; i < G_N_ELEMENTS (kinds); i++)
+    if (!kp_cursor_skip (bytes,
+                         MIN (kinds[i].n_regs, G_MAXUINT16) * MIN (kinds[i].n_words, G_MAXUINT16) *
+                             sizeof (guint64),
+                         error))
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean
 read_user_regs (KpCursor *bytes, guint64 mask, KpCursor *regs, GError **error)
 {
+  KpCursor values;
   guint64 abi;
 
-  if (!kp_cursor_read_u64 (bytes, &abi, error))
+  if (!kp_cursor_read_u64 (bytes, &abi, error) ||
+      !kp_cursor_read_slice (bytes, abi != PERF_SAMPLE_REGS_ABI_NONE ? kp_perf_measure (mask) : 0,
+                             &values, error))
     return FALSE;
-  if (abi == PERF_SAMPLE_REGS_ABI_64)
-    return kp_cursor_read_slice (bytes, measure (mask), regs, error);
-  return abi == PERF_SAMPLE_REGS_ABI_NONE || kp_cursor_skip (bytes, measure (mask), error);
+  if (abi & PERF_SAMPLE_REGS_ABI_64)
+    *regs = values;
+  return !(abi & REGS_ABI_SIMD) || skip_vector_regs (bytes, error);
 }
 
 static gboolean
@@ -142,17 +180,19 @@ read_sample (KpCursor *bytes, const struct perf_event_attr *attr, KpPerfRecord *
 {
   const guint64 fields = attr->sample_type;
 
+  record->sample.read_format = attr->read_format;
+  record->sample.regs_mask = attr->sample_regs_user;
   return (!(fields & PERF_SAMPLE_IDENTIFIER) || kp_cursor_skip (bytes, 8, error)) &&
          (!(fields & PERF_SAMPLE_IP) || kp_cursor_read_u64 (bytes, &record->sample.ip, error)) &&
          read_whereabouts (bytes, fields, record, error) &&
          (!(fields & PERF_SAMPLE_PERIOD) ||
           kp_cursor_read_u64 (bytes, &record->sample.period, error)) &&
-         (!(fields & PERF_SAMPLE_READ) || skip_counters (bytes, attr->read_format, error)) &&
-         (!(fields & PERF_SAMPLE_CALLCHAIN) ||
-          read_counted (bytes, 0, sizeof (guint64), &record->sample.callchain, error)) &&
+         (!(fields & PERF_SAMPLE_READ) ||
+          read_counters (bytes, attr->read_format, &record->sample.counters, error)) &&
+         (!(fields & PERF_SAMPLE_CALLCHAIN) || read_chain (bytes, record, error)) &&
          (!(fields & PERF_SAMPLE_RAW) || read_raw (bytes, &record->sample.raw, error)) &&
          (!(fields & PERF_SAMPLE_BRANCH_STACK) ||
-          skip_branches (bytes, attr->branch_sample_type, error)) &&
+          read_branches (bytes, attr->branch_sample_type, &record->sample.calls, error)) &&
          (!(fields & PERF_SAMPLE_REGS_USER) ||
           read_user_regs (bytes, attr->sample_regs_user, &record->sample.user_regs, error)) &&
          (!(fields & PERF_SAMPLE_STACK_USER) ||
@@ -245,6 +285,9 @@ read_side_band (KpCursor *bytes, KpPerfRecord *record, GError **error)
     return kp_cursor_skip (bytes, 8, error) && kp_cursor_read_u64 (bytes, &record->n_lost, error);
   case PERF_RECORD_LOST_SAMPLES:
     return kp_cursor_read_u64 (bytes, &record->n_lost, error);
+  case KP_PERF_RECORD_DEFERRED_CHAIN:
+    return kp_cursor_read_u64 (bytes, &record->sample.cookie, error) &&
+           read_counted (bytes, 0, sizeof (guint64), &record->sample.deferred_chain, error);
   default:
     return TRUE;
   }
@@ -264,18 +307,10 @@ kp_perf_record_parse (KpCursor bytes, const struct perf_event_attr *attr, KpPerf
     return read_sample (&bytes, attr, record, error);
 
   /* The trailer names the thread that wrote the record; the body, the one that it is about. */
-  if (kp_cursor_seek (&trailer, bytes.size - measure (trailer_fields), NULL) &&
+  if (kp_cursor_seek (&trailer, bytes.size - kp_perf_measure (trailer_fields), NULL) &&
       trailer.offset >= bytes.offset)
     read_whereabouts (&trailer, trailer_fields, record, NULL);
   return read_side_band (&bytes, record, error);
-}
-
-static void
-adopt_bytes (KpCursor *bytes, guint8 **room)
-{
-  if (bytes->size > 0)
-    bytes->data = memcpy (*room, bytes->data, bytes->size);
-  *room += bytes->size;
 }
 
 static const char **
@@ -290,73 +325,32 @@ get_text (KpPerfRecord *self)
 KpPerfRecord *
 kp_perf_record_copy (const KpPerfRecord *self, gsize *size)
 {
-  const char *const *text = get_text ((KpPerfRecord *) self);
-  gsize extra = text != NULL ? strlen (*text) + 1 : 0;
+  KpPerfRecord moved = *self;
+  const char **text = get_text (&moved);
+  KpCursor *const parts[] = {
+    &moved.sample.counters, &moved.sample.callchain, &moved.sample.deferred_chain,
+    &moved.sample.calls,    &moved.sample.user_regs, &moved.sample.user_stack,
+    &moved.sample.raw
+  };
+  const gsize n_parts =
+      self->type == PERF_RECORD_SAMPLE || self->type == KP_PERF_RECORD_DEFERRED_CHAIN
+          ? G_N_ELEMENTS (parts)
+          : 0;
+  const gsize text_size = text != NULL ? strlen (*text) + 1 : 0;
   KpPerfRecord *copy;
   guint8 *room;
 
-  if (self->type == PERF_RECORD_SAMPLE)
-    extra = self->sample.callchain.size + self->sample.raw.size + self->sample.user_regs.size +
-            self->sample.user_stack.size;
-  *size = sizeof *copy + extra;
+  *size = sizeof *copy + text_size;
+  for (gsize i = 0; i < n_parts; i++)
+    *size += parts[i]->size;
   copy = g_malloc (*size);
-  *copy = *self;
   room = (guint8 *) (copy + 1);
 
-  if (text != NULL) {
-    *get_text (copy) = memcpy (room, *text, extra);
-  } else if (self->type == PERF_RECORD_SAMPLE) {
-    adopt_bytes (&copy->sample.callchain, &room);
-    adopt_bytes (&copy->sample.user_regs, &room);
-    adopt_bytes (&copy->sample.user_stack, &room);
-    adopt_bytes (&copy->sample.raw, &room);
-  }
+  if (text != NULL)
+    *text = memcpy (room, *text, text_size);
+  for (gsize i = 0; i < n_parts; room += parts[i++]->size)
+    if (parts[i]->size > 0)
+      parts[i]->data = memcpy (room, parts[i]->data, parts[i]->size);
+  *copy = moved;
   return copy;
-}
-
-gboolean
-kp_perf_sample_is_in_guest (const KpPerfRecord *self)
-{
-  const guint mode = kp_perf_record_get_mode (self);
-
-  return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
-}
-
-gboolean
-kp_perf_sample_get_regs (const KpPerfRecord *self, guint64 regs_mask, const KpArch *arch,
-                         KpRegs *regs)
-{
-  KpCursor values = self->sample.user_regs;
-
-  *regs = (KpRegs){ 0 };
-  for (guint number = 0; number < arch->n_perf_regs; number++) {
-    guint64 value;
-
-    if ((regs_mask >> number & 1) == 0)
-      continue;
-    if (!kp_cursor_read_u64 (&values, &value, NULL))
-      return FALSE;
-    kp_regs_set_by_perf_number (regs, arch, number, value);
-  }
-  return kp_regs_has (regs, arch->sp_reg);
-}
-
-guint
-kp_perf_sample_get_chain (const KpPerfRecord *self, guint64 context,
-                          guint64 addresses[PERF_MAX_STACK_DEPTH])
-{
-  KpCursor chain = self->sample.callchain;
-  /* Some tools leave out the first marker. */
-  guint64 current = kp_perf_record_get_mode (self) == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL
-                                                                              : PERF_CONTEXT_USER;
-  guint64 address;
-  guint n_addresses = 0;
-
-  while (n_addresses < PERF_MAX_STACK_DEPTH && kp_cursor_read_u64 (&chain, &address, NULL)) {
-    if (address >= PERF_CONTEXT_MAX)
-      current = address;
-    else if (current == context)
-      addresses[n_addresses++] = address;
-  }
-  return n_addresses;
 }

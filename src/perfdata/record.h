@@ -3,8 +3,14 @@
 
 #include <linux/perf_event.h>
 
-#include "src/arch/arch.h"
 #include "src/base/cursor.h"
+
+/* These came with Linux 6.19, and are the newest that kvmprof knows. */
+#define KP_PERF_RECORD_DEFERRED_CHAIN 22
+#define KP_PERF_CONTEXT_DEFERRED ((guint64) -640)
+
+#define KP_PERF_BRANCH_SIZE 24
+#define KP_PERF_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
 typedef struct {
   guint32 type; /* PERF_RECORD_*; only the common fields are set for a type not listed below. */
@@ -17,11 +23,17 @@ typedef struct {
     struct {
       guint64 ip;
       guint64 period; /* 0 if it isn't recorded. */
+      guint64 read_format;
+      KpCursor counters; /* Those that were read with it, laid out as @read_format says. */
       KpCursor callchain;
+      guint64 cookie; /* What ties a sample to its deferred chain; 0 if it has none. */
+      KpCursor deferred_chain;
       KpCursor raw;
+      KpCursor calls; /* The branch stack, if it is one of the calls in progress. */
+      guint64 regs_mask;
       KpCursor user_regs; /* Empty for a kernel thread, and for a 32-bit process. */
       KpCursor user_stack;
-    } sample;
+    } sample; /* And of KP_PERF_RECORD_DEFERRED_CHAIN, which has only a cookie and that chain. */
     struct {
       guint64 start;
       guint64 size;
@@ -40,6 +52,13 @@ typedef struct {
   };
 } KpPerfRecord;
 
+/* Returns: the size of the @fields that a mask has chosen, which take eight bytes each. */
+static inline gsize
+kp_perf_measure (guint64 fields)
+{
+  return __builtin_popcountll (fields) * sizeof (guint64);
+}
+
 /* Reads the id of the event that wrote a whole record. @attr: that of any event recorded. */
 gboolean kp_perf_record_get_id (KpCursor bytes, const struct perf_event_attr *attr, guint64 *id);
 
@@ -54,14 +73,3 @@ kp_perf_record_get_mode (const KpPerfRecord *self)
 {
   return self->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 }
-
-gboolean kp_perf_sample_is_in_guest (const KpPerfRecord *self);
-
-/* Returns: FALSE if the sample has no user registers. */
-gboolean kp_perf_sample_get_regs (const KpPerfRecord *self, guint64 regs_mask, const KpArch *arch,
-                                  KpRegs *regs);
-
-/* @context: PERF_CONTEXT_KERNEL or PERF_CONTEXT_USER.
- * Returns: how many of its addresses were put into @addresses, leaf first. */
-guint kp_perf_sample_get_chain (const KpPerfRecord *self, guint64 context,
-                                guint64 addresses[PERF_MAX_STACK_DEPTH]);

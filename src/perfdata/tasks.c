@@ -5,6 +5,7 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/time.h"
+#include "src/perfdata/sample.h"
 #include "src/profile/roles.h"
 
 /* A process is still sampled for a moment after its exit. */

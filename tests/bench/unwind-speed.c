@@ -4,6 +4,7 @@
 
 #include "host/collect/events.h"
 #include "src/base/time.h"
+#include "src/perfdata/sample.h"
 #include "src/unwind/user-unwinder.h"
 #include "tests/unit/process.h"
 
@@ -25,7 +26,7 @@ unwind (KpUserUnwinder *unwinder, const KpPerfRecord *sample, GArray *frames)
   KpRegs regs;
 
   g_array_set_size (frames, 0);
-  if (!kp_perf_sample_get_regs (sample, arch->perf_regs_mask, arch, &regs))
+  if (!kp_perf_sample_get_regs (sample, arch, &regs))
     return 0;
   stack = (KpStackCopy){ regs.values[arch->sp_reg], sample->sample.user_stack };
   return kp_user_unwinder_walk (unwinder, &regs, kp_stack_copy_read_word, &stack, frames) ==

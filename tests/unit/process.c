@@ -11,7 +11,7 @@ open_region (gpointer unused, const KpRegion *region)
 {
   kp_autofd int fd = open (region->path, O_RDONLY | O_CLOEXEC);
   g_autoptr (GBytes) vdso =
-      g_str_equal (region->path, KP_VDSO_PATH) ? kp_maps_copy_own_vdso (region) : NULL;
+      g_str_equal (region->path, KP_VDSO_PATH) ? kp_maps_copy_own_vdso () : NULL;
 
   return kp_code_file_load (fd >= 0 ? kp_elf_file_copy (fd) : kp_elf_file_new (vdso));
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "host/collect/events.h"
+#include "src/perfdata/sample.h"
 #include "src/unwind/user-unwinder.h"
 #include "tests/unit/process.h"
 
@@ -41,7 +42,7 @@ compare (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot
   KpRegs regs;
 
   if (record->type != PERF_RECORD_SAMPLE || (pid_t) record->pid != score->pid ||
-      !kp_perf_sample_get_regs (record, arch->perf_regs_mask, arch, &regs))
+      !kp_perf_sample_get_regs (record, arch, &regs))
     return;
   stack = (KpStackCopy){ regs.values[arch->sp_reg], record->sample.user_stack };
   our_end = kp_user_unwinder_walk (score->by_rules, &regs, kp_stack_copy_read_word, &stack, ours);
