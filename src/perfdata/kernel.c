@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "src/arch/arch.h"
 #include "src/base/compare.h"
 #include "src/naming/module-index.h"
 #include "src/perfdata/kernel-symbols.h"
