@@ -109,6 +109,19 @@ kp_diff_look_up (const KpDiff *self, const KpMetric *name)
                      sqrt (estimate_variance (&self->after, name)) };
 }
 
+double
+kp_diff_get_common_share (const KpDiff *self, const KpDiffSide *side, guint disk)
+{
+  const char *name =
+      kp_profile_get_disk_fact (kp_selection_get_profile (side->selection), disk, "name");
+  const KpMetric rate = { KP_TOPIC_DISKS, (char *) (name != NULL ? name : ""), KP_MEASURE_RATE,
+                          KP_UNIT_PER_S };
+  const double common =
+      MIN (get_value (self->before.metrics, &rate), get_value (self->after.metrics, &rate));
+
+  return common > 0 ? common / get_value (side->metrics, &rate) : 1;
+}
+
 gboolean
 kp_change_is_real (const KpChange *self, double doubt)
 {

@@ -49,6 +49,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpDiff, kp_diff_free)
 /* @name needs only its topic, label, measure and unit, and must outlive the result. */
 KpChange kp_diff_look_up (const KpDiff *self, const KpMetric *name);
 
+/* Returns: the share of @side's requests to its disk number @disk that the other side made too, for
+ * each second; 1 unless both made some. */
+double kp_diff_get_common_share (const KpDiff *self, const KpDiffSide *side, guint disk);
+
 /* Whether it is beyond noise, and large enough to matter. */
 gboolean kp_change_is_real (const KpChange *self, double doubt);
 

@@ -53,19 +53,27 @@ typedef struct {
   GHashTable *by_name;
 } Exits;
 
+KpExitPlace
+kp_exit_place_find (const KpSelection *selection, const KpTallyKey *key)
+{
+  const KpFunction *path[KP_STACK_MAX_DEPTH];
+  const guint depth =
+      kp_functions_unfold (kp_selection_get_functions (selection), key->stack, path);
+
+  return (KpExitPlace){ g_str_equal (key->name, KP_TALLY_EXIT_SITE)
+                            ? NULL
+                            : key->name + strlen (KP_TALLY_EXIT_PLACES),
+                        key->code, depth > 0 ? path[depth - 1] : NULL };
+}
+
 static void
 add_place (gpointer data, const KpTally *tally, const KpThread *thread)
 {
   const Exits *exits = data;
-  const KpFunction *path[KP_STACK_MAX_DEPTH];
-  const guint depth =
-      kp_functions_unfold (kp_selection_get_functions (exits->selection), tally->key.stack, path);
-  const char *name = tally->key.name;
-  const KpExitPlace place = {
-    g_str_equal (name, KP_TALLY_EXIT_SITE) ? NULL : name + strlen (KP_TALLY_EXIT_PLACES),
-    tally->key.code, depth > 0 ? path[depth - 1] : NULL, tally->count, tally->sum
-  };
+  KpExitPlace place = kp_exit_place_find (exits->selection, &tally->key);
 
+  place.count = tally->count;
+  place.time_ns = tally->sum;
   g_array_append_val (get_reason (exits->reasons, exits->by_name, tally->key.label, 0)->places,
                       place);
 }

@@ -22,6 +22,9 @@ typedef struct {
 /* Returns: (transfer full) (nullable): KpExitReason, costliest first; NULL if none was measured. */
 GPtrArray *kp_exits_measure (const KpSelection *selection);
 
+/* Returns: the place that a tally of KP_TALLY_EXIT_PLACES is for, with no count and no time. */
+KpExitPlace kp_exit_place_find (const KpSelection *selection, const KpTallyKey *key);
+
 /* A profile without KP_FACT_SUMS knows places only for all threads over the whole recording. */
 gboolean kp_exits_have_places (const KpSelection *selection);
 

@@ -67,13 +67,18 @@ get_cost_per_second (const KpDiffSide *side, const char *id)
 static void
 add_finding (GArray *ranking, const KpDiff *diff, const KpFindingChange *change)
 {
+  static const char *const unseen[] = { "disk-hung",
+                                        "guest-stuck",
+                                        "guest-swapping",
+                                        "guest-cpu-throttled",
+                                        "guest-cpu-starved",
+                                        "guest-lock-contention",
+                                        NULL };
   const char *id = change->latest->id;
   const double before = get_cost_per_second (&diff->before, id);
   const double after = get_cost_per_second (&diff->after, id);
-  const gboolean is_unseen = g_str_equal (id, "disk-hung") ||
-                             (g_str_has_prefix (id, "guest-") && !g_str_equal (id, "guest-busy"));
 
-  if (is_unseen && change->fate != KP_FINDING_STAYED && before != after)
+  if (g_strv_contains (unseen, id) && change->fate != KP_FINDING_STAYED && before != after)
     g_array_append_vals (ranking,
                          &(KpImpact){ g_strdup_printf ("Finding %s: time lost", id),
                                       KP_UNIT_NS_PER_S, before, after, TRUE, after - before },

@@ -99,10 +99,13 @@ merge_events (const KpFold *self, gpointer row, gconstpointer other)
   return TRUE;
 }
 
+/* The page sums these for whatever range is chosen. */
 static gboolean
 is_on_timeline (const KpTally *tally)
 {
   return g_str_equal (tally->key.name, KP_TALLY_BUDGET) ||
+         g_str_has_prefix (tally->key.name, KP_TALLY_EXIT) ||
+         g_str_has_prefix (tally->key.name, "disk.") ||
          g_str_equal (tally->key.name, KP_TALLY_GUEST_COUNTER) ||
          g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED);
 }

@@ -5,37 +5,30 @@
 #include "src/analysis/task-wait.h"
 #include "src/base/compress.h"
 #include "src/base/encode.h"
+#include "src/base/hash.h"
 #include "src/base/time.h"
-#include "src/profile/guest-counters.h"
+#include "src/report/html-table.h"
+#include "src/report/html-tallies.h"
 #include "src/report/html-tree.h"
 #include "src/report/sections.h"
-
-#define MAX_COLUMNS 6
-
-typedef struct {
-  guint n_columns;
-  guint64 n_rows;
-  GByteArray *columns[MAX_COLUMNS];
-  guint64 last_time;
-} Table;
 
 enum {
   TABLE_STACKS,
   TABLE_TICKS,
   TABLE_SPANS,
-  TABLE_STATES,
   TABLE_CHUNKS,
-  TABLE_COUNTERS,
+  TABLE_PROOFS,
   N_TABLES
 };
 
 struct _KpPageData {
   KpPageTree *tree;
-  Table tables[N_TABLES];
+  KpPageTallies *tallies;
+  KpPageTable tables[N_TABLES];
   GPtrArray *threads;
   GPtrArray *processes;
   GHashTable *numbers; /* Of each KpThread, KpProcess and KpStackTotal. */
-  gboolean is_coarse;
+  gboolean is_diff;
 };
 
 KpPageData *
@@ -44,13 +37,12 @@ kp_page_data_new (void)
   KpPageData *self = g_new (KpPageData, 1);
 
   *self = (KpPageData){ kp_page_tree_new (),
-                        { { 6 }, { 3 }, { 5 }, { 5 }, { 2 }, { 5 } },
+                        kp_page_tallies_new (),
+                        { kp_page_table_new (6), kp_page_table_new (3), kp_page_table_new (5),
+                          kp_page_table_new (2), kp_page_table_new (2) },
                         g_ptr_array_new (),
                         g_ptr_array_new (),
                         g_hash_table_new (NULL, NULL) };
-  for (guint i = 0; i < N_TABLES; i++)
-    for (guint j = 0; j < MAX_COLUMNS; j++)
-      self->tables[i].columns[j] = g_byte_array_new ();
   return self;
 }
 
@@ -60,31 +52,20 @@ kp_page_data_free (KpPageData *self)
   if (self == NULL)
     return;
   for (guint i = 0; i < N_TABLES; i++)
-    for (guint j = 0; j < MAX_COLUMNS; j++)
-      g_byte_array_unref (self->tables[i].columns[j]);
+    kp_page_table_clear (&self->tables[i]);
   g_hash_table_unref (self->numbers);
   g_ptr_array_unref (self->processes);
   g_ptr_array_unref (self->threads);
+  kp_page_tallies_free (self->tallies);
   kp_page_tree_free (self->tree);
   g_free (self);
 }
 
-static void
-add_row (Table *table, const guint64 values[MAX_COLUMNS])
+/* A label may hold a TID, which is another in each run. */
+static const char *
+label_thread (const KpPageData *self, const KpThread *thread)
 {
-  for (guint i = 0; i < table->n_columns; i++)
-    kp_encode_varint (table->columns[i], values[i]);
-  table->n_rows++;
-}
-
-/* Returns: the zigzag difference from the row before. */
-static guint64
-step_to (Table *table, guint64 time)
-{
-  const guint64 last = table->last_time;
-
-  table->last_time = time;
-  return time >= last ? 2 * (time - last) : 2 * (last - time) - 1;
+  return self->is_diff ? thread->name : kp_thread_get_label (thread);
 }
 
 static guint
@@ -117,7 +98,7 @@ add_threads (KpPageData *self, const GPtrArray *threads)
 static void
 add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
 {
-  Table *table = &self->tables[TABLE_STACKS];
+  KpPageTable *table = &self->tables[TABLE_STACKS];
 
   add_threads (self, kp_selection_get_threads (selection));
   add_threads (self, kp_selection_get_wait_threads (selection));
@@ -128,10 +109,11 @@ add_stacks (KpPageData *self, const KpSelection *selection, gboolean is_before)
       const KpStackTotal *total = totals->pdata[i];
 
       g_hash_table_insert (self->numbers, totals->pdata[i], GUINT_TO_POINTER (table->n_rows));
-      add_row (table, (guint64[MAX_COLUMNS]){ view, get_number (self, total->thread),
-                                              kp_page_tree_add (self->tree, selection, view, total),
-                                              total->is_idle, is_before,
-                                              add_process (self, total->process) });
+      kp_page_table_add_row (
+          table, KP_PAGE_ROW (view, get_number (self, total->thread),
+                              kp_page_tree_add (self->tree, selection, view, total,
+                                                label_thread (self, total->thread)),
+                              total->is_idle, is_before, add_process (self, total->process)));
     }
   }
 }
@@ -141,49 +123,16 @@ add_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
 {
   KpPageData *self = data;
   const guint stack = get_number (self, total);
-  Table *ticks = &self->tables[TABLE_TICKS], *spans = &self->tables[TABLE_SPANS];
+  KpPageTable *ticks = &self->tables[TABLE_TICKS], *spans = &self->tables[TABLE_SPANS];
 
   /* The page's ranges are whole milliseconds, so ticks need no more. */
   if (event->kind == KP_EVENT_CPU && event->count == 1 && event->span_ns == 0)
-    add_row (ticks, (guint64[MAX_COLUMNS]){ stack, step_to (ticks, event->time_ns / KP_NS_PER_MS),
-                                            event->weight_ns });
+    kp_page_table_add_row (
+        ticks, KP_PAGE_ROW (stack, kp_page_table_step_to (ticks, event->time_ns / KP_NS_PER_MS),
+                            event->weight_ns));
   else
-    add_row (spans, (guint64[MAX_COLUMNS]){ stack, step_to (spans, event->time_ns), event->span_ns,
-                                            event->weight_ns, event->count });
-}
-
-/* No event says when a thread had no CPU, but the budget does, by the second. It is also finer than
- * the events of a long recording. */
-static void
-add_state (gpointer data, const KpTally *tally, const KpThread *thread)
-{
-  static const char *const states[] = {
-    KP_BUDGET_RUN_QUEUE, KP_BUDGET_THROTTLED, KP_BUDGET_BLOCKED,
-    KP_BUDGET_GUEST,     KP_BUDGET_KVM,       KP_BUDGET_RUNNING
-  };
-  KpPageData *self = data;
-
-  for (guint i = 0; thread != NULL && i < (self->is_coarse ? G_N_ELEMENTS (states) : 2); i++)
-    if (g_str_equal (tally->key.label, states[i]))
-      add_row (&self->tables[TABLE_STATES],
-               (guint64[MAX_COLUMNS]){ get_number (self, thread), tally->from_ns / KP_NS_PER_MS,
-                                       tally->to_ns / KP_NS_PER_MS, i, tally->sum });
-}
-
-/* The throttling of all cgroups is one more counter, after the kernel's own. */
-static void
-add_counter (gpointer data, const KpTally *tally, const KpThread *unused)
-{
-  const gboolean is_throttling = g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED);
-  const KpGuestCounter counter =
-      is_throttling ? KP_N_GUEST_COUNTERS : kp_guest_counter_find (tally->key.label);
-  KpPageData *self = data;
-
-  if (is_throttling || counter < KP_N_GUEST_COUNTERS)
-    add_row (&self->tables[TABLE_COUNTERS],
-             (guint64[MAX_COLUMNS]){ counter, tally->from_ns / KP_NS_PER_MS,
-                                     tally->to_ns / KP_NS_PER_MS, is_throttling ? 0 : tally->count,
-                                     tally->sum });
+    kp_page_table_add_row (spans, KP_PAGE_ROW (stack, kp_page_table_step_to (spans, event->time_ns),
+                                               event->span_ns, event->weight_ns, event->count));
 }
 
 static void
@@ -191,32 +140,85 @@ add_chunks (KpPageData *self, const KpSelection *selection)
 {
   const GArray *chunks = kp_profile_get_chunks (kp_selection_get_profile (selection));
 
-  for (guint i = 0; i < chunks->len && !self->is_coarse; i++) {
+  for (guint i = 0; i < chunks->len; i++) {
     const KpSpan chunk =
         kp_span_clip (g_array_index (chunks, KpSpan, i), kp_selection_get_range (selection));
 
     if (kp_span_length (chunk) > 0)
-      add_row (&self->tables[TABLE_CHUNKS], (guint64[MAX_COLUMNS]){ chunk.from_ns, chunk.to_ns });
+      kp_page_table_add_row (&self->tables[TABLE_CHUNKS], KP_PAGE_ROW (chunk.from_ns, chunk.to_ns));
+  }
+}
+
+static guint
+hash_stack (gconstpointer data)
+{
+  const KpStackTotal *total = data;
+
+  return kp_hash_u64 ((guint64) total->thread->id << 32 | total->stack);
+}
+
+static gboolean
+is_same_stack (gconstpointer left, gconstpointer right)
+{
+  const KpStackTotal *a = left, *b = right;
+
+  return a->thread->id == b->thread->id && a->stack == b->stack && a->is_idle == b->is_idle;
+}
+
+/* Findings are for the whole VM, so their stacks may be those of a wider selection than the page's.
+ */
+static void
+add_proof (KpPageData *self, guint number, const GPtrArray *totals, gpointer *proving,
+           guint n_proving)
+{
+  g_autoptr (GHashTable) wanted = g_hash_table_new (hash_stack, is_same_stack);
+
+  for (guint i = 0; i < n_proving; i++)
+    g_hash_table_add (wanted, proving[i]);
+  for (guint i = 0; i < totals->len; i++)
+    if (g_hash_table_contains (wanted, totals->pdata[i]))
+      kp_page_table_add_row (&self->tables[TABLE_PROOFS],
+                             KP_PAGE_ROW (number, get_number (self, totals->pdata[i])));
+}
+
+static void
+add_proofs (KpPageData *self, const KpSelection *selection)
+{
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+
+  for (guint i = 0; i < findings->list->len; i++) {
+    const KpProof *proof = &((const KpFinding *) findings->list->pdata[i])->proof;
+
+    add_proof (self, i, kp_selection_get_stacks (selection, proof->view), proof->stacks->pdata,
+               proof->stacks->len);
+  }
+  for (guint i = 0; i < findings->stalls->len; i++) {
+    KpStall *stall = &g_array_index (findings->stalls, KpStall, i);
+
+    if (stall->proof.thread != NULL)
+      add_proof (self, findings->list->len + i, kp_selection_get_stacks (selection, stall->view),
+                 &(gpointer){ &stall->proof }, 1);
   }
 }
 
 void
 kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
 {
-  self->is_coarse = kp_profile_get_grain_ns (kp_selection_get_profile (selection)) > 0;
   add_stacks (self, selection, FALSE);
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++)
     kp_selection_for_each_event (selection, view, add_event, self);
-  kp_selection_for_each_tally (selection, KP_TALLY_BUDGET, add_state, self);
-  kp_selection_for_each_tally (selection, KP_TALLY_GUEST_COUNTER, add_counter, self);
-  kp_selection_for_each_tally (selection, KP_TALLY_GUEST_THROTTLED, add_counter, self);
-  add_chunks (self, selection);
+  add_proofs (self, selection);
+  kp_page_tallies_add (self->tallies, selection);
+  if (kp_profile_get_grain_ns (kp_selection_get_profile (selection)) == 0)
+    add_chunks (self, selection);
 }
 
-void
-kp_page_data_add_side (KpPageData *self, const KpSelection *selection, gboolean is_before)
+static void
+add_side (KpPageData *self, const KpDiff *diff, const KpDiffSide *side)
 {
-  add_stacks (self, selection, is_before);
+  const KpSelection *selection = side->selection;
+
+  add_stacks (self, selection, side == &diff->before);
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++) {
     const GPtrArray *totals = kp_selection_get_stacks (selection, view);
     const double divisor =
@@ -224,12 +226,23 @@ kp_page_data_add_side (KpPageData *self, const KpSelection *selection, gboolean 
 
     for (guint i = 0; i < totals->len; i++) {
       const KpStackTotal *total = totals->pdata[i];
-      const double rate = (double) total->weight_ns / divisor;
+      const double share =
+          view == KP_EVENT_IO ? kp_diff_get_common_share (diff, side, total->disk) : 1;
+      const double rate = share * (double) total->weight_ns / divisor;
 
-      add_row (&self->tables[TABLE_SPANS], (guint64[MAX_COLUMNS]){ get_number (self, total), 0, 0,
-                                                                   (guint64) rate, total->count });
+      kp_page_table_add_row (
+          &self->tables[TABLE_SPANS],
+          KP_PAGE_ROW (get_number (self, total), 0, 0, (guint64) rate, total->count));
     }
   }
+}
+
+void
+kp_page_data_add_diff (KpPageData *self, const KpDiff *diff)
+{
+  self->is_diff = TRUE;
+  add_side (self, diff, &diff->after);
+  add_side (self, diff, &diff->before);
 }
 
 void
@@ -241,9 +254,13 @@ kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
 
   kp_json_begin_array (json, "threads");
   for (guint i = 0; i < self->threads->len; i++) {
+    const KpThread *thread = self->threads->pdata[i];
+
     kp_json_begin_object (json, NULL);
-    kp_json_add_thread_members (json, self->threads->pdata[i]);
-    kp_json_add_boolean (json, "of_guest", kp_thread_is_for_waits (self->threads->pdata[i]));
+    kp_json_add_number (json, "tid", thread->tid);
+    kp_json_add_text (json, "label", label_thread (self, thread));
+    kp_json_add_text (json, "role", kp_role_name (thread->role));
+    kp_json_add_boolean (json, "of_guest", kp_thread_is_for_waits (thread));
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
@@ -254,21 +271,15 @@ kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
-  kp_json_begin_array (json, "counter_ids");
-  for (KpGuestCounter counter = 0; counter < KP_N_GUEST_COUNTERS; counter++)
-    kp_json_add_text (json, NULL, kp_guest_counter_kinds[counter].id);
-  kp_json_add_text (json, NULL, "throttled");
-  json_builder_end_array (json);
+  kp_page_tallies_add_keys (self->tallies, self->numbers, json);
   kp_page_tree_add_names (self->tree, json);
   kp_json_finish (json, text);
 
   kp_encode_string (bytes, text->str);
   kp_page_tree_encode (self->tree, bytes);
-  for (const Table *table = self->tables; table < self->tables + N_TABLES; table++) {
-    kp_encode_varint (bytes, table->n_rows);
-    for (guint i = 0; i < table->n_columns; i++)
-      g_byte_array_append (bytes, table->columns[i]->data, table->columns[i]->len);
-  }
+  for (guint i = 0; i < N_TABLES; i++)
+    kp_page_table_encode (&self->tables[i], bytes);
+  kp_page_tallies_encode (self->tallies, bytes);
   g_string_truncate (text, 0);
   kp_append_gzip (text, bytes->data, bytes->len);
   base64 = g_base64_encode ((const guint8 *) text->str, text->len);

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
   const KpFunction *function; /* NULL for threads. */
-  const char *thread_name;
+  const char *thread_label;
 } Name;
 
 struct _KpPageTree {
@@ -28,7 +28,7 @@ struct _KpPageTree {
   GHashTable *children; /* A parent above a function, to their node. */
   GArray *names;
   KpNumbering *name_numbers;
-  GHashTable *known_names; /* A KpFunction or a KpThread to its number. */
+  GHashTable *known_names; /* A KpFunction or a thread's label to its number. */
   KpNumbering *files;
 };
 
@@ -62,12 +62,12 @@ kp_page_tree_free (KpPageTree *self)
   g_free (self);
 }
 
-/* One of @function and @thread is NULL. */
+/* One of @function and @thread_label is NULL. */
 static guint
-number_name (KpPageTree *self, const KpFunction *function, const KpThread *thread)
+number_name (KpPageTree *self, const KpFunction *function, const char *thread_label)
 {
-  gconstpointer thing = thread != NULL ? (gconstpointer) thread : function;
-  const Name name = { function, thread != NULL ? thread->name : NULL };
+  gconstpointer thing = function != NULL ? (gconstpointer) function : thread_label;
+  const Name name = { function, thread_label };
   g_autofree char *key = NULL;
   gpointer number;
   gboolean is_new;
@@ -75,7 +75,7 @@ number_name (KpPageTree *self, const KpFunction *function, const KpThread *threa
   if (g_hash_table_lookup_extended (self->known_names, thing, NULL, &number))
     return GPOINTER_TO_UINT (number);
   key = function != NULL ? g_strconcat (function->label, ";", function->module, NULL)
-                         : g_strconcat (";", name.thread_name, NULL);
+                         : g_strconcat (";", thread_label, NULL);
   number = GUINT_TO_POINTER (kp_numbering_add (self->name_numbers, key, &is_new));
   if (is_new)
     g_array_append_val (self->names, name);
@@ -114,13 +114,13 @@ offer_line (KpPageTree *self, guint index, KpEventKind view, const KpSourcePlace
 
 guint
 kp_page_tree_add (KpPageTree *self, const KpSelection *selection, KpEventKind view,
-                  const KpStackTotal *total)
+                  const KpStackTotal *total, const char *thread_label)
 {
   const KpStackTable *stacks = kp_profile_get_stacks (kp_selection_get_profile (selection));
   const KpFunctions *functions = kp_selection_get_functions (selection);
   KpFrameId frames[KP_STACK_MAX_DEPTH];
   const guint depth = kp_stack_table_unfold (stacks, total->stack, frames);
-  guint node = descend (self, 0, number_name (self, NULL, total->thread), FALSE);
+  guint node = descend (self, 0, number_name (self, NULL, thread_label), FALSE);
 
   for (guint i = 0; i < depth; i++) {
     const KpSourcePlace *source = &kp_stack_table_get_frame (stacks, frames[i])->source;
@@ -145,7 +145,7 @@ add_name (JsonBuilder *json, const Name *name)
   const KpFunction *function = name->function;
 
   kp_json_begin_object (json, NULL);
-  kp_json_add_text (json, "label", function != NULL ? function->label : name->thread_name);
+  kp_json_add_text (json, "label", function != NULL ? function->label : name->thread_label);
   kp_json_add_text (json, "kind", function != NULL ? kinds[function->frame->kind] : "thread");
   kp_json_add_text (json, "layer",
                     kp_layer_id (function != NULL ? function->frame->layer : KP_LAYER_HOST_USER));

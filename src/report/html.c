@@ -22,6 +22,8 @@ begin_contents (const KpSelection *selection, KpEventKind view)
   kp_json_add_text (json, "view", kp_report_view_name (view));
   kp_json_add_boolean (json, "is_timed",
                        kp_profile_weighs_time (kp_selection_get_profile (selection)));
+  kp_json_add_boolean (json, "is_imported",
+                       kp_profile_is_imported (kp_selection_get_profile (selection)));
   kp_json_add_number (json, "from_ms", from_ns / KP_NS_PER_MS);
   kp_json_add_number (json, "to_ms",
                       (from_ns + kp_selection_get_duration_ns (selection)) / KP_NS_PER_MS + 1);
@@ -69,8 +71,7 @@ kp_report_diff_html (const KpDiff *diff, GString *out)
   kp_json_begin_object (json, "diff");
   kp_json_add_diff_members (json, diff);
   json_builder_end_object (json);
-  kp_page_data_add_side (data, diff->after.selection, FALSE);
-  kp_page_data_add_side (data, diff->before.selection, TRUE);
+  kp_page_data_add_diff (data, diff);
   write_page (data, json, out);
 }
 

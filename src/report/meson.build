@@ -17,6 +17,8 @@ core_sources += files(
   'health.c',
   'hotspots.c',
   'html-data.c',
+  'html-table.c',
+  'html-tallies.c',
   'html-tree.c',
   'html.c',
   'json-builder.c',

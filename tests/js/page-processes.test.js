@@ -1,11 +1,6 @@
 // Drives the page of the profile in $PROFILE, which "make-profile processes" wrote.
 import assert from 'node:assert/strict';
-import { kvmprof, pageTest, profile } from './page-test.js';
-
-const readRows = (page, table) =>
-  page.$$eval(`${table} tbody tr`, (rows) =>
-    rows.map((row) => [...row.cells].map((cell) => cell.textContent)),
-  );
+import { kvmprof, pageTest, profile, readRows } from './page-test.js';
 
 pageTest('namesakes share a row, and the idle task has none', async (page) => {
   const rows = await readRows(page, '#process-table');

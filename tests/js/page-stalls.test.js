@@ -1,8 +1,8 @@
 // Drives the page of the profile in $PROFILE, whose VM had one stall.
 import assert from 'node:assert/strict';
-import { kvmprof, pageTest, profile } from './page-test.js';
+import { pageTest, profile, readJson } from './page-test.js';
 
-const report = JSON.parse(kvmprof('report', profile, '--format', 'json'));
+const report = readJson('report', profile);
 const [stall] = report.stalls;
 
 pageTest('the page opens with the loss', async (page) => {
@@ -28,7 +28,8 @@ pageTest('a click on it chooses its time', async (page) => {
   assert.ok(Math.abs(range.x - mark.x) < 2 && Math.abs(range.width - mark.width) < 5);
 });
 
-pageTest('a stall leads to its stack', async (page) => {
-  await page.click('#stall-list .link');
-  assert.equal(await page.textContent('#tooltip b'), stall.stack.frames.at(-1));
+pageTest('a stall leads to the stack that holds its time', async (page) => {
+  await page.click('.stall-list .link');
+  assert.match(await page.textContent('#proof'), /99\.\d% of the stall's 6.6 s/);
+  assert.ok(await page.isVisible('#range'));
 });

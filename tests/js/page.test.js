@@ -1,9 +1,16 @@
 // Drives the page of the profile in $PROFILE, and checks its numbers against the JSON report's.
 import assert from 'node:assert/strict';
-import { kvmprof, pageTest, profile, ROW_HEIGHT } from './page-test.js';
+import {
+  assertShownTime,
+  kvmprof,
+  pageTest,
+  profile,
+  readJson,
+  readRows,
+  ROW_HEIGHT,
+} from './page-test.js';
 
-const report = (...options) =>
-  JSON.parse(kvmprof('report', profile, '--format', 'json', ...options));
+const report = (...options) => readJson('report', profile, ...options);
 const busySamples = ({ samples, layers }) => samples - layers.idle;
 const selfSum = ({ functions }, key) => functions.reduce((sum, func) => sum + func[key], 0);
 const suffixes = {
@@ -33,10 +40,6 @@ async function readCount(page, selector, pattern) {
 }
 const shownCount = (page) => readCount(page, '#shown', /^All: ([\d,]+)/);
 const zoomedCount = (page) => readCount(page, '#shown', /Zoomed to .*\(([\d,]+) /);
-const readRows = (page, selector) =>
-  page.$$eval(`${selector} tbody tr`, (rows) =>
-    rows.map((row) => [...row.cells].map((cell) => cell.textContent)),
-  );
 
 /** Every function on the page has the report's count, and the first its share too. */
 async function assertFunctions(page, expected) {
@@ -53,7 +56,7 @@ async function assertFunctions(page, expected) {
 pageTest('the overview is the report', async (page) => {
   assert.equal(await page.textContent('h1'), whole.target.name);
   assert.deepEqual(
-    await page.locator('.finding h2').allTextContents(),
+    await page.locator('#findings .finding h2').allTextContents(),
     whole.findings.map(({ summary }) => summary),
   );
   assert.equal(await shownCount(page), busySamples(whole));
@@ -83,6 +86,8 @@ pageTest('a click zooms, and the fragment keeps it', async (page) => {
   const label = (await page.textContent('#shown')).match(/Zoomed to (.*?): /)[1];
   const expected = countFolded((frames) => frames[4] === label);
   assert.equal(await zoomedCount(page), expected);
+  const [[, total]] = (await readRows(page, '#function-table')).filter((row) => row[3] === label);
+  assert.equal(total, '100%');
   await page.reload();
   await page.waitForSelector('body[data-ready]');
   assert.equal(await zoomedCount(page), expected);
@@ -102,10 +107,10 @@ pageTest('search gives the matched share', async (page) => {
     RegExp(`${((100 * wanted.total) / busySamples(whole)).toFixed(1)}%`),
   );
   await page.selectOption('#thread', 'worker');
-  await page.fill('#search', '^(pwritev?|futex_wait_.k.)$');
+  await page.fill('#search', '^(pwritev?|futex_wait)$');
   assert.equal(
     await readCount(page, '#matched', /\(([\d,]+) /),
-    countFolded((frames) => frames.some((frame) => /^(pwritev?|futex_wait_.k.)$/.test(frame))),
+    countFolded((frames) => frames.some((frame) => /^(pwritev?|futex_wait_\[k\])$/.test(frame))),
   );
 });
 
@@ -139,15 +144,20 @@ pageTest('the keyboard walks the inverted graph', async (page) => {
   assert.ok((await page.textContent('#tooltip')).includes(whole.functions[0].module));
   await page.keyboard.press('Enter');
   assert.equal(await zoomedCount(page), whole.functions[0].self);
+  assert.deepEqual((await readRows(page, '#function-table'))[0].slice(0, 3), [
+    '100%',
+    '100%',
+    whole.functions[0].self.toLocaleString('en-US'),
+  ]);
   await page.keyboard.press('Escape');
   assert.doesNotMatch(await page.textContent('#shown'), /Zoomed/);
 });
 
-pageTest('a finding leads to its stack', async (page) => {
-  const { stack } = whole.findings.find((finding) => finding.stack);
+pageTest('a finding leads to its stacks', async (page) => {
+  const { proof } = whole.findings.find((finding) => finding.proof);
   await page.click('.finding .link');
-  assert.equal(await page.textContent('#tooltip b'), stack.frames.at(-1));
-  assert.equal(await page.getAttribute(`#views [value=${stack.view}]`, 'aria-pressed'), 'true');
+  await assertShownTime(page, proof.time_ns);
+  assert.equal(await page.getAttribute(`#views [value=${proof.view}]`, 'aria-pressed'), 'true');
 });
 
 pageTest('callers add up to the total', async (page) => {

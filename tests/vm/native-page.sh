@@ -11,6 +11,11 @@ test_page_has_the_numbers_of_the_report() {
     node "$JS/page.test.js"
 }
 
+test_page_answers_ordinary_tasks() {
+  "$SUBJECTS/make-profile" burst >burst
+  PROFILE=$TOP/tests/unit/data/pgbench.kvmprof node "$JS/page-tasks.test.js"
+}
+
 test_page_marks_stalls() {
   PROFILE=$TOP/tests/unit/data/stopped.kvmprof node "$JS/page-stalls.test.js"
 }

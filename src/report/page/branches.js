@@ -3,7 +3,8 @@
 
 import { groupBy } from './model.js';
 
-/** @import { Amount, Selection } from './model.js' */
+/** @import { Calls } from './calls.js' */
+/** @import { Amount } from './model.js' */
 
 export class Branch {
   /** @type {Branch[] | undefined} */
@@ -47,7 +48,7 @@ export class Branch {
   }
 }
 
-/** @param {Selection} selection */
+/** @param {Calls} calls */
 export function growFromThreads({ data, tree, total, whole }) {
   /** @type {(parent: Branch) => Branch[]} */
   const grow = (parent) =>
@@ -58,7 +59,7 @@ export function growFromThreads({ data, tree, total, whole }) {
   return new Branch(null, -1, 0, whole, grow);
 }
 
-/** @param {Selection} selection */
+/** @param {Calls} calls */
 export function growFromLeaves({ data, self, whole }) {
   const { func, parent: callerOf, length } = data.nodes;
   /** @type {(walks: { leaf: number, node: number }[]) => (parent: Branch) => Branch[]} */

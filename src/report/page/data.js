@@ -17,10 +17,10 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait', '
  *   whose processes count from 1, with 0 for none
  * @property {Table<'stack' | 'ms' | 'weight'>} ticks
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
- * @property {Table<'thread' | 'from' | 'to' | 'state' | 'weight'>} states
  * @property {Table<'from' | 'to'>} chunks in nanoseconds
- * @property {Table<'counter' | 'from' | 'to' | 'ms' | 'sum'>} counters the guest's. A level has the
- *   milliseconds that its sum is over, and a gain has none.
+ * @property {Table<'proof' | 'stack'>} proofs the stacks behind each finding, and then each stall
+ * @property {Table<'key' | 'ns' | 'span' | 'count' | 'sum' | 'firstBucket' | 'bucketCount'>} tallies
+ * @property {Table<'count'>} buckets those of each tally in turn
  * @typedef {Contents & Tables} Data
  */
 
@@ -87,27 +87,21 @@ export async function unpack(base64) {
     'parent',
     'func',
     'inlined',
-    'cpuFile',
-    'waitFile',
-    'ioFile',
-    'guest-waitFile',
-    'queueFile',
-    'cpuLine',
-    'waitLine',
-    'ioLine',
-    'guest-waitLine',
-    'queueLine',
+    ...VIEWS.map((view) => /** @type {const} */ (`${view}File`)),
+    ...VIEWS.map((view) => /** @type {const} */ (`${view}Line`)),
   );
   const stacks = decoder.read('view', 'thread', 'node', 'idle', 'before', 'process');
   const ticks = decoder.read('stack', 'ms', 'weight');
   const spans = decoder.read('stack', 'ns', 'span', 'weight', 'count');
-  const states = decoder.read('thread', 'from', 'to', 'state', 'weight');
   const chunks = decoder.read('from', 'to');
-  const counters = decoder.read('counter', 'from', 'to', 'ms', 'sum');
+  const proofs = decoder.read('proof', 'stack');
+  const tallies = decoder.read('key', 'ns', 'span', 'count', 'sum', 'firstBucket', 'bucketCount');
+  const buckets = decoder.read('count');
 
   for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
   addUp(ticks.ms);
   addUp(spans.ns);
+  addUp(tallies.ns);
   const contents = JSON.parse(new TextDecoder().decode(bytes.subarray(0, jsonEnd)));
-  return { ...contents, nodes, stacks, ticks, spans, states, chunks, counters };
+  return { ...contents, nodes, stacks, ticks, spans, chunks, proofs, tallies, buckets };
 }

@@ -35,6 +35,15 @@ export function byId(id, type) {
   return /** @type {Type} */ (found);
 }
 
+/**
+ * @param {string} style
+ * @param {string} title
+ * @param {Content[]} children
+ */
+export function makeCard(style, title, ...children) {
+  return element('article', { className: `card ${style}` }, element('h2', {}, title), ...children);
+}
+
 /** @param {string} name of a colour in the styles, or "cut" or "inferred" for those patterns */
 export function swatch(name) {
   const result = element('span', { className: `swatch ${name}` });

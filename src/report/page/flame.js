@@ -1,8 +1,9 @@
 // Draws the flame graph, and lets the mouse and the keyboard move about in it.
 
-import { LAYER_TITLES, colourOf, describeAmount, describeSource, shortName } from './describe.js';
-import { beginDrawing, byId, element, fill, readPalette } from './dom.js';
-import { formatShare } from './format.js';
+import { colourOf, describeAmount, describeSource, shortName, titleLayers } from './describe.js';
+import { beginDrawing, byId, element, readPalette } from './dom.js';
+import { formatShare, formatTime } from './format.js';
+import { hideTooltip, showTooltip } from './tooltip.js';
 
 /** @import { Branch } from './branches.js' */
 /** @import { Data } from './data.js' */
@@ -11,6 +12,7 @@ import { formatShare } from './format.js';
 const ROW_HEIGHT = 17;
 const LEAST_BOX_WIDTH = 1.5;
 const LEAST_LABEL_WIDTH = 22;
+const MARK_HEIGHT = 3;
 const FRAME_INK = '#111';
 
 /** @type {Record<string, string>} */
@@ -55,8 +57,6 @@ function makeHatching(context, colour) {
 }
 
 export class FlameGraph {
-  /** @type {{ id: string, view: string, node: number }[]} where the findings' stacks end */
-  proofs = [];
   letterWidth = 7;
   /** @type {Box[]} */
   #boxes = [];
@@ -73,11 +73,9 @@ export class FlameGraph {
     this.data = data;
     this.update = update;
     this.canvas = byId('flame', HTMLCanvasElement);
-    this.tooltip = byId('tooltip');
     this.canvas.onclick = (event) => this.#zoomTo(this.#boxAt(event)?.branch);
-    this.canvas.onmousemove = (event) =>
-      this.#explain(this.#boxAt(event), event.clientX, event.clientY);
-    this.canvas.onmouseleave = this.canvas.onblur = () => (this.tooltip.hidden = true);
+    this.canvas.onmousemove = (event) => this.#explain(this.#boxAt(event), event);
+    this.canvas.onmouseleave = this.canvas.onblur = hideTooltip;
     this.canvas.onkeydown = (event) => this.#takeKey(event);
   }
 
@@ -102,11 +100,11 @@ export class FlameGraph {
     const row = this.#boxes.filter((box) => box.row === here.row);
     /** @type {Record<string, () => void>} */
     const actions = {
-      ArrowUp: () => this.pointAt(here.branch.parent),
+      ArrowUp: () => this.#pointAt(here.branch.parent),
       ArrowDown: () =>
-        this.pointAt(this.#boxes.find(({ branch }) => branch.parent === here.branch)?.branch),
-      ArrowLeft: () => this.pointAt(row[row.indexOf(here) - 1]?.branch),
-      ArrowRight: () => this.pointAt(row[row.indexOf(here) + 1]?.branch),
+        this.#pointAt(this.#boxes.find(({ branch }) => branch.parent === here.branch)?.branch),
+      ArrowLeft: () => this.#pointAt(row[row.indexOf(here) - 1]?.branch),
+      ArrowRight: () => this.#pointAt(row[row.indexOf(here) + 1]?.branch),
       Enter: () => this.#zoomTo(here.branch),
       Escape: () => this.#zoomTo(this.#shown?.root),
     };
@@ -116,7 +114,7 @@ export class FlameGraph {
   }
 
   /** @param {Branch | null | undefined} wanted */
-  pointAt(wanted) {
+  #pointAt(wanted) {
     const box = this.#boxes.find(({ branch }) => branch === wanted);
     if (!box) return;
     const bottomOf = () => this.canvas.getBoundingClientRect().top + (box.row + 1) * ROW_HEIGHT;
@@ -126,9 +124,12 @@ export class FlameGraph {
     scrollBy(
       0,
       Math.max(0, bottomOf() - innerHeight + 8 * ROW_HEIGHT) +
-        Math.min(0, bottomOf() - 2 * ROW_HEIGHT),
+        Math.min(0, bottomOf() - 4 * ROW_HEIGHT),
     );
-    this.#explain(box, this.canvas.getBoundingClientRect().left + box.left, bottomOf() - 10);
+    this.#explain(box, {
+      clientX: this.canvas.getBoundingClientRect().left + box.left,
+      clientY: bottomOf() - 10,
+    });
   }
 
   /**
@@ -140,7 +141,7 @@ export class FlameGraph {
     const reason = label.replace(/^\[stack cut: |\]$/g, '');
     if (kind === 'code')
       return [
-        [LAYER_TITLES[layer], module].filter(Boolean).join(' · '),
+        [titleLayers(this.data)[layer], module].filter(Boolean).join(' · '),
         describeSource(this.data, node, view),
       ];
     if (kind === 'cut' && Object.hasOwn(this.data.cuts, reason))
@@ -150,28 +151,22 @@ export class FlameGraph {
 
   /**
    * @param {Box | undefined} box
-   * @param {number} x
-   * @param {number} y
+   * @param {{ clientX: number, clientY: number }} place
    */
-  #explain(box, x, y) {
-    const { tooltip, data } = this;
-    tooltip.hidden = !box;
-    if (!box || !this.#shown) return;
+  #explain(box, place) {
+    if (!box || !this.#shown) return hideTooltip();
+    const { data } = this;
+    const { root, state } = this.#shown;
     const { amount, func } = box.branch;
-    const share = data.diff
-      ? ''
-      : `${formatShare(amount.weight, this.#shown.root.amount.weight)} · `;
-    fill(
-      tooltip,
-      element('b', {}, func < 0 ? 'All' : data.functions[func].label),
-      element('div', {}, share, describeAmount(data, this.#shown.state.view, amount)),
-      ...(func < 0 ? [] : this.#describe(box.branch, this.#shown.state.view)).map((text) =>
-        element('div', { className: 'quiet' }, text),
-      ),
-    );
-    tooltip.style.left = '0';
-    tooltip.style.left = `${Math.max(0, Math.min(x + 12, innerWidth - tooltip.offsetWidth - 24))}px`;
-    tooltip.style.top = `${y + 16 + tooltip.offsetHeight < innerHeight ? y + 16 : y - 16 - tooltip.offsetHeight}px`;
+    const share = data.diff ? '' : `${formatShare(amount.weight, root.amount.weight)} · `;
+    const notes = [
+      amount.marked > 0 ? `${formatTime(amount.marked)} of it is marked.` : '',
+      ...(func < 0 ? [] : this.#describe(box.branch, state.view)),
+    ];
+    showTooltip(place, func < 0 ? 'All' : data.functions[func].label, [
+      element('div', {}, share, describeAmount(data, state.view, amount)),
+      ...notes.map((text) => element('div', { className: 'quiet' }, text)),
+    ]);
   }
 
   /**
@@ -223,27 +218,22 @@ export class FlameGraph {
   }
 
   /**
+   * A frame's line is as long as the share of its time that is marked.
    * @param {CanvasRenderingContext2D} context
-   * @param {State} state
    * @param {(name: string) => string} colour
    */
-  #flagProofs(context, { view, inverted }, colour) {
-    for (const proof of inverted ? [] : this.proofs) {
-      const box = this.#boxes.find(({ branch }) => branch.node === proof.node);
-      if (!box || proof.view !== view) continue;
-      const text = `▲ Finding: ${proof.id}`;
-      const width = context.measureText(text).width + 8;
-      const left = Math.min(box.left, this.canvas.clientWidth - width);
-      context.fillStyle = colour('ink');
-      context.fillRect(left, (box.row + 1) * ROW_HEIGHT, width, ROW_HEIGHT - 1);
-      context.fillStyle = colour('paper');
-      context.fillText(text, left + 4, (box.row + 1) * ROW_HEIGHT + 12);
+  #underlineMarked(context, colour) {
+    context.fillStyle = colour('blocked');
+    for (const { branch, left, width, row } of this.#boxes) {
+      const { marked, weight } = branch.amount;
+      const top = (row + 1) * ROW_HEIGHT - MARK_HEIGHT;
+      if (marked > 0) context.fillRect(left, top, ((width - 1) * marked) / weight, MARK_HEIGHT - 1);
     }
   }
 
   #draw() {
     if (!this.#shown) return;
-    const { zoomed, matches, state } = this.#shown;
+    const { zoomed, matches } = this.#shown;
     const colour = readPalette();
     const firstZoomedRow = zoomed.lineage.length - 1;
     const context = beginDrawing(this.canvas, ((this.#boxes.at(-1)?.row ?? 0) + 2) * ROW_HEIGHT);
@@ -253,14 +243,16 @@ export class FlameGraph {
     context.setLineDash([4, 3]);
     this.letterWidth = context.measureText('m').width;
     for (const box of this.#boxes) {
-      const isDimmed = matches ? !matches[box.branch.func] : box.row < firstZoomedRow;
+      const isAside =
+        zoomed.amount.marked > 0 ? box.branch.amount.marked === 0 : box.row < firstZoomedRow;
+      const isDimmed = matches ? !matches[box.branch.func] : isAside;
       context.globalAlpha = isDimmed ? 0.3 : 1;
       this.#drawBox(context, box, colour, hatching);
     }
 
     context.globalAlpha = 1;
     context.setLineDash([]);
-    this.#flagProofs(context, state, colour);
+    this.#underlineMarked(context, colour);
     for (const { branch, left, width, row } of this.#boxes) {
       context.lineWidth = branch === this.#cursor ? 2.5 : 1;
       if (branch === this.#cursor || matches?.[branch.func])
@@ -274,16 +266,14 @@ export class FlameGraph {
   }
 
   /**
-   * @param {Branch} root
+   * @param {Branch} zoomed
    * @param {State} state
    * @param {boolean[] | null} matches by function
    */
-  show(root, state, matches) {
-    const zoomed = root.follow(state.zoom);
-    this.#shown = { root, zoomed, state, matches };
+  show(zoomed, state, matches) {
+    this.#shown = { root: zoomed.lineage[0], zoomed, state, matches };
     this.#boxes = layOut(zoomed, this.canvas.clientWidth);
-    this.tooltip.hidden = true;
+    hideTooltip();
     this.#draw();
-    return zoomed;
   }
 }

@@ -1,16 +1,17 @@
 // The table of functions, and the callers and callees of the one that is picked.
 
-import { colourOf, describeChange, describeSource } from './describe.js';
+import { colourOf, describeChange, describeScope, describeSource } from './describe.js';
 import { byId, element, fill, swatch } from './dom.js';
 import { formatCount, formatShare } from './format.js';
 import { SortableTable } from './table.js';
 
+/** @import { Calls } from './calls.js' */
 /** @import { Data } from './data.js' */
-/** @import { Amount, Selection } from './model.js' */
+/** @import { Amount } from './model.js' */
 /** @import { State } from './state.js' */
 /** @import { Column } from './table.js' */
 
-/** @typedef {ReturnType<Selection['sumFunctions']>[number]} FunctionRow */
+/** @typedef {ReturnType<Calls['sumFunctions']>[number]} FunctionRow */
 
 export class FunctionTable {
   #wholeWeight = 0;
@@ -92,22 +93,33 @@ export class FunctionTable {
   }
 
   /**
-   * @param {Selection} selection
+   * @param {Calls} calls
    * @param {boolean[] | null} matches by function
+   * @param {State} state
+   * @param {number} zoomed the function that the graph is zoomed to; -1 for none
    */
-  show(selection, matches) {
-    this.#wholeWeight = selection.whole.weight;
-    this.#view = selection.view;
+  show(calls, matches, state, zoomed) {
+    const { data } = this;
+    const stacks =
+      zoomed < 0 ? 'the stacks above' : `the stacks zoomed to ${data.functions[zoomed].label}`;
+    fill(
+      byId('function-scope'),
+      data.diff
+        ? `Before and after, in ${stacks}.`
+        : `Shares of ${stacks}, ${describeScope(data, state, 'process')}.`,
+    );
+    this.#wholeWeight = calls.whole.weight;
+    this.#view = state.view;
     // Every wait ends in the scheduler, so where self times tie, the callers decide.
-    const rows = selection.sumFunctions().sort((a, b) => b.total.weight - a.total.weight);
+    const rows = calls.sumFunctions().sort((a, b) => b.total.weight - a.total.weight);
     this.table.show(rows.filter(({ func }) => !matches || matches[func]));
   }
 
   /**
-   * @param {Selection} selection
+   * @param {Calls} calls
    * @param {number} func
    */
-  showNeighbours(selection, func) {
+  showNeighbours(calls, func) {
     const panel = byId('neighbours');
     if (!this.data.functions[func]) {
       fill(
@@ -116,7 +128,7 @@ export class FunctionTable {
       );
       return;
     }
-    const { callers, callees } = selection.findNeighbours(func);
+    const { callers, callees } = calls.findNeighbours(func);
     const list = (/** @type {string} */ title, /** @type {typeof callers} */ rows) =>
       rows.length > 0 &&
       new SortableTable(

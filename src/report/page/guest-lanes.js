@@ -1,7 +1,9 @@
 // The guest's own counters over time, as lanes beneath the host's threads.
 
+import { describeTimes } from './describe.js';
 import { beginDrawing, byId, element, fill, readPalette } from './dom.js';
 import { formatBytes, formatCount, formatShare } from './format.js';
+import { hideTooltip, showTooltip } from './tooltip.js';
 
 /** @import { Data } from './data.js' */
 
@@ -47,14 +49,17 @@ const LANES = [
  * @param {Data} data
  * @param {string} id
  */
-function readSteps({ counters, counter_ids }, id) {
-  const counter = counter_ids.indexOf(id);
+function readSteps({ tallies, tally_keys }, id) {
   /** @type {Map<number, { from: number, to: number, value: number }>} */
   const steps = new Map();
-  for (let i = 0; i < counters.length; i++) {
-    if (counters.counter[i] !== counter) continue;
-    const [from, to] = [counters.from[i], counters.to[i]];
-    const value = counters.sum[i] / (counters.ms[i] || Math.max(to - from, 1) / 1000);
+  for (let i = 0; i < tallies.length; i++) {
+    const { name, label } = tally_keys[tallies.key[i]];
+    if (id === 'throttled' ? name !== 'guest.throttled' : name !== 'guest.counter' || label !== id)
+      continue;
+    const [from, to] = [tallies.ns[i] / 1e6, (tallies.ns[i] + tallies.span[i]) / 1e6];
+    // A level's count is the milliseconds that its sum is over, and a gain has none.
+    const levelMs = id === 'throttled' ? 0 : tallies.count[i];
+    const value = tallies.sum[i] / (levelMs || Math.max(to - from, 1) / 1000);
     steps.set(from, { from, to, value: value + (steps.get(from)?.value ?? 0) });
   }
   return [...steps.values()];
@@ -84,18 +89,21 @@ export class GuestLanes {
         ),
       ),
     );
-    this.canvas.onpointermove = (event) => (this.canvas.title = this.#describe(event));
+    this.canvas.onmousemove = (event) => this.#explain(event);
+    this.canvas.onmouseleave = hideTooltip;
   }
 
-  /** @param {PointerEvent} event */
-  #describe({ offsetX, offsetY }) {
+  /** @param {MouseEvent} event */
+  #explain(event) {
+    const { offsetX, offsetY } = event;
     const { from_ms, to_ms } = this.data;
     const ms = from_ms + ((to_ms - from_ms) * offsetX) / this.canvas.clientWidth;
     const lane = this.lanes.at(Math.floor(offsetY / HEIGHT));
     const step = lane?.steps.find(({ from, to }) => from <= ms && ms < to);
-    return lane && step
-      ? `${lane.title} at ${(ms / 1000).toFixed(1)} s: ${lane.format(step.value)}`
-      : '';
+    if (!lane || !step) return hideTooltip();
+    showTooltip(event, `In the guest, ${describeTimes(step.from, step.to)}`, [
+      element('div', {}, `${lane.title}: ${lane.format(step.value)}`),
+    ]);
   }
 
   show() {

@@ -1,23 +1,29 @@
 // Ties the page's parts to the state in the URL, and works out again only what a change touches.
 
 import { growFromLeaves, growFromThreads } from './branches.js';
+import { BudgetTable } from './budget.js';
+import { Calls } from './calls.js';
 import { Controls } from './controls.js';
-import { showChanges, showCounters } from './counters.js';
 import { unpack } from './data.js';
+import { showDiff } from './diff.js';
+import { DiskTable } from './disks.js';
 import { byId } from './dom.js';
+import { ExitTable } from './exits.js';
 import { FlameGraph } from './flame.js';
 import { FunctionTable } from './functions.js';
-import { Selection, Tree, matchFunctions } from './model.js';
-import { showDiffOverview, showOverview } from './overview.js';
+import { showSectionBar } from './keyboard.js';
+import { showMissing } from './missing.js';
+import { Selection, Tree } from './model.js';
+import { showOverview } from './overview.js';
 import { ProcessTable } from './processes.js';
-import { formatState, initialState, parseState } from './state.js';
+import { Proofs } from './proofs.js';
+import { findFrames } from './search.js';
+import { Choices, initialState } from './state.js';
+import { sumTallies } from './tallies.js';
 import { Timeline } from './timeline.js';
 
-/** @import { Finding } from './report.js' */
-/** @import { State } from './state.js' */
-
-/** A proof is shown among its neighbours, but takes at least this much of the width. */
-const LEAST_PROOF_SHARE = 0.25;
+/** @import { Branch } from './branches.js' */
+/** @import { Report } from './report.js' */
 
 /**
  * Returns a function that calls `compute` only when its arguments differ from the last time's.
@@ -37,106 +43,85 @@ function remembering(compute) {
 }
 
 const data = await unpack(byId('data').textContent ?? '');
-const initial = initialState(data.view);
+const choices = new Choices(initialState(data.view), show);
+const update = choices.update.bind(choices);
 const tree = new Tree(data);
 const controls = new Controls(data, update);
 const flame = new FlameGraph(data, update);
 const functionTable = new FunctionTable(data, update);
 const processTable = new ProcessTable(data, update);
-const timeline = data.diff ? null : new Timeline(data, update);
-let state = parseState(location.hash, initial);
 
-const select = remembering(
-  (/** @type {unknown[]} */ ..._choices) => new Selection(data, tree, state),
+const select = remembering((/** @type {unknown[]} */ ..._choices) => {
+  const selection = new Selection(data, choices.state);
+  return { selection, calls: new Calls(data, tree, selection.self) };
+});
+const grow = remembering((/** @type {Calls} */ calls, /** @type {boolean} */ inverted) =>
+  (inverted ? growFromLeaves : growFromThreads)(calls),
 );
-const grow = remembering((/** @type {Selection} */ selection, /** @type {boolean} */ inverted) =>
-  (inverted ? growFromLeaves : growFromThreads)(selection),
+const narrow = remembering((/** @type {Calls} */ calls, /** @type {Branch} */ zoomed) =>
+  zoomed.parent ? calls.narrow(zoomed.path, choices.state.inverted) : calls,
 );
-const match = remembering((/** @type {string} */ search) =>
-  search === '' ? null : matchFunctions(data, search),
-);
-const sumMatching = remembering(
-  (/** @type {Selection} */ selection, /** @type {boolean[]} */ matches) =>
-    selection.sumMatching(matches),
+const find = remembering((/** @type {string} */ search) =>
+  search === '' ? null : findFrames(data, search),
 );
 const showProcesses = remembering(processTable.show.bind(processTable));
-const showFunctions = remembering(functionTable.show.bind(functionTable));
+const showFunctions = remembering(
+  (
+    /** @type {Calls} */ calls,
+    /** @type {boolean[] | null} */ matches,
+    /** @type {number} */ zoomed,
+  ) => functionTable.show(calls, matches, choices.state, zoomed),
+);
 const showNeighbours = remembering(functionTable.showNeighbours.bind(functionTable));
 
-function show() {
-  const selection = select(
-    state.view,
-    state.thread,
-    state.process,
-    state.from,
-    state.to,
-    state.idle,
-  );
-  const matches = match(state.search);
-  const zoomed = flame.show(grow(selection, state.inverted), state, matches);
-  controls.show(state, zoomed, matches && sumMatching(selection, matches));
-  timeline?.show(state);
-  showProcesses(selection);
-  showFunctions(selection, matches);
-  showNeighbours(selection, state.focus);
-  return zoomed;
-}
-
 /**
- * @param {Partial<State>} change
- * @param {boolean} isTyping each letter is not worth a step in the history
+ * Makes the parts that a diff lacks, and returns a function that shows them for a selection.
+ * @param {Report} report
  */
-function update(change, isTyping = false) {
-  state = { ...state, ...change };
-  history[isTyping ? 'replaceState' : 'pushState'](null, '', formatState(state, initial));
-  return show();
+function openReport(report) {
+  const allTallies = sumTallies(data, choices.initial);
+  const proofs = new Proofs(data, report, choices);
+  const budget = new BudgetTable(data, report);
+  const exits = new ExitTable(data, report, allTallies);
+  const disks = new DiskTable(data, report, allTallies);
+  const timeline = new Timeline(data, update);
+  const showTables = remembering((/** @type {Selection} */ selection) => {
+    const tallies = sumTallies(data, choices.state);
+    budget.show(tallies, selection.byStack, choices.state);
+    exits.show(tallies, choices.state);
+    disks.show(tallies, choices.state);
+  });
+  showOverview(report, proofs);
+  showMissing(report, data);
+  return (/** @type {Selection} */ selection, /** @type {Calls} */ calls) => {
+    timeline.show(choices.state);
+    proofs.show(calls.whole);
+    showTables(selection);
+  };
 }
 
-/** @param {NonNullable<Finding['stack']>} stack */
-function findProof({ thread, frames }) {
-  return [thread, ...frames].reduce(
-    (node, label) =>
-      tree
-        .childrenOf(node)
-        .find((child) => data.functions[data.nodes.func[child]].label === label) ?? node,
-    0,
-  );
+function show() {
+  const { state } = choices;
+  const { view, thread, process, from, to, idle, proof, only } = state;
+  const { selection, calls } = select(view, thread, process, from, to, idle, proof, only);
+  const zoomed = grow(calls, state.inverted).follow(state.zoom);
+  const zoomedCalls = narrow(calls, zoomed);
+  const search = find(state.search);
+  const matches = search?.matches ?? null;
+  flame.show(zoomed, state, matches);
+  controls.show(state, zoomed);
+  controls.showSearch(state, search, matches && zoomedCalls.sumMatching(matches), zoomed);
+  showReport?.(selection, calls);
+  showProcesses(selection);
+  showFunctions(zoomedCalls, matches, zoomed.func);
+  showNeighbours(zoomedCalls, state.focus);
 }
 
-/** @param {number} node */
-function pathTo(node) {
-  const path = [];
-  for (; node !== 0; node = data.nodes.parent[node]) path.unshift(data.nodes.func[node]);
-  return path;
-}
-
-/** @param {NonNullable<Finding['stack']>} stack */
-function showProof(stack) {
-  const proof = update({ ...initial, view: stack.view }).follow(pathTo(findProof(stack)));
-  const zoomed = proof.lineage.find(
-    (branch) => branch.parent && proof.amount.weight >= LEAST_PROOF_SHARE * branch.amount.weight,
-  );
-  update({ zoom: zoomed?.path ?? [] }, true);
-  byId('stacks').scrollIntoView();
-  flame.pointAt(proof);
-}
-
-if (data.report) {
-  showOverview(data.report, data, showProof);
-  showCounters(data.report);
-  flame.proofs = data.report.findings.flatMap(({ id, stack }) =>
-    stack ? [{ id, view: stack.view, node: findProof(stack) }] : [],
-  );
-} else if (data.diff) {
-  showDiffOverview(data.diff);
-  showChanges(data.diff, data.is_timed);
-}
-byId('timeline').hidden = !timeline;
+byId('timeline').hidden = !data.report;
+const showReport = data.report && openReport(data.report);
+if (data.diff) showDiff(data.diff, data);
+showSectionBar();
 show();
-addEventListener('hashchange', () => {
-  state = parseState(location.hash, initial);
-  show();
-});
 const showAtWidth = remembering((/** @type {number} */ _width) => show());
 new ResizeObserver(() =>
   requestAnimationFrame(() => showAtWidth(document.body.clientWidth)),

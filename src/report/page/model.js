@@ -1,13 +1,15 @@
 // Sums the samples that a State selects, as src/analysis does for the other reports.
 
 import { VIEWS } from './data.js';
+import { Rounder, shareInRange } from './tallies.js';
 
 /** @import { Data } from './data.js' */
 /** @import { State } from './state.js' */
 
 /**
  * In a diff, the weight is that of both recordings together, for each of their seconds.
- * @typedef {{ weight: number, count: number, before: number }} Amount
+ * What is marked is the weight of the stacks behind a finding.
+ * @typedef {{ weight: number, count: number, before: number, marked: number }} Amount
  */
 
 /** An Amount for each of many things. */
@@ -17,6 +19,7 @@ export class Amounts {
     this.weight = new Float64Array(length);
     this.count = new Float64Array(length);
     this.before = new Float64Array(length);
+    this.marked = new Float64Array(length);
   }
 
   /**
@@ -28,6 +31,7 @@ export class Amounts {
     this.weight[index] += other.weight[otherIndex];
     this.count[index] += other.count[otherIndex];
     this.before[index] += other.before[otherIndex];
+    this.marked[index] += other.marked[otherIndex];
   }
 
   /**
@@ -35,7 +39,12 @@ export class Amounts {
    * @returns {Amount}
    */
   get(index) {
-    return { weight: this.weight[index], count: this.count[index], before: this.before[index] };
+    return {
+      weight: this.weight[index],
+      count: this.count[index],
+      before: this.before[index],
+      marked: this.marked[index],
+    };
   }
 
   /** @param {Iterable<number>} indexes */
@@ -86,7 +95,7 @@ export class Tree {
  * @param {State} state
  */
 export function isThreadChosen(thread, state) {
-  return state.thread === '' || state.thread === thread.name || state.thread === `${thread.tid}`;
+  return state.thread === '' || state.thread === thread.label || state.thread === `${thread.tid}`;
 }
 
 /**
@@ -95,17 +104,16 @@ export function isThreadChosen(thread, state) {
  */
 function sumStacks({ stacks, ticks, spans, chunks }, { from, to }) {
   const amounts = new Amounts(stacks.length);
-  const end = to || Infinity;
   for (let i = 0; i < ticks.length; i++) {
-    if (ticks.ms[i] < from || ticks.ms[i] >= end) continue;
+    if (ticks.ms[i] < from || ticks.ms[i] >= to) continue;
     amounts.weight[ticks.stack[i]] += ticks.weight[i];
     amounts.count[ticks.stack[i]]++;
   }
-  // As in range.c, a chunk that is cut is shared pro rata, and counts carry their rounding along.
-  const edges = [from * 1e6, end * 1e6]
+  // As in range.c, a chunk that is cut is shared pro rata.
+  const edges = [from * 1e6, to * 1e6]
     .map((ns) => chunks.to.findIndex((chunkEnd) => ns < chunkEnd))
     .filter((chunk) => chunk >= 0);
-  const owed = VIEWS.map(() => 0);
+  const rounder = new Rounder();
   for (let i = 0; i < spans.length; i++) {
     const stack = spans.stack[i];
     let start = spans.ns[i];
@@ -113,14 +121,10 @@ function sumStacks({ stacks, ticks, spans, chunks }, { from, to }) {
     for (const chunk of edges)
       if (chunks.from[chunk] <= start && stop <= chunks.to[chunk])
         [start, stop] = [chunks.from[chunk], chunks.to[chunk]];
-    const share = (Math.min(stop, end * 1e6) - Math.max(start, from * 1e6)) / (stop - start);
+    const share = shareInRange(start, stop, { from, to });
     if (share <= 0) continue;
-    const due = owed[stacks.view[stack]] + spans.count[i] * share;
-    const count =
-      share < 1 ? Math.min(Math.round(Math.max(due, 0)), spans.count[i]) : spans.count[i];
-    owed[stacks.view[stack]] = due - count;
     amounts.weight[stack] += spans.weight[i] * share;
-    amounts.count[stack] += count;
+    amounts.count[stack] += rounder.share(stacks.view[stack], spans.count[i], share);
   }
   return amounts;
 }
@@ -128,15 +132,17 @@ function sumStacks({ stacks, ticks, spans, chunks }, { from, to }) {
 export class Selection {
   /**
    * @param {Data} data
-   * @param {Tree} tree
    * @param {State} state
    */
-  constructor(data, tree, state) {
-    const { stacks, nodes } = data;
+  constructor(data, state) {
+    const { stacks, nodes, proofs } = data;
     const byStack = sumStacks(data, state);
+    const isOnlyMarked = state.only && proofs.proof.includes(state.proof);
     const chosen = data.threads.map((thread) => isThreadChosen(thread, state));
+    for (let i = 0; i < proofs.length; i++)
+      if (proofs.proof[i] === state.proof)
+        byStack.marked[proofs.stack[i]] = byStack.weight[proofs.stack[i]];
     this.data = data;
-    this.tree = tree;
     this.view = state.view;
     this.process = state.process;
     this.byStack = byStack;
@@ -146,19 +152,12 @@ export class Selection {
     for (let i = 0; i < stacks.length; i++) {
       if (VIEWS[stacks.view[i]] !== state.view || !chosen[stacks.thread[i]]) continue;
       if (stacks.before[i]) byStack.before[i] = byStack.weight[i];
-      if (stacks.idle[i] && !state.idle) continue;
+      if (!byStack.marked[i] && (isOnlyMarked || (stacks.idle[i] && !state.idle))) continue;
       this.stacksOfAllProcesses.push(i);
       if (state.process === '' || state.process === this.#processOf(i)?.name)
         this.self.add(stacks.node[i], byStack, i);
     }
     this.weightOfAllProcesses = byStack.sum(this.stacksOfAllProcesses).weight;
-
-    this.total = new Amounts(nodes.length);
-    for (let node = nodes.length - 1; node > 0; node--) {
-      this.total.add(node, this.self, node);
-      this.total.add(nodes.parent[node], this.total, node);
-    }
-    this.whole = this.total.get(0);
   }
 
   /**
@@ -197,59 +196,6 @@ export class Selection {
       }),
     );
   }
-
-  /** The functions that have samples, each with the node where it has the most. */
-  sumFunctions() {
-    const { functions, nodes } = this.data;
-    const self = new Amounts(functions.length);
-    const total = new Amounts(functions.length);
-    const heaviest = new Int32Array(functions.length);
-    for (let node = 1; node < nodes.length; node++) {
-      const func = nodes.func[node];
-      if (this.total.weight[node] === 0 || functions[func].kind !== 'code') continue;
-      self.add(func, this.self, node);
-      if (this.tree.isOutermost[node]) total.add(func, this.total, node);
-      if (heaviest[func] === 0 || this.self.weight[node] > this.self.weight[heaviest[func]])
-        heaviest[func] = node;
-    }
-    return [...functions.keys()]
-      .filter((func) => heaviest[func] !== 0)
-      .map((func) => ({
-        func,
-        node: heaviest[func],
-        self: self.get(func),
-        total: total.get(func),
-      }));
-  }
-
-  /** @param {boolean[]} matches by function */
-  sumMatching(matches) {
-    const { parent, func, length } = this.data.nodes;
-    const isWithin = new Uint8Array(length);
-    const outermost = [];
-    for (let node = 1; node < length; node++) {
-      isWithin[node] = isWithin[parent[node]] || (matches[func[node]] ? 1 : 0);
-      if (isWithin[node] && !isWithin[parent[node]]) outermost.push(node);
-    }
-    return this.total.sum(outermost);
-  }
-
-  /** @param {number} wanted a function */
-  findNeighbours(wanted) {
-    const { parent, func, length } = this.data.nodes;
-    const calls = [];
-    for (let node = 1; node < length; node++)
-      if (func[node] === wanted && this.tree.isOutermost[node]) calls.push(node);
-    const callees = calls.flatMap((node) => this.tree.childrenOf(node));
-    const sumBy = (/** @type {number[]} */ nodes, /** @type {(node: number) => number} */ key) =>
-      [...groupBy(nodes, key)]
-        .map(([neighbour, group]) => ({ func: neighbour, amount: this.total.sum(group) }))
-        .filter(({ amount }) => amount.weight > 0);
-    return {
-      callers: sumBy(calls, (node) => func[parent[node]]),
-      callees: sumBy(callees, (node) => func[node]),
-    };
-  }
 }
 
 /**
@@ -267,21 +213,4 @@ export function groupBy(items, keyOf) {
     else groups.set(key, [item]);
   }
   return groups;
-}
-
-/**
- * @param {Data} data
- * @param {string} search plain text, or a regular expression
- */
-export function matchFunctions(data, search) {
-  const text = search.toLowerCase();
-  let pattern = /$./;
-  try {
-    pattern = new RegExp(search, 'i');
-  } catch {
-    // It is plain text, then.
-  }
-  return data.functions.map(
-    ({ label }) => label.toLowerCase().includes(text) || pattern.test(label),
-  );
 }

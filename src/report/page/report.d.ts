@@ -2,30 +2,14 @@
 
 export type View = 'cpu' | 'wait' | 'io' | 'guest-wait' | 'queue';
 
-export interface Latency {
-  count: number;
-  time_ns: number;
-  p50_ns: number | null;
-  p99_ns: number | null;
-  latencies: { from_ns: number; count: number }[];
-}
-
-export interface Exit extends Latency {
-  reason: string;
-  places: { access: string | null; address: string | null; function: string | null }[];
-}
-
-export interface Traffic {
-  guest: (Latency & { bytes: number }) | null;
-  host: (Latency & { bytes: number }) | null;
-  qemu: { count: number; time_ns: number; bytes: number } | null;
-}
+/** Which of a disk's sides were timed. Their figures come from the tallies. */
+export type Traffic = Record<'guest' | 'host' | 'qemu', object | null>;
 
 export interface Finding {
   id: string;
   summary: string;
   evidence: Record<string, number>;
-  stack: { view: View; thread: string; frames: string[] } | null;
+  proof: { stacks: number; time_ns: number; untaken_ns: number; claimed_ns: number } | null;
   remedy: string;
   command: string | null;
   undo: string | null;
@@ -37,7 +21,6 @@ export interface Stall {
   duration_ns: number;
   who: string;
   summary: string;
-  stack: Finding['stack'];
 }
 
 export interface Report {
@@ -52,7 +35,7 @@ export interface Report {
   verdict_summary: string;
   stalls: Stall[] | null;
   findings: Finding[];
-  exits: Exit[] | null;
+  exits: { reason: string; meaning: string | null }[] | null;
   disks: ({ name: string } & Record<'read' | 'write' | 'flush' | 'discard' | 'zero', Traffic>)[];
   gaps: { summary: string; remedy: string }[];
   stacks: { total: number; complete: number; cut: Record<string, number> };
@@ -65,12 +48,22 @@ export interface Report {
   }[];
 }
 
-export interface Change {
-  name: string;
-  measure: string;
+export interface Figures {
   unit: 'ns/s' | '1/s' | 'B/s' | 'ns';
   before: number;
   after: number;
+}
+
+export interface Change extends Figures {
+  name: string;
+  measure: string;
+}
+
+export interface Impact extends Figures {
+  title: string;
+  effect: 'better' | 'worse';
+  ns_per_s: number;
+  is_share: boolean;
 }
 
 export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions', Change[] | null> {
@@ -80,11 +73,12 @@ export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions',
   };
   after: Diff['before'];
   settings: { name: string; before: string | null; after: string | null }[];
-  tuning: { verdict: string }[];
+  ranking: Impact[] | null;
+  tuning: { better: 'before' | 'after' | null; verdict: string }[];
   findings: { id: string; summary: string; change: 'went' | 'came' | 'stayed' }[] | null;
 }
 
-/** A function, a marker, or the threads that share a name. */
+/** A function, a marker, or the threads that share a label. */
 export interface Func {
   label: string;
   kind: 'thread' | 'code' | 'marker' | 'exit' | 'cut' | 'inferred';
@@ -94,7 +88,7 @@ export interface Func {
 
 export interface Thread {
   tid: number;
-  name: string;
+  label: string;
   role: string;
   /** It is no thread, but one kind of the guest's waits. */
   of_guest: boolean;
@@ -107,10 +101,21 @@ export interface Process {
   cgroup: string | null;
 }
 
+/** What a counter counts; docs/formats.md lists the names. */
+export interface TallyKey {
+  name: string;
+  label: string;
+  thread: number | null;
+  /** Where exits came from; empty if that is not known. */
+  place?: string;
+  operation?: string;
+}
+
 /** What html-data.c writes ahead of the numbers. */
 export interface Contents {
   view: View;
   is_timed: boolean;
+  is_imported: boolean;
   from_ms: number;
   to_ms: number;
   grain_ns: number;
@@ -122,5 +127,5 @@ export interface Contents {
   processes: Process[];
   functions: Func[];
   files: string[];
-  counter_ids: string[];
+  tally_keys: TallyKey[];
 }

@@ -2,6 +2,7 @@
 
 import { element, fill } from './dom.js';
 import { formatCount } from './format.js';
+import { makeOneTabStop } from './keyboard.js';
 
 /** Nobody reads further, and the browser would crawl. */
 const MAX_ROWS = 200;
@@ -13,6 +14,7 @@ const MAX_ROWS = 200;
  * @property {(row: Row) => number | string} key to sort by
  * @property {(row: Row) => Node | string} [show] if not the key itself
  * @property {boolean} [isNumber]
+ * @property {boolean} [isUnordered] it can't be sorted by
  */
 
 /** @template Row */
@@ -30,20 +32,17 @@ export class SortableTable {
     this.columns = columns;
     this.sortedBy = sortedBy;
     this.isFalling = true;
-    this.headings = columns.map(({ title, isNumber }, index) =>
+    this.headings = columns.map(({ title, isNumber, isUnordered }, index) =>
       element(
         'th',
         { className: isNumber ? 'number' : '' },
-        element('button', { onclick: () => this.#sortBy(index) }, title),
+        isUnordered ? title : element('button', { onclick: () => this.#sortBy(index) }, title),
       ),
     );
     this.body = element('tbody');
-    this.element = element(
-      'table',
-      {},
-      element('thead', {}, element('tr', {}, ...this.headings)),
-      this.body,
-    );
+    const head = element('thead', {}, element('tr', {}, ...this.headings));
+    this.element = element('table', {}, head, this.body);
+    makeOneTabStop(head);
   }
 
   /** @param {number} index */
@@ -62,6 +61,15 @@ export class SortableTable {
     return element('tr', {}, ...cells);
   }
 
+  /** @param {string} text */
+  #makeNote(text) {
+    return element(
+      'tr',
+      {},
+      element('td', { colSpan: this.columns.length, className: 'quiet' }, text),
+    );
+  }
+
   /** @param {Row[]} rows */
   show(rows) {
     const sign = this.isFalling ? -1 : 1;
@@ -76,13 +84,10 @@ export class SortableTable {
     fill(
       this.body,
       ...keyed.slice(0, MAX_ROWS).map(({ row }) => this.#makeRow(row)),
-      rows.length > MAX_ROWS &&
-        element(
-          'tr',
-          {},
-          element('td', { colSpan: this.columns.length, className: 'quiet' }, rest),
-        ),
+      rows.length > MAX_ROWS && this.#makeNote(rest),
+      rows.length === 0 && this.#makeNote('None for this choice.'),
     );
+    makeOneTabStop(this.body);
     return this.element;
   }
 }

@@ -1,114 +1,23 @@
 // A lane for each thread, in which the height of each colour is that state's share of the time.
 
-import { VIEWS } from './data.js';
-import { beginDrawing, byId, element, fill, fillLegend, readPalette } from './dom.js';
+import { Bins, STATES } from './bins.js';
+import { describeTimes, titleLayers } from './describe.js';
+import { beginDrawing, byId, element, fill, fillLegend, readPalette, swatch } from './dom.js';
+import { formatCount, formatShare, formatTime } from './format.js';
 import { GuestLanes } from './guest-lanes.js';
+import { makeOneTabStop } from './keyboard.js';
 import { isThreadChosen } from './model.js';
+import { hasRange, rangeOfStall } from './state.js';
+import { hideTooltip, showTooltip } from './tooltip.js';
 
 /** @import { Data } from './data.js' */
 /** @import { State } from './state.js' */
 
 const LANE_HEIGHT = 20;
 const MAX_LANES = 256;
-const MAX_BINS = 200;
-const LEAST_BIN_MS = 100;
 const LEAST_DRAG_PIXELS = 3;
 const ROLES = ['vcpu', 'iothread', 'main', 'worker', 'vhost', 'other'];
-const STATE_TITLES = {
-  'guest-user': 'Guest user',
-  'guest-kernel': 'Guest kernel',
-  'host-kernel': 'Host kernel',
-  'host-user': 'QEMU',
-  blocked: 'Blocked',
-  'run-queue': 'No CPU',
-  throttled: 'Throttled',
-  panel: 'Idle',
-};
-const STATES = Object.keys(STATE_TITLES);
-// In html-data.c's order.
-const BUDGET = ['run-queue', 'throttled', 'blocked', 'guest', 'host-kernel', 'host-user'];
-
-/** The time that each thread spent in each state, in equal stretches of the recording. */
-class Bins {
-  /** @param {Data} data */
-  constructor(data) {
-    const { stacks, nodes, ticks, spans, from_ms, to_ms } = data;
-    this.fromMs = from_ms;
-    this.length = Math.max(20, Math.min(MAX_BINS, Math.round((to_ms - from_ms) / LEAST_BIN_MS)));
-    this.binMs = (to_ms - from_ms) / this.length;
-    /** @type {Map<number, Float64Array>} */
-    this.lanes = new Map();
-
-    const layers = Array.from(stacks.node, (node) =>
-      STATES.indexOf(data.functions[nodes.func[node]].layer),
-    );
-    for (let i = 0; i < ticks.length; i++) {
-      const stack = ticks.stack[i];
-      if (!stacks.idle[stack])
-        this.#add(stacks.thread[stack], layers[stack], ticks.ms[i], 0, ticks.weight[i]);
-    }
-    for (let i = 0; i < spans.length; i++) {
-      const stack = spans.stack[i];
-      const view = VIEWS[stacks.view[stack]];
-      if ((view === 'cpu' || view === 'wait') && !stacks.idle[stack])
-        this.#add(
-          stacks.thread[stack],
-          view === 'cpu' ? layers[stack] : STATES.indexOf('blocked'),
-          spans.ns[i] / 1e6,
-          spans.span[i] / 1e6,
-          spans.weight[i],
-        );
-    }
-    this.#addBudget(data);
-  }
-
-  /**
-   * A long recording's budget is finer than its stacks, which then tell only the guest's mode.
-   * @param {Data} data
-   */
-  #addBudget({ states, grain_ns }) {
-    const sampled = this.lanes;
-    if (grain_ns > 0 && states.length > 0) this.lanes = new Map();
-    for (let i = 0; i < states.length; i++) {
-      const [thread, from, state] = [states.thread[i], states.from[i], BUDGET[states.state[i]]];
-      const add = (/** @type {string} */ name, /** @type {number} */ share) =>
-        this.#add(
-          thread,
-          STATES.indexOf(name),
-          from,
-          states.to[i] - from,
-          share * states.weight[i],
-        );
-      if (state === 'guest') {
-        const bin = Math.min(this.length - 1, Math.floor((from - this.fromMs) / this.binMs));
-        const [user = 0, kernel = 0] = sampled.get(thread)?.subarray(bin * STATES.length) ?? [];
-        add('guest-user', user / (user + kernel || 1));
-        add('guest-kernel', 1 - user / (user + kernel || 1));
-      } else {
-        add(state, 1);
-      }
-    }
-  }
-
-  /**
-   * @param {number} thread
-   * @param {number} state
-   * @param {number} ms
-   * @param {number} spanMs
-   * @param {number} weight
-   */
-  #add(thread, state, ms, spanMs, weight) {
-    const start = (ms - this.fromMs) / this.binMs;
-    const end = start + spanMs / this.binMs;
-    let lane = this.lanes.get(thread);
-    if (!lane) this.lanes.set(thread, (lane = new Float64Array(this.length * STATES.length)));
-    for (let bin = Math.max(0, Math.floor(start)); bin <= end && bin < this.length; bin++)
-      lane[bin * STATES.length + state] +=
-        spanMs > 0
-          ? (weight * (Math.min(end, bin + 1) - Math.max(start, bin))) / (end - start)
-          : weight;
-  }
-}
+const WAIT_TITLES = { blocked: 'Blocked', 'run-queue': 'No CPU', throttled: 'Throttled' };
 
 export class Timeline {
   /**
@@ -120,33 +29,32 @@ export class Timeline {
     this.bins = new Bins(data);
     this.guestLanes = new GuestLanes(data);
     this.canvas = byId('lane-states', HTMLCanvasElement);
-    const busy = data.threads.map(
-      (_, index) => this.bins.lanes.get(index)?.reduce((a, b) => a + b) ?? 0,
-    );
+    /** @type {Record<string, string>} */
+    this.titles = { ...titleLayers(data), ...(data.is_imported ? {} : WAIT_TITLES) };
+    const busy = data.threads.map((_, index) => this.bins.weightOf(index));
     const rank = (/** @type {number} */ index) => ROLES.indexOf(data.threads[index].role);
-    this.order = [...data.threads.keys()]
-      .filter((index) => !data.threads[index].of_guest)
+    const threads = [...data.threads.keys()].filter((index) => !data.threads[index].of_guest);
+    this.order = threads
       .sort((a, b) => busy[b] - busy[a])
       .slice(0, MAX_LANES)
       .sort((a, b) => rank(a) - rank(b) || (rank(a) === 0 ? a - b : 0));
-    // Other events than time have no natural ceiling.
-    this.fullBin = data.is_timed
-      ? this.bins.binMs * 1e6
-      : [...this.bins.lanes.values()].reduce((most, lane) => Math.max(most, ...lane), 1);
 
     this.names = this.order.map((index) => {
-      const { name, tid } = data.threads[index];
-      const button = element('button', { title: `${name}, TID ${tid}` }, name);
+      const { label, tid } = data.threads[index];
+      const button = element('button', { title: `${label}, TID ${tid}` }, label);
       button.onclick = () =>
         update({ thread: button.ariaPressed === 'true' ? '' : `${tid}`, zoom: [] });
       return button;
     });
     fill(byId('lane-names'), ...this.names);
-    fillLegend(
-      byId('states'),
-      data.report?.facts['recording.event']
-        ? { ...Object.fromEntries(Object.entries(STATE_TITLES).slice(0, 3)), 'host-user': 'User' }
-        : STATE_TITLES,
+    makeOneTabStop(byId('lane-names'));
+    fillLegend(byId('states'), data.is_imported ? this.titles : { ...this.titles, panel: 'Idle' });
+    fill(
+      byId('lane-notes'),
+      data.is_imported &&
+        `A full lane is ${this.#describeWeight(this.bins.full)} in ${formatTime(this.bins.binMs * 1e6)}, and a dark cap marks more. `,
+      threads.length > MAX_LANES &&
+        `The ${formatCount(threads.length - MAX_LANES)} least busy threads have no lane.`,
     );
     fill(
       byId('axis'),
@@ -155,7 +63,46 @@ export class Timeline {
       ),
     );
     this.canvas.onpointerdown = (event) => this.#drag(event, update);
+    this.canvas.onmousemove = (event) => this.#explain(event);
+    this.canvas.onmouseleave = hideTooltip;
     this.#markStalls(update);
+    this.#fitNames();
+  }
+
+  /** The rows of lanes are separate boxes, whose names must take one width: that of the longest. */
+  #fitNames() {
+    const lists = [byId('lane-names'), byId('guest-names')];
+    const width = Math.max(...lists.map(({ offsetWidth }) => offsetWidth + 8));
+    byId('timeline').style.setProperty('--names', `clamp(50px, ${width}px, 65vw)`);
+  }
+
+  /** @param {number} weight */
+  #describeWeight(weight) {
+    return this.data.is_timed ? formatTime(weight) : `${formatCount(weight)} events`;
+  }
+
+  /** @param {MouseEvent} event */
+  #explain(event) {
+    const { bins, data } = this;
+    const thread = this.order[Math.floor(event.offsetY / LANE_HEIGHT)];
+    const bin = Math.floor((bins.length * event.offsetX) / this.canvas.clientWidth);
+    if (thread === undefined || bin < 0 || bin >= bins.length) return hideTooltip();
+    const weights = bins.weightsAt(thread, bin);
+    const whole = Math.max(
+      bins.full,
+      weights.reduce((a, b) => a + b, 0),
+    );
+    const lines = weights.flatMap((weight, index) => {
+      const value = data.is_imported ? this.#describeWeight(weight) : formatShare(weight, whole);
+      const state = STATES[index];
+      return weight > 0 ? element('div', {}, swatch(state), `${this.titles[state]}: ${value}`) : [];
+    });
+    const from = data.from_ms + bin * bins.binMs;
+    showTooltip(
+      event,
+      `${data.threads[thread].label}, ${describeTimes(from, from + bins.binMs)}`,
+      lines.length > 0 ? lines : [element('div', {}, 'No work or wait was recorded')],
+    );
   }
 
   /** @param {(change: Partial<State>) => void} update */
@@ -167,18 +114,19 @@ export class Timeline {
     byId('stalls').hidden = stalls.length === 0;
     fill(
       byId('stall-marks'),
-      ...stalls.map(({ start_ns, duration_ns, who, summary }) => {
-        const [from, to] = [start_ns, start_ns + duration_ns].map((ns) => Math.round(ns / 1e6));
+      ...stalls.map((stall) => {
+        const { from, to } = rangeOfStall(stall);
         const mark = element(
           'button',
-          { title: summary, onclick: () => update({ from, to }) },
-          who,
+          { title: stall.summary, onclick: () => update({ from, to }) },
+          stall.who,
         );
         mark.style.left = percent(from - from_ms);
         mark.style.width = percent(to - from);
         return mark;
       }),
     );
+    makeOneTabStop(byId('stall-marks'));
   }
 
   /** @param {number} fraction of the width */
@@ -196,7 +144,7 @@ export class Timeline {
     const rangeTo = (/** @type {PointerEvent} */ end) => {
       const [from, to] = [start.offsetX, end.offsetX].sort((a, b) => a - b);
       return to - from < LEAST_DRAG_PIXELS
-        ? { from: 0, to: 0 }
+        ? { from: 0, to: Infinity }
         : {
             from: this.#timeAt(from / canvas.clientWidth),
             to: this.#timeAt(to / canvas.clientWidth),
@@ -215,9 +163,9 @@ export class Timeline {
     const place = (/** @type {number} */ ms) =>
       (this.canvas.clientWidth * (Math.min(Math.max(ms, from_ms), to_ms) - from_ms)) /
       (to_ms - from_ms);
-    mark.hidden = from === 0 && to === 0;
+    mark.hidden = !hasRange({ from, to }) || from >= to;
     mark.style.left = `${this.canvas.offsetLeft + place(from)}px`;
-    mark.style.width = `${place(to || to_ms) - place(from)}px`;
+    mark.style.width = `${place(to) - place(from)}px`;
   }
 
   /** @param {State} state */
@@ -226,33 +174,28 @@ export class Timeline {
     const colour = readPalette();
     const binWidth = this.canvas.clientWidth / this.bins.length;
     this.order.forEach((thread, row) => {
-      const lane = this.bins.lanes.get(thread);
       const isChosen = isThreadChosen(this.data.threads[thread], state);
       const top = row * LANE_HEIGHT + 2;
       this.names[row].ariaPressed = `${isChosen && state.thread !== ''}`;
       context.globalAlpha = isChosen ? 1 : 0.3;
       context.fillStyle = colour('panel');
       context.fillRect(0, top, this.canvas.clientWidth, LANE_HEIGHT - 2);
-      for (let bin = 0; lane && bin < this.bins.length; bin++) {
-        const weights = lane.subarray(bin * STATES.length, (bin + 1) * STATES.length);
-        const scale =
-          (LANE_HEIGHT - 2) /
-          Math.max(
-            this.fullBin,
-            weights.reduce((a, b) => a + b),
-          );
+      for (let bin = 0; bin < this.bins.length; bin++) {
+        const weights = this.bins.weightsAt(thread, bin);
+        const sum = weights.reduce((a, b) => a + b, 0);
+        const scale = (LANE_HEIGHT - 2) / Math.max(this.bins.full, sum);
         const left = Math.round(bin * binWidth);
+        const width = Math.round((bin + 1) * binWidth) - left;
         let bottom = top + LANE_HEIGHT - 2;
         weights.forEach((weight, index) => {
           if (weight === 0) return;
           context.fillStyle = colour(STATES[index]);
-          context.fillRect(
-            left,
-            (bottom -= weight * scale),
-            Math.round((bin + 1) * binWidth) - left,
-            weight * scale,
-          );
+          context.fillRect(left, (bottom -= weight * scale), width, weight * scale);
         });
+        if (this.data.is_imported && sum > this.bins.full) {
+          context.fillStyle = colour('ink');
+          context.fillRect(left, top, width, 2);
+        }
       }
     });
     this.guestLanes.show();

@@ -5,6 +5,7 @@
  *   make-profile processes  a database's few processes, and hundreds of brief ones
  *   make-profile program PATH BUILD-ID [OFFSET,START,NAME]...
  *                           a sample at each place of a guest's program; ID and NAME may be empty
+ *   make-profile burst      as from a perf.data: a program's steady page faults, and one burst
  *   make-profile large      a million samples of 50,000 distinct stacks */
 #include <stdio.h>
 
@@ -113,6 +114,23 @@ write_processes (ProfileFile *file)
 }
 
 static guint64
+write_burst (ProfileFile *file)
+{
+  const KpFrame code = { KP_FRAME_CODE, KP_LAYER_HOST_USER, "fill", .mapping = { "/bin/sort" }, 1 };
+  const guint n_samples = 400;
+
+  kp_writer_set_fact (file->writer, KP_FACT_EVENT, "page-faults");
+  kp_writer_set_fact (file->writer, KP_FACT_WEIGHT, "page-faults");
+  for (guint i = 0; i < n_samples; i++)
+    kp_writer_add_event (file->writer, &(KpThread){ 1, 1, KP_ROLE_OTHER, "sort" },
+                         &(KpEvent){ .time_ns = i * TICK_NS,
+                                     .weight_ns = i == 5 ? 1000000 : 10,
+                                     .count = 1,
+                                     .stack = kp_writer_add_stack (file->writer, &code, 1) });
+  return n_samples * TICK_NS;
+}
+
+static guint64
 write_program (ProfileFile *file, const char *path, const char *build_id, char **places)
 {
   for (; *places != NULL; places++) {
@@ -183,6 +201,7 @@ main (int argc, char **argv)
   g_assert_cmpint (argc, >=, 2);
   duration_ns = argc >= 4 ? write_program (&file, argv[2], argv[3], argv + 4)
                 : g_str_equal (argv[1], "processes") ? write_processes (&file)
+                : g_str_equal (argv[1], "burst")     ? write_burst (&file)
                 : g_str_equal (argv[1], "large")     ? write_large (&file)
                 : g_str_equal (argv[1], "builds")    ? write_builds (&file)
                                                      : write_hostile (&file);
