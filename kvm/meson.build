@@ -41,7 +41,6 @@ reader_sources = files(
   'reader/linux/processes.c',
   'reader/linux/program-layout.c',
   'reader/linux/snapshot.c',
-  'reader/linux/symbol-tables.c',
   'reader/linux/task-layout.c',
   'reader/linux/tasks.c',
   'reader/linux/tracker.c',

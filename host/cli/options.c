@@ -67,7 +67,7 @@ add_symbol_options (GOptionContext *context, KpSymbolPaths *paths, GPtrArray *si
     { "symfs", 0, 0, KP_OPTION_ARG_TEXT, &paths->symfs,
       "Look for programs, modules and debug files under this root", "DIR" },
     { "vmlinux", 'k', 0, KP_OPTION_ARG_TEXT, &paths->host.vmlinux,
-      "The host's kernel, with symbols", "FILE" },
+      "The host's kernel: its vmlinuz or vmlinux", "FILE" },
     { "kallsyms", 0, 0, KP_OPTION_ARG_TEXT, &paths->host.kallsyms,
       "A copy of the host's /proc/kallsyms", "FILE" },
     { "guestkallsyms", 0, 0, KP_OPTION_ARG_TEXT, &paths->guest.kallsyms,
@@ -75,7 +75,7 @@ add_symbol_options (GOptionContext *context, KpSymbolPaths *paths, GPtrArray *si
     { "guestmodules", 0, 0, KP_OPTION_ARG_TEXT, &paths->guest.modules,
       "A copy of the guest's /proc/modules", "FILE" },
     { "guestvmlinux", 0, 0, KP_OPTION_ARG_TEXT, &paths->guest.vmlinux,
-      "The guest's kernel, with symbols", "FILE" },
+      "The guest's kernel: its vmlinuz or vmlinux", "FILE" },
     { NULL },
   };
 

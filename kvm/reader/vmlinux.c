@@ -15,6 +15,24 @@ kp_guest_vmlinux_open (int fd, GError **error)
   return NULL;
 }
 
+/* Sister builds often have code of one size, but they seldom start these at the same places. */
+static gboolean
+has_same_layout (const KpElfFile *vmlinux, const KpKernelInfo *info, guint64 slide)
+{
+  static const char *const witnesses[] = {
+    "do_syscall_64", "vfs_read", "tcp_sendmsg", "schedule", "_einittext",
+  };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (witnesses); i++) {
+    guint64 gva, address;
+
+    if (kp_kallsyms_find (info->symbols, witnesses[i], &gva) &&
+        kp_vmlinux_find (vmlinux, witnesses[i], &address) && address + slide != gva)
+      return FALSE;
+  }
+  return TRUE;
+}
+
 static gboolean
 find_slide (const KpElfFile *vmlinux, const KpKernelInfo *info, guint64 *slide, GError **error)
 {
@@ -30,6 +48,10 @@ find_slide (const KpElfFile *vmlinux, const KpKernelInfo *info, guint64 *slide, 
     return kp_fail (error, KP_ERROR_NOT_FOUND, "the guest's symbols don't say where _stext is");
   if (kp_kallsyms_find (info->symbols, "_etext", &end_gva) && end_gva - start_gva != end - start)
     return kp_fail (error, KP_ERROR_MALFORMED, "its code differs in size from the guest kernel's");
+  if (!has_same_layout (vmlinux, info, start_gva - start))
+    return kp_fail (error, KP_ERROR_MALFORMED, "its functions lie elsewhere than the guest's");
+  if (info->build_id == NULL && !kp_vmlinux_may_be_release (vmlinux, info->release))
+    return kp_fail (error, KP_ERROR_MALFORMED, "it is not the guest's release, %s", info->release);
 
   *slide = start_gva - start;
   return TRUE;

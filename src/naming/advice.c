@@ -35,7 +35,7 @@ advise_on_kernel (Adviser *self, const KpFrame *frame)
                               "/proc/kallsyms with %s",
                               files->list_option);
   } else if (g_str_equal (path, KP_KERNEL_PATH)) {
-    remedy = g_strdup_printf ("Give that kernel's /proc/kallsyms with %s, or its vmlinux with %s",
+    remedy = g_strdup_printf ("Give that kernel's /proc/kallsyms with %s, or its vmlinuz with %s",
                               files->list_option, files->vmlinux_option);
   } else {
     remedy = g_strdup ("Give a folder that has that kernel's lib/modules with --symfs");

@@ -142,7 +142,7 @@ check_vmlinux (const Resolver *self, KpLayer layer)
   if (recorded == NULL)
     return;
   kp_profile_set_gap_printf (self->profile, kp_kernel_mismatch_gap_id (layer),
-                             "Give the vmlinux of the kernel that was recorded",
+                             "Give the vmlinuz or vmlinux of the kernel that was recorded",
                              "%s is not used: it is another kernel's, with build ID %s, not %s",
                              files->vmlinux_option, given, recorded);
 }

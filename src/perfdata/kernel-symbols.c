@@ -125,17 +125,11 @@ agree (const KpKernelSymbols *left, const KpKernelSymbols *right, const KpKernel
 }
 
 static void
-report_unchecked (KpProfile *profile, KpLayer layer, const KpKernelFiles *files)
+report_unchecked (KpProfile *profile, KpLayer layer, const char *option, const char *remedy)
 {
-  g_autofree char *summary = g_strdup_printf (
-      "Nothing proves that %s is the recorded kernel's; another build's gives wrong names",
-      files->list_option);
-  g_autofree char *remedy =
-      g_strdup_printf ("To be sure, give its vmlinux with %s", files->vmlinux_option);
-
-  kp_profile_set_gap (
-      profile, &(KpGap){ kp_layer_is_guest (layer) ? "guest-kernel-unchecked" : "kernel-unchecked",
-                         summary, remedy });
+  kp_profile_set_gap_printf (
+      profile, kp_layer_is_guest (layer) ? "guest-kernel-unchecked" : "kernel-unchecked", remedy,
+      "Nothing proves that %s is the recorded kernel's; another build's gives wrong names", option);
 }
 
 /* @symbols: (inout): what has been found without it. The list is preferred, for its modules. */
@@ -144,6 +138,8 @@ try_given_list (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *pl
                 const KpKernelFiles *files, KpProfile *profile)
 {
   KpKernelSymbols given = { files->list };
+  g_autofree char *remedy =
+      g_strdup_printf ("To be sure, give its vmlinuz or vmlinux with %s", files->vmlinux_option);
   const gboolean is_proven = symbols->list != NULL && place->build_id != NULL;
 
   if (!fit (&given, place) || (is_proven && !agree (&given, symbols, place))) {
@@ -151,24 +147,29 @@ try_given_list (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *pl
     return;
   }
   if (!is_proven && !(has_size (place) && given.slide == 0))
-    report_unchecked (profile, layer, files);
+    report_unchecked (profile, layer, files->list_option, remedy);
   kp_kallsyms_free (symbols->owned);
   *symbols = given;
 }
 
 static gboolean
 try_given_vmlinux (KpKernelSymbols *symbols, KpLayer layer, const KpKernelPlace *place,
-                   const KpKernelFiles *files, KpProfile *profile)
+                   const char *release, const KpKernelFiles *files, KpProfile *profile)
 {
   /* A wrong build ID is reported once the profile is read. */
   if (files->vmlinux == NULL ||
       (place->build_id != NULL &&
        !kp_build_ids_match (kp_elf_file_get_build_id (files->vmlinux), place->build_id)))
     return FALSE;
-  if (try_list (symbols, load_vmlinux (files->vmlinux), place))
-    return TRUE;
-  reject (profile, layer, files->vmlinux_option);
-  return FALSE;
+  if ((place->build_id == NULL && !kp_vmlinux_may_be_release (files->vmlinux, release)) ||
+      !try_list (symbols, load_vmlinux (files->vmlinux), place)) {
+    reject (profile, layer, files->vmlinux_option);
+    return FALSE;
+  }
+  if (place->build_id == NULL)
+    report_unchecked (profile, layer, files->vmlinux_option,
+                      "To be sure, record with build IDs: to a file, and without --no-buildid");
+  return TRUE;
 }
 
 static void
@@ -199,7 +200,7 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSymbolOrigi
       report_hidden (profile);
     return symbols;
   }
-  if (!try_given_vmlinux (&symbols, layer, place, files, profile) &&
+  if (!try_given_vmlinux (&symbols, layer, place, release, files, profile) &&
       !try_list (&symbols, load_list (cached), place) && is_host)
     try_running_kernel (&symbols, place, release);
   if (files->list != NULL)

@@ -15,5 +15,7 @@ core_sources += elf_sources + files(
   'kernel-names.c',
   'module-layout.c',
   'source-map.c',
+  'symbol-tables.c',
   'vmlinux.c',
+  'vmlinuz.c',
 )

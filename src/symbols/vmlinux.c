@@ -1,6 +1,9 @@
 #include "src/symbols/vmlinux.h"
 
+#include <string.h>
+
 #include "src/base/file-kind.h"
+#include "src/symbols/vmlinuz.h"
 
 typedef struct {
   Elf *elf;
@@ -50,22 +53,53 @@ kp_vmlinux_find (const KpElfFile *vmlinux, const char *name, guint64 *address)
   return FALSE;
 }
 
-KpElfFile *
-kp_vmlinux_new (GBytes *binary, GError **error)
+static gboolean
+has_symbols (const KpElfFile *vmlinux)
 {
-  const char *remedy = "give the vmlinux from the kernel's debug package";
-  g_autoptr (KpElfFile) vmlinux = kp_elf_file_new (binary);
-  g_autofree char *kind = vmlinux == NULL ? kp_file_kind_describe (binary) : NULL;
   guint64 address;
 
-  if (vmlinux == NULL)
+  return kp_vmlinux_find (vmlinux, "_stext", &address) &&
+         kp_vmlinux_find (vmlinux, "_etext", &address);
+}
+
+KpElfFile *
+kp_vmlinux_new (GBytes *file, GError **error)
+{
+  const char *remedy = "give an x86-64 vmlinuz, or the vmlinux from the kernel's debug package";
+  g_autoptr (GBytes) binary = kp_vmlinuz_unpack (file, error);
+  g_autoptr (KpElfFile) given = binary != NULL ? kp_elf_file_new (binary) : NULL;
+  g_autoptr (KpElfFile) restored = NULL;
+
+  if (binary == NULL)
+    return NULL;
+  if (given == NULL) {
+    g_autofree char *kind = kp_file_kind_describe (binary);
+
     kp_fail (error, KP_ERROR_MALFORMED, "it is %s; %s", kind, remedy);
-  else if (!kp_vmlinux_find (vmlinux, "_stext", &address) ||
-           !kp_vmlinux_find (vmlinux, "_etext", &address))
-    kp_fail (error, KP_ERROR_MALFORMED, "it is stripped, or not a kernel; %s", remedy);
-  else
-    return g_steal_pointer (&vmlinux);
+    return NULL;
+  }
+  if (has_symbols (given))
+    return g_steal_pointer (&given);
+  restored = kp_vmlinuz_restore_symbols (given);
+  if (restored != NULL && has_symbols (restored))
+    return g_steal_pointer (&restored);
+  kp_fail (error, KP_ERROR_MALFORMED, "it is not a kernel, or has no symbols that can be read; %s",
+           remedy);
   return NULL;
+}
+
+gboolean
+kp_vmlinux_may_be_release (const KpElfFile *vmlinux, const char *release)
+{
+  g_autofree char *banner = g_strconcat ("Linux version ", release, " ", NULL);
+  GElf_Shdr header;
+  KpCursor constants;
+
+  if (release == NULL || !kp_elf_file_find_section (vmlinux, ".rodata", &header))
+    return TRUE;
+  constants = kp_elf_file_read_section (vmlinux, &header);
+  return constants.size == 0 ||
+         memmem (constants.data, constants.size, banner, strlen (banner)) != NULL;
 }
 
 static gboolean

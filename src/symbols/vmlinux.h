@@ -4,8 +4,11 @@
 #include "src/symbols/elf-file.h"
 #include "src/symbols/kallsyms.h"
 
-/* Returns: (nullable): @binary, if it is a kernel with its symbols. */
-KpElfFile *kp_vmlinux_new (GBytes *binary, GError **error);
+/* @file: a vmlinux, or an x86-64 vmlinuz. Returns: (nullable): the kernel, with its symbols. */
+KpElfFile *kp_vmlinux_new (GBytes *file, GError **error);
+
+/* @release: (nullable): as `uname -r` prints it. Returns: FALSE if @vmlinux is of another. */
+gboolean kp_vmlinux_may_be_release (const KpElfFile *vmlinux, const char *release);
 
 /* Finds a symbol of any type, at its link-time address. */
 gboolean kp_vmlinux_find (const KpElfFile *vmlinux, const char *name, guint64 *address);

@@ -3,6 +3,7 @@
 #include "src/symbols/elf-symbols.h"
 #include "src/symbols/elf-unwind-index.h"
 #include "src/symbols/module-layout.h"
+#include "src/symbols/vmlinuz.h"
 #include "tests/fuzz/fuzz.h"
 
 /* It is small, and has versioned symbols, a PLT and unwind tables. */
@@ -39,10 +40,12 @@ void
 fuzz_one (KpCursor input)
 {
   g_autoptr (GBytes) image = g_bytes_new (input.data, input.size);
-  g_autoptr (KpElfFile) file = kp_elf_file_new (image);
+  g_autoptr (GBytes) binary = kp_vmlinuz_unpack (image, NULL);
+  g_autoptr (KpElfFile) file = binary != NULL ? kp_elf_file_new (binary) : NULL;
 
   if (file == NULL)
     return;
+  kp_elf_file_unref (kp_vmlinuz_restore_symbols (file));
   if (kp_elf_file_get_header (file)->e_type == ET_REL)
     kp_module_lay_out (file);
   probe (file, g_bytes_get_size (kp_elf_file_get_binary (file)));

@@ -43,7 +43,7 @@ test_unfit_files (Fixture *fixture, gconstpointer data)
     { { .kallsyms_path = "kallsyms", .modules_path = "kallsyms" }, "*--guestmodules 'kallsyms'*" },
     { { .vmlinux_path = "kallsyms" },
       "*--guestvmlinux 'kallsyms': it is some other kind of file;*" },
-    { { .vmlinux_path = "/bin/sh" }, "*stripped, or not a kernel*" },
+    { { .vmlinux_path = "/bin/sh" }, "*it is not a kernel*" },
   };
 
   for (gsize i = 0; i < G_N_ELEMENTS (cases); i++) {

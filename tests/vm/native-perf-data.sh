@@ -181,15 +181,29 @@ test_diff_and_annotate() {
 test_wrong_files_are_named() {
   perf_record -e cpu-clock
   assert_status 1 kvmprof report known-chain
-  assert_contains "$stderr" 'executable; give a file that'
+  assert_contains "$stderr" 'but a file of type application/x-'
   assert_status 1 kvmprof report profile --kallsyms profile
   assert_contains "$stderr" 'it is a file of type application/'
-  assert_status 1 kvmprof report profile -k "$(guest_kernel 6.1)/vmlinuz"
-  assert_contains "$stderr" 'it is a file of type application/'
+  head -c 1M "$(guest_kernel 6.1)/vmlinuz" >vmlinuz
+  assert_status 1 kvmprof report profile -k vmlinuz
+  assert_contains "$stderr" 'it is a vmlinuz that is cut short'
   assert_status 1 kvmprof report profile -k known-chain
   assert_contains "$stderr" 'not a kernel'
   assert_status 1 kvmprof report profile --symfs nowhere
   assert_contains "$stderr" 'not a folder'
+}
+
+# The lab's kernel is not this machine's, whether or not the recording has a build ID to say so.
+test_another_kernels_vmlinuz_is_not_used() {
+  local option
+  for option in --no-buildid --no-buildid-cache; do
+    HOME=$PWD perf record -q -e cpu-clock "$option" -o profile -- \
+      dd if=/dev/zero of=/dev/null bs=1k count=100k status=none
+    kvmprof report profile --format folded >expected
+    assert_status 0 kvmprof report profile --format folded -k "$(guest_kernel 6.1)/vmlinuz"
+    assert_contains "$stderr" "--vmlinux is not used: it is another kernel's"
+    assert_equal "$stdout" "$(<expected)"
+  done
 }
 
 # A report shows one event, and the error about an unknown one counts the samples of all.

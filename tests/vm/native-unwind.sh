@@ -124,6 +124,11 @@ list_knows_every_role() {
   jq -e --argjson pid "$QEMU_PID" ".vms[] | select(.pid == \$pid) | $HAS_EVERY_ROLE" list.json
 }
 
+test_vmlinuz_agrees_with_the_running_kernel() {
+  use_native_guest
+  assert_vmlinuz_names_agree "$(guest_kernel 6.1)/vmlinuz"
+}
+
 test_stripped_qemu_with_unnamed_threads() {
   use_native_guest
   write_to_disk

@@ -62,12 +62,35 @@ find_paging (KpMemory *memory, guint64 tables_gpa, guint64 entry_gva, guint64 ro
   return FALSE;
 }
 
+/* The search for the tables reads many single numbers, and only those are worth caching. */
+static gboolean
+read_ram (gpointer memory, guint64 gpa, void *buffer, gsize size)
+{
+  return size <= sizeof (guint64) ? kp_memory_read_physical (memory, gpa, buffer, size)
+                                  : kp_memory_fetch (memory, gpa, buffer, size);
+}
+
+static KpSymbolTables *
+read_tables (KpMemory *memory, guint64 signature_gpa)
+{
+  g_autoptr (KpSymbolTables) tables =
+      kp_symbol_tables_read (&(KpPlaceReader){ read_ram, memory }, signature_gpa);
+  guint64 phys_base_gpa, phys_base;
+
+  if (tables != NULL && kp_symbol_tables_give_places (tables)) {
+    if (!kp_symbol_tables_find (tables, "phys_base", &phys_base_gpa) ||
+        !read_ram (memory, phys_base_gpa, &phys_base, sizeof phys_base))
+      return NULL;
+    kp_symbol_tables_move (tables, KP_KERNEL_MAP_GVA - phys_base);
+  }
+  return g_steal_pointer (&tables);
+}
+
 static gboolean
 try_signature (Search *search, guint64 gpa)
 {
   const guint64 running_entry_gva = search->marks->syscall_entry_gva;
-  g_auto (KpKernelBinary) binary = { kp_symbol_tables_read (search->memory, gpa),
-                                     kp_kallsyms_new () };
+  g_auto (KpKernelBinary) binary = { read_tables (search->memory, gpa), kp_kallsyms_new () };
   guint64 entry_gva, root_gva;
 
   if (binary.tables == NULL ||

@@ -1,8 +1,9 @@
 /* Finds the running kernel's binary in a guest's RAM, without scanning the RAM. */
 #pragma once
 
-#include "kvm/reader/linux/symbol-tables.h"
+#include "kvm/reader/x86/memory.h"
 #include "src/symbols/kallsyms.h"
+#include "src/symbols/symbol-tables.h"
 
 typedef struct {
   KpSymbolTables *tables;

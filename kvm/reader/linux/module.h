@@ -1,9 +1,10 @@
 /* One loaded module, read from its struct module: its code's place, symbols and ORC table. */
 #pragma once
 
-#include "kvm/reader/linux/symbol-tables.h"
 #include "kvm/reader/linux/types.h"
+#include "kvm/reader/x86/memory.h"
 #include "src/symbols/kallsyms.h"
+#include "src/symbols/symbol-tables.h"
 #include "src/unwind/orc.h"
 
 /* Where this kernel keeps things in a struct module. */

@@ -1,7 +1,8 @@
-/* Samples random addresses in the code of a library or a vmlinux, as a perf.data would, and prints
+/* Samples random addresses in the code of a library or a kernel, as a perf.data would, and prints
  * "ADDRESS FUNCTION FILE:LINE" for each frame, innermost first: name-addresses FILE N. */
 #include <stdio.h>
 
+#include "src/base/file.h"
 #include "src/symbols/vmlinux.h"
 #include "tests/unit/perf-file.h"
 
@@ -22,10 +23,19 @@ print_stack (const KpStackTable *stacks, KpStackId stack, guint64 address)
   }
 }
 
+static KpElfFile *
+open_binary (const char *path)
+{
+  g_autoptr (GBytes) file = kp_file_load_large (path, NULL, NULL);
+  KpElfFile *kernel = kp_vmlinux_new (file, NULL);
+
+  return kernel != NULL ? kernel : kp_elf_file_new_for_path (path);
+}
+
 int
 main (int argc, char **argv)
 {
-  g_autoptr (KpElfFile) elf = argc == 3 ? kp_elf_file_new_for_path (argv[1]) : NULL;
+  g_autoptr (KpElfFile) elf = argc == 3 ? open_binary (argv[1]) : NULL;
   g_autoptr (GArray) addresses = g_array_new (FALSE, FALSE, sizeof (guint64));
   g_autoptr (GRand) random = g_rand_new_with_seed (1);
   g_auto (PerfFile) file = perf_file_new ("x86_64");

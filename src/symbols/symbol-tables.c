@@ -9,7 +9,7 @@
  *   offsets, relative_base   from 6.4; from 7.0 without the base
  *
  * So the search starts at the tokens and works outwards. */
-#include "kvm/reader/linux/symbol-tables.h"
+#include "src/symbols/symbol-tables.h"
 
 #include <string.h>
 
@@ -29,6 +29,7 @@
 #define MAX_COUNT_CANDIDATES 256
 
 #define LONG_LENGTH 0x80
+#define LOWEST_BASE G_GUINT64_CONSTANT (0xffffffff80000000) /* Where x86-64 maps its kernel. */
 
 #define ALIGN_UP(value, alignment) (((value) + (alignment) -1) & ~(guint64) ((alignment) -1))
 
@@ -38,24 +39,25 @@ struct _KpSymbolTables {
   guint32 n_symbols;
   GBytes *names;
   guint64 *addresses;
+  gboolean gives_places;
 };
 
 /* Where the parts were found. */
 typedef struct {
-  guint64 count_gpa;
-  guint64 markers_gpa;
-  guint64 tokens_gpa;
-  guint64 index_end_gpa;
+  guint64 count;
+  guint64 first_marker;
+  guint64 tokens;
+  guint64 index_end;
   guint32 markers[MAX_MARKERS];
   guint n_markers;
 } Places;
 
 static guint64
-read_number (KpMemory *memory, guint64 gpa, gsize size)
+read_number (const KpPlaceReader *reader, guint64 place, gsize size)
 {
   guint64 number = 0;
 
-  return kp_memory_read_physical (memory, gpa, &number, size) ? number : 0;
+  return reader->read (reader->data, place, &number, size) ? number : 0;
 }
 
 static gboolean
@@ -72,51 +74,52 @@ index_matches_table (const KpSymbolTables *self, gsize table_size)
 }
 
 static gboolean
-read_tokens (KpSymbolTables *self, KpMemory *memory, guint64 signature_gpa, Places *places)
+read_tokens (KpSymbolTables *self, const KpPlaceReader *reader, guint64 signature_place,
+             Places *places)
 {
-  guint64 end_gpa = signature_gpa, index_gpa, table_size;
+  guint64 end_place = signature_place, index_place, table_size;
 
-  for (guint token = '0'; token < N_TOKENS; end_gpa++) {
-    if (end_gpa - signature_gpa >= MAX_TOKEN_TABLE_SIZE)
+  for (guint token = '0'; token < N_TOKENS; end_place++) {
+    if (end_place - signature_place >= MAX_TOKEN_TABLE_SIZE)
       return FALSE;
-    token += read_number (memory, end_gpa, 1) == 0;
+    token += read_number (reader, end_place, 1) == 0;
   }
 
   /* The index begins with a zero and then more, so four zeros are padding. */
-  index_gpa = ALIGN_UP (end_gpa, 4);
-  if (read_number (memory, index_gpa, 4) == 0)
-    index_gpa += 4;
-  if (!kp_memory_read_physical (memory, index_gpa, self->token_index, sizeof self->token_index))
+  index_place = ALIGN_UP (end_place, 4);
+  if (read_number (reader, index_place, 4) == 0)
+    index_place += 4;
+  if (!reader->read (reader->data, index_place, self->token_index, sizeof self->token_index))
     return FALSE;
 
-  places->index_end_gpa = index_gpa + sizeof self->token_index;
-  places->tokens_gpa = signature_gpa - self->token_index['0'];
-  table_size = end_gpa - places->tokens_gpa;
+  places->index_end = index_place + sizeof self->token_index;
+  places->tokens = signature_place - self->token_index['0'];
+  table_size = end_place - places->tokens;
   return table_size <= MAX_TOKEN_TABLE_SIZE &&
-         kp_memory_read_physical (memory, places->tokens_gpa, self->token_table, table_size) &&
+         reader->read (reader->data, places->tokens, self->token_table, table_size) &&
          index_matches_table (self, table_size);
 }
 
 /* Markers begin with a zero, and rise by the size of a group of names. */
 static gboolean
-find_markers (KpMemory *memory, Places *places)
+find_markers (const KpPlaceReader *reader, Places *places)
 {
-  const guint64 lowest_gpa = places->tokens_gpa - MIN (places->tokens_gpa, MAX_MARKERS_DISTANCE);
+  const guint64 lowest_place = places->tokens - MIN (places->tokens, MAX_MARKERS_DISTANCE);
   guint32 *markers = places->markers;
 
-  for (guint64 gpa = places->tokens_gpa; gpa > lowest_gpa && !kp_memory_is_exhausted (memory);) {
+  for (guint64 place = places->tokens; place > lowest_place;) {
     guint n = 1;
 
-    gpa -= MIN (gpa, sizeof *markers);
-    if (read_number (memory, gpa, sizeof *markers) != 0)
+    place -= MIN (place, sizeof *markers);
+    if (read_number (reader, place, sizeof *markers) != 0)
       continue;
     for (markers[0] = 0; n < MAX_MARKERS; n++) {
-      markers[n] = read_number (memory, gpa + n * sizeof *markers, sizeof *markers);
+      markers[n] = read_number (reader, place + n * sizeof *markers, sizeof *markers);
       if (markers[n] - markers[n - 1] - MIN_GROUP_SIZE > MAX_GROUP_SIZE)
         break;
     }
     if (n >= MIN_MARKERS) {
-      places->markers_gpa = gpa;
+      places->first_marker = place;
       places->n_markers = n;
       return TRUE;
     }
@@ -152,17 +155,17 @@ names_match_markers (KpCursor names, guint32 n_symbols, const Places *places)
 /* The markers give the size of all but the last group; a fitting count marks the true start. What
  * follows the markers can pass for one more of them. */
 static gboolean
-read_names (KpSymbolTables *self, KpMemory *memory, Places *places)
+read_names (KpSymbolTables *self, const KpPlaceReader *reader, Places *places)
 {
   const gsize size = ALIGN_UP (places->markers[places->n_markers - 1] + MAX_GROUP_SIZE, 8);
-  const gsize window_size = MIN (size, places->markers_gpa);
+  const gsize window_size = MIN (size, places->first_marker);
   g_autofree guint32 *window = NULL;
   guint n_candidates = 0;
 
   if (size > MAX_NAMES_SIZE)
     return FALSE;
-  window = g_malloc (window_size);
-  kp_memory_fetch (memory, places->markers_gpa - window_size, window, window_size);
+  window = g_malloc0 (window_size);
+  reader->read (reader->data, places->first_marker - window_size, window, window_size);
 
   for (gsize i = 0; (i + 2) * sizeof *window < window_size; i++) {
     const guint32 n_groups = (window[i] + NAMES_PER_MARKER - 1) / NAMES_PER_MARKER;
@@ -174,7 +177,7 @@ read_names (KpSymbolTables *self, KpMemory *memory, Places *places)
     if (names_match_markers (names, window[i], places)) {
       self->n_symbols = window[i];
       self->names = g_bytes_new (names.data, names.size);
-      places->count_gpa = places->markers_gpa - window_size + i * sizeof *window;
+      places->count = places->first_marker - window_size + i * sizeof *window;
       return TRUE;
     }
     /* A chance count fails at the first marker; one that was planted may take longer. */
@@ -184,27 +187,28 @@ read_names (KpSymbolTables *self, KpMemory *memory, Places *places)
   return FALSE;
 }
 
-/* @base_gva: 0 if each offset counts from its own place, which gives physical addresses.
+/* @base: 0 if each offset counts from its own place.
  * Returns: whether the addresses are in order, as kallsyms keeps them. */
 static gboolean
-read_addresses (KpSymbolTables *self, KpMemory *memory, guint64 offsets_gpa, guint64 base_gva)
+read_addresses (KpSymbolTables *self, const KpPlaceReader *reader, guint64 offsets_place,
+                guint64 base)
 {
   g_autofree gint32 *offsets = g_new (gint32, self->n_symbols);
   gboolean per_cpu_is_absolute;
 
-  if (!kp_memory_read_physical (memory, offsets_gpa, offsets, self->n_symbols * sizeof *offsets))
+  if (!reader->read (reader->data, offsets_place, offsets, self->n_symbols * sizeof *offsets))
     return FALSE;
   per_cpu_is_absolute = offsets[self->n_symbols - 1] < 0; /* Before Linux 6.15. */
 
   for (guint32 i = 0; i < self->n_symbols; i++) {
     const guint64 offset = (guint64) (gint64) offsets[i];
 
-    if (base_gva == 0)
-      self->addresses[i] = offsets_gpa + i * sizeof *offsets + offset;
+    if (base == 0)
+      self->addresses[i] = offsets_place + i * sizeof *offsets + offset;
     else if (!per_cpu_is_absolute)
-      self->addresses[i] = base_gva + offset;
+      self->addresses[i] = base + offset;
     else
-      self->addresses[i] = offsets[i] >= 0 ? offset : base_gva - 1 - offset;
+      self->addresses[i] = offsets[i] >= 0 ? offset : base - 1 - offset;
     if (i > 0 && self->addresses[i] < self->addresses[i - 1])
       return FALSE;
   }
@@ -212,54 +216,34 @@ read_addresses (KpSymbolTables *self, KpMemory *memory, guint64 offsets_gpa, gui
 }
 
 static gboolean
-read_based_addresses (KpSymbolTables *self, KpMemory *memory, guint64 offsets_gpa)
+read_based_addresses (KpSymbolTables *self, const KpPlaceReader *reader, guint64 offsets_place)
 {
-  const guint64 base_gpa = ALIGN_UP (offsets_gpa + self->n_symbols * sizeof (gint32), 8);
-  const guint64 base_gva = read_number (memory, base_gpa, sizeof base_gva);
+  const guint64 base_place = ALIGN_UP (offsets_place + self->n_symbols * sizeof (gint32), 8);
+  const guint64 base = read_number (reader, base_place, sizeof base);
 
-  return base_gva >= KP_KERNEL_MAP_GVA && read_addresses (self, memory, offsets_gpa, base_gva);
-}
-
-static gboolean
-note_phys_base (gpointer found_gpa, guint64 gpa, char type, const char *name, const char *module)
-{
-  if (g_str_equal (name, "phys_base"))
-    *(guint64 *) found_gpa = gpa;
-  return TRUE;
-}
-
-static gboolean
-read_self_relative_addresses (KpSymbolTables *self, KpMemory *memory, guint64 offsets_gpa)
-{
-  guint64 phys_base_gpa = 0, phys_base;
-
-  if (!read_addresses (self, memory, offsets_gpa, 0) ||
-      !kp_symbol_tables_foreach (self, note_phys_base, &phys_base_gpa) || phys_base_gpa == 0)
-    return FALSE;
-  phys_base = read_number (memory, phys_base_gpa, sizeof phys_base);
-  for (guint32 i = 0; i < self->n_symbols; i++)
-    self->addresses[i] += KP_KERNEL_MAP_GVA - phys_base;
-  return TRUE;
+  return base >= LOWEST_BASE && read_addresses (self, reader, offsets_place, base);
 }
 
 KpSymbolTables *
-kp_symbol_tables_read (KpMemory *memory, guint64 signature_gpa)
+kp_symbol_tables_read (const KpPlaceReader *reader, guint64 signature_place)
 {
   g_autoptr (KpSymbolTables) self = g_new0 (KpSymbolTables, 1);
   g_autofree Places *places = g_new0 (Places, 1);
-  guint64 early_offsets_gpa;
+  guint64 early_offsets_place;
 
-  if (!read_tokens (self, memory, signature_gpa, places) || !find_markers (memory, places) ||
-      !read_names (self, memory, places))
+  if (!read_tokens (self, reader, signature_place, places) || !find_markers (reader, places) ||
+      !read_names (self, reader, places))
     return NULL;
 
   self->addresses = g_new (guint64, self->n_symbols);
-  early_offsets_gpa =
-      places->count_gpa - sizeof (guint64) - ALIGN_UP (self->n_symbols * sizeof (gint32), 8);
-  if (!read_based_addresses (self, memory, early_offsets_gpa) &&
-      !read_based_addresses (self, memory, places->index_end_gpa) &&
-      !read_self_relative_addresses (self, memory, places->index_end_gpa))
-    return NULL;
+  early_offsets_place =
+      places->count - sizeof (guint64) - ALIGN_UP (self->n_symbols * sizeof (gint32), 8);
+  if (!read_based_addresses (self, reader, early_offsets_place) &&
+      !read_based_addresses (self, reader, places->index_end)) {
+    self->gives_places = TRUE;
+    if (!read_addresses (self, reader, places->index_end, 0))
+      return NULL;
+  }
   return g_steal_pointer (&self);
 }
 
@@ -303,4 +287,43 @@ kp_symbol_tables_foreach (const KpSymbolTables *self, KpSymbolFunc func, gpointe
       return FALSE;
   }
   return TRUE;
+}
+
+gboolean
+kp_symbol_tables_give_places (const KpSymbolTables *self)
+{
+  return self->gives_places;
+}
+
+void
+kp_symbol_tables_move (KpSymbolTables *self, guint64 distance)
+{
+  for (guint32 i = 0; i < self->n_symbols; i++)
+    self->addresses[i] += distance;
+}
+
+typedef struct {
+  const char *name;
+  guint64 *address;
+  gboolean is_found;
+} Search;
+
+static gboolean
+compare_name (gpointer data, guint64 address, char type, const char *name, const char *module)
+{
+  Search *search = data;
+
+  search->is_found = g_str_equal (name, search->name);
+  if (search->is_found)
+    *search->address = address;
+  return !search->is_found;
+}
+
+gboolean
+kp_symbol_tables_find (const KpSymbolTables *self, const char *name, guint64 *address)
+{
+  Search search = { name, address };
+
+  kp_symbol_tables_foreach (self, compare_name, &search);
+  return search.is_found;
 }
