@@ -70,7 +70,7 @@ get_file (guint32 pid, const Search *search)
   struct stat status;
 
   if (g_str_equal (search->path, KP_VDSO_PATH) && search->region.start > G_MAXUINT32) {
-    g_autoptr (GBytes) binary = kp_maps_copy_own_vdso (&search->region);
+    g_autoptr (GBytes) binary = kp_maps_copy_own_vdso ();
 
     file = g_hash_table_lookup (files, KP_VDSO_PATH);
     return file != NULL ? file : keep_file (KP_VDSO_PATH, kp_elf_file_new (binary));
