@@ -8,7 +8,8 @@ report (const KpReading *reading, gconstpointer data, GString *out, GError **err
 {
   const KpReportFormat *format = data;
 
-  if (format->write != kp_report_text)
+  if (format->write != kp_report_text && format->write != kp_report_summary &&
+      format->write != kp_report_full)
     kp_reading_warn_of_gaps (reading);
   format->write (reading->selections[0], reading->view, out);
   return TRUE;

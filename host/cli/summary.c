@@ -28,7 +28,7 @@ render (const Order *order)
   if (order->is_page)
     kp_report_html (all, KP_EVENT_CPU, text);
   else
-    kp_report_summary (all, text);
+    kp_report_summary (all, KP_EVENT_CPU, text);
   return text;
 }
 
@@ -107,7 +107,8 @@ kp_summarise (const KpOutput *output, KpSymbolOrigins *origins, gboolean saves_p
 
   if (profile == NULL)
     return FALSE;
-  kp_terminal_say ("Saved %s; 'kvmprof report' shows all of it", kp_output_get_path (output));
+  kp_profile_set_path (profile, kp_output_get_path (output));
+  kp_terminal_say ("Saved %s", kp_output_get_path (output));
   if (!print_summary (profile, origins, error))
     return FALSE;
   if (saves_page)

@@ -72,6 +72,7 @@ kp_holder_describe (const KpHolder *self, const KpSelection *selection)
 {
   const char *doing = kp_holder_name_work (selection, self->stack);
 
-  return g_strconcat (self->thread->role == KP_ROLE_MAIN ? "the main loop" : self->thread->name,
+  return g_strconcat (self->thread->role == KP_ROLE_MAIN ? "the main loop"
+                                                         : kp_thread_get_label (self->thread),
                       doing != NULL ? ", in " : NULL, doing, NULL);
 }

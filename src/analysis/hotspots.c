@@ -154,9 +154,3 @@ kp_hotspots_by_function (const KpSelection *selection, KpEventKind view)
   g_array_sort (shares, compare_by_self);
   return shares;
 }
-
-void
-kp_hotspots_sort_by_total (GArray *functions)
-{
-  g_array_sort (functions, compare_by_total);
-}

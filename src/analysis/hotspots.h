@@ -49,4 +49,3 @@ GArray *kp_hotspots_by_thread (const KpSelection *selection, KpEventKind view,
 
 /* Leaves out markers and idle time. Returns: (transfer full): KpFunctionShare, by falling self. */
 GArray *kp_hotspots_by_function (const KpSelection *selection, KpEventKind view);
-void kp_hotspots_sort_by_total (GArray *functions);

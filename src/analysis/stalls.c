@@ -258,8 +258,9 @@ kp_stall_name_victim (const KpStall *self)
   if (self->kind == KP_STALL_VM || self->kind == KP_STALL_MAIN_LOOP)
     return g_strdup (self->kind == KP_STALL_VM ? "the VM" : "the main loop");
   return self->n_threads > 1
-             ? g_strdup_printf ("%s and %u more", self->proof.thread->name, self->n_threads - 1)
-             : g_strdup (self->proof.thread->name);
+             ? g_strdup_printf ("%s and %u more", kp_thread_get_label (self->proof.thread),
+                                self->n_threads - 1)
+             : g_strdup (kp_thread_get_label (self->proof.thread));
 }
 
 const char *

@@ -4,7 +4,9 @@
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
-#define NAME_WIDTH 17
+#define NAME_WIDTH 18
+#define IDLE_SHARE 0.99
+#define IDLE_NAMES_WIDTH 56
 
 /* A column that doesn't apply to a thread stays empty. */
 static void
@@ -52,32 +54,72 @@ merge_vcpus (GArray *budgets)
   }
 }
 
-gboolean
+static gboolean
+is_idle (const KpBudget *budget)
+{
+  return budget->thread->role != KP_ROLE_VCPU &&
+         kp_budget_get_fraction (budget, budget->parts_ns[KP_PART_IDLE]) >= IDLE_SHARE;
+}
+
+/* Takes the idle threads out of @budgets, unless it has no others.
+ * Returns: (transfer full) (nullable): a line that stands for them. */
+static char *
+fold_idle (GArray *budgets)
+{
+  g_autoptr (GString) names = g_string_new (NULL);
+  guint n_kept = 0, n_idle = 0, n_named = 0;
+
+  for (guint i = 0; i < budgets->len; i++) {
+    const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
+    const char *label = kp_thread_get_label (budget->thread);
+
+    if (!is_idle (budget)) {
+      g_array_index (budgets, KpBudget, n_kept++) = *budget;
+      continue;
+    }
+    n_idle += budget->n_threads;
+    if (names->len + strlen (label) <= IDLE_NAMES_WIDTH) {
+      g_string_append_printf (names, "%s%s", n_named > 0 ? ", " : "", label);
+      n_named += budget->n_threads;
+    }
+  }
+  if (n_kept == 0 || n_idle == 0)
+    return NULL;
+  g_array_set_size (budgets, n_kept);
+  if (n_named < n_idle)
+    g_string_append_printf (names, " and %u more", n_idle - n_named);
+  return g_strconcat ("Idle: ", names->str, NULL);
+}
+
+void
 kp_text_budget (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GArray) budgets = kp_budgets_measure (selection, TRUE);
-  const guint max_vcpus = max_rows / 2;
+  g_autofree char *idle = max_rows != KP_ALL_ROWS ? fold_idle (budgets) : NULL;
+  const guint n_rows = budgets->len, max_vcpus = max_rows / 2;
+  guint n_shown = 0;
 
-  if (budgets->len == 0)
-    return FALSE;
-  if (budgets->len > max_vcpus &&
+  if (n_rows == 0)
+    return;
+  if (n_rows > max_rows &&
       g_array_index (budgets, KpBudget, max_vcpus).thread->role == KP_ROLE_VCPU)
     merge_vcpus (budgets);
-
   g_string_append (
       out, "\n"
-           "Share of each     -- guest -- ------ host ----- -- asleep - -- no CPU -   unac-\n"
-           "thread's time      user  kern   KVM  QEMU  poll  idle block queue quota counted\n");
-  for (guint i = 0; i < MIN (budgets->len, max_rows); i++) {
-    const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
+           "Share of each      -- guest -- ------ host ----- -- asleep - -- no CPU -   unac-\n"
+           "thread's time       user  kern   KVM  QEMU  poll  idle block queue quota counted\n");
+  for (; n_shown < MIN (budgets->len, max_rows); n_shown++) {
+    const KpBudget *budget = &g_array_index (budgets, KpBudget, n_shown);
     const gboolean is_all_vcpus = budget->thread->role == KP_ROLE_VCPU && budget->n_threads > 1;
-    g_autofree char *name = is_all_vcpus
-                                ? g_strdup_printf ("vCPUs (%u)", budget->n_threads)
-                                : kp_text_name_namesakes (budget->thread->name, budget->n_threads);
+    g_autofree char *name = kp_text_name_namesakes (
+        is_all_vcpus ? "vCPUs" : kp_thread_get_label (budget->thread), budget->n_threads);
 
     append_row (name, budget, out);
   }
-  return TRUE;
+  if (idle != NULL)
+    kp_layout_last_cell (out, idle);
+  /* Each vCPU that is summed has a row of its own in the full report. */
+  kp_layout_left_out (out, n_rows, n_shown, "row");
 }
 
 static void

@@ -46,8 +46,9 @@ kp_text_callers (const KpSelection *selection, gboolean of_guest, guint max_rows
     if (share->self.weight_ns == 0 || kp_layer_is_guest (share->function->frame->layer) != of_guest)
       continue;
     if (n_rows++ == 0)
-      g_string_append_printf (out, "\n  Self  %s function < its callers\n",
-                              of_guest ? "Guest" : "Host");
+      g_string_append_printf (
+          out, "\n  Self  %s function < its callers, as shares of the busy CPU time\n",
+          of_guest ? "Guest" : "Host");
     line = g_string_new (share->function->name);
     append_callers (selection, share->function, 4, line);
     g_string_append_printf (out, "%6s  ", kp_figure_share (share->self.weight_ns, all_ns).text);

@@ -8,8 +8,9 @@
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
-#define NAME_WIDTH 56
+#define NAME_WIDTH 58
 #define MAX_ROWS 15
+#define MAX_RANKED 6
 
 static const char *const titles[KP_N_TOPICS] = {
   [KP_TOPIC_BUDGET] = "Time budget",
@@ -23,10 +24,12 @@ describe_side (const char *title, const KpDiffSide *side, GString *out)
 {
   const KpProfile *profile = kp_selection_get_profile (side->selection);
   const char *name = kp_profile_get_fact (profile, KP_FACT_NAME);
+  const char *path = kp_profile_get_path (profile);
   g_auto (GStrv) losses = kp_losses_describe (side->selection);
 
   kp_layout_paragraph (
-      out, "%s: %s, %s samples in %s", title, name != NULL ? name : "VM",
+      out, "%s: %s%s%s, %s samples in %s", title, path != NULL ? path : "",
+      path != NULL && name != NULL ? ", of " : "", name != NULL ? name : "",
       kp_figure_count (kp_selection_count_events (side->selection, KP_EVENT_CPU)).text,
       kp_figure_time (kp_selection_get_duration_ns (side->selection)).text);
   kp_text_range (side->selection, "  ", out);
@@ -70,10 +73,27 @@ kp_text_format_metric (KpUnit unit, double value)
 static void
 append_value (KpUnit unit, gboolean is_share, double value, GString *out)
 {
-  g_string_append_printf (out, " %11s",
+  g_string_append_printf (out, " %10s",
                           (is_share ? kp_figure_share (kp_figure_round (value), KP_NS_PER_S)
                                     : kp_text_format_metric (unit, value))
                               .text);
+}
+
+static void
+append_row (const char *name, KpUnit unit, gboolean is_share, double before, double after,
+            GString *out)
+{
+  kp_layout_cell (out, name, NAME_WIDTH);
+  append_value (unit, is_share, before, out);
+  append_value (unit, is_share, after, out);
+  g_string_append_c (out, '\n');
+}
+
+static void
+count_left_out (guint n_rows, guint n_shown, GString *out)
+{
+  if (n_rows > n_shown)
+    g_string_append_printf (out, "  And %u more; see --format json.\n", n_rows - n_shown);
 }
 
 static void
@@ -86,20 +106,37 @@ append_changes (const char *title, const GArray *changes, gboolean are_shares, G
                                          : "no change beyond noise");
     return;
   }
-  g_string_append_printf (out, "%-*s %11s %11s\n", NAME_WIDTH, title, "before", "after");
+  g_string_append_printf (out, "%-*s %10s %10s\n", NAME_WIDTH, title, "before", "after");
   for (guint i = 0; i < MIN (changes->len, MAX_ROWS); i++) {
     const KpChange *change = &g_array_index (changes, KpChange, i);
     g_autofree char *name =
         g_strdup_printf ("  %s: %s", change->metric->label, change->metric->measure);
 
-    kp_layout_cell (out, name, NAME_WIDTH);
-    append_value (change->metric->unit, are_shares, change->before, out);
-    append_value (change->metric->unit, are_shares, change->after, out);
-    g_string_append_c (out, '\n');
+    append_row (name, change->metric->unit, are_shares, change->before, change->after, out);
   }
-  if (changes->len > MAX_ROWS)
-    g_string_append_printf (out, "  and %u more, which --format json lists\n",
-                            changes->len - MAX_ROWS);
+  count_left_out (changes->len, MAX_ROWS, out);
+}
+
+static void
+append_ranking (const KpDiff *diff, GString *out)
+{
+  g_autoptr (GArray) ranking = kp_ranking_new (diff);
+
+  if (ranking->len == 0)
+    return;
+  g_string_append_printf (out, "%-*s %10s %10s\n", NAME_WIDTH,
+                          "Better or worse, by the time gained or lost each second", "before",
+                          "after");
+  for (guint i = 0; i < MIN (ranking->len, MAX_RANKED); i++) {
+    const KpImpact *impact = &g_array_index (ranking, KpImpact, i);
+    g_autofree char *name = g_strdup_printf (
+        "%-6s %7s  %s", impact->loss_ns > 0 ? "worse" : "better",
+        kp_figure_time (kp_figure_round (ABS (impact->loss_ns))).text, impact->title);
+
+    append_row (name, impact->unit, impact->is_share, impact->before, impact->after, out);
+  }
+  count_left_out (ranking->len, MAX_RANKED, out);
+  g_string_append_c (out, '\n');
 }
 
 void
@@ -111,6 +148,8 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   describe_side ("Before", &diff->before, out);
   describe_side ("After", &diff->after, out);
   g_string_append_c (out, '\n');
+  if (!diff->is_too_short)
+    append_ranking (diff, out);
   kp_text_tuning (diff, out);
   if (diff->is_too_short) {
     kp_layout_paragraph (out,
@@ -144,6 +183,7 @@ add_side (JsonBuilder *json, const char *key, const KpDiffSide *side)
   kp_json_begin_object (json, key);
   kp_json_add_text (json, "name",
                     kp_profile_get_fact (kp_selection_get_profile (side->selection), KP_FACT_NAME));
+  kp_json_add_text (json, "file", kp_profile_get_path (kp_selection_get_profile (side->selection)));
   kp_json_add_range (json, side->selection);
   kp_json_add_number (json, "samples", kp_selection_count_events (side->selection, KP_EVENT_CPU));
   kp_json_add_text (json, "verdict", kp_verdict_id (side->findings->verdict));

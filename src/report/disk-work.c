@@ -33,24 +33,28 @@ append_thread (KpThreadWork work, GString *out)
                             kp_figure_share (work.works_ns[most], work.total_ns).text);
     work.works_ns[most] = 0;
   }
-  kp_layout_paragraph (out, "  %s, %s:%s", work.thread->name, kp_figure_time (work.total_ns).text,
-                       shares->str);
+  kp_layout_paragraph (out, "  %s, %s:%s", kp_thread_get_label (work.thread),
+                       kp_figure_time (work.total_ns).text, shares->str);
 }
 
 void
-kp_text_disk_work (const KpSelection *selection, GString *out)
+kp_text_disk_work (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GArray) works = kp_thread_works_measure (selection);
-  const guint64 least_ns = kp_selection_get_measured_ns (selection) / 100 * LEAST_THREAD_PERCENT;
+  const guint64 least_ns = max_rows == KP_ALL_ROWS ? 0
+                                                   : kp_selection_get_measured_ns (selection) /
+                                                         100 * LEAST_THREAD_PERCENT;
+  guint n_rows = 0;
 
-  for (guint i = 0; i < works->len && g_array_index (works, KpThreadWork, i).total_ns > least_ns;
-       i++) {
-    if (i == 0 && !is_any_disk_used (selection))
-      return;
-    if (i == 0)
-      g_string_append (out, "\nWhat QEMU's threads did with their CPU time, for all disks\n");
+  while (n_rows < MIN (works->len, max_rows) &&
+         g_array_index (works, KpThreadWork, n_rows).total_ns > least_ns)
+    n_rows++;
+  if (n_rows == 0 || !is_any_disk_used (selection))
+    return;
+  kp_layout_title (out, "What QEMU's threads did for all disks, as shares of each one's CPU time");
+  for (guint i = 0; i < n_rows; i++)
     append_thread (g_array_index (works, KpThreadWork, i), out);
-  }
+  kp_layout_left_out (out, works->len, n_rows, "thread");
 }
 
 void

@@ -6,7 +6,7 @@
 
 #define ROW_FORMAT "%-13s %9s %9s %9s %8s %8s %8s %8s\n"
 #define PATH_WIDTH 46
-#define MAX_LAYER_ROWS 12
+#define USUAL_LAYER_ROWS 4
 
 static const KpFigure unmeasured = { "-" };
 
@@ -100,7 +100,8 @@ append_split (const KpSelection *selection, const KpDiskUse *disk, const KpDiskT
     kp_layout_paragraph (
         out,
         "Of the requests' time, about %s went to waiting for %s, %s to QEMU's own work and waits, and %s to %s.",
-        kp_figure_share (time->thread_wait_ns, asked.time_ns).text, time->thread.thread->name,
+        kp_figure_share (time->thread_wait_ns, asked.time_ns).text,
+        kp_thread_get_label (time->thread.thread),
         kp_figure_share (time->qemu_ns, asked.time_ns).text,
         kp_figure_share (time->storage_ns, asked.time_ns).text,
         disk->has_host_side                         ? "the host's I/O"
@@ -124,7 +125,7 @@ append_split (const KpSelection *selection, const KpDiskUse *disk, const KpDiskT
 }
 
 static void
-append_layers (const KpSelection *selection, const KpDiskUse *disk, GString *out)
+append_layers (const KpSelection *selection, const KpDiskUse *disk, guint max_rows, GString *out)
 {
   g_autoptr (GArray) layers = kp_layers_measure (selection, disk);
   guint n_shown = 0, n_left_out = 0;
@@ -140,7 +141,8 @@ append_layers (const KpSelection *selection, const KpDiskUse *disk, GString *out
     const KpLayerUse *layer = &g_array_index (layers, KpLayerUse, i);
 
     /* The deepest is shown in any case. */
-    if (i + 1 < layers->len && (layer->reads.count == 0 || n_shown++ >= MAX_LAYER_ROWS)) {
+    if (i + 1 < layers->len && max_rows != KP_ALL_ROWS &&
+        (layer->reads.count == 0 || n_shown++ >= USUAL_LAYER_ROWS)) {
       n_left_out++;
       continue;
     }
@@ -150,21 +152,31 @@ append_layers (const KpSelection *selection, const KpDiskUse *disk, GString *out
                             kp_figure_share (layer->reads.bytes, n_bytes).text,
                             kp_figure_time (layer->reads.time_ns).text);
   }
-  if (n_left_out > 0)
-    g_string_append_printf (out, "    and %u more, which --format json lists\n", n_left_out);
+  kp_layout_left_out (out, n_left_out, 0, "layer");
+}
+
+static int
+compare_times (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (kp_disk_get_asked (*(KpDiskUse *const *) left, KP_ALL_OPS).time_ns,
+                             kp_disk_get_asked (*(KpDiskUse *const *) right, KP_ALL_OPS).time_ns);
 }
 
 void
-kp_text_disks (const KpSelection *selection, GString *out)
+kp_text_disks (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GArray) disks = kp_disks_measure (selection);
   g_autoptr (GArray) times = kp_disk_times_measure (selection, disks);
+  g_autoptr (GPtrArray) used = g_ptr_array_new ();
 
-  for (guint i = 0; i < disks->len; i++) {
-    const KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
+  for (guint i = 0; i < disks->len; i++)
+    if (kp_selection_has_disk (selection, i) &&
+        kp_disk_was_used (&g_array_index (disks, KpDiskUse, i)))
+      g_ptr_array_add (used, &g_array_index (disks, KpDiskUse, i));
+  g_ptr_array_sort (used, compare_times);
+  for (guint i = 0; i < MIN (used->len, max_rows); i++) {
+    const KpDiskUse *disk = used->pdata[i];
 
-    if (!kp_selection_has_disk (selection, i) || !kp_disk_was_used (disk))
-      continue;
     g_string_append_c (out, '\n');
     append_title (selection, disk, out);
     g_string_append_printf (out, ROW_FORMAT, "", "Count", "Bytes", "Size", "p50", "p90", "p99",
@@ -174,9 +186,10 @@ kp_text_disks (const KpSelection *selection, GString *out)
     if (kp_disk_get_guest_load (disk, KP_FLUSHES | KP_ZEROS).count > 0)
       kp_layout_paragraph (out,
                            "The guest's writes take in its flushes and zero writes, as in Linux.");
-    append_split (selection, disk, &g_array_index (times, KpDiskTime, i), out);
-    append_layers (selection, disk, out);
+    append_split (selection, disk, &g_array_index (times, KpDiskTime, disk->number), out);
+    append_layers (selection, disk, max_rows, out);
   }
+  kp_layout_left_out (out, used->len, max_rows, "disk");
 }
 
 void

@@ -6,87 +6,131 @@
 #include "src/report/sections.h"
 
 #define HEADLINE_REASONS 3
-#define PLACES_PER_REASON 3
+#define PLACES_PER_REASON 2
+#define LEAST_PLACE_SHARE 0.02
 #define MAX_PLACES 20 /* In JSON. */
+
+static KpHistogram
+sum_up (const GPtrArray *reasons)
+{
+  KpHistogram all = { 0 };
+
+  for (guint i = 0; i < reasons->len; i++)
+    kp_histogram_merge (&all, &((const KpExitReason *) g_ptr_array_index (reasons, i))->latency);
+  return all;
+}
 
 void
 kp_text_exits_headline (const KpSelection *selection, GString *out)
 {
   g_autoptr (GPtrArray) reasons = kp_exits_measure (selection);
   g_autoptr (GString) costliest = g_string_new (NULL);
-  KpHistogram all = { 0 };
+  KpHistogram all;
 
   if (reasons == NULL || reasons->len == 0)
     return;
-  for (guint i = 0; i < reasons->len; i++)
-    kp_histogram_merge (&all, &((const KpExitReason *) g_ptr_array_index (reasons, i))->latency);
+  all = sum_up (reasons);
   for (guint i = 0; i < MIN (reasons->len, HEADLINE_REASONS); i++) {
     const KpExitReason *reason = g_ptr_array_index (reasons, i);
 
     g_string_append_printf (costliest, "%s%s %s", i > 0 ? ", " : "", reason->reason,
                             kp_figure_share (reason->latency.sum, all.sum).text);
   }
-  kp_layout_paragraph (out, "Exits: %s, taking %s: %s.", kp_figure_count (all.count).text,
+  kp_layout_paragraph (out, "Exits: %s, taking %s; of that, %s.", kp_figure_count (all.count).text,
                        kp_figure_time (all.sum).text, costliest->str);
 }
 
+/* @latency: (nullable) */
 static void
-append_latency (const char *indent, const char *name, const KpHistogram *latency, GString *out)
+append_row (KpAmount amount, const KpHistogram *latency, const char *text, GString *out)
 {
-  static const double fractions[] = { 0.5, 0.9, 0.99 };
-  g_autofree char *label = kp_label_escape (name);
-  g_autofree char *cell = g_strconcat (indent, label, NULL);
+  guint64 ns;
 
-  kp_layout_cell (out, cell, 26);
-  g_string_append_printf (out, " %12s %9s", kp_figure_count (latency->count).text,
-                          kp_figure_time (latency->sum).text);
-  for (gsize i = 0; i < G_N_ELEMENTS (fractions); i++) {
-    guint64 ns;
+  g_string_append_printf (out, "%11s %8s %8s  ", kp_figure_count (amount.count).text,
+                          kp_figure_time (amount.weight_ns).text,
+                          latency == NULL                              ? ""
+                          : kp_histogram_quantile (latency, 0.99, &ns) ? kp_figure_time (ns).text
+                                                                       : "-");
+  kp_layout_last_cell (out, text);
+}
 
-    g_string_append_printf (
-        out, " %9s",
-        kp_histogram_quantile (latency, fractions[i], &ns) ? kp_figure_time (ns).text : "-");
+static void
+append_reason (const KpExitReason *reason, gboolean has_vcpus, GString *out)
+{
+  const char *meaning = kp_exit_reason_explain (reason->reason);
+  g_autofree char *title =
+      g_strconcat (reason->reason, meaning != NULL ? ": " : NULL, meaning, NULL);
+
+  append_row ((KpAmount){ reason->latency.count, reason->latency.sum }, &reason->latency, title,
+              out);
+  for (guint i = 0; has_vcpus && reason->vcpus->len > 1 && i < reason->vcpus->len; i++) {
+    const KpTallyTotal *vcpu = g_ptr_array_index (reason->vcpus, i);
+    g_autofree char *name = g_strconcat ("  on ", kp_thread_get_label (vcpu->thread), NULL);
+
+    append_row ((KpAmount){ vcpu->total.count, vcpu->total.sum }, &vcpu->total, name, out);
   }
-  g_string_append_c (out, '\n');
+}
+
+static gboolean
+is_known (const KpExitPlace *place)
+{
+  return place->access != NULL || place->function != NULL;
 }
 
 static void
 append_place (const KpExitPlace *place, GString *out)
 {
-  g_autofree char *access =
-      place->access != NULL
-          ? g_strdup_printf ("  %s 0x%" G_GINT64_MODIFIER "x", place->access, place->address)
-          : g_strdup (place->function != NULL ? "  no address" : "  no known place");
+  g_autofree char *address =
+      place->access != NULL ? kp_exit_address_describe (place->access, place->address) : NULL;
+  g_autoptr (GString) text = g_string_new (is_known (place) ? " " : "  at no known place");
 
-  kp_layout_cell (out, access, 26);
-  g_string_append_printf (out, " %12s %9s  %s\n", kp_figure_count (place->count).text,
-                          kp_figure_time (place->time_ns).text,
-                          place->function != NULL ? place->function->label : "");
+  if (address != NULL)
+    g_string_append_printf (text, " %s", address);
+  if (place->function != NULL)
+    g_string_append_printf (text, " in %s", place->function->label);
+  append_row ((KpAmount){ place->count, place->time_ns }, NULL, text->str, out);
+}
+
+/* Returns: how many it leaves out. */
+static guint
+append_places (const GArray *places, guint max_rows, guint64 least_ns, GString *out)
+{
+  guint n_shown = 0;
+
+  if (places->len == 1 && !is_known (&g_array_index (places, KpExitPlace, 0)))
+    return 0;
+  for (guint i = 0; i < places->len && n_shown < max_rows; i++) {
+    if (g_array_index (places, KpExitPlace, i).time_ns >= least_ns) {
+      append_place (&g_array_index (places, KpExitPlace, i), out);
+      n_shown++;
+    }
+  }
+  return places->len - n_shown;
 }
 
 void
-kp_text_exits (const KpSelection *selection, GString *out)
+kp_text_exits (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_autoptr (GPtrArray) reasons = kp_exits_measure (selection);
-  const gboolean has_places = kp_exits_have_places (selection);
+  const gboolean is_full = max_rows == KP_ALL_ROWS;
+  guint64 least_ns;
+  guint n_left_out = 0;
 
   if (reasons == NULL || reasons->len == 0)
     return;
-  g_string_append_printf (out, "\n%-26s %12s %9s %9s %9s %9s\n", "Exits, time on a CPU", "Count",
-                          "Time", "p50", "p90", "p99");
-  for (guint i = 0; i < reasons->len; i++) {
+  least_ns = is_full ? 0 : kp_figure_round (LEAST_PLACE_SHARE * (double) sum_up (reasons).sum);
+  kp_layout_title (out, "Exits from the guest, with the host's CPU time for them");
+  g_string_append_printf (out, "%11s %8s %8s  %s\n", "Count", "Time", "p99",
+                          "Reason, and where in the guest");
+  for (guint i = 0; i < MIN (reasons->len, max_rows); i++) {
     const KpExitReason *reason = g_ptr_array_index (reasons, i);
 
-    append_latency ("", reason->reason, &reason->latency, out);
-    for (guint j = 0; j < reason->vcpus->len && reason->vcpus->len > 1; j++) {
-      const KpTallyTotal *vcpu = g_ptr_array_index (reason->vcpus, j);
-
-      append_latency ("  ", vcpu->thread->name, &vcpu->total, out);
-    }
-    for (guint j = 0; has_places && j < MIN (reason->places->len, PLACES_PER_REASON); j++)
-      append_place (&g_array_index (reason->places, KpExitPlace, j), out);
+    append_reason (reason, is_full, out);
+    n_left_out +=
+        append_places (reason->places, is_full ? KP_ALL_ROWS : PLACES_PER_REASON, least_ns, out);
   }
-  if (!has_places)
+  kp_layout_left_out (out, n_left_out + kp_excess (reasons->len, max_rows), 0, "row");
+  if (!kp_exits_have_places (selection))
     kp_layout_paragraph (out, "This older profile shows the exits' places only without filters.");
 }
 

@@ -5,62 +5,47 @@
 #include "src/report/report.h"
 #include "src/report/sections.h"
 
-#define BRIEF_FRAMES 3
-
-/* The markers, a program's last function, and the last few ahead of each marker and of the end. */
-static gboolean
-is_telling (const KpFunction *const *path, guint depth, guint index, guint n_frames)
-{
-  const KpFrameKind kind = path[index]->frame->kind;
-
-  if (kind != KP_FRAME_CODE)
-    return kind != KP_FRAME_GUEST && kind != KP_FRAME_COROUTINE;
-  if (index + 1 < depth && path[index + 1]->frame->kind != KP_FRAME_CODE)
-    return TRUE;
-  if (index + 1 < depth && path[index]->frame->layer == KP_LAYER_GUEST_USER &&
-      path[index + 1]->frame->layer != KP_LAYER_GUEST_USER)
-    return TRUE;
-  return depth - index <= n_frames;
-}
-
-/* Every wait ends in the same few functions of the scheduler. */
-static guint
-trim_scheduler (const KpFunction *const *path, guint depth)
-{
-  while (depth > 1 && strstr (path[depth - 1]->name, "schedule") != NULL)
-    depth--;
-  return depth;
-}
-
 void
 kp_text_proof (const KpFindings *findings, const char *title, const KpStackTotal *proof,
-               KpEventKind view, gboolean is_brief, GString *out)
+               KpEventKind view, gboolean is_whole, GString *out)
 {
-  const KpFunction *path[KP_STACK_MAX_DEPTH];
-  g_autoptr (GString) line = g_string_new (NULL);
-  guint depth;
+  if (proof != NULL && proof->stack != KP_STACK_EMPTY) {
+    g_autofree char *stack =
+        kp_text_describe_stack (findings->selection, view, &(KpGistShare){ proof }, is_whole);
 
-  if (proof == NULL || proof->stack == KP_STACK_EMPTY)
-    return;
-  depth =
-      kp_functions_unfold (kp_selection_get_functions (findings->selection), proof->stack, path);
-  if (is_brief && kp_event_kind_is_wait (view))
-    depth = trim_scheduler (path, depth);
-  for (guint i = 0; i < depth; i++) {
-    if (!is_brief || is_telling (path, depth, i, BRIEF_FRAMES))
-      g_string_append_printf (line, " > %s", path[i]->label);
-    else if (!g_str_has_suffix (line->str, " > ...") && path[i]->frame->kind == KP_FRAME_CODE)
-      g_string_append (line, " > ...");
+    kp_layout_paragraph (out, "  %s: %s", title, stack);
   }
-  kp_layout_paragraph (out, "  %s: %s%s", title, proof->thread->name, line->str);
 }
 
 void
-kp_text_holder (const KpFindings *findings, const KpHolder *holder, gboolean is_brief, GString *out)
+kp_text_holder (const KpFindings *findings, const KpHolder *holder, gboolean is_whole, GString *out)
 {
   if (holder->thread != NULL)
     kp_text_proof (findings, "Holder", &(KpStackTotal){ holder->thread, holder->stack },
-                   KP_EVENT_WAIT, is_brief, out);
+                   KP_EVENT_WAIT, is_whole, out);
+}
+
+/* One stack may hold little of a finding's time, so it comes with its part of that. */
+static void
+append_stack (const KpFindings *findings, const KpProof *proof, gboolean is_whole, GString *out)
+{
+  g_autoptr (GArray) shares = kp_gists_measure (findings->selection, proof->view, proof->stacks);
+  const KpGistShare *heaviest = (const KpGistShare *) shares->data;
+  g_autofree char *stack = NULL, *of_all = NULL;
+
+  if (shares->len == 0)
+    return;
+  if (proof->untaken_ns == proof->weight_ns) {
+    kp_layout_paragraph (out, "  Stack: none was taken for these %s (--view %s).",
+                         kp_figure_time (proof->weight_ns).text, kp_report_view_name (proof->view));
+    return;
+  }
+  stack = kp_text_describe_stack (findings->selection, proof->view, heaviest, is_whole);
+  if (shares->len > 1)
+    of_all = g_strconcat (" of ", kp_figure_time (proof->weight_ns).text, NULL);
+  kp_layout_paragraph (out, "  Stack: %s (%s%s in --view %s)", stack,
+                       kp_figure_time (heaviest->weight_ns).text, of_all != NULL ? of_all : "",
+                       kp_report_view_name (proof->view));
 }
 
 static void
@@ -84,15 +69,14 @@ append_evidence (const KpFinding *finding, GString *out)
 }
 
 static void
-append_details (const KpFindings *findings, const KpFinding *finding, gboolean is_brief,
+append_details (const KpFindings *findings, const KpFinding *finding, KpWordiness wordiness,
                 GString *out)
 {
-  if (!is_brief)
+  if (wordiness != KP_WORDS_FEWEST)
     append_evidence (finding, out);
-  kp_text_proof (findings, "Stack", kp_proof_get_heaviest (&finding->proof), finding->proof.view,
-                 is_brief, out);
-  if (!is_brief)
-    kp_text_holder (findings, &finding->holder, is_brief, out);
+  append_stack (findings, &finding->proof, wordiness == KP_WORDS_ALL, out);
+  if (wordiness != KP_WORDS_FEWEST)
+    kp_text_holder (findings, &finding->holder, wordiness == KP_WORDS_ALL, out);
   kp_layout_paragraph (out, "  Remedy: %s", finding->remedy);
   if (finding->command != NULL) {
     /* On one line, however long, so that it can be pasted. */
@@ -117,11 +101,11 @@ append_ids (const KpFindings *findings, guint first, GString *out)
 }
 
 void
-kp_text_findings (const KpSelection *selection, const KpFindings *findings, guint n_told,
-                  guint max_lines, GString *out)
+kp_text_findings (const KpSelection *selection, const KpFindings *findings, KpWordiness wordiness,
+                  guint n_told, guint max_lines, GString *out)
 {
-  const gboolean is_brief = max_lines != G_MAXUINT;
   const guint first_line = kp_layout_count_lines (out);
+  guint n_bare = 0;
 
   g_string_append_c (out, '\n');
   if (!kp_selection_has_whole_vm (selection))
@@ -134,14 +118,19 @@ kp_text_findings (const KpSelection *selection, const KpFindings *findings, guin
     const guint n_kept = 2 * (findings->list->len - i - 1);
 
     kp_layout_paragraph (out, "%u. %s: %s", i + 1, finding->id, finding->summary);
-    append_details (findings, finding, is_brief, details);
+    append_details (findings, finding, wordiness, details);
     if (i == 0 ||
         kp_layout_count_lines (out) - first_line + kp_layout_count_lines (details) + n_kept <=
             max_lines)
       g_string_append (out, details->str);
+    else
+      n_bare++;
   }
+  if (n_bare > 0 && wordiness == KP_WORDS_BRIEF)
+    kp_layout_paragraph (out, "'kvmprof report --format full' has the remedies for %u more.",
+                         n_bare);
   append_ids (findings, n_told, out);
-  kp_text_verdict (findings, is_brief, out);
+  kp_text_verdict (findings, wordiness == KP_WORDS_FEWEST, out);
 }
 
 void

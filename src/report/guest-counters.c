@@ -4,7 +4,6 @@
 #include "src/report/sections.h"
 
 #define PATH_WIDTH 28
-#define MAX_CGROUPS 5
 
 /* Less than this share of the time without an answer isn't worth a word. */
 #define FAIR_SHORTFALL 0.05
@@ -96,28 +95,26 @@ append_cgroup (const KpGuestCgroup *cgroup, GString *out)
 }
 
 static void
-append_cgroups (const GArray *cgroups, GString *out)
+append_cgroups (const GArray *cgroups, guint max_rows, GString *out)
 {
   if (cgroups->len == 0)
     return;
   g_string_append_printf (out, "\n%-*s %6s %9s %10s %9s %7s %5s\n", PATH_WIDTH, "Guest cgroup",
                           "CPUs", "Throttled", "Limit", "Used", "Hits", "Kills");
-  for (guint i = 0; i < MIN (cgroups->len, MAX_CGROUPS); i++)
+  for (guint i = 0; i < MIN (cgroups->len, max_rows); i++)
     append_cgroup (&g_array_index (cgroups, KpGuestCgroup, i), out);
-  if (cgroups->len > MAX_CGROUPS)
-    kp_layout_paragraph (out, "%u more with a limit are in the JSON.", cgroups->len - MAX_CGROUPS);
+  kp_layout_left_out (out, cgroups->len, max_rows, "cgroup");
 }
 
 void
-kp_text_guest_counters (const KpSelection *selection, GString *out)
+kp_text_guest_counters (const KpSelection *selection, guint max_rows, GString *out)
 {
   g_auto (KpGuestCounters) counters = kp_guest_counters_measure (selection);
   g_autofree char *span = kp_text_describe_coverage (selection, counters.covered_ns);
 
   if (counters.covered_ns == 0)
     return;
-  kp_layout_paragraph (g_string_append_c (out, '\n'), "The whole guest, by its own counters%s",
-                       span);
+  kp_layout_title (out, "The whole guest, by its own counters%s; shares are of the time", span);
   append_line (&counters, "On average",
                CLAUSES ({ KP_COUNTER_RUNNABLE, "tasks runnable" },
                         { KP_COUNTER_BLOCKED, "blocked on I/O" }, { KP_COUNTER_CPUS, "vCPUs" },
@@ -142,7 +139,7 @@ kp_text_guest_counters (const KpSelection *selection, GString *out)
                         { KP_COUNTER_MAJOR_FAULTS, "major faults" },
                         { KP_COUNTER_OOM_KILLS, "OOM kills" }),
                out);
-  append_cgroups (counters.cgroups, out);
+  append_cgroups (counters.cgroups, max_rows, out);
 }
 
 static void

@@ -62,26 +62,24 @@ append_table (const GArray *rows, guint max_rows, GString *out)
       append_row (name, waits, out);
   }
   if (n_busy > 1) {
-    g_autofree char *name =
-        g_strdup_printf (n_busy > max_rows ? "All, with %u more" : "All", n_busy - max_rows);
     const KpProcessWaits all = kp_guest_waits_sum (rows);
 
-    append_row (name, &all, out);
+    append_row ("All", &all, out);
   }
+  kp_layout_left_out (out, n_busy, max_rows, "row");
 }
 
 void
-kp_text_guest_waits (const KpSelection *selection, guint max_rows, GString *out)
+kp_text_guest_waits (const KpSelection *selection, KpEventKind view, guint max_rows, GString *out)
 {
   g_autoptr (GArray) rows = kp_guest_waits_measure (selection, TRUE);
   const KpSurveyed surveyed = kp_selection_get_surveyed (selection, KP_SURVEYED_TASKS);
   g_autofree char *span = kp_text_describe_coverage (selection, surveyed.time_ns);
   KpProcessWaits all;
 
-  if (rows == NULL && max_rows == G_MAXUINT)
-    kp_layout_paragraph (g_string_append_c (out, '\n'),
-                         "The guest's tasks were not sampled. That needs root, KVM, a guest with "
-                         "Linux 5.10 or later and BTF, and a recording with guest stacks.");
+  if (rows == NULL && view == KP_EVENT_GUEST_WAIT)
+    kp_layout_title (out, "The guest's tasks were not sampled. That needs root, KVM, a guest with "
+                          "Linux 5.10 or later and BTF, and a recording with guest stacks.");
   if (rows == NULL || (rows->len == 0 && !kp_selection_has_all_threads (selection)))
     return;
   all = kp_guest_waits_sum (rows);

@@ -74,6 +74,16 @@ kp_text_heading (const KpSelection *selection, GString *out)
     kp_layout_paragraph (out, "The recording ended early, as its file system was nearly full.");
 }
 
+void
+kp_text_opening (const KpSelection *selection, const KpFindings *findings, KpEventKind view,
+                 GString *out)
+{
+  if (findings != NULL)
+    kp_text_loss (findings, "Lost", out);
+  kp_text_heading (selection, out);
+  kp_text_doubts (selection, view, out);
+}
+
 static void
 add_target (JsonBuilder *json, const KpProfile *profile)
 {

@@ -74,29 +74,27 @@ describe_stacks (const KpSelection *selection, KpEventKind view, gboolean explai
   }
 }
 
-static void
-describe_losses (const KpSelection *selection, GString *out)
+void
+kp_text_doubts (const KpSelection *selection, KpEventKind view, GString *out)
 {
   g_autofree char *lost = kp_losses_count (selection);
-  const guint64 n_samples = kp_selection_count_events (selection, KP_EVENT_CPU);
-  const char *too_few = n_samples < KP_FEW_SAMPLES
-                            ? " There are too few to trust: record for longer, or raise -F."
-                            : "";
 
-  if (lost == NULL)
-    kp_layout_paragraph (out, "Lost samples: none.%s", too_few);
-  else
-    kp_layout_paragraph (out, "Lost samples%s: %s.%s",
-                         kp_selection_has_all_threads (selection) ? "" : ", of all threads", lost,
-                         n_samples < KP_FEW_SAMPLES ? " Those that are left are too few to trust."
-                                                    : "");
+  if (lost != NULL)
+    kp_layout_paragraph (out, "Lost samples%s: %s.",
+                         kp_selection_has_all_threads (selection) ? "" : ", of all threads", lost);
+  if (view == KP_EVENT_CPU && kp_selection_count_events (selection, view) < KP_FEW_SAMPLES)
+    kp_layout_paragraph (out, "The samples are too few to trust the shares of functions%s.",
+                         lost != NULL ? "" : ": record for longer, or raise -F");
 }
 
 void
 kp_text_health (const KpSelection *selection, KpEventKind view, gboolean explain, GString *out)
 {
+  g_autofree char *lost = kp_losses_count (selection);
+
   describe_stacks (selection, view, explain, out);
-  describe_losses (selection, out);
+  if (lost == NULL)
+    g_string_append (out, "Lost samples: none.\n");
 }
 
 void

@@ -14,6 +14,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
   kp_json_add_layers (json, profile, &overall);
   kp_json_add_threads (json, selection);
   kp_json_add_budget (json, selection);
+  kp_json_add_rivals (json, selection);
   kp_json_add_waits (json, selection);
   kp_json_add_exits (json, selection);
   kp_json_add_disks (json, selection);

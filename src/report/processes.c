@@ -33,9 +33,7 @@ append_function (const KpProcessShare *share, guint index, GString *out)
                             kp_figure_share (hot->self.weight_ns, share->all.weight_ns).text);
     kp_layout_cell (out, hot->function->label, FUNCTION_WIDTH);
   }
-  while (out->str[out->len - 1] == ' ')
-    g_string_truncate (out, out->len - 1);
-  g_string_append_c (out, '\n');
+  kp_layout_end_line (out);
 }
 
 /* Returns: (transfer full): what is known of it besides its name, a line each. */
@@ -85,8 +83,10 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
 
   if (shares->len == 0)
     return;
-  g_string_append_printf (out, "\n%-*s %5s %5s %5s %5s %5s  %s\n", NAME_WIDTH, "Guest process",
-                          "CPU", "user", "kern", "host", "Of it", "Hottest in it");
+  kp_layout_title (
+      out, "Busiest processes, as shares of one host CPU; their functions, of their own time");
+  g_string_append_printf (out, "%-*s %5s %5s %5s %5s %5s  %s\n", NAME_WIDTH, "Guest process", "CPU",
+                          "user", "kern", "host", "Of it", "Hottest in it");
   for (guint i = 0; i < shares->len; i++) {
     const KpProcessShare *share = &g_array_index (shares, KpProcessShare, i);
 
@@ -98,7 +98,8 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
     }
   }
   if (n_left_out > 0)
-    kp_layout_paragraph (out, "And %s more, with %s of a CPU; report --process NAME shows any one.",
+    kp_layout_paragraph (out,
+                         "  And %s more, with %s; 'kvmprof report --process NAME' shows any one.",
                          kp_figure_count (n_left_out).text, share_cpu (selection, rest).text);
   if (unknown.count > 0)
     kp_layout_paragraph (out, "No process is known for %s of a CPU in the guest.",

@@ -18,6 +18,8 @@ extern const KpResultKind kp_pprof_kind;
 /* The members of each KpReportFormat, in the order in which --help names them. */
 #define KP_REPORT_FORMATS(ROW)                                                                     \
   ROW ("text", kp_report_text, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                              \
+  ROW ("summary", kp_report_summary, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                        \
+  ROW ("full", kp_report_full, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                              \
   ROW ("json", kp_report_json, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                              \
   ROW ("folded", kp_report_folded, &kp_text_kind, TRUE, KP_DETAIL_TOTALS)                          \
   ROW ("html", kp_report_html, &kp_page_kind, FALSE, KP_DETAIL_TIMELINE)                           \
@@ -29,9 +31,6 @@ typedef void (*KpReportFunc) (const KpSelection *selection, KpEventKind view, GS
 #define KP_DECLARE_FORMAT(name, write, kind, is_readable, detail)                                  \
   void write (const KpSelection *selection, KpEventKind view, GString *out);
 KP_REPORT_FORMATS (KP_DECLARE_FORMAT)
-
-/* What a recording ends with: the text report's headlines, on one screen. */
-void kp_report_summary (const KpSelection *selection, GString *out);
 
 /* What top shows of one VM. */
 void kp_report_live (const KpSelection *selection, GString *out);

@@ -3,8 +3,6 @@
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
-#define MAX_LISTED 10
-
 /* Returns: (transfer full) (nullable): in the recorded host's own time zone. */
 static char *
 format_start (const KpFindings *findings, const KpStall *stall, const char *format)
@@ -65,23 +63,21 @@ kp_text_stalls_headline (const KpFindings *findings, GString *out)
 }
 
 void
-kp_text_stalls (const KpFindings *findings, GString *out)
+kp_text_stalls (const KpFindings *findings, guint max_rows, GString *out)
 {
   g_autoptr (GArray) stalls = sort_by_length (findings);
 
   if (stalls->len > 0)
     g_string_append (out, "\nStalls, longest first\n");
-  for (guint i = 0; i < MIN (stalls->len, MAX_LISTED); i++) {
+  for (guint i = 0; i < MIN (stalls->len, max_rows); i++) {
     const KpStall *stall = &g_array_index (stalls, KpStall, i);
     g_autofree char *line = describe (findings, stall);
 
     kp_layout_paragraph (out, "%s", line);
-    kp_text_proof (findings, "Stack", &stall->proof, stall->view, TRUE, out);
-    kp_text_holder (findings, &stall->holder, TRUE, out);
+    kp_text_proof (findings, "Stack", &stall->proof, stall->view, max_rows == KP_ALL_ROWS, out);
+    kp_text_holder (findings, &stall->holder, max_rows == KP_ALL_ROWS, out);
   }
-  if (stalls->len > MAX_LISTED)
-    g_string_append_printf (out, "  and %u more, which --format json lists\n",
-                            stalls->len - MAX_LISTED);
+  kp_layout_left_out (out, stalls->len, max_rows, "stall");
 }
 
 static void

@@ -21,8 +21,11 @@ static void
 append_submitters (const GArray *submitters, guint max_rows, GString *out)
 {
   const KpSubmitter all = sum_up (submitters);
+  guint n_shown = 0;
 
-  g_string_append_printf (out, "\n%-*s %9s %7s %10s\n", SUBMITTER_WIDTH, "Guest process (inferred)",
+  kp_layout_title (out, "Who used the disks, as shares of the %s of disk time",
+                   kp_figure_time (all.time_ns).text);
+  g_string_append_printf (out, "%-*s %9s %7s %10s\n", SUBMITTER_WIDTH, "Guest process (inferred)",
                           "I/O time", "Share", "Requests");
   for (guint i = 0; i < submitters->len; i++) {
     const KpSubmitter *submitter = &g_array_index (submitters, KpSubmitter, i);
@@ -30,6 +33,7 @@ append_submitters (const GArray *submitters, guint max_rows, GString *out)
 
     if (i >= max_rows && submitter->process != NULL)
       continue;
+    n_shown++;
     name =
         submitter->process != NULL ? kp_label_escape (submitter->process) : g_strdup ("[unlinked]");
     kp_layout_cell (out, name, SUBMITTER_WIDTH);
@@ -37,8 +41,7 @@ append_submitters (const GArray *submitters, guint max_rows, GString *out)
                             kp_figure_share (submitter->time_ns, all.time_ns).text,
                             kp_figure_count (submitter->count).text);
   }
-  kp_layout_paragraph (out, "Every request was timed; stacks and processes were sampled, and "
-                            "weighted by that time.");
+  kp_layout_left_out (out, submitters->len, n_shown, "row");
   if (all.guest_time_ns > 0)
     kp_layout_paragraph (
         out, "The host has no I/O to time for some disks, so %s of that is the guest's time.",

@@ -1,81 +1,248 @@
-#include "src/base/compare.h"
+/* The text report: which tables it has, in what order, and how long each may be. */
+#include "src/profile/facts.h"
 #include "src/report/layout.h"
 #include "src/report/report.h"
 #include "src/report/sections.h"
 
-#define REPORT_FUNCTIONS 25
-#define REPORT_WAITS 5
-#define REPORT_SUBMITTERS 5
-#define REPORT_PROCESSES 10
-#define REPORT_LINES_PER_PROCESS 5
+#define MAX_LINES 200
+#define MAX_FINDINGS_LINES 70
+#define LISTED_STALLS 3
+#define LEFT_OUT_LINES 4
+#define LINES_PER_PROCESS 3
+#define ALL_LINES_PER_PROCESS 10
+#define LIVE_THREADS 64
 #define LIVE_PROCESSES 4
 #define LIVE_FUNCTIONS 8
-#define LEAST_SUMMARY_THREADS 2
-#define SUMMARY_THREADS 4
-#define SUMMARY_PROCESSES 3
-#define N_HEADLINES 3 /* Of the exits, the disks and the waits. */
-#define TABLE_HEADING_LINES 2
-#define BUDGET_HEADING_LINES 3
+
+#define VIEW(name) (1u << KP_EVENT_##name)
+#define ALL_VIEWS G_MAXUINT
+
+typedef struct {
+  const char *name;
+  KpConcern concern;
+  guint views;
+  guint usual_rows; /* 0 if only the full report has it. */
+  void (*write) (const KpSelection *, guint max_rows, GString *);
+  void (*write_view) (const KpSelection *, KpEventKind, guint max_rows, GString *);
+} Table;
+
+/* Samples by thread repeat what the time budget says more exactly, where there is one. */
+static void
+write_threads (const KpSelection *selection, guint max_rows, GString *out)
+{
+  if (kp_selection_get_process (selection) == NULL &&
+      (max_rows == KP_ALL_ROWS ||
+       kp_profile_get_fact (kp_selection_get_profile (selection), KP_FACT_WAITS) == NULL))
+    kp_text_threads (selection, max_rows, out);
+}
 
 static void
-append_judgement (const KpSelection *selection, GString *out)
+write_processes (const KpSelection *selection, guint max_rows, GString *out)
 {
-  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+  kp_text_processes (selection, max_rows,
+                     max_rows == KP_ALL_ROWS ? ALL_LINES_PER_PROCESS : LINES_PER_PROCESS, out);
+}
 
-  kp_text_loss (findings, "Lost", out);
-  kp_text_heading (selection, out);
-  kp_text_findings (selection, findings, findings->list->len, G_MAXUINT, out);
-  kp_text_stalls (findings, out);
+/* Those that no finding bears on come in this order, and the last are the first to be shortened. */
+static const Table tables[] = {
+  { "the time budget", KP_ABOUT_HOST_CPUS, ~VIEW (GUEST_WAIT), 8, kp_text_budget },
+  { "who took the CPUs", KP_ABOUT_HOST_CPUS, ~(VIEW (GUEST_WAIT) | VIEW (IO)), 4, kp_text_rivals },
+  { "threads", KP_ABOUT_CODE, VIEW (CPU), 8, write_threads },
+  { "processes", KP_ABOUT_CODE, VIEW (CPU), 4, write_processes },
+  { "functions", KP_ABOUT_CODE, VIEW (CPU), 10, .write_view = kp_text_functions },
+  { "disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 2, kp_text_disks },
+  { "the threads' work for disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 3, kp_text_disk_work },
+  { "who used the disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 4, kp_text_submitters },
+  { "blocked threads", KP_ABOUT_WAITS, VIEW (CPU) | VIEW (WAIT), 4, kp_text_waits },
+  { "exits", KP_ABOUT_EXITS, VIEW (CPU), 4, kp_text_exits },
+  { "the guest's counters", KP_ABOUT_GUEST, VIEW (CPU) | VIEW (GUEST_WAIT), 3,
+    kp_text_guest_counters },
+  { "the guest's waits", KP_ABOUT_GUEST, VIEW (CPU) | VIEW (GUEST_WAIT), 4,
+    .write_view = kp_text_guest_waits },
+  { "stacks", KP_ABOUT_CODE, ALL_VIEWS, 5, .write_view = kp_text_stacks },
+  { "code without names", KP_ABOUT_NOTHING, ALL_VIEWS, 2, .write_view = kp_text_unnamed },
+  { "functions with their callees", KP_ABOUT_CODE, ALL_VIEWS, 6, .write_view = kp_text_chains },
+  { "the call tree", KP_ABOUT_NOTHING, ALL_VIEWS, 0, .write_view = kp_text_call_tree },
+};
+
+/* A table as this report has it. */
+typedef struct {
+  const Table *table;
+  guint max_rows;
+  GString *text;
+} Part;
+
+typedef struct {
+  const KpSelection *selection;
+  KpEventKind view;
+  gboolean is_full;
+  Part parts[G_N_ELEMENTS (tables)];
+  guint n_parts;
+} Body;
+
+static void
+body_clear (Body *self)
+{
+  for (guint i = 0; i < self->n_parts; i++)
+    g_string_free (self->parts[i].text, TRUE);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Body, body_clear)
+
+static void
+write_part (const Body *self, Part *part, guint max_rows)
+{
+  part->max_rows = max_rows;
+  g_string_truncate (part->text, 0);
+  if (part->table->write != NULL)
+    part->table->write (self->selection, max_rows, part->text);
+  else
+    part->table->write_view (self->selection, self->view, max_rows, part->text);
+}
+
+static void
+add_table (Body *self, const Table *table, gboolean leads)
+{
+  if ((table->views & 1u << self->view) == 0 || (table->usual_rows == 0 && !self->is_full))
+    return;
+  for (guint i = 0; i < self->n_parts; i++)
+    if (self->parts[i].table == table)
+      return;
+  self->parts[self->n_parts] = (Part){ table, .text = g_string_new (NULL) };
+  write_part (self, &self->parts[self->n_parts++],
+              self->is_full ? KP_ALL_ROWS : table->usual_rows * (leads ? 2 : 1));
+}
+
+static void
+lead_with (Body *self, KpConcern concern)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (tables) && concern != KP_ABOUT_NOTHING; i++)
+    if (tables[i].concern == concern)
+      add_table (self, &tables[i], TRUE);
+}
+
+/* What was asked for comes first, and then what bears on each finding. */
+static void
+add_tables (Body *self, const KpFindings *findings)
+{
+  static const KpConcern by_view[KP_N_EVENT_KINDS] = {
+    [KP_EVENT_WAIT] = KP_ABOUT_WAITS,
+    [KP_EVENT_QUEUE] = KP_ABOUT_HOST_CPUS,
+    [KP_EVENT_IO] = KP_ABOUT_DISKS,
+    [KP_EVENT_GUEST_WAIT] = KP_ABOUT_GUEST,
+  };
+
+  lead_with (self, by_view[self->view]);
+  if (self->view != KP_EVENT_CPU || findings == NULL ||
+      !kp_selection_has_all_threads (self->selection))
+    lead_with (self, KP_ABOUT_CODE);
+  for (guint i = 0; findings != NULL && i < findings->list->len; i++)
+    lead_with (self, ((const KpFinding *) findings->list->pdata[i])->concern);
+  for (gsize i = 0; i < G_N_ELEMENTS (tables); i++)
+    add_table (self, &tables[i], FALSE);
+}
+
+static guint
+count_lines (const Body *self, guint n_parts)
+{
+  guint n_lines = 0;
+
+  for (guint i = 0; i < n_parts; i++)
+    n_lines += kp_layout_count_lines (self->parts[i].text);
+  return n_lines;
+}
+
+/* Halves the tables, from the last, and then does so again.
+ * Returns: how many of them fit in @max_lines. */
+static guint
+shorten (Body *self, guint max_lines)
+{
+  guint n_kept = self->n_parts;
+
+  for (guint round = 0; round < 2; round++)
+    for (guint i = self->n_parts; i > 0 && count_lines (self, self->n_parts) > max_lines; i--)
+      write_part (self, &self->parts[i - 1], (self->parts[i - 1].max_rows + 1) / 2);
+  if (count_lines (self, n_kept) > max_lines)
+    while (n_kept > 1 && count_lines (self, n_kept) + LEFT_OUT_LINES > max_lines)
+      n_kept--;
+  return n_kept;
+}
+
+static void
+append_body (const Body *self, guint n_kept, GString *out)
+{
+  g_autoptr (GString) left_out = g_string_new (NULL);
+
+  for (guint i = 0; i < self->n_parts; i++)
+    if (i < n_kept)
+      g_string_append (out, self->parts[i].text->str);
+    else if (self->parts[i].text->len > 0)
+      g_string_append_printf (left_out, "%s%s", left_out->len > 0 ? ", " : "",
+                              self->parts[i].table->name);
+  if (left_out->len > 0)
+    kp_layout_title (out, "'kvmprof report --format full' also shows %s.", left_out->str);
+}
+
+static void
+append_judgement (const KpSelection *selection, const KpFindings *findings, gboolean is_full,
+                  GString *out)
+{
+  kp_text_findings (selection, findings, is_full ? KP_WORDS_ALL : KP_WORDS_BRIEF,
+                    findings->list->len, is_full ? G_MAXUINT : MAX_FINDINGS_LINES, out);
+  kp_text_stalls (findings, is_full ? KP_ALL_ROWS : LISTED_STALLS, out);
   g_string_append_c (out, '\n');
   kp_text_loss_parts (findings, out);
   kp_text_own_cost (findings, out);
 }
 
+static void
+write_report (const KpSelection *selection, KpEventKind view, gboolean is_full, GString *out)
+{
+  g_autoptr (KpFindings) findings = kp_profile_is_imported (kp_selection_get_profile (selection))
+                                        ? NULL
+                                        : kp_findings_new (selection);
+  g_autoptr (GString) notes = g_string_new ("\n");
+  g_auto (Body) body = { selection, view, is_full };
+  const guint first_line = kp_layout_count_lines (out);
+  guint n_taken;
+
+  kp_text_opening (selection, findings, view, out);
+  if (findings != NULL)
+    append_judgement (selection, findings, is_full, out);
+  if (view == KP_EVENT_CPU)
+    kp_text_interrupts_note (selection, notes);
+  kp_text_gaps (selection, KP_WORDS_ALL, notes);
+  kp_text_health (selection, view, TRUE, notes);
+  n_taken = kp_layout_count_lines (out) - first_line + kp_layout_count_lines (notes);
+
+  add_tables (&body, findings);
+  append_body (&body, is_full ? body.n_parts : shorten (&body, kp_excess (MAX_LINES, n_taken)),
+               out);
+  g_string_append (out, notes->str);
+}
+
 void
 kp_report_text (const KpSelection *selection, KpEventKind view, GString *out)
 {
-  if (kp_profile_is_imported (kp_selection_get_profile (selection)))
-    kp_text_heading (selection, out);
-  else
-    append_judgement (selection, out);
-  if (view != KP_EVENT_GUEST_WAIT)
-    kp_text_budget (selection, G_MAXUINT, out);
-  if (view == KP_EVENT_CPU || view == KP_EVENT_GUEST_WAIT) {
-    kp_text_guest_counters (selection, out);
-    kp_text_guest_waits (selection, view == KP_EVENT_CPU ? REPORT_WAITS : G_MAXUINT, out);
-  }
-  if (view == KP_EVENT_CPU || view == KP_EVENT_WAIT)
-    kp_text_waits (selection, view == KP_EVENT_WAIT ? G_MAXUINT : REPORT_WAITS, out);
-  if (!kp_event_kind_is_wait (view)) {
-    kp_text_disks (selection, out);
-    kp_text_disk_work (selection, out);
-    kp_text_submitters (selection, view == KP_EVENT_IO ? G_MAXUINT : REPORT_SUBMITTERS, out);
-  }
-  if (view == KP_EVENT_CPU) {
-    kp_text_exits (selection, out);
-    if (kp_selection_get_process (selection) == NULL)
-      kp_text_threads (selection, G_MAXUINT, out);
-    kp_text_processes (selection, REPORT_PROCESSES, REPORT_LINES_PER_PROCESS, out);
-  }
-  /* Every wait ends in the scheduler, so only the callers tell anything. */
-  if (!kp_event_kind_is_wait (view))
-    kp_text_functions (selection, view, FALSE, REPORT_FUNCTIONS, out);
-  kp_text_functions (selection, view, TRUE, REPORT_FUNCTIONS, out);
-  kp_text_call_tree (selection, view, out);
-  kp_text_unnamed (selection, view, out);
-  g_string_append_c (out, '\n');
-  if (view == KP_EVENT_CPU)
-    kp_text_interrupts_note (selection, out);
-  kp_text_gaps (selection, KP_WORDS_ALL, out);
-  kp_text_health (selection, view, TRUE, out);
+  write_report (selection, view, FALSE, out);
+}
+
+void
+kp_report_full (const KpSelection *selection, KpEventKind view, GString *out)
+{
+  write_report (selection, view, TRUE, out);
 }
 
 void
 kp_report_live (const KpSelection *selection, GString *out)
 {
-  append_judgement (selection, out);
-  if (!kp_text_budget (selection, G_MAXUINT, out))
-    kp_text_threads (selection, G_MAXUINT, out);
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+
+  kp_text_loss (findings, "Lost", out);
+  kp_text_heading (selection, out);
+  append_judgement (selection, findings, FALSE, out);
+  kp_text_budget (selection, LIVE_THREADS, out);
+  write_threads (selection, LIVE_THREADS, out);
   kp_text_processes (selection, LIVE_PROCESSES, 1, out);
   kp_text_callers (selection, TRUE, LIVE_FUNCTIONS, out);
   kp_text_callers (selection, FALSE, LIVE_FUNCTIONS, out);
@@ -84,111 +251,4 @@ kp_report_live (const KpSelection *selection, GString *out)
   kp_text_exits_headline (selection, out);
   kp_text_guest_waits_headline (selection, out);
   kp_text_gaps (selection, KP_WORDS_BRIEF, out);
-}
-
-/* Returns: the lines that are left on the screen, above the shell's prompt. */
-static guint
-count_room (const GString *out, const GString *ending)
-{
-  const guint n_taken = kp_layout_count_lines (out) + kp_layout_count_lines (ending) + 1;
-
-  return KP_SCREEN_ROWS - MIN (KP_SCREEN_ROWS, n_taken);
-}
-
-static void
-prepend_if_room (void (*write_part) (const KpSelection *, GString *), const KpSelection *selection,
-                 const GString *out, GString *ending)
-{
-  g_autoptr (GString) part = g_string_new (NULL);
-
-  write_part (selection, part);
-  if (kp_layout_count_lines (part) <= count_room (out, ending))
-    g_string_insert (ending, 1, part->str);
-}
-
-/* Writes what every summary has. Returns: whether that fits the screen. */
-static gboolean
-begin_summary (const KpSelection *selection, const KpFindings *findings, KpWordiness gaps,
-               guint n_told, GString *out, GString *ending)
-{
-  kp_text_loss (findings, "Lost", out);
-  kp_text_heading (selection, out);
-  kp_text_stalls_headline (findings, ending);
-  kp_text_own_cost (findings, ending);
-  kp_text_gaps (selection, gaps, ending);
-  kp_text_health (selection, KP_EVENT_CPU, FALSE, ending);
-  kp_text_findings (selection, findings, n_told, count_room (out, ending), out);
-  return kp_layout_count_lines (out) + kp_layout_count_lines (ending) < KP_SCREEN_ROWS;
-}
-
-/* It leaves @n_spared lines, unless it could then not be shown at all. */
-static void
-append_threads (const KpSelection *selection, guint n_lines, guint n_spared, GString *out)
-{
-  guint n_rows = kp_excess (n_lines, BUDGET_HEADING_LINES);
-
-  if (n_rows < LEAST_SUMMARY_THREADS)
-    return;
-  n_rows = CLAMP (kp_excess (n_rows, n_spared), LEAST_SUMMARY_THREADS, SUMMARY_THREADS);
-  if (!kp_text_budget (selection, n_rows, out))
-    kp_text_threads (selection, n_rows, out);
-}
-
-/* Returns: whether there was room for a table of them. */
-static gboolean
-append_processes (const KpSelection *selection, guint n_lines, GString *out)
-{
-  g_autoptr (GString) table = g_string_new (NULL);
-
-  for (guint n_processes = SUMMARY_PROCESSES; n_processes > 1; n_processes--) {
-    kp_text_processes (selection, n_processes, 1, g_string_truncate (table, 0));
-    if (kp_layout_count_lines (table) <= n_lines) {
-      g_string_append (out, table->str);
-      return TRUE;
-    }
-  }
-  return FALSE;
-}
-
-/* The processes get a table if the threads leave room for one, and else a headline. */
-static void
-append_consumers (const KpSelection *selection, GString *out, GString *ending)
-{
-  g_autoptr (GString) headline = g_string_new (NULL);
-
-  kp_text_processes_headline (selection, headline);
-  append_threads (selection, count_room (out, ending), kp_layout_count_lines (headline), out);
-  if (!append_processes (selection, kp_excess (count_room (out, ending), N_HEADLINES), out))
-    prepend_if_room (kp_text_processes_headline, selection, out, ending);
-}
-
-/* The parts get room in the order of their worth. */
-void
-kp_report_summary (const KpSelection *selection, GString *out)
-{
-  g_autoptr (GString) ending = g_string_new ("\n");
-  g_autoptr (KpFindings) findings = kp_findings_new (selection);
-  const gsize start = out->len;
-  guint n_told = findings->list->len, n_rows;
-
-  if (!begin_summary (selection, findings, KP_WORDS_BRIEF, n_told, out, ending))
-    while (!begin_summary (selection, findings, KP_WORDS_FEWEST, n_told,
-                           g_string_truncate (out, start), g_string_truncate (ending, 1)) &&
-           n_told > 1)
-      n_told--;
-
-  append_consumers (selection, out, ending);
-  prepend_if_room (kp_text_guest_waits_headline, selection, out, ending);
-  prepend_if_room (kp_text_exits_headline, selection, out, ending);
-  prepend_if_room (kp_text_disks_headline, selection, out, ending);
-  prepend_if_room (kp_text_waits_headline, selection, out, ending);
-  if (count_room (out, ending) > TABLE_HEADING_LINES + 2)
-    prepend_if_room (kp_text_interrupts_note, selection, out, ending);
-  if (count_room (out, ending) > TABLE_HEADING_LINES + 2)
-    prepend_if_room (kp_text_unnamed_headline, selection, out, ending);
-
-  n_rows = count_room (out, ending);
-  if (n_rows > TABLE_HEADING_LINES)
-    kp_text_functions (selection, KP_EVENT_CPU, FALSE, n_rows - TABLE_HEADING_LINES, out);
-  g_string_append (out, ending->str);
 }

@@ -66,9 +66,7 @@ append_disk (const KpDiskTuning *tuning, GString *out)
     g_string_append_printf (out, "  %-*s", NAME_WIDTH - 2, titles[tuned]);
     append_figure (change->metric->unit, change->before, change->before_error, out);
     append_figure (change->metric->unit, change->after, change->after_error, out);
-    while (out->str[out->len - 1] == ' ')
-      g_string_truncate (out, out->len - 1);
-    g_string_append_c (out, '\n');
+    kp_layout_end_line (out);
   }
   kp_layout_paragraph (out, "%s", tuning->verdict);
   g_string_append_c (out, '\n');

@@ -4,7 +4,6 @@
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
-#define MAX_ROWS 10
 #define NOTE_LEAST_PERCENT 10
 
 static const char *
@@ -25,14 +24,14 @@ append_line (const char *indent, const char *raw, GString *out)
 }
 
 void
-kp_text_unnamed (const KpSelection *selection, KpEventKind view, GString *out)
+kp_text_unnamed (const KpSelection *selection, KpEventKind view, guint max_rows, GString *out)
 {
   g_autoptr (GArray) files = kp_unnamed_files (selection, view);
   const guint64 whole_ns = kp_hotspots_sum_busy_ns (selection, view);
 
   if (files->len > 0)
     g_string_append_printf (out, "\n%6s %6s  %s\n", "Self", "Total", "Code without names");
-  for (guint i = 0; i < MIN (files->len, MAX_ROWS); i++) {
+  for (guint i = 0; i < MIN (files->len, max_rows); i++) {
     const KpUnnamedFile *file = &g_array_index (files, KpUnnamedFile, i);
     g_autofree char *title =
         g_strdup_printf ("%s (%s)", name_file (file->frame), kp_layer_id (file->frame->layer));
@@ -47,8 +46,7 @@ kp_text_unnamed (const KpSelection *selection, KpEventKind view, GString *out)
     if (file->advice != NULL && file->advice->command != NULL)
       append_line ("    ", file->advice->command, out);
   }
-  if (files->len > MAX_ROWS)
-    kp_layout_paragraph (out, "And %u more, which --format json lists.", files->len - MAX_ROWS);
+  kp_layout_left_out (out, files->len, max_rows, "file");
 }
 
 void

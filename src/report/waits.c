@@ -3,6 +3,8 @@
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
+#define NAME_WIDTH 22
+
 /* Less than this share of the recording isn't worth a line of the summary. */
 #define LEAST_HEADLINE_SHARE 0.01
 
@@ -17,9 +19,9 @@ kp_text_waits_headline (const KpSelection *selection, GString *out)
   longest = &g_array_index (shares, KpWaitShare, 0);
   if ((double) longest->amount.weight_ns >=
       LEAST_HEADLINE_SHARE * (double) kp_selection_get_duration_ns (selection))
-    kp_layout_paragraph (out, "Blocked most: %s, for %s on %s (--view wait).",
-                         longest->thread->name, kp_figure_time (longest->amount.weight_ns).text,
-                         longest->cause->description);
+    kp_layout_paragraph (
+        out, "Blocked most: %s, for %s on %s (--view wait).", kp_thread_get_label (longest->thread),
+        kp_figure_time (longest->amount.weight_ns).text, longest->cause->description);
 }
 
 void
@@ -30,22 +32,22 @@ kp_text_waits (const KpSelection *selection, guint max_rows, GString *out)
 
   if (shares == NULL)
     return;
-  g_string_append_c (out, '\n');
-  if (shares->len > 0)
-    g_string_append_printf (out, "%-21s %9s %10s  %s\n", "Blocked thread", "Time", "Waits", "On");
+  if (shares->len == 0) {
+    kp_layout_title (out, "No thread was blocked.");
+    return;
+  }
+  kp_layout_title (out, "Blocked threads, without the %s that they waited for work",
+                   kp_figure_time (overall.idle.weight_ns).text);
+  g_string_append_printf (out, "%-*s %8s %9s  %s\n", NAME_WIDTH, "Thread", "Time", "Waits", "On");
   for (guint i = 0; i < MIN (shares->len, max_rows); i++) {
     const KpWaitShare *share = &g_array_index (shares, KpWaitShare, i);
-    g_autofree char *name = kp_label_escape (share->thread->name);
+    g_autofree char *name = kp_label_escape (kp_thread_get_label (share->thread));
 
-    kp_layout_cell (out, name, 21);
-    g_string_append_printf (out, " %9s %10s  %s\n", kp_figure_time (share->amount.weight_ns).text,
+    kp_layout_cell (out, name, NAME_WIDTH);
+    g_string_append_printf (out, " %8s %9s  %s\n", kp_figure_time (share->amount.weight_ns).text,
                             kp_figure_count (share->amount.count).text, share->cause->description);
   }
-  kp_layout_paragraph (out, "%s Idle waiting, %s in all, is left out.",
-                       shares->len > 0
-                           ? "Every wait was timed; stacks were sampled, and weighted by that time."
-                           : "No thread was blocked.",
-                       kp_figure_time (overall.idle.weight_ns).text);
+  kp_layout_left_out (out, shares->len, max_rows, "row");
 }
 
 void

@@ -107,7 +107,7 @@ test_names_stay_text (void)
                                      &argv, NULL));
   g_assert_cmpstrv (argv,
                     ((const char *[]){ "virsh", "vcpupin", name, "0", "0-2", "--live", NULL }));
-  kp_report_summary (all, summary);
+  kp_report_summary (all, KP_EVENT_CPU, summary);
   g_assert_nonnull (strstr (summary->str, "\\x1b[2Jhog\\x0a"));
   g_assert_null (strchr (summary->str, '\033'));
 }
@@ -247,7 +247,7 @@ assert_summary (Loss loss, const char *pattern)
   }
   profile = profile_file_finish (&file, 5 * KP_NS_PER_S);
   all = kp_selection_new (profile, &(KpFilter){ 0 }, NULL);
-  kp_report_summary (all, summary);
+  kp_report_summary (all, KP_EVENT_CPU, summary);
   g_string_replace (summary, "\n  ", " ", 0);
   if (!g_regex_match_simple (pattern, summary->str, G_REGEX_DOTALL, 0))
     g_error ("No '%s' in:\n%s", pattern, summary->str);

@@ -260,7 +260,7 @@ test_summary_of_many_faults_fits_a_screen (void)
   const KpSelection *all = play (&scene, &script);
   g_autoptr (KpFindings) findings = kp_findings_new (all);
 
-  kp_report_summary (all, summary);
+  kp_report_summary (all, KP_EVENT_CPU, summary);
   g_test_message ("%s", summary->str);
   g_assert_cmpuint (kp_layout_count_lines (summary), <, KP_SCREEN_ROWS);
   g_assert_nonnull (strstr (summary->str, "\nThe report also has "));

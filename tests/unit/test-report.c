@@ -23,7 +23,7 @@ render (const KpProfile *profile, const KpFilter *filter, KpReportFunc format, K
   if (format != NULL)
     format (selection, view, text);
   else
-    kp_report_summary (selection, text);
+    kp_report_summary (selection, KP_EVENT_CPU, text);
   return g_string_free (text, FALSE);
 }
 

@@ -168,7 +168,7 @@ test_every_output_tells (void)
     g_assert_cmpuint (g_strv_length (warnings), ==, fault == WALL);
     kp_report_text (all, KP_EVENT_CPU, out);
     g_assert_cmpint (strstr (out->str, line) != NULL, ==, fault == WALL);
-    kp_report_summary (all, g_string_truncate (out, 0));
+    kp_report_summary (all, KP_EVENT_CPU, g_string_truncate (out, 0));
     g_assert_cmpint (strstr (out->str, "don't add up") != NULL, ==, fault == WALL);
     kp_report_json (all, KP_EVENT_CPU, g_string_truncate (out, 0));
     g_assert_cmpint (strstr (out->str, "\"id\" : \"sums\"") != NULL, ==, fault == WALL);

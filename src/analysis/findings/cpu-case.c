@@ -8,63 +8,27 @@
 
 #define LEAST_PERCENT 20
 
-typedef struct {
-  const KpCase *vm;
-  guint64 own_pid;
-  GHashTable *by_name; /* To a guint64. */
-  KpQueueing queueing;
-} Rivals;
-
-static void
-add_stranger (Rivals *self, const KpTally *tally)
-{
-  const char *neighbour = kp_profile_get_neighbour (self->vm->profile, tally->key.code);
-  const char *name = neighbour != NULL      ? neighbour
-                     : tally->key.code == 0 ? "many small tasks"
-                                            : tally->key.label;
-  guint64 *sum_ns;
-
-  if (!g_hash_table_contains (self->by_name, name))
-    g_hash_table_insert (self->by_name, (gpointer) name, g_new0 (guint64, 1));
-  sum_ns = g_hash_table_lookup (self->by_name, name);
-  *sum_ns += tally->sum;
-  if (*sum_ns > self->queueing.worst_ns) {
-    self->queueing.worst = name;
-    self->queueing.is_worst_a_vm = neighbour != NULL;
-    self->queueing.worst_ns = *sum_ns;
-  }
-}
-
-static void
-add_rival (gpointer data, const KpTally *tally, const KpThread *thread)
-{
-  Rivals *self = data;
-  const KpParty party = kp_rival_is_profiler (tally->key.label) ? KP_PARTY_PROFILER
-                        : tally->key.code != 0 && tally->key.code == self->own_pid
-                            ? KP_PARTY_OWN
-                            : KP_PARTY_OTHERS;
-
-  self->queueing.behind_ns[party] += tally->sum;
-  self->queueing.behind_all_ns += tally->sum;
-  if (party == KP_PARTY_OTHERS)
-    add_stranger (self, tally);
-}
-
 KpQueueing
 kp_case_measure_queueing (const KpCase *self)
 {
-  g_autoptr (GHashTable) by_name = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
-  Rivals rivals = { self, kp_case_get_number (self, KP_FACT_PID), by_name };
-  KpQueueing *queueing = &rivals.queueing;
+  g_autoptr (GArray) rivals = kp_rivals_measure (self->selection);
+  KpQueueing queueing = { NULL };
 
-  queueing->victim = kp_case_find_victim (self, KP_PART_RUN_QUEUE, &queueing->cost_ns);
+  queueing.victim = kp_case_find_victim (self, KP_PART_RUN_QUEUE, &queueing.cost_ns);
   /* The guest may move its work from vCPU to vCPU, so that none of them waits for long. */
-  queueing->cost_ns = MAX (queueing->cost_ns,
-                           kp_case_weigh_vcpu_time (self, self->vcpus.parts_ns[KP_PART_RUN_QUEUE]));
-  kp_selection_for_each_tally (self->selection, KP_TALLY_RIVAL, add_rival, &rivals);
+  queueing.cost_ns = MAX (queueing.cost_ns,
+                          kp_case_weigh_vcpu_time (self, self->vcpus.parts_ns[KP_PART_RUN_QUEUE]));
+  for (guint i = 0; i < rivals->len; i++) {
+    const KpRival *rival = &g_array_index (rivals, KpRival, i);
+
+    queueing.behind_ns[rival->party] += rival->time_ns;
+    queueing.behind_all_ns += rival->time_ns;
+    if (rival->party == KP_PARTY_OTHERS && queueing.worst.name == NULL)
+      queueing.worst = *rival;
+  }
   for (guint i = 0; i < self->budgets->len; i++)
-    queueing->queued_ns += g_array_index (self->budgets, KpBudget, i).parts_ns[KP_PART_RUN_QUEUE];
-  return *queueing;
+    queueing.queued_ns += g_array_index (self->budgets, KpBudget, i).parts_ns[KP_PART_RUN_QUEUE];
+  return queueing;
 }
 
 /* Behind the idle task there is no rival, and nothing that a remedy would save. */

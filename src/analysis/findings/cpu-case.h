@@ -2,15 +2,8 @@
 #pragma once
 
 #include "src/analysis/findings/case.h"
+#include "src/analysis/rivals.h"
 #include "src/base/cpu-set.h"
-
-/* Who had the CPUs that the VM's threads were waiting for. */
-typedef enum {
-  KP_PARTY_OTHERS,
-  KP_PARTY_OWN,
-  KP_PARTY_PROFILER,
-  KP_N_PARTIES,
-} KpParty;
 
 typedef struct {
   const KpBudget *victim; /* (nullable): the thread that it cost most. */
@@ -18,9 +11,7 @@ typedef struct {
   guint64 queued_ns; /* Of all the VM's threads, as are the next. */
   guint64 behind_ns[KP_N_PARTIES];
   guint64 behind_all_ns;
-  const char *worst; /* (nullable): of the others, a task's name or a VM's. */
-  gboolean is_worst_a_vm;
-  guint64 worst_ns;
+  KpRival worst; /* Of the others; it has no name if there is none. */
 } KpQueueing;
 
 KpQueueing kp_case_measure_queueing (const KpCase *self);

@@ -75,12 +75,13 @@ kp_rule_cpu_contention (KpCase *vm, KpFinding *finding)
   kp_finding_describe (
       finding, kp_queueing_get_cost (&queueing, party),
       "%s waited for a host CPU for %s of its time. In %s of the whole VM's waiting, %s%s ran instead.",
-      victim->thread->name, kp_budget_share (victim, victim->parts_ns[KP_PART_RUN_QUEUE]).text,
-      kp_figure_share (is_own ? queueing.behind_ns[party] : queueing.worst_ns,
+      kp_thread_get_label (victim->thread),
+      kp_budget_share (victim, victim->parts_ns[KP_PART_RUN_QUEUE]).text,
+      kp_figure_share (is_own ? queueing.behind_ns[party] : queueing.worst.time_ns,
                        queueing.behind_all_ns)
           .text,
-      !is_own && queueing.is_worst_a_vm ? "the VM " : "",
-      is_own ? "this VM's other threads" : queueing.worst);
+      !is_own && queueing.worst.is_vm ? "the VM " : "",
+      is_own ? "this VM's other threads" : queueing.worst.name);
   kp_finding_add_evidence (finding, "run_queue_ns", victim->parts_ns[KP_PART_RUN_QUEUE]);
   kp_finding_add_evidence (finding, "whole_vm_run_queue_ns", queueing.queued_ns);
   kp_finding_add_evidence (finding, "behind_rivals_ns", queueing.behind_ns[party]);

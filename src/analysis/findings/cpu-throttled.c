@@ -62,7 +62,7 @@ kp_rule_cpu_throttled (KpCase *vm, KpFinding *finding)
                          kp_case_find_stall (vm, KP_CAUSE_CPU_QUOTA) == NULL))
     return FALSE;
   kp_finding_describe (finding, cost_ns, "A CPU quota kept %s off the CPU for %s of its time.",
-                       victim->thread->name,
+                       kp_thread_get_label (victim->thread),
                        kp_budget_share (victim, victim->parts_ns[KP_PART_THROTTLED]).text);
   kp_finding_add_evidence (finding, "throttled_ns", victim->parts_ns[KP_PART_THROTTLED]);
   kp_finding_prove (finding, kp_case_match_queue (vm, KP_PART_THROTTLED, victim->thread));

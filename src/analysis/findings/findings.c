@@ -2,10 +2,11 @@
 #include "src/analysis/findings/rules.h"
 #include "src/base/compare.h"
 
-#define RULE_ROW(id, check) { id, check },
+#define RULE_ROW(id, check, concern) { id, check, concern },
 static const struct {
   const char *id;
   KpRule *check;
+  KpConcern concern;
 } rules[] = { KP_RULES (RULE_ROW) };
 
 static guint64
@@ -42,6 +43,7 @@ judge (KpCase *vm)
 
     g_ptr_array_set_size (vm->matches, 0);
     if (!(is_too_short && needs_time (rules[i].check)) && rules[i].check (vm, finding)) {
+      finding->concern = rules[i].concern;
       finding->cost_ns = MIN (finding->cost_ns, vm->duration_ns);
       finding->rank_ns = MIN (finding->rank_ns, vm->highest_rank_ns);
       kp_finding_weigh_proof (finding, vm->selection);

@@ -41,9 +41,21 @@ kp_proof_get_heaviest (const KpProof *self)
   return self->stacks->len > 0 ? self->stacks->pdata[0] : NULL;
 }
 
+/* Which of a report's figures bear on a finding. */
+typedef enum {
+  KP_ABOUT_NOTHING,
+  KP_ABOUT_HOST_CPUS,
+  KP_ABOUT_WAITS,
+  KP_ABOUT_DISKS,
+  KP_ABOUT_EXITS,
+  KP_ABOUT_GUEST,
+  KP_ABOUT_CODE,
+} KpConcern;
+
 /* Its text may hold any bytes, since names come from the guest and the profile. */
 typedef struct {
   const char *id;
+  KpConcern concern;
   guint64 cost_ns; /* At most the duration: as if the VM did one thing at a time. */
   guint64 rank_ns; /* Its cost, unless that would put it ahead of its cause, or hide its gravity. */
   char *summary;

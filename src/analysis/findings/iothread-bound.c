@@ -51,7 +51,9 @@ find_main_work (const KpCase *vm, const KpThread *thread)
     const KpThreadWork *work = &g_array_index (vm->works, KpThreadWork, i);
 
     for (KpWork kind = KP_WORK_POLLING + 1;
-         kind < KP_N_WORKS && g_str_equal (work->thread->name, thread->name); kind++) {
+         kind < KP_N_WORKS &&
+         g_str_equal (kp_thread_get_label (work->thread), kp_thread_get_label (thread));
+         kind++) {
       if (work->works_ns[kind] > most_ns) {
         most_ns = work->works_ns[kind];
         most = kind;
@@ -115,7 +117,7 @@ kp_rule_iothread_bound (KpCase *vm, KpFinding *finding)
   disks = name_disks (vm, time->thread.thread, &n_requests);
   kp_finding_describe (finding, cost_ns,
                        "%s is the limit for %s: it worked for %s of its time, and was idle for %s.",
-                       time->thread.thread->name, disks,
+                       kp_thread_get_label (time->thread.thread), disks,
                        kp_budget_share (&time->thread, get_work_ns (&time->thread)).text,
                        kp_budget_share (&time->thread, time->thread.parts_ns[KP_PART_IDLE]).text);
   kp_finding_add_evidence (finding, "working_ns", get_work_ns (&time->thread));

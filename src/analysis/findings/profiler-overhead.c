@@ -41,7 +41,7 @@ kp_rule_profiler_overhead (KpCase *vm, KpFinding *finding)
     kp_finding_describe (
         finding, queue_cost_ns + hooks_ns,
         "kvmprof itself slowed this VM. %s waited for a host CPU for %s of its time, and in %s of the whole VM's waiting, kvmprof ran instead.",
-        queueing.victim->thread->name,
+        kp_thread_get_label (queueing.victim->thread),
         kp_budget_share (queueing.victim, queueing.victim->parts_ns[KP_PART_RUN_QUEUE]).text,
         kp_figure_share (queueing.behind_ns[KP_PARTY_PROFILER], queueing.behind_all_ns).text);
   else

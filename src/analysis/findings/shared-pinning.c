@@ -57,7 +57,7 @@ kp_rule_shared_pinning (KpCase *vm, KpFinding *finding)
   kp_finding_describe (
       finding, kp_queueing_get_cost (&queueing, KP_PARTY_OWN),
       "%s is pinned onto the vCPUs' CPU %s, so they queue behind each other: %s for %s of its time.",
-      sharer->thread->name, list, queueing.victim->thread->name,
+      kp_thread_get_label (sharer->thread), list, kp_thread_get_label (queueing.victim->thread),
       kp_budget_share (queueing.victim, queueing.victim->parts_ns[KP_PART_RUN_QUEUE]).text);
   kp_finding_add_evidence (finding, "run_queue_ns", queueing.victim->parts_ns[KP_PART_RUN_QUEUE]);
   kp_finding_add_evidence (finding, "behind_own_threads_ns", queueing.behind_ns[KP_PARTY_OWN]);
