@@ -35,9 +35,10 @@ compare (const KpReading *reading, gconstpointer data, GString *out, GError **er
 gboolean
 kp_command_diff (char **argv, GError **error)
 {
-  static const KpReadingSyntax syntax = { 2, "BEFORE AFTER",
-                                          "Shows what changed between two profiles.",
-                                          "text, json or html" };
+  static const KpReadingSyntax syntax = {
+    2, "BEFORE AFTER", "Shows what changed between two profiles, or between two parts of one.",
+    "text, json or html"
+  };
   static const char *const formats[] = { "text", "json", "html", NULL };
   static const Writer writers[] = { kp_report_diff_text, kp_report_diff_json, kp_report_diff_html };
   g_auto (KpReading) reading = { 0 };

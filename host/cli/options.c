@@ -172,22 +172,23 @@ parse_roles (char **lists, guint *roles, GError **error)
 }
 
 /* Either end may be left out. */
-static gboolean
-parse_range (const char *text, KpFilter *filter, GError **error)
+gboolean
+kp_options_parse_range (const char *option, const char *text, KpFilter *filter, GError **error)
 {
   g_auto (GStrv) ends = g_strsplit (text, ",", -1);
 
+  filter->from_ns = filter->to_ns = 0;
   if (g_strv_length (ends) != 2)
     return kp_fail (error, KP_ERROR_USAGE,
-                    "--time can't be '%s'; give FROM,TO in seconds, such as 2,4.5", text);
-  if (ends[0][0] != '\0' && !kp_options_parse_time ("--time", ends[0], &filter->from_ns, error))
+                    "%s can't be '%s'; give FROM,TO in seconds, such as 2,4.5", option, text);
+  if (ends[0][0] != '\0' && !kp_options_parse_time (option, ends[0], &filter->from_ns, error))
     return FALSE;
   if (ends[1][0] == '\0')
     return TRUE;
-  if (!kp_options_parse_time ("--time", ends[1], &filter->to_ns, error))
+  if (!kp_options_parse_time (option, ends[1], &filter->to_ns, error))
     return FALSE;
   return filter->from_ns < filter->to_ns ||
-         kp_fail (error, KP_ERROR_USAGE, "--time %s is empty; FROM must come before TO", text);
+         kp_fail (error, KP_ERROR_USAGE, "%s %s is empty; FROM must come before TO", option, text);
 }
 
 gboolean
@@ -196,5 +197,5 @@ kp_options_parse_filter (const char *thread, char **roles, const char *range, Kp
 {
   *filter = (KpFilter){ .thread_glob = thread };
   return (roles == NULL || parse_roles (roles, &filter->roles, error)) &&
-         (range == NULL || parse_range (range, filter, error));
+         (range == NULL || kp_options_parse_range ("--time", range, filter, error));
 }

@@ -26,5 +26,7 @@ gboolean kp_options_parse_plain_format (const char *text, gboolean *as_json, GEr
 gboolean kp_options_parse_time (const char *option, const char *text, guint64 *ns, GError **error);
 
 /* All three may be NULL. @filter borrows @thread. */
+gboolean kp_options_parse_range (const char *option, const char *text, KpFilter *filter,
+                                 GError **error);
 gboolean kp_options_parse_filter (const char *thread, char **roles, const char *range,
                                   KpFilter *filter, GError **error);

@@ -45,8 +45,21 @@ open_file (const char *path, KpPerfData *file, GError **error)
   return file->bytes != NULL;
 }
 
+static gboolean
+open_files (KpReading *self, GError **error)
+{
+  if (!open_file (self->paths[0], &self->files[0], error))
+    return FALSE;
+  if (g_strcmp0 (self->paths[0], self->paths[1]) != 0)
+    return self->paths[1] == NULL || open_file (self->paths[1], &self->files[1], error);
+  /* A pipe can be read only once. */
+  self->files[1] = self->files[0];
+  g_bytes_ref (self->files[1].bytes);
+  return TRUE;
+}
+
 static KpProfile *
-parse_profile (const KpReading *self, KpPerfData stored, GError **error)
+parse_profile (const KpReading *self, KpPerfData stored, const KpFilter *filter, GError **error)
 {
   GBytes *file = stored.bytes;
   g_autofree char *kind = NULL;
@@ -67,7 +80,7 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
   }
   return kp_profile_load_part (
       file,
-      &(KpLoadOptions){ self->detail, self->filter.from_ns, self->filter.to_ns,
+      &(KpLoadOptions){ self->detail, filter->from_ns, filter->to_ns,
                         self->thread != NULL ? g_ascii_strtoull (self->thread, NULL, 10) : 0,
                         stored.is_mapped,
                         self->process != NULL ? g_ascii_strtoull (self->process, NULL, 10) : 0 },
@@ -77,12 +90,12 @@ parse_profile (const KpReading *self, KpPerfData stored, GError **error)
 static gboolean
 load_profile (KpReading *self, guint i, GError **error)
 {
-  self->profiles[i] = parse_profile (self, self->files[i], error);
+  self->profiles[i] = parse_profile (self, self->files[i], &self->filters[i], error);
   g_clear_pointer (&self->files[i].bytes, g_bytes_unref);
   if (self->profiles[i] != NULL) {
     kp_profile_set_path (self->profiles[i], self->paths[i]);
     kp_profile_resolve (self->profiles[i], self->origins, self->depth);
-    self->selections[i] = kp_selection_new (self->profiles[i], &self->filter, error);
+    self->selections[i] = kp_selection_new (self->profiles[i], &self->filters[i], error);
   }
   if (self->selections[i] == NULL)
     g_prefix_error (error, "%s: ", self->paths[i]);
@@ -144,12 +157,34 @@ check_files (KpReading *self, const KpReadingSyntax *syntax, GError **error)
   return TRUE;
 }
 
+/* With a range for each side, one profile can be both. */
+static gboolean
+parse_sides (KpReading *self, char *const ranges[KP_MAX_PROFILES], GError **error)
+{
+  static const char *const options[KP_MAX_PROFILES] = { "--before", "--after" };
+
+  self->filters[1] = self->filters[0];
+  for (guint i = 0; i < KP_MAX_PROFILES; i++)
+    if (ranges[i] != NULL &&
+        !kp_options_parse_range (options[i], ranges[i], &self->filters[i], error))
+      return FALSE;
+  if (g_strv_length (self->paths) != 1 || (ranges[0] == NULL && ranges[1] == NULL))
+    return TRUE;
+  if (ranges[0] == NULL || ranges[1] == NULL)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "To compare two parts of one profile, give both --before and --after");
+  self->paths = g_renew (char *, self->paths, KP_MAX_PROFILES + 1);
+  self->paths[1] = g_strdup (self->paths[0]);
+  self->paths[2] = NULL;
+  return TRUE;
+}
+
 gboolean
 kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, GError **error)
 {
   g_autofree char *view_name = NULL;
   g_auto (GStrv) roles = NULL;
-  g_autofree char *range = NULL;
+  g_autofree char *range = NULL, *before = NULL, *after = NULL;
   gboolean skips_inlines = FALSE;
   const GOptionEntry entries[] = {
     { "format", 0, 0, KP_OPTION_ARG_TEXT, &self->format, syntax->formats, "FORMAT" },
@@ -170,17 +205,24 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
       "Be quicker, with no inlined calls or source lines" },
     { "guest-debuginfod", 0, 0, G_OPTION_ARG_NONE, &self->symbols.downloads_for_guests,
       "Send the guest's build IDs to DEBUGINFOD_URLS too" },
+    /* For the other commands, the table ends here. */
+    { syntax->n_profiles > 1 ? "before" : NULL, 0, 0, KP_OPTION_ARG_TEXT, &before,
+      "Only these seconds of the first profile", "FROM,TO" },
+    { "after", 0, 0, KP_OPTION_ARG_TEXT, &after, "Only these of the second, or of the same one",
+      "FROM,TO" },
     { NULL },
   };
 
   self->paths =
       kp_options_parse (argv, syntax->parameters, syntax->summary, entries, &self->symbols, error);
   self->depth = skips_inlines ? KP_RESOLVE_NAMES : KP_RESOLVE_INLINES;
-  if (self->paths == NULL || !check_files (self, syntax, error) ||
-      !kp_options_parse_filter (self->thread, roles, range, &self->filter, error))
+  if (self->paths == NULL ||
+      !kp_options_parse_filter (self->thread, roles, range, &self->filters[0], error))
     return FALSE;
-  self->filter.disk = self->disk;
-  self->filter.process = self->process;
+  self->filters[0].disk = self->disk;
+  self->filters[0].process = self->process;
+  if (!parse_sides (self, (char *[]){ before, after }, error) || !check_files (self, syntax, error))
+    return FALSE;
   self->view = self->disk != NULL ? KP_EVENT_IO : KP_EVENT_CPU;
   return view_name == NULL || kp_report_parse_view (view_name, &self->view, error);
 }
@@ -205,9 +247,8 @@ kp_reading_run (KpReading *self, KpDetail detail, const KpResultKind *kind, KpRe
   self->origins = kp_symbol_origins_new (&self->symbols, kp_terminal_show_download, error);
   if (self->origins == NULL)
     return FALSE;
-  for (guint i = 0; self->paths[i] != NULL; i++)
-    if (!open_file (self->paths[i], &self->files[i], error))
-      return FALSE;
+  if (!open_files (self, error))
+    return FALSE;
 
   result =
       kp_sandbox_has_privileges ()

@@ -20,7 +20,7 @@ typedef struct {
   KpDetail detail;
   KpSymbolPaths symbols;
   KpEventKind view;
-  KpFilter filter;
+  KpFilter filters[KP_MAX_PROFILES]; /* They differ only in their time. */
   GStrv paths;
   KpSymbolOrigins *origins;
   KpPerfData files[KP_MAX_PROFILES];
