@@ -70,6 +70,7 @@ host_tests = {
   'sums': ['profile-file.c'],
   'tail': ['profile-file.c'],
   'target': [],
+  'text-report': ['profile-file.c'],
   'unwinder': [],
   'user-unwinder': ['process.c'],
 }

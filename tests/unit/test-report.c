@@ -293,7 +293,7 @@ test_summary_fits_the_screen (void)
   g_assert_nonnull (strstr (text, "\nvCPUs (64) "));
   g_assert_true (g_str_has_suffix (text,
                                    "Whole stacks: 100% of 384 guest-kernel, 0% of 128 guest-user.\n"
-                                   "Lost samples: none.\n"));
+                                   "Lost samples: none.\nNext: kvmprof report FILE\n"));
 }
 
 static void

@@ -47,6 +47,8 @@ readonly SUMS_JQ='
   def shares:
     $text | gsub("\n(Share of one host CPU|Guest process +CPU)(.|\n)*?\n(?=\n)|kvmprof took, of one CPU.*"; "") | scan("[0-9.]+%") |
     select(.[:-1] | tonumber > 100) | "a share is \(.)";
+
+  def length_of_text: $text | split("\n") | length | select(. > 201) | "the text has \(.) lines";
 '
 
 # sums_report PROFILE OPTION...
@@ -58,7 +60,7 @@ sums_report() {
 list_broken_sums() {
   jq -r --rawfile text "$1/text" --rawfile cpu "$1/cpu" --rawfile wait "$1/wait" --rawfile io "$1/io" --rawfile tasks "$1/guest-wait" \
     --slurpfile firefox "$1/firefox" --slurpfile parts "$1/parts" \
-    "$SUMS_JQ"' ((., $parts[]) | own_sums, findings), formats, ranges, shares' "$1/json"
+    "$SUMS_JQ"' ((., $parts[]) | own_sums, findings), formats, ranges, shares, length_of_text' "$1/json"
 }
 
 # gather_sums PROFILE FOLDER
