@@ -257,9 +257,14 @@ test_summary_of_many_faults_fits_a_screen (void)
   };
   g_auto (Script) script = script_new ();
   g_autoptr (GString) summary = g_string_new (NULL);
-  const KpSelection *all = play (&scene, &script);
-  g_autoptr (KpFindings) findings = kp_findings_new (all);
+  g_autoptr (KpFindings) findings = NULL;
+  const KpSelection *all;
 
+  /* Their notes take the room that the later findings would have had. */
+  for (char id[] = "a"; id[0] <= 'j'; id[0]++)
+    FEED (&script, KP_INPUT_GAP, .texts = { id, "It was not measured", "Measure it" });
+  all = play (&scene, &script);
+  findings = kp_findings_new (all);
   kp_report_summary (all, KP_EVENT_CPU, summary);
   g_test_message ("%s", summary->str);
   g_assert_cmpuint (kp_layout_count_lines (summary), <, KP_SCREEN_ROWS);
