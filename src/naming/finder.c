@@ -56,8 +56,8 @@ kp_finder_locate_in_perf_cache (const char *build_id, const char *name)
 {
   if (!kp_build_id_is_valid (build_id))
     return NULL;
-  return g_strdup_printf ("%s/.debug/.build-id/%.2s/%s/%s", g_get_home_dir (), build_id,
-                          build_id + 2, name);
+  return g_strdup_printf ("%s/.debug/.build-id/%.2s/%.*s/%s", g_get_home_dir (), build_id,
+                          KP_BUILD_ID_PERF_LENGTH - 2, build_id + 2, name);
 }
 
 /* Does nothing if an earlier try has found the file. */

@@ -7,6 +7,7 @@
 #include "src/base/file.h"
 #include "src/base/text.h"
 
+/* The most that debuginfod takes. A longer one is known by its start. */
 #define MAX_BUILD_ID_SIZE 64
 #define NOTE_ALIGNMENT 4
 
@@ -30,9 +31,8 @@ kp_build_id_from_notes (const void *notes, gsize size)
          kp_cursor_read_u32 (&cursor, &type, NULL) && read_padded (&cursor, name_size, &name) &&
          read_padded (&cursor, id_size, &id)) {
     if (type == NT_GNU_BUILD_ID && name.size == sizeof ELF_NOTE_GNU &&
-        memcmp (name.data, ELF_NOTE_GNU, name.size) == 0 && id.size > 0 &&
-        id.size <= MAX_BUILD_ID_SIZE)
-      return kp_text_hex (id.data, id.size);
+        memcmp (name.data, ELF_NOTE_GNU, name.size) == 0 && id.size > 0)
+      return kp_text_hex (id.data, MIN (id.size, MAX_BUILD_ID_SIZE));
   }
   return NULL;
 }
@@ -52,14 +52,16 @@ kp_build_id_is_valid (const char *text)
 {
   const gsize length = text != NULL ? strspn (text, "0123456789abcdef") : 0;
 
-  return length >= 4 && length / 2 <= MAX_BUILD_ID_SIZE && length % 2 == 0 && text[length] == '\0';
+  return length > 0 && length / 2 <= MAX_BUILD_ID_SIZE && length % 2 == 0 && text[length] == '\0';
 }
 
 gboolean
 kp_build_ids_match (const char *of_file, const char *wanted)
 {
-  if (of_file == NULL || wanted == NULL || !g_str_has_prefix (wanted, of_file))
+  if (of_file == NULL || wanted == NULL)
     return FALSE;
+  if (!g_str_has_prefix (wanted, of_file))
+    return strlen (wanted) == KP_BUILD_ID_PERF_LENGTH && g_str_has_prefix (of_file, wanted);
   wanted += strlen (of_file);
   return wanted[strspn (wanted, "0")] == '\0';
 }

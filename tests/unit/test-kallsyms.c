@@ -226,6 +226,19 @@ test_build_id (void)
     g_assert_null (kp_build_id_from_notes (notes, size));
 }
 
+static void
+test_build_ids_as_perf_keeps_them (void)
+{
+  static const char twenty_bytes[] = "00112233445566778899aabbccddeeff00112233";
+
+  g_assert_true (kp_build_ids_match ("00112233445566778899aabbccddeeff0011223344", twenty_bytes));
+  g_assert_false (kp_build_ids_match ("00112233445566778899aabbccddeeff0011223444", twenty_bytes));
+  g_assert_false (kp_build_ids_match ("00112233", twenty_bytes));
+  g_assert_true (kp_build_ids_match ("ab", "ab00000000000000000000000000000000000000"));
+  g_assert_true (kp_build_ids_match ("ab", "ab000000"));
+  g_assert_false (kp_build_ids_match ("abcd", "ab"));
+}
+
 /* Every function has the same long name, which the file holds only once. */
 static void
 test_elf_names_are_limited (void)
@@ -272,6 +285,7 @@ main (int argc, char **argv)
   g_test_add_func ("/kallsyms/limits", test_limits);
   g_test_add_func ("/kallsyms/sections", test_sections);
   g_test_add_func ("/kallsyms/build-id", test_build_id);
+  g_test_add_func ("/kallsyms/build-ids-as-perf-keeps-them", test_build_ids_as_perf_keeps_them);
   g_test_add_func ("/kallsyms/elf-names-are-limited", test_elf_names_are_limited);
   return g_test_run ();
 }
