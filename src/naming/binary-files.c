@@ -222,10 +222,17 @@ kp_binary_files_find_source (KpBinaryFiles *self, guint64 address,
                              KpSourceLevel levels[KP_SOURCE_MAX_LEVELS])
 {
   if (!self->has_sought_source && kp_elf_file_has_dwarf (get_fullest (self)))
-    self->source =
-        kp_source_map_new (get_fullest (self), kp_finder_find_shared_dwarf, self->finder);
+    self->source = kp_source_map_new (
+        get_fullest (self), kp_split_files_new (kp_finder_get_root (self->finder), self->path),
+        kp_finder_find_shared_dwarf, self->finder);
   self->has_sought_source = TRUE;
   return self->source != NULL ? kp_source_map_lookup (self->source, address, levels) : 0;
+}
+
+const KpSourceFlaw *
+kp_binary_files_get_flaw (const KpBinaryFiles *self)
+{
+  return self->source != NULL ? kp_source_map_get_flaw (self->source) : NULL;
 }
 
 gboolean

@@ -26,6 +26,9 @@ const KpElfFunction *kp_binary_files_find_function (KpBinaryFiles *self, guint64
 guint kp_binary_files_find_source (KpBinaryFiles *self, guint64 address,
                                    KpSourceLevel levels[KP_SOURCE_MAX_LEVELS]);
 
+/* As kp_source_map_get_flaw(). */
+const KpSourceFlaw *kp_binary_files_get_flaw (const KpBinaryFiles *self);
+
 /* As kp_source_map_fits_text(), once kp_binary_files_find_source() has found any. */
 gboolean kp_binary_files_fits_text (KpBinaryFiles *self, guint64 start, guint64 end,
                                     const char *path, char *const *lines);

@@ -15,8 +15,9 @@ struct _KpElfFile {
   Elf *elf;
   GElf_Ehdr header;
   size_t names_section;
-  GArray *segments; /* Of GElf_Phdr. */
-  GArray *code;     /* Of GElf_Shdr. */
+  GArray *segments;     /* Of GElf_Phdr. */
+  GArray *code;         /* Of GElf_Shdr. */
+  GSList *replacements; /* Of GBytes. */
   char *build_id;
   guint64 written_at;
 };
@@ -132,6 +133,7 @@ clear (gpointer data)
   g_array_unref (self->segments);
   g_array_unref (self->code);
   g_clear_pointer (&self->binary, g_bytes_unref);
+  g_slist_free_full (self->replacements, (GDestroyNotify) g_bytes_unref);
   g_free (self->build_id);
 }
 
@@ -331,4 +333,16 @@ KpCursor
 kp_elf_file_read_section (const KpElfFile *self, const GElf_Shdr *header)
 {
   return slice (self, header->sh_offset, header->sh_type != SHT_NOBITS ? header->sh_size : 0);
+}
+
+void
+kp_elf_file_replace_section (KpElfFile *self, Elf_Scn *section, GBytes *contents)
+{
+  Elf_Data *views[] = { elf_getdata (section, NULL), elf_rawdata (section, NULL) };
+
+  self->replacements = g_slist_prepend (self->replacements, g_bytes_ref (contents));
+  for (gsize i = 0; i < G_N_ELEMENTS (views) && views[i] != NULL; i++) {
+    views[i]->d_buf = (void *) g_bytes_get_data (contents, &views[i]->d_size);
+    views[i]->d_type = ELF_T_BYTE;
+  }
 }

@@ -10,11 +10,14 @@ elf_sources = files(
 
 core_sources += elf_sources + files(
   'demangle.c',
+  'dwarf-sections.c',
   'kallsyms-text.c',
   'kallsyms.c',
   'kernel-names.c',
   'module-layout.c',
   'source-map.c',
+  'split-files.c',
+  'split-unit.c',
   'symbol-tables.c',
   'vmlinux.c',
   'vmlinuz.c',

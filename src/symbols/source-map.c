@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "src/base/text.h"
+#include "src/symbols/dwarf-sections.h"
 
 #define MAX_NESTING 256
 
@@ -16,6 +17,12 @@ typedef struct {
   Dwarf_Die die;
 } Span;
 
+typedef struct {
+  KpSplitUnit
+      *split;        /* (nullable): where its functions are described, if not in the file itself. */
+  GArray *functions; /* Of Span. */
+} UnitContents;
+
 struct _KpSourceMap {
   KpElfFile *file;
   KpElfFile *shared_file;
@@ -23,9 +30,26 @@ struct _KpSourceMap {
   Dwarf *dwarf;
   Dwarf *shared;
   GArray *units;
-  GHashTable *functions; /* The address of a unit's DIE to the Spans of its functions. */
+  GHashTable *contents; /* The address of a unit's DIE to its UnitContents. */
+  KpSplitFiles *split_files;
   GStringChunk *paths;
+  KpSourceFlaw flaw;
 };
+
+G_GNUC_PRINTF (3, 4)
+static void
+note_flaw (KpSourceMap *self, const char *remedy, const char *cause_format, ...)
+{
+  g_autofree char *cause = NULL;
+  va_list args;
+
+  if (self->flaw.cause != NULL)
+    return;
+  va_start (args, cause_format);
+  cause = g_strdup_vprintf (cause_format, args);
+  va_end (args);
+  self->flaw = (KpSourceFlaw){ g_string_chunk_insert (self->paths, cause), remedy };
+}
 
 gboolean
 kp_elf_file_has_dwarf (const KpElfFile *file)
@@ -79,34 +103,81 @@ open_relocated (KpSourceMap *self)
   return dwfl_module_getdwarf (module, &bias);
 }
 
+static Dwarf *
+open_dwarf (KpSourceMap *self, KpElfFile *file)
+{
+  Dwarf *dwarf = NULL;
+
+  if (kp_dwarf_sections_unpack (file))
+    dwarf = file == self->file && kp_elf_file_get_header (file)->e_type == ET_REL
+                ? open_relocated (self)
+                : dwarf_begin_elf (kp_elf_file_get_elf (file), DWARF_C_READ, NULL);
+  if (dwarf == NULL)
+    note_flaw (self, "Install or copy its debug file again",
+               "its debug sections are damaged, or are compressed with neither zlib nor zstd");
+  return dwarf;
+}
+
 /* Left to itself, libdw would open whatever is at the path, and check no build ID. */
 static gboolean
 attach_shared (KpSourceMap *self, KpFindSharedDwarf find_shared, gpointer data)
 {
-  const char *path;
+  const char *path = "";
   const void *id;
   const gssize id_size = dwelf_dwarf_gnu_debugaltlink (self->dwarf, &path, &id);
   g_autofree char *build_id = id_size > 0 ? kp_text_hex (id, id_size) : NULL;
+  GElf_Shdr header;
 
-  if (id_size <= 0)
-    return id_size == 0;
-  self->shared_file = find_shared (data, path, build_id);
+  if (kp_elf_file_find_section (self->file, ".debug_sup", &header)) {
+    note_flaw (self, "Run dwz without --dwarf-5",
+               "it shares entries through .debug_sup, which is not read");
+    return FALSE;
+  }
+  if (id_size == 0)
+    return TRUE;
+  self->shared_file = build_id != NULL ? find_shared (data, path, build_id) : NULL;
   if (self->shared_file != NULL)
-    self->shared = dwarf_begin_elf (kp_elf_file_get_elf (self->shared_file), DWARF_C_READ, NULL);
+    self->shared = open_dwarf (self, self->shared_file);
+  else
+    note_flaw (
+        self, "Install that file, or put it under --symfs",
+        "dwz moved part of its debug information to %s, which is missing or of another build",
+        path);
   dwarf_setalt (self->dwarf, self->shared);
   return self->shared != NULL;
 }
 
+/* As dwarf_ranges(), for a DIE of @split or, if that is NULL, of the file itself. */
+static ptrdiff_t
+next_range (const KpSplitUnit *split, ptrdiff_t offset, Dwarf_Addr *base, Span *span)
+{
+  return split != NULL
+             ? kp_split_unit_next_range (split, &span->die, offset, base, &span->start, &span->end)
+             : dwarf_ranges (&span->die, offset, base, &span->start, &span->end);
+}
+
 static void
-add_spans (GArray *spans, Dwarf_Die *die)
+add_spans (GArray *spans, const KpSplitUnit *split, Dwarf_Die *die)
 {
   Span span = { .die = *die };
   Dwarf_Addr base;
 
   /* The linker moves code that it has discarded to address 0 or 1. */
-  for (ptrdiff_t next = 0; (next = dwarf_ranges (die, next, &base, &span.start, &span.end)) > 0;)
+  for (ptrdiff_t next = 0; (next = next_range (split, next, &base, &span)) > 0;)
     if (span.start > 1 && span.start < span.end)
       g_array_append_val (spans, span);
+}
+
+static gboolean
+covers (const KpSplitUnit *split, Dwarf_Die *die, guint64 address)
+{
+  Span span = { .die = *die };
+  Dwarf_Addr base;
+
+  for (ptrdiff_t next = 0; (next = next_range (split, next, &base, &span)) > 0;)
+    if (span.start <= address && address < span.end)
+      return TRUE;
+  return FALSE;
 }
 
 static int
@@ -133,31 +204,52 @@ find_span (GArray *spans, guint64 address)
              : NULL;
 }
 
+/* clang writes no .debug_aranges, so the units are asked one by one. */
+static void
+list_units (KpSourceMap *self)
+{
+  Dwarf_Die die;
+  guint8 type;
+
+  for (Dwarf_CU *unit = NULL;
+       dwarf_get_units (self->dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;) {
+    /* libdw takes a skeleton of DWARF 4 that has children for the other half, and gives no lines.
+     */
+    if (type == DW_UT_split_compile)
+      note_flaw (self, "Build it with -gdwarf-5 or -fno-split-dwarf-inlining",
+                 "libdw can't read DWARF 4 that was built with -fsplit-dwarf-inlining");
+    else
+      add_spans (self->units, NULL, &die);
+  }
+  g_array_sort (self->units, compare_spans);
+}
+
+static void
+unit_contents_free (gpointer data)
+{
+  UnitContents *contents = data;
+
+  kp_split_unit_free (contents->split);
+  g_array_unref (contents->functions);
+  g_free (contents);
+}
+
 KpSourceMap *
-kp_source_map_new (KpElfFile *file, KpFindSharedDwarf find_shared, gpointer data)
+kp_source_map_new (KpElfFile *file, KpSplitFiles *split_files, KpFindSharedDwarf find_shared,
+                   gpointer data)
 {
   KpSourceMap *self = g_new (KpSourceMap, 1);
-  Dwarf_Die die;
 
   *self = (KpSourceMap){
     .file = kp_elf_file_ref (file),
     .units = g_array_new (FALSE, FALSE, sizeof (Span)),
-    .functions = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref),
+    .contents = g_hash_table_new_full (NULL, NULL, NULL, unit_contents_free),
+    .split_files = split_files,
     .paths = g_string_chunk_new (4096),
   };
-  self->dwarf = kp_elf_file_get_header (file)->e_type == ET_REL
-                    ? open_relocated (self)
-                    : dwarf_begin_elf (kp_elf_file_get_elf (file), DWARF_C_READ, NULL);
-  if (self->dwarf == NULL || !attach_shared (self, find_shared, data)) {
-    kp_source_map_free (self);
-    return NULL;
-  }
-
-  /* clang writes no .debug_aranges, so the units are asked one by one. */
-  for (Dwarf_CU *unit = NULL;
-       dwarf_get_units (self->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
-    add_spans (self->units, &die);
-  g_array_sort (self->units, compare_spans);
+  self->dwarf = open_dwarf (self, file);
+  if (self->dwarf != NULL && attach_shared (self, find_shared, data))
+    list_units (self);
   return self;
 }
 
@@ -166,6 +258,8 @@ kp_source_map_free (KpSourceMap *self)
 {
   if (self == NULL)
     return;
+  g_hash_table_unref (self->contents);
+  kp_split_files_free (self->split_files);
   if (self->relocator != NULL)
     dwfl_end (self->relocator);
   else
@@ -173,36 +267,54 @@ kp_source_map_free (KpSourceMap *self)
   dwarf_end (self->shared);
   kp_elf_file_unref (self->shared_file);
   kp_elf_file_unref (self->file);
-  g_hash_table_unref (self->functions);
   g_array_unref (self->units);
   g_string_chunk_free (self->paths);
   g_free (self);
 }
 
-static int
-add_function (Dwarf_Die *die, void *spans)
+const KpSourceFlaw *
+kp_source_map_get_flaw (const KpSourceMap *self)
 {
-  add_spans (spans, die);
+  return self->flaw.cause != NULL ? &self->flaw : NULL;
+}
+
+static int
+add_function (Dwarf_Die *die, void *data)
+{
+  UnitContents *contents = data;
+
+  add_spans (contents->functions, contents->split, die);
   return DWARF_CB_OK;
 }
 
-static Span *
-find_function (KpSourceMap *self, Span *unit, guint64 address)
+static const UnitContents *
+get_contents (KpSourceMap *self, Span *unit)
 {
-  GArray *spans = g_hash_table_lookup (self->functions, unit->die.addr);
+  UnitContents *contents = g_hash_table_lookup (self->contents, unit->die.addr);
+  const char *split_name;
 
-  if (spans == NULL) {
-    spans = g_array_new (FALSE, FALSE, sizeof (Span));
-    dwarf_getfuncs (&unit->die, add_function, spans, 0);
-    g_array_sort (spans, compare_spans);
-    g_hash_table_insert (self->functions, unit->die.addr, spans);
-  }
-  return find_span (spans, address);
+  if (contents != NULL)
+    return contents;
+  contents = g_new (UnitContents, 1);
+  *contents = (UnitContents){ .functions = g_array_new (FALSE, FALSE, sizeof (Span)) };
+  g_hash_table_insert (self->contents, unit->die.addr, contents);
+
+  split_name = kp_skeleton_get_file_name (&unit->die);
+  if (split_name != NULL)
+    contents->split = kp_split_files_find_unit (self->split_files, self->file, &unit->die);
+  if (split_name != NULL && contents->split == NULL)
+    note_flaw (self, "Put its .dwp file, or its .dwo files, beside it or under --symfs",
+               "it was built with -gsplit-dwarf, and %s is missing or of another build",
+               split_name);
+  dwarf_getfuncs (contents->split != NULL ? kp_split_unit_get_die (contents->split) : &unit->die,
+                  add_function, contents, 0);
+  g_array_sort (contents->functions, compare_spans);
+  return contents;
 }
 
 /* Moves @scope to the block or inlined call within it that holds @address. */
 static gboolean
-descend (Dwarf_Die *scope, guint64 address)
+descend (const KpSplitUnit *split, Dwarf_Die *scope, guint64 address)
 {
   Dwarf_Die child;
 
@@ -211,7 +323,7 @@ descend (Dwarf_Die *scope, guint64 address)
     const int tag = dwarf_tag (&child);
 
     if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
-        dwarf_haspc (&child, address) == 1) {
+        covers (split, &child, address)) {
       *scope = child;
       return TRUE;
     }
@@ -267,7 +379,8 @@ kp_source_map_lookup (KpSourceMap *self, guint64 address,
                       KpSourceLevel levels[KP_SOURCE_MAX_LEVELS])
 {
   Span *unit = find_span (self->units, address);
-  const Span *function = unit != NULL ? find_function (self, unit, address) : NULL;
+  const UnitContents *contents = unit != NULL ? get_contents (self, unit) : NULL;
+  const Span *function = unit != NULL ? find_span (contents->functions, address) : NULL;
   Dwarf_Die scope = function != NULL ? function->die : (Dwarf_Die){ 0 };
   Dwarf_Files *files = NULL;
   Dwarf_Line *line;
@@ -278,7 +391,8 @@ kp_source_map_lookup (KpSourceMap *self, guint64 address,
     return 0;
   levels[0] = (KpSourceLevel){ NULL };
   dwarf_getsrcfiles (&unit->die, &files, NULL);
-  for (guint depth = 0; function != NULL && depth < MAX_NESTING && descend (&scope, address);
+  for (guint depth = 0;
+       function != NULL && depth < MAX_NESTING && descend (contents->split, &scope, address);
        depth++) {
     if (dwarf_tag (&scope) != DW_TAG_inlined_subroutine)
       continue;
