@@ -62,8 +62,16 @@ typedef struct {
   /* Names the C library's unexported system-call stub that lies within @code, if one does. */
   const char *(*name_stub) (const guint8 *code, gsize size);
 
-  /* Finds the GOT slot that the PLT entry in @code, at @address, jumps through. */
-  gboolean (*decode_plt_entry) (const guint8 *code, gsize size, guint64 address, guint64 *slot);
+  /* The type of relocation that fills a GOT slot with what a function of the file returns. */
+  guint indirect_relocation;
+
+  /* Finds the GOT slot that the PLT entry at the start of @code, at @address, jumps through.
+   * Returns: the entry's size, or 0 if it is none. */
+  guint (*decode_plt_entry) (const guint8 *code, gsize size, guint64 address, guint64 *slot);
+
+  /* Finds how many bytes a PLT has pushed when it reaches the instruction that holds byte @offset
+   * of @code, which begins with an entry or with the PLT's header. NULL if it never pushes any. */
+  gboolean (*measure_plt_stack) (const guint8 *code, gsize size, gsize offset, guint *depth);
 
   /* Finds where the call goes that ends with @code, at @return_address, if it is a direct one. */
   gboolean (*decode_call) (const guint8 code[KP_CALL_CODE_SIZE], guint64 return_address,

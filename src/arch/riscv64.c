@@ -17,7 +17,7 @@ is_coroutine_start (const guint8 *code, gsize size)
   return size > 10 && memcmp (code, "\x4a\x85\x63\x04\x09\x00\xef", 7) == 0 && code[10] == 0x6f;
 }
 
-static gboolean
+static guint
 decode_plt_entry (const guint8 *code, gsize size, guint64 address, guint64 *slot)
 {
   KpCursor cursor = kp_cursor (code, size);
@@ -26,9 +26,9 @@ decode_plt_entry (const guint8 *code, gsize size, guint64 address, guint64 *slot
   if (!kp_cursor_read_u32 (&cursor, &upper, NULL) || !kp_cursor_read_u32 (&cursor, &load, NULL) ||
       (upper & 0xfff) != 0xe17 ||  /* auipc t3, UPPER */
       (load & 0xfffff) != 0xe3e03) /* ld t3, LOWER(t3) */
-    return FALSE;
+    return 0;
   *slot = address + (gint32) (upper & 0xfffff000) + ((gint32) load >> 20);
-  return TRUE;
+  return 16;
 }
 
 /* Every trap enters here. The later names are labels within it. */
@@ -64,6 +64,7 @@ const KpArch kp_arch_riscv64 = {
   .sigreturn_code = "\x93\x08\xb0\x08\x73\x00\x00\x00",
   .signal_regs_offset = 304,
   .is_coroutine_start = is_coroutine_start,
+  .indirect_relocation = R_RISCV_IRELATIVE,
   .decode_plt_entry = decode_plt_entry,
   .is_kernel_root = is_kernel_root,
   .is_kernel_interrupt_entry = is_kernel_interrupt_entry,

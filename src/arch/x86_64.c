@@ -37,19 +37,123 @@ skip_code (KpCursor *cursor, const char *code, gsize size)
   return kp_cursor_starts_with (cursor, code, size) && kp_cursor_skip (cursor, size, NULL);
 }
 
-static gboolean
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
+#define MOVE_INDEX "\x41\xbb"    /* mov $index,%r11d, in mold's entries */
+#define LOAD_SLOT "\x4c\x8b\x1d" /* mov slot(%rip),%r11, in lld's retpolines */
+#define JUMP_BY_SLOT "\xff\x25"  /* jmp *slot(%rip) */
+#define BND "\xf2"
+#define PUSH_INDEX "\x68"
+#define CALL "\xe8"
+#define JUMP "\xe9"
+
+/* @rest: what follows an entry that has only a jump so far. */
+static guint
+measure_bare_entry (const KpCursor *rest)
+{
+  if (kp_cursor_starts_with (rest, CODE (PUSH_INDEX)))
+    return 16;
+  return kp_cursor_starts_with (rest, CODE ("\x66\x90")) ||
+                 kp_cursor_starts_with (rest, CODE ("\xcc\xcc")) ||
+                 (rest->offset == 7 && kp_cursor_starts_with (rest, CODE ("\x90")))
+             ? 8
+             : 0;
+}
+
+static guint
+measure_retpoline_entry (const KpCursor *rest)
+{
+  if (kp_cursor_starts_with (rest, CODE (CALL)))
+    return 32;
+  return kp_cursor_starts_with (rest, CODE (JUMP)) ? 16 : 0;
+}
+
+static guint
 decode_plt_entry (const guint8 *code, gsize size, guint64 address, guint64 *slot)
 {
   KpCursor cursor = kp_cursor (code, size);
+  gboolean is_bare, is_retpoline;
   guint32 displacement;
 
-  skip_code (&cursor, CODE ("\xf3\x0f\x1e\xfa")); /* endbr64 */
-  skip_code (&cursor, CODE ("\xf2"));             /* bnd */
-  if (!skip_code (&cursor, CODE ("\xff\x25")) ||  /* jmp *displacement(%rip) */
+  skip_code (&cursor, CODE (ENDBR64));
+  if (skip_code (&cursor, CODE (MOVE_INDEX)))
+    kp_cursor_skip (&cursor, sizeof (guint32), NULL);
+  is_bare = cursor.offset == 0;
+  skip_code (&cursor, CODE (BND));
+  is_retpoline = skip_code (&cursor, CODE (LOAD_SLOT));
+  if ((!is_retpoline && !skip_code (&cursor, CODE (JUMP_BY_SLOT))) ||
       !kp_cursor_read_u32 (&cursor, &displacement, NULL))
-    return FALSE;
+    return 0;
   *slot = address + cursor.offset + (gint32) displacement;
-  return TRUE;
+  if (is_retpoline)
+    return measure_retpoline_entry (&cursor);
+  return is_bare ? measure_bare_entry (&cursor) : 16;
+}
+
+#define UNCHANGED (-1)
+
+/* An instruction that linkers put into a PLT, and how many bytes the PLT has then pushed. */
+typedef struct {
+  const char *start;
+  guint start_size;
+  guint size;
+  int depth_before;
+  int depth_after; /* At the next instruction; after a jump, that is reached afresh. */
+} PltInstruction;
+
+static const PltInstruction plt_instructions[] = {
+  { CODE (JUMP_BY_SLOT), 6, UNCHANGED, 0 },
+  { CODE (PUSH_INDEX), 5, 0, 8 },
+  { CODE (JUMP), 5, UNCHANGED, 0 },
+  { CODE (ENDBR64), 4, 0, 0 },
+  { CODE (BND), 1, UNCHANGED, UNCHANGED },
+  { CODE (MOVE_INDEX), 6, 0, 0 },
+  { CODE ("\x41\x53"), 2, 0, 8 },  /* push %r11, which holds the index */
+  { CODE ("\xff\x35"), 6, 8, 16 }, /* push link_map(%rip), always after the index */
+  /* A retpoline calls a thunk, which puts the target in place of its return address. */
+  { CODE (LOAD_SLOT), 7, UNCHANGED, UNCHANGED },
+  { CODE (CALL), 5, UNCHANGED, 0 },
+  { CODE ("\xf3\x90\x0f\xae\xe8\xeb"), 7, 0, 0 }, /* The loop that traps speculation. */
+  { CODE ("\x4c\x89\x1c\x24"), 4, 0, 8 },         /* mov %r11,(%rsp) */
+  { CODE ("\xc3"), 1, UNCHANGED, 0 },
+  /* Padding. */
+  { CODE ("\xcc"), 1, 0, 0 },
+  { CODE ("\x90"), 1, 0, 0 },
+  { CODE ("\x66\x90"), 2, 0, 0 },
+  { CODE ("\x0f\x1f\x00"), 3, 0, 0 },
+  { CODE ("\x0f\x1f\x40"), 4, 0, 0 },
+  { CODE ("\x0f\x1f\x44"), 5, 0, 0 },
+  { CODE ("\x66\x0f\x1f\x44"), 6, 0, 0 },
+};
+
+static const PltInstruction *
+read_plt_instruction (KpCursor *cursor)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (plt_instructions); i++) {
+    const PltInstruction *known = &plt_instructions[i];
+
+    if (kp_cursor_starts_with (cursor, known->start, known->start_size))
+      return kp_cursor_skip (cursor, known->size, NULL) ? known : NULL;
+  }
+  return NULL;
+}
+
+static gboolean
+measure_plt_stack (const guint8 *code, gsize size, gsize offset, guint *depth)
+{
+  KpCursor cursor = kp_cursor (code, size);
+  const PltInstruction *instruction;
+
+  *depth = 0;
+  while ((instruction = read_plt_instruction (&cursor)) != NULL) {
+    const gboolean is_reached = cursor.offset > offset;
+    const int known = is_reached ? instruction->depth_before : instruction->depth_after;
+
+    if (known != UNCHANGED)
+      *depth = known;
+    if (is_reached)
+      return TRUE;
+  }
+  return FALSE;
 }
 
 static gboolean
@@ -58,7 +162,7 @@ decode_call (const guint8 code[KP_CALL_CODE_SIZE], guint64 return_address, guint
   KpCursor cursor = kp_cursor (code, KP_CALL_CODE_SIZE);
   guint32 displacement;
 
-  if (!skip_code (&cursor, CODE ("\xe8")) || !kp_cursor_read_u32 (&cursor, &displacement, NULL))
+  if (!skip_code (&cursor, CODE (CALL)) || !kp_cursor_read_u32 (&cursor, &displacement, NULL))
     return FALSE;
   *target = return_address + (gint32) displacement;
   return TRUE;
@@ -90,7 +194,9 @@ const KpArch kp_arch_x86_64 = {
   .n_perf_regs = G_N_ELEMENTS (dwarf_of_perf_reg),
   .is_coroutine_start = is_coroutine_start,
   .name_stub = name_stub,
+  .indirect_relocation = R_X86_64_IRELATIVE,
   .decode_plt_entry = decode_plt_entry,
+  .measure_plt_stack = measure_plt_stack,
   .decode_call = decode_call,
   .is_kernel_root = is_kernel_root,
   .is_kernel_interrupt_entry = is_kernel_interrupt_entry,

@@ -7,6 +7,7 @@
 #include "src/base/time.h"
 #include "src/perfdata/sample.h"
 #include "src/profile/roles.h"
+#include "src/symbols/source-map.h"
 
 /* A process is still sampled for a moment after its exit. */
 #define MAX_EXITED_PROCESSES 256
@@ -91,9 +92,8 @@ is_at_own_path (const KpRegion *region, int fd)
 /* A pipe and an unfinished file have no build IDs. Whatever is at the path may be another build, so
  * it takes the same inode, unchanged since, or the user's word. */
 static KpElfFile *
-open_without_build_id (KpPerfTasks *self, const KpRegion *region)
+open_under_root (KpPerfTasks *self, const KpRegion *region, const char *root)
 {
-  const char *root = kp_finder_get_root (self->finder);
   g_autofree char *path = g_strconcat (root, region->path, NULL);
   kp_autofd int fd = region->path[0] == '/' ? kp_file_open_regular (path, NULL) : -1;
   const gboolean needs_proof =
@@ -103,6 +103,16 @@ open_without_build_id (KpPerfTasks *self, const KpRegion *region)
   if (fd < 0 || (needs_proof && !is_recorded_file (self, region, fd)))
     return NULL;
   return kp_elf_file_new_for_fd (fd);
+}
+
+/* perf notes no ID for a library that holds only callers, and --symfs may hold only debug files. */
+static KpElfFile *
+open_without_build_id (KpPerfTasks *self, const KpRegion *region)
+{
+  const char *root = kp_finder_get_root (self->finder);
+  KpElfFile *file = open_under_root (self, region, root);
+
+  return file != NULL || root[0] == '\0' ? file : open_under_root (self, region, "");
 }
 
 /* A mapping with an inode is as the kernel made it, and has no build ID of its own. */
@@ -130,9 +140,19 @@ find_file (gpointer data, const KpRegion *region)
 }
 
 static KpCodeFile *
-open_region (gpointer self, const KpRegion *region)
+open_region (gpointer data, const KpRegion *region)
 {
-  return kp_code_file_load (find_file (self, region));
+  KpPerfTasks *self = data;
+  KpElfFile *file = find_file (self, region);
+  g_autoptr (KpElfFile) debug = NULL;
+
+  if (file == NULL)
+    return NULL;
+  /* The only unwind tables may be in there. */
+  if (!kp_elf_file_has_dwarf (file))
+    debug = kp_finder_find_debug_file (self->finder, file, region->path,
+                                       kp_elf_file_get_build_id (file));
+  return kp_code_file_new (file, debug);
 }
 
 KpPerfTasks *

@@ -10,7 +10,7 @@ static const struct {
   [KP_STACK_COPY_ENDED] = { "copy-ended", "the stack goes on beyond the bytes that were copied" },
   [KP_STACK_UNREADABLE] = { "unreadable", "the stack's memory could not be read" },
   [KP_STACK_NO_UNWIND_INFO] = { "no-unwind-info",
-                                "no unwind table, and no other sign, leads to the caller" },
+                                "no unwind table, and no other sign, leads to the caller; build that code with -fasynchronous-unwind-tables" },
   [KP_STACK_BAD_ADDRESS] = { "bad-address", "a return address lies outside all known code" },
   [KP_STACK_NO_REGISTERS] = { "no-registers", "a register that the walk needs is not known" },
   [KP_STACK_LOOPED] = { "looped", "the walk made no progress" },

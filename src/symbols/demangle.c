@@ -4,6 +4,8 @@
 #include <setjmp.h>
 #include <string.h>
 
+#include "src/symbols/elf-plt.h"
+
 #define MAX_MANGLED_LENGTH 1024
 #define MAX_DEMANGLED_LENGTH 4000
 
@@ -40,14 +42,17 @@ try_demangler (Demangler demangle, const char *name, Result *result)
 char *
 kp_demangle (const char *name)
 {
+  const char *suffix = g_str_has_suffix (name, KP_PLT_SUFFIX) ? KP_PLT_SUFFIX : "";
+  g_autofree char *stem = NULL;
   Result result;
 
   if ((!g_str_has_prefix (name, "_Z") && !g_str_has_prefix (name, "_R")) ||
       strlen (name) > MAX_MANGLED_LENGTH)
     return NULL;
+  stem = g_strndup (name, strlen (name) - strlen (suffix));
   /* Rust's older names are valid C++ too. */
-  if (try_demangler (rust_demangle_callback, name, &result) ||
-      try_demangler (cplus_demangle_v3_callback, name, &result))
-    return g_strndup (result.text, result.length);
+  if (try_demangler (rust_demangle_callback, stem, &result) ||
+      try_demangler (cplus_demangle_v3_callback, stem, &result))
+    return g_strdup_printf ("%.*s%s", (int) result.length, result.text, suffix);
   return NULL;
 }

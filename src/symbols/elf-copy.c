@@ -38,7 +38,7 @@ is_needed (const GElf_Shdr *header, const char *name)
   if (header->sh_type != SHT_PROGBITS)
     return header->sh_type != SHT_NOBITS;
   return (header->sh_flags & SHF_EXECINSTR) || g_str_has_prefix (name, ".eh_frame") ||
-         g_str_has_prefix (name, ".gnu_debug");
+         g_str_has_prefix (name, ".gnu_debug") || g_str_has_suffix (name, "debug_frame");
 }
 
 static gboolean

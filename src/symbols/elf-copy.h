@@ -4,8 +4,8 @@
 
 #include "src/symbols/elf-file.h"
 
-/* Holds what naming and unwinding need: all the headers, but neither DWARF nor data.
- * Returns: (nullable): NULL for anything but an uncompressed ELF file. */
+/* Holds what naming and unwinding need: all the headers and unwind tables, but no other DWARF and
+ * no data. Returns: (nullable): NULL for anything but an uncompressed ELF file. */
 KpElfFile *kp_elf_file_copy (int fd);
 
 /* Returns: (nullable): such a copy of the debug file that this machine has for @program. */

@@ -4,9 +4,9 @@
 
 #include "src/arch/arch.h"
 #include "src/base/decompress.h"
-#include "src/base/hash.h"
 #include "src/base/search.h"
 #include "src/symbols/alias.h"
+#include "src/symbols/elf-plt.h"
 
 #define MAX_MINI_DEBUG_INFO_SIZE (256 << 20)
 /* Any number of symbols can share one long name. Real ones add up to less than their file. */
@@ -16,6 +16,7 @@ struct _KpElfSymbols {
   GStringChunk *names;
   gssize name_budget; /* How many more bytes of names will be read. */
   GArray *symbols;    /* By start, one for each. */
+  GArray *choosers;   /* Likewise: the indirect functions, whose code only chooses the real one. */
 };
 
 static void
@@ -47,7 +48,8 @@ place_function (const KpElfFile *file, GElf_Sym *entry)
     entry->st_value += section.sh_addr;
   entry->st_value &= ~kp_arch_for_machine (header->e_machine)->mode_bits;
   return entry->st_shndx != SHN_UNDEF && entry->st_size > 0 &&
-         (type == STT_FUNC || (type == STT_NOTYPE && (section.sh_flags & SHF_EXECINSTR)));
+         (type == STT_FUNC || type == STT_GNU_IFUNC ||
+          (type == STT_NOTYPE && (section.sh_flags & SHF_EXECINSTR)));
 }
 
 static void
@@ -74,7 +76,8 @@ add_table (KpElfSymbols *self, const KpElfFile *file, guint type)
     self->name_budget -= (gssize) strlen (name);
     gelf_getversym (versions, i, &version);
     symbol = kp_alias_rate (g_string_chunk_insert (self->names, name), &entry, version);
-    g_array_append_val (self->symbols, symbol);
+    g_array_append_val (
+        GELF_ST_TYPE (entry.st_info) == STT_GNU_IFUNC ? self->choosers : self->symbols, symbol);
   }
 }
 
@@ -99,75 +102,6 @@ add_mini_debug_info (KpElfSymbols *self, const KpElfFile *file)
     add_table (self, inner, SHT_SYMTAB);
 }
 
-/* Returns: (transfer full): the address of a GOT slot to the name of the import that fills it. */
-static GHashTable *
-find_imports (Elf *elf)
-{
-  GHashTable *imports = g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL);
-  GElf_Shdr header;
-
-  for (Elf_Scn *section = NULL; (section = next_section (elf, section, SHT_RELA, &header));) {
-    Elf_Scn *table = elf_getscn (elf, header.sh_link);
-    Elf_Data *relocations = elf_getdata (section, NULL);
-    GElf_Shdr table_header;
-    GElf_Rela relocation;
-
-    if (gelf_getshdr (table, &table_header) == NULL || table_header.sh_type != SHT_DYNSYM)
-      continue;
-    for (int i = 0; gelf_getrela (relocations, i, &relocation) != NULL; i++) {
-      const int index = (int) GELF_R_SYM (relocation.r_info);
-      GElf_Sym entry;
-
-      if (index != 0 && gelf_getsym (elf_getdata (table, NULL), index, &entry) != NULL)
-        g_hash_table_insert (imports, g_memdup2 (&relocation.r_offset, sizeof (guint64)),
-                             elf_strptr (elf, table_header.sh_link, entry.st_name));
-    }
-  }
-  return imports;
-}
-
-static void
-add_plt_section (KpElfSymbols *self, const KpArch *arch, const GElf_Shdr *header, KpCursor code,
-                 GHashTable *imports)
-{
-  const guint64 entry_size = header->sh_entsize > 0 ? header->sh_entsize : 16;
-  KpCursor entry;
-
-  while (self->name_budget > 0 && kp_cursor_read_slice (&code, entry_size, &entry, NULL)) {
-    KpAlias symbol = { { NULL, header->sh_addr + code.offset - entry_size, entry_size } };
-    g_autofree char *name = NULL;
-    const char *import = NULL;
-    guint64 slot;
-
-    if (arch->decode_plt_entry (entry.data, entry.size, symbol.function.start, &slot))
-      import = g_hash_table_lookup (imports, &slot);
-    if (import == NULL)
-      continue;
-    name = g_strconcat (import, "@plt", NULL);
-    self->name_budget -= (gssize) strlen (name);
-    symbol.function.name = g_string_chunk_insert (self->names, name);
-    g_array_append_val (self->symbols, symbol);
-  }
-}
-
-static void
-add_plt (KpElfSymbols *self, const KpElfFile *file)
-{
-  const KpArch *arch = kp_arch_for_machine (kp_elf_file_get_header (file)->e_machine);
-  g_autoptr (GHashTable) imports = NULL;
-  GElf_Shdr header;
-  const char *name;
-
-  if (arch->decode_plt_entry == NULL)
-    return;
-  renew_name_budget (self, file);
-  imports = find_imports (kp_elf_file_get_elf (file));
-  for (Elf_Scn *section = NULL;
-       (section = kp_elf_file_next_section (file, section, &header, &name)) != NULL;)
-    if (g_str_has_prefix (name, ".plt"))
-      add_plt_section (self, arch, &header, kp_elf_file_read_section (file, &header), imports);
-}
-
 static void
 drop_aliases (GArray *symbols)
 {
@@ -184,6 +118,47 @@ drop_aliases (GArray *symbols)
   g_array_set_size (symbols, n_kept);
 }
 
+static const KpElfFunction *
+find_function (const GArray *symbols, guint64 address)
+{
+  const guint count = kp_array_count_up_to (symbols, KpAlias, function.start, address);
+  const KpElfFunction *function;
+
+  if (count == 0)
+    return NULL;
+  function = &g_array_index (symbols, KpAlias, count - 1).function;
+  return address - function->start < function->size ? function : NULL;
+}
+
+static void
+add_stub (KpElfSymbols *self, const KpPltStub *stub)
+{
+  const KpElfFunction *chooser = find_function (self->choosers, stub->chooser);
+  const char *target = chooser != NULL && chooser->start == stub->chooser ? chooser->name : NULL;
+  g_autofree char *name = NULL;
+  KpAlias symbol = { { NULL, stub->start, stub->size } };
+
+  if (stub->import != NULL || target != NULL)
+    name = g_strconcat (stub->import != NULL ? stub->import : target, KP_PLT_SUFFIX, NULL);
+  else if (stub->is_shared)
+    name = g_strdup (".plt");
+  else
+    return;
+  self->name_budget -= (gssize) strlen (name);
+  symbol.function.name = g_string_chunk_insert (self->names, name);
+  g_array_append_val (self->symbols, symbol);
+}
+
+static void
+add_plt (KpElfSymbols *self, const KpElfFile *file)
+{
+  g_autoptr (GArray) stubs = kp_elf_plt_list_stubs (file);
+
+  renew_name_budget (self, file);
+  for (guint i = 0; i < stubs->len && self->name_budget > 0; i++)
+    add_stub (self, &g_array_index (stubs, KpPltStub, i));
+}
+
 KpElfSymbols *
 kp_elf_symbols_load (const KpElfFile *file, const KpElfFile *debug)
 {
@@ -191,12 +166,14 @@ kp_elf_symbols_load (const KpElfFile *file, const KpElfFile *debug)
 
   self->names = g_string_chunk_new (1 << 16);
   self->symbols = g_array_new (FALSE, FALSE, sizeof (KpAlias));
+  self->choosers = g_array_new (FALSE, FALSE, sizeof (KpAlias));
   if (debug != NULL && debug != file)
     add_table (self, debug, SHT_SYMTAB);
   if (file != NULL) {
     add_table (self, file, SHT_DYNSYM);
     add_table (self, file, SHT_SYMTAB);
     add_mini_debug_info (self, file);
+    drop_aliases (self->choosers);
     add_plt (self, file);
   }
   drop_aliases (self->symbols);
@@ -209,6 +186,7 @@ kp_elf_symbols_free (KpElfSymbols *self)
   if (self == NULL)
     return;
   g_array_unref (self->symbols);
+  g_array_unref (self->choosers);
   g_string_chunk_free (self->names);
   g_free (self);
 }
@@ -216,11 +194,5 @@ kp_elf_symbols_free (KpElfSymbols *self)
 const KpElfFunction *
 kp_elf_symbols_lookup (const KpElfSymbols *self, guint64 address)
 {
-  const guint count = kp_array_count_up_to (self->symbols, KpAlias, function.start, address);
-  const KpElfFunction *function;
-
-  if (count == 0)
-    return NULL;
-  function = &g_array_index (self->symbols, KpAlias, count - 1).function;
-  return address - function->start < function->size ? function : NULL;
+  return find_function (self->symbols, address);
 }

@@ -4,6 +4,7 @@ elf_sources = files(
   'build-id.c',
   'elf-copy.c',
   'elf-file.c',
+  'elf-plt.c',
   'elf-symbols.c',
   'elf-unwind-index.c',
 )

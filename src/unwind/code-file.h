@@ -13,13 +13,11 @@ typedef struct {
   const KpCodeFile *file; /* (nullable) */
   guint64 load_bias;      /* Run-time address minus the file's. */
   gboolean is_data;       /* It lies beside the file's code, so no call returns there. */
+  gboolean is_indexed;    /* Its rule is in the table that the file's index leads to. */
 } KpCodeSite;
 
-/* @elf: (transfer full). @debug: (nullable): its debug file. */
+/* @elf: (transfer full). @debug: (nullable): its debug file, which is not needed afterwards. */
 KpCodeFile *kp_code_file_new (KpElfFile *elf, KpElfFile *debug);
-
-/* The same, with the debug file that this machine has. Returns: NULL if @elf is. */
-KpCodeFile *kp_code_file_load (KpElfFile *elf);
 
 KpCodeFile *kp_code_file_ref (KpCodeFile *self);
 void kp_code_file_unref (KpCodeFile *self);

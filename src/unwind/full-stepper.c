@@ -179,14 +179,31 @@ step_out_of_signal (const Machine *self, const KpArch *arch, KpRegs *interrupted
   return KP_STACK_WHOLE;
 }
 
+/* Code that has a rule but no table moves the stack pointer at most. */
+static KpStackEnd
+step_by_inferred_rule (const Machine *self, const KpArch *arch, const KpUnwindRule *rule,
+                       KpRegs *caller)
+{
+  const guint64 cfa = self->regs->values[arch->sp_reg] + rule->cfa_offset;
+
+  *caller = *self->regs;
+  kp_regs_set (caller, arch->sp_reg, cfa);
+  if (!rule->returns_by_link)
+    return self->read_word (self->memory, cfa + rule->return_offset, &caller->pc)
+               ? KP_STACK_WHOLE
+               : KP_STACK_COPY_ENDED;
+  caller->pc = caller->values[arch->link_reg] & ~arch->signature_bits;
+  return kp_regs_has (caller, arch->link_reg) ? KP_STACK_WHOLE : KP_STACK_NO_REGISTERS;
+}
+
 KpStackEnd
 kp_full_step (const KpArch *arch, const KpCodeSite *site, KpRegs *regs, KpReadWord read_word,
               gpointer memory)
 {
   Machine machine = { regs, read_word, memory };
   g_autofree Dwarf_Frame *frame = NULL;
-  KpStackEnd end = KP_STACK_NO_UNWIND_INFO;
   KpRegs caller = { 0 };
+  KpStackEnd end;
 
   if (site->rule.kind == KP_CFI_SIGRETURN) {
     end = step_out_of_signal (&machine, arch, &caller);
@@ -195,10 +212,8 @@ kp_full_step (const KpArch *arch, const KpCodeSite *site, KpRegs *regs, KpReadWo
     if (arch->link_reg == 0)
       kp_regs_set (regs, arch->dwarf_of_perf_reg[arch->perf_pc_reg], regs->pc);
     end = step_by_table (&machine, arch, frame, &caller);
-  } else if (site->rule.returns_by_link && kp_regs_has (regs, arch->link_reg)) {
-    caller = *regs;
-    caller.pc = regs->values[arch->link_reg] & ~arch->signature_bits;
-    end = KP_STACK_WHOLE;
+  } else {
+    end = step_by_inferred_rule (&machine, arch, &site->rule, &caller);
   }
   *regs = caller;
   return end;

@@ -1,5 +1,6 @@
 /* Steps from a frame to its caller on any architecture, following every register and expression
- * through libdw. It stands in for libunwind, which is built for one architecture only. */
+ * through libdw. It stands in for libunwind, which is built for one architecture only, and finds
+ * tables only by their index. */
 #pragma once
 
 #include "src/unwind/code-file.h"

@@ -4,6 +4,7 @@ core_sources += files(
   'code-file.c',
   'dwarf-stepper.c',
   'flat-stack.c',
+  'frame-tables.c',
   'full-stepper.c',
   'kernel-chain.c',
   'kernel-walk.c',

@@ -24,7 +24,7 @@ typedef struct {
   gpointer memory;
   KpDwarfStepper *stepper; /* Takes the steps, if set. */
   KpRegs *all_regs;        /* If set, every step is a full one. */
-  gboolean met_complex_rule;
+  gboolean is_outmatched;  /* It met a frame that takes a more general way of stepping. */
 } Walk;
 
 gboolean
@@ -65,7 +65,7 @@ step_by_rule (Walk *walk, const KpUnwindRule *rule)
   guint64 cfa;
 
   if (rule->kind == KP_CFI_COMPLEX || rule->kind == KP_CFI_SIGRETURN) {
-    walk->met_complex_rule = TRUE;
+    walk->is_outmatched = TRUE;
     return KP_STACK_NO_UNWIND_INFO;
   }
   if ((rule->kind == KP_CFI_FROM_FP && !walk->knows_fp) ||
@@ -91,8 +91,11 @@ step (Walk *walk, const KpCodeSite *site)
 {
   KpStackEnd end;
 
-  if (walk->stepper != NULL)
-    return kp_dwarf_stepper_step (walk->stepper, site, &walk->pc, &walk->sp);
+  if (walk->stepper != NULL) {
+    walk->is_outmatched = !site->is_indexed;
+    return site->is_indexed ? kp_dwarf_stepper_step (walk->stepper, site, &walk->pc, &walk->sp)
+                            : KP_STACK_NO_UNWIND_INFO;
+  }
   if (walk->all_regs == NULL)
     return step_by_rule (walk, &site->rule);
   end = kp_full_step (walk->arch, site, walk->all_regs, walk->read_word, walk->memory);
@@ -144,14 +147,40 @@ walk_to_root (KpAddressSpace *space, Walk *walk, GArray *frames)
   return KP_STACK_TOO_DEEP;
 }
 
+/* Returns: FALSE, with @frames as they were, if @walk is outmatched. The frame at fault may need a
+ * register that wasn't followed, so the next way starts again at the leaf. */
+static gboolean
+try_walk (KpAddressSpace *space, Walk walk, GArray *frames, KpStackEnd *end)
+{
+  const guint n_earlier = frames->len;
+
+  *end = walk_to_root (space, &walk, frames);
+  if (walk.is_outmatched)
+    g_array_set_size (frames, n_earlier);
+  return !walk.is_outmatched;
+}
+
+static gboolean
+try_libunwind (KpUserUnwinder *self, const KpRegs *regs, Walk walk, GArray *frames, KpStackEnd *end)
+{
+  const guint generation = kp_address_space_get_generation (self->space);
+
+  if (self->stepper == NULL)
+    self->stepper = kp_dwarf_stepper_new ();
+  if (self->stepper_generation != generation)
+    kp_dwarf_stepper_forget (self->stepper);
+  self->stepper_generation = generation;
+  walk.stepper = self->stepper;
+  return kp_dwarf_stepper_start (self->stepper, regs, walk.read_word, walk.memory) &&
+         try_walk (self->space, walk, frames, end);
+}
+
 KpStackEnd
 kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read_word,
                        gpointer memory, GArray *frames)
 {
   const KpArch *arch = kp_address_space_get_arch (self->space);
-  const guint generation = kp_address_space_get_generation (self->space);
-  const guint n_earlier = frames->len;
-  const Walk start = {
+  Walk walk = {
     .arch = arch,
     .pc = regs->pc,
     .sp = regs->values[arch->sp_reg],
@@ -162,33 +191,16 @@ kp_user_unwinder_walk (KpUserUnwinder *self, const KpRegs *regs, KpReadWord read
     .read_word = read_word,
     .memory = memory,
   };
-  Walk walk = start;
+  KpRegs all_regs;
+  KpStackEnd end;
 
-  if (self->method == KP_UNWIND_CACHED_RULES) {
-    const KpStackEnd end = walk_to_root (self->space, &walk, frames);
-
-    if (!walk.met_complex_rule)
-      return end;
-    /* The rule may need a register that wasn't followed, so the walk starts again at the leaf. */
-    g_array_set_size (frames, n_earlier);
-    walk = start;
-  }
-
-  if (self->method == KP_UNWIND_FULL_STEPS || arch != kp_arch_native ()) {
-    KpRegs all_regs = *regs;
-
-    walk.all_regs = &all_regs;
-    return walk_to_root (self->space, &walk, frames);
-  }
-
-  if (self->stepper == NULL)
-    self->stepper = kp_dwarf_stepper_new ();
-  if (self->stepper_generation != generation)
-    kp_dwarf_stepper_forget (self->stepper);
-  self->stepper_generation = generation;
-  if (!kp_dwarf_stepper_start (self->stepper, regs, read_word, memory))
-    return KP_STACK_NO_REGISTERS;
-  walk.stepper = self->stepper;
+  if (self->method == KP_UNWIND_CACHED_RULES && try_walk (self->space, walk, frames, &end))
+    return end;
+  if (self->method != KP_UNWIND_FULL_STEPS && arch == kp_arch_native () &&
+      try_libunwind (self, regs, walk, frames, &end))
+    return end;
+  all_regs = *regs;
+  walk.all_regs = &all_regs;
   return walk_to_root (self->space, &walk, frames);
 }
 

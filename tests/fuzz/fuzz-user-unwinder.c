@@ -51,7 +51,7 @@ open_patched (gpointer patches, const KpRegion *region)
   g_autoptr (GBytes) image = g_bytes_new_take (bytes, size);
 
   fuzz_patch (*(const KpCursor *) patches, bytes + tables.sh_offset, tables.sh_size);
-  return kp_code_file_load (kp_elf_file_new (image));
+  return kp_code_file_new (kp_elf_file_new (image), NULL);
 }
 
 /* The stack repeats for ever, so only the unwinder can end a walk. */

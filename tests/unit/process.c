@@ -12,8 +12,10 @@ open_region (gpointer unused, const KpRegion *region)
   kp_autofd int fd = open (region->path, O_RDONLY | O_CLOEXEC);
   g_autoptr (GBytes) vdso =
       g_str_equal (region->path, KP_VDSO_PATH) ? kp_maps_copy_own_vdso () : NULL;
+  KpElfFile *elf = fd >= 0 ? kp_elf_file_copy (fd) : kp_elf_file_new (vdso);
+  g_autoptr (KpElfFile) debug = elf != NULL ? kp_elf_file_copy_debug_file (elf) : NULL;
 
-  return kp_code_file_load (fd >= 0 ? kp_elf_file_copy (fd) : kp_elf_file_new (vdso));
+  return elf != NULL ? kp_code_file_new (elf, debug) : NULL;
 }
 
 static void

@@ -105,12 +105,22 @@ has_alias (const Fixture *fixture, const KpElfFunction *function)
   return FALSE;
 }
 
+/* Only a section's header tells of the code that all stubs share, so the reader has no name for it.
+ */
+static const KpElfFunction *
+find_expected (const Fixture *fixture, guint64 address)
+{
+  const KpElfFunction *function = kp_elf_symbols_lookup (fixture->symbols, address);
+
+  return function != NULL && g_str_equal (function->name, ".plt") ? NULL : function;
+}
+
 /* These three return whether there is an answer, having checked it. */
 
 static gboolean
 check_name (Fixture *fixture, KpBinary *binary, guint64 address, gboolean is_whole)
 {
-  const KpElfFunction *expected = kp_elf_symbols_lookup (fixture->symbols, address);
+  const KpElfFunction *expected = find_expected (fixture, address);
   const KpElfFunction *found = kp_binary_find_symbol (binary, address);
   g_autofree char *name = expected != NULL ? demangle (expected->name) : NULL;
   const KpAddressRange gap = kp_binary_find_gap (binary, address);
@@ -250,7 +260,7 @@ test_without_dynamic_section (Fixture *fixture, gconstpointer path)
   binary = paged_file_open (fixture->file);
   for (guint i = 0; i < N_PLACES / N_ROUNDS; i++) {
     const guint64 address = pick_address (fixture);
-    const KpElfFunction *expected = kp_elf_symbols_lookup (fixture->symbols, address);
+    const KpElfFunction *expected = find_expected (fixture, address);
 
     g_assert_cmpint (check_name (fixture, binary, address, FALSE), ==,
                      expected != NULL && !g_str_has_suffix (expected->name, "@plt"));

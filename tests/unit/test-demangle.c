@@ -7,6 +7,8 @@ test_names (void)
     { "_ZN6librbd2io8ImageReqIiE4sendEv", "librbd::io::ImageReq<int>::send" },
     { "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
     { "_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar" },
+    { "_ZN3app4sendEv@plt", "app::send@plt" },
+    { "_RNvNtCs1234_7mycrate3foo3bar@plt", "mycrate::foo::bar@plt" },
     { "_Reserved", NULL },
     { "_Z", NULL },
     { "i", NULL },

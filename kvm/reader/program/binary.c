@@ -6,12 +6,11 @@
 #include "kvm/reader/program/symbol-table.h"
 #include "src/base/hash.h"
 #include "src/symbols/demangle.h"
+#include "src/symbols/elf-plt.h"
 
 /* Once a file's names take this much, no more of its functions get one. */
 #define MAX_NAMES_WEIGHT (8 << 20)
 #define WEIGHT_OF_TABLE_ENTRY 48
-
-#define PLT_SUFFIX "@plt"
 
 typedef struct {
   KpElfFunction function;
@@ -107,7 +106,7 @@ load_symbols (KpBinary *self)
     return;
   self->dynamic = kp_dynamic_read (self->elf);
   self->symbols = kp_symbol_table_load (self->elf, &self->dynamic);
-  self->plt = kp_plt_new (self->elf, &self->dynamic);
+  self->plt = kp_plt_new (self->elf, &self->dynamic, self->symbols);
   self->go = kp_go_table_find (self->elf);
 }
 
@@ -182,7 +181,7 @@ find_in_plt (KpBinary *self, guint64 address)
   if (known != NULL)
     return known;
   return remember (self, entry.start, entry.end - entry.start, g_steal_pointer (&import),
-                   PLT_SUFFIX);
+                   KP_PLT_SUFFIX);
 }
 
 const KpElfFunction *

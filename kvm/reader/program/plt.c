@@ -7,23 +7,26 @@
 
 #define ENTRY_SIZE 16
 #define SHORT_ENTRY_SIZE 8
+#define LONG_ENTRY_SIZE 32
 
 typedef struct {
   guint64 slot;
   guint32 symbol;
+  guint64 chooser; /* If not 0, what this code returns fills the slot. */
 } Import;
 
 struct _KpPlt {
   const KpPagedElf *elf;
   const KpDynamic *dynamic;
+  const KpSymbolTable *symbols;
   GArray *lazy_imports; /* Both are by slot, and NULL until they are read. */
   GArray *eager_imports;
 };
 
 KpPlt *
-kp_plt_new (const KpPagedElf *elf, const KpDynamic *dynamic)
+kp_plt_new (const KpPagedElf *elf, const KpDynamic *dynamic, const KpSymbolTable *symbols)
 {
-  return g_memdup2 (&(KpPlt){ elf, dynamic }, sizeof (KpPlt));
+  return g_memdup2 (&(KpPlt){ elf, dynamic, symbols }, sizeof (KpPlt));
 }
 
 void
@@ -54,9 +57,12 @@ read_imports (const KpPagedElf *elf, const KpSegment *table, guint type)
   for (guint64 i = 0; i < count; i++) {
     Elf64_Rela entry;
 
-    if (kp_paged_elf_read_file (elf, table->offset + i * sizeof entry, &entry, sizeof entry) &&
-        ELF64_R_TYPE (entry.r_info) == type)
+    if (!kp_paged_elf_read_file (elf, table->offset + i * sizeof entry, &entry, sizeof entry))
+      continue;
+    if (ELF64_R_TYPE (entry.r_info) == type)
       g_array_append_vals (imports, &(Import){ entry.r_offset, ELF64_R_SYM (entry.r_info) }, 1);
+    else if (ELF64_R_TYPE (entry.r_info) == R_X86_64_IRELATIVE)
+      g_array_append_vals (imports, &(Import){ entry.r_offset, .chooser = entry.r_addend }, 1);
   }
   g_array_sort (imports, compare_imports);
   return imports;
@@ -66,13 +72,17 @@ static char *
 name_slot (const KpPlt *self, GArray *imports, guint64 slot)
 {
   const KpSegment *symbols = &self->dynamic->symbols;
+  const Import *import;
   Elf64_Sym symbol;
   guint64 offset;
   guint index;
 
   if (!g_array_binary_search (imports, &(Import){ slot }, compare_imports, &index))
     return NULL;
-  offset = g_array_index (imports, Import, index).symbol * sizeof symbol;
+  import = &g_array_index (imports, Import, index);
+  if (import->chooser != 0)
+    return kp_symbol_table_read_indirect_name (self->symbols, import->chooser);
+  offset = import->symbol * sizeof symbol;
   if (offset >= symbols->size ||
       !kp_paged_elf_read_file (self->elf, symbols->offset + offset, &symbol, sizeof symbol))
     return NULL;
@@ -84,15 +94,10 @@ static guint
 decode_entry (const KpPagedElf *elf, guint64 start, guint64 *slot)
 {
   guint8 code[ENTRY_SIZE];
-  const gsize size = kp_paged_elf_read_some (elf, start, code, sizeof code);
+  const gsize n_read = kp_paged_elf_read_some (elf, start, code, sizeof code);
+  const guint size = kp_arch_for_machine (EM_X86_64)->decode_plt_entry (code, n_read, start, slot);
 
-  if (size < SHORT_ENTRY_SIZE ||
-      !kp_arch_for_machine (EM_X86_64)->decode_plt_entry (code, size, start, slot))
-    return 0;
-  /* A bare jump is followed by a two-byte NOP, or by the push that binds it lazily. */
-  if (code[0] == 0xff && code[6] != 0x68)
-    return code[6] == 0x66 && code[7] == 0x90 ? SHORT_ENTRY_SIZE : 0;
-  return start % ENTRY_SIZE == 0 ? ENTRY_SIZE : 0;
+  return size == SHORT_ENTRY_SIZE || start % ENTRY_SIZE == 0 ? size : 0;
 }
 
 /* Code that was built with -fno-plt jumps through the slots of .plt.got too, but not in rows. */
@@ -109,10 +114,11 @@ has_neighbour (const KpPagedElf *elf, KpAddressRange entry)
 static gboolean
 find_entry (const KpPagedElf *elf, guint64 address, KpAddressRange *entry, guint64 *slot)
 {
-  for (guint size = ENTRY_SIZE; size >= SHORT_ENTRY_SIZE; size /= 2) {
-    const guint64 start = address - address % size;
+  for (guint back = address % SHORT_ENTRY_SIZE; back < LONG_ENTRY_SIZE; back += SHORT_ENTRY_SIZE) {
+    const guint64 start = address - back;
+    const guint size = decode_entry (elf, start, slot);
 
-    if (decode_entry (elf, start, slot) == size) {
+    if (size > back) {
       *entry = (KpAddressRange){ start, start + size };
       return TRUE;
     }

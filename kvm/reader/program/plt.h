@@ -1,12 +1,12 @@
 /* Knows a PLT entry by its code and its relocation, since section headers are seldom in memory. */
 #pragma once
 
-#include "kvm/reader/program/dynamic.h"
+#include "kvm/reader/program/symbol-table.h"
 
 typedef struct _KpPlt KpPlt;
 
-/* Both are borrowed. Relocations are read when first needed. */
-KpPlt *kp_plt_new (const KpPagedElf *elf, const KpDynamic *dynamic);
+/* All are borrowed. Relocations are read when first needed. */
+KpPlt *kp_plt_new (const KpPagedElf *elf, const KpDynamic *dynamic, const KpSymbolTable *symbols);
 void kp_plt_free (KpPlt *self);
 
 /* Returns: (transfer full) (nullable): what the @entry that covers @address leads to. */

@@ -41,7 +41,8 @@ typedef struct {
 struct _KpSymbolTable {
   const KpPagedElf *elf;
   Strings strings[N_TABLES];
-  GArray *symbols; /* By start, and the longest last. */
+  GArray *symbols;  /* By start, and the longest last. */
+  GArray *choosers; /* Likewise: the indirect functions, whose code only chooses the real one. */
   guint64 n_entries_read;
   GByteArray *unpacked; /* MiniDebugInfo. Both are nullable. */
   KpPagedElf *unpacked_elf;
@@ -54,9 +55,10 @@ is_function (const KpPagedElf *elf, const Elf64_Sym *entry)
   const guint type = ELF64_ST_TYPE (entry->st_info);
   const KpSegment *code = kp_paged_elf_find_segment (elf, entry->st_value, PF_X);
 
-  return (type == STT_FUNC || type == STT_NOTYPE) && entry->st_shndx != SHN_UNDEF &&
-         entry->st_name != 0 && entry->st_size > 0 && entry->st_size <= G_MAXUINT32 &&
-         code != NULL && entry->st_size <= code->address + code->size - entry->st_value;
+  return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+         entry->st_shndx != SHN_UNDEF && entry->st_name != 0 && entry->st_size > 0 &&
+         entry->st_size <= G_MAXUINT32 && code != NULL &&
+         entry->st_size <= code->address + code->size - entry->st_value;
 }
 
 static void
@@ -75,7 +77,8 @@ add_entry (KpSymbolTable *self, TableKind kind, const KpDynamic *tables, guint64
     kp_paged_elf_read_file (elf, tables->versions.offset + index * sizeof version, &version,
                             sizeof version);
   symbol = (Symbol){ entry.st_value, entry.st_size, entry.st_name, version, entry.st_info, kind };
-  g_array_append_val (self->symbols, symbol);
+  g_array_append_val (
+      ELF64_ST_TYPE (entry.st_info) == STT_GNU_IFUNC ? self->choosers : self->symbols, symbol);
 }
 
 static void
@@ -193,11 +196,13 @@ kp_symbol_table_load (const KpPagedElf *elf, const KpDynamic *dynamic)
 
   self->elf = elf;
   self->symbols = g_array_new (FALSE, FALSE, sizeof (Symbol));
+  self->choosers = g_array_new (FALSE, FALSE, sizeof (Symbol));
   add_table (self, TABLE_DYNSYM, elf, dynamic);
   read_sections (elf, &sections);
   if (!add_symtab (self, TABLE_SYMTAB, elf, &sections))
     add_mini_debug_info (self, &sections);
   g_array_sort (self->symbols, compare_symbols);
+  g_array_sort (self->choosers, compare_symbols);
   return self;
 }
 
@@ -207,6 +212,7 @@ kp_symbol_table_free (KpSymbolTable *self)
   if (self == NULL)
     return;
   g_array_unref (self->symbols);
+  g_array_unref (self->choosers);
   kp_paged_elf_free (self->unpacked_elf);
   g_clear_pointer (&self->unpacked, g_byte_array_unref);
   g_free (self);
@@ -220,15 +226,15 @@ get_symbol (const KpSymbolTable *self, guint index)
 
 /* Returns: how many symbols start at or below @address. */
 static guint
-count_up_to (const KpSymbolTable *self, guint64 address)
+count_up_to (const GArray *symbols, guint64 address)
 {
-  return kp_array_count_up_to (self->symbols, Symbol, start, address);
+  return kp_array_count_up_to (symbols, Symbol, start, address);
 }
 
 gboolean
 kp_symbol_table_narrow (const KpSymbolTable *self, guint64 address, KpAddressRange *range)
 {
-  const guint count = count_up_to (self, address);
+  const guint count = count_up_to (self->symbols, address);
   const Symbol *below = count > 0 ? get_symbol (self, count - 1) : NULL;
 
   if (below != NULL && address - below->start < below->size) {
@@ -242,18 +248,18 @@ kp_symbol_table_narrow (const KpSymbolTable *self, guint64 address, KpAddressRan
   return FALSE;
 }
 
-char *
-kp_symbol_table_read_name (const KpSymbolTable *self, guint64 start, guint64 *size)
+static char *
+read_best_name (const KpSymbolTable *self, const GArray *symbols, guint64 start, guint64 *size)
 {
-  const guint first = start > 0 ? count_up_to (self, start - 1) : 0;
-  const guint end = count_up_to (self, start);
+  const guint first = start > 0 ? count_up_to (symbols, start - 1) : 0;
+  const guint end = count_up_to (symbols, start);
   g_autofree char *best_name = NULL;
   KpAlias best = { 0 };
 
   if (end - first > MAX_ALIASES)
     return NULL;
   for (guint i = first; i < end; i++) {
-    const Symbol *symbol = get_symbol (self, i);
+    const Symbol *symbol = &g_array_index (symbols, Symbol, i);
     const Strings *strings = &self->strings[symbol->table];
     const Elf64_Sym entry = { .st_info = symbol->info, .st_size = symbol->size };
     g_autofree char *name = kp_paged_elf_read_name (strings->elf, &strings->segment, symbol->name);
@@ -272,9 +278,23 @@ kp_symbol_table_read_name (const KpSymbolTable *self, guint64 start, guint64 *si
   return g_steal_pointer (&best_name);
 }
 
+char *
+kp_symbol_table_read_name (const KpSymbolTable *self, guint64 start, guint64 *size)
+{
+  return read_best_name (self, self->symbols, start, size);
+}
+
+char *
+kp_symbol_table_read_indirect_name (const KpSymbolTable *self, guint64 chooser)
+{
+  guint64 size;
+
+  return read_best_name (self, self->choosers, chooser, &size);
+}
+
 gsize
 kp_symbol_table_get_weight (const KpSymbolTable *self)
 {
-  return sizeof *self + self->symbols->len * sizeof (Symbol) +
+  return sizeof *self + (self->symbols->len + self->choosers->len) * sizeof (Symbol) +
          (self->unpacked != NULL ? self->unpacked->len : 0);
 }

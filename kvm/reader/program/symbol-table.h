@@ -20,4 +20,7 @@ gboolean kp_symbol_table_narrow (const KpSymbolTable *self, guint64 address, KpA
  * it; NULL if none of its names is in memory. */
 char *kp_symbol_table_read_name (const KpSymbolTable *self, guint64 start, guint64 *size);
 
+/* The same for the indirect function, such as strlen, whose real code the one at @chooser picks. */
+char *kp_symbol_table_read_indirect_name (const KpSymbolTable *self, guint64 chooser);
+
 gsize kp_symbol_table_get_weight (const KpSymbolTable *self);
