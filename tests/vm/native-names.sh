@@ -15,12 +15,6 @@ record_stripped() {
   kill "$subject"
 }
 
-# install_by_id ROOT FILE [BUILD-ID]
-install_by_id() {
-  local id=${3:-$(build_id_of "$2")}
-  install -D "$2" "$1/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
-}
-
 assert_nameless() {
   read_profile "$@"
   assert_json report.json '.functions[0] | .named == false and .file == null'

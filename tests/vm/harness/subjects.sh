@@ -22,6 +22,12 @@ build_id_of() {
   eu-readelf --notes "$1" | sed -n 's/.*Build ID: //p'
 }
 
+# install_by_id ROOT FILE [BUILD-ID]
+install_by_id() {
+  local id=${3:-$(build_id_of "$2")}
+  install -D "$2" "$1/usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug"
+}
+
 # start_subject MODE [PROGRAM]: sets $subject.
 start_subject() {
   "${2:-$SUBJECTS/known-chain}" "$1" &

@@ -10,6 +10,8 @@ foreach name : ['known-chain', 'elusive-load', 'unruly-qemu']
 endforeach
 
 executable('unwind-oracle', 'unwind-oracle.c', '../../unit/process.c', dependencies: host_dep)
+executable('step-stacks', 'step-stacks.c', '../../unit/process.c', dependencies: host_dep)
+executable('describe-code', 'describe-code.c', dependencies: core_dep)
 executable('kallsyms-from-ram', 'kallsyms-from-ram.c', dependencies: [probe_dep, reader_dep])
 executable('list-requests', 'list-requests.c', dependencies: host_dep)
 executable('name-addresses', 'name-addresses.c', '../../unit/perf-file.c', dependencies: core_dep)
