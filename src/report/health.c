@@ -6,10 +6,13 @@
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
+#define FEWEST_NOTES 6
+
 void
 kp_text_gaps (const KpSelection *selection, KpWordiness wordiness, GString *out)
 {
   const GArray *gaps = kp_profile_get_gaps (kp_selection_get_profile (selection));
+  const guint n_told = wordiness == KP_WORDS_FEWEST ? MIN (gaps->len, FEWEST_NOTES) : gaps->len;
   g_autofree char *sums = kp_losses_check_sums (selection);
 
   if (sums != NULL) {
@@ -18,14 +21,17 @@ kp_text_gaps (const KpSelection *selection, KpWordiness wordiness, GString *out)
 
     g_string_append_printf (out, "Note: %s.\n", line);
   }
-  for (guint i = 0; i < gaps->len; i++) {
+  for (guint i = 0; i < n_told; i++) {
     const KpGap *gap = &g_array_index (gaps, KpGap, i);
 
     kp_layout_paragraph (out, "Note: %s.%s%s", gap->summary,
                          wordiness == KP_WORDS_FEWEST ? "" : " ",
                          wordiness == KP_WORDS_FEWEST ? "" : gap->remedy);
   }
-  if (wordiness == KP_WORDS_FEWEST && gaps->len > 0)
+  if (n_told < gaps->len)
+    kp_layout_paragraph (
+        out, "'kvmprof report' has all %u notes, and says how to get what is missing.", gaps->len);
+  else if (wordiness == KP_WORDS_FEWEST && gaps->len > 0)
     g_string_append (out, "'kvmprof report' says how to get what is missing.\n");
 }
 

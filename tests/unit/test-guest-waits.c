@@ -262,7 +262,12 @@ test_summary_of_many_faults_fits_a_screen (void)
 
   /* Their notes take the room that the later findings would have had. */
   for (char id[] = "a"; id[0] <= 'j'; id[0]++)
-    FEED (&script, KP_INPUT_GAP, .texts = { id, "It was not measured", "Measure it" });
+    FEED (
+        &script, KP_INPUT_GAP,
+        .texts = {
+            id,
+            "It was not measured, for a reason that takes so many words to tell that they need a second line",
+            "Measure it" });
   all = play (&scene, &script);
   findings = kp_findings_new (all);
   kp_report_summary (all, KP_EVENT_CPU, summary);

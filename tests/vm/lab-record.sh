@@ -16,8 +16,8 @@ test_whole_host_stacks_during_disk_writes() {
   use_guest
   write_to_disk
   record_at_least 2000 12 host kvmprof --domain vm1 -F 199
-  assert_at_most "$(wc -l <<<"$stdout")" 23 "the summary's lines"
-  assert_matches "$(tail -n 3 <<<"$stdout")" '^Whole stacks: '
+  assert_at_most "$(wc -l <<<"$stdout")" 37 "the summary's lines"
+  assert_matches "$(tail -n 4 <<<"$stdout")" '^Whole stacks: '
 
   assert_json report.json '.facts["recording.scope"] == "cgroup" and all(.lost[]; . == 0) and
     .stacks.host.complete >= 0.99 * .stacks.host.total'

@@ -25,7 +25,7 @@ record_each_kind() {
   finish_recording
   counted=$(gain "$counted" "$(disk_statistics "$1")")
   jq -n "$counted" >truth.json
-  kvmprof report profile --view io | sed '/Hottest functions/,$d'
+  kvmprof report profile --view io | sed '/^Heaviest stacks/,$d'
 }
 
 test_counts_agree_with_the_guest() {

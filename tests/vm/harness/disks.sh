@@ -94,7 +94,7 @@ disk_statistics() {
 record_for() {
   assert_status 0 host kvmprof record --domain vm1 --duration "$1" -o profile --journal journal "${@:2}"
   read_profile
-  kvmprof report profile --view io | sed '/Hottest functions/,$d'
+  kvmprof report profile --view io | sed '/^Heaviest stacks/,$d'
 }
 
 # has_written_more DISK COUNT: whether libvirt has counted well over that many writes.

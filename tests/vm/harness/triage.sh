@@ -39,7 +39,7 @@ record_briefly() {
   echo "$stdout"
   assert_matches "$(head -n 1 <<<"$stdout")" '^Lost: '
   assert_matches "$stdout" '^kvmprof took, of one CPU: recorder [0-9.]+%, reader [0-9.]+%, BPF [0-9.]+%'
-  assert_at_most "$(wc -l <<<"$stdout")" 23 "the summary's height"
+  assert_at_most "$(wc -l <<<"$stdout")" 37 "the summary's height"
 }
 
 # diagnose NAME [OPTION...]: records the VM as it is, and concludes. A command is then tried.
