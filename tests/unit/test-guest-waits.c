@@ -261,13 +261,12 @@ test_summary_of_many_faults_fits_a_screen (void)
   const KpSelection *all;
 
   /* Their notes take the room that the later findings would have had. */
-  for (char id[] = "a"; id[0] <= 'j'; id[0]++)
-    FEED (
-        &script, KP_INPUT_GAP,
-        .texts = {
-            id,
-            "It was not measured, for a reason that takes so many words to tell that they need a second line",
-            "Measure it" });
+  for (char id[] = "a"; id[0] <= 'j'; id[0]++) {
+    g_autofree char *words =
+        g_strdup_printf ("It was not measured: %0*d", 2 * KP_SCREEN_COLUMNS - 9, 0);
+
+    FEED (&script, KP_INPUT_GAP, .texts = { id, words, "Measure it" });
+  }
   all = play (&scene, &script);
   findings = kp_findings_new (all);
   kp_report_summary (all, KP_EVENT_CPU, summary);
