@@ -5,6 +5,7 @@ subdir('base')
 
 subdir('analysis')
 subdir('arch')
+subdir('archive')
 subdir('confine')
 subdir('naming')
 subdir('perfdata')

@@ -7,11 +7,17 @@ static gboolean
 annotate (const KpReading *reading, gconstpointer data, GString *out, GError **error)
 {
   const gboolean *as_json = data;
+  g_autoptr (KpLister) lister =
+      kp_archive_make_lister (reading->archives[0], reading->profiles[0], reading->origins, error);
   g_autoptr (GPtrArray) annotations = NULL;
 
+  if (lister == NULL) {
+    g_prefix_error (error, "%s: ", reading->paths[0]);
+    return FALSE;
+  }
   kp_reading_warn_of_gaps (reading);
-  annotations = kp_annotate (reading->selections[0], reading->view, reading->function,
-                             reading->origins, error);
+  annotations =
+      kp_annotate (reading->selections[0], reading->view, reading->function, lister, error);
   if (annotations == NULL)
     return FALSE;
   (*as_json ? kp_report_annotations_json

@@ -10,6 +10,7 @@ gboolean kp_command_record (char **argv, GError **error);
 gboolean kp_command_report (char **argv, GError **error);
 gboolean kp_command_annotate (char **argv, GError **error);
 gboolean kp_command_diff (char **argv, GError **error);
+gboolean kp_command_archive (char **argv, GError **error);
 gboolean kp_command_top (char **argv, GError **error);
 gboolean kp_command_ps (char **argv, GError **error);
 gboolean kp_command_list (char **argv, GError **error);

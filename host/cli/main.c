@@ -24,6 +24,8 @@ static const struct {
   { "report", "FILE", "Show a profile or a perf.data", kp_command_report },
   { "annotate", "FILE NAME", "Show where within a function the time goes", kp_command_annotate },
   { "diff", "A B", "Show what changed between two profiles", kp_command_diff },
+  { "archive", "FILE", "Save a profile with its names, to read on any machine",
+    kp_command_archive },
   { "top", "[TARGET]", "Watch every VM on the host, live", kp_command_top },
   { "ps", "TARGET", "List a guest's processes, and what they wait in", kp_command_ps },
   { "list", "", "Show the running VMs and their threads", kp_command_list },

@@ -1,5 +1,6 @@
 host_sources += files(
   'annotate.c',
+  'archive.c',
   'diff.c',
   'doctor.c',
   'list.c',

@@ -64,6 +64,8 @@ static void
 add_symbol_options (GOptionContext *context, KpSymbolPaths *paths, GPtrArray *singles)
 {
   const GOptionEntry entries[] = {
+    { "debuginfod", 0, 0, G_OPTION_ARG_NONE, &paths->downloads,
+      "Fetch the host's debug files from the distribution's server" },
     { "symfs", 0, 0, KP_OPTION_ARG_TEXT, &paths->symfs,
       "Look for programs, modules and debug files under this root", "DIR" },
     { "vmlinux", 'k', 0, KP_OPTION_ARG_TEXT, &paths->host.vmlinux,

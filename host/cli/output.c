@@ -28,7 +28,8 @@
 #define OTHER_FOLDER "give another folder with -o"
 #define OTHER_JOURNAL "give another file with --journal"
 
-static const KpResultKind profile_kind = { "a kvmprof profile", kp_profile_has_magic };
+static const KpResultKind profile_kind = { "a kvmprof profile", kp_profile_has_magic,
+                                           .is_kept = TRUE };
 
 struct _KpOutput {
   char *path;
@@ -36,7 +37,7 @@ struct _KpOutput {
   int fd;             /* The file at @path, locked. */
   GByteArray *early;  /* What was put before the output was begun; NULL from then on. */
   gboolean is_new;    /* We made the file at @path. */
-  gboolean keeps_old; /* That file is a profile. */
+  gboolean keeps_old; /* That file is of a kind that is kept. */
   guint64 size;
   guint64 largest_write;
 };
@@ -121,19 +122,6 @@ output_new (const char *path, const char *remedy, int fd, gboolean is_new)
   return self;
 }
 
-static KpOutput *
-claim (const char *path, const KpResultKind *kind, const char *remedy, GError **error)
-{
-  int fd = create (path);
-  const gboolean is_new = fd >= 0;
-
-  if (fd < 0 && errno == EEXIST)
-    fd = claim_old_file (path, kind, remedy, error);
-  else if (fd < 0)
-    fail_to_open (path, remedy, error);
-  return fd >= 0 ? output_new (path, remedy, fd, is_new) : NULL;
-}
-
 static char *
 name_backup (const char *path)
 {
@@ -141,25 +129,37 @@ name_backup (const char *path)
 }
 
 static gboolean
-check_backup (const char *path, GError **error)
+check_backup (const char *path, const KpResultKind *kind, GError **error)
 {
   g_autofree char *backup = name_backup (path);
   struct stat file;
   kp_autofd int fd = -1;
 
-  return lstat (backup, &file) != 0 ||
-         (fd = claim_old_file (backup, &profile_kind, OTHER_FILE, error)) >= 0;
+  return lstat (backup, &file) != 0 || (fd = claim_old_file (backup, kind, OTHER_FILE, error)) >= 0;
+}
+
+static KpOutput *
+claim (const char *path, const KpResultKind *kind, const char *remedy, GError **error)
+{
+  int fd = create (path);
+  const gboolean is_new = fd >= 0;
+  g_autoptr (KpOutput) self = NULL;
+
+  if (fd < 0 && errno == EEXIST)
+    fd = claim_old_file (path, kind, remedy, error);
+  else if (fd < 0)
+    fail_to_open (path, remedy, error);
+  if (fd < 0)
+    return NULL;
+  self = output_new (path, remedy, fd, is_new);
+  self->keeps_old = kind->is_kept && measure (fd) > 0;
+  return !self->keeps_old || check_backup (path, kind, error) ? g_steal_pointer (&self) : NULL;
 }
 
 KpOutput *
 kp_output_open (const char *path, GError **error)
 {
-  g_autoptr (KpOutput) self = claim (path, &profile_kind, OTHER_FILE, error);
-
-  if (self == NULL)
-    return NULL;
-  self->keeps_old = measure (self->fd) > 0;
-  return !self->keeps_old || check_backup (path, error) ? g_steal_pointer (&self) : NULL;
+  return claim (path, &profile_kind, OTHER_FILE, error);
 }
 
 KpOutput *
@@ -395,11 +395,17 @@ kp_output_print (const GString *text, GError **error)
 }
 
 gboolean
+kp_output_is_stdout (const char *path)
+{
+  return path == NULL || g_str_equal (path, "-") || g_str_equal (path, "/dev/stdout");
+}
+
+gboolean
 kp_output_write (const char *path, const KpResultKind *kind, const GString *text, GError **error)
 {
   g_autoptr (KpOutput) self = NULL;
 
-  if (path == NULL || g_str_equal (path, "-") || g_str_equal (path, "/dev/stdout"))
+  if (kp_output_is_stdout (path))
     return kp_output_print (text, error);
   self = claim (path, kind, OTHER_FILE, error);
   return self != NULL && check_room_for (self, text->len, error) && kp_output_begin (self, error) &&

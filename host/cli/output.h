@@ -46,7 +46,10 @@ void kp_output_start_over (KpOutput *self);
 /* Returns: (transfer full): the file of one that is begun, mapped. */
 GBytes *kp_output_read_back (const KpOutput *self, GError **error);
 
-/* Writes @text to @path, or to stdout if that is NULL or "-". */
+/* Whether @path stands for stdout, as NULL and "-" do. */
+gboolean kp_output_is_stdout (const char *path);
+
+/* Writes @text to @path, or to stdout. */
 gboolean kp_output_write (const char *path, const KpResultKind *kind, const GString *text,
                           GError **error);
 

@@ -21,9 +21,14 @@
 
 typedef struct {
   KpReading *reading;
-  KpReadingFunc func;
+  KpReadingFilesFunc func;
   gconstpointer data;
 } Job;
+
+typedef struct {
+  KpReadingFunc func;
+  gconstpointer data;
+} Task;
 
 static gboolean
 open_file (const char *path, KpPerfData *file, GError **error)
@@ -59,13 +64,24 @@ open_files (KpReading *self, GError **error)
 }
 
 static KpProfile *
-parse_profile (const KpReading *self, KpPerfData stored, const KpFilter *filter, GError **error)
+parse_profile (KpReading *self, guint i, const char *event, GError **error)
 {
+  const KpPerfData stored = self->files[i];
+  const KpLoadOptions options = {
+    self->detail,           self->filters[i].from_ns,
+    self->filters[i].to_ns, self->thread != NULL ? g_ascii_strtoull (self->thread, NULL, 10) : 0,
+    stored.is_mapped,       self->process != NULL ? g_ascii_strtoull (self->process, NULL, 10) : 0
+  };
   GBytes *file = stored.bytes;
   g_autofree char *kind = NULL;
 
   if (kp_perf_data_has_magic (file))
-    return kp_perf_data_import (stored, self->event, self->origins, error);
+    return kp_perf_data_import (stored, event, self->origins, error);
+  if (kp_archive_has_magic (file)) {
+    self->archives[i] = kp_archive_open (file, event, error);
+    return self->archives[i] != NULL ? kp_archive_load_profile (self->archives[i], &options, error)
+                                     : NULL;
+  }
   if (!kp_profile_has_magic (file)) {
     kind = g_bytes_get_size (file) > 0 ? kp_file_kind_describe (file) : g_strdup ("empty");
     kp_fail (error, KP_ERROR_MALFORMED,
@@ -74,27 +90,55 @@ parse_profile (const KpReading *self, KpPerfData stored, const KpFilter *filter,
              kind);
     return NULL;
   }
-  if (self->event != NULL && !g_str_equal (self->event, "cpu-clock")) {
+  if (event != NULL && !g_str_equal (event, KP_PROFILE_EVENT)) {
     kp_fail (error, KP_ERROR_NOT_FOUND, "its only event is cpu-clock; choose with --view instead");
     return NULL;
   }
-  return kp_profile_load_part (
-      file,
-      &(KpLoadOptions){ self->detail, filter->from_ns, filter->to_ns,
-                        self->thread != NULL ? g_ascii_strtoull (self->thread, NULL, 10) : 0,
-                        stored.is_mapped,
-                        self->process != NULL ? g_ascii_strtoull (self->process, NULL, 10) : 0 },
-      error);
+  return kp_profile_load_part (file, &options, error);
+}
+
+/* An archive's names are all that it gets, unless the user asks for more. So its report is the same
+ * whatever files this machine has. */
+static KpNames *
+find_names (const KpReading *self, guint i, GError **error)
+{
+  g_autoptr (KpNames) archived = NULL;
+
+  if (self->archives[i] != NULL) {
+    archived = kp_archive_load_names (self->archives[i], error);
+    if (archived == NULL || !self->origins->is_requested)
+      return g_steal_pointer (&archived);
+  }
+  return kp_names_seek (self->profiles[i], self->origins, self->depth, archived);
+}
+
+static void
+unload (KpReading *self, guint i)
+{
+  g_clear_pointer (&self->selections[i], kp_selection_free);
+  g_clear_pointer (&self->names[i], kp_names_free);
+  g_clear_pointer (&self->profiles[i], kp_profile_free);
+  g_clear_pointer (&self->archives[i], kp_archive_free);
+}
+
+gboolean
+kp_reading_load (KpReading *self, guint i, const char *event, GError **error)
+{
+  unload (self, i);
+  self->profiles[i] = parse_profile (self, i, event, error);
+  if (self->profiles[i] != NULL)
+    self->names[i] = find_names (self, i, error);
+  return self->names[i] != NULL;
 }
 
 static gboolean
 load_profile (KpReading *self, guint i, GError **error)
 {
-  self->profiles[i] = parse_profile (self, self->files[i], &self->filters[i], error);
-  g_clear_pointer (&self->files[i].bytes, g_bytes_unref);
-  if (self->profiles[i] != NULL) {
+  if (kp_reading_load (self, i, self->event, error)) {
+    g_clear_pointer (&self->files[i].bytes, g_bytes_unref);
     kp_profile_set_path (self->profiles[i], self->paths[i]);
-    kp_profile_resolve (self->profiles[i], self->origins, self->depth);
+    kp_names_apply (self->names[i], self->profiles[i], self->depth);
+    g_clear_pointer (&self->names[i], kp_names_free);
     self->selections[i] = kp_selection_new (self->profiles[i], &self->filters[i], error);
   }
   if (self->selections[i] == NULL)
@@ -103,11 +147,24 @@ load_profile (KpReading *self, guint i, GError **error)
 }
 
 static GBytes *
+load_and_do_task (KpReading *self, gconstpointer data, GError **error)
+{
+  const Task *task = data;
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  for (guint i = 0; self->paths[i] != NULL; i++)
+    if (!load_profile (self, i, error))
+      return NULL;
+  return task->func (self, task->data, text, error)
+             ? g_string_free_to_bytes (g_steal_pointer (&text))
+             : NULL;
+}
+
+static GBytes *
 do_job (gpointer data, GError **error)
 {
   const Job *job = data;
   const char *symfs = job->reading->symbols.symfs;
-  g_autoptr (GString) text = g_string_new (NULL);
 
   if (symfs != NULL && !g_file_test (symfs, G_FILE_TEST_IS_DIR)) {
     kp_fail (error, KP_ERROR_PERMISSION,
@@ -116,12 +173,7 @@ do_job (gpointer data, GError **error)
              symfs);
     return NULL;
   }
-  for (guint i = 0; job->reading->paths[i] != NULL; i++)
-    if (!load_profile (job->reading, i, error))
-      return NULL;
-  return job->func (job->reading, job->data, text, error)
-             ? g_string_free_to_bytes (g_steal_pointer (&text))
-             : NULL;
+  return job->func (job->reading, job->data, error);
 }
 
 /* @path: (nullable) */
@@ -135,8 +187,8 @@ is_output (const KpReading *self, const char *path)
          input.st_ino == output.st_ino;
 }
 
-static gboolean
-check_files (KpReading *self, const KpReadingSyntax *syntax, GError **error)
+gboolean
+kp_reading_check_files (KpReading *self, const KpReadingSyntax *syntax, GError **error)
 {
   const KpSymbolPaths *lists = &self->symbols;
 
@@ -200,11 +252,9 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     { "process", 0, 0, KP_OPTION_ARG_TEXT, &self->process,
       "Only the guest's processes with this name or PID", "GLOB" },
     { "time", 0, 0, KP_OPTION_ARG_TEXT, &range, "Only these seconds from the start", "FROM,TO" },
-    { "event", 0, 0, KP_OPTION_ARG_TEXT, &self->event, "Only this event of a perf.data", "NAME" },
     { "no-inline", 0, 0, G_OPTION_ARG_NONE, &skips_inlines,
       "Be quicker, with no inlined calls or source lines" },
-    { "guest-debuginfod", 0, 0, G_OPTION_ARG_NONE, &self->symbols.downloads_for_guests,
-      "Send the guest's build IDs to DEBUGINFOD_URLS too" },
+    KP_READING_OPTIONS (self),
     /* For the other commands, the table ends here. */
     { syntax->n_profiles > 1 ? "before" : NULL, 0, 0, KP_OPTION_ARG_TEXT, &before,
       "Only these seconds of the first profile", "FROM,TO" },
@@ -221,7 +271,8 @@ kp_reading_parse (KpReading *self, char **argv, const KpReadingSyntax *syntax, G
     return FALSE;
   self->filters[0].disk = self->disk;
   self->filters[0].process = self->process;
-  if (!parse_sides (self, (char *[]){ before, after }, error) || !check_files (self, syntax, error))
+  if (!parse_sides (self, (char *[]){ before, after }, error) ||
+      !kp_reading_check_files (self, syntax, error))
     return FALSE;
   self->view = self->disk != NULL ? KP_EVENT_IO : KP_EVENT_CPU;
   return view_name == NULL || kp_report_parse_view (view_name, &self->view, error);
@@ -236,14 +287,13 @@ kp_reading_check_not_terminal (const KpReading *self, GError **error)
 }
 
 gboolean
-kp_reading_run (KpReading *self, KpDetail detail, const KpResultKind *kind, KpReadingFunc func,
-                gconstpointer data, GError **error)
+kp_reading_run_on_files (KpReading *self, const KpResultKind *kind, KpReadingFilesFunc func,
+                         gconstpointer data, GError **error)
 {
   Job job = { self, func, data };
   g_autoptr (GBytes) result = NULL;
   GString text;
 
-  self->detail = detail;
   self->origins = kp_symbol_origins_new (&self->symbols, kp_terminal_show_download, error);
   if (self->origins == NULL)
     return FALSE;
@@ -261,6 +311,14 @@ kp_reading_run (KpReading *self, KpDetail detail, const KpResultKind *kind, KpRe
   return kp_output_write (self->output_path, kind, &text, error);
 }
 
+gboolean
+kp_reading_run (KpReading *self, KpDetail detail, const KpResultKind *kind, KpReadingFunc func,
+                gconstpointer data, GError **error)
+{
+  self->detail = detail;
+  return kp_reading_run_on_files (self, kind, load_and_do_task, &(Task){ func, data }, error);
+}
+
 void
 kp_reading_warn_of_gaps (const KpReading *self)
 {
@@ -276,8 +334,7 @@ void
 kp_reading_clear (KpReading *self)
 {
   for (guint i = 0; i < KP_MAX_PROFILES; i++) {
-    kp_selection_free (self->selections[i]);
-    kp_profile_free (self->profiles[i]);
+    unload (self, i);
     g_bytes_unref (self->files[i].bytes);
   }
   g_strfreev (self->paths);

@@ -86,6 +86,10 @@ check_all (const Request *self, char **strays, GError **error)
   if (strays[0] != NULL || kp_target_is_given (&self->target))
     return kp_fail (error, KP_ERROR_USAGE,
                     "--all takes every VM, so name none; to record one, leave it out");
+  if (self->symbols.downloads)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "--all prints no summary, so it needs no debug files; give --debuginfod to "
+                    "'kvmprof report' instead");
   if (self->journal_path != NULL || guest->kallsyms_path != NULL || guest->modules_path != NULL ||
       guest->vmlinux_path != NULL || guest->symbols == KP_GUEST_SYMBOLS_QEMU_GA)
     return kp_fail (
@@ -321,10 +325,10 @@ run (char **argv, gboolean is_default, GError **error)
     return kp_record_all (&request.options, request.output_path, request.duration_ns, error);
 
   /* The collector reads the other symbol files itself. */
-  origins = kp_symbol_origins_new (&(KpSymbolPaths){ request.symbols.symfs,
-                                                     .host.vmlinux = request.symbols.host.vmlinux,
-                                                     .is_offline = TRUE },
-                                   NULL, error);
+  origins = kp_symbol_origins_new (
+      &(KpSymbolPaths){ request.symbols.symfs, .host.vmlinux = request.symbols.host.vmlinux,
+                        .downloads = request.symbols.downloads, .is_offline = TRUE },
+      kp_terminal_show_download, error);
   if (origins == NULL)
     return FALSE;
 

@@ -2,6 +2,22 @@
 
 #include "host/cli/commands.h"
 #include "host/cli/reading.h"
+#include "host/cli/terminal.h"
+#include "src/analysis/unnamed.h"
+
+/* The advice is that of the machine which made the archive, and may be to install something. */
+static void
+warn_of_unused_files (const KpReading *reading)
+{
+  g_autoptr (GArray) files = NULL;
+
+  if (reading->archives[0] == NULL || reading->origins->is_requested)
+    return;
+  files = kp_unnamed_files (reading->selections[0], reading->view);
+  if (files->len > 0)
+    kp_terminal_say ("%s is an archive, so this machine's debug files are used only with --symfs /",
+                     reading->paths[0]);
+}
 
 static gboolean
 report (const KpReading *reading, gconstpointer data, GString *out, GError **error)
@@ -11,6 +27,8 @@ report (const KpReading *reading, gconstpointer data, GString *out, GError **err
   if (format->write != kp_report_text && format->write != kp_report_summary &&
       format->write != kp_report_full)
     kp_reading_warn_of_gaps (reading);
+  else
+    warn_of_unused_files (reading);
   format->write (reading->selections[0], reading->view, out);
   return TRUE;
 }

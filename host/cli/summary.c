@@ -47,7 +47,8 @@ static GString *
 render_without_privileges (Order order)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (GBytes) text = kp_unprivileged_run (name_and_render, &order, -1,
+  g_autoptr (GBytes) text = kp_unprivileged_run (name_and_render, &order,
+                                                 kp_downloader_get_fd (order.origins->downloader),
                                                  kp_deadline_after (NAMING_PATIENCE_MS), &error);
 
   if (text != NULL)

@@ -9,6 +9,7 @@
 #include "src/confine/unprivileged.h"
 #include "src/naming/finder.h"
 #include "src/naming/packages.h"
+#include "src/naming/servers.h"
 #include "src/symbols/build-id.h"
 #include "src/symbols/elf-copy.h"
 #include "src/symbols/source-map.h"
@@ -19,7 +20,8 @@ typedef struct {
   KpChecks *checks;
   KpFinder *finder;
   KpPackages *packages;
-  gboolean has_debuginfod;
+  gboolean has_debuginfod;   /* In the environment, so that a report asks it unbidden. */
+  const char *fetch_command; /* (nullable) */
   pid_t pid;
 } Search;
 
@@ -29,26 +31,31 @@ typedef struct {
   int fd;
 } Program;
 
-/* @loss: what is missing without its DWARF. */
+/* @loss: what is missing without its DWARF. @command: (nullable): installs its debug package. */
 static void
 judge (const Search *self, const char *name, gboolean has_dwarf, const char *loss,
        const char *command)
 {
   g_autofree char *summary = g_strdup_printf ("None is installed for %s, so %s", name, loss);
-  g_autofree char *remedy =
-      command != NULL
-          ? g_strconcat (kp_packages_get_hint (self->packages), ":", NULL)
-          : g_strdup (
-                "Put the one from its build in /usr/lib/debug/.build-id, or set DEBUGINFOD_URLS.");
+  g_autofree char *introduction =
+      command != NULL ? g_strconcat (kp_packages_introduce (self->packages, command), ":", NULL)
+                      : NULL;
+  KpCheck check = { "debug-files", KP_CHECK_GAP, summary, introduction, command };
 
-  if (has_dwarf)
-    kp_checks_pass (self->checks, "debug-files", "Found for %s", name);
-  else if (self->has_debuginfod)
-    kp_checks_add (self->checks, &(KpCheck){ "debug-files", KP_CHECK_UNKNOWN, summary,
-                                             "A report will ask debuginfod for it." });
-  else
-    kp_checks_add (self->checks,
-                   &(KpCheck){ "debug-files", KP_CHECK_GAP, summary, remedy, command });
+  if (has_dwarf) {
+    kp_checks_pass (self->checks, check.id, "Found for %s", name);
+    return;
+  }
+  if (self->has_debuginfod)
+    check =
+        (KpCheck){ check.id, KP_CHECK_UNKNOWN, summary, "A report will ask debuginfod for it." };
+  else if (self->fetch_command != NULL)
+    check = (KpCheck){ check.id, KP_CHECK_GAP, summary,
+                       "--debuginfod fetches it, for a report or after a recording:",
+                       self->fetch_command };
+  else if (command == NULL)
+    check.remedy = "Put the one from its build in /usr/lib/debug/.build-id.";
+  kp_checks_add (self->checks, &check);
 }
 
 static void
@@ -74,6 +81,7 @@ examine (gpointer data, GError **error)
   const Program *self = data;
   g_autoptr (KpElfFile) program = kp_elf_file_copy (self->fd);
   g_autoptr (KpElfFile) debug = NULL;
+  g_autofree char *owner = NULL;
   g_autofree char *command = NULL;
   GByteArray *out = g_byte_array_new ();
   const char *build_id;
@@ -82,7 +90,8 @@ examine (gpointer data, GError **error)
     return g_byte_array_free_to_bytes (out);
   build_id = kp_elf_file_get_build_id (program);
   debug = kp_finder_find_debug_file (self->search->finder, program, self->path, build_id);
-  command = kp_packages_advise_for_program (self->search->packages, self->path, build_id);
+  owner = kp_packages_find_owner (self->search->packages, self->path, build_id);
+  command = kp_packages_advise_for_program (self->search->packages, owner, build_id);
   kp_encode_varint (out, kp_elf_file_has_dwarf (debug != NULL ? debug : program));
   kp_encode_string (out, command);
   return g_byte_array_free_to_bytes (out);
@@ -128,14 +137,30 @@ check_region (gpointer self, const KpRegion *region)
     check_program (self, &plain, name);
 }
 
+/* Returns: (transfer full) (nullable): NULL if no server is known. */
+static char *
+write_fetch_command (const KpPackages *packages, pid_t pid)
+{
+  g_autofree char *servers = kp_servers_find ();
+
+  if (servers != NULL)
+    return g_strdup_printf ("sudo kvmprof --pid %d --debuginfod", pid);
+  return kp_packages_get_server (packages) != NULL
+             ? g_strdup_printf ("sudo DEBUGINFOD_URLS=%s kvmprof --pid %d --debuginfod",
+                                kp_packages_get_server (packages), pid)
+             : NULL;
+}
+
 void
 kp_doctor_check_debug_files (KpChecks *checks, const KpVm *vm)
 {
-  const char *servers = g_getenv ("DEBUGINFOD_URLS");
+  const pid_t pid = vm != NULL ? kp_vm_get_pid (vm) : 0;
   g_autoptr (KpPackages) packages = kp_packages_new ("");
-  g_autofree char *maps = vm != NULL ? kp_proc_read (kp_vm_get_pid (vm), "maps") : NULL;
-  Search search = { checks, kp_finder_new (NULL, NULL), packages,
-                    servers != NULL && *servers != '\0', vm != NULL ? kp_vm_get_pid (vm) : 0 };
+  g_autofree char *servers = kp_servers_from_environment ();
+  g_autofree char *fetch_command = vm != NULL ? write_fetch_command (packages, pid) : NULL;
+  g_autofree char *maps = vm != NULL ? kp_proc_read (pid, "maps") : NULL;
+  Search search = { checks, kp_finder_new (NULL, NULL), packages, servers != NULL, fetch_command,
+                    pid };
 
   check_kernel (&search);
   if (maps != NULL)

@@ -2,22 +2,9 @@
 
 #include <string.h>
 
-#include "src/analysis/listing.h"
 #include "src/base/compare.h"
 
 #define MAX_SUGGESTIONS 5
-
-static void
-clear_instruction (gpointer data)
-{
-  g_free (((KpInstructionShare *) data)->text);
-}
-
-static void
-clear_line (gpointer data)
-{
-  g_free (((KpLineShare *) data)->text);
-}
 
 static void
 annotation_free (gpointer data)
@@ -26,16 +13,8 @@ annotation_free (gpointer data)
 
   g_array_unref (self->instructions);
   g_array_unref (self->lines);
-  kp_binary_files_free (self->binary);
+  g_clear_pointer (&self->listing, kp_listing_unref);
   g_free (self);
-}
-
-static gboolean
-is_in_function_of (const KpFrame *frame, const KpFrame *other)
-{
-  return frame->kind == KP_FRAME_CODE && frame->function_offset == other->function_offset &&
-         kp_frames_share_file (frame, other) && g_strcmp0 (frame->name, other->name) == 0 &&
-         g_strcmp0 (frame->mapping.section, other->mapping.section) == 0;
 }
 
 static gboolean
@@ -52,14 +31,13 @@ get_annotation (GPtrArray *annotations, const KpFunction *function, const KpFram
   KpAnnotation *self;
 
   for (guint i = 0; i < annotations->len; i++)
-    if (is_in_function_of (frame, ((KpAnnotation *) g_ptr_array_index (annotations, i))->frame))
+    if (kp_frames_share_function (frame,
+                                  ((KpAnnotation *) g_ptr_array_index (annotations, i))->frame))
       return g_ptr_array_index (annotations, i);
   self = g_new (KpAnnotation, 1);
   *self = (KpAnnotation){ function, frame,
                           .instructions = g_array_new (FALSE, FALSE, sizeof (KpInstructionShare)),
                           .lines = g_array_new (FALSE, FALSE, sizeof (KpLineShare)) };
-  g_array_set_clear_func (self->instructions, clear_instruction);
-  g_array_set_clear_func (self->lines, clear_line);
   g_ptr_array_add (annotations, self);
   return self;
 }
@@ -79,7 +57,7 @@ count_stack (GPtrArray *annotations, const KpSelection *selection, const KpStack
     const KpFunction *function =
         kp_functions_get_for_frame (kp_selection_get_functions (selection), id);
     const KpFrame *frame = kp_stack_table_get_frame (stacks, id);
-    KpInstructionShare share = { .address = frame->offset };
+    KpInstructionShare share = { .code.address = frame->offset };
     KpAnnotation *self;
 
     if (!is_called (function, name))
@@ -94,6 +72,99 @@ count_stack (GPtrArray *annotations, const KpSelection *selection, const KpStack
     kp_amount_merge (&self->self, share.self);
     kp_amount_merge (&self->total, share.total);
     g_array_append_val (self->instructions, share);
+  }
+}
+
+static int
+compare_addresses (gconstpointer left, gconstpointer right)
+{
+  return kp_compare_falling (((const KpInstructionShare *) right)->code.address,
+                             ((const KpInstructionShare *) left)->code.address);
+}
+
+static gboolean
+ends_at (const GArray *shares, guint64 address)
+{
+  return shares->len > 0 &&
+         g_array_index (shares, KpInstructionShare, shares->len - 1).code.address == address;
+}
+
+/* Takes the listing's instructions from @next up to @address, but for undecoded ones before it. */
+static void
+list_up_to (KpAnnotation *self, guint *next, guint64 address)
+{
+  const GArray *listed = self->listing->instructions;
+
+  for (; *next < listed->len; (*next)++) {
+    const KpInstructionShare share = { g_array_index (listed, KpInstruction, *next) };
+
+    if (share.code.address > address)
+      return;
+    if (share.code.text != NULL ||
+        (share.code.address == address && !ends_at (self->instructions, address)))
+      g_array_append_val (self->instructions, share);
+  }
+}
+
+/* Replaces the entries for stacks with the listing's. A sample that lies beyond the decoded code
+ * gets an entry of its own. */
+static void
+lay_samples (KpAnnotation *self)
+{
+  g_autoptr (GArray) samples = g_array_copy (self->instructions);
+  GArray *shares = g_array_set_size (self->instructions, 0);
+  guint next = 0;
+
+  g_array_sort (samples, compare_addresses);
+  for (guint i = 0; i < samples->len; i++) {
+    const KpInstructionShare *sample = &g_array_index (samples, KpInstructionShare, i);
+    const guint64 address = sample->code.address + self->listing->shift;
+    KpInstructionShare *target;
+
+    list_up_to (self, &next, address);
+    if (shares->len == 0 || (address >= self->listing->decoded_end && !ends_at (shares, address)))
+      g_array_append_vals (shares, &(KpInstructionShare){ .code.address = address }, 1);
+    target = &g_array_index (shares, KpInstructionShare, shares->len - 1);
+    kp_amount_merge (&target->self, sample->self);
+    kp_amount_merge (&target->total, sample->total);
+  }
+  list_up_to (self, &next, G_MAXUINT64);
+}
+
+static int
+compare_places (const KpSourcePlace *a, const KpSourcePlace *b)
+{
+  const int order = g_strcmp0 (a->path, b->path);
+
+  return order != 0 ? order : kp_compare_falling (b->line, a->line);
+}
+
+static int
+compare_lines (gconstpointer left, gconstpointer right)
+{
+  return compare_places (&((const KpInstructionShare *) left)->code.place,
+                         &((const KpInstructionShare *) right)->code.place);
+}
+
+static void
+sum_lines (KpAnnotation *self)
+{
+  g_autoptr (GArray) shares = g_array_copy (self->instructions);
+  KpLineShare *line = NULL;
+
+  g_array_sort (shares, compare_lines);
+  for (guint i = 0; i < shares->len; i++) {
+    const KpInstructionShare *share = &g_array_index (shares, KpInstructionShare, i);
+
+    if (share->code.place.path == NULL)
+      continue;
+    if (line == NULL || compare_places (&line->place, &share->code.place) != 0) {
+      g_array_append_vals (self->lines, &(KpLineShare){ share->code.place, share->code.line_text },
+                           1);
+      line = &g_array_index (self->lines, KpLineShare, self->lines->len - 1);
+    }
+    kp_amount_merge (&line->self, share->self);
+    kp_amount_merge (&line->total, share->total);
   }
 }
 
@@ -124,8 +195,8 @@ fail_to_find (const KpSelection *selection, KpEventKind view, const char *name, 
 }
 
 GPtrArray *
-kp_annotate (const KpSelection *selection, KpEventKind view, const char *name,
-             KpSymbolOrigins *origins, GError **error)
+kp_annotate (const KpSelection *selection, KpEventKind view, const char *name, KpLister *lister,
+             GError **error)
 {
   const GPtrArray *totals = kp_selection_get_stacks (selection, view);
   g_autoptr (GPtrArray) annotations = g_ptr_array_new_with_free_func (annotation_free);
@@ -140,9 +211,9 @@ kp_annotate (const KpSelection *selection, KpEventKind view, const char *name,
   for (guint i = 0; i < annotations->len; i++) {
     KpAnnotation *self = g_ptr_array_index (annotations, i);
 
-    self->binary =
-        kp_binary_files_open (origins, kp_selection_get_profile (selection), self->frame);
-    kp_listing_fill (self, kp_finder_get_root (origins->host_finder));
+    self->listing = kp_lister_list (lister, self->frame);
+    lay_samples (self);
+    sum_lines (self);
   }
   g_ptr_array_sort (annotations, compare_annotations);
   return g_steal_pointer (&annotations);

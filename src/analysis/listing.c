@@ -4,143 +4,99 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
+#include "src/base/text.h"
 
 #define MAX_FUNCTION_SIZE (1 << 20)
 #define MAX_SOURCE_SIZE (16 << 20)
 
-static int
-compare_addresses (gconstpointer left, gconstpointer right)
+KpListing *
+kp_listing_new (const KpFrame *frame, KpLack lack)
 {
-  const KpInstructionShare *a = left, *b = right;
+  KpListing *self = g_rc_box_new (KpListing);
 
-  return (a->address > b->address) - (a->address < b->address);
+  *self =
+      (KpListing){ *frame, lack, .instructions = g_array_new (FALSE, FALSE, sizeof (KpInstruction)),
+                   .strings = g_string_chunk_new (256) };
+  kp_frame_keep_strings (&self->frame, self->strings);
+  return self;
 }
 
-/* Returns: where decoding stopped. */
-static guint64
-disassemble (KpAnnotation *self, guint64 start, guint64 end)
+KpListing *
+kp_listing_ref (KpListing *self)
+{
+  return g_rc_box_acquire (self);
+}
+
+static void
+clear_listing (gpointer data)
+{
+  KpListing *self = data;
+
+  g_array_unref (self->instructions);
+  g_string_chunk_free (self->strings);
+}
+
+void
+kp_listing_unref (KpListing *self)
+{
+  g_rc_box_release_full (self, clear_listing);
+}
+
+void
+kp_listing_add (KpListing *self, KpInstruction instruction)
+{
+  const char **texts[] = { &instruction.text, &instruction.place.path, &instruction.line_text,
+                           &instruction.inlined };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (texts); i++)
+    *texts[i] = kp_text_keep (self->strings, *texts[i]);
+  g_array_append_val (self->instructions, instruction);
+}
+
+static void
+add_with_line (KpListing *self, KpBinaryFiles *binary, KpInstruction instruction)
+{
+  KpSourceLevel levels[KP_SOURCE_MAX_LEVELS];
+  const guint n_levels = kp_binary_files_find_source (binary, instruction.address, levels);
+
+  if (n_levels > 0 && levels[0].path != NULL) {
+    instruction.place = (KpSourcePlace){ levels[0].path, levels[0].line };
+    instruction.inlined = levels[n_levels - 1].function;
+  }
+  kp_listing_add (self, instruction);
+}
+
+static void
+disassemble (KpListing *self, KpBinaryFiles *binary, guint64 start, guint64 end)
 {
   g_autoptr (KpDisassembler) disassembler =
-      kp_disassembler_new (kp_binary_files_get_machine (self->binary));
-  KpCursor code = kp_binary_files_read_code (self->binary, start);
+      kp_disassembler_new (kp_binary_files_get_machine (binary));
+  KpCursor code = kp_binary_files_read_code (binary, start);
 
   while (disassembler != NULL && start + code.offset < end && code.offset < MAX_FUNCTION_SIZE) {
-    KpInstructionShare share = { .address = start + code.offset };
+    const guint64 address = start + code.offset;
+    g_autofree char *text = kp_disassembler_next (disassembler, &code, address);
 
-    share.text = kp_disassembler_next (disassembler, &code, share.address);
-    if (share.text == NULL)
+    if (text == NULL)
       break;
-    g_array_append_val (self->instructions, share);
+    add_with_line (self, binary, (KpInstruction){ address, text });
   }
+  self->decoded_end = start + code.offset;
   if (code.size == 0)
-    self->lack = "There is no disassembly: give the file itself, not only its debug file.";
-  else if (start + code.offset < end)
-    self->lack = "This version of capstone can't decode all of it; objdump -d shows the rest.";
-  return start + code.offset;
-}
-
-/* Returns: what turns a frame's offset into an address. */
-static guint64
-list_code (KpAnnotation *self, guint64 last_offset, guint64 *decoded_end)
-{
-  const KpElfFunction *function;
-  guint64 address, shift;
-
-  if (self->binary == NULL || !kp_binary_files_place (self->binary, self->frame, &address)) {
-    g_clear_pointer (&self->binary, kp_binary_files_free);
-    self->lack = self->frame->layer == KP_LAYER_GUEST_KERNEL
-                     ? "Its file wasn't found: give --guestvmlinux, or for a module --symfs."
-                 : self->frame->layer == KP_LAYER_HOST_KERNEL
-                     ? "Its file wasn't found: give --vmlinux, or for a module --symfs."
-                     : "Its file wasn't found: give the recorded system's root with --symfs.";
-    return 0;
-  }
-  shift = address - self->frame->offset;
-  function = kp_binary_files_find_function (self->binary, address);
-  *decoded_end =
-      disassemble (self, self->frame->function_offset + shift,
-                   function != NULL ? function->start + function->size : last_offset + shift + 1);
-  return shift;
-}
-
-/* Both are sorted. What lies beyond the decoded code gets entries of its own. */
-static void
-add_samples (GArray *instructions, const GArray *samples, guint64 shift, guint64 decoded_end)
-{
-  guint index = 0;
-
-  for (guint i = 0; i < samples->len; i++) {
-    const KpInstructionShare *sample = &g_array_index (samples, KpInstructionShare, i);
-    const KpInstructionShare place = { .address = sample->address + shift };
-    KpInstructionShare *target;
-
-    if (instructions->len == 0 ||
-        (place.address >= decoded_end &&
-         g_array_index (instructions, KpInstructionShare, instructions->len - 1).address !=
-             place.address))
-      g_array_append_val (instructions, place);
-    while (index + 1 < instructions->len &&
-           g_array_index (instructions, KpInstructionShare, index + 1).address <= place.address)
-      index++;
-    target = &g_array_index (instructions, KpInstructionShare, index);
-    kp_amount_merge (&target->self, sample->self);
-    kp_amount_merge (&target->total, sample->total);
-  }
-}
-
-static int
-compare_lines (gconstpointer left, gconstpointer right)
-{
-  const KpSourcePlace *a = &((const KpLineShare *) left)->place;
-  const KpSourcePlace *b = &((const KpLineShare *) right)->place;
-  const int order = g_strcmp0 (a->path, b->path);
-
-  return order != 0 ? order : (a->line > b->line) - (a->line < b->line);
-}
-
-static void
-add_to_line (GArray *lines, const KpInstructionShare *instruction)
-{
-  const KpLineShare blank = { instruction->place };
-  guint index = lines->len;
-
-  while (index > 0 && compare_lines (&g_array_index (lines, KpLineShare, index - 1), &blank) > 0)
-    index--;
-  if (index == 0 || compare_lines (&g_array_index (lines, KpLineShare, index - 1), &blank) != 0)
-    g_array_insert_val (lines, index++, blank);
-  kp_amount_merge (&g_array_index (lines, KpLineShare, index - 1).self, instruction->self);
-  kp_amount_merge (&g_array_index (lines, KpLineShare, index - 1).total, instruction->total);
-}
-
-static void
-find_lines (KpAnnotation *self)
-{
-  for (guint i = 0; i < self->instructions->len; i++) {
-    KpInstructionShare *share = &g_array_index (self->instructions, KpInstructionShare, i);
-    KpSourceLevel levels[KP_SOURCE_MAX_LEVELS];
-    const guint n_levels = kp_binary_files_find_source (self->binary, share->address, levels);
-
-    if (n_levels == 0 || levels[0].path == NULL)
-      continue;
-    share->place = (KpSourcePlace){ levels[0].path, levels[0].line };
-    share->inner = levels[n_levels - 1];
-    add_to_line (self->lines, share);
-  }
-  if (self->lines->len == 0 && self->lack == NULL)
-    self->lack = kp_layer_is_guest (self->frame->layer)
-                     ? "There are no source lines: give its debug file, or set DEBUGINFOD_URLS "
-                       "and give --guest-debuginfod."
-                     : "There are no source lines: install its debug file, or set DEBUGINFOD_URLS.";
+    self->lack = KP_LACKS_CODE;
+  else if (self->decoded_end < end)
+    self->lack = KP_LACKS_DECODING;
 }
 
 /* A file at the compiler's own path has changed if it is newer than the program. The date of a copy
  * under --symfs says nothing, so there the compiler's columns have to tell.
  * Returns: (transfer full) (nullable): its lines, if it was found and fits the code. */
 static GStrv
-try_source (KpAnnotation *self, const char *candidate, const char *path, gboolean *is_stale)
+try_source (const KpListing *self, KpBinaryFiles *binary, const char *candidate, const char *path,
+            gboolean *is_stale)
 {
-  const KpInstructionShare *code = (const KpInstructionShare *) self->instructions->data;
-  const guint64 built_at = kp_binary_files_get_built_at (self->binary);
+  const KpInstruction *code = (const KpInstruction *) self->instructions->data;
+  const guint64 built_at = kp_binary_files_get_built_at (binary);
   kp_autofd int fd = kp_file_open_regular (candidate, NULL);
   g_autoptr (GBytes) bytes = fd >= 0 ? kp_io_read_to_end (fd, MAX_SOURCE_SIZE, NULL) : NULL;
   g_autofree char *text = NULL;
@@ -152,63 +108,114 @@ try_source (KpAnnotation *self, const char *candidate, const char *path, gboolea
   lines = g_strsplit (text != NULL ? text : "", "\n", -1);
   if ((!g_str_equal (candidate, path) || built_at == 0 ||
        kp_file_get_written_at (fd) <= built_at) &&
-      kp_binary_files_fits_text (self->binary, code[0].address,
+      kp_binary_files_fits_text (binary, code[0].address,
                                  code[self->instructions->len - 1].address + 1, path, lines))
     return g_steal_pointer (&lines);
   *is_stale = TRUE;
   return NULL;
 }
 
-static GStrv
-read_source (KpAnnotation *self, const char *root, const char *path)
+/* Gives the text of its line to each instruction that came from @path. */
+static void
+read_source (KpListing *self, KpBinaryFiles *binary, const char *root, const char *path)
 {
   g_autofree char *in_root = g_build_filename (root, path, NULL);
   gboolean is_stale = FALSE;
-  GStrv lines = try_source (self, in_root, path, &is_stale);
+  g_auto (GStrv) lines = try_source (self, binary, in_root, path, &is_stale);
+  guint n_lines;
 
   if (lines == NULL && !g_str_equal (in_root, path))
-    lines = try_source (self, path, path, &is_stale);
+    lines = try_source (self, binary, path, path, &is_stale);
   if (lines == NULL && is_stale)
-    self->lack = "A source file isn't shown, as it has changed since the build; put the one that "
-                 "was compiled under --symfs.";
-  return lines != NULL ? lines : g_new0 (char *, 1);
-}
+    self->lack = KP_LACKS_FRESH_SOURCE;
 
-static void
-read_lines (KpAnnotation *self, const char *root)
-{
-  const GArray *lines = self->lines;
-  g_auto (GStrv) texts = NULL;
-  const char *path = NULL;
-  guint n_texts = 0;
+  n_lines = lines != NULL ? g_strv_length (lines) : 0;
+  for (guint i = 0; i < self->instructions->len; i++) {
+    KpInstruction *instruction = &g_array_index (self->instructions, KpInstruction, i);
+    const guint32 line = instruction->place.line;
 
-  for (guint i = 0; i < lines->len; i++) {
-    KpLineShare *line = &g_array_index (lines, KpLineShare, i);
-
-    if (g_strcmp0 (path, line->place.path) != 0) {
-      path = line->place.path;
-      g_strfreev (texts);
-      texts = read_source (self, root, path);
-      n_texts = g_strv_length (texts);
-    }
-    if (line->place.line > 0 && line->place.line <= n_texts)
-      line->text = g_strchomp (g_strdup (texts[line->place.line - 1]));
+    if (instruction->place.path == path && line > 0 && line <= n_lines)
+      instruction->line_text = kp_text_keep (self->strings, g_strchomp (lines[line - 1]));
   }
 }
 
-void
-kp_listing_fill (KpAnnotation *annotation, const char *root)
+static void
+read_sources (KpListing *self, KpBinaryFiles *binary, const char *root)
 {
-  g_autoptr (GArray) samples = g_array_copy (annotation->instructions);
-  guint64 shift, decoded_end = 0;
+  /* Equal texts of a listing have one address. */
+  g_autoptr (GHashTable) paths = g_hash_table_new (NULL, NULL);
 
-  g_array_set_size (annotation->instructions, 0);
-  g_array_sort (samples, compare_addresses);
-  shift =
-      list_code (annotation, g_array_index (samples, KpInstructionShare, samples->len - 1).address,
-                 &decoded_end);
-  add_samples (annotation->instructions, samples, shift, decoded_end);
-  if (annotation->binary != NULL)
-    find_lines (annotation);
-  read_lines (annotation, root);
+  for (guint i = 0; i < self->instructions->len; i++) {
+    const char *path = g_array_index (self->instructions, KpInstruction, i).place.path;
+
+    if (path != NULL && g_hash_table_add (paths, (gpointer) path))
+      read_source (self, binary, root, path);
+  }
+  if (g_hash_table_size (paths) == 0 && self->lack == KP_LACKS_NOTHING)
+    self->lack = KP_LACKS_LINES;
+}
+
+KpListing *
+kp_listing_read (KpBinaryFiles *binary, const KpFrame *frame, const GArray *offsets,
+                 const char *root)
+{
+  const guint64 last_offset = g_array_index (offsets, guint64, offsets->len - 1);
+  const KpElfFunction *function;
+  KpListing *self;
+  guint64 address;
+
+  if (!kp_binary_files_place (binary, frame, &address))
+    return kp_listing_new (frame, KP_LACKS_FILE);
+  self = kp_listing_new (frame, KP_LACKS_NOTHING);
+  self->shift = address - frame->offset;
+  function = kp_binary_files_find_function (binary, address);
+  disassemble (self, binary, frame->function_offset + self->shift,
+               function != NULL ? function->start + function->size : last_offset + self->shift + 1);
+  for (guint i = 0; i < offsets->len; i++) {
+    address = g_array_index (offsets, guint64, i) + self->shift;
+    if (address >= self->decoded_end)
+      add_with_line (self, binary, (KpInstruction){ address });
+  }
+  read_sources (self, binary, root);
+  return self;
+}
+
+static const char *
+describe_missing_file (KpLayer layer)
+{
+  if (layer == KP_LAYER_GUEST_KERNEL)
+    return "Its file wasn't found: give --guestvmlinux, or for a module --symfs.";
+  return layer == KP_LAYER_HOST_KERNEL
+             ? "Its file wasn't found: give --vmlinux, or for a module --symfs."
+             : "Its file wasn't found: give the recorded system's root with --symfs.";
+}
+
+const char *
+kp_listing_describe_lack (const KpListing *self)
+{
+  switch (self->lack) {
+  case KP_LACKS_FILE:
+    return describe_missing_file (self->frame.layer);
+  case KP_LACKS_CODE:
+    return "There is no disassembly: give the file itself, not only its debug file.";
+  case KP_LACKS_DECODING:
+    return "This version of capstone can't decode all of it; objdump -d shows the rest.";
+  case KP_LACKS_LINES:
+    return kp_layer_is_guest (self->frame.layer)
+               ? "There are no source lines: give its debug file with --symfs, or fetch it with "
+                 "--guest-debuginfod."
+               : "There are no source lines: give its debug file with --symfs, or fetch it with "
+                 "--debuginfod.";
+  case KP_LACKS_FRESH_SOURCE:
+    return "A source file isn't shown, as it has changed since the build; put the one that was "
+           "compiled under --symfs.";
+  case KP_LACKS_ARCHIVED_SOURCE:
+    return "The archive has the numbers of the source lines, but not their text: archive the "
+           "original profile again, with --source.";
+  case KP_LACKS_ARCHIVED_GUEST_CODE:
+    return "The archive has none of the guest's code: archive the original profile again, with "
+           "--guest-code, or give the guest's files with --symfs or --guestvmlinux.";
+  default:
+    return NULL;
+  }
 }

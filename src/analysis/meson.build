@@ -19,6 +19,7 @@ core_sources += files(
   'hotspots.c',
   'identities.c',
   'io-limit.c',
+  'lister.c',
   'listing.c',
   'losses.c',
   'matcher.c',

@@ -70,19 +70,18 @@ serve (KpLink *link, Download download)
 }
 
 KpDownloader *
-kp_downloader_new (KpDownloadProgress progress)
+kp_downloader_new (const char *servers, KpDownloadProgress progress)
 {
-  const char *servers = g_getenv (DEBUGINFOD_URLS_ENV_VAR);
+  KpDownloader *self = g_new0 (KpDownloader, 1);
   int ends[2] = { -1, -1 };
-  KpDownloader *self;
 
-  if (servers == NULL || servers[0] == '\0')
-    return NULL;
-  self = g_new0 (KpDownloader, 1);
   self->pid = socketpair (AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork () : -1;
   if (self->pid == 0) {
     close (ends[0]);
     prctl (PR_SET_PDEATHSIG, SIGKILL);
+    /* The Ctrl-C that ends a recording comes before the downloads for its summary. */
+    (void) signal (SIGINT, SIG_IGN);
+    g_setenv (DEBUGINFOD_URLS_ENV_VAR, servers, TRUE);
     g_setenv (DEBUGINFOD_TIMEOUT_ENV_VAR, DEFAULT_TIMEOUT_S, FALSE);
     g_setenv (DEBUGINFOD_RETRY_LIMIT_ENV_VAR, DEFAULT_RETRIES, FALSE);
     serve (kp_link_new (ends[1]), (Download){ progress });

@@ -1,4 +1,4 @@
-/* Fetches files by build ID from the servers in DEBUGINFOD_URLS, through libdebuginfod's cache. A
+/* Fetches files by build ID from debuginfod servers, through libdebuginfod's cache. A
  * process of its own does that, so that the one which parses the files needs no right to. */
 #pragma once
 
@@ -14,8 +14,9 @@ typedef enum {
 /* Called while bytes arrive. A NULL @name ends the download. */
 typedef void (*KpDownloadProgress) (const char *name, guint64 done, guint64 total);
 
-/* @progress: (nullable). Returns: (nullable): NULL unless the user has named servers. */
-KpDownloader *kp_downloader_new (KpDownloadProgress progress);
+/* @servers: as in DEBUGINFOD_URLS. @progress: (nullable). The other functions take a NULL one,
+ * which fetches nothing. */
+KpDownloader *kp_downloader_new (const char *servers, KpDownloadProgress progress);
 void kp_downloader_free (KpDownloader *self);
 
 /* Returns: the descriptor that must stay open for it, or -1 if @self is NULL. */

@@ -1,12 +1,16 @@
 core_sources += files(
   'advice.c',
+  'binaries.c',
   'binary-files.c',
   'downloader.c',
   'finder.c',
   'known-code.c',
   'late-list.c',
   'module-index.c',
+  'names.c',
   'origins.c',
   'packages.c',
   'resolve.c',
+  'servers.c',
+  'system.c',
 )

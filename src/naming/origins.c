@@ -1,6 +1,8 @@
 #include "src/naming/origins.h"
 
 #include "src/base/file.h"
+#include "src/naming/packages.h"
+#include "src/naming/servers.h"
 #include "src/symbols/vmlinux.h"
 
 typedef gboolean (*AddText) (KpKallsyms *symbols, GBytes *text, GError **error);
@@ -64,18 +66,61 @@ load_vmlinux (KpKernelFiles *kernel, const char *path, GError **error)
   return kernel->vmlinux != NULL || blame (kernel->vmlinux_option, path, error);
 }
 
+/* kvmprof never chooses a server itself, since an administrator may have removed it on purpose. */
+static void
+fail_for_lack_of_servers (GError **error)
+{
+  g_autoptr (KpPackages) packages = kp_packages_new ("");
+  const char *server = kp_packages_get_server (packages);
+
+  kp_fail (error, KP_ERROR_NOT_FOUND,
+           "No debuginfod server is configured in /etc/debuginfod; put DEBUGINFOD_URLS=%s before "
+           "'kvmprof', and after any 'sudo'",
+           server != NULL ? server : "ADDRESS");
+}
+
+/* @downloader: (out) (nullable) */
+static gboolean
+start_downloader (const KpSymbolPaths *paths, KpDownloadProgress progress,
+                  KpDownloader **downloader, GError **error)
+{
+  const gboolean is_wanted = paths->downloads || paths->downloads_for_guests;
+  g_autofree char *servers = is_wanted           ? kp_servers_find ()
+                             : paths->is_offline ? NULL
+                                                 : kp_servers_from_environment ();
+
+  if (is_wanted && servers == NULL) {
+    fail_for_lack_of_servers (error);
+    return FALSE;
+  }
+  *downloader = servers != NULL ? kp_downloader_new (servers, progress) : NULL;
+  return TRUE;
+}
+
+static gboolean
+requests_anything (const KpSymbolPaths *paths)
+{
+  return paths->symfs != NULL || paths->host.kallsyms != NULL || paths->host.vmlinux != NULL ||
+         paths->guest.kallsyms != NULL || paths->guest.vmlinux != NULL || paths->downloads ||
+         paths->downloads_for_guests;
+}
+
 KpSymbolOrigins *
 kp_symbol_origins_new (const KpSymbolPaths *paths, KpDownloadProgress progress, GError **error)
 {
-  KpDownloader *downloader = paths->is_offline ? NULL : kp_downloader_new (progress);
-  g_autoptr (KpSymbolOrigins) self = g_new (KpSymbolOrigins, 1);
+  g_autoptr (KpSymbolOrigins) self = NULL;
+  KpDownloader *downloader;
 
+  if (!start_downloader (paths, progress, &downloader, error))
+    return NULL;
+  self = g_new (KpSymbolOrigins, 1);
   *self = (KpSymbolOrigins){ downloader,
                              kp_finder_new (paths->symfs, downloader),
                              kp_finder_new (paths->symfs,
                                             paths->downloads_for_guests ? downloader : NULL),
                              { "--kallsyms", "--vmlinux" },
-                             { "--guestkallsyms", "--guestvmlinux" } };
+                             { "--guestkallsyms", "--guestvmlinux" },
+                             requests_anything (paths) };
   if (paths->symfs != NULL && !g_file_test (paths->symfs, G_FILE_TEST_IS_DIR)) {
     kp_fail (error, KP_ERROR_NOT_FOUND,
              "--symfs '%s' is not a folder; give a copy of the recorded system's root",

@@ -15,9 +15,11 @@ typedef struct {
   char *symfs;
   KpKernelPaths host;
   KpKernelPaths guest;
-  gboolean is_offline; /* debuginfod isn't asked at all. */
+  gboolean downloads;  /* From the distribution's servers, if DEBUGINFOD_URLS names none. */
+  gboolean is_offline; /* That variable alone doesn't start downloads. */
+
   /* A guest's build IDs tell a server what its tenant runs, so they are sent only if this is set.
-   */
+   * It implies @downloads. */
   gboolean downloads_for_guests;
 } KpSymbolPaths;
 
@@ -34,11 +36,13 @@ typedef struct {
   KpFinder *guest_finder;
   KpKernelFiles host;
   KpKernelFiles guest;
+  gboolean is_requested; /* The user gave an option that names files, or asks for downloads. */
 } KpSymbolOrigins;
 
 void kp_symbol_paths_clear (KpSymbolPaths *self);
 
-/* Fails if one of the user's files can't be read, or is of the wrong kind. */
+/* Fails if one of the user's files can't be read, or is of the wrong kind; and if downloads are
+ * asked for, but no server is configured. */
 KpSymbolOrigins *kp_symbol_origins_new (const KpSymbolPaths *paths, KpDownloadProgress progress,
                                         GError **error);
 void kp_symbol_origins_free (KpSymbolOrigins *self);

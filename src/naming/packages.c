@@ -22,22 +22,25 @@ typedef enum {
 
 static const struct {
   const char *id;
-  const char *hint;
+  const char *server;
   const char *stock_kernel;
+  const char *dbgsym_remedy; /* Such packages lie in an archive that apt doesn't know at first. */
 } families[] = {
-  [FAMILY_UBUNTU] = { "ubuntu", "Install its debug package, from Ubuntu's ddebs archive",
-                      "sudo apt install linux-generic" },
-  [FAMILY_DEBIAN] = { "debian",
-                      "Install its debug package; -dbgsym ones are in Debian's debug archive",
-                      "sudo apt install linux-image-amd64" },
-  [FAMILY_FEDORA] = { "fedora", "Install its debug package", "sudo dnf install kernel" },
-  [FAMILY_SUSE] = { "suse", "Install its debug package", "sudo zypper install kernel-default" },
-  [FAMILY_OTHER] = { NULL, "Install its debug file" },
+  [FAMILY_UBUNTU] = { "ubuntu", "https://debuginfod.ubuntu.com", "sudo apt install linux-generic",
+                      "Add Ubuntu's ddebs archive to apt, run 'apt update', and install it" },
+  [FAMILY_DEBIAN] = { "debian", "https://debuginfod.debian.net",
+                      "sudo apt install linux-image-amd64",
+                      "Add Debian's debug archive to apt, run 'apt update', and install it" },
+  [FAMILY_FEDORA] = { "fedora", "https://debuginfod.fedoraproject.org", "sudo dnf install kernel" },
+  [FAMILY_SUSE] = { "suse", "https://debuginfod.opensuse.org",
+                    "sudo zypper install kernel-default" },
+  [FAMILY_OTHER] = { NULL },
 };
 
 struct _KpPackages {
   char *root;
   Family family;
+  gboolean is_derived; /* It is only like its family, whose server lacks its builds. */
 };
 
 /* Returns: (nullable): the file, with a newline ahead of its first line too. */
@@ -54,18 +57,16 @@ read_lines (const char *folder, const char *name)
                           (const char *) g_bytes_get_data (bytes, NULL));
 }
 
+/* @key: a pattern for the keys of os-release that count. */
 static Family
-identify (const char *root)
+identify (const char *release, const char *key)
 {
-  g_autofree char *text = read_lines (root, "etc/os-release");
   Family family = 0;
 
-  if (text == NULL)
-    text = read_lines (root, "usr/lib/os-release");
   for (; family < FAMILY_OTHER; family++) {
-    g_autofree char *pattern = g_strdup_printf ("\nID(_LIKE)?=.*\\b%s\\b", families[family].id);
+    g_autofree char *pattern = g_strdup_printf ("\n%s=.*\\b(open)?%s\\b", key, families[family].id);
 
-    if (text != NULL && g_regex_match_simple (pattern, text, G_REGEX_RAW, 0))
+    if (release != NULL && g_regex_match_simple (pattern, release, G_REGEX_RAW, 0))
       break;
   }
   return family;
@@ -74,9 +75,24 @@ identify (const char *root)
 KpPackages *
 kp_packages_new (const char *root)
 {
+  g_autofree char *release = read_lines (root, "etc/os-release");
   KpPackages *self = g_new (KpPackages, 1);
 
-  *self = (KpPackages){ g_strdup (root), identify (root) };
+  if (release == NULL)
+    release = read_lines (root, "usr/lib/os-release");
+  *self = (KpPackages){ g_strdup (root), identify (release, "ID(_LIKE)?") };
+  self->is_derived = identify (release, "ID") != self->family;
+  return self;
+}
+
+KpPackages *
+kp_packages_new_for_family (const char *id, gboolean is_derived)
+{
+  KpPackages *self = g_new (KpPackages, 1);
+
+  *self = (KpPackages){ NULL, 0, is_derived };
+  while (self->family < FAMILY_OTHER && g_strcmp0 (families[self->family].id, id) != 0)
+    self->family++;
   return self;
 }
 
@@ -90,9 +106,28 @@ kp_packages_free (KpPackages *self)
 }
 
 const char *
-kp_packages_get_hint (const KpPackages *self)
+kp_packages_get_family (const KpPackages *self)
 {
-  return families[self->family].hint;
+  return families[self->family].id;
+}
+
+const char *
+kp_packages_get_server (const KpPackages *self)
+{
+  return self->is_derived ? NULL : families[self->family].server;
+}
+
+const char *
+kp_packages_introduce (const KpPackages *self, const char *command)
+{
+  return g_str_has_suffix (command, "-dbgsym") ? families[self->family].dbgsym_remedy
+                                               : "Install its debug package";
+}
+
+gboolean
+kp_packages_know_owners (const KpPackages *self)
+{
+  return self->family == FAMILY_UBUNTU || self->family == FAMILY_DEBIAN;
 }
 
 static gboolean
@@ -146,28 +181,28 @@ find_dpkg_owner (const char *root, const char *path)
 }
 
 /* dpkg speaks of the build that is installed, which an upgrade may have replaced. */
-static char *
-advise_apt (const KpPackages *self, const char *path, const char *build_id)
+char *
+kp_packages_find_owner (const KpPackages *self, const char *path, const char *build_id)
 {
   g_autofree char *installed_path = g_strconcat (self->root, path, NULL);
-  g_autoptr (KpElfFile) installed = kp_elf_file_new_if_built_as (installed_path, build_id);
-  g_autofree char *package = installed != NULL ? find_dpkg_owner (self->root, path) : NULL;
+  g_autoptr (KpElfFile) installed = kp_packages_know_owners (self)
+                                        ? kp_elf_file_new_if_built_as (installed_path, build_id)
+                                        : NULL;
 
-  if (!is_plain_word (package))
-    return NULL;
-  return g_strdup_printf ("sudo apt install %s-%s", package,
-                          g_str_equal (package, "libc6") ? "dbg" : "dbgsym");
+  return installed != NULL ? find_dpkg_owner (self->root, path) : NULL;
 }
 
 char *
-kp_packages_advise_for_program (const KpPackages *self, const char *path, const char *build_id)
+kp_packages_advise_for_program (const KpPackages *self, const char *owner, const char *build_id)
 {
   if (!kp_build_id_is_valid (build_id))
     return NULL;
   switch (self->family) {
   case FAMILY_UBUNTU:
   case FAMILY_DEBIAN:
-    return advise_apt (self, path, build_id);
+    return is_plain_word (owner) ? g_strdup_printf ("sudo apt install %s-%s", owner,
+                                                    g_str_equal (owner, "libc6") ? "dbg" : "dbgsym")
+                                 : NULL;
   case FAMILY_FEDORA:
     return g_strdup_printf ("sudo dnf --enablerepo='*debug*' install 'debuginfo(build-id) = %s'",
                             build_id);

@@ -91,3 +91,9 @@ kp_perf_events_choose (const KpPerfHeader *header, const char *name, const guint
   }
   return best;
 }
+
+gboolean
+kp_perf_event_name_fits (const char *event_name, const char *name)
+{
+  return is_called (&(KpPerfEvent){ .name = (char *) event_name }, name);
+}

@@ -19,3 +19,6 @@ gboolean kp_perf_event_excludes (const KpPerfEvent *self, KpLayer layer);
  */
 const KpPerfEvent *kp_perf_events_choose (const KpPerfHeader *header, const char *name,
                                           const guint64 *n_samples);
+
+/* Whether @name (nullable) could choose an event that is called @event_name. */
+gboolean kp_perf_event_name_fits (const char *event_name, const char *name);

@@ -1,6 +1,7 @@
 #include "src/perfdata/summary.h"
 
 #include "src/base/figure.h"
+#include "src/base/numbering.h"
 #include "src/profile/facts.h"
 
 #define MAX_LISTED_EVENTS 12
@@ -112,6 +113,22 @@ describe_exclusions (KpProfile *profile, const GPtrArray *events, const KpPerfEv
         "The host was left out: %s counted only while a guest ran", chosen->name);
 }
 
+static void
+describe_choices (KpProfile *profile, const GPtrArray *events, const KpPerfTally *tally)
+{
+  g_autoptr (KpNumbering) numbering = kp_numbering_new ();
+  const GPtrArray *names = kp_numbering_get_all (numbering);
+
+  for (guint i = 0; i < events->len; i++)
+    if (tally->n_samples[i] > 0)
+      kp_numbering_add (numbering, ((const KpPerfEvent *) events->pdata[i])->name, NULL);
+  for (guint i = 0; i < names->len && names->len > 1; i++) {
+    g_autofree char *key = g_strdup_printf (KP_FACT_CHOICE_FORMAT, i);
+
+    kp_profile_set_fact (profile, key, names->pdata[i]);
+  }
+}
+
 gboolean
 kp_perf_summarise (KpProfile *profile, const KpPerfHeader *header, const char *wanted_event,
                    const KpPerfTally *tally, GError **error)
@@ -138,5 +155,6 @@ kp_perf_summarise (KpProfile *profile, const KpPerfHeader *header, const char *w
   describe_exclusions (profile, events, chosen);
   describe_damage (profile, tally);
   count_lost (profile, tally);
+  describe_choices (profile, events, tally);
   return TRUE;
 }

@@ -21,6 +21,8 @@
 
 /* Only a perf.data has these. */
 #define KP_FACT_EVENT "recording.event"
+#define KP_FACT_CHOICE_FORMAT                                                                      \
+  "recording.event.%u"                    /* What --event can choose, if there are several. */
 #define KP_FACT_WEIGHT "recording.weight" /* What samples weigh, if it isn't nanoseconds. */
 
 /* How each was measured; absent if it wasn't. */

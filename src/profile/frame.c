@@ -1,6 +1,36 @@
 #include "src/profile/frame.h"
 
 #include "src/base/encode.h"
+#include "src/base/hash.h"
+#include "src/base/text.h"
+
+guint
+kp_frame_hash (gconstpointer key)
+{
+  const KpFrame *frame = key;
+  const char *const texts[] = { frame->name, frame->mapping.path, frame->mapping.build_id,
+                                frame->mapping.section };
+  guint hash =
+      kp_hash_u64 (frame->offset) + 31 * kp_hash_u64 (frame->function_offset) + frame->mapping.boot;
+
+  for (gsize i = 0; i < G_N_ELEMENTS (texts); i++)
+    hash = 31 * hash + (texts[i] != NULL ? g_str_hash (texts[i]) : 0);
+  return hash;
+}
+
+gboolean
+kp_frames_equal (gconstpointer left, gconstpointer right)
+{
+  const KpFrame *a = left;
+  const KpFrame *b = right;
+
+  return a->offset == b->offset && a->function_offset == b->function_offset && a->kind == b->kind &&
+         a->layer == b->layer && a->mapping.boot == b->mapping.boot &&
+         a->source.inline_depth == b->source.inline_depth && g_strcmp0 (a->name, b->name) == 0 &&
+         g_strcmp0 (a->mapping.path, b->mapping.path) == 0 &&
+         g_strcmp0 (a->mapping.build_id, b->mapping.build_id) == 0 &&
+         g_strcmp0 (a->mapping.section, b->mapping.section) == 0;
+}
 
 guint
 kp_frame_hash_file (gconstpointer frame)
@@ -20,6 +50,27 @@ kp_frames_share_file (gconstpointer frame, gconstpointer other)
          kp_frame_is_jit (a) == kp_frame_is_jit (b);
 }
 
+guint
+kp_frame_hash_function (gconstpointer frame)
+{
+  const KpFrame *self = frame;
+
+  return kp_frame_hash (
+      &(KpFrame){ .name = self->name,
+                  .mapping = { self->mapping.path, self->mapping.build_id, self->mapping.section },
+                  .function_offset = self->function_offset });
+}
+
+gboolean
+kp_frames_share_function (gconstpointer frame, gconstpointer other)
+{
+  const KpFrame *a = frame, *b = other;
+
+  return a->function_offset == b->function_offset && kp_frames_share_file (a, b) &&
+         g_strcmp0 (a->name, b->name) == 0 &&
+         g_strcmp0 (a->mapping.section, b->mapping.section) == 0;
+}
+
 void
 kp_frame_keep_strings (KpFrame *self, GStringChunk *strings)
 {
@@ -27,8 +78,7 @@ kp_frame_keep_strings (KpFrame *self, GStringChunk *strings)
                            &self->mapping.section, &self->source.path };
 
   for (gsize i = 0; i < G_N_ELEMENTS (texts); i++)
-    if (*texts[i] != NULL)
-      *texts[i] = g_string_chunk_insert_const (strings, *texts[i]);
+    *texts[i] = kp_text_keep (strings, *texts[i]);
 }
 
 GArray *

@@ -126,9 +126,17 @@ kp_frame_names_guest_code (const KpFrame *self)
          self->mapping.path != NULL && self->function_offset != 0 && self->source.inline_depth == 0;
 }
 
+/* For tables of frames. A frame's place decides its source line, so that isn't compared. */
+guint kp_frame_hash (gconstpointer key);
+gboolean kp_frames_equal (gconstpointer left, gconstpointer right);
+
 /* For tables that take the code of one layer and one build of a file as equal. */
 guint kp_frame_hash_file (gconstpointer frame);
 gboolean kp_frames_share_file (gconstpointer frame, gconstpointer other);
+
+/* Likewise for the code of one function. */
+guint kp_frame_hash_function (gconstpointer frame);
+gboolean kp_frames_share_function (gconstpointer frame, gconstpointer other);
 
 /* Makes @self borrow its strings from @strings instead. */
 void kp_frame_keep_strings (KpFrame *self, GStringChunk *strings);

@@ -3,6 +3,9 @@
 
 #include "src/profile/fold.h"
 
+/* What --event calls the samples of a profile. */
+#define KP_PROFILE_EVENT "cpu-clock"
+
 typedef struct {
   KpDetail detail;
   guint64 from_ns;

@@ -1,6 +1,7 @@
 #include "src/profile/profile.h"
 
 #include "src/base/search.h"
+#include "src/base/text.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
@@ -134,7 +135,8 @@ void
 kp_profile_set_advice (KpProfile *self, const KpFrame *frame, const KpAdvice *advice)
 {
   const KpAdvice kept = { keep (self, advice->remedy),
-                          advice->command != NULL ? keep (self, advice->command) : NULL };
+                          kp_text_keep (self->strings, advice->command), advice->is_fetchable,
+                          kp_text_keep (self->strings, advice->server) };
   KpFrame *key = g_memdup2 (frame, sizeof *frame);
 
   kp_frame_keep_strings (key, self->strings);

@@ -52,7 +52,11 @@ typedef struct {
 /* How to get names for a file's code. Like source lines, it is found anew at each reading. */
 typedef struct {
   const char *remedy;
-  const char *command; /* (nullable) */
+  const char *command; /* (nullable): what the remedy leads up to. */
+
+  /* Whether --debuginfod is worth a try first. The remedy then begins with its verb. */
+  gboolean is_fetchable;
+  const char *server; /* (nullable): the one to name, as none is configured. */
 } KpAdvice;
 
 KpProfile *kp_profile_new (void);

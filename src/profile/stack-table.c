@@ -24,34 +24,6 @@ struct _KpStackTable {
   KpStackId recent[N_RECENT]; /* By caller and offset: a guess that mostly spares both lookups. */
 };
 
-static guint
-hash_frame (gconstpointer key)
-{
-  const KpFrame *frame = key;
-  const char *const texts[] = { frame->name, frame->mapping.path, frame->mapping.build_id,
-                                frame->mapping.section };
-  guint hash =
-      kp_hash_u64 (frame->offset) + 31 * kp_hash_u64 (frame->function_offset) + frame->mapping.boot;
-
-  for (gsize i = 0; i < G_N_ELEMENTS (texts); i++)
-    hash = 31 * hash + (texts[i] != NULL ? g_str_hash (texts[i]) : 0);
-  return hash;
-}
-
-static gboolean
-frames_equal (gconstpointer left, gconstpointer right)
-{
-  const KpFrame *a = left;
-  const KpFrame *b = right;
-
-  return a->offset == b->offset && a->function_offset == b->function_offset && a->kind == b->kind &&
-         a->layer == b->layer && a->mapping.boot == b->mapping.boot &&
-         a->source.inline_depth == b->source.inline_depth && g_strcmp0 (a->name, b->name) == 0 &&
-         g_strcmp0 (a->mapping.path, b->mapping.path) == 0 &&
-         g_strcmp0 (a->mapping.build_id, b->mapping.build_id) == 0 &&
-         g_strcmp0 (a->mapping.section, b->mapping.section) == 0;
-}
-
 KpStackTable *
 kp_stack_table_new (void)
 {
@@ -60,7 +32,7 @@ kp_stack_table_new (void)
   self->strings = g_string_chunk_new (4096);
   self->frames = g_ptr_array_new_with_free_func (g_free);
   self->stacks = g_ptr_array_new_with_free_func (g_free);
-  self->frame_set = g_hash_table_new (hash_frame, frames_equal);
+  self->frame_set = g_hash_table_new (kp_frame_hash, kp_frames_equal);
   self->stack_set = g_hash_table_new (kp_hash_u64_key, g_int64_equal);
   g_ptr_array_add (self->stacks, g_new0 (StackEntry, 1));
   return self;
@@ -122,8 +94,8 @@ kp_stack_table_add (KpStackTable *self, const KpFrame *frames, guint n_frames)
         &self->recent[kp_hash_u64 (frames[i].offset ^ (guint64) stack << 32) % N_RECENT];
 
     if (*guess == KP_STACK_EMPTY || kp_stack_table_get_caller (self, *guess) != stack ||
-        !frames_equal (&frames[i],
-                       kp_stack_table_get_frame (self, kp_stack_table_get_leaf (self, *guess))))
+        !kp_frames_equal (&frames[i],
+                          kp_stack_table_get_frame (self, kp_stack_table_get_leaf (self, *guess))))
       *guess = kp_stack_table_push (self, stack, kp_stack_table_add_frame (self, &frames[i]));
     stack = *guess;
   }

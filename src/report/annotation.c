@@ -54,10 +54,10 @@ static void
 describe_origin (const KpInstructionShare *share, GString *origin)
 {
   g_string_truncate (origin, 0);
-  if (share->place.path != NULL)
-    g_string_append_printf (origin, "line %u", share->place.line);
-  if (share->inner.function != NULL)
-    g_string_append_printf (origin, ", in %s", share->inner.function);
+  if (share->code.place.path != NULL)
+    g_string_append_printf (origin, "line %u", share->code.place.line);
+  if (share->code.inlined != NULL)
+    g_string_append_printf (origin, ", in %s", share->code.inlined);
 }
 
 static void
@@ -67,7 +67,7 @@ append_instructions (const KpAnnotation *annotation, GString *out)
   g_autofree char *previous = NULL;
 
   g_string_append_printf (out, "\n%6s %6s  %s\n", "Self", "Total",
-                          annotation->binary != NULL ? "Address" : "Offset");
+                          kp_listing_is_placed (annotation->listing) ? "Address" : "Offset");
   for (guint i = 0; i < annotation->instructions->len; i++) {
     const KpInstructionShare *share =
         &g_array_index (annotation->instructions, KpInstructionShare, i);
@@ -76,9 +76,13 @@ append_instructions (const KpAnnotation *annotation, GString *out)
     describe_origin (share, origin);
     has_moved = origin->len > 0 && g_strcmp0 (origin->str, previous) != 0;
     append_shares (annotation, share->self, share->total, out);
-    g_string_append_printf (out, "%8" G_GINT64_MODIFIER "x", share->address);
-    if (share->text != NULL)
-      g_string_append_printf (out, "  %-*s", has_moved ? INSTRUCTION_WIDTH : 0, share->text);
+    g_string_append_printf (out, "%8" G_GINT64_MODIFIER "x", share->code.address);
+    if (share->code.text != NULL) {
+      /* It may come from an archive. */
+      g_autofree char *text = kp_text_escape (share->code.text, NULL);
+
+      g_string_append_printf (out, "  %-*s", has_moved ? INSTRUCTION_WIDTH : 0, text);
+    }
     if (has_moved) {
       g_string_append (out, " # ");
       append_escaped (origin->str, out);
@@ -98,6 +102,7 @@ kp_report_annotations_text (const KpSelection *selection, KpEventKind view,
   for (guint i = 0; i < annotations->len; i++) {
     const KpAnnotation *annotation = g_ptr_array_index (annotations, i);
     const KpFunction *function = annotation->function;
+    const char *lack = kp_listing_describe_lack (annotation->listing);
 
     g_string_append_printf (out, "%s%s in %s\n", i > 0 ? "\n" : "", function->label,
                             function->module != NULL ? function->module : "no file");
@@ -107,8 +112,8 @@ kp_report_annotations_text (const KpSelection *selection, KpEventKind view,
                          kp_figure_share (annotation->self.weight_ns, whole_ns).text,
                          kp_figure_share (annotation->total.weight_ns, whole_ns).text,
                          kp_figure_count (annotation->total.count).text);
-    if (annotation->lack != NULL)
-      kp_layout_paragraph (out, "Note: %s", annotation->lack);
+    if (lack != NULL)
+      kp_layout_paragraph (out, "Note: %s", lack);
     append_lines (annotation, out);
     append_instructions (annotation, out);
   }
@@ -138,10 +143,10 @@ add_instructions (JsonBuilder *json, const KpSelection *selection, const GArray 
     const KpInstructionShare *share = &g_array_index (instructions, KpInstructionShare, i);
 
     kp_json_begin_object (json, NULL);
-    kp_json_add_address (json, "address", share->address);
-    kp_json_add_text (json, "text", share->text);
-    kp_json_add_source_members (json, &share->place);
-    kp_json_add_text (json, "inlined", share->inner.function);
+    kp_json_add_address (json, "address", share->code.address);
+    kp_json_add_text (json, "text", share->code.text);
+    kp_json_add_source_members (json, &share->code.place);
+    kp_json_add_text (json, "inlined", share->code.inlined);
     kp_json_add_amounts (json, selection, share->self, share->total);
     json_builder_end_object (json);
   }
@@ -164,7 +169,7 @@ kp_report_annotations_json (const KpSelection *selection, KpEventKind view,
     kp_json_add_text (json, "layer", kp_layer_id (annotation->frame->layer));
     kp_json_add_text (json, "module", annotation->function->module);
     kp_json_add_amounts (json, selection, annotation->self, annotation->total);
-    kp_json_add_text (json, "note", annotation->lack);
+    kp_json_add_text (json, "note", kp_listing_describe_lack (annotation->listing));
     add_lines (json, selection, annotation->lines);
     add_instructions (json, selection, annotation->instructions);
     json_builder_end_object (json);

@@ -9,6 +9,7 @@
 typedef struct {
   const char *name; /* As in "it is not a text file". */
   gboolean (*recognises) (GBytes *file);
+  gboolean is_kept; /* It can't be made again, so ".old" is added to its name instead. */
 } KpResultKind;
 
 extern const KpResultKind kp_text_kind;

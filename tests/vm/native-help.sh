@@ -20,7 +20,7 @@ assert_page_covers() {
 
 test_man_pages_cover_every_option() {
   local subcommand
-  assert_equal "$(list_subcommands | xargs)" 'record report annotate diff top ps list doctor'
+  assert_equal "$(list_subcommands | xargs)" 'record report annotate diff archive top ps list doctor'
   for subcommand in $(list_subcommands); do
     assert_status 0 kvmprof "$subcommand" --help
     assert_contains "$stdout" "kvmprof $subcommand [OPTION"

@@ -56,7 +56,7 @@ _kvmprof() {
   help=$(kvmprof "$subcommand" --help 2>/dev/null)
   if [[ $prev =~ ^-[-a-zA-Z]+$ ]] && line=$(grep -E -- "^  (-., )?$prev(, --[a-z]+)?=" <<<"$help"); then
     _kvmprof_value "$line"
-  elif [[ $cur != -* && $subcommand =~ ^(report|annotate|diff)$ ]]; then
+  elif [[ $cur != -* && $subcommand =~ ^(report|annotate|diff|archive)$ ]]; then
     _filedir
   else
     _kvmprof_offer < <(sed -nE 's/^  (-., )?(--[a-z-]+).*/\2/p' <<<"$help")
