@@ -10,6 +10,7 @@ elf_sources = files(
 )
 
 core_sources += elf_sources + files(
+  'arm64-image.c',
   'demangle.c',
   'dwarf-sections.c',
   'kallsyms-text.c',

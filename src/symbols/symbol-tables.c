@@ -13,8 +13,6 @@
 
 #include <string.h>
 
-#include "src/base/cursor.h"
-
 #define N_TOKENS 256
 #define MAX_TOKEN_TABLE_SIZE 4096
 #define MAX_NAME_SIZE 514 /* A type, KSYM_NAME_LEN and a NUL. */
@@ -27,9 +25,10 @@
 #define MAX_NAMES_SIZE (32 * 1024 * 1024)
 #define MAX_MARKERS_DISTANCE (4 * KP_SYMBOL_TABLES_MAX_SYMBOLS) /* Room for seqs_of_names. */
 #define MAX_COUNT_CANDIDATES 256
+#define MAX_SIGNATURES 64
 
 #define LONG_LENGTH 0x80
-#define LOWEST_BASE G_GUINT64_CONSTANT (0xffffffff80000000) /* Where x86-64 maps its kernel. */
+#define LOWEST_BASE G_GUINT64_CONSTANT (0xffff000000000000)
 
 #define ALIGN_UP(value, alignment) (((value) + (alignment) -1) & ~(guint64) ((alignment) -1))
 
@@ -221,6 +220,8 @@ read_based_addresses (KpSymbolTables *self, const KpPlaceReader *reader, guint64
   const guint64 base_place = ALIGN_UP (offsets_place + self->n_symbols * sizeof (gint32), 8);
   const guint64 base = read_number (reader, base_place, sizeof base);
 
+  if (base == 0 && reader->is_file)
+    return read_addresses (self, reader, offsets_place, LOWEST_BASE);
   return base >= LOWEST_BASE && read_addresses (self, reader, offsets_place, base);
 }
 
@@ -245,6 +246,28 @@ kp_symbol_tables_read (const KpPlaceReader *reader, guint64 signature_place)
       return NULL;
   }
   return g_steal_pointer (&self);
+}
+
+static gboolean
+read_file (gpointer data, guint64 offset, void *buffer, gsize size)
+{
+  return kp_cursor_seek (data, offset, NULL) && kp_cursor_read_copy (data, buffer, size, NULL);
+}
+
+KpSymbolTables *
+kp_symbol_tables_search_file (KpCursor file)
+{
+  static const char signature[] = KP_SYMBOL_TABLES_SIGNATURE;
+  const guint8 *at = file.data;
+  KpSymbolTables *tables = NULL;
+
+  for (guint i = 0; i < MAX_SIGNATURES && tables == NULL; i++, at++) {
+    at = memmem (at, file.data + file.size - at, signature, sizeof signature);
+    if (at == NULL)
+      break;
+    tables = kp_symbol_tables_read (&(KpPlaceReader){ read_file, &file, TRUE }, at - file.data);
+  }
+  return tables;
 }
 
 void

@@ -5,7 +5,7 @@
  * A place here is a physical address in a guest's RAM, or an offset in a kernel's file. */
 #pragma once
 
-#include <glib.h>
+#include "src/base/cursor.h"
 
 /* Every table of tokens holds the digits, each standing for itself. */
 #define KP_SYMBOL_TABLES_SIGNATURE "0\0001\0002\0003\0004\0005\0006\0007\0008\0009"
@@ -22,10 +22,16 @@ typedef struct {
   /* Returns: whether all the bytes were there. */
   gboolean (*read) (gpointer data, guint64 place, void *buffer, gsize size);
   gpointer data;
+  gboolean is_file; /* arm64 fills in the tables' base address only when it boots. */
 } KpPlaceReader;
 
 /* Returns: (nullable): the tables around the signature at @signature_place, if they are there. */
 KpSymbolTables *kp_symbol_tables_read (const KpPlaceReader *reader, guint64 signature_place);
+
+/* Returns: (nullable): the tables in a kernel's @file. All their addresses may be off by the same
+ * distance. */
+KpSymbolTables *kp_symbol_tables_search_file (KpCursor file);
+
 void kp_symbol_tables_free (KpSymbolTables *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSymbolTables, kp_symbol_tables_free)
 

@@ -65,7 +65,7 @@ has_symbols (const KpElfFile *vmlinux)
 KpElfFile *
 kp_vmlinux_new (GBytes *file, GError **error)
 {
-  const char *remedy = "give an x86-64 vmlinuz, or the vmlinux from the kernel's debug package";
+  const char *remedy = "give a vmlinuz of x86-64 or arm64, or the vmlinux of a debug package";
   g_autoptr (GBytes) binary = kp_vmlinuz_unpack (file, error);
   g_autoptr (KpElfFile) given = binary != NULL ? kp_elf_file_new (binary) : NULL;
   g_autoptr (KpElfFile) restored = NULL;

@@ -4,7 +4,7 @@
 #include "src/symbols/elf-file.h"
 #include "src/symbols/kallsyms.h"
 
-/* @file: a vmlinux, or an x86-64 vmlinuz. Returns: (nullable): the kernel, with its symbols. */
+/* @file: a vmlinux, or a vmlinuz. Returns: (nullable): the kernel, with its symbols. */
 KpElfFile *kp_vmlinux_new (GBytes *file, GError **error);
 
 /* @release: (nullable): as `uname -r` prints it. Returns: FALSE if @vmlinux is of another. */

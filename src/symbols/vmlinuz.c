@@ -4,20 +4,26 @@
 
 #include "src/base/decompress.h"
 #include "src/base/encode.h"
+#include "src/base/file.h"
+#include "src/symbols/arm64-image.h"
 #include "src/symbols/kernel-names.h"
 #include "src/symbols/symbol-tables.h"
 
-/* The boot header, as the kernel's Documentation/arch/x86/boot.rst lays it out. */
-#define SETUP_SECTORS_OFFSET 0x1f1
-#define MAGIC_OFFSET 0x202
-#define MAGIC "HdrS"
-#define PAYLOAD_PLACE_OFFSET 0x248
+/* x86's boot header, as the kernel's Documentation/arch/x86/boot.rst lays it out. */
+#define X86_SETUP_SECTORS_OFFSET 0x1f1
+#define X86_MAGIC_OFFSET 0x202
+#define X86_MAGIC "HdrS"
+#define X86_PAYLOAD_PLACE_OFFSET 0x248
 #define SECTOR_SIZE 512
+
+/* The header of CONFIG_EFI_ZBOOT, in which other architectures wrap a compressed kernel. */
+#define EFI_MAGIC_OFFSET 4
+#define EFI_MAGIC "zimg"
+#define EFI_PAYLOAD_PLACE_OFFSET 8
 
 #define MAX_BINARY_SIZE (256 << 20) /* Debian's unpack to under 70 MiB. */
 #define MAX_NAMES_SIZE (64 << 20)
 #define MAX_SECTIONS 256
-#define MAX_SIGNATURES 64
 
 /* An ELF symbol table in the making. */
 typedef struct {
@@ -27,35 +33,54 @@ typedef struct {
 } Table;
 
 static gboolean
-find_payload (KpCursor image, KpCursor *payload)
+find_x86_payload (KpCursor image, KpCursor *payload)
 {
   guint32 offset, size;
   guint8 n_sectors;
 
-  return kp_cursor_seek (&image, SETUP_SECTORS_OFFSET, NULL) &&
+  return kp_cursor_seek (&image, X86_SETUP_SECTORS_OFFSET, NULL) &&
          kp_cursor_read_u8 (&image, &n_sectors, NULL) &&
-         kp_cursor_seek (&image, PAYLOAD_PLACE_OFFSET, NULL) &&
+         kp_cursor_seek (&image, X86_PAYLOAD_PLACE_OFFSET, NULL) &&
          kp_cursor_read_u32 (&image, &offset, NULL) && kp_cursor_read_u32 (&image, &size, NULL) &&
          kp_cursor_seek (&image, (guint64) (n_sectors + 1) * SECTOR_SIZE + offset, NULL) &&
          size > sizeof (guint32) && kp_cursor_read_slice (&image, size, payload, NULL);
 }
 
-GBytes *
-kp_vmlinuz_unpack (GBytes *file, GError **error)
+static gboolean
+find_efi_payload (KpCursor image, KpCursor *payload)
 {
-  KpCursor image = kp_cursor_for_bytes (file), payload;
-  g_autoptr (GBytes) whole = NULL;
-  g_autoptr (GBytes) stream = NULL;
-  const char *compression;
+  guint32 offset, size;
 
-  if (!kp_cursor_seek (&image, MAGIC_OFFSET, NULL) ||
-      !kp_cursor_starts_with (&image, MAGIC, strlen (MAGIC)))
+  return kp_cursor_seek (&image, EFI_PAYLOAD_PLACE_OFFSET, NULL) &&
+         kp_cursor_read_u32 (&image, &offset, NULL) && kp_cursor_read_u32 (&image, &size, NULL) &&
+         kp_cursor_seek (&image, offset, NULL) &&
+         kp_cursor_read_slice (&image, size, payload, NULL);
+}
+
+static gboolean
+has_magic (KpCursor image, gsize offset, const char *magic)
+{
+  return kp_cursor_seek (&image, offset, NULL) &&
+         kp_cursor_starts_with (&image, magic, strlen (magic));
+}
+
+/* Returns: (transfer full): the compressed kernel within a boot image; any other @file itself. */
+static GBytes *
+find_stream (GBytes *file, GError **error)
+{
+  const KpCursor image = kp_cursor_for_bytes (file);
+  const gboolean is_x86 = has_magic (image, X86_MAGIC_OFFSET, X86_MAGIC);
+  g_autoptr (GBytes) whole = NULL;
+  const char *compression;
+  KpCursor payload;
+
+  if (!is_x86 && !has_magic (image, EFI_MAGIC_OFFSET, EFI_MAGIC))
     return g_bytes_ref (file);
-  if (!find_payload (image, &payload)) {
+  if (!(is_x86 ? find_x86_payload : find_efi_payload) (image, &payload)) {
     kp_fail (error, KP_ERROR_MALFORMED, "it is a vmlinuz that is cut short; copy the file again");
     return NULL;
   }
-  whole = g_bytes_new_static (payload.data, payload.size);
+  whole = g_bytes_new_from_bytes (file, payload.data - image.data, payload.size);
   compression = kp_compression_get_name (whole);
   if (compression == NULL) {
     kp_fail (error, KP_ERROR_UNSUPPORTED,
@@ -63,32 +88,24 @@ kp_vmlinuz_unpack (GBytes *file, GError **error)
              "scripts/extract-vmlinux, and give the result");
     return NULL;
   }
-  /* The payload ends with its unpacked size, which only gzip counts as part of its stream. */
-  stream = g_bytes_new_static (
-      payload.data, payload.size - (g_str_equal (compression, "gzip") ? 0 : sizeof (guint32)));
-  return kp_decompress (stream, MAX_BINARY_SIZE, error);
+  /* x86's payload ends with its unpacked size, which only gzip counts as part of its stream. */
+  return is_x86 && !g_str_equal (compression, "gzip")
+             ? g_bytes_new_from_bytes (whole, 0, payload.size - sizeof (guint32))
+             : g_steal_pointer (&whole);
 }
 
-static gboolean
-read_file (gpointer data, guint64 offset, void *buffer, gsize size)
+GBytes *
+kp_vmlinuz_unpack (GBytes *file, GError **error)
 {
-  return kp_cursor_seek (data, offset, NULL) && kp_cursor_read_copy (data, buffer, size, NULL);
-}
+  g_autoptr (GBytes) stream = find_stream (file, error);
+  g_autoptr (GBytes) kernel = NULL;
+  GBytes *wrapped;
 
-static KpSymbolTables *
-find_kallsyms (KpCursor file)
-{
-  static const char signature[] = KP_SYMBOL_TABLES_SIGNATURE;
-  const guint8 *at = file.data;
-  KpSymbolTables *tables = NULL;
-
-  for (guint i = 0; i < MAX_SIGNATURES && tables == NULL; i++, at++) {
-    at = memmem (at, file.data + file.size - at, signature, sizeof signature);
-    if (at == NULL)
-      break;
-    tables = kp_symbol_tables_read (&(KpPlaceReader){ read_file, &file }, at - file.data);
-  }
-  return tables;
+  /* A compressed file that is no boot image may be a vmlinux, with all its debug information. */
+  if (stream != NULL)
+    kernel = kp_decompress (stream, stream == file ? KP_FILE_MAX_SIZE : MAX_BINARY_SIZE, error);
+  wrapped = kernel != NULL ? kp_arm64_image_wrap (kernel) : NULL;
+  return wrapped != NULL ? wrapped : g_steal_pointer (&kernel);
 }
 
 /* A section's end counts as part of it, since _etext lies there. */
@@ -109,8 +126,7 @@ add_symbol (gpointer data, guint64 address, char type, const char *name, const c
 {
   Table *self = data;
   const gboolean is_weak = g_ascii_tolower (type) == 'w';
-  const guint section =
-      is_weak || g_ascii_tolower (type) == 't' ? find_code_section (self, address) : SHN_ABS;
+  const guint section = find_code_section (self, address);
   const gboolean is_function =
       section != SHN_ABS && kp_kernel_name_rank (type, name) != KP_RANK_NO_FUNCTION;
   const guint binding = is_weak ? STB_WEAK : g_ascii_isupper (type) ? STB_GLOBAL : STB_LOCAL;
@@ -212,10 +228,10 @@ kp_vmlinuz_restore_symbols (const KpElfFile *stripped)
   guint64 listed_start;
   Elf64_Shdr text;
 
-  if (header->e_machine != EM_X86_64 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+  if (header->e_ident[EI_DATA] != ELFDATA2LSB || header->e_ident[EI_CLASS] != ELFCLASS64 ||
       file.size > MAX_BINARY_SIZE || !list_sections (stripped, sections) ||
       !kp_elf_file_find_section (stripped, ".text", &text) ||
-      (kallsyms = find_kallsyms (file)) == NULL ||
+      (kallsyms = kp_symbol_tables_search_file (file)) == NULL ||
       !kp_symbol_tables_find (kallsyms, "_text", &listed_start))
     return NULL;
   kp_symbol_tables_move (kallsyms, text.sh_addr - listed_start);

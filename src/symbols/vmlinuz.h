@@ -4,7 +4,8 @@
 
 #include "src/symbols/elf-file.h"
 
-/* Returns: (transfer full): the ELF binary within an x86 boot image; any other @file itself. */
+/* Returns: (transfer full): the kernel in a vmlinuz of x86-64 or arm64, as a stripped ELF file.
+ * Any other @file is only decompressed. */
 GBytes *kp_vmlinuz_unpack (GBytes *file, GError **error);
 
 /* Returns: (transfer full) (nullable): a copy of @stripped with a symbol table made from its

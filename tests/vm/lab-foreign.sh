@@ -124,6 +124,8 @@ check_architecture() {
 
 test_aarch64() {
   check_architecture aarch64 ';main;outer;inner;(three_parts|one_part)'
+  cp machine/kallsyms .
+  assert_vmlinuz_names_agree "$root"/boot/vmlinuz-*
 }
 
 test_riscv64() {

@@ -11,6 +11,7 @@ prepare() {
 
 check_vmlinuz() {
   use_native_guest --kernel "$1"
+  guest_kallsyms >kallsyms
   assert_vmlinuz_names_agree "$(guest_kernel "$1")/vmlinuz"
 }
 

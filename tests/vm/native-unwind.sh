@@ -126,6 +126,7 @@ list_knows_every_role() {
 
 test_vmlinuz_agrees_with_the_running_kernel() {
   use_native_guest
+  guest_kallsyms >kallsyms
   assert_vmlinuz_names_agree "$(guest_kernel 6.1)/vmlinuz"
 }
 

@@ -85,14 +85,14 @@ assert_names_agree() {
   assert_json llvm.json '.differing == 0 and .addresses == $n' --argjson n "$(wc -l <disputed)"
 }
 
-# assert_vmlinuz_names_agree VMLINUZ: names 10,000 addresses from the kernel that the guest runs, and
-# compares them with the guest's own /proc/kallsyms. Only what follows a linker's mark is nameless.
+# assert_vmlinuz_names_agree VMLINUZ: names 10,000 addresses from a kernel's file. ./kallsyms has what
+# that kernel listed when it ran. Only what follows one of the linker's marks may be nameless.
 assert_vmlinuz_names_agree() {
-  guest_kallsyms >kallsyms
   "$SUBJECTS/name-addresses" "$1" 10000 >ours
   perl -e 'no warnings;
-    my @listed = map { [split] } grep { /^ffffffff/ && !/\[/ } `cat kallsyms`;
-    my $slide = hex((grep { $_->[2] eq "_text" } @listed)[0][0]) - 0xffffffff81000000;
+    my @listed = map { [split] } grep { /^ffff/ && !/\[/ } `cat kallsyms`;
+    my $text = hex((grep { $_->[2] eq "_text" } @listed)[0][0]);
+    my $slide = $text - ($text >= 0xffffffff80000000 ? 0xffffffff81000000 : 0xffff800080000000);
     my (%names, $named, $wrong, $missing);
     $names{hex($_->[0]) - $slide}{$_->[2]} = 1 for @listed;
     my @starts = sort { $a <=> $b } keys %names;
@@ -101,7 +101,7 @@ assert_vmlinuz_names_agree() {
       shift @starts while $starts[1] <= hex $address;
       my $true = $names{$starts[0]};
       if ($name ne "??") { $true->{$name} ? $named++ : $wrong++ }
-      else { $missing++ if grep { !/(_text_start|_text_end|_etext)$/ } keys %$true }
+      else { $missing++ if grep { !/(_text_start|_text_end|^(__pi_)?_[se]?text)$/ } keys %$true }
     }
     printf qq({"named": %d, "wrong": %d, "missing": %d}\n), $named, $wrong, $missing' | tee names.json
   assert_json names.json '.named > 4000 and .wrong == 0 and .missing == 0'
