@@ -12,7 +12,7 @@
 void
 fuzz_write_seed (GByteArray *seed)
 {
-  g_autoptr (GBytes) file = kp_file_load (SAMPLE_PROFILE, NULL);
+  g_autoptr (GBytes) file = kp_file_load (SAMPLES "format-1.kvmprof", NULL);
   KpCursor rest = kp_cursor_for_bytes (file);
   gsize n_skipped = 0;
   KpChunk chunk;

@@ -2,6 +2,7 @@
 fuzz_targets = {
   'agent-replies': ['../unit/fake-agent.c'],
   'agent-requests': agent_server_sources,
+  'archive': ['../unit/archive-file.c'],
   'elf': [],
   'guest-binary': [],
   'guest-processes': ['../unit/fake-process.c'],
@@ -23,7 +24,7 @@ foreach name, sources : fuzz_targets
   executable(
     'fuzz-' + name,
     ['fuzz-@0@.c'.format(name), 'fuzz.c', sources],
-    c_args: '-DSAMPLE_PROFILE="@0@/../unit/data/format-1.kvmprof"'.format(meson.current_source_dir()),
+    c_args: '-DSAMPLES="@0@/../unit/data/"'.format(meson.current_source_dir()),
     dependencies: [reader_dep, dependency('libxml-2.0', include_type: 'system')],
     link_args: '-fsanitize=fuzzer',
     build_by_default: false,

@@ -55,6 +55,7 @@ foreach name, sources : kvm_tests
 endforeach
 
 host_tests = {
+  'archive': ['archive-file.c'],
   'diff': ['profile-file.c'],
   'disk-settings': [],
   'findings': ['profile-file.c'],

@@ -5,16 +5,6 @@ prepare() {
   guest_kernel 6.1
 }
 
-# Records a stripped ./known-chain, and leaves its debug file in ./debug.
-record_stripped() {
-  objcopy --only-keep-debug known-chain debug
-  strip known-chain
-  "${@:-true}"
-  start_subject split ./known-chain
-  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
-  kill "$subject"
-}
-
 assert_nameless() {
   read_profile "$@"
   assert_json report.json '.functions[0] | .named == false and .file == null'
@@ -130,8 +120,9 @@ test_root_parses_no_program_and_still_reads_its_own() {
   assert_equal "$(list_parsers kvmprof diff profile profile --symfs root)" 65534
 }
 
-test_debuginfod() {
-  local port=$((20000 + $$ % 10000)) server
+# Records a stripped program, and serves it and its debug file at DEBUGINFOD_URLS. Sets $server.
+serve_stripped() {
+  local port=$((20000 + BASHPID % 10000))
   build_subject
   record_stripped
   mkdir served
@@ -142,8 +133,11 @@ test_debuginfod() {
   # shellcheck disable=SC2317 # The harness calls it.
   has_debug_file() { rm -rf probe && debuginfod-find debuginfo "$(build_id_of served/debug)"; }
   assert_eventually has_debug_file
-
   export DEBUGINFOD_CACHE_PATH=$PWD/cache
+}
+
+test_debuginfod() {
+  serve_stripped
   assert_contains "$(script -qec 'kvmprof annotate profile spin' /dev/null)" 'Downloading for known-chain'
   assert_named_with_line
   kvmprof annotate profile spin --format json >spin.json
@@ -155,6 +149,43 @@ test_debuginfod() {
   assert_nameless
   assert_json report.json 'any(.gaps[]; .id == "debuginfod" and (.summary | contains("timed out")))'
   kill -KILL "$server"
+}
+
+# configured COMMAND...: runs it as sudo would, with ./servers in place of /etc/debuginfod.
+configured() {
+  env -u DEBUGINFOD_URLS unshare --mount sh -ec 'mount --bind servers /etc/debuginfod; exec "$@"' - "$@"
+}
+
+# Prints the first command of the advice in a text.
+find_fetch_command() {
+  sed -n 's/^ *\(sudo \)\?\(kvmprof .*--debuginfod\)$/\2/p' | sed -n 1p
+}
+
+test_advice_works_as_pasted() {
+  ((EUID == 0)) || skip 'needs root'
+  serve_stripped
+  mv profile "it's slow"
+  mkdir servers
+  echo "# $DEBUGINFOD_URLS" >servers/removed.urls
+  assert_status 1 configured kvmprof report "it's slow" --debuginfod
+  assert_contains "$stderr" 'No debuginfod server is configured'
+  assert_contains "$(configured kvmprof report "it's slow")" 'DEBUGINFOD_URLS=https://debuginfod.debian.net \'
+
+  echo "$DEBUGINFOD_URLS" >servers/own.urls
+  configured kvmprof report "it's slow" >before
+  assert_lacks "$(<before)" ' spin'
+  assert_status 1 test -e cache
+  configured sh -c "$(find_fetch_command <before)" >after
+  assert_contains "$(<after)" ' spin'
+  assert_equal "$(find_fetch_command <after)" ''
+
+  # Doctor examines only programs that are named like QEMU.
+  cp served/known-chain qemu-system-x86_64
+  start_subject split ./qemu-system-x86_64
+  rm -r cache
+  configured kvmprof doctor --pid "$subject" >checks
+  assert_contains "$(configured sh -c "$(find_fetch_command <checks) --duration 0.5 -F 999")" ' spin'
+  kill "$server"
 }
 
 # Starts a server that has no files, and logs what it is asked for in ./asked.

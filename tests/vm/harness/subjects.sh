@@ -36,6 +36,16 @@ start_subject() {
   assert_eventually has_run_until "$subject" 2
 }
 
+# Records a stripped ./known-chain, and leaves its debug file in ./debug.
+record_stripped() {
+  objcopy --only-keep-debug known-chain debug
+  strip known-chain
+  "${@:-true}"
+  start_subject split ./known-chain
+  record_until '.samples >= 100' kvmprof record --pid "$subject" -F 999
+  kill "$subject"
+}
+
 cpu_ticks() {
   awk '{ print $14 + $15 }' "/proc/$1/stat"
 }
