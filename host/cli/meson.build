@@ -7,6 +7,7 @@ host_sources += files(
   'options.c',
   'output.c',
   'ps.c',
+  'reading-options.c',
   'reading.c',
   'record-all.c',
   'record.c',

@@ -37,7 +37,8 @@ gboolean
 kp_command_report (char **argv, GError **error)
 {
   g_autofree char *formats = kp_report_list_formats (" or ");
-  const KpReadingSyntax syntax = { 1, "FILE", "Shows a saved profile, or a perf.data.", formats };
+  const KpReadingSyntax syntax = { 1, "FILE", "Shows a saved profile, an archive or a perf.data.",
+                                   formats };
   g_auto (KpReading) reading = { 0 };
   const KpReportFormat *format;
 

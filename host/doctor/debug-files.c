@@ -21,7 +21,7 @@ typedef struct {
   KpFinder *finder;
   KpPackages *packages;
   gboolean has_debuginfod;   /* In the environment, so that a report asks it unbidden. */
-  const char *fetch_command; /* (nullable) */
+  const char *fetch_command; /* NULL with no VM to record, or no server to ask. */
   pid_t pid;
 } Search;
 
@@ -37,10 +37,13 @@ judge (const Search *self, const char *name, gboolean has_dwarf, const char *los
        const char *command)
 {
   g_autofree char *summary = g_strdup_printf ("None is installed for %s, so %s", name, loss);
-  g_autofree char *introduction =
-      command != NULL ? g_strconcat (kp_packages_introduce (self->packages, command), ":", NULL)
-                      : NULL;
-  KpCheck check = { "debug-files", KP_CHECK_GAP, summary, introduction, command };
+  g_autofree char *remedy =
+      g_strconcat (command != NULL ? kp_packages_introduce (self->packages, command)
+                                   : "Put the one from its build in /usr/lib/debug/.build-id",
+                   command != NULL ? ":" : ".", NULL);
+  g_autofree char *remedies = g_strdup_printf ("Add --debuginfod to a report to fetch it. Or %c%s",
+                                               g_ascii_tolower (remedy[0]), remedy + 1);
+  KpCheck check = { "debug-files", KP_CHECK_GAP, summary, remedies, command };
 
   if (has_dwarf) {
     kp_checks_pass (self->checks, check.id, "Found for %s", name);
@@ -53,8 +56,6 @@ judge (const Search *self, const char *name, gboolean has_dwarf, const char *los
     check = (KpCheck){ check.id, KP_CHECK_GAP, summary,
                        "--debuginfod fetches it, for a report or after a recording:",
                        self->fetch_command };
-  else if (command == NULL)
-    check.remedy = "Put the one from its build in /usr/lib/debug/.build-id.";
   kp_checks_add (self->checks, &check);
 }
 
