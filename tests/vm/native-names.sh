@@ -169,7 +169,7 @@ test_advice_works_as_pasted() {
   echo "# $DEBUGINFOD_URLS" >servers/removed.urls
   assert_status 1 configured kvmprof report "it's slow" --debuginfod
   assert_contains "$stderr" 'No debuginfod server is configured'
-  assert_contains "$(configured kvmprof report "it's slow")" 'DEBUGINFOD_URLS=https://debuginfod.debian.net \'
+  assert_contains "$(configured kvmprof report "it's slow")" 'DEBUGINFOD_URLS=https://debuginfod.debian.net'
 
   echo "$DEBUGINFOD_URLS" >servers/own.urls
   configured kvmprof report "it's slow" >before
