@@ -61,3 +61,32 @@ kp_binaries_get (KpBinaries *self, const KpFrame *frame)
   }
   return binary;
 }
+
+void
+kp_binaries_note_flaws (const KpBinaries *self, KpProfile *profile)
+{
+  const KpSourceFlaw *first = NULL;
+  const char *first_path = NULL;
+  g_autofree char *others = NULL;
+  gpointer frame, binary;
+  GHashTableIter iter;
+  guint n_flawed = 0;
+
+  g_hash_table_iter_init (&iter, self->opened);
+  while (g_hash_table_iter_next (&iter, &frame, &binary)) {
+    const KpSourceFlaw *flaw = binary != NULL ? kp_binary_files_get_flaw (binary) : NULL;
+    const char *path = ((const KpFrame *) frame)->mapping.path;
+
+    n_flawed += flaw != NULL;
+    if (flaw != NULL && (first == NULL || strcmp (path, first_path) < 0)) {
+      first = flaw;
+      first_path = path;
+    }
+  }
+  if (first == NULL)
+    return;
+  others = n_flawed > 1 ? g_strdup_printf (" (%u files lack some)", n_flawed) : g_strdup ("");
+  kp_profile_set_gap_printf (profile, "debug-info", first->remedy,
+                             "Source lines or inlined calls are missing for %s: %s%s", first_path,
+                             first->cause, others);
+}

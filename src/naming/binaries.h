@@ -14,3 +14,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpBinaries, kp_binaries_free)
 
 /* Returns: (transfer none) (nullable) */
 KpBinaryFiles *kp_binaries_get (KpBinaries *self, const KpFrame *frame);
+
+/* Gives @profile a gap if any of them has debug information that could not be used. */
+void kp_binaries_note_flaws (const KpBinaries *self, KpProfile *profile);

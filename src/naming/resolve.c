@@ -149,6 +149,7 @@ kp_names_seek (KpProfile *profile, KpSymbolOrigins *origins, KpResolveDepth dept
   for (gsize i = 0; i < G_N_ELEMENTS (kernels); i++)
     check_vmlinux (&self, kernels[i]);
   check_downloads (&self);
+  kp_binaries_note_flaws (binaries, profile);
   keep_new_gaps (&self, earlier_gaps);
   examine_system (&self);
   return self.names;

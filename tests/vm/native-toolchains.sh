@@ -42,4 +42,5 @@ test_split_dwarf_of_another_build_is_refused_with_a_remedy() {
   build_chain -gsplit-dwarf -Dchurn=other
   mv recorded chain
   assert_hottest_stack ';main;relay;grind'
+  assert_debug_gap 'chain.dwo is missing or of another build' '.dwp file'
 }
