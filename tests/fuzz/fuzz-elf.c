@@ -1,14 +1,17 @@
 /* An ELF file, read as a program and as a module. A function covers what it is found for. */
 #include "src/base/file.h"
+#include "src/symbols/dwarf-sections.h"
 #include "src/symbols/elf-symbols.h"
 #include "src/symbols/elf-unwind-index.h"
 #include "src/symbols/module-layout.h"
 #include "src/symbols/vmlinuz.h"
+#include "src/unwind/code-file.h"
 #include "tests/fuzz/fuzz.h"
 
 /* It is small, and has versioned symbols, a PLT and unwind tables. */
 #define LIBRARY "/lib/x86_64-linux-gnu/librt.so.1"
 #define STRIDE 61
+#define MAX_CODE_SIZE 8192
 
 void
 fuzz_write_seed (GByteArray *seed)
@@ -36,6 +39,21 @@ probe (const KpElfFile *file, gsize size)
   }
 }
 
+/* Takes @file. */
+static void
+probe_tables (KpElfFile *file, gsize size)
+{
+  KpCodeFile *code = kp_code_file_new (file, NULL);
+
+  for (guint64 address = 0; address < size; address += STRIDE) {
+    KpCodeSite site = { 0 };
+
+    kp_code_file_describe (code, address, FALSE, &site);
+    g_assert_cmphex (site.frame.offset, ==, address);
+  }
+  kp_code_file_unref (code);
+}
+
 void
 fuzz_one (KpCursor input)
 {
@@ -49,4 +67,6 @@ fuzz_one (KpCursor input)
   if (kp_elf_file_get_header (file)->e_type == ET_REL)
     kp_module_lay_out (file);
   probe (file, g_bytes_get_size (kp_elf_file_get_binary (file)));
+  kp_dwarf_sections_unpack (file);
+  probe_tables (kp_elf_file_ref (file), MIN (input.size, MAX_CODE_SIZE));
 }

@@ -11,6 +11,7 @@ core_tests = [
   'kernel-walk',
   'orc',
   'region-map',
+  'split-unit',
   'text',
   'unprivileged',
 ]

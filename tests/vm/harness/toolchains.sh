@@ -33,7 +33,7 @@ build_chain() {
 
 # record_chain PERF-OPTION...
 record_chain() {
-  HOME=$PWD perf record -q -e cpu-clock:u -F 999 --call-graph dwarf -o profile "$@" ./chain
+  HOME=$PWD perf record -q -e cpu-clock:u -F 999 --call-graph dwarf --buildid-all -o profile "$@" ./chain
 }
 
 # assert_hottest_stack REGEX REPORT-OPTION...

@@ -20,11 +20,34 @@ churn (void)
     continue;
 }
 
+#ifdef COLD
+__attribute__ ((cold, noinline)) static void
+mark_as_rare (void)
+{
+  __asm__ volatile ("");
+}
+#endif
+
 __attribute__ ((noinline)) static void
 grind (void)
 {
+#ifdef COLD
+  /* gcc moves what follows the call to grind.cold. */
+  if (clock () < 0)
+    return;
+  mark_as_rare ();
+#endif
   churn ();
 }
+
+#ifdef TWIN
+/* With --icf, this and grind become one. */
+__attribute__ ((noinline)) static void
+grind_twin (void)
+{
+  churn ();
+}
+#endif
 
 __attribute__ ((noinline)) static void
 relay (void)
@@ -36,6 +59,9 @@ relay (void)
 int
 main (void)
 {
+#ifdef TWIN
+  grind_twin ();
+#endif
   relay ();
   return 0;
 }
