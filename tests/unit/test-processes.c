@@ -174,7 +174,10 @@ test_busy_function_is_of_the_busy_process (Fixture *self, gconstpointer unused)
   busy = kp_findings_find (findings, "guest-busy");
   g_assert_true (g_str_has_suffix (busy->summary, "most of all postgres, in sort."));
   g_assert_nonnull (strstr (busy->remedy, "kvmprof report --process postgres FILE"));
-  g_assert_cmpuint (kp_proof_get_heaviest (&busy->proof)->process->pid, ==, 10);
+  g_assert_cmpuint (busy->proof.stacks->len, ==, 4);
+  for (guint i = 0; i < busy->proof.stacks->len; i++)
+    g_assert_cmpstr (((const KpStackTotal *) busy->proof.stacks->pdata[i])->process->name, ==,
+                     "postgres");
 }
 
 static void

@@ -151,9 +151,11 @@ name_work (const KpCase *vm, KpFinding *finding)
 
   if (busiest != NULL &&
       get_guest_ns (busiest) >= kp_processes_sum_unknown (vm->selection).weight_ns) {
+    const KpMatch own = kp_case_match_if (vm, KP_EVENT_CPU, is_work, busiest->process.name);
+
+    /* A process that does most of the work is the better proof, since the sentence names it. */
+    work = own.weight_ns > work.weight_ns / 2 ? own : work;
     name_process (busiest, finding, clause);
-    work = kp_match_choose (kp_case_match_if (vm, KP_EVENT_CPU, is_work, busiest->process.name),
-                            work, work.weight_ns);
   } else {
     name_hottest_function (vm, finding, clause);
   }

@@ -49,6 +49,17 @@ describe_layers (GArray *layers, guint64 n_bytes)
   return g_string_free (text, FALSE);
 }
 
+/* Passing a layer is mostly work for the disk's thread, and no request to the host. */
+static KpMatch
+match_passing (const KpCase *vm, const KpDiskUse *disk, guint64 cost_ns)
+{
+  const KpThread *thread = kp_case_get_disk_time (vm, disk)->thread.thread;
+  const KpMatch requests = kp_case_match_requests (vm, disk, KP_READS, cost_ns);
+
+  return thread != NULL ? kp_match_choose_heavier (requests, kp_case_match_busy_thread (vm, thread))
+                        : requests;
+}
+
 gboolean
 kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
 {
@@ -75,7 +86,7 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "layers", layers->len);
   kp_finding_add_evidence (finding, "mean_depth", depth);
   kp_finding_add_evidence (finding, "reads", kp_disk_get_asked (disk, KP_READS).count);
-  kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_READS, cost_ns));
+  kp_finding_prove (finding, match_passing (vm, disk, cost_ns));
   command = kp_remedy_virsh (vm, "blockpull", "%s --wait", name);
   if (command != NULL)
     kp_finding_advise (

@@ -13,6 +13,38 @@ readonly IS_RIGHT_JQ='[.findings[].id] as $found | ($wanted / "+") as $faults |
   elif $wanted == "no-guest-fault" then all($found[]; test("^guest-(swapping|cpu-|lock-|stuck)") | not)
   else ($found[0] | IN($faults[])) and $faults - $found == [] end'
 
+# Yields each finding whose proof is in the wrong view, or doesn't hold its time. Those that lose much
+# of it inside QEMU need only a third. None has stacks for an OOM kill, for a request that hung before
+# the recording with no thread in it, for most of BPF's time, or for a request that QEMU holds back
+# while the guest's waits go unseen.
+readonly BAD_PROOFS_JQ='{
+    "vm-paused|vm-stalled|global-lock": "wait",
+    "cpu-throttled|cpu-contention|shared-pinning|vcpu-overcommit": "queue",
+    "profiler-overhead": "queue|cpu",
+    "tcg-emulation|balloon|guest-busy|halt-polling|compressed-image|disk-encryption": "cpu",
+    "exit-storm|emulated-device|slow-clocksource|missing-enlightenments|nested-hypervisor": "cpu",
+    "host-swapping|memory-throttled|guest-page-faults|split-lock": "cpu|wait",
+    "main-loop-bound|iothread-bound|host-page-cache": "cpu|wait",
+    "disk-hung": "wait|io|guest-wait",
+    "flush-heavy": "io",
+    "slow-storage|slow-discard|disk-throttled|misaligned-io|qcow2-.*": "io|guest-wait",
+    "long-backing-chain": "cpu|wait|io|guest-wait",
+    "guest-swapping|guest-stuck": "cpu|guest-wait",
+    "guest-cpu-.*|guest-lock-contention": "guest-wait",
+    "unexplained-loss": ".*"
+  } as $views | . as $report | .findings[] | .id as $id |
+  (if $id | test("^(misaligned|qcow2|long-|slow-discard|profiler|unexplained)") then 0.3 else 0.5 end) as $least |
+  select(if .proof == null then
+    .stack == null and (.evidence.oom_kills > 0 or (.summary | contains("its BPF programs ran")) or
+      ($id == "disk-hung" and $report.submitters == []) or ($id == "disk-throttled" and $report.guest_waits == null))
+  else
+    .proof.view as $view | .stack.view == $view and
+    any($views | to_entries[]; .key as $ids | .value as $fit | ($id | test("^(\($ids))$")) and ($view | test("^(\($fit))$"))) and
+    .proof.time_ns >= $least * .proof.claimed_ns and
+    (.proof.claimed_ns == .cost_ns or .proof.claimed_ns == (.evidence | .decompressing_ns // .encrypting_ns // .working_ns)) and
+    ($id != "cpu-throttled" or .proof.time_ns == .evidence.throttled_ns)
+  end | not) | { id, cost_ns, proof }'
+
 # find_triage_row NAME: prints its fault, its findings and its regular expression, between tabs.
 find_triage_row() {
   awk -F '\t' -v OFS='\t' -v name="$1" '$1 == name { print $2, $3, $4; found = 1 } END { exit !found }' "$TRIAGE_TABLE"
@@ -25,6 +57,7 @@ assert_triage_row() {
   jq -r --arg fault "$fault" '"\($fault): \([.findings[].id] | join(", ")) (\(.loss.summary))"' report.json
   jq -c '{ verdict, findings }' report.json >verdict.json
   assert_json verdict.json "$IS_RIGHT_JQ" --arg wanted "$wanted"
+  assert_equal "$(jq -c "$BAD_PROOFS_JQ" report.json)" '' "the findings with bad proofs"
   assert_matches "$(jq -c '{ findings, stalls }' report.json)" "${regex:-.}"
   assert_json verdict.json 'all(.findings[]; (.evidence | length > 0 and all(type == "number")) and
     (.remedy | length > 0) and (.trade_off | length > 0) and (.command == null) == (.undo == null))'
