@@ -15,7 +15,7 @@ size_maps (const KpCollector *collector, struct kp_schedule *bpf, gboolean with_
     gboolean is_used;
   } sizes[] = {
     { bpf->maps.kp_clocks, 8192, 64, TRUE },
-    { bpf->maps.kp_wait_sites, 8192, 256, TRUE },
+    { bpf->maps.kp_wait_sites, 8192, 384, TRUE },
     { bpf->maps.kp_rivals, 1024, 64, TRUE },
     { bpf->maps.kp_exit_places, 16384, 512, with_exits },
     { bpf->maps.kp_exit_spreads, 16 * (16 + g_get_num_processors ()), 64, with_exits },

@@ -1,4 +1,5 @@
-/* Waits. BPF times every sleep by its site, and takes a site's stack now and then. */
+/* Waits. BPF times every sleep and every wait for a CPU by its site, and takes a site's stack now
+ * and then. */
 #include "host/collect/schedule.h"
 
 /* A site that goes unused for this long makes room for others. */
@@ -35,7 +36,11 @@ make_row (const KpWaitKey *key, const KpWaitSite *site)
                       site->count,
                       site->total_ns,
                       site->open_since_ns != 0,
-                      .holder_tid = key->holder_tid };
+                      .holder_tid = key->holder_tid,
+                      .n_queued = site->queued.count,
+                      .queued_ns = site->queued.total_ns,
+                      .n_throttled = site->throttled.count,
+                      .throttled_ns = site->throttled.total_ns };
 }
 
 static gboolean
@@ -51,16 +56,17 @@ take_capture (gpointer collector, const KpPerfRecord *record, const KpPerfRecord
   KpCursor raw = record->sample.raw;
   KpWaitCapture capture;
   KpWaitRow row;
+  guint64 time_ns;
 
   if (vm == NULL || !kp_cursor_read_copy (&raw, &capture, sizeof capture, NULL))
     return;
   row = make_row (&capture.key, &capture.site);
   row.cpu = record->cpu;
+  time_ns = row.is_open ? capture.site.open_since_ns : capture.site.runnable_since_ns;
   g_hash_table_add (((Stacked *) vm->states[KP_SUBJECT_WAITS])->now, GSIZE_TO_POINTER (row.site));
   kp_collection_add_sample (
-      vm,
-      (KpInput){ .subject = KP_SUBJECT_WAITS, .time_ns = capture.site.open_since_ns, KP_ROW (row) },
-      record, snapshot, is_scheduler);
+      vm, (KpInput){ .subject = KP_SUBJECT_WAITS, .time_ns = time_ns, KP_ROW (row) }, record,
+      snapshot, is_scheduler);
 }
 
 static gpointer
@@ -155,6 +161,9 @@ take_site (KpCollection *vm, const void *key, const void *value)
   gpointer id = GSIZE_TO_POINTER (site->id);
 
   row.total_ns += open_ns;
+  if (site->runnable_since_ns != 0)
+    *(site->is_throttled ? &row.throttled_ns : &row.queued_ns) +=
+        now_ns - MIN (now_ns, site->runnable_since_ns);
   kp_collection_feed (vm,
                       &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_WAITS, .tid = tid, KP_ROW (row) });
 
@@ -167,7 +176,8 @@ take_site (KpCollection *vm, const void *key, const void *value)
 
     kp_errands_add (vm->errands, &visiting, g_memdup2 (&visit, sizeof visit));
   }
-  return row.is_open || MAX (site->closed_ns, site->id) + UNUSED_SITE_NS > now_ns;
+  return row.is_open || site->runnable_since_ns != 0 ||
+         MAX (site->closed_ns, site->id) + UNUSED_SITE_NS > now_ns;
 }
 
 static void

@@ -44,6 +44,7 @@ kp_recording_new (KpSink sink)
     if (subjects[id] != NULL)
       self->states[id] = subjects[id]->open (context);
   kp_writer_set_fact (context->writer, KP_FACT_SUMS, "fitted");
+  kp_writer_set_fact (context->writer, KP_FACT_QUEUE, "fitted");
   return self;
 }
 

@@ -34,8 +34,8 @@ typedef struct {
   guint64 spent_ns[KP_N_STATES];
 } KpClockRow;
 
-/* Waits: the counters of one place where a thread sleeps. A sample has them as of its wait's start.
- */
+/* Waits: the counters of one place where a thread sleeps or is preempted. A sample has them as of
+ * its wait's start. */
 typedef struct {
   guint64 site;
   guint64 is_idle;
@@ -44,6 +44,10 @@ typedef struct {
   guint64 is_open;
   guint64 cpu;
   guint64 holder_tid;
+  guint64 n_queued; /* The rest are of the waits for a CPU there. */
+  guint64 queued_ns;
+  guint64 n_throttled;
+  guint64 throttled_ns;
 } KpWaitRow;
 
 /* Rivals: what the VM waited since the last mark, behind the process that the text names. */

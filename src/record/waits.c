@@ -1,11 +1,39 @@
-/* Waits. Each site's counters say how a thread's sleep is divided, and a stack that is taken there
- * stands for the site's time until the next. What no site explains is shown with no stack. */
+/* Waits. Each site's counters say how a thread's time off a CPU is divided, and a stack that is
+ * taken there stands for the site's time until the next. What no site explains is shown with no
+ * stack. */
 #include "src/base/compare.h"
 #include "src/base/hash.h"
 #include "src/record/subject.h"
 
 /* A shortfall of less than one part in this many comes from the reading's delay. */
 #define NEGLIGIBLE_DIVISOR 100
+
+/* A site counts each of these apart. */
+typedef enum {
+  ASLEEP,
+  QUEUED,
+  THROTTLED,
+  N_COUNTERS,
+} Counter;
+
+typedef struct {
+  guint64 count;
+  guint64 total_ns;
+} Reading;
+
+/* A state that has stacks. */
+typedef struct {
+  KpThreadState state;
+  Counter counter;
+  KpEvent event; /* What its events have in common. */
+} Kind;
+
+static const Kind kinds[] = {
+  { KP_STATE_BLOCKED, ASLEEP, { .kind = KP_EVENT_WAIT } },
+  { KP_STATE_IDLE, ASLEEP, { .kind = KP_EVENT_WAIT, .flags = KP_EVENT_IDLE } },
+  { KP_STATE_RUN_QUEUE, QUEUED, { .kind = KP_EVENT_QUEUE } },
+  { KP_STATE_THROTTLED, THROTTLED, { .kind = KP_EVENT_QUEUE, .flags = KP_EVENT_THROTTLED } },
+};
 
 typedef struct {
   guint64 time_ns;
@@ -18,8 +46,7 @@ typedef struct {
   guint32 tid;
   KpWaitRow row;
   guint64 seen_ns;
-  guint64 paid_ns;
-  guint64 paid_count;
+  Reading paid[N_COUNTERS];
   gboolean has_stack; /* Until then, @stack is NULL or promised. */
   KpStack *stack;
   guint cpu;
@@ -37,8 +64,24 @@ typedef struct {
 typedef struct {
   KpRecordContext *context;
   GHashTable *sites;
-  GHashTable *pieces[2]; /* During a mark, a TID to its array of Piece: blocked, then idle. */
+  GHashTable *pieces[KP_N_STATES]; /* During a mark, a TID to its array of Piece. */
 } Waits;
+
+static Reading
+read_counter (const KpWaitRow *row, Counter counter)
+{
+  return counter == ASLEEP   ? (Reading){ row->count, row->total_ns }
+         : counter == QUEUED ? (Reading){ row->n_queued, row->queued_ns }
+                             : (Reading){ row->n_throttled, row->throttled_ns };
+}
+
+static KpThreadState
+get_state (const Site *site, Counter counter)
+{
+  if (counter == ASLEEP)
+    return site->row.is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED;
+  return counter == QUEUED ? KP_STATE_RUN_QUEUE : KP_STATE_THROTTLED;
+}
 
 static void
 sample_clear (gpointer sample)
@@ -107,19 +150,25 @@ feed (gpointer data, const KpInput *input)
         &(Sample){ input->time_ns, row, kp_stacks_take (self->context->stacks, input) }, 1);
 }
 
-/* Adds a piece for the time from the reading @last to @next, and moves @last on. */
-static void
-add_piece (Waits *self, Site *site, Sample *last, const Sample *next)
-{
-  GHashTable *by_tid = self->pieces[site->row.is_idle != 0];
-  GArray *pieces = g_hash_table_lookup (by_tid, GUINT_TO_POINTER (site->tid));
-  KpEvent event = { .kind = KP_EVENT_WAIT, .cpu = site->cpu, .holder_tid = site->holder_tid };
+/* How far one of a site's counters has been cut into pieces. */
+typedef struct {
+  guint64 time_ns;
+  Reading reading;
+} Progress;
 
-  event.weight_ns =
-      kp_take_gain (MIN (next->row.total_ns, site->row.total_ns), &last->row.total_ns);
+/* Adds a piece for the time from @last to the sample @next, and moves @last on. */
+static void
+add_piece (Waits *self, Site *site, Counter counter, Progress *last, const Sample *next)
+{
+  GHashTable *by_tid = self->pieces[get_state (site, counter)];
+  GArray *pieces = g_hash_table_lookup (by_tid, GUINT_TO_POINTER (site->tid));
+  const Reading then = read_counter (&next->row, counter), now = read_counter (&site->row, counter);
+  KpEvent event = { .cpu = site->cpu, .holder_tid = counter == ASLEEP ? site->holder_tid : 0 };
+
+  event.weight_ns = kp_take_gain (MIN (then.total_ns, now.total_ns), &last->reading.total_ns);
   if (event.weight_ns == 0)
     return;
-  event.count = kp_take_gain (MIN (next->row.count, site->row.count), &last->row.count);
+  event.count = kp_take_gain (MIN (then.count, now.count), &last->reading.count);
   kp_record_place_event (self->context, &event, last->time_ns, next->time_ns);
   last->time_ns = next->time_ns;
 
@@ -131,6 +180,13 @@ add_piece (Waits *self, Site *site, Sample *last, const Sample *next)
   if (site->stack == NULL)
     site->stack = kp_stacks_make_blank (self->context->stacks, TRUE);
   g_array_append_vals (pieces, &(Piece){ site, kp_stack_ref (site->stack), event }, 1);
+}
+
+static void
+add_pieces (Waits *self, Site *site, Progress last[N_COUNTERS], const Sample *next)
+{
+  for (Counter counter = 0; counter < N_COUNTERS; counter++)
+    add_piece (self, site, counter, &last[counter], next);
 }
 
 static int
@@ -145,23 +201,26 @@ cut_into_pieces (gpointer key, gpointer unused, gpointer data)
 {
   Waits *self = data;
   Site *site = key;
-  Sample last = { site->id, { .count = site->paid_count, .total_ns = site->paid_ns } };
+  Progress last[N_COUNTERS];
 
   if (kp_record_is_stale (self->context, site->seen_ns))
     return TRUE;
   if (!self->context->has_begun) {
-    site->paid_ns = site->row.total_ns;
-    site->paid_count = kp_excess (site->row.count, site->row.is_open);
+    for (Counter counter = 0; counter < N_COUNTERS; counter++)
+      site->paid[counter] = read_counter (&site->row, counter);
+    site->paid[ASLEEP].count = kp_excess (site->row.count, site->row.is_open);
     return FALSE;
   }
 
+  for (Counter counter = 0; counter < N_COUNTERS; counter++)
+    last[counter] = (Progress){ site->id, site->paid[counter] };
   g_array_sort (site->samples, compare_samples);
   for (guint i = 0; i < site->samples->len; i++) {
     const Sample *sample = &g_array_index (site->samples, Sample, i);
 
     /* A site's first stack also stands for the time before it. */
     if (site->has_stack)
-      add_piece (self, site, &last, sample);
+      add_pieces (self, site, last, sample);
     else
       kp_stack_hand_over (site->stack, sample->stack);
     kp_stack_set (&site->stack, sample->stack);
@@ -169,35 +228,39 @@ cut_into_pieces (gpointer key, gpointer unused, gpointer data)
     site->cpu = sample->row.cpu;
   }
   g_array_set_size (site->samples, 0);
-  add_piece (self, site, &last, &(Sample){ self->context->to_ns, site->row });
+  add_pieces (self, site, last, &(Sample){ self->context->to_ns, site->row });
   return FALSE;
 }
 
 static void
-write_sleep (const Waits *self, KpLiveThread *live, gboolean is_idle)
+write_state (const Waits *self, KpLiveThread *live, const Kind *kind)
 {
-  GArray *array = g_hash_table_lookup (self->pieces[is_idle], GUINT_TO_POINTER (live->thread.tid));
+  GArray *array =
+      g_hash_table_lookup (self->pieces[kind->state], GUINT_TO_POINTER (live->thread.tid));
   Piece *pieces = array != NULL ? (Piece *) array->data : NULL;
   const KpParts parts = KP_PARTS_IN (pieces, array != NULL ? array->len : 0, event.weight_ns);
-  const guint64 slept_ns = live->spent_ns[is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED];
-  KpEvent rest = { .kind = KP_EVENT_WAIT, .flags = is_idle ? KP_EVENT_IDLE : 0 };
+  const guint64 spent_ns = live->spent_ns[kind->state];
+  KpEvent rest = kind->event;
 
-  rest.weight_ns = kp_parts_limit (parts, slept_ns);
-  if (rest.weight_ns > slept_ns / NEGLIGIBLE_DIVISOR) {
+  rest.weight_ns = kp_parts_limit (parts, spent_ns);
+  if (rest.weight_ns > spent_ns / NEGLIGIBLE_DIVISOR) {
     g_autoptr (KpStack) blank = kp_stacks_make_blank (self->context->stacks, FALSE);
 
     kp_record_place_event (self->context, &rest, 0, G_MAXUINT64);
     kp_stack_add_event (blank, live, &rest);
   } else {
-    kp_parts_fit (parts, slept_ns);
+    kp_parts_fit (parts, spent_ns);
   }
 
   for (guint i = 0; i < parts.count; i++) {
+    Reading *paid = &pieces[i].site->paid[kind->counter];
+
     if (pieces[i].event.weight_ns == 0)
       continue;
+    pieces[i].event.kind = rest.kind;
     pieces[i].event.flags = rest.flags;
-    pieces[i].site->paid_ns += pieces[i].event.weight_ns;
-    pieces[i].site->paid_count += pieces[i].event.count;
+    paid->total_ns += pieces[i].event.weight_ns;
+    paid->count += pieces[i].event.count;
     kp_stack_add_event (pieces[i].stack, live, &pieces[i].event);
   }
 }
@@ -205,8 +268,8 @@ write_sleep (const Waits *self, KpLiveThread *live, gboolean is_idle)
 static void
 write_thread (gpointer tid, gpointer live, gpointer self)
 {
-  write_sleep (self, live, FALSE);
-  write_sleep (self, live, TRUE);
+  for (gsize i = 0; i < G_N_ELEMENTS (kinds); i++)
+    write_state (self, live, &kinds[i]);
 }
 
 /* A little stays owed, since a site is read just after its thread's clock. */
@@ -215,8 +278,13 @@ write_off (gpointer key, gpointer unused, gpointer data)
 {
   Site *site = key;
 
-  if (site->paid_ns > site->row.total_ns || site->paid_ns + KP_MAX_LEAD_NS < site->row.total_ns)
-    site->paid_ns = site->row.total_ns;
+  for (Counter counter = 0; counter < N_COUNTERS; counter++) {
+    const guint64 total_ns = read_counter (&site->row, counter).total_ns;
+    guint64 *paid_ns = &site->paid[counter].total_ns;
+
+    if (*paid_ns > total_ns || *paid_ns + KP_MAX_LEAD_NS < total_ns)
+      *paid_ns = total_ns;
+  }
 }
 
 static void

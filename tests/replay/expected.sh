@@ -52,6 +52,24 @@ check_throttled() {
   assert_agrees '.findings[0].evidence.throttled_periods' .throttlings 25 "the cgroup's throttlings"
 }
 
+# The guest ran `capped` under a quota, and then `crowded` beside a rival. To schedstat, a thread that
+# is throttled is waiting in the run queue.
+check_queue() {
+  local vcpu='^CPU 0/KVM;' queued_us throttled_us
+  local preempted='\[exit: [A-Z_]+\];.*;kvm_arch_vcpu_ioctl_run_\[k\];.*__schedule_\[k\]'
+  kvmprof report profile --no-inline --view queue --format folded >queue.folded
+  queued_us=$(weight queue.folded "$vcpu.*;\[queued\] ")
+  throttled_us=$(weight queue.folded "$vcpu.*;\[throttled\] ")
+  assert_near "$throttled_us" "$(jq '.throttled_ns / 1000' truth.json)" 5 "throttled stacks"
+  assert_near "$((queued_us + throttled_us))" "$(jq '.run_queue_ns / 1000' truth.json)" 5 "all the vCPU's stacks"
+  assert_at_least "$(percent queue.folded "\[process: capped\];.*;read_zero_\[g\];.*$preempted" "$vcpu.*;\[throttled\] ")" 70
+  assert_at_least "$(weight queue.folded "\[process: crowded\];.*;load_user_\[u\];.*$preempted;\[queued\] ")" \
+    "$(jq '0.7 * .crowded_ns / 1000' truth.json)" "the time behind the rival"
+  assert_equal "$(weight queue.folded '\[process: crowded\];.*;\[throttled\] ')" 0 "throttling after the quota"
+  assert_at_least "$(weight queue.folded "$vcpu.*;\[exit: HLT\];.*;kvm_vcpu_block_.*;\[queued\] ")" 1 "waits after waking"
+  assert_at_most "$(percent queue.folded 'not-taken' .)" 5 "the share with no stack"
+}
+
 check_hung_worker() {
   assert_at_least "$(weight wait.folded '^worker;clone3?;.*;pwrite[v64]*;.*percpu_rwsem_wait')" 1800000
   assert_equal "$(percent wait.folded '^[^;]*;\[idle\];.*;ppoll;' ';ppoll;')" 100

@@ -105,13 +105,13 @@ change_state (World *self, guint32 tid, Thread *thread)
 {
   thread->state = g_rand_int_range (self->rand, tid == VCPU ? KP_STATE_GUEST : KP_STATE_RUNNING,
                                     KP_STATE_UNSPLIT);
-  if (thread->state == KP_STATE_IDLE || thread->state == KP_STATE_BLOCKED) {
+  if (thread->state >= KP_STATE_IDLE) {
     thread->site = &thread->sites[2 * g_rand_int_range (self->rand, 0, N_SITES) +
                                   (thread->state == KP_STATE_IDLE)];
     if (happens (self, 0.5))
       send_sample (self,
                    (KpInput){ .subject = KP_SUBJECT_WAITS, .tid = tid, KP_ROW (*thread->site) });
-    thread->site->count++;
+    thread->site->count += thread->state <= KP_STATE_BLOCKED;
   }
   if (thread->state == KP_STATE_GUEST && thread->place != NULL) {
     thread->place->count++;
@@ -135,7 +135,11 @@ run_thread (World *self, guint32 tid, Thread *thread, double restlessness)
   thread->clock.spent_ns[thread->state] += STEP_NS;
   if (thread->state == KP_STATE_IDLE || thread->state == KP_STATE_BLOCKED) {
     thread->site->total_ns += STEP_NS;
-  } else if (thread->state <= KP_STATE_POLLING) {
+  } else if (thread->state == KP_STATE_RUN_QUEUE) {
+    thread->site->queued_ns += STEP_NS;
+  } else if (thread->state == KP_STATE_THROTTLED) {
+    thread->site->throttled_ns += STEP_NS;
+  } else {
     send_sample (
         self, (KpInput){ .subject = KP_SUBJECT_CPU, .tid = tid, KP_ROW ((KpTickRow){ STEP_NS }) });
     self->n_ticks++;
@@ -265,6 +269,8 @@ enum {
   WALL,
   BLOCKED,
   WAITED,
+  QUEUED,
+  THROTTLED,
   N_EXITS,
   EXIT_TIME,
   N_REQUESTS,
@@ -282,6 +288,8 @@ add_figures (Script *script, guint64 from_ns, guint64 to_ns, guint64 figures[N_F
   figures[WALL] += script_sum_tallies (script, KP_TALLY_BUDGET, KP_BUDGET_WALL).sum;
   figures[BLOCKED] += script_sum_tallies (script, KP_TALLY_BUDGET, KP_BUDGET_BLOCKED).sum;
   figures[WAITED] += script_sum_stacks (script, KP_EVENT_WAIT, NULL).weight_ns;
+  figures[QUEUED] += script_sum_stacks (script, KP_EVENT_QUEUE, "[queued]").weight_ns;
+  figures[THROTTLED] += script_sum_stacks (script, KP_EVENT_QUEUE, "[throttled]").weight_ns;
   figures[N_EXITS] += script_sum_tallies (script, KP_TALLY_EXIT, NULL).count;
   figures[EXIT_TIME] += script_sum_tallies (script, KP_TALLY_EXIT, NULL).sum;
   figures[N_REQUESTS] += script_sum_tallies (script, KP_TALLY_DISK_TIME, NULL).count;
@@ -302,6 +310,8 @@ test_sound_channel_gives_the_truth (void)
     truth[TICKS] = world.n_ticks;
     for (const Thread *thread = world.threads; thread < world.threads + N_THREADS; thread++) {
       truth[BLOCKED] += thread->clock.spent_ns[KP_STATE_BLOCKED];
+      truth[QUEUED] += thread->clock.spent_ns[KP_STATE_RUN_QUEUE];
+      truth[THROTTLED] += thread->clock.spent_ns[KP_STATE_THROTTLED];
       truth[WAITED] +=
           thread->clock.spent_ns[KP_STATE_BLOCKED] + thread->clock.spent_ns[KP_STATE_IDLE];
     }

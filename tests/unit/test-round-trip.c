@@ -99,6 +99,8 @@ spell_event (GString *text, const KpThread *thread, const KpEvent *event)
 static void
 add_event (ProfileFile *file, GRand *rand, GString *text)
 {
+  /* Loading adds this. */
+  const KpFrame queued = kp_frame_marker (KP_FRAME_QUEUED, KP_LAYER_HOST_KERNEL, NULL);
   const KpThread *thread = &threads[g_rand_int_range (rand, 0, N_THREADS)];
   const guint depth = g_rand_int_range (rand, 0, MAX_DEPTH + 1);
   KpEvent event = pick_event (rand);
@@ -107,6 +109,8 @@ add_event (ProfileFile *file, GRand *rand, GString *text)
   if (event.kind == KP_EVENT_GUEST_WAIT)
     thread = NULL;
   spell_event (text, thread, &event);
+  if (event.kind == KP_EVENT_QUEUE)
+    spell_frame (text, &queued);
   for (guint i = depth; i-- > 0;) {
     frames[i] = pick_frame (rand);
     spell_frame (text, &frames[i]);

@@ -69,6 +69,37 @@ test_throttling_is_told_from_contention() {
   conclude throttled '{ throttlings: 40 }'
 }
 
+# Prints the first vCPU's time on a CPU and waiting for one, and how long its cgroup was throttled.
+read_vcpu_counters() {
+  local throttled_us
+  throttled_us=$(host "sed -n 's/^throttled_usec //p' /sys/fs/cgroup\$(cut -d: -f3 /proc/$(vcpu_tid)/cgroup)/cpu.stat")
+  read_schedstat | jq -c ".throttled_ns = $throttled_us * 1000"
+}
+
+# The guest runs one process under a quota, and then another beside a busy task of the host's.
+test_time_without_a_cpu_has_stacks() {
+  local before crowded
+  use_guest
+  spoil_guest
+  guest --background kernel-load zero capped >/dev/null
+  host "virsh -q 'vcpupin vm1 0 1; suspend vm1'" >/dev/null
+  before=$(read_vcpu_counters)
+  start_recording
+  host virsh -q resume vm1 >/dev/null
+  await_recording has_stack '\[process: capped\];.*;read_zero_'
+  host 'virsh schedinfo vm1 --live --set vcpu_quota=30000; sleep 5; virsh schedinfo vm1 --live --set vcpu_quota=-1' >/dev/null
+  guest killall capped
+  guest --background kernel-load user crowded >/dev/null
+  await_recording has_stack '\[process: crowded\];.*;load_user_'
+  crowded=$(read_schedstat)
+  host 'taskset -c 1 timeout 6 sha1sum /dev/zero; true'
+  crowded=$(gain "$crowded" "$(read_schedstat)")
+  guest 'killall crowded; sleep 1'
+  host virsh -q suspend vm1 >/dev/null
+  finish_recording
+  conclude queue "$(gain "$before" "$(read_vcpu_counters)") + { crowded_ns: $crowded.run_queue_ns }"
+}
+
 # The image's file system is frozen before the recording begins.
 test_hung_worker_has_a_stack() {
   local folder

@@ -13,6 +13,7 @@ test_budget() { check_journal budget; }
 test_ports() { check_journal ports; }
 test_storm() { check_journal storm; }
 test_throttled() { check_journal throttled; }
+test_queue() { check_journal queue; }
 test_hung_worker() { check_journal hung_worker; }
 test_stopped() { check_journal stopped; }
 test_requests() { check_journal requests; }

@@ -23,7 +23,8 @@ typedef struct {
 } KpRivalTotal;
 
 /* A place where one thread sleeps. These few words all but fix its stack, and are cheap to read,
- * so every wait is timed though only some have their stack taken. */
+ * so every wait is timed though only some have their stack taken. It may also be a place where the
+ * thread is preempted, and there its stack varies. */
 typedef struct {
   __u32 tid;
   __u32 is_idle;
@@ -31,8 +32,15 @@ typedef struct {
   __u64 user_pc;
   __u64 kernel_hash;
   __u64 guest_ip;
-  __u64 holder_tid; /* Of the mutex that it waits for, or 0. */
+  __u64 holder_tid;      /* Of the mutex that it waits for, or 0. */
+  __u32 preempted_state; /* The KpThreadState that preemption left it in, or 0 for a sleep. */
+  __u32 exit_code;       /* Of the exit in which a vCPU was preempted. */
 } KpWaitKey;
+
+typedef struct {
+  __u64 count;
+  __u64 total_ns;
+} KpSiteTotal;
 
 /* User space copies values while they change. Here and in KpThreadClock the totals lie before the
  * time that they run up to, and are written after it, so a torn copy falls short and never over. */
@@ -41,8 +49,13 @@ typedef struct {
   __u64 id; /* Tells it from an earlier site with the same key. */
   __u64 count;
   __u64 total_ns;
-  __u64 open_since_ns; /* 0 unless the thread is asleep here. */
+  KpSiteTotal queued; /* These two are of the thread's waits for a CPU. */
+  KpSiteTotal throttled;
+  __u64 open_since_ns;     /* 0 unless the thread is asleep here. */
+  __u64 runnable_since_ns; /* 0 unless it waits here for a CPU, */
+  __u64 is_throttled;      /* and how that wait began. */
   __u64 captured_ns;
+  __u64 captured_runnable_ns; /* The sum of those two totals then. */
   __u64 closed_ns;
 } KpWaitSite;
 

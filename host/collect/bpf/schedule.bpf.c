@@ -1,6 +1,6 @@
 /* Follows the VM's threads through the scheduler. */
 #include "host/collect/bpf/exits.bpf.h"
-#include "host/collect/bpf/waits.bpf.h"
+#include "host/collect/bpf/turns.bpf.h"
 
 /* The kernel lets only GPL-compatible programs read its memory. */
 char kp_license[] SEC ("license") = "Dual MIT/GPL";
@@ -98,8 +98,9 @@ static __always_inline void
 switch_out (const __u64 *args, KpThreadClock *clock, const struct task_struct___sched *task,
             bool with_guest)
 {
-  const bool was_preempted = args[0] != 0;
+  const bool is_preempted = args[0] != 0 || task->__state == 0;
   const __u64 now = bpf_ktime_get_ns ();
+  KpWaitSite *site;
 
   put_away_skipping (clock, task->pid);
 
@@ -112,11 +113,24 @@ switch_out (const __u64 *args, KpThreadClock *clock, const struct task_struct___
   if (task->__state & TASK_DEAD) {
     enter_state (clock, KP_STATE_UNKNOWN, now);
     clock->died_ns = now;
-  } else if (was_preempted || task->__state == 0) {
-    become_runnable (clock, task, now);
-  } else {
-    enter_state (clock, begin_wait ((void *) args, clock, task, now, with_guest), now);
+    return;
   }
+  if (is_preempted) {
+    become_runnable (clock, task, now);
+    describe_preemption (clock, task);
+  } else {
+    enter_state (clock, describe_sleep ((void *) args, clock, task), now);
+  }
+
+  site = get_wait_site (clock, now);
+  if (site == NULL)
+    return;
+  if (is_preempted)
+    begin_turn (site, clock);
+  else
+    site->open_since_ns = now;
+  capture_site ((void *) args, &clock->wait, site, now, with_guest);
+  site->count += !is_preempted;
 }
 
 static __always_inline int
@@ -131,8 +145,11 @@ on_switch (const __u64 *args, bool with_guest)
   clock = find_clock (next);
   if (clock != NULL) {
     const __u64 queued_ns = clock->ns[KP_STATE_RUN_QUEUE];
+    const __u64 throttled_ns = clock->ns[KP_STATE_THROTTLED];
 
     switch_in (clock, next, bpf_ktime_get_ns ());
+    end_turn (clock, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns,
+              clock->ns[KP_STATE_THROTTLED] - throttled_ns);
     /* Behind the idle task, the wait was only the CPU's waking up. */
     if (previous->pid != 0)
       blame_rivals (clock, previous, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns);
@@ -161,14 +178,16 @@ kp_on_wakeup (const __u64 *args)
 {
   const struct task_struct___sched *task = (const struct task_struct___sched *) args[0];
   KpThreadClock *clock = find_clock (task);
+  KpWaitSite *site;
   __u64 now;
 
   /* A thread may be woken before it has left its CPU. */
   if (clock == NULL || (clock->state != KP_STATE_IDLE && clock->state != KP_STATE_BLOCKED))
     return 0;
   now = bpf_ktime_get_ns ();
-  end_wait (clock, now);
+  site = end_wait (clock, now);
   become_runnable (clock, task, now);
+  begin_turn (site, clock);
   return 0;
 }
 

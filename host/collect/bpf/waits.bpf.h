@@ -11,6 +11,11 @@
 #define BLOCKED_RECAPTURE_NS 100000000ull
 #define IDLE_RECAPTURE_NS 2000000000ull
 
+/* A preempted thread's stack is taken again when it has lost this much time there, so a VM that has
+ * the CPUs that it needs pays next to nothing. These leave room in the window for sleeps. */
+#define PREEMPTED_RECAPTURE_NS 50000000ull
+#define LATER_PREEMPTIONS_PER_WINDOW 10
+
 MAP (kp_wait_sites, HASH, 1, KpWaitKey, KpWaitSite);
 MAP (kp_wait_outputs, PERF_EVENT_ARRAY, 0, __u32, __u32);
 
@@ -65,19 +70,34 @@ hash_kernel_stack (void *context)
   return hash;
 }
 
+static __always_inline __u64
+get_runnable_ns (const KpWaitSite *site)
+{
+  return site->queued.total_ns + site->throttled.total_ns;
+}
+
+/* Returns: how many stacks the window may have, with this one; 0 if none is due. */
+static __always_inline __u64
+get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
+{
+  if (site->captured_ns == 0)
+    return key->preempted_state != 0 ? LATER_CAPTURES_PER_WINDOW : FIRST_CAPTURES_PER_WINDOW;
+  if (key->preempted_state != 0)
+    return get_runnable_ns (site) - site->captured_runnable_ns >= PREEMPTED_RECAPTURE_NS
+               ? LATER_PREEMPTIONS_PER_WINDOW
+               : 0;
+  return now - site->captured_ns >= (key->is_idle ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS)
+             ? LATER_CAPTURES_PER_WINDOW
+             : 0;
+}
+
 static __always_inline bool
 may_capture (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
 {
-  const bool is_first = site->captured_ns == 0;
-  KpVmState *vm;
+  const __u64 allowance = get_allowance (key, site, now);
+  KpVmState *vm = allowance > 0 ? get_vm (site->slot) : NULL;
 
-  if (!is_first &&
-      now - site->captured_ns < (key->is_idle ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS))
-    return false;
-  vm = get_vm (site->slot);
-  return vm != NULL &&
-         is_within_rate (&vm->wait_window, now,
-                         is_first ? FIRST_CAPTURES_PER_WINDOW : LATER_CAPTURES_PER_WINDOW);
+  return vm != NULL && is_within_rate (&vm->wait_window, now, allowance);
 }
 
 /* Neither this nor the next is inlined, for the same reason as start_clock(). */
@@ -94,18 +114,18 @@ send_capture (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now)
   KpWaitCapture capture = { *key, *site };
 
   if (bpf_perf_event_output (context, &kp_wait_outputs, BPF_F_CURRENT_CPU, &capture,
-                             sizeof capture) == 0)
-    site->captured_ns = now;
+                             sizeof capture) != 0)
+    return;
+  site->captured_ns = now;
+  site->captured_runnable_ns = get_runnable_ns (site);
 }
 
 /* Returns: the state that @task, the current one, sleeps in. */
 static __always_inline __u32
-begin_wait (void *context, KpThreadClock *clock, const struct task_struct___sched *task, __u64 now,
-            bool with_guest)
+describe_sleep (void *context, KpThreadClock *clock, const struct task_struct___sched *task)
 {
   const struct pt_regs___sched *regs = (void *) bpf_task_pt_regs ((struct task_struct *) task);
   KpWaitKey *key = &clock->wait;
-  KpWaitSite *site;
 
   *key = (KpWaitKey){ task->pid, is_idle (clock, task, regs), regs->sp, regs->ip, 0, 0 };
   if (clock->is_in_exit)
@@ -116,37 +136,46 @@ begin_wait (void *context, KpThreadClock *clock, const struct task_struct___sche
                          (const char *) regs->di + KP_MUTEX_OWNER_OFFSET);
   else if (!key->is_idle)
     key->kernel_hash = hash_kernel_stack (context);
-
-  site = bpf_map_lookup_elem (&kp_wait_sites, key);
-  if (site == NULL)
-    site = add_wait_site (clock, now);
-  if (site != NULL) {
-    site->open_since_ns = now;
-    if (may_capture (key, site, now)) {
-      /* Interrupts are off, so nothing else can be using the snapshot's scratch space. */
-      if (with_guest && kp_take_snapshot (0)) {
-        kp_copy_program (KP_SNAPSHOT_MAX_SIZE);
-        kp_send_snapshot (context, &kp_outputs);
-      }
-      send_capture (context, key, site, now);
-    }
-    site->count++;
-  }
   return key->is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED;
 }
 
+/* Returns: (nullable): the site that @clock's key describes. */
+static __always_inline KpWaitSite *
+get_wait_site (const KpThreadClock *clock, __u64 now)
+{
+  KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
+
+  return site != NULL ? site : add_wait_site (clock, now);
+}
+
+/* Takes the current thread's stack, if that is due. */
 static __always_inline void
+capture_site (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now, bool with_guest)
+{
+  if (!may_capture (key, site, now))
+    return;
+  /* Interrupts are off, so nothing else can be using the snapshot's scratch space. */
+  if (with_guest && kp_take_snapshot (0)) {
+    kp_copy_program (KP_SNAPSHOT_MAX_SIZE);
+    kp_send_snapshot (context, &kp_outputs);
+  }
+  send_capture (context, key, site, now);
+}
+
+/* Returns: (nullable): the site where the thread slept. */
+static __always_inline KpWaitSite *
 end_wait (KpThreadClock *clock, __u64 now)
 {
   KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
   __u64 since_ns;
 
   if (site == NULL)
-    return;
+    return NULL;
   since_ns = site->open_since_ns;
   site->closed_ns = now;
   site->open_since_ns = 0;
   barrier ();
   if (since_ns != 0 && now > since_ns)
     site->total_ns += now - since_ns;
+  return site;
 }

@@ -24,6 +24,7 @@ readonly SUMS_JQ='
     differ("samples in JSON and text"; .samples;
       $text | gsub("\n +"; " ") | capture("(?<n>[0-9,]+) samples in").n | gsub(","; "") | tonumber; 0),
     differ("waits in JSON and folded"; totals.wait_ns / 1000; folded($wait; select(contains(";[idle]") | not)); lines($wait)),
+    differ("time without a CPU in JSON and folded"; sum(.budget[]? | .run_queue_ns, .throttled_ns) / 1000; folded($queue; .); lines($queue)),
     differ("I/O in JSON and folded"; totals.io_ns / 1000; folded($io; .); lines($io)),
     differ("tasks in JSON and folded"; totals.task_ns / 1000; folded($tasks; .); lines($tasks));
 
@@ -58,8 +59,8 @@ sums_report() {
 
 # list_broken_sums FOLDER: prints a line for each identity that the reports there break.
 list_broken_sums() {
-  jq -r --rawfile text "$1/text" --rawfile cpu "$1/cpu" --rawfile wait "$1/wait" --rawfile io "$1/io" --rawfile tasks "$1/guest-wait" \
-    --slurpfile firefox "$1/firefox" --slurpfile parts "$1/parts" \
+  jq -r --rawfile text "$1/text" --rawfile cpu "$1/cpu" --rawfile wait "$1/wait" --rawfile queue "$1/queue" --rawfile io "$1/io" \
+    --rawfile tasks "$1/guest-wait" --slurpfile firefox "$1/firefox" --slurpfile parts "$1/parts" \
     "$SUMS_JQ"' ((., $parts[]) | own_sums, findings), formats, ranges, shares, length_of_text' "$1/json"
 }
 
@@ -68,7 +69,7 @@ gather_sums() {
   local view cut
   sums_report "$1" >"$2/text" && sums_report "$1" --format json >"$2/json" &&
     sums_report "$1" --format firefox >"$2/firefox" || return
-  for view in cpu wait io guest-wait; do
+  for view in cpu wait queue io guest-wait; do
     sums_report "$1" --format folded --view "$view" >"$2/$view" || return
   done
   cut=$(jq '.duration_ns * 0.37 / 1e6 | floor / 1000' "$2/json")
