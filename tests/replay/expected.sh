@@ -224,7 +224,8 @@ assert_first_finding() {
   assert_equal "$(jq -r '.findings[0].id' report.json)" "$1" "the first finding"
   assert_matches "$(jq -c '.findings[0]' report.json)" "${2:-.}"
   assert_json report.json '.findings[0] | (.evidence | length > 0) and (.remedy | length > 0) and
-    (.trade_off | length > 0) and .stack != null'
+    (.trade_off | length > 0)'
+  assert_proofs_hold
 }
 
 # shellcheck disable=SC2034

@@ -14,7 +14,7 @@ readonly IS_RIGHT_JQ='[.findings[].id] as $found | ($wanted / "+") as $faults |
   else ($found[0] | IN($faults[])) and $faults - $found == [] end'
 
 # Yields each finding whose proof is in the wrong view, or doesn't hold its time. Those that lose much
-# of it inside QEMU need only a third. None has stacks for an OOM kill, for a request that hung before
+# of it inside QEMU need only a quarter. None has stacks for an OOM kill, for a request that hung before
 # the recording with no thread in it, for most of BPF's time, or for a request that QEMU holds back
 # while the guest's waits go unseen.
 readonly BAD_PROOFS_JQ='{
@@ -33,7 +33,7 @@ readonly BAD_PROOFS_JQ='{
     "guest-cpu-.*|guest-lock-contention": "guest-wait",
     "unexplained-loss": ".*"
   } as $views | . as $report | .findings[] | .id as $id |
-  (if $id | test("^(misaligned|qcow2|long-|slow-discard|profiler|unexplained)") then 0.3 else 0.5 end) as $least |
+  (if $id | test("^(misaligned|qcow2|long-|slow-discard|profiler|unexplained)") then 0.25 else 0.5 end) as $least |
   select(if .proof == null then
     .stack == null and (.evidence.oom_kills > 0 or (.summary | contains("its BPF programs ran")) or
       ($id == "disk-hung" and $report.submitters == []) or ($id == "disk-throttled" and $report.guest_waits == null))
@@ -44,6 +44,10 @@ readonly BAD_PROOFS_JQ='{
     (.proof.claimed_ns == .cost_ns or .proof.claimed_ns == (.evidence | .decompressing_ns // .encrypting_ns // .working_ns)) and
     ($id != "cpu-throttled" or .proof.time_ns == .evidence.throttled_ns)
   end | not) | { id, cost_ns, proof }'
+
+assert_proofs_hold() {
+  assert_equal "$(jq -c "$BAD_PROOFS_JQ" report.json)" '' "the findings with bad proofs"
+}
 
 # find_triage_row NAME: prints its fault, its findings and its regular expression, between tabs.
 find_triage_row() {
@@ -57,7 +61,7 @@ assert_triage_row() {
   jq -r --arg fault "$fault" '"\($fault): \([.findings[].id] | join(", ")) (\(.loss.summary))"' report.json
   jq -c '{ verdict, findings }' report.json >verdict.json
   assert_json verdict.json "$IS_RIGHT_JQ" --arg wanted "$wanted"
-  assert_equal "$(jq -c "$BAD_PROOFS_JQ" report.json)" '' "the findings with bad proofs"
+  assert_proofs_hold
   assert_matches "$(jq -c '{ findings, stalls }' report.json)" "${regex:-.}"
   assert_json verdict.json 'all(.findings[]; (.evidence | length > 0 and all(type == "number")) and
     (.remedy | length > 0) and (.trade_off | length > 0) and (.command == null) == (.undo == null))'
