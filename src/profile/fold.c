@@ -16,6 +16,9 @@
 /* A timeline starts with this many slices, and halves them whenever it has too many rows. */
 #define TIMELINE_SLICES 256
 #define BY_THE_CHUNK (TIMELINE_SLICES + 1) /* In place of a number of slices. */
+/* Histograms are large and the places of exits many, so a long recording keeps fewer of those. */
+#define HISTOGRAM_SLICES 32
+#define PLACE_SLICES 8
 #define MAX_TIMELINE_EVENTS (1 << 19)
 #define MAX_TIMELINE_TALLIES (1 << 18)
 
@@ -99,26 +102,39 @@ merge_events (const KpFold *self, gpointer row, gconstpointer other)
   return TRUE;
 }
 
-/* The page sums these for whatever range is chosen. */
 static gboolean
 is_on_timeline (const KpTally *tally)
 {
   return g_str_equal (tally->key.name, KP_TALLY_BUDGET) ||
-         g_str_has_prefix (tally->key.name, KP_TALLY_EXIT) ||
-         g_str_has_prefix (tally->key.name, "disk.") ||
          g_str_equal (tally->key.name, KP_TALLY_GUEST_COUNTER) ||
          g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED);
+}
+
+/* Returns: in how many slices the page can use @tally at most; 0 if it needs only the total. */
+static guint64
+count_page_slices (const KpTally *tally)
+{
+  const char *name = tally->key.name;
+
+  if (kp_tally_is_exit_place (name))
+    return PLACE_SLICES;
+  if (g_str_equal (name, KP_TALLY_EXIT) || g_str_has_prefix (name, "disk."))
+    return HISTOGRAM_SLICES;
+  return is_on_timeline (tally) ? TIMELINE_SLICES : 0;
 }
 
 static guint64
 find_tally_slice (const KpFold *self, const KpTally *tally)
 {
-  if (self->detail == KP_DETAIL_TIMELINE && !is_on_timeline (tally))
+  const guint64 most_slices =
+      self->detail == KP_DETAIL_TIMELINE ? count_page_slices (tally) : KP_MAX_SLICES;
+
+  if (most_slices == 0)
     return 0;
   if (self->tallies.n_slices == BY_THE_CHUNK)
     return tally->from_ns;
   return find_slice (self, tally->from_ns + (tally->to_ns - tally->from_ns) / 2,
-                     self->tallies.n_slices);
+                     MIN (self->tallies.n_slices, most_slices));
 }
 
 static guint

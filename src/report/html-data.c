@@ -35,14 +35,15 @@ KpPageData *
 kp_page_data_new (void)
 {
   KpPageData *self = g_new (KpPageData, 1);
+  GHashTable *numbers = g_hash_table_new (NULL, NULL);
 
   *self = (KpPageData){ kp_page_tree_new (),
-                        kp_page_tallies_new (),
+                        kp_page_tallies_new (numbers),
                         { kp_page_table_new (6), kp_page_table_new (3), kp_page_table_new (5),
                           kp_page_table_new (2), kp_page_table_new (2) },
                         g_ptr_array_new (),
                         g_ptr_array_new (),
-                        g_hash_table_new (NULL, NULL) };
+                        numbers };
   return self;
 }
 
@@ -172,13 +173,15 @@ add_proof (KpPageData *self, guint number, const GPtrArray *totals, gpointer *pr
            guint n_proving)
 {
   g_autoptr (GHashTable) wanted = g_hash_table_new (hash_stack, is_same_stack);
+  KpPageTable *table = &self->tables[TABLE_PROOFS];
 
   for (guint i = 0; i < n_proving; i++)
     g_hash_table_add (wanted, proving[i]);
   for (guint i = 0; i < totals->len; i++)
     if (g_hash_table_contains (wanted, totals->pdata[i]))
-      kp_page_table_add_row (&self->tables[TABLE_PROOFS],
-                             KP_PAGE_ROW (number, get_number (self, totals->pdata[i])));
+      kp_page_table_add_row (
+          table,
+          KP_PAGE_ROW (number, kp_page_table_step_to (table, get_number (self, totals->pdata[i]))));
 }
 
 static void
@@ -271,7 +274,7 @@ kp_page_data_finish (KpPageData *self, JsonBuilder *json, GString *out)
     json_builder_end_object (json);
   }
   json_builder_end_array (json);
-  kp_page_tallies_add_keys (self->tallies, self->numbers, json);
+  kp_page_tallies_add_kinds (self->tallies, json);
   kp_page_tree_add_names (self->tree, json);
   kp_json_finish (json, text);
 

@@ -28,12 +28,12 @@ kp_page_table_add_row (KpPageTable *self, const guint64 values[KP_PAGE_MAX_COLUM
 }
 
 guint64
-kp_page_table_step_to (KpPageTable *self, guint64 time)
+kp_page_table_step_to (KpPageTable *self, guint64 value)
 {
-  const guint64 last = self->last_time;
+  const guint64 last = self->last_value;
 
-  self->last_time = time;
-  return time >= last ? 2 * (time - last) : 2 * (last - time) - 1;
+  self->last_value = value;
+  return value >= last ? 2 * (value - last) : 2 * (last - value) - 1;
 }
 
 void

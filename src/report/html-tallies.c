@@ -6,28 +6,31 @@
 #include "src/profile/tallies.h"
 #include "src/report/html-table.h"
 
-typedef struct {
-  KpTallyKey key;
-  const KpThread *thread; /* (nullable) */
-  guint number;
-} Key;
-
 struct _KpPageTallies {
   const KpSelection *selection;
-  GPtrArray *keys;
-  GHashTable *known_keys;
+  GHashTable *thread_numbers;
+  GPtrArray *kinds; /* KpTallyKey without their threads, which are far fewer than the keys. */
+  GHashTable *kind_numbers;
+  GHashTable *key_numbers;
+  KpPageTable keys;
   KpPageTable tallies;
   KpPageTable buckets;
 };
 
 KpPageTallies *
-kp_page_tallies_new (void)
+kp_page_tallies_new (GHashTable *thread_numbers)
 {
   KpPageTallies *self = g_new (KpPageTallies, 1);
 
-  *self = (KpPageTallies){ NULL, g_ptr_array_new_with_free_func (g_free),
-                           g_hash_table_new (kp_tally_key_hash, kp_tally_keys_equal),
-                           kp_page_table_new (7), kp_page_table_new (1) };
+  *self = (KpPageTallies){
+    .thread_numbers = thread_numbers,
+    .kinds = g_ptr_array_new_with_free_func (g_free),
+    .kind_numbers = g_hash_table_new (kp_tally_key_hash, kp_tally_keys_equal),
+    .key_numbers = g_hash_table_new_full (kp_tally_key_hash, kp_tally_keys_equal, g_free, NULL),
+    .keys = kp_page_table_new (2),
+    .tallies = kp_page_table_new (7),
+    .buckets = kp_page_table_new (1),
+  };
   return self;
 }
 
@@ -38,24 +41,48 @@ kp_page_tallies_free (KpPageTallies *self)
     return;
   kp_page_table_clear (&self->buckets);
   kp_page_table_clear (&self->tallies);
-  g_hash_table_unref (self->known_keys);
-  g_ptr_array_unref (self->keys);
+  kp_page_table_clear (&self->keys);
+  g_hash_table_unref (self->key_numbers);
+  g_hash_table_unref (self->kind_numbers);
+  g_ptr_array_unref (self->kinds);
   g_free (self);
+}
+
+static guint
+number_kind (KpPageTallies *self, KpTallyKey kind)
+{
+  kind.thread_id = 0;
+  if (!g_hash_table_contains (self->kind_numbers, &kind)) {
+    KpTallyKey *kept = g_memdup2 (&kind, sizeof kind);
+
+    g_hash_table_insert (self->kind_numbers, kept, GUINT_TO_POINTER (self->kinds->len));
+    g_ptr_array_add (self->kinds, kept);
+  }
+  return GPOINTER_TO_UINT (g_hash_table_lookup (self->kind_numbers, &kind));
+}
+
+static guint
+number_key (KpPageTallies *self, const KpTallyKey *key, const KpThread *thread)
+{
+  if (!g_hash_table_contains (self->key_numbers, key)) {
+    const guint thread_number =
+        thread != NULL ? 1 + GPOINTER_TO_UINT (g_hash_table_lookup (self->thread_numbers, thread))
+                       : 0;
+
+    g_hash_table_insert (self->key_numbers, g_memdup2 (key, sizeof *key),
+                         GUINT_TO_POINTER (self->keys.n_rows));
+    kp_page_table_add_row (&self->keys, KP_PAGE_ROW (number_kind (self, *key), thread_number));
+  }
+  return GPOINTER_TO_UINT (g_hash_table_lookup (self->key_numbers, key));
 }
 
 static void
 add_tally (gpointer data, const KpTally *tally, const KpThread *thread)
 {
   KpPageTallies *self = data;
-  Key *key = g_hash_table_lookup (self->known_keys, &tally->key);
 
-  if (key == NULL) {
-    key = g_memdup2 (&(Key){ tally->key, thread, self->keys->len }, sizeof *key);
-    g_ptr_array_add (self->keys, key);
-    g_hash_table_add (self->known_keys, key);
-  }
   kp_page_table_add_row (&self->tallies,
-                         KP_PAGE_ROW (key->number,
+                         KP_PAGE_ROW (number_key (self, &tally->key, thread),
                                       kp_page_table_step_to (&self->tallies, tally->from_ns),
                                       tally->to_ns - tally->from_ns, tally->count, tally->sum,
                                       tally->first_bucket, tally->n_buckets));
@@ -95,23 +122,21 @@ describe_place (const KpPageTallies *self, const KpTallyKey *key)
 }
 
 void
-kp_page_tallies_add_keys (const KpPageTallies *self, GHashTable *thread_numbers, JsonBuilder *json)
+kp_page_tallies_add_kinds (const KpPageTallies *self, JsonBuilder *json)
 {
-  kp_json_begin_array (json, "tally_keys");
-  for (guint i = 0; i < self->keys->len; i++) {
-    const Key *key = self->keys->pdata[i];
+  kp_json_begin_array (json, "tally_kinds");
+  for (guint i = 0; i < self->kinds->len; i++) {
+    const KpTallyKey *kind = self->kinds->pdata[i];
 
     kp_json_begin_object (json, NULL);
-    kp_json_add_text (json, "name", key->key.name);
-    kp_json_add_text (json, "label", key->key.label);
-    kp_json_add_measure (json, "thread", key->thread != NULL,
-                         GPOINTER_TO_UINT (g_hash_table_lookup (thread_numbers, key->thread)));
-    if (kp_tally_is_exit_place (key->key.name)) {
-      g_autofree char *place = describe_place (self, &key->key);
+    kp_json_add_text (json, "name", kind->name);
+    kp_json_add_text (json, "label", kind->label);
+    if (kp_tally_is_exit_place (kind->name)) {
+      g_autofree char *place = describe_place (self, kind);
 
       kp_json_add_text (json, "place", place);
-    } else if (g_str_has_prefix (key->key.name, "disk.") && key->key.code < KP_N_DISK_OPS) {
-      kp_json_add_text (json, "operation", kp_disk_op_name (key->key.code));
+    } else if (g_str_has_prefix (kind->name, "disk.") && kind->code < KP_N_DISK_OPS) {
+      kp_json_add_text (json, "operation", kp_disk_op_name (kind->code));
     }
     json_builder_end_object (json);
   }
@@ -121,6 +146,7 @@ kp_page_tallies_add_keys (const KpPageTallies *self, GHashTable *thread_numbers,
 void
 kp_page_tallies_encode (const KpPageTallies *self, GByteArray *out)
 {
+  kp_page_table_encode (&self->keys, out);
   kp_page_table_encode (&self->tallies, out);
   kp_page_table_encode (&self->buckets, out);
 }

@@ -6,15 +6,15 @@
 
 typedef struct _KpPageTallies KpPageTallies;
 
-KpPageTallies *kp_page_tallies_new (void);
+/* @thread_numbers: each KpThread to its place in the page's list; it must outlive the result. */
+KpPageTallies *kp_page_tallies_new (GHashTable *thread_numbers);
 void kp_page_tallies_free (KpPageTallies *self);
 
 /* @selection must outlive @self. */
 void kp_page_tallies_add (KpPageTallies *self, const KpSelection *selection);
 
-/* Adds "tally_keys". @thread_numbers: each KpThread to its place in the page's list. */
-void kp_page_tallies_add_keys (const KpPageTallies *self, GHashTable *thread_numbers,
-                               JsonBuilder *json);
+/* Adds "tally_kinds". */
+void kp_page_tallies_add_kinds (const KpPageTallies *self, JsonBuilder *json);
 
-/* Appends the table of tallies, and that of their buckets. */
+/* Appends the tables of keys, of tallies and of their buckets. */
 void kp_page_tallies_encode (const KpPageTallies *self, GByteArray *out);

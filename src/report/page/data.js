@@ -1,6 +1,6 @@
 // Unpacks what html-data.c has put into the page: JSON, then tables of varints, a column at a time.
 
-/** @import { Contents, View } from './report.js' */
+/** @import { Contents, TallyKey, View } from './report.js' */
 
 export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait', 'queue']);
 
@@ -19,6 +19,7 @@ export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait', '
  * @property {Table<'stack' | 'ns' | 'span' | 'weight' | 'count'>} spans
  * @property {Table<'from' | 'to'>} chunks in nanoseconds
  * @property {Table<'proof' | 'stack'>} proofs the stacks behind each finding, and then each stall
+ * @property {TallyKey[]} tally_keys
  * @property {Table<'key' | 'ns' | 'span' | 'count' | 'sum' | 'firstBucket' | 'bucketCount'>} tallies
  * @property {Table<'count'>} buckets those of each tally in turn
  * @typedef {Contents & Tables} Data
@@ -95,13 +96,19 @@ export async function unpack(base64) {
   const spans = decoder.read('stack', 'ns', 'span', 'weight', 'count');
   const chunks = decoder.read('from', 'to');
   const proofs = decoder.read('proof', 'stack');
+  const keys = decoder.read('kind', 'thread');
   const tallies = decoder.read('key', 'ns', 'span', 'count', 'sum', 'firstBucket', 'bucketCount');
   const buckets = decoder.read('count');
 
   for (let node = 0; node < nodes.length; node++) nodes.parent[node] = node - nodes.parent[node];
   addUp(ticks.ms);
   addUp(spans.ns);
+  addUp(proofs.stack);
   addUp(tallies.ns);
   const contents = JSON.parse(new TextDecoder().decode(bytes.subarray(0, jsonEnd)));
-  return { ...contents, nodes, stacks, ticks, spans, chunks, proofs, tallies, buckets };
+  const tally_keys = Array.from(keys.kind, (kind, row) => ({
+    ...contents.tally_kinds[kind],
+    thread: keys.thread[row] > 0 ? keys.thread[row] - 1 : null,
+  }));
+  return { ...contents, tally_keys, nodes, stacks, ticks, spans, chunks, proofs, tallies, buckets };
 }

@@ -7,17 +7,29 @@ import { formatCount, formatShare, formatTime } from './format.js';
 /** @import { Data } from './data.js' */
 /** @import { Report } from './report.js' */
 
-const USUAL_STEP_NS = 1e9;
+/** Counters are read each second, but a busy host may be late. */
+const MAX_USUAL_STEP_NS = 3e9;
 const FEW_SAMPLES = 100;
 const MAX_NAMELESS_FILES = 10;
+
+/** @param {Data} data */
+function findLongestStep({ tallies, tally_keys, report }) {
+  // An older profile has some only as totals, which their tables say.
+  const isStepped = tally_keys.map(({ name, place }) =>
+    place === undefined ? !name.startsWith('disk.qemu-') : report?.facts['measured.sums'],
+  );
+  return tallies.span
+    .filter((_, row) => isStepped[tallies.key[row]])
+    .reduce((a, b) => Math.max(a, b), 0);
+}
 
 /**
  * @param {Report} report
  * @param {Data} data
  */
 function listMissing({ gaps, unnamed, stacks, samples, range }, data) {
-  const { cuts, lost, grain_ns, tallies } = data;
-  const step = tallies.span.toSorted()[tallies.length >> 1] ?? 0;
+  const { cuts, lost, grain_ns } = data;
+  const step = findLongestStep(data);
   const item = (
     /** @type {string} */ what,
     /** @type {string} */ remedy,
@@ -72,10 +84,10 @@ function listMissing({ gaps, unnamed, stacks, samples, range }, data) {
           ),
         ]
       : []),
-    ...(step > 1.5 * USUAL_STEP_NS
+    ...(step > MAX_USUAL_STEP_NS
       ? [
           item(
-            `The time budget, exits and disks are summed over each ${formatTime(step)}, so those of a range are estimates`,
+            `The time budget, exits and disks are summed over up to ${formatTime(step)}, so those of a range are estimates`,
             'For every second, make the page of a shorter range with --time.',
           ),
         ]

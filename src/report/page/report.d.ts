@@ -127,5 +127,5 @@ export interface Contents {
   processes: Process[];
   functions: Func[];
   files: string[];
-  tally_keys: TallyKey[];
+  tally_kinds: Omit<TallyKey, 'thread'>[];
 }

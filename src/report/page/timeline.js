@@ -56,10 +56,11 @@ export class Timeline {
       threads.length > MAX_LANES &&
         `The ${formatCount(threads.length - MAX_LANES)} least busy threads have no lane.`,
     );
+    const decimals = data.to_ms - data.from_ms < 10_000 ? 3 : 1;
     fill(
       byId('axis'),
       ...[0, 1, 2, 3, 4].map((quarter) =>
-        element('span', {}, `${(this.#timeAt(quarter / 4) / 1000).toPrecision(3)} s`),
+        element('span', {}, `${(this.#timeAt(quarter / 4) / 1000).toFixed(decimals)} s`),
       ),
     );
     this.canvas.onpointerdown = (event) => this.#drag(event, update);
