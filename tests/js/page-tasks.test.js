@@ -177,6 +177,7 @@ pageTest(
       rows.map((row) => row[1]),
       ranking.map(({ title }) => title),
     );
+    assert.match(await page.textContent('header'), /before: .*allocated.*after: .*allocating/);
     assert.match(await page.locator('.card.worse').first().textContent(), /before was better/);
     await page.click('#views [value=io]');
     const [red, , blue] = (await page.$eval('#flame', readColumn))[8];

@@ -146,8 +146,8 @@ export function showDiff(diff, { is_timed, is_imported }) {
   const styles = { went: 'better', came: 'worse', stayed: '', after: 'better', before: 'worse' };
   const tables = makeChangeTables(diff, is_timed);
   showHeading(`${before.name ?? 'Before'} → ${after.name ?? 'after'}`, [
-    `before: ${describeSize(before)}`,
-    `after: ${describeSize(after)}`,
+    `before: ${before.file}, ${describeSize(before)}`,
+    `after: ${after.file}, ${describeSize(after)}`,
   ]);
   fill(
     byId('findings'),

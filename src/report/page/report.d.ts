@@ -69,6 +69,7 @@ export interface Impact extends Figures {
 export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions', Change[] | null> {
   before: Pick<Report, 'duration_ns' | 'samples' | 'range'> & {
     name: string | null;
+    file: string;
     losses: string[];
   };
   after: Diff['before'];
