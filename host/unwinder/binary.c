@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/vfs.h>
 
+#include "host/unwinder/jit-file.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/hash.h"
@@ -17,7 +18,8 @@ typedef struct {
   guint64 device;
   guint64 size;
   guint64 written_at;
-  guint64 is_trusted;
+  guint32 is_trusted;
+  guint32 is_jit_map;
 } Identity;
 
 struct _KpBinary {
@@ -33,13 +35,18 @@ static GHashTable *binaries;
 static guint64 last_number;
 
 static gboolean
-identify (int fd, Identity *identity)
+identify (int fd, gboolean is_jit_map, Identity *identity)
 {
   struct statfs system;
   struct stat file;
 
   if (fd < 0 || fstat (fd, &file) != 0 || !S_ISREG (file.st_mode))
     return FALSE;
+  /* It grows while it is read, and a guest has a say in its text. */
+  if (is_jit_map) {
+    *identity = (Identity){ file.st_ino, file.st_dev, .is_jit_map = TRUE };
+    return TRUE;
+  }
   *identity = (Identity){
     .inode = file.st_ino,
     .device = file.st_dev,
@@ -60,13 +67,13 @@ identities_equal (gconstpointer one, gconstpointer other)
 
 /* Takes @path_fd. */
 static KpBinary *
-adopt_if_inode (int path_fd, guint64 inode)
+adopt_if_inode (int path_fd, guint64 inode, gboolean is_jit_map)
 {
   kp_autofd int fd = path_fd;
   Identity identity;
   KpBinary *self;
 
-  if (!identify (fd, &identity) || !kp_inodes_match (identity.inode, inode))
+  if (!identify (fd, is_jit_map, &identity) || !kp_inodes_match (identity.inode, inode))
     return NULL;
 
   g_mutex_lock (&lock);
@@ -95,12 +102,21 @@ kp_binary_find (pid_t pid, gboolean shares_our_root, const KpRegion *region)
   /* Only root may follow the first, which survives an upgrade; the last outlives the process. */
   mapped = g_strdup_printf ("/proc/%d/map_files/%" G_GINT64_MODIFIER "x-%" G_GINT64_MODIFIER "x",
                             pid, region->start, region->end);
-  self = adopt_if_inode (open (mapped, O_PATH | O_CLOEXEC), region->inode);
+  self = adopt_if_inode (open (mapped, O_PATH | O_CLOEXEC), region->inode, FALSE);
   if (self == NULL)
-    self = adopt_if_inode (kp_process_root_find (pid, region->path), region->inode);
+    self = adopt_if_inode (kp_process_root_find (pid, region->path), region->inode, FALSE);
   if (self == NULL && shares_our_root)
-    self = adopt_if_inode (kp_process_root_find (getpid (), region->path), region->inode);
+    self = adopt_if_inode (kp_process_root_find (getpid (), region->path), region->inode, FALSE);
   return self;
+}
+
+KpBinary *
+kp_binary_find_jit_map (pid_t pid)
+{
+  guint64 inode = 0;
+  const int path_fd = kp_jit_file_find (pid, &inode);
+
+  return adopt_if_inode (path_fd, inode, TRUE);
 }
 
 KpBinary *
@@ -147,7 +163,8 @@ kp_binary_open (const KpBinary *self)
 {
   Identity now;
 
-  return identify (self->path_fd, &now) && identities_equal (&now, &self->identity)
+  return identify (self->path_fd, self->identity.is_jit_map, &now) &&
+                 identities_equal (&now, &self->identity)
              ? kp_file_reopen_regular (self->path_fd, NULL)
              : -1;
 }

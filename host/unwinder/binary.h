@@ -12,6 +12,10 @@ typedef struct _KpBinary KpBinary;
  * Returns: (transfer full) (nullable): the very file that @region maps. */
 KpBinary *kp_binary_find (pid_t pid, gboolean shares_our_root, const KpRegion *region);
 
+/* Returns: (transfer full) (nullable): the perf-PID.map that @pid writes, which stands in for the
+ * file that its generated code doesn't have. It is never trusted, and may be opened as it grows. */
+KpBinary *kp_binary_find_jit_map (pid_t pid);
+
 KpBinary *kp_binary_ref (KpBinary *self);
 void kp_binary_unref (KpBinary *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpBinary, kp_binary_unref)

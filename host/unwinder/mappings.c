@@ -164,18 +164,34 @@ load_regions (KpMappingChange *self)
   kp_maps_for_each_code (maps, add_region, self);
 }
 
+static KpBinary *
+find_jit_map (const KpMappingChange *self)
+{
+  for (guint i = 0; i < self->added->len; i++)
+    if (kp_region_may_be_generated (&((const Mapping *) self->added->pdata[i])->region))
+      return kp_binary_find_jit_map (self->process->pid);
+  return NULL;
+}
+
 void
 kp_mapping_change_prepare (KpMappingChange *self)
 {
   Process *process = self->process;
+  g_autoptr (KpBinary) jit_map = NULL;
 
   if (self->kind == KP_MAPPING_LOAD)
     load_regions (self);
+  jit_map = find_jit_map (self);
   for (guint i = 0; i < self->added->len; i++) {
     Mapping *mapping = g_ptr_array_index (self->added, i);
-    g_autoptr (KpBinary) binary =
-        kp_binary_find (process->pid, process->shares_our_root, &mapping->region);
+    g_autoptr (KpBinary) binary = NULL;
 
+    if (jit_map != NULL && kp_region_may_be_generated (&mapping->region)) {
+      g_free ((char *) g_steal_pointer (&mapping->region.path));
+      binary = kp_binary_ref (jit_map);
+    } else {
+      binary = kp_binary_find (process->pid, process->shares_our_root, &mapping->region);
+    }
     if (binary != NULL && count_use (process, binary, 1))
       mapping->binary = g_steal_pointer (&binary);
   }

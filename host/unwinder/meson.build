@@ -2,6 +2,7 @@ host_sources += files(
   'answers.c',
   'binary.c',
   'handover.c',
+  'jit-file.c',
   'mappings.c',
   'program.c',
   'stack-pages.c',

@@ -18,21 +18,29 @@
 
 #define ROOT_FRAME_ROOM 256
 
+/* A perf-PID.map, which is read on as it grows. */
+typedef struct {
+  int fd;
+  KpJitMap *map;
+} JitFile;
+
 /* It lasts until its mappings change. */
 typedef struct {
   KpAddressSpace *space;
   KpUserUnwinder *unwinder;
   KpAnswerEncoder *encoder;
   GHashTable *binaries; /* The numbers of those that it maps. */
+  JitFile *jit;         /* (nullable) */
 } Vm;
 
 typedef struct {
   const KpArch *arch;
   KpLink *link;
   GBytes *vdso;
-  GHashTable *vms;   /* By number. */
-  GHashTable *files; /* KpCodeFile, by its binary's number. */
-  GByteArray *turn;  /* Its messages are set aside, since asking for a file uses the link. */
+  GHashTable *vms;       /* By number. */
+  GHashTable *files;     /* KpCodeFile, by its binary's number. */
+  GHashTable *jit_files; /* Likewise. */
+  GByteArray *turn;      /* Its messages are set aside, since asking for a file uses the link. */
   GByteArray *answer;
   GArray *frames;
 } Program;
@@ -49,15 +57,42 @@ vm_free (gpointer data)
   g_free (vm);
 }
 
-static KpElfFile *
+static void
+jit_file_free (gpointer data)
+{
+  JitFile *file = data;
+
+  kp_clear_fd (&file->fd);
+  kp_jit_map_free (file->map);
+  g_free (file);
+}
+
+/* Returns: a descriptor, or -1. */
+static int
 ask_for_file (Program *self, KpUnwinderMessage type, const GByteArray *question)
 {
-  kp_autofd int fd = -1;
   KpMessage reply;
 
   kp_link_queue (self->link, type, question);
-  if (kp_link_receive (self->link, &reply, KP_NO_DEADLINE, NULL))
-    fd = kp_link_take_fd (self->link);
+  return kp_link_receive (self->link, &reply, KP_NO_DEADLINE, NULL) ? kp_link_take_fd (self->link)
+                                                                    : -1;
+}
+
+static int
+ask_for_binary (Program *self, guint64 number)
+{
+  g_autoptr (GByteArray) question = g_byte_array_new ();
+
+  kp_encode_varint (question, number);
+  return ask_for_file (self, KP_UNWINDER_BINARY, question);
+}
+
+/* Takes @taken_fd, which may be -1. */
+static KpElfFile *
+copy_elf (int taken_fd)
+{
+  kp_autofd int fd = taken_fd;
+
   return fd >= 0 ? kp_elf_file_copy (fd) : NULL;
 }
 
@@ -71,7 +106,7 @@ load_code (Program *self, KpElfFile *elf)
 
   kp_encode_string (question, build_id);
   if (kp_build_id_is_valid (build_id))
-    debug = ask_for_file (self, KP_UNWINDER_DEBUG_FILE, question);
+    debug = copy_elf (ask_for_file (self, KP_UNWINDER_DEBUG_FILE, question));
   if (debug != NULL && !kp_build_ids_match (kp_elf_file_get_build_id (debug), build_id))
     g_clear_pointer (&debug, kp_elf_file_unref);
   return elf != NULL ? kp_code_file_new (elf, debug) : NULL;
@@ -83,17 +118,28 @@ open_region (gpointer data, const KpRegion *region)
 {
   Program *self = data;
   KpCodeFile *file = g_hash_table_lookup (self->files, GSIZE_TO_POINTER (region->inode));
-  g_autoptr (GByteArray) question = g_byte_array_new ();
 
   if (g_str_equal (region->path, KP_VDSO_PATH))
     return load_code (self, kp_elf_file_new (self->vdso));
   if (file == NULL && region->inode != 0) {
-    kp_encode_varint (question, region->inode);
-    file = load_code (self, ask_for_file (self, KP_UNWINDER_BINARY, question));
+    file = load_code (self, copy_elf (ask_for_binary (self, region->inode)));
     if (file != NULL)
       g_hash_table_insert (self->files, GSIZE_TO_POINTER (region->inode), file);
   }
   return file != NULL ? kp_code_file_ref (file) : NULL;
+}
+
+static JitFile *
+get_jit_file (Program *self, guint64 number)
+{
+  JitFile *file = g_hash_table_lookup (self->jit_files, GSIZE_TO_POINTER (number));
+
+  if (file == NULL) {
+    file = g_new (JitFile, 1);
+    *file = (JitFile){ ask_for_binary (self, number), kp_jit_map_new () };
+    g_hash_table_insert (self->jit_files, GSIZE_TO_POINTER (number), file);
+  }
+  return file;
 }
 
 static Vm *
@@ -116,6 +162,10 @@ vm_new (Program *self, KpCursor mappings)
 
     if (*region.path == '\0')
       region.path = NULL;
+    if (region.path == NULL && region.inode != 0) {
+      vm->jit = get_jit_file (self, region.inode);
+      kp_address_space_set_jit_map (space, vm->jit->map);
+    }
     kp_address_space_map (space, &region);
     g_hash_table_add (vm->binaries, GSIZE_TO_POINTER (region.inode));
     if (is_needed)
@@ -162,6 +212,8 @@ answer_stack (Program *self, const Vm *vm, KpCursor body)
   guint64 top;
 
   kp_cursor_read_copy (&body, &regs, sizeof regs, NULL);
+  if (vm->jit != NULL && kp_jit_map_read (vm->jit->map, vm->jit->fd))
+    kp_address_space_set_jit_map (vm->space, vm->jit->map);
   g_array_set_size (self->frames, 0);
   top = walk (self, vm, &regs, kp_cursor (body.data + body.offset, kp_cursor_remaining (&body)));
   g_byte_array_set_size (self->answer, 0);
@@ -188,6 +240,7 @@ take_turn (Program *self)
       else
         g_hash_table_remove (self->vms, GSIZE_TO_POINTER (vm));
       g_hash_table_foreach_remove (self->files, is_unmapped, self->vms);
+      g_hash_table_foreach_remove (self->jit_files, is_unmapped, self->vms);
     }
   }
 }
@@ -218,6 +271,7 @@ run (const KpArch *arch)
     .vdso = kp_maps_copy_own_vdso (),
     .vms = g_hash_table_new_full (NULL, NULL, NULL, vm_free),
     .files = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_code_file_unref),
+    .jit_files = g_hash_table_new_full (NULL, NULL, NULL, jit_file_free),
     .turn = g_byte_array_new (),
     .answer = g_byte_array_new (),
     .frames = g_array_new (FALSE, FALSE, sizeof (KpFrame)),

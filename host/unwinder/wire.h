@@ -18,7 +18,8 @@ typedef enum {
 
   /* From kvmprof. A turn is some of one VM's work, and runs from TURN to END. */
   KP_UNWINDER_TURN,     /* The VM's number. */
-  KP_UNWINDER_MAPPINGS, /* All that it has now: start, end, offset, binary's number or 0, path. */
+  KP_UNWINDER_MAPPINGS, /* All that it has now: start, end, offset, binary's number or 0, path. A
+                         * binary with an empty path is a perf-PID.map. */
   KP_UNWINDER_STACK,    /* A KpRegs, and the bytes. */
   KP_UNWINDER_FORGET,   /* The VM has gone. */
   KP_UNWINDER_END,

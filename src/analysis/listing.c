@@ -181,8 +181,12 @@ kp_listing_read (KpBinaryFiles *binary, const KpFrame *frame, const GArray *offs
 }
 
 static const char *
-describe_missing_file (KpLayer layer)
+describe_missing_file (const KpFrame *frame)
 {
+  const KpLayer layer = frame->layer;
+
+  if (layer == KP_LAYER_HOST_USER && frame->mapping.path == NULL)
+    return "A JIT made it, so no file holds its instructions.";
   if (layer == KP_LAYER_GUEST_KERNEL)
     return "Its file wasn't found: give --guestvmlinux, or for a module --symfs.";
   return layer == KP_LAYER_HOST_KERNEL
@@ -195,7 +199,7 @@ kp_listing_describe_lack (const KpListing *self)
 {
   switch (self->lack) {
   case KP_LACKS_FILE:
-    return describe_missing_file (self->frame.layer);
+    return describe_missing_file (&self->frame);
   case KP_LACKS_CODE:
     return "There is no disassembly: give the file itself, not only its debug file.";
   case KP_LACKS_DECODING:

@@ -47,6 +47,12 @@ kp_region_clean_path (const char *path)
   return path[0] == '/' ? g_strndup (path, strlen (path) - suffix_length) : NULL;
 }
 
+gboolean
+kp_region_may_be_generated (const KpRegion *self)
+{
+  return self->path == NULL || g_str_has_prefix (self->path, "/memfd:");
+}
+
 /* Its section headers are the last thing in it. */
 GBytes *
 kp_maps_copy_own_vdso (void)

@@ -28,3 +28,11 @@ kp_now_ns (void)
 {
   return kp_read_clock_ns (CLOCK_MONOTONIC);
 }
+
+/* Returns: when this clock began, in nanoseconds since 1970. Time spent suspended makes it later.
+ */
+static inline guint64
+kp_get_booted_at (void)
+{
+  return kp_read_clock_ns (CLOCK_REALTIME) - kp_now_ns ();
+}

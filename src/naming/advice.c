@@ -81,7 +81,9 @@ static void
 advise_on_program (const Adviser *self, const KpFrame *frame)
 {
   if (frame->mapping.path == NULL)
-    advise (self, frame, "No file holds it: a JIT made it, as QEMU's TCG does");
+    advise (self, frame,
+            "No file holds it: a JIT made it, and /tmp/perf-PID.map has no name for it, or two. "
+            "From version 8, QEMU writes that file if it is given -perfmap");
   else if (g_strcmp0 (frame->mapping.section, KP_SECTION_UNREAD_FILE) == 0)
     advise (self, frame,
             kp_profile_is_imported (self->profile)

@@ -13,6 +13,7 @@ core_sources += elf_sources + files(
   'arm64-image.c',
   'demangle.c',
   'dwarf-sections.c',
+  'jit-map.c',
   'kallsyms-text.c',
   'kallsyms.c',
   'kernel-names.c',

@@ -23,6 +23,7 @@ struct _KpAddressSpace {
   const KpArch *arch;
   Shared *shared;
   KpRegionMap *regions;
+  const KpJitMap *jit_map; /* (nullable) */
   GHashTable *sites;
   guint generation;
   CachedSite **recent_sites; /* By hash, ahead of @sites; made when first needed. */
@@ -33,7 +34,7 @@ address_space_new (const KpArch *arch, Shared *shared, KpRegionMap *regions)
 {
   KpAddressSpace *self = g_new (KpAddressSpace, 1);
 
-  *self = (KpAddressSpace){ arch, shared, regions,
+  *self = (KpAddressSpace){ arch, shared, regions, NULL,
                             g_hash_table_new_full (kp_hash_u64_key, g_int64_equal, g_free, NULL) };
   return self;
 }
@@ -117,6 +118,13 @@ kp_address_space_unmap_all (KpAddressSpace *self)
   forget_sites (self);
 }
 
+void
+kp_address_space_set_jit_map (KpAddressSpace *self, const KpJitMap *map)
+{
+  self->jit_map = map;
+  forget_sites (self);
+}
+
 guint
 kp_address_space_get_generation (const KpAddressSpace *self)
 {
@@ -145,6 +153,13 @@ describe (KpAddressSpace *self, const KpRegion *region, guint64 address, gboolea
   KpCodeSite site = { .frame = { .layer = KP_LAYER_HOST_USER, .mapping.path = region->path } };
   guint64 file_address;
 
+  if (self->jit_map != NULL && kp_region_may_be_generated (region))
+    site.frame.name = kp_jit_map_lookup (self->jit_map, address, &site.frame.offset);
+  if (site.frame.name != NULL) {
+    site.frame.mapping.path = NULL;
+    site.frame.function_offset = site.frame.offset;
+    return site;
+  }
   /* Without tables, the region is the only thing that keeps the samples together. */
   if (region->path == NULL) {
     site.frame.offset = site.frame.function_offset = region->start;

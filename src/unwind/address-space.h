@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/base/maps.h"
+#include "src/symbols/jit-map.h"
 #include "src/unwind/code-file.h"
 
 typedef struct _KpAddressSpace KpAddressSpace;
@@ -25,6 +26,10 @@ guint kp_address_space_count_regions (const KpAddressSpace *self);
 /* Copies @region, which hides whatever it overlaps. */
 void kp_address_space_map (KpAddressSpace *self, const KpRegion *region);
 void kp_address_space_unmap_all (KpAddressSpace *self);
+
+/* Names generated code by @map, which must outlive @self. Call it again when @map has grown. A fork
+ * doesn't inherit it. */
+void kp_address_space_set_jit_map (KpAddressSpace *self, const KpJitMap *map);
 
 /* Returns: a number that changes whenever an earlier lookup may have gone stale. */
 guint kp_address_space_get_generation (const KpAddressSpace *self);

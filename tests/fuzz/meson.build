@@ -8,6 +8,7 @@ fuzz_targets = {
   'guest-processes': ['../unit/fake-process.c'],
   'guest-ram': ['../unit/fake-kernel.c'],
   'guest-unwinder': ['../unit/fake-kernel.c'],
+  'jit-map': [],
   'kallsyms': [],
   'orc': [],
   'perf-data': ['../unit/perf-file.c'],

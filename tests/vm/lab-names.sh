@@ -4,6 +4,7 @@
 prepare() {
   fetch_lab
   debug_kernel
+  mended_emulator
 }
 
 readonly IN_SPIN='\[process: known-chain\];_start_\[u\];.*;main_\[u\];([^;]*_\[u\];)*spin_\[u\] '
@@ -81,4 +82,19 @@ test_kernel_agrees_with_addr2line() {
   local vmlinux
   vmlinux=$(debug_kernel)/vmlinux
   assert_names_agree "$vmlinux" "$vmlinux" 6000
+}
+
+# Debian 12's own QEMU is too old for -perfmap. With split-wx, its code lies in a memfd.
+test_code_that_tcg_generates_is_named() {
+  local emulator options qemu
+  choose_emulator 2
+  for options in tcg tcg,split-wx=on; do
+    "${emulator[@]}" -accel "$options" -perfmap -nodefaults -display none \
+      -kernel "$(guest_kernel 6.1)/vmlinuz" -append panic=-1 &
+    qemu=$!
+    assert_eventually test -s "/tmp/perf-$qemu.map"
+    record_until 'any(.functions[]; .name | startswith("guest-0xffffffff"))' kvmprof record --pid "$qemu"
+    kill "$qemu"
+    rm "/tmp/perf-$qemu.map"
+  done
 }
