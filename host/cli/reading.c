@@ -31,14 +31,18 @@ typedef struct {
 static gboolean
 open_file (const char *path, KpPerfData *file, GError **error)
 {
-  const char *real_path = g_str_equal (path, "-") ? "/dev/stdin" : path;
+  g_autofree char *head = g_build_filename (path, KP_PERF_FOLDER_HEAD, NULL);
+  const gboolean is_folder = g_file_test (head, G_FILE_TEST_IS_REGULAR);
+  const char *real_path = g_str_equal (path, "-") ? "/dev/stdin" : is_folder ? head : path;
   g_autoptr (GBytes) stored = kp_spool_file (real_path, &file->is_mapped, error);
-  struct statx status;
+  struct statx status = { 0 };
 
   if (stored == NULL)
     return FALSE;
-  if (statx (AT_FDCWD, real_path, 0, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 &&
-      S_ISREG (status.stx_mode)) {
+  statx (AT_FDCWD, real_path, 0, STATX_BASIC_STATS | STATX_BTIME, &status);
+  file->owner = status.stx_uid;
+  file->folder = is_folder ? path : NULL;
+  if (S_ISREG (status.stx_mode)) {
     file->written_at = kp_statx_time_to_ns (status.stx_mtime);
     file->created_at = kp_statx_time_to_ns (status.stx_btime);
   }

@@ -10,6 +10,12 @@ kp_perf_event_is_clock (const KpPerfEvent *self)
 }
 
 gboolean
+kp_perf_event_is_off_cpu (const KpPerfEvent *self)
+{
+  return g_str_has_prefix (self->name, "offcpu-time");
+}
+
+gboolean
 kp_perf_event_excludes (const KpPerfEvent *self, KpLayer layer)
 {
   /* Only a CPU's own counters stop at the border between host and guest. */
@@ -30,14 +36,19 @@ static gboolean
 differs_only_by_unit (const KpPerfEvent *self, const KpPerfEvent *other)
 {
   const char *own_rest = strchr (self->name, '/'), *other_rest = strchr (other->name, '/');
+  const guint64 difference = self->attr.config ^ other->attr.config;
 
+  /* These kinds have the unit in the upper half of their number, whatever they are called. */
+  if ((self->attr.type == PERF_TYPE_HARDWARE || self->attr.type == PERF_TYPE_HW_CACHE) &&
+      self->attr.type == other->attr.type && g_str_equal (self->name, other->name))
+    return difference != 0 && (difference & PERF_HW_EVENT_MASK) == 0;
   return own_rest != NULL && g_strcmp0 (own_rest, other_rest) == 0 &&
          !g_str_equal (self->name, other->name) && self->attr.type != PERF_TYPE_SOFTWARE &&
          self->attr.type != PERF_TYPE_TRACEPOINT;
 }
 
-gboolean
-kp_perf_event_adds_to (const KpPerfEvent *self, const KpPerfEvent *other)
+static gboolean
+counts_the_same (const KpPerfEvent *self, const KpPerfEvent *other)
 {
   gboolean is_complement =
       self->attr.type == other->attr.type && self->attr.config == other->attr.config;
@@ -62,6 +73,21 @@ is_called (const KpPerfEvent *event, const char *name)
          (after_unit != NULL && starts_with_word (after_unit + 1, name));
 }
 
+gboolean
+kp_perf_event_adds_to (const KpPerfEvent *self, const KpPerfEvent *other, const char *name)
+{
+  return counts_the_same (self, other) && is_called (other, name);
+}
+
+char *
+kp_perf_event_get_bare_name (const KpPerfEvent *self)
+{
+  const char *unit_end = strchr (self->name, '/');
+  const char *start = unit_end != NULL ? unit_end + 1 : self->name;
+
+  return g_strndup (start, strcspn (start, ":/"));
+}
+
 static guint
 rate (const KpPerfEvent *event, const char *name, const guint64 *n_samples)
 {
@@ -70,9 +96,11 @@ rate (const KpPerfEvent *event, const char *name, const guint64 *n_samples)
 
   if (!is_called (event, name))
     return 0;
+  if (kp_perf_event_is_off_cpu (event))
+    return 1;
   if (g_strcmp0 (event->name, name) == 0)
-    return 3;
-  return (n_samples != NULL ? n_samples[event->index] > 0 : !is_dummy) ? 2 : 1;
+    return 4;
+  return (n_samples != NULL ? n_samples[event->index] > 0 : !is_dummy) ? 3 : 2;
 }
 
 const KpPerfEvent *

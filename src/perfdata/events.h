@@ -7,8 +7,16 @@
 /* Whether its periods are nanoseconds. */
 gboolean kp_perf_event_is_clock (const KpPerfEvent *self);
 
-/* Whether @other counts what @self does, on other CPUs or in other modes; or is @self. */
-gboolean kp_perf_event_adds_to (const KpPerfEvent *self, const KpPerfEvent *other);
+/* Whether it is the event of perf record --off-cpu, whose samples are sums of time asleep. */
+gboolean kp_perf_event_is_off_cpu (const KpPerfEvent *self);
+
+/* Whether @other counts what @self does, on other CPUs or in other modes; or is @self.
+ * @name: (nullable): what the user chose @self by. It has to fit @other too. */
+gboolean kp_perf_event_adds_to (const KpPerfEvent *self, const KpPerfEvent *other,
+                                const char *name);
+
+/* Returns: (transfer full): "cycles", for "cycles:u" or "cpu_core/cycles/". */
+char *kp_perf_event_get_bare_name (const KpPerfEvent *self);
 
 /* Whether it was told to take no samples in @layer. */
 gboolean kp_perf_event_excludes (const KpPerfEvent *self, KpLayer layer);

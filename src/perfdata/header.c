@@ -59,9 +59,10 @@ name_by_number (const struct perf_event_attr *attr)
                                           "cache-misses", "branches",     "branch-misses" };
   static const char *const software[] = { "cpu-clock", "task-clock", "page-faults",
                                           "context-switches", "cpu-migrations" };
+  const guint64 counted = attr->config & PERF_HW_EVENT_MASK;
 
-  if (attr->type == PERF_TYPE_HARDWARE && attr->config < G_N_ELEMENTS (hardware))
-    return g_strdup (hardware[attr->config]);
+  if (attr->type == PERF_TYPE_HARDWARE && counted < G_N_ELEMENTS (hardware))
+    return g_strdup (hardware[counted]);
   if (attr->type == PERF_TYPE_SOFTWARE && attr->config < G_N_ELEMENTS (software))
     return g_strdup (software[attr->config]);
   return g_strdup_printf ("event-%u-0x%llx", attr->type, attr->config);
@@ -208,6 +209,12 @@ kp_perf_header_get_events (const KpPerfHeader *self)
 }
 
 const KpPerfEvent *
+kp_perf_header_find_event_by_id (const KpPerfHeader *self, guint64 id)
+{
+  return g_hash_table_lookup (self->events_by_id, &id);
+}
+
+const KpPerfEvent *
 kp_perf_header_find_event (const KpPerfHeader *self, KpCursor record)
 {
   const KpPerfEvent *first = self->events->len > 0 ? g_ptr_array_index (self->events, 0) : NULL;
@@ -215,7 +222,7 @@ kp_perf_header_find_event (const KpPerfHeader *self, KpCursor record)
   guint64 id;
 
   if (self->events->len > 1 && kp_perf_record_get_id (record, &first->attr, &id))
-    event = g_hash_table_lookup (self->events_by_id, &id);
+    event = kp_perf_header_find_event_by_id (self, id);
   return event != NULL ? event : first;
 }
 

@@ -21,6 +21,7 @@ typedef enum {
   KP_PERF_FEATURE_RELEASE = 4,
   KP_PERF_FEATURE_ARCH = 6,
   KP_PERF_FEATURE_EVENT_NAMES = 12,
+  KP_PERF_FEATURE_FOLDER = 24,
 } KpPerfFeature;
 
 KpPerfHeader *kp_perf_header_new (void);
@@ -36,6 +37,9 @@ void kp_perf_header_name_event (KpPerfHeader *self, guint64 id, KpCursor name);
 
 /* Returns: (transfer none): KpPerfEvent pointers. */
 const GPtrArray *kp_perf_header_get_events (const KpPerfHeader *self);
+
+/* Returns: (transfer none) (nullable) */
+const KpPerfEvent *kp_perf_header_find_event_by_id (const KpPerfHeader *self, guint64 id);
 
 /* Returns: (transfer none) (nullable): the event that wrote @record, or else the first. */
 const KpPerfEvent *kp_perf_header_find_event (const KpPerfHeader *self, KpCursor record);

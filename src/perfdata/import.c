@@ -2,12 +2,13 @@
 
 #include "src/base/time.h"
 #include "src/perfdata/kernel.h"
+#include "src/perfdata/latecomers.h"
 #include "src/perfdata/sample.h"
+#include "src/perfdata/stacks.h"
 #include "src/perfdata/summary.h"
 #include "src/perfdata/tasks.h"
 #include "src/profile/facts.h"
 #include "src/unwind/flat-stack.h"
-#include "src/unwind/kernel-chain.h"
 
 #define MAX_GUESTS 1024
 #define MAX_PATHS_MIB 64
@@ -16,6 +17,7 @@
 typedef struct {
   guint64 *n_samples; /* (nullable): of each event. */
   KpPerfReplacements *replacements;
+  KpPerfLatecomers *latecomers;
   GHashTable *strangers; /* The processes of guests that the symbols don't fit. */
 } Hindsight;
 
@@ -30,8 +32,10 @@ typedef struct {
   GHashTable *guests; /* Those that perf kvm found under --guestmount, by QEMU's process. */
   GHashTable *paths;  /* Of all mappings, each once. */
   gsize paths_size;
-  guint64 written_at;
+  KpPerfBinaries *binaries;
+  KpPerfJitMaps *jit_maps;
   GArray *frames;
+  gboolean has_met_sample;
   guint64 start_ns;
   KpPerfTally tally;
   GError *refusal;
@@ -40,8 +44,7 @@ typedef struct {
   guint64 first_ns;
   guint64 last_ns;
 
-  /* A pipe says what its machine is only as it goes, so these wait for the first record. */
-  const KpArch *arch;
+  /* A pipe says what its machine is only as it goes, so this waits for the first record. */
   KpPerfTasks *tasks;
 } Importer;
 
@@ -50,6 +53,8 @@ importer_clear (Importer *self)
 {
   g_clear_error (&self->refusal);
   kp_perf_tasks_free (self->tasks);
+  kp_perf_jit_maps_free (self->jit_maps);
+  kp_perf_binaries_free (self->binaries);
   g_hash_table_unref (self->paths);
   g_hash_table_unref (self->guests);
   kp_perf_kernel_free (self->default_guest);
@@ -66,11 +71,9 @@ begin (Importer *self, const KpPerfEvent *event)
   const char *arch = kp_perf_header_get_text (self->header, KP_PERF_FEATURE_ARCH);
 
   /* An unfinished file has lost its machine's name. */
-  self->arch =
-      arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user);
-  self->tasks =
-      kp_perf_tasks_new (self->arch, self->header, self->written_at, self->hindsight->replacements,
-                         self->origins->host_finder, self->profile);
+  self->tasks = kp_perf_tasks_new (
+      arch != NULL ? kp_arch_for_name (arch) : kp_arch_for_perf_regs (event->attr.sample_regs_user),
+      self->binaries, self->jit_maps, self->hindsight->replacements, self->profile);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_ARCH, arch);
   kp_profile_set_fact (self->profile, KP_FACT_HOST_KERNEL,
                        kp_perf_header_get_text (self->header, KP_PERF_FEATURE_RELEASE));
@@ -124,58 +127,6 @@ add_guest_frames (Importer *self, const KpPerfRecord *sample)
     kp_flat_stack_append (self->frames, ip_gva);
 }
 
-static void
-add_user_frames (Importer *self, const KpPerfRecord *sample)
-{
-  KpUserUnwinder *unwinder = kp_perf_tasks_get_unwinder (self->tasks, sample->pid);
-  guint64 addresses[PERF_MAX_STACK_DEPTH];
-  const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_USER, addresses);
-  KpRegs regs;
-  const gboolean has_sp = kp_perf_sample_get_regs (sample, self->arch, &regs);
-  KpStackEnd end;
-
-  if (n_addresses <= 1 && sample->sample.user_stack.data != NULL && has_sp) {
-    KpStackCopy copy = { regs.values[self->arch->sp_reg], sample->sample.user_stack };
-
-    /* Some of the kernel's threads belong to a process, but never run its code. */
-    if (regs.pc == 0)
-      return;
-    end = kp_user_unwinder_walk (unwinder, &regs, kp_stack_copy_read_word, &copy, self->frames);
-  } else if (n_addresses > 0) {
-    end = kp_user_unwinder_name_chain (unwinder, addresses, n_addresses,
-                                       regs.values[self->arch->link_reg], self->frames);
-  } else if (kp_perf_record_get_mode (sample) != PERF_RECORD_MISC_KERNEL) {
-    kp_user_unwinder_name_chain (unwinder, &sample->sample.ip, 1, 0, self->frames);
-    end = self->frames->len > 0 ? KP_STACK_NOT_UNWOUND : KP_STACK_BAD_ADDRESS;
-  } else {
-    return;
-  }
-  kp_stack_end_segment (self->frames, 0, KP_LAYER_HOST_USER, end);
-}
-
-static void
-add_kernel_frames (Importer *self, const KpPerfRecord *sample)
-{
-  guint64 addresses[PERF_MAX_STACK_DEPTH];
-  const guint n_addresses = kp_perf_sample_get_chain (sample, PERF_CONTEXT_KERNEL, addresses);
-  const guint first = self->frames->len;
-  KpStackEnd end = KP_STACK_NOT_UNWOUND;
-
-  if (n_addresses > 0) {
-    const KpKernelNames names = { self->arch, kp_perf_kernel_locate, self->host,
-                                  kp_perf_kernel_has_names (self->host) };
-
-    end = kp_kernel_chain_name (&names, addresses, n_addresses, self->frames);
-  } else if (kp_perf_record_get_mode (sample) == PERF_RECORD_MISC_KERNEL) {
-    const KpFrame leaf = kp_perf_kernel_locate (self->host, sample->sample.ip);
-
-    g_array_append_val (self->frames, leaf);
-  } else {
-    return;
-  }
-  kp_stack_end_segment (self->frames, first, KP_LAYER_HOST_KERNEL, end);
-}
-
 static guint64
 get_period (const KpPerfEvent *event, const KpPerfRecord *sample)
 {
@@ -198,7 +149,7 @@ is_chosen (Importer *self, const KpPerfEvent *event)
     self->chosen =
         kp_perf_events_choose (self->header, self->wanted_event, self->hindsight->n_samples);
   self->n_events_seen = n_events;
-  return self->chosen != NULL && kp_perf_event_adds_to (self->chosen, event);
+  return self->chosen != NULL && kp_perf_event_adds_to (self->chosen, event, self->wanted_event);
 }
 
 static void
@@ -206,19 +157,18 @@ take_sample (Importer *self, const KpPerfEvent *perf_event, const KpPerfRecord *
 {
   KpEvent event = { .kind = KP_EVENT_CPU, .count = 1, .cpu = sample->cpu };
 
-  self->tally.n_samples[perf_event->index]++;
+  self->has_met_sample = TRUE;
   if (!is_chosen (self, perf_event))
     return;
   if (kp_profile_get_events (self->profile)->len == 0)
     self->start_ns = sample->time_ns;
 
   g_array_set_size (self->frames, 0);
-  if (kp_perf_sample_is_in_guest (sample)) {
+  if (kp_perf_sample_is_in_guest (sample))
     add_guest_frames (self, sample);
-  } else {
-    add_user_frames (self, sample);
-    add_kernel_frames (self, sample);
-  }
+  else
+    kp_perf_stack_build (perf_event, sample, kp_perf_tasks_get_code (self->tasks, sample->pid),
+                         self->host, self->frames);
   event.stack = kp_stack_table_add (kp_profile_get_stacks (self->profile),
                                     (const KpFrame *) self->frames->data, self->frames->len);
   event.thread_id = kp_perf_tasks_get_thread_id (self->tasks, sample);
@@ -255,22 +205,26 @@ take_record (gpointer data, const KpPerfEvent *event, const KpPerfRecord *record
   const gboolean is_map = record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2;
   const guint mode = kp_perf_record_get_mode (record);
 
-  if (self->arch == NULL)
+  if (self->tasks == NULL) {
     begin (self, event);
+    if (self->hindsight->n_samples != NULL)
+      kp_perf_latecomers_replay (self->hindsight->latecomers, event, take_record, self);
+  }
+  if (self->has_met_sample && kp_perf_latecomers_note (self->hindsight->latecomers, event, record))
+    return;
   if (self->refusal != NULL || !check_limits (self, &self->refusal))
     return;
   if (is_map || record->type == PERF_RECORD_KSYMBOL)
     count_path (self, record->map.path);
   if (self->first_ns == 0)
     self->first_ns = record->time_ns;
-  self->last_ns = MAX (self->last_ns, record->time_ns);
+  /* perf dates the sums of time asleep at the end of all time. */
+  if (!kp_perf_event_is_off_cpu (event))
+    self->last_ns = MAX (self->last_ns, record->time_ns);
+  kp_perf_tally_note (&self->tally, event, record);
 
   if (record->type == PERF_RECORD_SAMPLE)
     take_sample (self, event, record);
-  else if (record->type == PERF_RECORD_LOST)
-    self->tally.n_lost_records += record->n_lost;
-  else if (record->type == PERF_RECORD_LOST_SAMPLES)
-    self->tally.n_lost_samples += record->n_lost;
   else if (is_map && mode == PERF_RECORD_MISC_GUEST_KERNEL)
     note_guest_map (self, record);
   else if ((is_map && mode == PERF_RECORD_MISC_KERNEL) || record->type == PERF_RECORD_KSYMBOL)
@@ -285,11 +239,12 @@ look_back (const Importer *self, const KpPerfData *file)
 {
   Hindsight *hindsight = self->hindsight;
   const gboolean has_replacements =
-      self->written_at != 0 && kp_perf_header_is_of_this_host (self->header) &&
+      file->written_at != 0 && kp_perf_header_is_of_this_host (self->header) &&
       kp_perf_replacements_judge (hindsight->replacements, self->first_ns, self->last_ns, file);
 
   hindsight->n_samples = g_memdup2 (self->tally.n_samples, sizeof self->tally.n_samples);
-  return has_replacements || g_hash_table_size (hindsight->strangers) > 0 ||
+  return has_replacements || kp_perf_latecomers_are_any (hindsight->latecomers) ||
+         g_hash_table_size (hindsight->strangers) > 0 ||
          (self->n_events_seen > 0 &&
           self->chosen !=
               kp_perf_events_choose (self->header, self->wanted_event, hindsight->n_samples));
@@ -320,8 +275,13 @@ import_once (KpPerfData file, const char *event, KpSymbolOrigins *origins, Hinds
   self.default_guest = new_guest (&self);
   self.guests = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) kp_perf_kernel_free);
   self.paths = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
-  self.written_at = file.written_at;
+  self.binaries =
+      kp_perf_binaries_new (self.header, self.host, file.written_at, origins->host_finder);
+  self.jit_maps =
+      kp_perf_jit_maps_new (&file, self.header, kp_finder_get_root (origins->host_finder), profile);
   self.frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  if (file.folder != NULL)
+    kp_perf_kernel_set_folder (self.host, file.folder);
   if (!kp_perf_data_read (file, self.header, take_record, &self, &self.tally.damage, error))
     return NULL;
   if (self.refusal != NULL) {
@@ -332,8 +292,7 @@ import_once (KpPerfData file, const char *event, KpSymbolOrigins *origins, Hinds
     return NULL;
   kp_perf_replacements_describe (hindsight->replacements, profile);
   describe_strangers (&self);
-  if (self.tasks != NULL)
-    self.tally.n_unchecked_files = kp_perf_tasks_count_unchecked_files (self.tasks);
+  self.tally.n_unchecked_files = kp_perf_binaries_count_unchecked (self.binaries);
   return kp_perf_summarise (profile, self.header, event, &self.tally, error)
              ? g_steal_pointer (&profile)
              : NULL;
@@ -342,7 +301,8 @@ import_once (KpPerfData file, const char *event, KpSymbolOrigins *origins, Hinds
 KpProfile *
 kp_perf_data_import (KpPerfData file, const char *event, KpSymbolOrigins *origins, GError **error)
 {
-  Hindsight hindsight = { NULL, kp_perf_replacements_new (), g_hash_table_new (NULL, NULL) };
+  Hindsight hindsight = { NULL, kp_perf_replacements_new (), kp_perf_latecomers_new (),
+                          g_hash_table_new (NULL, NULL) };
   GError *failure = NULL;
   KpProfile *profile = import_once (file, event, origins, &hindsight, &failure);
 
@@ -353,6 +313,7 @@ kp_perf_data_import (KpPerfData file, const char *event, KpSymbolOrigins *origin
   else
     kp_profile_label_threads (profile);
   g_hash_table_unref (hindsight.strangers);
+  kp_perf_latecomers_free (hindsight.latecomers);
   kp_perf_replacements_free (hindsight.replacements);
   g_free (hindsight.n_samples);
   return profile;

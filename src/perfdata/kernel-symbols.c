@@ -184,8 +184,8 @@ report_hidden (KpProfile *profile)
 }
 
 KpKernelSymbols
-kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSymbolOrigins *origins,
-                        KpProfile *profile)
+kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, const char *copied_list,
+                        KpSymbolOrigins *origins, KpProfile *profile)
 {
   const gboolean is_host = !kp_layer_is_guest (layer);
   const KpKernelFiles *files = kp_symbol_origins_get_kernel (origins, layer);
@@ -201,6 +201,7 @@ kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place, KpSymbolOrigi
     return symbols;
   }
   if (!try_given_vmlinux (&symbols, layer, place, release, files, profile) &&
+      !try_list (&symbols, load_list (copied_list), place) &&
       !try_list (&symbols, load_list (cached), place) && is_host)
     try_running_kernel (&symbols, place, release);
   if (files->list != NULL)

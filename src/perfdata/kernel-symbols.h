@@ -24,6 +24,8 @@ kp_kernel_place_is_known (const KpKernelPlace *self)
 }
 
 /* Tries the user's files, perf's cache, the running kernel and installed debug files, and gives
- * @profile a gap if the place is unknown or the user's list is, or may be, another kernel's. */
+ * @profile a gap if the place is unknown or the user's list is, or may be, another kernel's.
+ * @copied_list: (nullable): where the recording may have a list of its own. */
 KpKernelSymbols kp_kernel_symbols_seek (KpLayer layer, const KpKernelPlace *place,
-                                        KpSymbolOrigins *origins, KpProfile *profile);
+                                        const char *copied_list, KpSymbolOrigins *origins,
+                                        KpProfile *profile);

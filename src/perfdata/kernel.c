@@ -28,6 +28,7 @@ struct _KpPerfKernel {
   GStringChunk *strings;
   GTree *ranges; /* By start. */
   KpKernelPlace place;
+  char *copied_list; /* (nullable): a path. */
   KpKernelSymbols symbols;
   gboolean has_sought_symbols;
 };
@@ -53,6 +54,7 @@ kp_perf_kernel_free (KpPerfKernel *self)
   if (self == NULL)
     return;
   kp_kallsyms_free (self->symbols.owned);
+  g_free (self->copied_list);
   g_tree_unref (self->ranges);
   g_string_chunk_free (self->strings);
   g_free (self);
@@ -115,15 +117,27 @@ kp_perf_kernel_note (KpPerfKernel *self, const KpPerfRecord *record)
   }
 }
 
+void
+kp_perf_kernel_set_folder (KpPerfKernel *self, const char *folder)
+{
+  self->copied_list = g_build_filename (folder, "kcore_dir", "kallsyms", NULL);
+}
+
+const char *
+kp_perf_kernel_get_build_id (const KpPerfKernel *self)
+{
+  return self->place.build_id != NULL
+             ? self->place.build_id
+             : kp_perf_header_find_build_id (self->header, kp_layer_is_guest (self->layer), NULL);
+}
+
 gboolean
 kp_perf_kernel_has_names (KpPerfKernel *self)
 {
   if (!self->has_sought_symbols) {
-    if (self->place.build_id == NULL)
-      self->place.build_id = keep (
-          self, kp_perf_header_find_build_id (self->header, kp_layer_is_guest (self->layer), NULL));
-    self->symbols =
-        kp_kernel_symbols_seek (self->layer, &self->place, self->origins, self->profile);
+    self->place.build_id = keep (self, kp_perf_kernel_get_build_id (self));
+    self->symbols = kp_kernel_symbols_seek (self->layer, &self->place, self->copied_list,
+                                            self->origins, self->profile);
   }
   self->has_sought_symbols = TRUE;
   return self->symbols.list != NULL;

@@ -15,6 +15,12 @@ void kp_perf_kernel_free (KpPerfKernel *self);
 /* Takes its mappings, and PERF_RECORD_KSYMBOL. */
 void kp_perf_kernel_note (KpPerfKernel *self, const KpPerfRecord *record);
 
+/* Tells of the copy of /proc/kallsyms that perf record --kcore may have put into @folder. */
+void kp_perf_kernel_set_folder (KpPerfKernel *self, const char *folder);
+
+/* Returns: (transfer none) (nullable) */
+const char *kp_perf_kernel_get_build_id (const KpPerfKernel *self);
+
 /* Returns: whether the recording has the kernel or a module at @address. */
 gboolean kp_perf_kernel_holds (const KpPerfKernel *self, guint64 address);
 

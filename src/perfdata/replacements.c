@@ -5,6 +5,7 @@
 
 #include "src/base/file.h"
 #include "src/base/time.h"
+#include "src/perfdata/jitdump.h"
 
 #define MAX_FILES 65536
 #define MAX_LISTED_FILES 3
@@ -84,6 +85,9 @@ kp_perf_replacements_note (KpPerfReplacements *self, const KpPerfRecord *map)
   if (map->map.inode == 0 || map->map.path[0] != '/' || self->in_order->len == MAX_FILES ||
       find (self, map) != NULL)
     return;
+  /* These are always written after the time of their mappings. */
+  if (kp_path_is_jitdump (map->map.path) || kp_path_is_injected_code (map->map.path))
+    return;
   file = g_new (File, 1);
   *file = (File){ g_strdup (map->map.path), map->map.inode, map->time_ns };
   g_ptr_array_add (self->in_order, file);
@@ -116,10 +120,9 @@ was_replaced (const File *file, guint64 mapped_at, guint64 written_at)
 static guint64
 date_start (guint64 first_ns, guint64 last_ns, const KpPerfData *data)
 {
-  const guint64 booted_at = g_get_real_time () * KP_NS_PER_US - kp_now_ns ();
   const guint64 latest = data->written_at - MIN (data->written_at, last_ns - first_ns);
 
-  return MIN (MAX (booted_at + first_ns, data->created_at), latest);
+  return MIN (MAX (kp_get_booted_at () + first_ns, data->created_at), latest);
 }
 
 gboolean

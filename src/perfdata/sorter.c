@@ -1,6 +1,6 @@
 #include "src/perfdata/sorter.h"
 
-/* Old files have no rounds. */
+/* Old files and folders have no rounds. */
 #define MAX_HELD_SIZE (256 << 20)
 #define CACHE_LINE 64
 #define PREFETCHED_STACK_SIZE 768

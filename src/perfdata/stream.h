@@ -3,7 +3,13 @@
 
 #include "src/perfdata/file.h"
 
-/* As kp_perf_data_read(), for the @records alone. */
-gboolean kp_perf_stream_read (KpCursor records, gboolean is_mapped, KpPerfHeader *header,
+/* The records of one file. Only a folder has several. */
+typedef struct {
+  KpCursor records;
+  gboolean is_mapped;
+} KpPerfPart;
+
+/* Fills in @header, and calls @take with the records of all @parts, in the order of time. */
+gboolean kp_perf_stream_read (const KpPerfPart *parts, guint n_parts, KpPerfHeader *header,
                               KpPerfRecordFunc take, gpointer data, KpPerfDamage *damage,
                               GError **error);

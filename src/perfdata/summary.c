@@ -2,9 +2,36 @@
 
 #include "src/base/figure.h"
 #include "src/base/numbering.h"
+#include "src/perfdata/jitdump.h"
 #include "src/profile/facts.h"
 
 #define MAX_LISTED_EVENTS 12
+#define DECODE_TRACE "perf inject --itrace=i100usg --strip -i FILE -o NEW"
+
+static void
+note_map (KpPerfTally *self, const KpPerfRecord *record)
+{
+  const char *path = record->map.path;
+
+  self->has_cut_maps |= (record->misc & PERF_RECORD_MISC_PROC_MAP_PARSE_TIMEOUT) != 0;
+  self->has_jitdump |= kp_path_is_jitdump (path);
+  self->has_injected_code |= kp_path_is_injected_code (path);
+}
+
+void
+kp_perf_tally_note (KpPerfTally *self, const KpPerfEvent *event, const KpPerfRecord *record)
+{
+  if (record->type == PERF_RECORD_SAMPLE)
+    self->n_samples[event->index]++;
+  else if (record->type == PERF_RECORD_LOST)
+    self->n_lost_records += record->n_lost;
+  else if (record->type == PERF_RECORD_LOST_SAMPLES)
+    self->n_lost_samples += record->n_lost;
+  else if (record->type == PERF_RECORD_THROTTLE)
+    self->n_throttles++;
+  else if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2)
+    note_map (self, record);
+}
 
 static char *
 list_events (const GPtrArray *events, const KpPerfTally *tally)
@@ -22,15 +49,48 @@ list_events (const GPtrArray *events, const KpPerfTally *tally)
   return g_string_free (list, FALSE);
 }
 
+/* @is_sum: whether other events have added samples to its own. */
 static void
-describe_event (KpProfile *profile, const KpPerfEvent *event)
+describe_event (KpProfile *profile, const KpPerfEvent *event, gboolean is_sum)
 {
   g_autofree char *frequency = g_strdup_printf ("%llu", event->attr.sample_freq);
+  g_autofree char *name = is_sum ? kp_perf_event_get_bare_name (event) : g_strdup (event->name);
 
-  kp_profile_set_fact (profile, KP_FACT_EVENT, event->name);
+  kp_profile_set_fact (profile, KP_FACT_EVENT, name);
   kp_profile_set_fact (profile, KP_FACT_FREQUENCY, event->attr.freq ? frequency : NULL);
-  kp_profile_set_fact (profile, KP_FACT_WEIGHT,
-                       kp_perf_event_is_clock (event) ? NULL : event->name);
+  kp_profile_set_fact (profile, KP_FACT_WEIGHT, kp_perf_event_is_clock (event) ? NULL : name);
+  if (event->attr.sample_period == 0 && (event->attr.sample_type & PERF_SAMPLE_READ))
+    kp_profile_set_gap_printf (
+        profile, "event-counted", "For its own stacks, record it outside the group",
+        "%s took no samples itself: each count goes to the stack of its group's next sample", name);
+  if (event->attr.write_backward)
+    kp_profile_set_gap_printf (
+        profile, "file-overwritten", "For all of them, record without --overwrite",
+        "Each CPU kept only its latest samples, so the busier ones may cover less time");
+}
+
+static void
+describe_omissions (KpProfile *profile, const KpPerfTally *tally)
+{
+  if (tally->damage.n_traced > 0)
+    kp_profile_set_gap_printf (profile, "file-trace",
+                               "Turn it into samples with '" DECODE_TRACE "'",
+                               "Bytes of a hardware trace that were not decoded: %s",
+                               kp_figure_count (tally->damage.n_traced).text);
+  if (tally->has_jitdump && !tally->has_injected_code)
+    kp_profile_set_gap_printf (
+        profile, "file-jitdump",
+        "Record with -k mono, and read what 'perf inject --jit -i FILE -o NEW' writes",
+        "A JIT described its code in a jitdump file, which was not read");
+  if (tally->has_cut_maps)
+    kp_profile_set_gap_printf (
+        profile, "file-mappings", "Record with a higher --proc-map-timeout",
+        "perf gave up listing a process's mappings, so some of its code has no names");
+  if (tally->n_throttles > 0)
+    kp_profile_set_gap_printf (
+        profile, "file-throttled", "Record with a lower -F",
+        "Times that the kernel paused the sampling, as it came too often: %s",
+        kp_figure_count (tally->n_throttles).text);
 }
 
 static void
@@ -87,7 +147,8 @@ has_vm (const KpProfile *profile)
 
 /* Nearly every recording excludes guests, which matters only where there is one. */
 static void
-describe_exclusions (KpProfile *profile, const GPtrArray *events, const KpPerfEvent *chosen)
+describe_exclusions (KpProfile *profile, const GPtrArray *events, const KpPerfEvent *chosen,
+                     const char *wanted_event)
 {
   const gboolean is_of_vm = has_vm (profile);
   guint excluded = 0;
@@ -96,7 +157,7 @@ describe_exclusions (KpProfile *profile, const GPtrArray *events, const KpPerfEv
     gboolean is_excluded = is_of_vm || !kp_layer_is_guest (layer);
 
     for (guint i = 0; i < events->len; i++)
-      if (kp_perf_event_adds_to (chosen, events->pdata[i]))
+      if (kp_perf_event_adds_to (chosen, events->pdata[i], wanted_event))
         is_excluded &= kp_perf_event_excludes (events->pdata[i], layer);
     excluded |= (guint) is_excluded << layer;
   }
@@ -120,13 +181,39 @@ describe_choices (KpProfile *profile, const GPtrArray *events, const KpPerfTally
   const GPtrArray *names = kp_numbering_get_all (numbering);
 
   for (guint i = 0; i < events->len; i++)
-    if (tally->n_samples[i] > 0)
+    if (tally->n_samples[i] > 0 && !kp_perf_event_is_off_cpu (events->pdata[i]))
       kp_numbering_add (numbering, ((const KpPerfEvent *) events->pdata[i])->name, NULL);
   for (guint i = 0; i < names->len && names->len > 1; i++) {
     g_autofree char *key = g_strdup_printf (KP_FACT_CHOICE_FORMAT, i);
 
     kp_profile_set_fact (profile, key, names->pdata[i]);
   }
+}
+
+/* @list: of the events that have samples. */
+static gboolean
+check_choice (const KpPerfEvent *chosen, const char *wanted_event, const KpPerfTally *tally,
+              const char *list, GError **error)
+{
+  if (chosen == NULL)
+    return kp_fail (error, KP_ERROR_NOT_FOUND, "it has no event '%s'; give --event one of: %s",
+                    wanted_event, list);
+  if (kp_perf_event_is_off_cpu (chosen))
+    return kp_fail (
+        error, KP_ERROR_UNSUPPORTED,
+        "the time asleep that --off-cpu records is not read; use perf report for it, or "
+        "'kvmprof record' and --view wait");
+  if (tally->n_samples[chosen->index] > 0)
+    return TRUE;
+  if (tally->damage.n_traced > 0)
+    return kp_fail (
+        error, KP_ERROR_UNSUPPORTED,
+        "it holds a hardware trace, which is not decoded; turn that into samples with '" DECODE_TRACE
+        "'");
+  return wanted_event == NULL || chosen->attr.sample_period != 0 ||
+         kp_fail (error, KP_ERROR_NOT_FOUND,
+                  "its event '%s' has no samples, and no count that rose; give --event one of: %s",
+                  wanted_event, list);
 }
 
 gboolean
@@ -136,24 +223,26 @@ kp_perf_summarise (KpProfile *profile, const KpPerfHeader *header, const char *w
   const GPtrArray *events = kp_perf_header_get_events (header);
   const KpPerfEvent *chosen = kp_perf_events_choose (header, wanted_event, tally->n_samples);
   g_autofree char *list = list_events (events, tally);
-  gboolean has_others = FALSE;
+  gboolean has_others = FALSE, is_sum = FALSE;
 
-  if (chosen == NULL)
-    return kp_fail (error, KP_ERROR_NOT_FOUND, "it has no event '%s'; give --event one of: %s",
-                    wanted_event, list);
-  if (wanted_event != NULL && chosen->attr.sample_period == 0 &&
-      tally->n_samples[chosen->index] == 0)
-    return kp_fail (error, KP_ERROR_NOT_FOUND,
-                    "its event '%s' was counted but not sampled; give --event one of: %s",
-                    wanted_event, list);
-  for (guint i = 0; i < events->len; i++)
-    has_others |= tally->n_samples[i] > 0 && !kp_perf_event_adds_to (chosen, events->pdata[i]);
+  if (!check_choice (chosen, wanted_event, tally, list, error))
+    return FALSE;
+  for (guint i = 0; i < events->len; i++) {
+    if (tally->n_samples[i] == 0 || i == chosen->index)
+      continue;
+    if (kp_perf_event_adds_to (chosen, events->pdata[i], wanted_event))
+      is_sum = TRUE;
+    else
+      has_others = TRUE;
+  }
+  describe_event (profile, chosen, is_sum);
   if (has_others && g_strcmp0 (wanted_event, chosen->name) != 0)
     kp_profile_set_gap_printf (profile, "mixed-events", "Choose another with --event",
-                               "Only %s is shown, of its events: %s", chosen->name, list);
-  describe_event (profile, chosen);
-  describe_exclusions (profile, events, chosen);
+                               "Only %s is shown, of its events: %s",
+                               kp_profile_get_fact (profile, KP_FACT_EVENT), list);
+  describe_exclusions (profile, events, chosen, wanted_event);
   describe_damage (profile, tally);
+  describe_omissions (profile, tally);
   count_lost (profile, tally);
   describe_choices (profile, events, tally);
   return TRUE;

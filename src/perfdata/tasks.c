@@ -1,13 +1,7 @@
 #include "src/perfdata/tasks.h"
 
-#include <sys/stat.h>
-
-#include "src/base/fd.h"
-#include "src/base/file.h"
-#include "src/base/time.h"
 #include "src/perfdata/sample.h"
 #include "src/profile/roles.h"
-#include "src/symbols/source-map.h"
 
 /* A process is still sampled for a moment after its exit. */
 #define MAX_EXITED_PROCESSES 256
@@ -20,6 +14,7 @@
 typedef struct {
   KpAddressSpace *space;
   KpUserUnwinder *unwinder; /* Made when first needed. */
+  guint64 started_ns;       /* 0 if that was before the recording. */
   guint n_inherited_regions;
   gboolean has_exited;
 } Process;
@@ -30,9 +25,9 @@ typedef struct {
 } Thread;
 
 struct _KpPerfTasks {
-  const KpPerfHeader *header;
+  KpPerfBinaries *binaries;
+  KpPerfJitMaps *jit_maps;
   KpPerfReplacements *replacements;
-  KpFinder *finder;
   KpProfile *profile;
   KpAddressSpace *blank; /* Holds the files that all processes share. */
   GHashTable *processes;
@@ -40,9 +35,7 @@ struct _KpPerfTasks {
   GQueue exited_pids;
   guint n_inherited_regions; /* By the processes that are left. */
   guint n_copied_regions;    /* Ever. */
-  guint64 written_at;
   guint32 last_id;
-  guint n_unchecked;
 };
 
 static void
@@ -62,112 +55,18 @@ thread_free (gpointer data)
   g_free (data);
 }
 
-static const char *
-find_build_id (const KpPerfTasks *self, const char *path)
-{
-  return kp_perf_header_find_build_id (self->header, FALSE,
-                                       g_str_equal (path, KP_VDSO_PATH) ? "[vdso]" : path);
-}
-
-static gboolean
-is_recorded_file (const KpPerfTasks *self, const KpRegion *region, int fd)
-{
-  struct stat file;
-
-  return kp_perf_header_is_of_this_host (self->header) && fstat (fd, &file) == 0 &&
-         file.st_ino == region->inode &&
-         (self->written_at == 0 || kp_timespec_to_ns (&file.st_ctim) <= self->written_at);
-}
-
-/* --symfs may lead straight back to this machine's own file, and then says nothing for it. */
-static gboolean
-is_at_own_path (const KpRegion *region, int fd)
-{
-  struct stat own, found;
-
-  return stat (region->path, &own) == 0 && fstat (fd, &found) == 0 && own.st_dev == found.st_dev &&
-         own.st_ino == found.st_ino;
-}
-
-/* A pipe and an unfinished file have no build IDs. Whatever is at the path may be another build, so
- * it takes the same inode, unchanged since, or the user's word. */
-static KpElfFile *
-open_under_root (KpPerfTasks *self, const KpRegion *region, const char *root)
-{
-  g_autofree char *path = g_strconcat (root, region->path, NULL);
-  kp_autofd int fd = region->path[0] == '/' ? kp_file_open_regular (path, NULL) : -1;
-  const gboolean needs_proof =
-      root[0] == '\0' || (region->inode != 0 && kp_perf_header_is_of_this_host (self->header) &&
-                          is_at_own_path (region, fd));
-
-  if (fd < 0 || (needs_proof && !is_recorded_file (self, region, fd)))
-    return NULL;
-  return kp_elf_file_new_for_fd (fd);
-}
-
-/* perf notes no ID for a library that holds only callers, and --symfs may hold only debug files. */
-static KpElfFile *
-open_without_build_id (KpPerfTasks *self, const KpRegion *region)
-{
-  const char *root = kp_finder_get_root (self->finder);
-  KpElfFile *file = open_under_root (self, region, root);
-
-  return file != NULL || root[0] == '\0' ? file : open_under_root (self, region, "");
-}
-
-/* A mapping with an inode is as the kernel made it, and has no build ID of its own. */
-static gboolean
-fits (const KpElfFile *file, const KpRegion *region)
-{
-  return region->inode == 0 ||
-         kp_elf_file_could_be_mapped (file, region->file_offset, region->start, region->end);
-}
-
-static KpElfFile *
-find_file (gpointer data, const KpRegion *region)
-{
-  KpPerfTasks *self = data;
-  const char *build_id =
-      region->build_id != NULL ? region->build_id : find_build_id (self, region->path);
-  g_autoptr (KpElfFile) file =
-      build_id != NULL ? kp_finder_find_program (self->finder, region->path, build_id, TRUE)
-                       : open_without_build_id (self, region);
-
-  if (file == NULL || !fits (file, region))
-    return NULL;
-  self->n_unchecked += build_id == NULL;
-  return g_steal_pointer (&file);
-}
-
-static KpCodeFile *
-open_region (gpointer data, const KpRegion *region)
-{
-  KpPerfTasks *self = data;
-  KpElfFile *file = find_file (self, region);
-  g_autoptr (KpElfFile) debug = NULL;
-
-  if (file == NULL)
-    return NULL;
-  /* The only unwind tables may be in there. */
-  if (!kp_elf_file_has_dwarf (file))
-    debug = kp_finder_find_debug_file (self->finder, file, region->path,
-                                       kp_elf_file_get_build_id (file));
-  return kp_code_file_new (file, debug);
-}
-
 KpPerfTasks *
-kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, guint64 written_at,
-                   KpPerfReplacements *replacements, KpFinder *finder, KpProfile *profile)
+kp_perf_tasks_new (const KpArch *arch, KpPerfBinaries *binaries, KpPerfJitMaps *jit_maps,
+                   KpPerfReplacements *replacements, KpProfile *profile)
 {
   KpPerfTasks *self = g_new (KpPerfTasks, 1);
 
   *self = (KpPerfTasks){
-    .header = header,
-    .written_at = written_at,
+    .binaries = binaries,
+    .jit_maps = jit_maps,
     .replacements = replacements,
-    .finder = finder,
     .profile = profile,
-    .blank = kp_address_space_new (arch, open_region, self),
+    .blank = kp_address_space_new (arch, kp_perf_binaries_open, binaries),
     .processes = g_hash_table_new_full (NULL, NULL, NULL, process_free),
     .threads = g_hash_table_new_full (NULL, NULL, NULL, thread_free),
   };
@@ -213,10 +112,11 @@ forget_oldest_exit (KpPerfTasks *self)
 }
 
 static Process *
-start_process (KpPerfTasks *self, guint32 pid, const KpAddressSpace *parent)
+start_process (KpPerfTasks *self, guint32 pid, guint64 time_ns, const KpAddressSpace *parent)
 {
   Process *process = g_new0 (Process, 1);
 
+  process->started_ns = time_ns;
   process->space = kp_address_space_fork (parent);
   process->n_inherited_regions = kp_address_space_count_regions (process->space);
   self->n_inherited_regions += process->n_inherited_regions;
@@ -233,7 +133,7 @@ get_process (KpPerfTasks *self, guint32 pid)
 {
   Process *process = find_process (self, pid);
 
-  return process != NULL ? process : start_process (self, pid, self->blank);
+  return process != NULL ? process : start_process (self, pid, 0, self->blank);
 }
 
 static Thread *
@@ -262,7 +162,7 @@ note_fork (KpPerfTasks *self, const KpPerfRecord *fork)
   start_thread (self, fork->tid, parent != NULL ? parent->name : NULL);
   /* With the flag, perf has made the record up, for a process whose own mappings follow. */
   if (fork->pid != fork->parent_pid && fork->pid == fork->tid)
-    start_process (self, fork->pid,
+    start_process (self, fork->pid, fork->time_ns,
                    fork->misc & PERF_RECORD_MISC_FORK_EXEC
                        ? self->blank
                        : get_process (self, fork->parent_pid)->space);
@@ -289,7 +189,7 @@ note_name (KpPerfTasks *self, const KpPerfRecord *record)
   if (thread == NULL || !g_str_equal (thread->name, record->comm))
     start_thread (self, record->tid, record->comm);
   if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
-    start_process (self, record->pid, self->blank);
+    start_process (self, record->pid, record->time_ns, self->blank);
 }
 
 /* The build ID that perf lists for "[vdso]" is the 64-bit one's. */
@@ -312,8 +212,9 @@ note_map (KpPerfTasks *self, const KpPerfRecord *record)
   if (kp_perf_replacements_contain (self->replacements, record))
     gone = g_strconcat (path, " (deleted)", NULL);
   else if (path != NULL)
-    region.build_id = record->map.build_id[0] != '\0' ? record->map.build_id
-                                                      : find_build_id (self, record->map.path);
+    region.build_id = record->map.build_id[0] != '\0'
+                          ? record->map.build_id
+                          : kp_perf_binaries_find_build_id (self->binaries, record->map.path);
   /* Old kernels give the vDSO's address as its offset. */
   if (g_strcmp0 (path, KP_VDSO_PATH) == 0)
     region.file_offset = 0;
@@ -389,18 +290,15 @@ kp_perf_tasks_get_thread_id (KpPerfTasks *self, const KpPerfRecord *sample)
   return thread->id;
 }
 
-KpUserUnwinder *
-kp_perf_tasks_get_unwinder (KpPerfTasks *self, guint32 pid)
+KpPerfCode
+kp_perf_tasks_get_code (KpPerfTasks *self, guint32 pid)
 {
   Process *process = get_process (self, pid);
 
-  if (process->unwinder == NULL)
+  if (process->unwinder == NULL) {
+    kp_address_space_set_jit_map (process->space,
+                                  kp_perf_jit_maps_find (self->jit_maps, pid, process->started_ns));
     process->unwinder = kp_user_unwinder_new (process->space, KP_UNWIND_CACHED_RULES);
-  return process->unwinder;
-}
-
-guint
-kp_perf_tasks_count_unchecked_files (const KpPerfTasks *self)
-{
-  return self->n_unchecked;
+  }
+  return (KpPerfCode){ process->space, process->unwinder };
 }

@@ -1,16 +1,21 @@
 /* The threads and processes of a perf.data, as its records tell of them. */
 #pragma once
 
-#include "src/naming/finder.h"
-#include "src/perfdata/header.h"
+#include "src/perfdata/binaries.h"
+#include "src/perfdata/jit-maps.h"
 #include "src/perfdata/replacements.h"
 #include "src/unwind/user-unwinder.h"
 
 typedef struct _KpPerfTasks KpPerfTasks;
 
-/* The arguments must outlive it. @written_at: as in KpPerfData. */
-KpPerfTasks *kp_perf_tasks_new (const KpArch *arch, const KpPerfHeader *header, guint64 written_at,
-                                KpPerfReplacements *replacements, KpFinder *finder,
+typedef struct {
+  KpAddressSpace *space;
+  KpUserUnwinder *unwinder;
+} KpPerfCode;
+
+/* The arguments must outlive it. */
+KpPerfTasks *kp_perf_tasks_new (const KpArch *arch, KpPerfBinaries *binaries,
+                                KpPerfJitMaps *jit_maps, KpPerfReplacements *replacements,
                                 KpProfile *profile);
 void kp_perf_tasks_free (KpPerfTasks *self);
 
@@ -24,7 +29,4 @@ gboolean kp_perf_tasks_check_limits (const KpPerfTasks *self, GError **error);
 guint32 kp_perf_tasks_get_thread_id (KpPerfTasks *self, const KpPerfRecord *sample);
 
 /* Returns: (transfer none): valid until the next record is noted. */
-KpUserUnwinder *kp_perf_tasks_get_unwinder (KpPerfTasks *self, guint32 pid);
-
-/* Returns: how many files were read with no recorded build ID to check them by. */
-guint kp_perf_tasks_count_unchecked_files (const KpPerfTasks *self);
+KpPerfCode kp_perf_tasks_get_code (KpPerfTasks *self, guint32 pid);

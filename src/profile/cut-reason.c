@@ -31,6 +31,10 @@ static const struct {
   [KP_STACK_OVER_BUDGET] = { "over-budget",
                              "the guest's programs took more work than the reader may spend" },
   [KP_STACK_TASK_RAN] = { "task-ran", "the task ran while its stack was being read" },
+  [KP_STACK_LBR_ENDED] = { "lbr-ended",
+                           "the CPU remembered no older calls; record with --call-graph dwarf" },
+  [KP_STACK_NOT_RECORDED] = { "not-recorded",
+                              "perf recorded the kernel's frames, but not the program's" },
 };
 
 const char *

@@ -7,7 +7,9 @@
 
 #define RECORD_ATTR 64
 #define RECORD_BUILD_ID 67
+#define RECORD_EVENT_UPDATE 78
 #define RECORD_FEATURE 80
+#define EVENT_UPDATE_NAME 2
 #define FEATURE_ARCH 6
 
 static void
@@ -27,6 +29,39 @@ perf_file_add_record (PerfFile *self, guint32 type, guint16 misc, const GByteArr
   g_byte_array_append (self->bytes, body->data, body->len);
 }
 
+void
+perf_file_add_words (PerfFile *self, guint32 type, guint16 misc, const guint64 *words, gsize size)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  perf_file_add_record (self, type, misc, g_byte_array_append (body, (const guint8 *) words, size));
+}
+
+void
+perf_file_add_event (PerfFile *self, struct perf_event_attr event)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  event.size = sizeof event;
+  event.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
+                       (event.freq ? PERF_SAMPLE_PERIOD : 0);
+  event.sample_id_all = 1;
+  g_byte_array_append (body, (const guint8 *) &event, sizeof event);
+  kp_encode_u64 (body, ++self->n_events);
+  perf_file_add_record (self, RECORD_ATTR, 0, body);
+}
+
+void
+perf_file_name_event (PerfFile *self, guint64 id, const char *name)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  kp_encode_u64 (body, EVENT_UPDATE_NAME);
+  kp_encode_u64 (body, id);
+  add_padded (body, name);
+  perf_file_add_record (self, RECORD_EVENT_UPDATE, 0, body);
+}
+
 PerfFile
 perf_file_new (const char *arch)
 {
@@ -39,17 +74,11 @@ perf_file_new_for_event (const char *arch, struct perf_event_attr event)
   PerfFile self = { g_byte_array_new (), 1000, event.freq };
   g_autoptr (GByteArray) body = g_byte_array_new ();
 
-  event.size = sizeof event;
   event.sample_period = event.freq ? 1000 : 1000000;
-  event.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |
-                      (event.freq ? PERF_SAMPLE_PERIOD : 0);
-  event.sample_id_all = 1;
   g_byte_array_append (self.bytes, (const guint8 *) "PERFILE2", 8);
   kp_encode_u64 (self.bytes, 16);
-  g_byte_array_append (body, (const guint8 *) &event, sizeof event);
-  perf_file_add_record (&self, RECORD_ATTR, 0, body);
+  perf_file_add_event (&self, event);
 
-  g_byte_array_set_size (body, 0);
   kp_encode_u64 (body, FEATURE_ARCH);
   kp_encode_u32 (body, strlen (arch) + 1);
   add_padded (body, arch);

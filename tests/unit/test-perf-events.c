@@ -128,10 +128,10 @@ test_only_parts_of_one_count_add_up (void)
   const KpPerfEvent big = { { .config = G_GUINT64_CONSTANT (4) << 32 }, 4, "cpu_core/cycles/" };
   const KpPerfEvent little = { { .config = G_GUINT64_CONSTANT (8) << 32 }, 5, "cpu_atom/cycles/" };
 
-  g_assert_true (kp_perf_event_adds_to (&user, &kernel));
-  g_assert_true (kp_perf_event_adds_to (&big, &little));
-  g_assert_false (kp_perf_event_adds_to (&cycles, &user));
-  g_assert_false (kp_perf_event_adds_to (&user, &misses));
+  g_assert_true (kp_perf_event_adds_to (&user, &kernel, NULL));
+  g_assert_true (kp_perf_event_adds_to (&big, &little, NULL));
+  g_assert_false (kp_perf_event_adds_to (&cycles, &user, NULL));
+  g_assert_false (kp_perf_event_adds_to (&user, &misses, NULL));
 }
 
 int

@@ -61,10 +61,56 @@ test_several_events() {
   assert_json report.json '.functions[0] | .name == "spin" and .self_ns > 0'
   assert_status 1 kvmprof report profile --event cycles
   assert_matches "$stderr" "no event 'cycles'.*cpu-clock"
+}
 
-  perf_record -e '{cpu-clock,page-faults}:S'
-  assert_status 1 kvmprof report profile --event page-faults
-  assert_contains "$stderr" 'counted but not sampled'
+# sum_stacks: adds up the folded stacks on stdin that reach main, from there on.
+sum_stacks() {
+  sed -nE 's/;\[stack cut: [a-z-]+\]//g; s/^.*;main;/main;/p' |
+    awk '{ sum[$1] += $2 } END { for (stack in sum) print stack, sum[stack] }' | sort
+}
+
+# assert_stacks_as_perf_has_them EVENT [period]: each sample counts once, or by its period.
+assert_stacks_as_perf_has_them() {
+  local ours
+  ours=$(kvmprof report profile --event "$1" --no-inline --format folded | sum_stacks)
+  assert_contains "$ours" 'main;outer;inner;'
+  assert_equal "$ours" "$(perf script -i profile --no-inline -F "event,ip,sym${2:+,$2}" |
+    awk -v RS= -F '\n' -v event="$1" '$1 ~ event {
+      stack = ""
+      for (i = NF; i > 1; i--) { split($i, frame, " "); stack = stack ";" frame[2] }
+      print stack, ($1 + 0 > 0 ? $1 + 0 : 1) }' | sum_stacks)"
+}
+
+test_counts_of_a_group() {
+  build_subject -fno-omit-frame-pointer
+  start_subject split ./known-chain
+  # The msr events count but can't sample, like many of a CPU's own.
+  local counted=msr/tsc/
+  [[ -e /sys/bus/event_source/devices/msr/events/tsc ]] || skip "needs the event $counted"
+  HOME=$PWD perf record -q -g -e "{cpu-clock:u,$counted}:S" -o profile -p "$subject" -- \
+    sh -c 'until [ "$(stat -c %s profile)" -gt 100000 ]; do sleep 0.1; done'
+  kill "$subject"
+  assert_stacks_as_perf_has_them "$counted" period
+  assert_json <(kvmprof report profile --event "$counted" --format json) 'any(.gaps[]; .id == "event-counted")'
+}
+
+test_folder_of_threads() {
+  perf_record -e cpu-clock:u -g --threads -z -d -s --sample-cpu
+  assert_stacks_as_perf_has_them cpu-clock
+  assert_error 1 'give the whole folder' report profile/data
+  mv profile/data.0 profile/data.4000
+  assert_error 1 'a part of it is missing' report profile
+}
+
+test_vdso_without_a_build_id() {
+  build_subject
+  perf record -q -F 999 -e cpu-clock:u --call-graph dwarf -z -o - -- sh -c "$RUN_SUBJECT" 1 libraries >profile
+  read_profile
+  assert_json report.json 'any(.functions[]; .module == "vdso")'
+  assert_at_least "$(percent cpu.folded "$TO_MAIN;call_libraries" '^known-chain')" 99
+  # The kernel of an earlier boot may have been another build.
+  touch -d 2001-01-01 profile
+  assert_json <(kvmprof report profile --format json) 'all(.functions[]; .module != "vdso" or .named == false)'
 }
 
 test_recording_that_was_killed() {
