@@ -102,6 +102,14 @@ test_folder_of_threads() {
   assert_error 1 'a part of it is missing' report profile
 }
 
+# Not every kernel has a /proc/kcore, so the folder is made by hand.
+test_folder_with_its_kernels_symbols() {
+  mkdir -p profile/kcore_dir
+  HOME=$PWD perf record -q -e cpu-clock:k -o profile/data -- dd if=/dev/zero of=/dev/null bs=1M count=2000
+  sed -E 's/ [tT] [a-z]\S*/&_as_saved/' /proc/kallsyms >profile/kcore_dir/kallsyms
+  assert_contains "$(kvmprof report profile --format folded)" '_as_saved_[k]'
+}
+
 test_vdso_without_a_build_id() {
   build_subject
   perf record -q -F 999 -e cpu-clock:u --call-graph dwarf -z -o - -- sh -c "$RUN_SUBJECT" 1 libraries >profile
@@ -110,7 +118,7 @@ test_vdso_without_a_build_id() {
   assert_at_least "$(percent cpu.folded "$TO_MAIN;call_libraries" '^known-chain')" 99
   # The kernel of an earlier boot may have been another build.
   touch -d 2001-01-01 profile
-  assert_json <(kvmprof report profile --format json) 'all(.functions[]; .module != "vdso" or .named == false)'
+  assert_json <(kvmprof report profile --format json) 'any(.unnamed[]; .path == "vdso" and (.remedy | contains("perf archive")))'
 }
 
 test_recording_that_was_killed() {
