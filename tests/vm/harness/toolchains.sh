@@ -5,7 +5,7 @@
 SOURCES=$TOP/tests/vm/subjects/toolchains
 
 compile() {
-  echo "${compiler[*]:-gcc} $*" | sed "s|[^ ]*$TOP[^ ]*||g" >&2
+  echo "${compiler[*]:-gcc} $*" | sed "s|[^ ]*${TOP}[^ ]*||g" >&2
   "${compiler[@]:-gcc}" -O2 -fomit-frame-pointer -fno-optimize-sibling-calls "$@"
 }
 
