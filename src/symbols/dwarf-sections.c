@@ -124,14 +124,8 @@ kp_dwarf_view_new (const KpElfFile *like, const KpDwarfSection *sections, guint 
 
   self->headers = write_headers (kp_elf_file_get_header (like)->e_machine, sections, n_sections);
   self->elf = elf_memory ((char *) self->headers->data, self->headers->len);
-  for (guint i = 0; i < n_sections; i++) {
-    Elf_Data *data = elf_getdata (elf_getscn (self->elf, i + 1), NULL);
-
-    if (data == NULL)
-      return NULL;
-    data->d_buf = (void *) sections[i].bytes.data;
-    data->d_size = sections[i].bytes.size;
-  }
+  for (guint i = 0; i < n_sections; i++)
+    kp_elf_section_set_bytes (elf_getscn (self->elf, i + 1), sections[i].bytes);
   self->dwarf = dwarf_begin_elf (self->elf, DWARF_C_READ, NULL);
   return self->dwarf != NULL ? g_steal_pointer (&self) : NULL;
 }

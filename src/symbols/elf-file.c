@@ -336,13 +336,21 @@ kp_elf_file_read_section (const KpElfFile *self, const GElf_Shdr *header)
 }
 
 void
+kp_elf_section_set_bytes (Elf_Scn *section, KpCursor bytes)
+{
+  /* libdw asks for one or the other, depending on its release. */
+  Elf_Data *forms[] = { elf_getdata (section, NULL), elf_rawdata (section, NULL) };
+
+  for (gsize i = 0; i < G_N_ELEMENTS (forms) && forms[i] != NULL; i++) {
+    forms[i]->d_buf = (void *) bytes.data;
+    forms[i]->d_size = bytes.size;
+    forms[i]->d_type = ELF_T_BYTE;
+  }
+}
+
+void
 kp_elf_file_replace_section (KpElfFile *self, Elf_Scn *section, GBytes *contents)
 {
-  Elf_Data *views[] = { elf_getdata (section, NULL), elf_rawdata (section, NULL) };
-
   self->replacements = g_slist_prepend (self->replacements, g_bytes_ref (contents));
-  for (gsize i = 0; i < G_N_ELEMENTS (views) && views[i] != NULL; i++) {
-    views[i]->d_buf = (void *) g_bytes_get_data (contents, &views[i]->d_size);
-    views[i]->d_type = ELF_T_BYTE;
-  }
+  kp_elf_section_set_bytes (section, kp_cursor_for_bytes (contents));
 }

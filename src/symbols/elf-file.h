@@ -58,5 +58,8 @@ gboolean kp_elf_file_find_section (const KpElfFile *self, const char *name, GElf
 /* Returns: a section's bytes as they are stored; none if the file doesn't hold them. */
 KpCursor kp_elf_file_read_section (const KpElfFile *self, const GElf_Shdr *header);
 
-/* From now on libelf gives @contents, which it may write to, as the data of @section. */
+/* From now on libelf gives @bytes, which are borrowed, as the data of @section. */
+void kp_elf_section_set_bytes (Elf_Scn *section, KpCursor bytes);
+
+/* The same for a section of @self, which keeps @contents. libdw may write to them. */
 void kp_elf_file_replace_section (KpElfFile *self, Elf_Scn *section, GBytes *contents);
