@@ -226,8 +226,8 @@ test_cold_part_and_merged_functions() {
   build_chain -DCOLD
   record_chain
   assert_hottest_stack '^chain;_start;[^[]*;main;relay;grind.cold;churn'
-  for linker in lld mold; do
-    build_chain -DTWIN -fno-ipa-icf -ffunction-sections "-fuse-ld=$linker" -Wl,--icf=all
+  for linker in gold lld mold; do
+    build_chain -Os -DTWIN -fno-ipa-icf -ffunction-sections "-fuse-ld=$linker" -Wl,--icf=all
     record_chain
     assert_hottest_stack '^chain;_start;[^[]*;main;relay;grind;churn'
     assert_lacks "$(<cpu.folded)" twin
