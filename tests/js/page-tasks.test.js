@@ -1,5 +1,5 @@
 // Does a reader's ordinary tasks. $PROFILE is pgbench.kvmprof, with the other saved profiles beside
-// it, and the file "burst" is from "make-profile burst".
+// it, and burst.kvmprof is from "make-profile burst".
 import assert from 'node:assert/strict';
 import { dirname } from 'node:path';
 import { assertShownTime, kvmprof, pageTest, profile, readJson, readRows } from './page-test.js';
@@ -198,7 +198,7 @@ pageTest(
     await page.hover('#lane-states', { position: { x: 5, y: 10 } });
     assert.match(await page.textContent('#tooltip'), /1,000,\d{3} events/);
   },
-  makePage('burst.html', 'report', 'burst'),
+  makePage('burst.html', 'report', 'burst.kvmprof'),
 );
 
 /** Runs in the page. Returns the names that are cut short, or broken over lines. */

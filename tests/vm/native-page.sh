@@ -12,7 +12,7 @@ test_page_has_the_numbers_of_the_report() {
 }
 
 test_page_answers_ordinary_tasks() {
-  "$SUBJECTS/make-profile" burst >burst
+  "$SUBJECTS/make-profile" burst >burst.kvmprof
   PROFILE=$TOP/tests/unit/data/pgbench.kvmprof node "$JS/page-tasks.test.js"
 }
 
