@@ -79,24 +79,31 @@ write_stacks (GByteArray *out, const KpStackTable *stacks)
   kp_fields_end_list (out);
 }
 
-/* No frame or stack may come twice, so the table numbers them as the file does. */
-static void
+/* Returns: (transfer full): the KpStackId of each of the file's stacks. */
+static GArray *
 read_stacks (KpFields *fields, KpStackTable *stacks)
 {
-  for (KpFrameId id = 0; kp_fields_next_item (fields); id++) {
+  g_autoptr (GArray) frame_ids = g_array_new (FALSE, FALSE, sizeof (KpFrameId));
+  GArray *ids = g_array_set_size (g_array_new (FALSE, TRUE, sizeof (KpStackId)), 1);
+
+  while (kp_fields_next_item (fields)) {
     const KpFrame frame = kp_fields_read_frame (fields);
+    const KpFrameId id = kp_stack_table_add_frame (stacks, &frame);
 
-    kp_fields_require (fields, kp_stack_table_add_frame (stacks, &frame) == id);
+    g_array_append_val (frame_ids, id);
   }
-  for (KpStackId id = KP_STACK_EMPTY + 1; kp_fields_next_item (fields); id++) {
-    const KpStackId caller = id - 1 - kp_fields_read_number (fields, id - 1);
-    const KpFrameId leaf = kp_fields_read_number (fields, G_MAXUINT32);
+  while (kp_fields_next_item (fields)) {
+    const guint n_between = kp_fields_read_number (fields, ids->len - 1);
+    const guint leaf = kp_fields_read_number (fields, G_MAXUINT32);
+    KpStackId id = g_array_index (ids, KpStackId, ids->len - 1 - n_between);
 
-    if (kp_fields_require (fields,
-                           leaf < kp_stack_table_count_frames (stacks) &&
-                               kp_stack_table_get_depth (stacks, caller) < KP_STACK_MAX_DEPTH))
-      kp_fields_require (fields, kp_stack_table_push (stacks, caller, leaf) == id);
+    if (!kp_fields_require (fields, leaf < frame_ids->len &&
+                                        kp_stack_table_get_depth (stacks, id) < KP_STACK_MAX_DEPTH))
+      break;
+    id = kp_stack_table_push (stacks, id, g_array_index (frame_ids, KpFrameId, leaf));
+    g_array_append_val (ids, id);
   }
+  return ids;
 }
 
 static void
@@ -119,16 +126,16 @@ write_ticks (GByteArray *out, const GArray *events)
 }
 
 static void
-read_ticks (KpFields *fields, KpProfile *profile)
+read_ticks (KpFields *fields, const GArray *stack_ids, KpProfile *profile)
 {
-  const guint n_stacks = kp_stack_table_count_stacks (kp_profile_get_stacks (profile));
   KpEvent event = { .kind = KP_EVENT_CPU };
 
   while (kp_fields_next_item (fields)) {
     event.time_ns += kp_fields_read_number (fields, G_MAXUINT64);
     event.weight_ns = kp_fields_read_number (fields, MAX_WEIGHT);
     event.count = kp_fields_read_number (fields, G_MAXUINT32);
-    event.stack = kp_fields_read_number (fields, n_stacks - 1);
+    event.stack =
+        g_array_index (stack_ids, KpStackId, kp_fields_read_number (fields, stack_ids->len - 1));
     event.thread_id = kp_fields_read_number (fields, G_MAXUINT32);
     event.cpu = kp_fields_read_number (fields, G_MAXUINT16);
     if (kp_fields_require (fields, event.time_ns < kp_profile_get_duration_ns (profile) &&
@@ -175,11 +182,12 @@ KpProfile *
 kp_archive_read_samples (KpFields *fields)
 {
   KpProfile *profile = kp_profile_new ();
+  g_autoptr (GArray) stack_ids = NULL;
 
   read_heading (fields, profile);
   read_threads (fields, profile);
-  read_stacks (fields, kp_profile_get_stacks (profile));
-  read_ticks (fields, profile);
+  stack_ids = read_stacks (fields, kp_profile_get_stacks (profile));
+  read_ticks (fields, stack_ids, profile);
   read_losses (fields, profile);
   return profile;
 }

@@ -1,5 +1,7 @@
 #include "src/naming/binaries.h"
 
+#include "src/naming/names.h"
+
 /* A guest can make up files without end, and each may cost a search or a download. */
 #define MAX_BINARIES 1024
 
@@ -86,7 +88,7 @@ kp_binaries_note_flaws (const KpBinaries *self, KpProfile *profile)
   if (first == NULL)
     return;
   others = n_flawed > 1 ? g_strdup_printf (" (%u files lack some)", n_flawed) : g_strdup ("");
-  kp_profile_set_gap_printf (profile, "debug-info", first->remedy,
+  kp_profile_set_gap_printf (profile, KP_GAP_DEBUG_INFO, first->remedy,
                              "Source lines or inlined calls are missing for %s: %s%s", first_path,
                              first->cause, others);
 }

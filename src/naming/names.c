@@ -162,8 +162,12 @@ kp_names_apply (const KpNames *self, KpProfile *profile, KpResolveDepth depth)
   ids = rebuild_stacks (&renumbering, old, has_room);
   kp_profile_replace_stacks (profile, renumbering.stacks, ids);
 
-  for (guint i = 0; i < self->gaps->len; i++)
-    kp_profile_set_gap (profile, &g_array_index (self->gaps, KpGap, i));
+  for (guint i = 0; i < self->gaps->len; i++) {
+    const KpGap *gap = &g_array_index (self->gaps, KpGap, i);
+
+    if (depth > KP_RESOLVE_NAMES || !g_str_equal (gap->id, KP_GAP_DEBUG_INFO))
+      kp_profile_set_gap (profile, gap);
+  }
   if (!has_room)
     kp_profile_set_gap_printf (profile, "inlined-calls", "Give --time a shorter range",
                                "Inlined calls are left out, as there are too many of them");

@@ -10,6 +10,9 @@ typedef enum {
   KP_RESOLVE_INLINES, /* Source lines too, and a frame for each inlined call. */
 } KpResolveDepth;
 
+/* The one gap that only a search for source lines finds. */
+#define KP_GAP_DEBUG_INFO "debug-info"
+
 typedef struct {
   KpFrame recorded;
   KpFrame named; /* With no source line. */

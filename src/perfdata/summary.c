@@ -174,15 +174,26 @@ describe_exclusions (KpProfile *profile, const GPtrArray *events, const KpPerfEv
         "The host was left out: %s counted only while a guest ran", chosen->name);
 }
 
+/* Events that share a bare name can also be chosen together, by that name. */
 static void
 describe_choices (KpProfile *profile, const GPtrArray *events, const KpPerfTally *tally)
 {
   g_autoptr (KpNumbering) numbering = kp_numbering_new ();
+  g_autoptr (GHashTable) bare_names = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   const GPtrArray *names = kp_numbering_get_all (numbering);
 
-  for (guint i = 0; i < events->len; i++)
-    if (tally->n_samples[i] > 0 && !kp_perf_event_is_off_cpu (events->pdata[i]))
-      kp_numbering_add (numbering, ((const KpPerfEvent *) events->pdata[i])->name, NULL);
+  for (guint i = 0; i < events->len; i++) {
+    const KpPerfEvent *event = events->pdata[i];
+    char *bare_name;
+
+    if (tally->n_samples[i] == 0 || kp_perf_event_is_off_cpu (event))
+      continue;
+    kp_numbering_add (numbering, event->name, NULL);
+    bare_name = kp_perf_event_get_bare_name (event);
+    if (!g_hash_table_add (bare_names, bare_name) &&
+        kp_perf_event_name_fits (event->name, bare_name))
+      kp_numbering_add (numbering, bare_name, NULL);
+  }
   for (guint i = 0; i < names->len && names->len > 1; i++) {
     g_autofree char *key = g_strdup_printf (KP_FACT_CHOICE_FORMAT, i);
 

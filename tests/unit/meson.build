@@ -57,7 +57,6 @@ foreach name, sources : kvm_tests
 endforeach
 
 host_tests = {
-  'archive': ['archive-file.c'],
   'diff': ['profile-file.c'],
   'disk-settings': [],
   'findings': ['profile-file.c'],
@@ -83,6 +82,10 @@ foreach name, sources : host_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: host_dep)
   test(name, program, protocol: 'tap', timeout: 300, env: {'G_TEST_SRCDIR': meson.current_source_dir()})
 endforeach
+
+program = executable('test-archive', 'test-archive.c', 'archive-file.c', dependencies: core_dep)
+# Tracing each allocation of its thousands of readings in full would be slow.
+test('archive', program, protocol: 'tap', timeout: 300, env: {'G_TEST_SRCDIR': meson.current_source_dir(), 'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'})
 
 foreach name : ['recording', 'channel', 'stalls']
   program = executable('test-' + name, 'test-@0@.c'.format(name), 'script.c', dependencies: core_dep)

@@ -271,6 +271,19 @@ test_inlined_calls_are_limited (void)
                     2 * n_callers + 1);
 }
 
+static void
+test_flaw_in_source_lines_is_told_only_with_them (void)
+{
+  g_autoptr (KpProfile) profile = kp_profile_new ();
+  g_autoptr (KpNames) names = kp_names_new ();
+
+  kp_names_add_gap (names, &(KpGap){ KP_GAP_DEBUG_INFO, "A .dwo file is missing", "Find it" });
+  kp_names_apply (names, profile, KP_RESOLVE_NAMES);
+  g_assert_false (kp_profile_has_gap (profile, KP_GAP_DEBUG_INFO));
+  kp_names_apply (names, profile, KP_RESOLVE_INLINES);
+  g_assert_true (kp_profile_has_gap (profile, KP_GAP_DEBUG_INFO));
+}
+
 int
 main (int argc, char **argv)
 {
@@ -284,5 +297,6 @@ main (int argc, char **argv)
   g_test_add_func ("/archive/no-command", test_archive_offers_no_command_of_its_own);
   g_test_add_func ("/archive/no-marker", test_name_makes_no_marker);
   g_test_add_func ("/archive/inlined-calls", test_inlined_calls_are_limited);
+  g_test_add_func ("/archive/flaw", test_flaw_in_source_lines_is_told_only_with_them);
   return g_test_run ();
 }
