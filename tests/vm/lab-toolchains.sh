@@ -298,8 +298,9 @@ test_split_dwarf_of_each_kind() {
 
 test_split_dwarf_that_keeps_inlined_calls_in_the_program() {
   local compiler=clang
-  build_library -gdwarf-5 -gsplit-dwarf -fsplit-dwarf-inlining
+  build_library -gdwarf-5
   ask_llvm
+  build_library -gdwarf-5 -gsplit-dwarf -fsplit-dwarf-inlining
   assert_lines_agree
 
   build_chain -gdwarf-4 -gsplit-dwarf -fsplit-dwarf-inlining
