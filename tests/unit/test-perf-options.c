@@ -100,8 +100,10 @@ add_deferring_sample (PerfFile *file, guint32 pid, guint64 cookie)
 static void
 add_deferred_chain (PerfFile *file, guint32 pid, guint64 cookie, guint64 leaf)
 {
+  const guint64 time_ns = file->time_ns++;
+
   PERF_FILE_ADD_WORDS (file, KP_PERF_RECORD_DEFERRED_CHAIN, USER, cookie, 2, CODE + leaf,
-                       CODE + 0x12, PERF_FILE_TASK (pid), file->time_ns++);
+                       CODE + 0x12, PERF_FILE_TASK (pid), time_ns);
 }
 
 static void
