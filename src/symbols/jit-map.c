@@ -6,6 +6,7 @@
 
 #define MAX_FILE_SIZE (256 << 20)
 #define MAX_LINE_LENGTH 4096
+#define MAX_FUNCTION_SIZE (4 << 20)
 #define PAGE_SHIFT 12
 #define MAX_PAGES (1 << 18)
 #define MAX_ENTRIES (8 << 20)
@@ -101,7 +102,8 @@ add_line (KpJitMap *self, const char *text)
   guint64 last;
 
   if (!read_field (&text, &entry.start) || !read_field (&text, &entry.size) || *text == '\0' ||
-      entry.size == 0 || !g_uint64_checked_add (&last, entry.start, entry.size - 1))
+      entry.size == 0 || entry.size > MAX_FUNCTION_SIZE ||
+      !g_uint64_checked_add (&last, entry.start, entry.size - 1))
     return;
   entry.name = g_string_chunk_insert (self->names, text);
   for (guint64 page = entry.start >> PAGE_SHIFT;

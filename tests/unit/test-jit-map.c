@@ -76,7 +76,13 @@ test_too_large_a_map_names_nothing (void)
 {
   g_autoptr (KpJitMap) map = kp_jit_map_new ();
 
-  add_text (map, "10 8 early\n1000 7fffffffffffffff vast\n");
+  add_text (map, "10 8 early\n");
+  g_assert_cmpstr (name_at (map, 0x10), ==, "early");
+  for (guint i = 1; i <= 256; i++) {
+    g_autofree char *line = g_strdup_printf ("%x 400000 vast\n", i << 22);
+
+    add_text (map, line);
+  }
   g_assert_true (kp_jit_map_is_too_large (map));
   g_assert_null (name_at (map, 0x10));
 }
