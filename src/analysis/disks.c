@@ -184,6 +184,19 @@ kp_disks_have_only_qemu_totals (const KpProfile *profile)
   return kp_profile_get_fact (profile, KP_FACT_QEMU_IO) != NULL;
 }
 
+/* What a late reader counted may be a small part of the truth, which the host's side then shows. */
+static void
+drop_short_guest_sides (GArray *disks)
+{
+  for (guint i = 0; i < disks->len; i++) {
+    KpDiskUse *disk = &g_array_index (disks, KpDiskUse, i);
+
+    if (kp_disk_get_guest_load (disk, KP_ALL_OPS).time_ns <
+        kp_disk_get_served (disk, KP_ALL_OPS).time_ns / 2)
+      disk->has_guest_side = FALSE;
+  }
+}
+
 GArray *
 kp_disks_measure (const KpSelection *selection)
 {
@@ -205,6 +218,8 @@ kp_disks_measure (const KpSelection *selection)
   share_out (selection, KP_TALLY_DISK_UNFINISHED, take_unfinished, disks);
   share_out (selection, KP_TALLY_DISK_TIME, take_time, disks);
   share_out (selection, KP_TALLY_DISK_SIZE, take_size, disks);
+  if (kp_profile_has_gap (profile, KP_GAP_GUEST_IO_PARTIAL))
+    drop_short_guest_sides (disks);
   if (kp_disks_have_only_qemu_totals (profile) && !kp_selection_has_all_time (selection))
     return disks;
   share_out (selection, KP_TALLY_DISK_QEMU_TIME, take_qemu_time, disks);

@@ -2,6 +2,7 @@
 #include "kvm/reader/latencies.h"
 #include "src/analysis/disks.h"
 #include "src/analysis/hotspots.h"
+#include "src/profile/facts.h"
 #include "tests/unit/script.h"
 
 #define N_SEEDS 50
@@ -162,6 +163,23 @@ test_late_answer_is_spread_and_ends_with_the_recording (void)
   }
 }
 
+static void
+test_host_stands_in_for_a_reader_that_missed_all (void)
+{
+  g_auto (Script) script = begin_script ();
+  g_autoptr (GArray) disks = NULL;
+
+  FEED (&script, KP_INPUT_FACT, .texts = { "disk.0.guest", "counted" });
+  FEED (&script, KP_INPUT_GAP, .texts = { KP_GAP_GUEST_IO_PARTIAL, "Late", "Record again" });
+  FEED (&script, KP_INPUT_COUNTERS, KP_SUBJECT_DISKS, KP_DISKS_TOTALS, .texts = { "vda" },
+        KP_ROW ((KpDiskRow){ 0, KP_DISK_READ, { 31, 3 * S }, { 31 } }));
+  FEED (&script, KP_INPUT_MARK, .time_ns = T0 + 4 * S);
+  FEED (&script, KP_INPUT_END);
+  disks = kp_disks_measure (script_select (&script, 0, 0));
+  g_assert_cmpuint (kp_disk_get_asked ((KpDiskUse *) disks->data, KP_ALL_OPS).time_ns, ==, 3 * S);
+  g_assert_true (g_array_index (disks, KpDiskUse, 1).has_guest_side);
+}
+
 /* Three writes can hold three zero writes, though those are seen an answer later. */
 static void
 test_zero_writes_may_follow_their_count (void)
@@ -233,6 +251,7 @@ main (int argc, char **argv)
   g_test_add_func ("/guest-disks/slow-request", test_time_goes_to_the_request_that_took_it);
   g_test_add_func ("/guest-disks/late-answer",
                    test_late_answer_is_spread_and_ends_with_the_recording);
+  g_test_add_func ("/guest-disks/missed-all", test_host_stands_in_for_a_reader_that_missed_all);
   g_test_add_func ("/guest-disks/late-zero-write", test_zero_writes_may_follow_their_count);
   g_test_add_func ("/guest-disks/any-guest", test_identities_survive_any_guest);
   return g_test_run ();
