@@ -1,4 +1,5 @@
 /* What was recorded, and which part of it is shown. */
+#include "src/analysis/findings/remedy.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
@@ -82,6 +83,18 @@ kp_text_opening (const KpSelection *selection, const KpFindings *findings, KpEve
     kp_text_loss (findings, "Lost", out);
   kp_text_heading (selection, out);
   kp_text_doubts (selection, view, out);
+}
+
+char *
+kp_text_quote_profile (const KpSelection *selection)
+{
+  const char *path = kp_profile_get_path (kp_selection_get_profile (selection));
+  const gboolean can_reopen =
+      path != NULL && !g_str_equal (path, "-") && !g_str_has_prefix (path, "/dev/fd/");
+  g_autofree char *operand =
+      can_reopen ? g_strconcat (path[0] == '-' ? "./" : "", path, NULL) : g_strdup ("FILE");
+
+  return kp_remedy_quote (operand);
 }
 
 static void

@@ -21,6 +21,9 @@ void kp_text_range (const KpSelection *selection, const char *indent, GString *o
 void kp_json_add_heading (JsonBuilder *json, const KpSelection *selection);
 void kp_json_add_range (JsonBuilder *json, const KpSelection *selection);
 
+/* Returns: (transfer full): the profile as a word for the shell; "FILE" if it came on a pipe. */
+char *kp_text_quote_profile (const KpSelection *selection);
+
 /* health.c */
 typedef enum {
   KP_WORDS_FEWEST, /* A gap has no remedy, and a finding no evidence. */

@@ -1,5 +1,4 @@
 /* The summary: what is wrong, who is busy and what to type next, on one screen. */
-#include "src/analysis/findings/remedy.h"
 #include "src/base/text.h"
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
@@ -32,11 +31,10 @@ count_lines (const Summary *self)
 static void
 append_next_command (const Summary *self, GString *out)
 {
-  const char *path = kp_profile_get_path (kp_selection_get_profile (self->selection));
   const KpFinding *first = self->findings != NULL && self->findings->list->len > 0
                                ? self->findings->list->pdata[0]
                                : NULL;
-  g_autofree char *quoted = kp_remedy_quote (path != NULL ? path : "FILE");
+  g_autofree char *quoted = kp_text_quote_profile (self->selection);
   g_autofree char *harmless = kp_text_escape (quoted, NULL);
 
   g_string_append_printf (out, "Next: kvmprof report %s", harmless);

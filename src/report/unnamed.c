@@ -1,6 +1,5 @@
 /* The code that has no name, and how to get one for it. */
 #include "src/analysis/unnamed.h"
-#include "src/analysis/findings/remedy.h"
 #include "src/base/text.h"
 #include "src/report/layout.h"
 #include "src/report/sections.h"
@@ -24,23 +23,10 @@ append_line (const char *indent, const char *raw, GString *out)
   g_string_append_printf (out, "%s%s\n", indent, text);
 }
 
-/* Returns: (transfer full): a word for the shell; "FILE" if the profile came on a pipe. */
-static char *
-quote_profile (const KpSelection *selection)
-{
-  const char *path = kp_profile_get_path (kp_selection_get_profile (selection));
-  const gboolean can_reopen =
-      path != NULL && !g_str_equal (path, "-") && !g_str_has_prefix (path, "/dev/fd/");
-  g_autofree char *operand =
-      can_reopen ? g_strconcat (path[0] == '-' ? "./" : "", path, NULL) : g_strdup ("FILE");
-
-  return kp_remedy_quote (operand);
-}
-
 static void
 append_fetch_command (const KpSelection *selection, const KpAdvice *advice, GString *out)
 {
-  g_autofree char *path = quote_profile (selection);
+  g_autofree char *path = kp_text_quote_profile (selection);
   g_autofree char *command = g_strdup_printf ("kvmprof report %s --debuginfod", path);
 
   if (advice->server != NULL)
@@ -85,10 +71,13 @@ kp_text_unnamed (const KpSelection *selection, KpEventKind view, guint max_rows,
 {
   g_autoptr (GArray) files = kp_unnamed_files (selection, view);
   const guint64 whole_ns = kp_hotspots_sum_busy_ns (selection, view);
+  g_autofree char *whole = kp_text_describe_whole (selection, view);
   gboolean has_fetched = FALSE;
 
-  if (files->len > 0)
-    g_string_append_printf (out, "\n%6s %6s  %s\n", "Self", "Total", "Code without names");
+  if (files->len == 0)
+    return;
+  kp_layout_title (out, "Code without names, as shares of %s", whole);
+  g_string_append_printf (out, "%6s %6s  %s\n", "Self", "Total", "File");
   for (guint i = 0; i < MIN (files->len, max_rows); i++) {
     const KpUnnamedFile *file = &g_array_index (files, KpUnnamedFile, i);
     g_autofree char *title =
