@@ -1,5 +1,6 @@
 /* What is wrong, and what to do about it. */
 #include "src/analysis/findings/findings.h"
+#include "src/analysis/health.h"
 #include "src/base/text.h"
 #include "src/report/layout.h"
 #include "src/report/report.h"
@@ -30,7 +31,7 @@ static void
 append_stack (const KpFindings *findings, const KpProof *proof, gboolean is_whole, GString *out)
 {
   g_autoptr (GArray) shares = kp_gists_measure (findings->selection, proof->view, proof->stacks);
-  const KpGistShare *heaviest = (const KpGistShare *) shares->data;
+  const KpGistShare *heaviest = (const KpGistShare *) shares->data, *end = heaviest + shares->len;
   g_autofree char *stack = NULL, *of_all = NULL;
 
   if (shares->len == 0)
@@ -40,6 +41,9 @@ append_stack (const KpFindings *findings, const KpProof *proof, gboolean is_whol
                          kp_figure_time (proof->weight_ns).text, kp_report_view_name (proof->view));
     return;
   }
+  while (heaviest + 1 < end &&
+         kp_health_is_untaken (findings->selection, heaviest->heaviest->stack))
+    heaviest++;
   stack = kp_text_describe_stack (findings->selection, proof->view, heaviest, is_whole);
   if (shares->len > 1)
     of_all = g_strconcat (" of ", kp_figure_time (proof->weight_ns).text, NULL);

@@ -65,6 +65,10 @@ test_compressed_image() {
   plug_image vdb packed qcow2
   record_load "$SMALL_READS" span=4194304
   conclude compressed
+  # Its iothread is preempted briefly and often, in many coroutines.
+  kvmprof report profile --view queue --role iothread --format folded >queue.folded
+  assert_at_most "$(awk '{ all += $NF } /not-taken/ { blank += $NF } END { print blank / all }' queue.folded)" 0.15 \
+    "the share of its queueing that has no stack"
 
   # The manual's walk ends with this.
   mv profile before

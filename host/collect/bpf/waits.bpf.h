@@ -80,13 +80,15 @@ get_runnable_ns (const KpWaitSite *site)
 static __always_inline __u64
 get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
 {
+  const bool is_preempted = key->preempted_state != 0;
+
   if (site->captured_ns == 0)
-    return key->preempted_state != 0 ? LATER_CAPTURES_PER_WINDOW : FIRST_CAPTURES_PER_WINDOW;
-  if (key->preempted_state != 0)
-    return get_runnable_ns (site) - site->captured_runnable_ns >= PREEMPTED_RECAPTURE_NS
-               ? LATER_PREEMPTIONS_PER_WINDOW
-               : 0;
-  return now - site->captured_ns >= (key->is_idle ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS)
+    return is_preempted ? LATER_CAPTURES_PER_WINDOW : FIRST_CAPTURES_PER_WINDOW;
+  if (is_preempted && get_runnable_ns (site) - site->captured_runnable_ns >= PREEMPTED_RECAPTURE_NS)
+    return LATER_PREEMPTIONS_PER_WINDOW;
+  /* Every site's stack is renewed, since one from before the recording began is not kept. */
+  return now - site->captured_ns >=
+                 (key->is_idle || is_preempted ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS)
              ? LATER_CAPTURES_PER_WINDOW
              : 0;
 }
