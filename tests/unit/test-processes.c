@@ -210,7 +210,7 @@ test_brief_processes_drown_nothing (Fixture *self, gconstpointer unused)
   text = render (kp_report_text, select_process (self, NULL));
   g_assert_nonnull (strstr (text, "\nsh (1000) "));
   g_assert_nonnull (strstr (text, "\npostgres (2) "));
-  g_assert_nonnull (strstr (text, "\nAnd 993 more, "));
+  g_assert_nonnull (strstr (text, "\n  And 995 more, "));
   kp_report_summary (self->selection, KP_EVENT_CPU, summary);
   g_assert_nonnull (strstr (summary->str, "sh (1000) "));
   g_assert_cmpuint (kp_layout_count_lines (summary), <, KP_SCREEN_ROWS);
