@@ -1,5 +1,5 @@
 /* Bounds what one guest's stacks can add to a recording's memory and to its file. A guest chooses
- * its names and its stacks, and may never repeat one. docs/security.md has the limits. */
+ * its names and its stacks, and may never repeat one. docs/limits.md has the limits. */
 #pragma once
 
 #include "src/profile/stack-table.h"
