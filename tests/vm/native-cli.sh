@@ -30,7 +30,7 @@ test_bad_usage() {
   assert_error 2 'this host allows 1 to' --pid 1 -F 0
   assert_error 2 'auto, registers, search, off' --pid 1 --guest-stacks maybe
   assert_error 2 'Name one profile' report
-  assert_error 2 'text, json, folded' report x --format xml
+  assert_error 2 'text, summary, full, json, folded' report x --format xml
   assert_error 2 'use vcpu, main' report x --role boss
   assert_error 2 'FROM must come before TO' report x --time 2,1
   assert_error 2 'text, json' list --format folded
@@ -96,7 +96,7 @@ test_killed_recorder_leaves_a_profile() {
 test_lost_samples_are_counted() {
   local format
   record_with_losses
-  assert_matches "$stdout" '^Lost samples: [0-9,]+ cpu.*, because buffers filled up'
+  assert_matches "$(head -n 5 <<<"$stdout" | xargs -d '\n' | tr -s ' ')" ' Lost samples: [0-9,]+ cpu.*, because buffers filled up'
   assert_json report.json '.lost.cpu > 0 and .lost.cpu == $told' \
     --argjson told "$(sed -n 's/^Lost samples: \([0-9,]*\) cpu.*/\1/p' summary | tr -d ,)"
 

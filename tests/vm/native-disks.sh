@@ -18,10 +18,10 @@ test_saved_profiles_get_what_they_prove() {
   assert_equal "$(findings_of qcow2-allocated)" ''
 }
 
-test_diff_leads_with_the_setting_and_the_winner() {
+test_diff_names_the_setting_and_the_winner() {
   local pair=("$SAVED"/qcow2-allocat{ed,ing}.kvmprof --no-inline)
   assert_status 0 kvmprof diff "${pair[@]}"
-  assert_matches "$(head -n 5 <<<"$stdout")" '^  vdb image: .*full.qcow2 -> .*new.qcow2'
+  assert_matches "$(grep -A 1 '^Settings that differ' <<<"$stdout")" '^  vdb image: .*full.qcow2 -> .*new.qcow2'
   assert_matches "$stdout" '^  Latency +4.1 ms \+-[0-9]+% +90.3 ms \+-[0-9]+%'
   assert_matches "$stdout" '^For disk vdb, before was better: 18.6 times the throughput'
   kvmprof diff "${pair[@]}" --disk vdb --format json >diff.json

@@ -54,7 +54,9 @@ test_diff_of_two_ranges() {
 }
 
 test_diff_opens_with_what_got_worse() {
-  assert_status 0 kvmprof diff "$SAVED"/qcow2-allocat{ed,ing}.kvmprof --no-inline
-  assert_contains "$stdout" 'qcow2-allocated.kvmprof, of'
+  cp "$SAVED"/qcow2-allocat{ed,ing}.kvmprof .
+  assert_status 0 kvmprof diff qcow2-allocat{ed,ing}.kvmprof --no-inline
+  assert_matches "$stdout" '^Before: qcow2-allocated.kvmprof, of vm1'
+  assert_matches "$stdout" '^After: qcow2-allocating.kvmprof, of vm1'
   assert_matches "$(grep -m 1 -E '^(worse|better)' <<<"$stdout")" '^worse .*Disk vdb.* 4\.1 ms +90\.3 ms$'
 }

@@ -24,7 +24,7 @@ churn (void)
 __attribute__ ((cold, noinline)) static void
 mark_as_rare (void)
 {
-  __asm__ volatile ("");
+  __asm__ volatile("");
 }
 #endif
 
