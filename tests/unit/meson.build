@@ -1,3 +1,7 @@
+# Some tests make so many allocations that tracing each in full, for LeakSanitizer, would take minutes.
+quick_traces = {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'}
+source_folder = {'G_TEST_SRCDIR': meson.current_source_dir()}
+
 # Each name is a GLib test program, built from test-NAME.c.
 core_tests = [
   'allowance',
@@ -18,7 +22,7 @@ core_tests = [
 ]
 
 foreach name : core_tests
-  test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: core_dep), protocol: 'tap', timeout: 300)
+  test(name, executable('test-' + name, 'test-@0@.c'.format(name), dependencies: core_dep), protocol: 'tap', timeout: 300, env: name == 'allowance' ? quick_traces : {})
 endforeach
 
 # Likewise, with what each needs beyond its own file.
@@ -51,8 +55,7 @@ foreach name, sources : kvm_tests
     link_depends: kvmprof_reader,
     dependencies: [probe_dep, reader_dep, dependency('liblzma')],
   )
-  # Tracing each of its millions of allocations in full would take ten minutes.
-  env = name in ['binary', 'guest-disks', 'guest-processes', 'guest-tasks', 'guest-waits', 'hostile-files'] ? {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'} : {}
+  env = name in ['binary', 'guest-disks', 'guest-processes', 'guest-tasks', 'guest-waits', 'hostile-files', 'program-rules'] ? quick_traces : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 
@@ -80,15 +83,15 @@ host_tests = {
 
 foreach name, sources : host_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: host_dep)
-  test(name, program, protocol: 'tap', timeout: 300, env: {'G_TEST_SRCDIR': meson.current_source_dir()})
+  test(name, program, protocol: 'tap', timeout: 300, env: source_folder + (name in ['diff', 'length', 'text-report'] ? quick_traces : {}))
 endforeach
 
 program = executable('test-archive', 'test-archive.c', 'archive-file.c', dependencies: core_dep)
 # Tracing each allocation of its thousands of readings in full would be slow.
-test('archive', program, protocol: 'tap', timeout: 300, env: {'G_TEST_SRCDIR': meson.current_source_dir(), 'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'})
+test('archive', program, protocol: 'tap', timeout: 300, env: source_folder + quick_traces)
 
 foreach name : ['recording', 'channel', 'stalls']
   program = executable('test-' + name, 'test-@0@.c'.format(name), 'script.c', dependencies: core_dep)
   # Tracing each of their millions of allocations in full would take minutes.
-  test(name, program, protocol: 'tap', timeout: 300, env: {'ASAN_OPTIONS': 'fast_unwind_on_malloc=1'})
+  test(name, program, protocol: 'tap', timeout: 300, env: quick_traces)
 endforeach
