@@ -5,13 +5,13 @@ prepare() {
   fetch_lab
 }
 
-# follow PAGE: Ctrl-C ends a recording that has no end of its own.
+# follow PAGE: a recording that would run until Ctrl-C is given an end.
 follow() {
   local command n_commands=0
   use_guest
   guest --background 'while :; do dd if=/dev/zero of=/dev/vda bs=64k count=256 oflag=direct; done 2>/dev/null'
   while read -r -u 3 command; do
-    [[ $command != *' record '* || $command == *--duration* ]] || command="timeout --preserve-status -s INT 20 $command"
+    [[ $command != *' record '* || $command == *--duration* ]] || command+=' --duration 9s'
     assert_status 0 host "$command"
     n_commands=$((n_commands + 1))
   done 3< <(sed -nE '/^```sh/,/^```/ { s/ +#.*//; s/^sudo //; /^kvmprof /p }' "$TOP/docs/$1.md")
