@@ -68,8 +68,8 @@ find_thread (const KpSelection *self, guint32 id)
   return g_hash_table_lookup (self->threads_by_id, GUINT_TO_POINTER (id));
 }
 
-static guint
-hash_stack_total (gconstpointer key)
+guint
+kp_stack_total_hash (gconstpointer key)
 {
   const KpStackTotal *total = key;
 
@@ -177,7 +177,7 @@ sum_events (const KpSelection *self, KpEventKind kind)
 {
   const guint n_events = kp_profile_get_events (self->profile)->len;
   g_auto (KpCutter) cutter = kp_cutter_new (self->profile, self->range);
-  g_autoptr (GHashTable) known = g_hash_table_new (hash_stack_total, stack_totals_equal);
+  g_autoptr (GHashTable) known = g_hash_table_new (kp_stack_total_hash, stack_totals_equal);
   GPtrArray *totals = g_ptr_array_new_with_free_func (g_free);
 
   for (guint i = 0; i < n_events; i++) {
@@ -208,7 +208,7 @@ kp_selection_for_each_event (const KpSelection *self, KpEventKind kind, KpEventF
   const guint n_events = kp_profile_get_events (self->profile)->len;
   g_auto (KpCutter) cutter = kp_cutter_new (self->profile, self->range);
   g_autoptr (GHashTable) totals =
-      g_hash_table_new_full (hash_stack_total, stack_totals_equal, g_free, NULL);
+      g_hash_table_new_full (kp_stack_total_hash, stack_totals_equal, g_free, NULL);
   KpStackTotal key;
   KpEvent event;
 

@@ -31,6 +31,9 @@ typedef struct {
   const KpProcess *process; /* (nullable) */
 } KpStackTotal;
 
+/* A GHashFunc, of only its thread and its stack. */
+guint kp_stack_total_hash (gconstpointer key);
+
 typedef struct {
   KpTallyKey key;
   const KpThread *thread; /* (nullable) */

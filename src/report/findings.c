@@ -206,10 +206,8 @@ add_finding (JsonBuilder *json, const KpFindings *findings, const KpFinding *fin
 }
 
 void
-kp_json_add_findings (JsonBuilder *json, const KpSelection *selection)
+kp_json_add_findings (JsonBuilder *json, const KpFindings *findings)
 {
-  g_autoptr (KpFindings) findings = kp_findings_new (selection);
-
   kp_json_add_verdict (json, findings);
   kp_json_add_stalls (json, findings);
   kp_json_begin_array (json, "findings");

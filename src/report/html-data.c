@@ -5,7 +5,6 @@
 #include "src/analysis/task-wait.h"
 #include "src/base/compress.h"
 #include "src/base/encode.h"
-#include "src/base/hash.h"
 #include "src/base/time.h"
 #include "src/report/html-table.h"
 #include "src/report/html-tallies.h"
@@ -150,14 +149,6 @@ add_chunks (KpPageData *self, const KpSelection *selection)
   }
 }
 
-static guint
-hash_stack (gconstpointer data)
-{
-  const KpStackTotal *total = data;
-
-  return kp_hash_u64 ((guint64) total->thread->id << 32 | total->stack);
-}
-
 static gboolean
 is_same_stack (gconstpointer left, gconstpointer right)
 {
@@ -172,7 +163,7 @@ static void
 add_proof (KpPageData *self, guint number, const GPtrArray *totals, gpointer *proving,
            guint n_proving)
 {
-  g_autoptr (GHashTable) wanted = g_hash_table_new (hash_stack, is_same_stack);
+  g_autoptr (GHashTable) wanted = g_hash_table_new (kp_stack_total_hash, is_same_stack);
   KpPageTable *table = &self->tables[TABLE_PROOFS];
 
   for (guint i = 0; i < n_proving; i++)
@@ -185,10 +176,8 @@ add_proof (KpPageData *self, guint number, const GPtrArray *totals, gpointer *pr
 }
 
 static void
-add_proofs (KpPageData *self, const KpSelection *selection)
+add_proofs (KpPageData *self, const KpSelection *selection, const KpFindings *findings)
 {
-  g_autoptr (KpFindings) findings = kp_findings_new (selection);
-
   for (guint i = 0; i < findings->list->len; i++) {
     const KpProof *proof = &((const KpFinding *) findings->list->pdata[i])->proof;
 
@@ -205,12 +194,12 @@ add_proofs (KpPageData *self, const KpSelection *selection)
 }
 
 void
-kp_page_data_add_events (KpPageData *self, const KpSelection *selection)
+kp_page_data_add_events (KpPageData *self, const KpSelection *selection, const KpFindings *findings)
 {
   add_stacks (self, selection, FALSE);
   for (KpEventKind view = 0; view < KP_N_EVENT_KINDS; view++)
     kp_selection_for_each_event (selection, view, add_event, self);
-  add_proofs (self, selection);
+  add_proofs (self, selection, findings);
   kp_page_tallies_add (self->tallies, selection);
   if (kp_profile_get_grain_ns (kp_selection_get_profile (selection)) == 0)
     add_chunks (self, selection);

@@ -11,7 +11,8 @@ void kp_page_data_free (KpPageData *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpPageData, kp_page_data_free)
 
 /* Adds every event, with its time. */
-void kp_page_data_add_events (KpPageData *self, const KpSelection *selection);
+void kp_page_data_add_events (KpPageData *self, const KpSelection *selection,
+                              const KpFindings *findings);
 
 /* Adds only each stack's sum, for each second. A disk's stacks are scaled to the requests that both
  * runs made, or a slower disk that gets less done would seem to take less time. */

@@ -47,18 +47,26 @@ write_page (KpPageData *data, JsonBuilder *json, GString *out)
   g_string_append (out, mark + strlen (DATA_MARK));
 }
 
+static void
+add_report (KpPageData *data, JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+{
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
+  g_autofree char *lost = kp_losses_count (selection);
+
+  kp_json_begin_object (json, "report");
+  kp_json_add_overview_members (json, selection, findings, view);
+  json_builder_end_object (json);
+  kp_json_add_text (json, "lost", lost);
+  kp_page_data_add_events (data, selection, findings);
+}
+
 void
 kp_report_html (const KpSelection *selection, KpEventKind view, GString *out)
 {
   g_autoptr (JsonBuilder) json = begin_contents (selection, view);
   g_autoptr (KpPageData) data = kp_page_data_new ();
-  g_autofree char *lost = kp_losses_count (selection);
 
-  kp_json_begin_object (json, "report");
-  kp_json_add_overview_members (json, selection, view);
-  json_builder_end_object (json);
-  kp_json_add_text (json, "lost", lost);
-  kp_page_data_add_events (data, selection);
+  add_report (data, json, selection, view);
   write_page (data, json, out);
 }
 

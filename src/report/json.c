@@ -2,7 +2,8 @@
 #include "src/report/sections.h"
 
 void
-kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, KpEventKind view)
+kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
+                              const KpFindings *findings, KpEventKind view)
 {
   const KpProfile *profile = kp_selection_get_profile (selection);
   const KpThreadShare overall = kp_hotspots_overall (selection, KP_EVENT_CPU);
@@ -21,7 +22,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection, K
   kp_json_add_activities (json, selection);
   kp_json_add_submitters (json, selection);
   kp_json_add_guest_counters (json, selection);
-  kp_json_add_findings (json, selection);
+  kp_json_add_findings (json, findings);
   kp_json_add_gaps (json, selection);
 
   kp_json_add_text (json, "view", kp_report_view_name (view));
@@ -33,8 +34,9 @@ void
 kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
 {
   g_autoptr (JsonBuilder) json = kp_json_new ();
+  g_autoptr (KpFindings) findings = kp_findings_new (selection);
 
-  kp_json_add_overview_members (json, selection, view);
+  kp_json_add_overview_members (json, selection, findings, view);
   kp_json_add_processes (json, selection);
   kp_json_add_guest_waits (json, selection);
   kp_json_add_functions (json, selection, view);

@@ -10,7 +10,7 @@
 
 /* json.c: all but the processes, their waits and the functions. */
 void kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
-                                   KpEventKind view);
+                                   const KpFindings *findings, KpEventKind view);
 
 /* heading.c. An opening has the loss, the heading, and what makes the figures doubtful.
  * @findings: (nullable) */
@@ -45,7 +45,7 @@ void kp_json_add_lost (JsonBuilder *json, const KpSelection *selection);
 void kp_text_findings (const KpSelection *selection, const KpFindings *findings,
                        KpWordiness wordiness, guint n_told, guint max_lines, GString *out);
 void kp_json_add_findings (JsonBuilder *json,
-                           const KpSelection *selection); /* With the next two files'. */
+                           const KpFindings *findings); /* With the next two files'. */
 
 /* These write nothing, or null, where there is no stack or no holder. @proof: (nullable) */
 void kp_text_proof (const KpFindings *findings, const char *title, const KpStackTotal *proof,
