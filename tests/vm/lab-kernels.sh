@@ -2,11 +2,7 @@
 # Whole stacks from the guest kernels other than the usual one.
 
 prepare() {
-  local kernel
-  fetch_lab
-  for kernel in 5.10 6.12 7.3 frame-pointer; do
-    guest_kernel "$kernel"
-  done
+  fetch_lab_with_all_kernels
 }
 
 test_oldest_and_frame_pointer_guests_boot() {

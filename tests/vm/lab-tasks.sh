@@ -2,11 +2,7 @@
 # The small guest from the inside: on every kernel, with crowds of threads, and when it is hung.
 
 prepare() {
-  local kernel
-  fetch_lab
-  for kernel in 5.10 6.12 7.3 frame-pointer; do
-    guest_kernel "$kernel"
-  done
+  fetch_lab_with_all_kernels
 }
 
 check_tasks() {

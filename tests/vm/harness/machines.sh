@@ -16,6 +16,14 @@ fetch_lab() {
   guest_kernel 6.1
 }
 
+fetch_lab_with_all_kernels() {
+  local kernel
+  fetch_lab
+  for kernel in 5.10 6.12 7.3 frame-pointer; do
+    guest_kernel "$kernel"
+  done
+}
+
 # use_host [OPTION...]: the lab's host, with the options of `lab up`.
 # shellcheck disable=SC2120
 use_host() {
