@@ -79,7 +79,7 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
   g_autoptr (GArray) shares = kp_processes_measure (selection, TRUE);
   const KpAmount unknown = kp_processes_sum_unknown (selection);
   KpAmount rest = { 0 };
-  guint n_left_out = 0;
+  guint n_left_out = 0, n_functions_left_out = 0;
 
   if (shares->len == 0)
     return;
@@ -92,6 +92,7 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
 
     if (i < max_processes) {
       append_process (selection, share, max_lines_each, out);
+      n_functions_left_out += kp_excess (share->functions->len, max_lines_each);
     } else {
       kp_amount_merge (&rest, share->all);
       n_left_out += share->n_processes;
@@ -101,6 +102,10 @@ kp_text_processes (const KpSelection *selection, guint max_processes, guint max_
     kp_layout_paragraph (out,
                          "  And %s more, with %s; 'kvmprof report --process NAME' shows any one.",
                          kp_figure_count (n_left_out).text, share_cpu (selection, rest).text);
+  if (max_lines_each > 1 && n_functions_left_out > 0 &&
+      kp_selection_get_process (selection) == NULL)
+    kp_layout_paragraph (out, "  Those shown have %s more functions, which --process NAME lists.",
+                         kp_figure_count (n_functions_left_out).text);
   if (unknown.count > 0)
     kp_layout_paragraph (out, "No process is known for %s of a CPU in the guest.",
                          share_cpu (selection, unknown).text);
