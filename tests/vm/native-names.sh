@@ -173,7 +173,7 @@ test_advice_works_as_pasted() {
 
   echo "$DEBUGINFOD_URLS" >servers/own.urls
   configured kvmprof report "it's slow" >before
-  assert_lacks "$(<before)" ' spin'
+  assert_lacks_name "$(<before)" spin
   assert_status 1 test -e cache
   configured sh -c "$(find_fetch_command <before)" >after
   assert_contains "$(<after)" ' spin'

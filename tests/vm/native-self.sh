@@ -62,12 +62,15 @@ test_harness_reports_each_way_to_fail() {
   test_command_fails() { false; true; }
   test_argument_fails() { assert_equal "$(echo right; false)" right; }
   test_absent_from_nothing() { assert_lacks "" secret; }
+  test_name_is_there() { assert_lacks_name "main;spin 1" spin; }
+  test_name_is_only_a_part() { assert_lacks_name "main;_raw_spin_lock_[k] 1" spin; }
   test_recording_ends() { launch_recorder sh -c 'echo >profile'; await_recording false; }
   test_downloads() { unpack_packages bookworm hostname; }
 TESTS
   assert_matches "$stdout" '^ok 1 - sample.sh:test_passes '
   assert_matches "$stdout" '^ok 2 - sample.sh:test_skips # SKIP no such thing$'
-  assert_equal "$(grep -c '^not ok' <<<"$stdout")" 9 "the number of failures"
+  assert_matches "$stdout" '^ok [0-9]+ - sample.sh:test_name_is_only_a_part '
+  assert_equal "$(grep -c '^not ok' <<<"$stdout")" 10 "the number of failures"
   assert_contains "$stdout" "a test is fetching hostname from bookworm; do that in its file's prepare()"
 }
 

@@ -38,7 +38,7 @@ test_coroutine() {
 test_plt_and_vdso() {
   profile_subject libraries '.samples >= 2000 and any(.functions[]; .name == "abs@plt") and
     any(.functions[]; .module == "vdso" and .total > 0)'
-  assert_stack "$TO_MAIN;call_libraries;abs@plt "
+  assert_stack "$TO_MAIN;call_libraries;abs@plt[; ]"
   assert_at_least "$(percent cpu.folded "$TO_MAIN;call_libraries" .)" 99
 }
 

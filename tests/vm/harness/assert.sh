@@ -51,6 +51,13 @@ assert_lacks() {
   [[ $1 != *"$2"* ]] || fail "'$2' is in: $(grep -m5 -F -- "$2" <<<"$1")"
 }
 
+# assert_lacks_name TEXT NAME: as a whole word, since any sample may fall in an interrupt, and the
+# kernel has functions such as _raw_spin_lock.
+assert_lacks_name() {
+  [[ -n $1 ]] || fail "there is no text in which to look for '$2'"
+  ! grep -m5 -wF -- "$2" <<<"$1" || fail "the text has the name '$2'"
+}
+
 # assert_matches TEXT REGEX: some line matches the extended regular expression.
 assert_matches() {
   grep -qE -- "$2" <<<"$1" || fail "no line matches '$2' in: ${1:0:4000}"
