@@ -39,7 +39,9 @@ file_type_deps = [cc.find_library('magic', has_headers: 'magic.h'), dependency('
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
 compression_deps = [zstd_dep, zlib_dep, dependency('libarchive'), dependency('gio-2.0')]
-elfutils_deps = [dependency('libelf'), dependency('libdw'), dependency('libdebuginfod')]
+elfutils_deps = [dependency('libelf'), dependency('libdw')]
+# The library itself is loaded at run time, if the host has it.
+elfutils_deps += dependency('libdebuginfod', static: false).partial_dependency(compile_args: true)
 capstone_dep = dependency('capstone', include_type: 'system')
 zydis_dep = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
 demangler_dep = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')

@@ -1,8 +1,8 @@
 host_sources = []
 host_deps = [
   probe_dep,
-  dependency('libvirt'),
-  dependency('libvirt-qemu'),
+  # The library itself is loaded at run time, if the host has it.
+  dependency('libvirt', static: false).partial_dependency(compile_args: true),
   dependency('libxml-2.0', include_type: 'system'),
   dependency('ncursesw'),
 ]

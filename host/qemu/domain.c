@@ -1,13 +1,11 @@
 #include "host/qemu/domain.h"
 
 #include <errno.h>
-#include <libvirt/libvirt-qemu.h>
-#include <libvirt/libvirt.h>
-#include <libvirt/virterror.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "host/qemu/libvirt.h"
 #include "src/base/error.h"
 #include "src/profile/facts.h"
 
@@ -51,20 +49,22 @@ connect_to (KpDomain *self, const char *uri, gboolean for_agent, GError **error)
 {
   const char *reason;
 
-  if (!check_is_local (uri != NULL ? uri : g_getenv ("LIBVIRT_DEFAULT_URI"), error))
+  if (!check_is_local (uri != NULL ? uri : g_getenv ("LIBVIRT_DEFAULT_URI"), error) ||
+      !kp_libvirt_load (error))
     return FALSE;
-  virSetErrorFunc (NULL, keep_error_quiet);
-  self->connection = for_agent ? virConnectOpen (uri) : virConnectOpenReadOnly (uri);
+  kp_libvirt.virSetErrorFunc (NULL, keep_error_quiet);
+  self->connection =
+      for_agent ? kp_libvirt.virConnectOpen (uri) : kp_libvirt.virConnectOpenReadOnly (uri);
   if (self->connection != NULL) {
-    self->uri = virConnectGetURI (self->connection);
+    self->uri = kp_libvirt.virConnectGetURI (self->connection);
     if (self->uri != NULL)
       return check_is_local (self->uri, error);
   }
 
-  reason = virGetLastErrorMessage ();
+  reason = kp_libvirt.virGetLastErrorMessage ();
   if (strstr (reason, g_strerror (EACCES)) != NULL ||
-      virGetLastErrorCode () == VIR_ERR_AUTH_FAILED ||
-      virGetLastErrorCode () == VIR_ERR_AUTH_UNAVAILABLE)
+      kp_libvirt.virGetLastErrorCode () == VIR_ERR_AUTH_FAILED ||
+      kp_libvirt.virGetLastErrorCode () == VIR_ERR_AUTH_UNAVAILABLE)
     return kp_fail (error, KP_ERROR_PERMISSION,
                     "No permission to talk to libvirt (%s); run kvmprof with sudo", reason);
   return kp_fail (error, KP_ERROR_NOT_FOUND,
@@ -80,10 +80,10 @@ look_up (virConnect *connection, const char *key)
   guint64 id;
 
   if (g_ascii_string_to_unsigned (key, 10, 0, G_MAXINT, &id, NULL))
-    domain = virDomainLookupByID (connection, (int) id);
+    domain = kp_libvirt.virDomainLookupByID (connection, (int) id);
   if (domain == NULL && strlen (key) == VIR_UUID_STRING_BUFLEN - 1)
-    domain = virDomainLookupByUUIDString (connection, key);
-  return domain != NULL ? domain : virDomainLookupByName (connection, key);
+    domain = kp_libvirt.virDomainLookupByUUIDString (connection, key);
+  return domain != NULL ? domain : kp_libvirt.virDomainLookupByName (connection, key);
 }
 
 static gboolean
@@ -91,13 +91,14 @@ fail_not_found (const KpDomain *self, const char *key, GError **error)
 {
   g_autoptr (GString) names = g_string_new (NULL);
   virDomain **domains = NULL;
-  const int n_domains = virConnectListAllDomains (self->connection, &domains, 0);
+  const int n_domains = kp_libvirt.virConnectListAllDomains (self->connection, &domains, 0);
 
   for (int i = 0; i < n_domains; i++) {
     if (i < MAX_LISTED_DOMAINS)
-      g_string_append_printf (names, "%s%s%s", i > 0 ? ", " : "", virDomainGetName (domains[i]),
-                              virDomainGetID (domains[i]) == G_MAXUINT ? " (shut off)" : "");
-    virDomainFree (domains[i]);
+      g_string_append_printf (
+          names, "%s%s%s", i > 0 ? ", " : "", kp_libvirt.virDomainGetName (domains[i]),
+          kp_libvirt.virDomainGetID (domains[i]) == G_MAXUINT ? " (shut off)" : "");
+    kp_libvirt.virDomainFree (domains[i]);
   }
   free (domains);
   if (n_domains > MAX_LISTED_DOMAINS)
@@ -124,16 +125,16 @@ kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **e
     fail_not_found (self, key, error);
     return NULL;
   }
-  if (virDomainIsActive (self->domain) == 0) {
+  if (kp_libvirt.virDomainIsActive (self->domain) == 0) {
     kp_fail (error, KP_ERROR_NOT_FOUND, "Domain '%s' is shut off; start it with 'virsh start %s'",
              kp_domain_get_name (self), kp_domain_get_name (self));
     return NULL;
   }
 
-  self->xml = virDomainGetXMLDesc (self->domain, 0);
-  if (self->xml == NULL || virDomainGetUUIDString (self->domain, self->uuid) != 0) {
+  self->xml = kp_libvirt.virDomainGetXMLDesc (self->domain, 0);
+  if (self->xml == NULL || kp_libvirt.virDomainGetUUIDString (self->domain, self->uuid) != 0) {
     kp_fail (error, KP_ERROR_FAILED, "libvirt can't describe domain '%s' (%s); give its --pid", key,
-             virGetLastErrorMessage ());
+             kp_libvirt.virGetLastErrorMessage ());
     return NULL;
   }
   return g_steal_pointer (&self);
@@ -142,7 +143,7 @@ kp_domain_open (const char *uri, const char *key, gboolean for_agent, GError **e
 KpDomain *
 kp_domain_reconnect (const KpDomain *self)
 {
-  g_autoptr (KpDomain) again = virConnectIsAlive (self->connection) != 1
+  g_autoptr (KpDomain) again = kp_libvirt.virConnectIsAlive (self->connection) != 1
                                    ? kp_domain_open (self->uri, self->uuid, FALSE, NULL)
                                    : NULL;
 
@@ -157,8 +158,8 @@ clear_domain (gpointer data)
 {
   KpDomain *self = data;
 
-  g_clear_pointer (&self->domain, virDomainFree);
-  g_clear_pointer (&self->connection, virConnectClose);
+  g_clear_pointer (&self->domain, kp_libvirt.virDomainFree);
+  g_clear_pointer (&self->connection, kp_libvirt.virConnectClose);
   g_free (self->io_error);
   free (self->uri);
   free (self->xml);
@@ -180,7 +181,7 @@ kp_domain_free (KpDomain *self)
 const char *
 kp_domain_get_name (const KpDomain *self)
 {
-  return virDomainGetName (self->domain);
+  return kp_libvirt.virDomainGetName (self->domain);
 }
 
 const char *
@@ -192,7 +193,7 @@ kp_domain_get_uuid (const KpDomain *self)
 guint
 kp_domain_get_id (const KpDomain *self)
 {
-  return virDomainGetID (self->domain);
+  return kp_libvirt.virDomainGetID (self->domain);
 }
 
 const char *
@@ -206,13 +207,13 @@ kp_domain_fetch_xml (const KpDomain *self)
 {
   g_autoptr (KpDomain) again = kp_domain_reconnect (self);
 
-  return again != NULL ? g_strdup (again->xml) : virDomainGetXMLDesc (self->domain, 0);
+  return again != NULL ? g_strdup (again->xml) : kp_libvirt.virDomainGetXMLDesc (self->domain, 0);
 }
 
 char *
 kp_domain_get_uri (const KpDomain *self)
 {
-  return virConnectGetURI (self->connection);
+  return kp_libvirt.virConnectGetURI (self->connection);
 }
 
 char *
@@ -228,7 +229,7 @@ static char *
 explain_io_error (const KpDomain *self)
 {
   virDomainDiskError errors[MAX_DISK_ERRORS];
-  const int n_errors = virDomainGetDiskErrors (self->domain, errors, MAX_DISK_ERRORS, 0);
+  const int n_errors = kp_libvirt.virDomainGetDiskErrors (self->domain, errors, MAX_DISK_ERRORS, 0);
   GString *text = g_string_new (KP_PAUSED_BY_DISK);
 
   for (int i = 0; i < n_errors; i++) {
@@ -261,7 +262,7 @@ kp_domain_explain_pause (KpDomain *self)
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->io_error_lock);
   int state, reason;
 
-  if (virDomainGetState (self->domain, &state, &reason, 0) != 0)
+  if (kp_libvirt.virDomainGetState (self->domain, &state, &reason, 0) != 0)
     return NULL;
   /* Only this takes a question to QEMU's monitor, and top comes here every second. */
   if (state != VIR_DOMAIN_PAUSED || reason != VIR_DOMAIN_PAUSED_IOERROR)
@@ -288,7 +289,7 @@ get_statistic (virTypedParameter *values, int n_values, const char *op, const ch
   g_autofree char *name = g_strconcat (op, "_", what, NULL);
   long long value = 0;
 
-  virTypedParamsGetLLong (values, n_values, name, &value);
+  kp_libvirt.virTypedParamsGetLLong (values, n_values, name, &value);
   return MAX (value, 0);
 }
 
@@ -299,7 +300,7 @@ kp_domain_read_disk (const KpDomain *self, const char *disk, KpDiskCounters coun
   virTypedParameter values[MAX_DISK_STATISTICS];
   int n_values = G_N_ELEMENTS (values);
 
-  if (virDomainBlockStatsFlags (self->domain, disk, values, &n_values, 0) != 0)
+  if (kp_libvirt.virDomainBlockStatsFlags (self->domain, disk, values, &n_values, 0) != 0)
     return FALSE;
   for (guint op = 0; op < KP_N_DISK_OPS; op++)
     counters[op] =
@@ -315,12 +316,12 @@ char *
 kp_domain_run_agent_command (gpointer domain, const char *request, GError **error)
 {
   const KpDomain *self = domain;
-  char *reply = virDomainQemuAgentCommand (self->domain, request, AGENT_TIMEOUT_S, 0);
+  char *reply = kp_libvirt.virDomainQemuAgentCommand (self->domain, request, AGENT_TIMEOUT_S, 0);
 
   if (reply == NULL)
     kp_fail (error,
-             virGetLastErrorCode () == VIR_ERR_AGENT_UNRESPONSIVE ? KP_ERROR_NOT_FOUND
-                                                                  : KP_ERROR_FAILED,
-             "%s", virGetLastErrorMessage ());
+             kp_libvirt.virGetLastErrorCode () == VIR_ERR_AGENT_UNRESPONSIVE ? KP_ERROR_NOT_FOUND
+                                                                             : KP_ERROR_FAILED,
+             "%s", kp_libvirt.virGetLastErrorMessage ());
   return reply;
 }

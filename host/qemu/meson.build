@@ -10,6 +10,7 @@ host_sources += files(
   'guest-links.c',
   'kernel-file.c',
   'launch.c',
+  'libvirt.c',
   'open-files.c',
   'pipe-relay.c',
   'proc.c',

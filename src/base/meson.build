@@ -12,4 +12,4 @@ base_sources = files(
   'spool.c',
   'text.c',
 )
-core_sources += base_sources + files('compress.c', 'errands.c', 'file-kind.c', 'json-input.c', 'numbering.c', 'unicode.c')
+core_sources += base_sources + files('compress.c', 'errands.c', 'file-kind.c', 'json-input.c', 'library.c', 'numbering.c', 'unicode.c')

@@ -10,12 +10,29 @@
 #include "src/base/fd.h"
 #include "src/base/file.h"
 #include "src/base/io.h"
+#include "src/base/library.h"
 #include "src/confine/child.h"
 #include "src/symbols/build-id.h"
 
 /* The library's own defaults would wait for a silent server for four and a half minutes. */
 #define DEFAULT_TIMEOUT_S "15"
 #define DEFAULT_RETRIES "0"
+
+/* The host's own copy knows the host's certificates, and gets its security fixes. */
+#define SONAME "libdebuginfod.so.1"
+#define FUNCTIONS(X)                                                                               \
+  X (debuginfod_begin)                                                                             \
+  X (debuginfod_find_debuginfo)                                                                    \
+  X (debuginfod_find_executable)                                                                   \
+  X (debuginfod_get_url)                                                                           \
+  X (debuginfod_get_user_data)                                                                     \
+  X (debuginfod_set_progressfn)                                                                    \
+  X (debuginfod_set_user_data)
+
+/* Only the child fills it. */
+static struct {
+  FUNCTIONS (KP_LIBRARY_POINTER)
+} library;
 
 /* A question's type is a KpDownloadKind, and its body a build ID and a name. An answer's type is
  * an errno, or 0 with the file's descriptor. */
@@ -33,10 +50,10 @@ typedef struct {
 static int
 note_progress (debuginfod_client *client, long done, long total)
 {
-  const Download *download = debuginfod_get_user_data (client);
+  const Download *download = library.debuginfod_get_user_data (client);
 
   /* With no address it is only cleaning its cache. */
-  if (download->progress != NULL && total > 0 && debuginfod_get_url (client) != NULL)
+  if (download->progress != NULL && total > 0 && library.debuginfod_get_url (client) != NULL)
     download->progress (download->name, done, total);
   return 0;
 }
@@ -44,20 +61,20 @@ note_progress (debuginfod_client *client, long done, long total)
 static void
 serve (KpLink *link, Download download)
 {
-  debuginfod_client *client = debuginfod_begin ();
+  debuginfod_client *client = library.debuginfod_begin ();
   const char *build_id;
   KpMessage question;
 
   if (client == NULL)
     return;
-  debuginfod_set_user_data (client, &download);
-  debuginfod_set_progressfn (client, note_progress);
+  library.debuginfod_set_user_data (client, &download);
+  library.debuginfod_set_progressfn (client, note_progress);
   while (kp_link_receive (link, &question, KP_NO_DEADLINE, NULL) &&
          kp_cursor_read_string (&question.body, &build_id, NULL) &&
          kp_cursor_read_string (&question.body, &download.name, NULL) &&
          kp_build_id_is_valid (build_id)) {
-    const int result = (question.type == KP_DOWNLOAD_PROGRAM ? debuginfod_find_executable
-                                                             : debuginfod_find_debuginfo) (
+    const int result = (question.type == KP_DOWNLOAD_PROGRAM ? library.debuginfod_find_executable
+                                                             : library.debuginfod_find_debuginfo) (
         client, (const guint8 *) build_id, 0, NULL);
     kp_autofd int fd = MAX (result, -1);
 
@@ -69,9 +86,19 @@ serve (KpLink *link, Download download)
   }
 }
 
+static void
+refuse_all (KpLink *link)
+{
+  KpMessage question;
+
+  while (kp_link_receive (link, &question, KP_NO_DEADLINE, NULL))
+    kp_link_queue (link, ELIBACC, NULL);
+}
+
 KpDownloader *
 kp_downloader_new (const char *servers, KpDownloadProgress progress)
 {
+  static const char *const names[] = { FUNCTIONS (KP_LIBRARY_NAME) NULL };
   KpDownloader *self = g_new0 (KpDownloader, 1);
   int ends[2] = { -1, -1 };
 
@@ -84,7 +111,10 @@ kp_downloader_new (const char *servers, KpDownloadProgress progress)
     g_setenv (DEBUGINFOD_URLS_ENV_VAR, servers, TRUE);
     g_setenv (DEBUGINFOD_TIMEOUT_ENV_VAR, DEFAULT_TIMEOUT_S, FALSE);
     g_setenv (DEBUGINFOD_RETRY_LIMIT_ENV_VAR, DEFAULT_RETRIES, FALSE);
-    serve (kp_link_new (ends[1]), (Download){ progress });
+    if (kp_library_load (SONAME, names, &library, NULL))
+      serve (kp_link_new (ends[1]), (Download){ progress });
+    else
+      refuse_all (kp_link_new (ends[1]));
     _exit (0);
   }
   self->failed_with = self->pid < 0 ? errno : 0;
@@ -140,6 +170,9 @@ kp_downloader_fetch (KpDownloader *self, KpDownloadKind kind, const char *name,
 gboolean
 kp_downloader_check (const KpDownloader *self, GError **error)
 {
+  if (self != NULL && self->failed_with == ELIBACC)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED,
+                    "debuginfod was not asked, as this machine has no " SONAME);
   return self == NULL || self->failed_with == 0 ||
          kp_fail (error, KP_ERROR_FAILED, "debuginfod gave no answer: %s",
                   self->failed_with == ETIME ? "it timed out" : g_strerror (self->failed_with));

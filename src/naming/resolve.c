@@ -92,10 +92,13 @@ check_downloads (const Resolver *self)
   g_autoptr (GError) error = NULL;
 
   if (!kp_downloader_check (self->origins->downloader, &error))
-    kp_profile_set_gap_printf (self->profile, "debuginfod",
-                               "Check that this machine can reach the server, name another in "
-                               "DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
-                               "%s", error->message);
+    kp_profile_set_gap_printf (
+        self->profile, "debuginfod",
+        error->code == KP_ERROR_UNSUPPORTED
+            ? "Install the package libdebuginfod1, or elfutils-debuginfod-client on RHEL"
+            : "Check that this machine can reach the server, name another in "
+              "DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
+        "%s", error->message);
 }
 
 /* @earlier: the profile's gaps before the search. Equal texts of a profile have one address. */
