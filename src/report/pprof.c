@@ -102,6 +102,22 @@ get_mapping (Writer *self, const KpFrame *frame)
   return id;
 }
 
+/* pprof takes the first mapping for the program that was profiled, which here is QEMU. */
+static void
+add_main_mapping (Writer *self)
+{
+  for (KpFrameId id = 0; id < kp_stack_table_count_frames (self->stacks); id++) {
+    const KpFrame *frame = kp_stack_table_get_frame (self->stacks, id);
+
+    if (frame->kind == KP_FRAME_CODE && frame->layer == KP_LAYER_HOST_USER &&
+        frame->mapping.path != NULL && g_path_is_absolute (frame->mapping.path) &&
+        strstr (frame->mapping.path, ".so") == NULL) {
+      get_mapping (self, frame);
+      return;
+    }
+  }
+}
+
 static guint
 get_function (Writer *self, const char *label, const char *path)
 {
@@ -254,6 +270,7 @@ kp_report_pprof (const KpSelection *selection, KpEventKind view, GString *out)
 
   intern (&self, "");
   describe_recording (&self, view);
+  add_main_mapping (&self);
   for (guint i = 0; i < totals->len; i++)
     add_sample (&self, view, g_ptr_array_index (totals, i));
   for (guint i = 0; i < texts->len; i++)

@@ -30,6 +30,11 @@ test_page_chooses_a_process() {
   PROFILE=profile node "$JS/page-processes.test.js"
 }
 
+test_pprof_is_headed_by_qemu() {
+  kvmprof report "$TOP/examples/profiles/slow-disk.kvmprof" --view io --format pprof -o export.pb.gz
+  assert_contains "$(go tool pprof -symbolize=none -top export.pb.gz)" 'File: qemu-system-x86_64'
+}
+
 test_exports_have_the_process() {
   local tags
   "$SUBJECTS/make-profile" processes >profile
