@@ -61,7 +61,7 @@ test_perf_data_travels_with_its_events_and_without_its_stacks() {
   assert_travels 'report profile'{,' --format '{json,html,firefox}} \
     'report profile --format json --event '{cpu-clock,cpu-clock:u,task-clock:u} 'annotate profile outer'
   assert_contains "$(elsewhere report profile --format folded)" ';main;outer;inner;three_parts;spin'
-  assert_lacks_name "$(elsewhere report ../profile --format folded)" main
+  assert_lacks "$(elsewhere report ../profile --format folded)" main
   assert_contains "$(kvmprof archive --list elsewhere/profile)" 'With --event task-clock:u:'
   assert_error 1 'one of: cpu-clock:u, task-clock:u' report elsewhere/profile --event cycles
 }
