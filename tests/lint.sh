@@ -1,14 +1,13 @@
 #!/bin/bash
 # Checks the code without running it, and prints TAP.
 #
-#   tests/lint.sh [format|shell|script|includes|clang|glibc|pure|tidy]...
+#   tests/lint.sh [format|shell|script|includes|glibc|pure|tidy]...
 #
 # With TIDY_FILES set to a regular expression, clang-tidy reads only the files that match. Its analyzer
 # follows each function for TIDY_STEPS steps: 30000 unless set, where 225000 takes three times as long.
 # shellcheck source=tests/lab/lib/all.sh
 . "$(dirname "$(realpath "$0")")/lab/lib/all.sh"
 
-CLANG_BUILD=$BUILD_DIR-clang
 OLDEST_GLIBC=2.34
 
 project_files() {
@@ -48,11 +47,6 @@ check_includes() {
     includes_only guest-agent 'guest-agent/|src/(base|protocol)/|src/symbols/(build-id|elf)'
 }
 
-# Nothing of this build is run, and clang's warnings don't depend on the optimizer.
-check_clang() {
-  CC=clang build_project "$CLANG_BUILD" -Dwerror=true -Doptimization=0 -Ddebug=false
-}
-
 # Prints the functions and variables that glibc has only since a release after our oldest.
 list_new_in_glibc() {
   objdump --dynamic-syms /usr/lib/x86_64-linux-gnu/lib[cm].so.6 | awk -v oldest="${OLDEST_GLIBC#2.}" '
@@ -63,8 +57,8 @@ list_new_in_glibc() {
 # Objects are searched, since a static program no longer shows what it took from glibc.
 check_glibc() {
   local new used
-  check_clang && new=$(list_new_in_glibc) && [[ -n $new ]] &&
-    used=$(find "$CLANG_BUILD" -name '*.c.o' -print0 | xargs -0 nm --undefined-only --print-file-name) ||
+  build_project "$BUILD_DIR" && new=$(list_new_in_glibc) && [[ -n $new ]] &&
+    used=$(find "$BUILD_DIR" -name '*.c.o' -print0 | xargs -0 nm --undefined-only --print-file-name) ||
     return
   ! grep -wF "$new" <<<"$used" || { echo "These are newer than glibc $OLDEST_GLIBC." && false; }
 }
@@ -77,23 +71,24 @@ check_pure() {
     '(f|fd)?open(at|dir)?' '(p|f)?(read|write)(v|link)?' '[fl]?stat(at|x)?' 'f?access(at)?'
     'g_(file|dir|mapped_file|spawn|io_channel)_.*' 'kp_(file|io|proc|process_root|link|child)_.*'
   )
-  check_clang && used=$(nm --undefined-only --print-file-name "$CLANG_BUILD"/src/*.p/record_*.c.o) ||
+  build_project "$BUILD_DIR" && used=$(nm --undefined-only --print-file-name "$BUILD_DIR"/src/*.p/record_*.c.o) ||
     return
   ! grep -E " U (__)?($(IFS='|' && echo "${impure[*]}"))(64)?(_2|_chk)?$" <<<"$used" ||
     { echo "src/record may call no clock, BPF, /proc or file function." && false; }
 }
 
+# This gives clang's own warnings too, so no second build is needed. Optimizing would only change GLib's macros.
 check_tidy() {
-  [[ -e $CLANG_BUILD/compile_commands.json ]] || check_clang || return
+  build_project "$BUILD_DIR" || return
   jq -r '.[].file | select(startswith("../")) | ltrimstr("../")' \
-    "$CLANG_BUILD/compile_commands.json" | sort -u | grep -E "${TIDY_FILES:-.}" |
-    xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$CLANG_BUILD" \
-      --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${TIDY_STEPS:-30000}"} \
+    "$BUILD_DIR/compile_commands.json" | sort -u | grep -E "${TIDY_FILES:-.}" |
+    xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$BUILD_DIR" \
+      --extra-arg={-O0,-Xclang,-analyzer-config,-Xclang,max-nodes="${TIDY_STEPS:-30000}"} \
       2> >(grep -v 'warnings\? generated' >&2)
 }
 
 cd "$TOP" || exit
-(($# > 0)) || set -- format shell script includes clang glibc pure tidy
+(($# > 0)) || set -- format shell script includes glibc pure tidy
 install_packages build lint
 status=0 number=0
 for check; do

@@ -110,7 +110,7 @@ list_groups() {
 clean_up() {
   rm -f "$results"
   [[ ! -v SUDO_USER ]] ||
-    chown -fR "$SUDO_USER:" "$BUILD_DIR"{,-clang,-fuzz,-sanitized} "$TOP"/{.cache,tests/js/node_modules} ||
+    chown -fR "$SUDO_USER:" "$BUILD_DIR"{,-fuzz,-sanitized} "$TOP"/{.cache,tests/js/node_modules} ||
     true
 }
 
