@@ -4,6 +4,7 @@
 #include "host/collect/kernel-symbols.h"
 #include "host/collect/perf-event.h"
 #include "host/doctor/doctor.h"
+#include "host/qemu/cpus.h"
 #include "host/qemu/kernel-file.h"
 #include "kvm/probe/probe.h"
 #include "src/arch/arch.h"
@@ -28,21 +29,11 @@ exists (const char *path)
   return g_file_test (path, G_FILE_TEST_EXISTS);
 }
 
-static char *
-read_cpu_field (const char *key)
-{
-  g_autofree char *text = kp_kernel_file_read ("/proc", "cpuinfo");
-  const char *line = text != NULL ? strstr (text, key) : NULL;
-  const char *colon = line != NULL ? strchr (line, ':') : NULL;
-
-  return colon != NULL ? g_strndup (colon + 1, strcspn (colon + 1, "\n")) : g_strdup ("");
-}
-
 /* Returns: (nullable): the module that drives this CPU's virtualization. */
 static const char *
 find_kvm_module (void)
 {
-  g_autofree char *flags = read_cpu_field ("\nflags");
+  g_autofree char *flags = kp_cpus_read_field ("flags");
 
   if (strstr (flags, " svm ") != NULL)
     return "kvm_amd";
@@ -52,7 +43,7 @@ find_kvm_module (void)
 static void
 check_cpu (KpChecks *checks)
 {
-  g_autofree char *vendor = g_strstrip (read_cpu_field ("vendor_id"));
+  g_autofree char *vendor = kp_cpus_read_field ("vendor_id");
   const char *module = find_kvm_module ();
 
   if (module != NULL)

@@ -1,1 +1,1 @@
-host_sources += files('checks.c', 'debug-files.c', 'host.c', 'vm.c')
+host_sources += files('checks.c', 'debug-files.c', 'host.c', 'trial.c', 'vm.c')

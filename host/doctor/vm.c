@@ -1,36 +1,18 @@
-#include "host/collect/collector.h"
 #include "host/doctor/doctor.h"
+#include "host/doctor/trial.h"
 #include "src/base/error.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
-#include "src/profile/load.h"
 #include "src/protocol/protocol.h"
-#include "src/record/recording.h"
 
 static KpProfile *
 record_briefly (KpVm *vm, GError **error)
 {
   const KpCollectOptions options = { KP_DEFAULT_FREQUENCY_HZ, KP_DEFAULT_MAX_EXITS_PER_S,
                                      .awaits_names = TRUE };
-  g_autoptr (GByteArray) bytes = g_byte_array_new ();
-  g_autoptr (KpRecording) recording = kp_recording_new (kp_sink_for_bytes (bytes));
-  g_autoptr (KpCollector) collector = kp_collector_new_for_vm (&options, vm, error);
-  g_autoptr (KpCollection) collection =
-      collector != NULL
-          ? kp_collection_new (collector, vm, KP_NS_PER_S, kp_recording_get_feed (recording), error)
-          : NULL;
-  g_autoptr (GBytes) file = NULL;
+  g_autoptr (KpTrial) trial = kp_trial_new (vm, &options, KP_NS_PER_S, error);
 
-  if (collection == NULL)
-    return NULL;
-  while (kp_collection_get_phase (collection) != KP_COLLECTION_ENDED)
-    g_main_context_iteration (NULL, TRUE);
-  if (kp_collection_get_error (collection) != NULL) {
-    g_propagate_error (error, g_error_copy (kp_collection_get_error (collection)));
-    return NULL;
-  }
-  file = g_bytes_new (bytes->data, bytes->len);
-  return kp_profile_load (file, error);
+  return trial != NULL ? kp_trial_finish (trial, error) : NULL;
 }
 
 /* Returns: (transfer full): the command that would check @vm as root. */

@@ -41,3 +41,15 @@ kp_cpus_list_shared (void)
 
   return kp_cpus_subtract (usable, isolated);
 }
+
+char *
+kp_cpus_read_field (const char *key)
+{
+  g_autofree char *text = kp_kernel_file_read ("/proc", "cpuinfo");
+  g_autofree char *start = g_strconcat ("\n", key, "\t", NULL);
+  const char *line = text != NULL ? strstr (text, start) : NULL;
+  const char *colon = line != NULL ? strchr (line, ':') : NULL;
+
+  return colon != NULL ? g_strstrip (g_strndup (colon + 1, strcspn (colon + 1, "\n")))
+                       : g_strdup ("");
+}

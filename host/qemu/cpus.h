@@ -9,3 +9,6 @@ KpCpus *kp_cpus_list_online (void);
 
 /* Those that ordinary processes run on: the ones that PID 1 may use, less the isolated ones. */
 KpCpus *kp_cpus_list_shared (void);
+
+/* Returns: (transfer full): the first CPU's @key in /proc/cpuinfo; empty if it has none. */
+char *kp_cpus_read_field (const char *key);
