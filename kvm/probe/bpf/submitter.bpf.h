@@ -34,6 +34,13 @@ int kp_is_still_asleep (void);
 int kp_begin_inquiry (KpInquiry *inquiry);
 int kp_snapshot_submitter (KpInquiry *inquiry);
 
+/* By Linux 7.3 the member is one byte, with others after it. */
+static __always_inline bool
+kp_is_on_cpu (const KpGuestLayout *layout, __u64 task_gva)
+{
+  return (__u8) kp_read_guest_u32 (layout->paging, task_gva + layout->submitter.task_on_cpu);
+}
+
 /* Whether the snapshot's task is where it was. Another vCPU may have run it meanwhile. */
 __noinline int
 kp_is_still_asleep (void)
@@ -45,7 +52,7 @@ kp_is_still_asleep (void)
   if (layout == NULL || scratch == NULL)
     return false;
   task_gva = scratch->header.task.gva;
-  return !kp_read_guest_u32 (layout->paging, task_gva + layout->submitter.task_on_cpu) &&
+  return !kp_is_on_cpu (layout, task_gva) &&
          kp_read_guest_word (layout->paging, task_gva + layout->submitter.task_sp) ==
              scratch->header.registers[KP_KVM_RSP] - KP_SWITCH_FRAME_SIZE;
 }
@@ -68,7 +75,7 @@ kp_copy_submitter (__u64 task_gva, int with_stack)
     header->task.stack_top = 0;
     return false;
   }
-  if (!with_stack || kp_read_guest_u32 (layout->paging, task_gva + layout->submitter.task_on_cpu))
+  if (!with_stack || kp_is_on_cpu (layout, task_gva))
     return true;
 
   header->registers[KP_KVM_RBP] = kp_read_guest_word (layout->paging, sp + KP_SWITCH_FRAME_BP);
