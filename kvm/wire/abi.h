@@ -114,16 +114,17 @@ typedef enum {
   KP_PRIVATE_HAS_TASK,
   KP_PRIVATE_IS_COMPLETION,
   KP_PRIVATE_IS_WAIT_QUEUE,
-  KP_PRIVATE_IS_PARENT, /* The bio from which this one was split. */
-  KP_BIO_IS_CLONE,      /* What lies just ahead of it points to its original. */
+  KP_BIO_IS_WRAPPED, /* Its first bi_end_io and bi_private lie just ahead of it, as for btrfs. */
+  KP_PRIVATE_HAS_PARENT, /* The bio from which this one was split. */
+  KP_BIO_IS_CLONE,       /* What lies just ahead of it points to its original. */
 } KpBioPrivate;
 
 /* Who waits for a bio that ends in the function at @end_io_gva. */
 typedef struct {
   __u64 end_io_gva;
   __u32 kind;      /* KpBioPrivate */
-  __u32 task;      /* Offsets in what bi_private points to. */
-  __u32 is_waited; /* Of a bool, if the task is there even when it doesn't wait; else 0. */
+  __u32 offset;    /* Of the task or the parent, in what bi_private points to. */
+  __u32 is_waited; /* That of a bool, if the task is there even when it doesn't wait; else 0. */
 } KpWaiterRule;
 
 /* A hash table of wait queues. */

@@ -3,12 +3,16 @@
 
 prepare() {
   fetch_lab
+  guest_kernel 7.3
   install_packages layouts
 }
 
+readonly BTRFS_GUEST=(--vcpus 2 --module btrfs --program /usr/sbin/mkfs.btrfs
+  --disk-driver "cache='none' io='threads'")
+
 use_layouts_guest() {
-  use_guest --vcpus 2 --module xfs --module dm-mod --module crc32c_generic --program /usr/sbin/lvm \
-    --program /usr/sbin/mkfs.xfs --program /usr/sbin/mke2fs --disk-driver "cache='none' io='threads'"
+  use_guest "${BTRFS_GUEST[@]}" --module xfs --module dm-mod --module crc32c_generic \
+    --program /usr/sbin/lvm --program /usr/sbin/mkfs.xfs --program /usr/sbin/mke2fs
 }
 
 # Only one process reads, and only the other writes. A journal's thread writes too, for that one.
@@ -26,6 +30,14 @@ check_file_system() {
   finish_recording
   guest 'killall disk-load; until umount /mnt; do sleep 0.2; done' 2>/dev/null
   assert_requests_are_linked "$BY_DIRECTION"
+}
+
+# check_direct_reader FILE FUNCTION [KEY=VALUE]: the limit leaves the reader time to fall asleep, which gives it a stack.
+check_direct_reader() {
+  host virsh -q blkdeviotune vm1 vdb --live --read-iops-sec 10
+  load_disk "$1" read name=reader "${@:3}"
+  record_for 3
+  assert_io_share "\[process: reader\];${USER_FRAMES}entry_SYSCALL_64.*;$2_" 70
 }
 
 readonly EXT4='/bin/mke2fs -q -t ext4 -b 4096 -E lazy_itable_init=0,lazy_journal_init=1,nodiscard' XFS='mkfs.xfs -q -K -s size=4096'
@@ -54,11 +66,7 @@ test_xfs_on_lvm() {
   check_file_system /dev/group/data "$XFS"
   conclude lvm
 
-  # The limit leaves the reader time to fall asleep, which gives it a stack.
-  host virsh -q blkdeviotune vm1 vdb --live --read-iops-sec 10
-  load_disk /dev/group/data read name=reader
-  record_for 3
-  assert_io_share "\[process: reader\];${USER_FRAMES}entry_SYSCALL_64.*;blkdev_read_iter_" 70
+  check_direct_reader /dev/group/data blkdev_read_iter
   # shellcheck disable=SC2059
   guest "killall disk-load; sleep 1; $(printf "$lvm" 'vgchange -an')"
 }
@@ -102,4 +110,25 @@ test_swapping() {
   finish_recording
   host virsh -q destroy vm1
   assert_requests_are_linked 'if .disk == 0 then "reader" elif .op == "read" or .process != "kswapd0" then "memory-load" else .process end'
+}
+
+check_btrfs() {
+  spoil_guest
+  make_images 'truncate -s 512M raw'
+  plug_image vdb raw raw
+  check_file_system /dev/vdb 'mkfs.btrfs -q -K'
+  assert_io_share "\[process: writer\];.*;write_all_supers_.*;__wait_for_common_.*;fdatasync;" 1
+  guest mount -o noatime /dev/vdb /mnt
+  check_direct_reader /mnt/read btrfs_file_read_iter span=16777216
+}
+
+test_btrfs() {
+  use_layouts_guest
+  check_btrfs
+}
+
+# From Linux 6.3, btrfs sends a direct request's own bio, and not a clone.
+test_btrfs_on_linux_7_3() {
+  use_guest "${BTRFS_GUEST[@]}" --kernel 7.3
+  check_btrfs
 }

@@ -6,6 +6,7 @@
 
 #define KP_MAX_BIO_HOPS 6
 #define KP_MAX_CLONE_PADDING_WORDS 24
+#define KP_MAX_WRAPPING_WORDS 12
 #define KP_MAX_HASHED_WAITERS 8
 #define KP_MAX_TREE_LEVELS 4
 #define KP_MAX_OPEN_FILES 512
@@ -41,7 +42,7 @@ typedef struct _KpKin {
   __u64 task_gva;
 } KpKin;
 
-__u64 kp_find_rule (KpPeeker *peeker, __u64 bio_gva);
+__u64 kp_find_rule (KpPeeker *peeker, __u64 ending_gva);
 int kp_is_original (KpPeeker *peeker, __u64 gva, __u64 clone_gva);
 __u64 kp_find_parent_bio (KpPeeker *peeker, __u64 bio_gva);
 __u64 kp_find_bio_waiter (KpPeeker *peeker, __u64 bio_gva, __u64 running_gva);
@@ -56,13 +57,12 @@ __u64 kp_find_tree_node (KpPeeker *peeker, __u64 root_gva, __u32 number);
 __u64 kp_find_mapper (KpPeeker *peeker, __u64 node_gva, __u64 index, __u64 hva);
 __u64 kp_find_anonymous_owner (KpPeeker *peeker, __u64 anon_vma_gva, __u64 index, __u64 hva);
 
-/* Returns: an index. */
+/* A bio's ending is two words: bi_end_io and bi_private. Returns: an index. */
 __noinline __u64
-kp_find_rule (KpPeeker *peeker, __u64 bio_gva)
+kp_find_rule (KpPeeker *peeker, __u64 ending_gva)
 {
   const KpGuestLayout *guest = kp_get_layout ();
-  const __u64 end_io_gva =
-      guest != NULL ? kp_peek (peeker, bio_gva + guest->submitter.bio_end_io) : 0;
+  const __u64 end_io_gva = guest != NULL ? kp_peek (peeker, ending_gva) : 0;
 
   for (int i = 1; i < KP_MAX_WAITER_RULES && end_io_gva != 0; i++)
     if (guest->submitter.waiters[i].end_io_gva == end_io_gva)
@@ -71,12 +71,35 @@ kp_find_rule (KpPeeker *peeker, __u64 bio_gva)
 }
 
 static __always_inline const KpWaiterRule *
-kp_get_rule (KpPeeker *peeker, const KpSubmitterLayout *layout, __u64 bio_gva)
+kp_get_rule (KpPeeker *peeker, const KpSubmitterLayout *layout, __u64 ending_gva)
 {
-  __u64 index = kp_find_rule (peeker, bio_gva);
+  __u64 index = kp_find_rule (peeker, ending_gva);
 
   barrier_var (index);
   return &layout->waiters[index % KP_MAX_WAITER_RULES];
+}
+
+/* Returns: where the ending that the bio was first given lies, or 0 if that isn't known. */
+static __always_inline __u64
+kp_find_ending (KpPeeker *peeker, const KpGuestLayout *guest, __u64 bio_gva)
+{
+  __u64 own_gva;
+
+  if (guest == NULL)
+    return 0;
+  own_gva = bio_gva + guest->submitter.bio_end_io;
+  if (kp_get_rule (peeker, &guest->submitter, own_gva)->kind != KP_BIO_IS_WRAPPED)
+    return own_gva;
+  for (int i = 1; i <= KP_MAX_WRAPPING_WORDS; i++)
+    if (kp_find_rule (peeker, bio_gva - i * sizeof bio_gva) != 0)
+      return bio_gva - i * sizeof bio_gva;
+  return 0;
+}
+
+static __always_inline __u64
+kp_peek_private (KpPeeker *peeker, __u64 ending_gva)
+{
+  return kp_peek (peeker, ending_gva + sizeof ending_gva);
 }
 
 /* A clone shares its original's vectors, or else is a flush as that is. */
@@ -102,13 +125,14 @@ __noinline __u64
 kp_find_parent_bio (KpPeeker *peeker, __u64 bio_gva)
 {
   const KpGuestLayout *guest = kp_get_layout ();
+  const __u64 ending_gva = kp_find_ending (peeker, guest, bio_gva);
   const KpWaiterRule *rule =
-      guest != NULL ? kp_get_rule (peeker, &guest->submitter, bio_gva) : NULL;
+      guest != NULL ? kp_get_rule (peeker, &guest->submitter, ending_gva) : NULL;
 
-  if (rule == NULL || rule->kind < KP_PRIVATE_IS_PARENT)
+  if (rule == NULL || rule->kind < KP_PRIVATE_HAS_PARENT)
     return bio_gva;
-  if (rule->kind == KP_PRIVATE_IS_PARENT)
-    return kp_peek (peeker, bio_gva + guest->submitter.bio_private);
+  if (rule->kind == KP_PRIVATE_HAS_PARENT)
+    return kp_peek_private (peeker, ending_gva) + rule->offset;
   for (int i = 1; i <= KP_MAX_CLONE_PADDING_WORDS; i++) {
     const __u64 gva = kp_peek (peeker, bio_gva - i * sizeof gva);
 
@@ -153,15 +177,16 @@ __noinline __u64
 kp_find_bio_waiter (KpPeeker *peeker, __u64 bio_gva, __u64 running_gva)
 {
   const KpGuestLayout *guest = kp_get_layout ();
+  const __u64 ending_gva = kp_find_ending (peeker, guest, bio_gva);
   const KpSubmitterLayout *layout;
   const KpWaiterRule *rule;
   __u64 private_gva;
 
-  if (guest == NULL)
+  if (guest == NULL || ending_gva == 0)
     return 0;
   layout = &guest->submitter;
-  rule = kp_get_rule (peeker, layout, bio_gva);
-  private_gva = kp_peek (peeker, bio_gva + layout->bio_private);
+  rule = kp_get_rule (peeker, layout, ending_gva);
+  private_gva = kp_peek_private (peeker, ending_gva);
 
   if (rule->kind == KP_PRIVATE_IS_UNKNOWN)
     return kp_find_hashed_waiter (peeker, &layout->bit_waiters,
@@ -171,7 +196,7 @@ kp_find_bio_waiter (KpPeeker *peeker, __u64 bio_gva, __u64 running_gva)
     return private_gva;
   if (rule->kind == KP_PRIVATE_HAS_TASK)
     return rule->is_waited == 0 || (__u8) kp_peek_u32 (peeker, private_gva + rule->is_waited)
-               ? kp_peek (peeker, private_gva + rule->task)
+               ? kp_peek (peeker, private_gva + rule->offset)
                : 0;
   if (rule->kind == KP_PRIVATE_IS_WAIT_QUEUE)
     return kp_peek_first (peeker, private_gva + layout->wait_queue_list,

@@ -2,6 +2,9 @@
 
 #include "kvm/reader/linux/layout.h"
 
+/* Of the bio in a btrfs_dio_private, in Linux 6.1 and 6.2. A module's types aren't known. */
+#define BTRFS_6_1_DIRECT_BIO 32
+
 typedef struct {
   const KpKallsyms *symbols;
   const KpKernelTypes *types;
@@ -152,11 +155,16 @@ void
 kp_block_layout_describe_waiters (KpSubmitterLayout *layout, const KpKallsyms *symbols,
                                   const KpKernelTypes *types, const KpModuleList *modules)
 {
+  const KpWaiterRule iomap = {
+    0, KP_PRIVATE_HAS_TASK,
+    kp_kernel_types_find_member (types, "iomap_dio", "submit.waiter").offset,
+    kp_kernel_types_find_member (types, "iomap_dio", "wait_for_completion").offset
+  };
   const struct {
     const char *end_io;
     KpWaiterRule rule;
   } rules[] = {
-    { "bio_chain_endio", { .kind = KP_PRIVATE_IS_PARENT } },
+    { "bio_chain_endio", { .kind = KP_PRIVATE_HAS_PARENT } },
     { "clone_endio", { .kind = KP_BIO_IS_CLONE } },
     { "md_end_clone_io", { .kind = KP_BIO_IS_CLONE } },
     { "md_end_io_acct", { .kind = KP_BIO_IS_CLONE } },
@@ -167,10 +175,12 @@ kp_block_layout_describe_waiters (KpSubmitterLayout *layout, const KpKallsyms *s
     { "blkdev_bio_end_io",
       { 0, KP_PRIVATE_HAS_TASK,
         kp_kernel_types_find_member (types, "blkdev_dio", "waiter").offset } },
-    { "iomap_dio_bio_end_io",
-      { 0, KP_PRIVATE_HAS_TASK,
-        kp_kernel_types_find_member (types, "iomap_dio", "submit.waiter").offset,
-        kp_kernel_types_find_member (types, "iomap_dio", "wait_for_completion").offset } },
+    { "iomap_dio_bio_end_io", iomap },
+    { "btrfs_simple_end_io", { .kind = KP_BIO_IS_WRAPPED } },
+    { "btrfs_orig_write_end_io", { .kind = KP_BIO_IS_WRAPPED } },
+    { "btrfs_dio_end_io", iomap },
+    { "btrfs_end_dio_bio", { 0, KP_PRIVATE_HAS_PARENT, BTRFS_6_1_DIRECT_BIO } },
+    { "btrfs_end_empty_barrier", { .kind = KP_PRIVATE_IS_COMPLETION } },
   };
 
   G_STATIC_ASSERT (G_N_ELEMENTS (rules) < KP_MAX_WAITER_RULES);
