@@ -46,6 +46,7 @@ append_text (const Entry *entry, GString *out)
   g_autofree char *domain = entry->domain != NULL
                                 ? g_strdup_printf (", domain %u", kp_domain_get_id (entry->domain))
                                 : NULL;
+  g_autofree char *tenancy = kp_tenancy_describe (kp_vm_get_tenancy (entry->vm));
 
   if (out->len > 0)
     g_string_append_c (out, '\n');
@@ -53,6 +54,8 @@ append_text (const Entry *entry, GString *out)
       out, "%s: pid %d%s, %s, %s%s", kp_vm_get_name (entry->vm), kp_vm_get_pid (entry->vm),
       domain != NULL ? domain : "", kp_vm_uses_kvm (entry->vm) ? "KVM" : "emulated",
       entry->pause != NULL ? "paused: " : "running", entry->pause != NULL ? entry->pause : "");
+  if (tenancy != NULL)
+    kp_layout_paragraph (out, "%s", tenancy);
   g_string_append_printf (out, "%9s  %-8s  %s\n", "TID", "Role", "Thread");
   for (guint i = 0; i < entry->threads->len; i++) {
     const KpThread *thread = g_ptr_array_index (entry->threads, i);
@@ -67,6 +70,7 @@ add_json (const Entry *entry, JsonBuilder *json)
 {
   kp_json_begin_object (json, NULL);
   kp_json_add_text (json, "name", kp_vm_get_name (entry->vm));
+  kp_json_add_tenancy_members (json, kp_vm_get_tenancy (entry->vm));
   kp_json_add_text (json, "uuid", kp_vm_get_uuid (entry->vm));
   kp_json_add_number (json, "pid", kp_vm_get_pid (entry->vm));
   kp_json_add_measure (json, "domain_id", entry->domain != NULL,

@@ -1,6 +1,7 @@
 #include "host/cli/target.h"
 
 #include "host/cli/terminal.h"
+#include "host/qemu/lookup.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
 
@@ -73,16 +74,13 @@ kp_target_await_launch (const KpTarget *self, GError **error)
 KpVm *
 kp_target_open (KpTarget *self, gboolean for_agent, GError **error)
 {
-  KpDomain *domain;
-
   if (self->command != NULL) {
     self->launch = kp_launch_new (self->command, error);
     return self->launch != NULL ? kp_target_await_launch (self, error) : NULL;
   }
   if (self->domain == NULL)
     return kp_vm_open_pid (self->pid, error);
-  domain = kp_domain_open (self->uri, self->domain, for_agent, error);
-  return domain != NULL ? kp_vm_open_domain (domain, error) : NULL;
+  return kp_vm_look_up (self->uri, self->domain, for_agent, error);
 }
 
 void

@@ -15,7 +15,7 @@ typedef struct {
 /* Rows for a command's table of options. */
 /* clang-format off */
 #define KP_TARGET_OPTIONS(target)                                                                  \
-  { "domain", 0, 0, KP_OPTION_ARG_TEXT, &(target)->domain, "A libvirt domain", "NAME|UUID|ID" },   \
+  { "domain", 0, 0, KP_OPTION_ARG_TEXT, &(target)->domain, "A VM, by libvirt's or its platform's name", "NAME|UUID|ID" },   \
   { "connect", 'c', 0, KP_OPTION_ARG_TEXT, &(target)->uri, "The libvirt to ask", "URI" },          \
   { "pid", 'p', 0, G_OPTION_ARG_INT, &(target)->pid, "A running QEMU, with or without libvirt",    \
     "PID" }

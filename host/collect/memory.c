@@ -15,8 +15,8 @@ is_preallocated (const KpQemuArgs *args)
 {
   const char *prealloc = kp_qemu_args_get (args, "object", "prealloc");
 
-  return g_strcmp0 (prealloc, "true") == 0 || g_strcmp0 (prealloc, "on") == 0 ||
-         kp_qemu_args_list (args, "mem-prealloc")->len > 0;
+  return g_strcmp0 (prealloc, "yes") == 0 || g_strcmp0 (prealloc, "on") == 0 ||
+         g_strcmp0 (prealloc, "true") == 0 || kp_qemu_args_list (args, "mem-prealloc")->len > 0;
 }
 
 /* Such a file lists all the modes, with the chosen one in brackets. */

@@ -76,19 +76,18 @@ put_question (gpointer data)
   g_autofree Answer *answers = g_new0 (Answer, self->disks->len);
 
   for (guint i = 0; i < self->disks->len; i++) {
+    const KpDisk *disk = self->disks->pdata[i];
     g_autoptr (KpDomain) again = NULL;
 
-    if (!has_counts (self->disks->pdata[i]))
+    if (!has_counts (disk))
       continue;
-    answers[i].was_read =
-        kp_domain_read_disk (self->domain, get_name (self->disks, i), answers[i].counters);
+    answers[i].was_read = kp_domain_read_disk (self->domain, disk->target, answers[i].counters);
     if (answers[i].was_read)
       continue;
     again = kp_domain_reconnect (self->domain);
     if (again == NULL)
       return;
-    answers[i].was_read =
-        kp_domain_read_disk (again, get_name (self->disks, i), answers[i].counters);
+    answers[i].was_read = kp_domain_read_disk (again, disk->target, answers[i].counters);
   }
   self->answers = g_steal_pointer (&answers);
 }

@@ -33,7 +33,7 @@ find_name (gpointer data)
   g_autoptr (KpVm) vm = kp_vm_open_if_qemu (neighbour->pid);
 
   if (vm != NULL)
-    neighbour->name = g_strdup (kp_vm_get_name (vm));
+    neighbour->name = g_strdup (kp_vm_get_label (vm));
 }
 
 static void

@@ -88,12 +88,18 @@ describe_cpus (const KpCollection *vm)
 static void
 describe_vm (const KpCollection *vm)
 {
+  const KpTenancy *tenancy = kp_vm_get_tenancy (vm->vm);
   KpDomain *domain = kp_vm_get_domain (vm->vm);
   g_autofree char *uri = domain != NULL ? kp_domain_get_uri (domain) : NULL;
 
   kp_collection_set_fact (vm, KP_FACT_NAME, kp_vm_get_name (vm->vm));
   kp_collection_set_number (vm, KP_FACT_PID, vm->pid);
   kp_collection_set_fact (vm, KP_FACT_UUID, kp_vm_get_uuid (vm->vm));
+  kp_collection_set_fact (vm, KP_FACT_PLATFORM, tenancy->platform);
+  kp_collection_set_fact (vm, KP_FACT_PLATFORM_ID, tenancy->id);
+  kp_collection_set_fact (vm, KP_FACT_OWNER, tenancy->owner);
+  kp_collection_set_fact (vm, KP_FACT_FLAVOR, tenancy->flavor);
+  kp_collection_set_fact (vm, KP_FACT_AFFINITY, kp_vm_get_affinity (vm->vm));
   describe_cpus (vm);
 
   /* Without the user, the host and the parameters, which may be private. */

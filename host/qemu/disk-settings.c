@@ -48,6 +48,13 @@ take (KpDiskSettings *self, const char *key, char *value)
     g_free (value);
 }
 
+void
+kp_disk_settings_replace (KpDiskSettings *self, const char *key, char *value)
+{
+  g_tree_remove (self->values, key);
+  take (self, key, value);
+}
+
 static void
 set (KpDiskSettings *self, const char *key, const char *value)
 {
@@ -331,6 +338,25 @@ read_scsi_unit (KpDiskAddress *address, KpQemuOption *device, KpQemuOption *cont
                 parse_number (look_up (device, "", "lun"), 0));
 }
 
+/* Proxmox's ids are too long for a thread's name, so only their order tells its iothreads apart. */
+static char *
+rank_iothread (const KpQemuArgs *args, const char *own_id)
+{
+  const GPtrArray *objects = kp_qemu_args_list (args, "object");
+  guint rank = 0, n_long = 0;
+
+  for (guint i = 0; i < objects->len; i++) {
+    const char *id = look_up (objects->pdata[i], "", "id");
+
+    if (g_strcmp0 (look_up (objects->pdata[i], "", "qom-type"), "iothread") != 0 || id == NULL ||
+        strlen (id) < KP_IOTHREAD_ID_ROOM)
+      continue;
+    n_long++;
+    rank = g_strcmp0 (id, own_id) == 0 ? n_long : rank;
+  }
+  return rank > 0 ? g_strdup_printf ("%u/%u", rank, n_long) : NULL;
+}
+
 static void
 read_device (KpDiskSettings *self, const KpQemuArgs *args, KpQemuOption *device, const char *driver)
 {
@@ -341,6 +367,7 @@ read_device (KpDiskSettings *self, const KpQemuArgs *args, KpQemuOption *device,
   set (self, "iothread", look_up (on_pci, "", "iothread"));
   set (self, "iothread",
        look_up (on_pci, "", "iothread-vq-mapping") != NULL ? KP_IOTHREAD_MAPPED : NULL);
+  take (self, "iothread-rank", rank_iothread (args, look_up (on_pci, "", "iothread")));
   set (self, "queues", look_up (on_pci, "", is_scsi ? "num_queues" : "num-queues"));
   set (self, "block-size", look_up (device, "", "logical_block_size"));
   if (g_str_equal (driver, "scsi-block") || g_str_equal (driver, "scsi-generic"))

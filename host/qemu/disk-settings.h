@@ -18,6 +18,9 @@ void kp_disk_settings_clear (KpDiskSettings *self);
 /* Returns: (transfer none) (nullable) */
 const char *kp_disk_settings_get (const KpDiskSettings *self, const char *key);
 
+/* @key: a literal. @value: (transfer full) (nullable): NULL if it is not known after all. */
+void kp_disk_settings_replace (KpDiskSettings *self, const char *key, char *value);
+
 /* @at: the XPath of its element. */
 void kp_disk_settings_read_xml (KpDiskSettings *self, const KpXml *xml, const char *at);
 

@@ -6,12 +6,13 @@
 
 /* It doesn't change once it is found, so threads may share it. */
 typedef struct {
-  char *name;  /* As in the domain, such as "vda"; without libvirt, as on the command line. */
+  char *name;  /* As its platform, its domain or the command line has it, such as "vda". */
   char *image; /* (nullable) */
   KpDiskSettings settings;
   GArray *fds;       /* Of int: for the image and then those behind it. None on a network. */
   GPtrArray *layers; /* The path of each of those. */
   dev_t device;      /* That the first is, or lies on; 0 if there is none. */
+  char *target;      /* (nullable): its name in the domain. */
 } KpDisk;
 
 KpDisk *kp_disk_ref (KpDisk *self);

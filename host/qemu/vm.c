@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include "host/qemu/platform.h"
 #include "host/qemu/proc.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
@@ -17,7 +18,23 @@ struct _KpVm {
   char *name;
   KpQemuArgs *args;
   KpDomain *domain;
+  KpPlatformEntry entry;
+  const char *label;
+  GStringChunk *strings; /* Owns those of the two above. */
 };
+
+/* A domain tells what only root could read without it. */
+static void
+identify (KpVm *self)
+{
+  g_autofree char *label = NULL;
+
+  if (self->is_qemu)
+    self->entry = kp_platform_identify (
+        self->args, self->domain != NULL ? kp_domain_get_xml (self->domain) : NULL, self->strings);
+  label = kp_tenancy_label (&self->entry.tenancy, kp_vm_get_name (self));
+  self->label = g_string_chunk_insert (self->strings, label);
+}
 
 static KpVm *
 vm_new (pid_t pid, char **argv, GError **error)
@@ -26,6 +43,7 @@ vm_new (pid_t pid, char **argv, GError **error)
   g_autofree char *program = kp_proc_read_link (pid, "exe");
 
   self->pid = pid;
+  self->strings = g_string_chunk_new (64);
   self->pidfd = kp_pidfd_open (pid);
   if (self->pidfd < 0) {
     kp_fail_errno (error, "Can't watch process %d", pid);
@@ -36,6 +54,7 @@ vm_new (pid_t pid, char **argv, GError **error)
   self->name = g_strdup (kp_qemu_args_get (self->args, "name", "guest"));
   if (self->name == NULL)
     self->name = g_path_get_basename (argv[0]);
+  identify (self);
   return g_steal_pointer (&self);
 }
 
@@ -91,7 +110,7 @@ void
 kp_vm_find_domain (KpVm *self, const char *uri)
 {
   if (self->domain == NULL && kp_vm_get_uuid (self) != NULL)
-    self->domain = kp_domain_open (uri, kp_vm_get_uuid (self), FALSE, NULL);
+    kp_vm_set_domain (self, kp_domain_open (uri, kp_vm_get_uuid (self), FALSE, NULL));
 }
 
 static gboolean
@@ -142,8 +161,8 @@ kp_vm_open_domain (KpDomain *domain, GError **error)
     kp_domain_free (domain);
     return NULL;
   }
-  self->domain = domain;
   self->is_qemu = TRUE;
+  kp_vm_set_domain (self, domain);
   return self;
 }
 
@@ -155,6 +174,7 @@ clear (gpointer data)
   kp_clear_fd (&self->pidfd);
   kp_domain_free (self->domain);
   kp_qemu_args_free (self->args);
+  g_string_chunk_free (self->strings);
   g_free (self->name);
 }
 
@@ -176,6 +196,8 @@ kp_vm_set_domain (KpVm *self, KpDomain *domain)
 {
   kp_domain_free (self->domain);
   self->domain = domain;
+  if (domain != NULL)
+    identify (self);
 }
 
 pid_t
@@ -187,7 +209,27 @@ kp_vm_get_pid (const KpVm *self)
 const char *
 kp_vm_get_name (const KpVm *self)
 {
+  if (self->entry.name != NULL)
+    return self->entry.name;
   return self->domain != NULL ? kp_domain_get_name (self->domain) : self->name;
+}
+
+const char *
+kp_vm_get_label (const KpVm *self)
+{
+  return self->label;
+}
+
+const KpTenancy *
+kp_vm_get_tenancy (const KpVm *self)
+{
+  return &self->entry.tenancy;
+}
+
+const char *
+kp_vm_get_affinity (const KpVm *self)
+{
+  return self->entry.affinity;
 }
 
 const KpQemuArgs *

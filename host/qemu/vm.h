@@ -3,6 +3,7 @@
 
 #include "host/qemu/domain.h"
 #include "host/qemu/guest-links.h"
+#include "src/profile/tenancy.h"
 
 #define KP_VCPU_FD "anon_inode:kvm-vcpu"
 
@@ -31,12 +32,17 @@ void kp_vm_find_domain (KpVm *self, const char *uri);
 void kp_vm_set_domain (KpVm *self, KpDomain *domain);
 
 pid_t kp_vm_get_pid (const KpVm *self);
-const char *kp_vm_get_name (const KpVm *self);
 const KpQemuArgs *kp_vm_get_args (const KpVm *self);
+const KpTenancy *kp_vm_get_tenancy (const KpVm *self);
 
-/* Both return (transfer none) (nullable). */
+/* What its users call it; and that, with what tells it from another tenant's VM of that name. */
+const char *kp_vm_get_name (const KpVm *self);
+const char *kp_vm_get_label (const KpVm *self);
+
+/* These return (transfer none) (nullable). */
 const char *kp_vm_get_uuid (const KpVm *self);
 KpDomain *kp_vm_get_domain (const KpVm *self);
+const char *kp_vm_get_affinity (const KpVm *self); /* Proxmox's option of that name. */
 
 gboolean kp_vm_is_qemu (const KpVm *self);
 gboolean kp_vm_uses_kvm (const KpVm *self);

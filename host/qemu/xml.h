@@ -5,7 +5,7 @@
 
 typedef struct _KpXml KpXml;
 
-/* Text that isn't XML gives a document in which nothing is found. */
+/* NULL, or text that isn't XML, gives a document in which nothing is found. */
 KpXml *kp_xml_parse (const char *text);
 void kp_xml_free (KpXml *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpXml, kp_xml_free)

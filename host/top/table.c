@@ -43,7 +43,7 @@ compare_rows (gconstpointer left_row, gconstpointer right_row, gpointer sort_key
   const KpLoad *left = *(KpLoad *const *) left_row;
   const KpLoad *right = *(KpLoad *const *) right_row;
   const guint key = GPOINTER_TO_UINT (sort_key);
-  const int by_name = strcmp (kp_vm_get_name (left->vm), kp_vm_get_name (right->vm));
+  const int by_name = strcmp (kp_vm_get_label (left->vm), kp_vm_get_label (right->vm));
 
   if (key != KP_SORT_BY_NAME && left->values[key] != right->values[key])
     return left->values[key] > right->values[key] ? -1 : 1;
@@ -54,7 +54,7 @@ static gboolean
 passes (const KpLoad *row, const KpTableView *view)
 {
   return (view->only_pid == 0 || view->only_pid == kp_vm_get_pid (row->vm)) &&
-         (view->filter == NULL || strcasestr (kp_vm_get_name (row->vm), view->filter) != NULL);
+         (view->filter == NULL || strcasestr (kp_vm_get_label (row->vm), view->filter) != NULL);
 }
 
 GPtrArray *
@@ -76,7 +76,7 @@ measure_names (const GPtrArray *rows, guint max_columns)
 
   for (guint i = 0; i < rows->len; i++) {
     const KpLoad *row = g_ptr_array_index (rows, i);
-    g_autofree char *name = kp_text_escape (kp_vm_get_name (row->vm), NULL);
+    g_autofree char *name = kp_text_escape (kp_vm_get_label (row->vm), NULL);
 
     width = MAX (width, (guint) g_utf8_strlen (name, -1));
   }
@@ -98,7 +98,7 @@ kp_table_write_text (const GPtrArray *rows, guint max_columns, GString *out)
   for (guint i = 0; i < rows->len; i++) {
     const KpLoad *row = g_ptr_array_index (rows, i);
 
-    kp_layout_cell (out, kp_vm_get_name (row->vm), name_width);
+    kp_layout_cell (out, kp_vm_get_label (row->vm), name_width);
     for (guint kind = 0; kind < KP_N_LOADS; kind++) {
       const KpFigure figure = columns[kind].spell (kp_figure_round (row->values[kind]));
 
@@ -123,6 +123,7 @@ kp_table_write_json (const GPtrArray *rows, GString *out)
 
     kp_json_begin_object (json, NULL);
     kp_json_add_text (json, "name", kp_vm_get_name (row->vm));
+    kp_json_add_tenancy_members (json, kp_vm_get_tenancy (row->vm));
     kp_json_add_text (json, "uuid", kp_vm_get_uuid (row->vm));
     kp_json_add_number (json, "pid", kp_vm_get_pid (row->vm));
     for (guint kind = 0; kind < KP_N_LOADS; kind++)

@@ -72,15 +72,50 @@ is_called (const KpThread *thread, const char *iothread)
   return g_str_equal (kp_thread_get_label (thread), name);
 }
 
+/* QEMU leaves a thread without a name that would be too long, or cuts that short. */
+static gboolean
+is_ranked (const KpThread *thread)
+{
+  return thread->role == KP_ROLE_IOTHREAD && may_serve_disks (thread) &&
+         (!g_str_has_prefix (thread->name, "IO ") ||
+          strlen (thread->name) == strlen ("IO ") + KP_IOTHREAD_ID_ROOM);
+}
+
+/* Returns: (nullable): NULL if a thread has come or gone, since the order is then in doubt. */
+static const KpBudget *
+find_by_rank (const GArray *budgets, const char *rank)
+{
+  const KpBudget *all = (const KpBudget *) budgets->data;
+
+  for (guint i = 0; i < budgets->len; i++) {
+    guint place = 0, n_ranked = 0;
+    char own_rank[32];
+
+    if (!is_ranked (all[i].thread))
+      continue;
+    for (guint j = 0; j < budgets->len; j++) {
+      n_ranked += is_ranked (all[j].thread);
+      place += is_ranked (all[j].thread) && all[j].thread->tid <= all[i].thread->tid;
+    }
+    g_snprintf (own_rank, sizeof own_rank, "%u/%u", place, n_ranked);
+    if (g_str_equal (own_rank, rank))
+      return &all[i];
+  }
+  return NULL;
+}
+
 /* Returns: (nullable): the thread of @disk. One that QEMU hasn't named is known only if it is
  * alone. */
 static const KpBudget *
 find_thread (const GArray *budgets, const KpDiskUse *disk)
 {
   const char *iothread = kp_disk_get_fact (disk, "iothread");
-  const KpBudget *only = NULL;
+  const char *rank = kp_disk_get_fact (disk, "iothread-rank");
+  const KpBudget *only = rank != NULL ? find_by_rank (budgets, rank) : NULL;
   guint n_iothreads = 0;
 
+  if (only != NULL)
+    return only;
   for (guint i = 0; i < budgets->len; i++) {
     const KpBudget *budget = &g_array_index (budgets, KpBudget, i);
 

@@ -38,3 +38,4 @@ core_sources += files(
 )
 
 subdir('findings')
+subdir('remedies')

@@ -19,6 +19,15 @@
 /* The boot whose guest kernel frames were named from a list that later proved wrong. */
 #define KP_FACT_VOID_BOOT "guest.void-boot"
 
+/* The members of a KpTenancy. */
+#define KP_FACT_PLATFORM "target.platform"
+#define KP_FACT_PLATFORM_ID "target.id"
+#define KP_FACT_OWNER "target.owner"
+#define KP_FACT_FLAVOR "target.flavor"
+#define KP_PLATFORM_PROXMOX "Proxmox"
+#define KP_PLATFORM_OPENSTACK "OpenStack"
+#define KP_PLATFORM_KUBEVIRT "KubeVirt"
+
 /* Only a perf.data has these. */
 #define KP_FACT_EVENT "recording.event"
 #define KP_FACT_CHOICE_FORMAT                                                                      \
@@ -49,9 +58,13 @@
 
 /* Of the disks, numbered from 0: "disk.0.name", "disk.0.image" and so on. */
 #define KP_FACT_DISK_FORMAT "disk.%u.%s"
+/* A thread's name holds so many bytes of an iothread's id. Among those with ids as long or longer,
+ * the "iothread-rank" of "2/3" is the second of three to start. */
+#define KP_IOTHREAD_ID_ROOM 12
 #define KP_IOTHREAD_MAPPED "several" /* Its "iothread", if its queues are spread over more. */
 #define KP_BACKEND_LUN "lun"         /* Two values of its "backend", as libvirt spells them. */
 #define KP_BACKEND_VHOST_USER "vhostuser"
+#define KP_PROXMOX_SINGLE_SCSI "virtio-scsi-single" /* Its "controller", if it has its own. */
 #define KP_GUEST_SIDE_COUNTED "counted" /* Its "guest", if the guest's requests were timed. */
 
 /* Of the cgroups that limit the VM, innermost first: "cgroup.0.path", "cgroup.0.cpu.max"... */
@@ -62,6 +75,7 @@
 
 /* What remedies must know of the VM and its host; absent where it is unknown or doesn't apply. */
 #define KP_FACT_LIBVIRT "target.libvirt" /* The URI. */
+#define KP_FACT_AFFINITY "vm.affinity"   /* Proxmox's option of that name. */
 #define KP_FACT_PINNING "vm.pinning"
 #define KP_FACT_HUGE_PAGES "vm.huge_pages_kib"
 #define KP_FACT_PREALLOCATED "vm.preallocated"

@@ -21,6 +21,7 @@ core_sources += files(
   'spells.c',
   'stack-table.c',
   'tail.c',
+  'tenancy.c',
   'thread.c',
   'wait-links.c',
   'writer.c',

@@ -54,6 +54,8 @@ kp_text_heading (const KpSelection *selection, GString *out)
   const KpProfile *profile = kp_selection_get_profile (selection);
   const char *symbols = get_fact (profile, KP_FACT_GUEST_SYMBOLS, "none");
   const char *release = kp_profile_get_fact (profile, KP_FACT_GUEST_KERNEL);
+  const KpTenancy tenancy = kp_tenancy_from_profile (profile);
+  g_autofree char *place = kp_tenancy_describe (&tenancy);
 
   if (kp_profile_is_imported (profile)) {
     describe_import (selection, out);
@@ -65,6 +67,8 @@ kp_text_heading (const KpSelection *selection, GString *out)
                        kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
                        kp_figure_time (kp_selection_get_duration_ns (selection)).text,
                        get_fact (profile, KP_FACT_FREQUENCY, "?"));
+  if (place != NULL)
+    kp_layout_paragraph (out, "%s", place);
   kp_text_range (selection, "", out);
   if (!g_str_equal (symbols, "none"))
     kp_layout_paragraph (out, "Guest kernel%s%s, with symbols from %s", release != NULL ? " " : "",
@@ -101,9 +105,11 @@ static void
 add_target (JsonBuilder *json, const KpProfile *profile)
 {
   const char *pid = kp_profile_get_fact (profile, KP_FACT_PID);
+  const KpTenancy tenancy = kp_tenancy_from_profile (profile);
 
   kp_json_begin_object (json, "target");
   kp_json_add_text (json, "name", kp_profile_get_fact (profile, KP_FACT_NAME));
+  kp_json_add_tenancy_members (json, &tenancy);
   kp_json_add_text (json, "uuid", kp_profile_get_fact (profile, KP_FACT_UUID));
   kp_json_add_measure (json, "pid", pid != NULL,
                        pid != NULL ? g_ascii_strtoull (pid, NULL, 10) : 0);

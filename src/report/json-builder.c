@@ -101,6 +101,15 @@ kp_json_add_text (JsonBuilder *json, const char *key, const char *text)
 }
 
 void
+kp_json_add_tenancy_members (JsonBuilder *json, const KpTenancy *tenancy)
+{
+  kp_json_add_text (json, "platform", tenancy->platform);
+  kp_json_add_text (json, "platform_id", tenancy->id);
+  kp_json_add_text (json, "owner", tenancy->owner);
+  kp_json_add_text (json, "flavor", tenancy->flavor);
+}
+
+void
 kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread)
 {
   kp_json_add_number (json, "tid", thread->tid);

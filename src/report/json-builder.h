@@ -4,6 +4,7 @@
 #include <json-glib/json-glib.h>
 
 #include "src/analysis/hotspots.h"
+#include "src/profile/tenancy.h"
 
 #define KP_JSON_SCHEMA_VERSION 1
 
@@ -30,6 +31,9 @@ void kp_json_add_ratio (JsonBuilder *json, const char *key, gboolean is_measured
 void kp_json_add_text (JsonBuilder *json, const char *key, const char *text);
 
 void kp_json_add_thread_members (JsonBuilder *json, const KpThread *thread);
+
+/* platform, platform_id, owner and flavor. */
+void kp_json_add_tenancy_members (JsonBuilder *json, const KpTenancy *tenancy);
 
 /* Its labels, root first. */
 void kp_json_add_stack (JsonBuilder *json, const char *key, const KpSelection *selection,

@@ -365,6 +365,29 @@ check_held_lock() {
     any(.holder.frames[]; . == "wait_for_partner_[k]" or . == "fifo_open_[k]")'
 }
 
+# Platforms.
+
+assert_proxmox_is_read() {
+  assert_true '.target | [.name, .platform, .platform_id] == ["web1", "Proxmox", "100"]'
+  assert_true '.facts | [.["disk.0." + ("name", "format", "cache", "aio", "iothread", "limits")]] ==
+    ["scsi0", "qcow2", "none", "io_uring", "iothread-virtioscsi0", "iops_wr=20,iops_wr_max=21,mbps_rd=50"]'
+  assert_true '.facts | [.["disk.1." + ("name", "format", "backend")]] == ["scsi1", "raw", "nbd"]'
+  assert_lacks "$(jq -c .facts report.json)" hunter2
+}
+
+check_proxmox_8_limit() { assert_proxmox_is_read; }
+check_proxmox_9_limit() { assert_proxmox_is_read; }
+check_proxmox_8_stall() { assert_stall_is_timed disk 0.6; }
+check_proxmox_9_stall() { assert_stall_is_timed disk 0.6; }
+
+check_proxmox_cpulimit() {
+  assert_true '.facts | [.["disk.2." + ("name", "limits", "timed")]] == ["virtio2", "iops=900", "yes"]'
+}
+
+check_kubevirt_cpu_limit() {
+  assert_true '[.target.name, .target.owner, .facts["disk.0.name", "target.libvirt"]] == ["web1", "shop", "rootdisk", null]'
+}
+
 # The guest from the inside.
 
 assert_lock_time() {

@@ -69,6 +69,7 @@ host_tests = {
   'perf-data': ['perf-file.c'],
   'perf-events': ['perf-file.c'],
   'perf-options': ['perf-file.c'],
+  'platforms': ['profile-file.c'],
   'processes': ['profile-file.c'],
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
@@ -83,7 +84,7 @@ host_tests = {
 
 foreach name, sources : host_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: host_dep)
-  test(name, program, protocol: 'tap', timeout: 300, env: source_folder + (name in ['diff', 'length', 'text-report'] ? quick_traces : {}))
+  test(name, program, protocol: 'tap', timeout: 300, env: source_folder + (name in ['diff', 'length', 'platforms', 'text-report'] ? quick_traces : {}))
 endforeach
 
 program = executable('test-archive', 'test-archive.c', 'archive-file.c', dependencies: core_dep)

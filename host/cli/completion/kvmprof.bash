@@ -18,6 +18,7 @@ _kvmprof_domains() {
     esac
   done
   virsh --quiet --readonly --connect "$uri" list --name 2>/dev/null
+  find /run/qemu-server -name '*.pid' -printf '%f\n' 2>/dev/null | sed 's/\.pid$//'
 }
 
 # _kvmprof_value HELP-LINE

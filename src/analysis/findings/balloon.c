@@ -39,19 +39,14 @@ kp_rule_balloon (KpCase *vm, KpFinding *finding)
         kp_figure_bytes (left_kib * 1024).text, kp_figure_bytes (most_kib * 1024).text,
         kp_figure_time (reclaim.weight_ns).text);
     kp_finding_prove (finding, reclaim);
-    kp_finding_advise (finding, "Give the memory back, and raise <currentMemory>.");
-    kp_finding_offer (finding,
-                      kp_remedy_virsh (vm, "setmem", "%" G_GUINT64_FORMAT " --live", most_kib),
-                      kp_remedy_virsh (vm, "setmem", "%" G_GUINT64_FORMAT " --live", left_kib));
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_EMPTY_BALLOON }, finding);
   } else {
     kp_finding_describe (
         finding, cost_ns,
         "The balloon is moving the guest's pages to the host, which took %s of CPU time.",
         kp_figure_time (moving.weight_ns).text);
     kp_finding_prove (finding, moving);
-    kp_finding_advise (
-        finding,
-        "Stop whatever resizes it, such as automatic ballooning, or turn off its free page reporting.");
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_STILL_BALLOON }, finding);
     /* What it gave away comes back one fault at a time. */
     kp_case_explain_page_faults (vm);
   }

@@ -35,10 +35,13 @@ kp_rule_compressed_image (KpCase *vm, KpFinding *finding)
   const KpMatch work = kp_case_match_work (vm, KP_WORK_DECOMPRESSING);
   guint64 cost_ns;
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
+  const char *image;
   KpLoad asked;
 
   if (disk == NULL)
     return FALSE;
+  image = kp_disk_get_fact (disk, "layer.1") != NULL ? "the compressed file of its backing chain"
+                                                     : "the image";
   asked = kp_disk_get_asked (disk, KP_READS);
   kp_finding_describe (
       finding, cost_ns,
@@ -49,11 +52,8 @@ kp_rule_compressed_image (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "decompressing_ns", work.weight_ns);
   kp_finding_add_evidence (finding, "reads", asked.count);
   kp_finding_prove_by_work (finding, work, work.weight_ns);
-  kp_finding_advise (
-      finding,
-      "With the VM off, unpack %s with 'qemu-img convert -O qcow2 OLD NEW', and put the copy in its place.",
-      kp_disk_get_fact (disk, "layer.1") != NULL ? "the compressed file of its backing chain"
-                                                 : "the image");
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_UNPACK_IMAGE, .disk = disk, .value = image },
+                     finding);
   finding->trade_off = "The copy takes more room on the host.";
   return TRUE;
 }

@@ -141,36 +141,3 @@ kp_case_get_shared_cpus (const KpCase *self)
 {
   return kp_cpus_parse (kp_case_get_fact (self, KP_FACT_SHARED_CPUS));
 }
-
-const char *
-kp_thread_name_pin (const KpThread *thread)
-{
-  return thread->role == KP_ROLE_VCPU       ? "vcpupin"
-         : thread->role == KP_ROLE_IOTHREAD ? "iothreadpin"
-                                            : "emulatorpin";
-}
-
-static char *
-pin (const KpCase *self, const KpThread *thread, const KpCpus *cpus)
-{
-  g_autofree char *list = kp_cpus_format (cpus);
-  const char *subcommand = kp_thread_name_pin (thread);
-  /* "CPU 0/KVM" and "IO iothread1" hold the numbers that libvirt uses. */
-  const char *digits = thread->name + strcspn (thread->name, G_CSET_DIGITS);
-
-  if (!kp_remedy_has_libvirt (self))
-    return g_strdup_printf ("taskset -pc %s %u", list, thread->tid);
-  if (g_str_equal (subcommand, "emulatorpin"))
-    return kp_remedy_virsh (self, subcommand, "%s --live", list);
-  return kp_remedy_virsh (self, subcommand, "%.*s %s --live", (int) strspn (digits, G_CSET_DIGITS),
-                          digits, list);
-}
-
-void
-kp_case_offer_pinning (const KpCase *self, const KpThread *thread, const KpCpus *cpus,
-                       KpFinding *finding)
-{
-  g_autoptr (KpCpus) before = kp_case_get_cpus (self, thread);
-
-  kp_finding_offer (finding, pin (self, thread, cpus), pin (self, thread, before));
-}

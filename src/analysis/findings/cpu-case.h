@@ -38,10 +38,3 @@ KpCpus *kp_case_get_cpus (const KpCase *self, const KpThread *thread);
 
 /* Returns: (transfer full): those that are set aside for nobody; none if that isn't known. */
 KpCpus *kp_case_get_shared_cpus (const KpCase *self);
-
-/* Makes @finding's command move @thread to @cpus. It can be called for several threads. */
-void kp_case_offer_pinning (const KpCase *self, const KpThread *thread, const KpCpus *cpus,
-                            KpFinding *finding);
-
-/* Returns: the element of <cputune> that pins @thread, which is also virsh's command for that. */
-const char *kp_thread_name_pin (const KpThread *thread);

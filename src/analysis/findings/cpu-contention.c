@@ -11,23 +11,17 @@ advise (const KpCase *vm, const KpThread *thread, KpFinding *finding)
   g_autofree char *own_list = kp_cpus_format (own);
 
   if (barred->len == 0) {
-    kp_finding_advise (
-        finding,
-        "The host has too few free CPUs: move work off it, or give this VM CPUs of its own with %s.",
-        kp_remedy_pick (vm, "<vcpupin> in <cputune>", "taskset"));
+    kp_remedy_propose_in (
+        vm,
+        "The host has too few free CPUs: move work off it, or give this VM CPUs of its own with {}.",
+        (KpVmChange){ KP_CHANGE_OWN_CPUS }, finding);
     finding->trade_off = "CPUs set aside for one VM are lost to the others, even while it idles.";
     return;
   }
   kp_finding_advise (finding, "It is pinned to CPU %s, of the host's %s.", own_list,
                      kp_case_get_fact (vm, KP_FACT_HOST_CPUS));
-  if (kp_remedy_has_libvirt (vm))
-    kp_finding_advise (finding,
-                       "Widen or remove its <%s> in <cputune>, or move the other work away.",
-                       kp_thread_name_pin (thread));
-  else
-    kp_finding_advise (finding, "Widen its affinity, or move the other work away.");
-  if (shared->len > 0)
-    kp_case_offer_pinning (vm, thread, shared, finding);
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_WIDEN_PIN, .thread = thread, .cpus = shared },
+                     finding);
   finding->trade_off = "An unpinned thread moves between caches and NUMA nodes.";
 }
 

@@ -4,52 +4,15 @@
 
 #define LEAST_PERCENT 10
 
-/* Returns: (nullable): the element of <cputune> that made @limit. */
-static const char *
-name_quota (const KpCase *vm, const KpLimit *limit)
-{
-  g_autofree char *group = g_path_get_basename (limit->folder);
-
-  if (!kp_remedy_has_libvirt (vm))
-    return NULL;
-  if (g_str_has_prefix (group, "vcpu"))
-    return "vcpu_quota";
-  if (g_str_has_prefix (group, "iothread"))
-    return "iothread_quota";
-  if (g_str_equal (group, "emulator"))
-    return "emulator_quota";
-  return kp_remedy_is_domain_limit (vm, limit) ? "global_quota" : NULL;
-}
-
 static void
 advise (const KpCase *vm, KpFinding *finding)
 {
   const KpLimit limit = kp_remedy_find_limit (vm, "cpu.max", KP_CGROUP_THROTTLINGS);
-  const char *quota = limit.folder != NULL ? name_quota (vm, &limit) : NULL;
 
   finding->trade_off = "The VM can then take CPU time from its neighbours.";
-  if (limit.folder == NULL) {
-    kp_finding_advise (finding, "Raise the CPU quota of %s.",
-                       kp_remedy_pick (vm, "the domain, in <cputune>, or of a cgroup above it",
-                                       "QEMU's cgroup, or of one above it"));
-    return;
-  }
-  kp_finding_add_evidence (finding, "throttled_periods", limit.n_hits);
-  if (quota != NULL) {
-    kp_finding_advise (finding,
-                       "Raise or remove <%s> in <cputune>; quota and period are now %s us.", quota,
-                       limit.value);
-    kp_finding_offer (finding, kp_remedy_virsh (vm, "schedinfo", "--live --set %s=-1", quota),
-                      kp_remedy_virsh (vm, "schedinfo", "--live --set %s=%" G_GUINT64_FORMAT, quota,
-                                       g_ascii_strtoull (limit.value, NULL, 10)));
-  } else {
-    kp_finding_advise (
-        finding,
-        "Raise cpu.max, now %s, of the cgroup %s, in whatever set it: CPUQuota in systemd, "
-        "cpulimit in Proxmox, a pod's CPU limit.",
-        limit.value, limit.folder);
-    kp_remedy_offer_limit (&limit, "max", finding);
-  }
+  if (limit.folder != NULL)
+    kp_finding_add_evidence (finding, "throttled_periods", limit.n_hits);
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_CPU_QUOTA, .limit = &limit }, finding);
 }
 
 gboolean

@@ -60,11 +60,14 @@ kp_rule_disk_encryption (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "encrypting_ns", work_ns);
   kp_finding_add_evidence (finding, "encrypted_bytes", n_bytes);
   kp_finding_prove_by_work (finding, kp_case_match_work (vm, KP_WORK_ENCRYPTING), work_ns);
-  kp_finding_advise (
-      finding, "Encrypt with dm-crypt instead, on the host or in the guest, which uses many CPUs.");
-  if (kp_disk_get_fact (disk, "iothread") == NULL ||
-      kp_case_get_disk_time (vm, disk)->n_sharers > 1)
-    kp_finding_advise (finding, "Until then, give the disk an iothread of its own.");
+  kp_remedy_propose_in (vm, "Encrypt with dm-crypt instead, {}, which uses many CPUs.",
+                        (KpVmChange){ KP_CHANGE_CIPHER_PLACE }, finding);
+  if (kp_disk_get_fact (disk, "iothread") == NULL)
+    kp_remedy_propose_in (vm, "Until then, keep the cipher off the main loop. {}",
+                          (KpVmChange){ KP_CHANGE_FIRST_IOTHREAD, .disk = disk }, finding);
+  else if (kp_case_get_disk_time (vm, disk)->n_sharers > 1)
+    kp_remedy_propose_in (vm, "Until then, keep the cipher from holding other disks up. {}",
+                          (KpVmChange){ KP_CHANGE_OWN_IOTHREADS, .disk = disk }, finding);
   finding->trade_off =
       "With dm-crypt on the host, its root can read the open device. In the guest, the guest holds the key.";
   return TRUE;

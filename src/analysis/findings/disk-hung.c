@@ -65,9 +65,9 @@ advise (const KpCase *vm, const KpStall *stall, KpFinding *finding)
         "Look at the disk's I/O limits and block jobs, and at what its thread did then, with --time.");
     finding->trade_off = "A limit or a job may be there to spare the storage.";
   } else if (stall->cause == KP_CAUSE_DIRTY_LIMIT) {
-    kp_finding_advise (
-        finding, "The host can't write its page cache out fast enough. Bypass that with %s.",
-        kp_remedy_pick (vm, "cache='none' in the disk's <driver>", "cache=none on the -drive"));
+    kp_remedy_propose_in (
+        vm, "The host can't write its page cache out fast enough. Bypass that with {}.",
+        (KpVmChange){ KP_CHANGE_NO_CACHE, .disk = disk }, finding);
     finding->trade_off = "It needs a restart, and every write then waits for the device.";
   } else {
     if (disk != NULL && kp_disk_get_fact (disk, "backend") != NULL)

@@ -21,8 +21,8 @@ mentions (const char *key, const char *const *words)
   return FALSE;
 }
 
-/* @limit: as libvirt or QEMU spells it: "write_iops_sec=20", "throttling.iops-write=20" or
- * "iops_wr=20". Returns: how much of it @disk used. */
+/* @limit: as libvirt, QEMU or Proxmox spells it: "write_iops_sec=20", "throttling.iops-write=20"
+ * or "iops_wr=20". Proxmox's "mbps" is in MiB. Returns: how much of it @disk used. */
 static double
 measure_use (const KpCase *vm, const KpDiskUse *disk, const char *limit)
 {
@@ -38,7 +38,8 @@ measure_use (const KpCase *vm, const KpDiskUse *disk, const char *limit)
 
   if (allowed <= 0 || mentions (key, (const char *[]){ "max", "size", "group", NULL }))
     return 0;
-  return (double) used * KP_NS_PER_S / (double) vm->duration_ns / allowed;
+  return (double) used * KP_NS_PER_S / (double) vm->duration_ns / allowed /
+         (g_str_has_prefix (key, "mbps") ? 1 << 20 : 1);
 }
 
 /* Returns: (transfer full) (nullable): the limit that @disk ran at. */
@@ -97,29 +98,6 @@ describe (const KpCase *vm, const KpDiskUse *disk, const char *limit, guint64 co
     kp_finding_add_evidence (finding, "host_ns", host_ns);
 }
 
-/* libvirt zeroes whichever of total, read and write a change leaves out, so all are given. It
- * refuses to lift a limit whose burst is left, and QEMU a burst whose length is. */
-static char *
-set_limits (const KpCase *vm, const KpDiskUse *disk, const char *lifted, gboolean is_undo)
-{
-  const char *unit = lifted + strcspn (lifted, "_");
-  g_auto (GStrv) limits = g_strsplit (kp_disk_get_fact (disk, "limits"), ",", -1);
-  g_autofree char *name = kp_remedy_quote (disk->name);
-  g_autoptr (GString) options = g_string_new (NULL);
-
-  for (char **limit = limits; *limit != NULL; limit++) {
-    g_autofree char *key = g_strndup (*limit, strspn (*limit, G_CSET_a_2_z "_"));
-    const guint64 value =
-        (*limit)[strlen (key)] == '=' ? g_ascii_strtoull (*limit + strlen (key) + 1, NULL, 10) : 0;
-    const gboolean is_lifted = !is_undo && g_str_has_prefix (key, lifted);
-
-    if (value > 0 && strstr (key, unit) != NULL && !g_str_has_prefix (key, "size"))
-      g_string_append_printf (options, " --%s %" G_GUINT64_FORMAT, g_strdelimit (key, "_", '-'),
-                              is_lifted ? 0 : value);
-  }
-  return kp_remedy_virsh (vm, "blkdeviotune", "%s --live%s", name, options->str);
-}
-
 gboolean
 kp_rule_disk_throttled (KpCase *vm, KpFinding *finding)
 {
@@ -132,13 +110,8 @@ kp_rule_disk_throttled (KpCase *vm, KpFinding *finding)
   kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_TRANSFERS, cost_ns));
   describe (vm, disk, limit, cost_ns, finding);
   *strchr (limit, '=') = '\0';
-  kp_finding_advise (finding,
-                     kp_remedy_has_libvirt (vm)
-                         ? "Raise or remove <%s> in the disk's <iotune>."
-                         : "Raise or remove %s, on QEMU's command line or in whatever starts it.",
-                     limit);
-  kp_finding_offer (finding, set_limits (vm, disk, limit, FALSE),
-                    set_limits (vm, disk, limit, TRUE));
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_DISK_LIMIT, .disk = disk, .value = limit },
+                     finding);
   finding->trade_off = "The VM can then crowd out others on the same storage.";
   return TRUE;
 }

@@ -11,8 +11,7 @@ typedef struct {
     guint64 first, last;
   } ports[MAX_RANGES];
   const char *drivers[MAX_DRIVERS]; /* Guest modules, for devices without fixed ports. */
-  const char *for_libvirt;
-  const char *for_qemu;
+  KpVmChangeKind cure;
   const char *trade_off;
 } Device;
 
@@ -20,26 +19,22 @@ static const Device devices[] = {
   { "serial port",
     { { 0x3f8, 0x3ff }, { 0x2f8, 0x2ff }, { 0x3e8, 0x3ef }, { 0x2e8, 0x2ef } },
     { NULL },
-    "Quieten the guest's console ('dmesg -n 1', or stop the writer), or move it to <console> with <target type='virtio'/>.",
-    "Quieten the guest's console ('dmesg -n 1', or stop the writer), or move it to -device virtconsole.",
+    KP_CHANGE_QUIET_CONSOLE,
     "A virtio console misses the first messages of a boot." },
   { "IDE or SATA controller",
     { { 0x1f0, 0x1f7 }, { 0x170, 0x177 }, { 0x3f6, 0x3f6 }, { 0x376, 0x376 } },
     { "libata", "ata_piix", "ahci", "libahci" },
-    "Give the disk <target dev='vdX' bus='virtio'/>.",
-    "Attach the disk with -device virtio-blk-pci.",
+    KP_CHANGE_VIRTIO_DISK,
     "The guest needs the virtio driver to boot, and the disk's name changes." },
   { "network card",
     { { 0 } },
     { "e1000", "e1000e", "8139cp", "ne2k_pci", "pcnet32" },
-    "Give the <interface> <model type='virtio'/>.",
-    "Use -device virtio-net-pci.",
+    KP_CHANGE_VIRTIO_NETWORK,
     "The guest needs the virtio driver, and sees a new interface." },
   { "VGA card",
     { { 0x3b0, 0x3df }, { 0x1ce, 0x1cf } },
     { "cirrus", "bochs", "bochs_drm" },
-    "Write less to the guest's screen, or give <video> <model type='virtio'/>.",
-    "Write less to the guest's screen, or use -vga virtio.",
+    KP_CHANGE_VIRTIO_DISPLAY,
     "The guest needs the virtio GPU driver." },
 };
 
@@ -80,7 +75,7 @@ kp_rule_emulated_device (KpCase *vm, KpFinding *finding)
                        kp_case_share_vcpu_time (vm, exits.time_ns).text);
   kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, is_device, worst);
-  kp_finding_advise (finding, "%s", kp_remedy_pick (vm, worst->for_libvirt, worst->for_qemu));
+  kp_remedy_propose (vm, (KpVmChange){ worst->cure }, finding);
   finding->trade_off = worst->trade_off;
   return TRUE;
 }

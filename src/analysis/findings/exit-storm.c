@@ -19,28 +19,25 @@
 
 static const struct {
   const char *reasons[5]; /* Intel's and AMD's names. */
-  const char *for_libvirt;
-  const char *for_qemu;
+  const char *words;
+  KpVmChangeKind change; /* If its words have a {}. */
 } cures[] = {
-  { { "CPUID" }, "CPUID always exits: make that code ask once and keep the answer.", NULL },
-  { { "PREEMPTION_TIMER" }, FEWER_TIMERS, NULL },
+  { { "CPUID" }, "CPUID always exits: make that code ask once and keep the answer." },
+  { { "PREEMPTION_TIMER" }, FEWER_TIMERS },
   /* These come only with APICv or AVIC on. */
-  { { "APIC_WRITE", "AVIC_INCOMPLETE_IPI", "AVIC_UNACCELERATED_ACCESS" }, FEWER_INTERRUPTS, NULL },
+  { { "APIC_WRITE", "AVIC_INCOMPLETE_IPI", "AVIC_UNACCELERATED_ACCESS" }, FEWER_INTERRUPTS },
   { { "PAUSE", "PAUSE_INSTRUCTION" },
-    "vCPUs spin on each other's locks: lower <vcpu>, or pin each to a CPU of its own.",
-    "vCPUs spin on each other's locks: lower -smp, or pin each to a CPU of its own." },
+    "vCPUs spin on each other's locks: give each a CPU of its own, or lower {}.",
+    KP_CHANGE_VCPUS },
   { { "HLT", "IDLE_HLT" },
-    "The guest sleeps and wakes very often: batch its work, or run 'modprobe cpuidle-haltpoll force=Y' in it.",
-    NULL },
+    "The guest sleeps and wakes very often: batch its work, or run 'modprobe cpuidle-haltpoll force=Y' in it." },
   { { "INTR", "EXTERNAL_INTERRUPT" },
-    "Host interrupts land on the vCPUs' CPUs: steer them away with irqaffinity.",
-    NULL },
+    "Host interrupts land on the vCPUs' CPUs: steer them away with irqaffinity." },
   { { "IOIO", "IO_INSTRUCTION", "EPT_MISCONFIG" },
-    "The guest is driving a device: make larger or fewer requests, or use its virtio form.",
-    NULL },
+    "The guest is driving a device: make larger or fewer requests, or use its virtio form." },
   { { "NPF", "EPT_VIOLATION" },
-    "The guest touches memory that the host hasn't mapped: use <hugepages/> in <memoryBacking>.",
-    "The guest touches memory that the host hasn't mapped: use -mem-path /dev/hugepages." },
+    "The guest touches memory that the host hasn't mapped: use huge pages, with {}.",
+    KP_CHANGE_HUGE_PAGES },
 };
 
 static const char *
@@ -58,8 +55,8 @@ find_cure_for_msr (const KpCase *vm, guint64 msr)
 }
 
 /* @place: (nullable): the commonest. A device's registers share their exit with faults on RAM. */
-static const char *
-find_cure (const KpCase *vm, const char *reason, const KpExitPlace *place)
+static void
+advise (const KpCase *vm, const char *reason, const KpExitPlace *place, KpFinding *finding)
 {
   const char *cure = NULL;
 
@@ -68,14 +65,17 @@ find_cure (const KpCase *vm, const char *reason, const KpExitPlace *place)
   if (place != NULL && g_strcmp0 (place->access, "mmio") == 0 &&
       (g_str_equal (reason, "NPF") || g_str_equal (reason, "EPT_VIOLATION")))
     reason = "EPT_MISCONFIG";
-  for (gsize i = 0; i < G_N_ELEMENTS (cures) && cure == NULL; i++)
-    if (g_strv_contains (cures[i].reasons, reason))
-      cure = cures[i].for_qemu != NULL
-                 ? kp_remedy_pick (vm, cures[i].for_libvirt, cures[i].for_qemu)
-                 : cures[i].for_libvirt;
-  return cure != NULL
-             ? cure
-             : "Make the guest code behind them run less often; 'kvmprof report' lists it under the exits.";
+  for (gsize i = 0; i < G_N_ELEMENTS (cures) && cure == NULL; i++) {
+    if (g_strv_contains (cures[i].reasons, reason)) {
+      kp_remedy_propose_in (vm, cures[i].words, (KpVmChange){ cures[i].change }, finding);
+      return;
+    }
+  }
+  kp_finding_advise (
+      finding, "%s",
+      cure != NULL
+          ? cure
+          : "Make the guest code behind them run less often; 'kvmprof report' lists it under the exits.");
 }
 
 static guint64
@@ -143,8 +143,7 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
                                               kp_case_match (vm, KP_EVENT_CPU, KP_VCPUS,
                                                              (const char *const *) markers->pdata),
                                               all_ns));
-  kp_finding_advise (finding, "%s",
-                     find_cure (vm, worst->reason, kp_exit_reason_find_commonest (worst)));
+  advise (vm, worst->reason, kp_exit_reason_find_commonest (worst), finding);
   kp_case_explain_reasons (vm, NULL);
   finding->trade_off = "Batching adds latency, and pinning hinders migration.";
   return TRUE;

@@ -23,18 +23,18 @@ static void
 advise (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
 {
   if (kp_disk_writes_through (disk)) {
-    kp_finding_advise (
-        finding, "With cache=%s, QEMU flushes after every write. Set %s, and restart the VM.",
-        kp_disk_get_fact (disk, "cache"),
-        kp_remedy_pick (vm, "cache='none' in the disk's <driver>", "cache=none on the disk"));
+    kp_finding_advise (finding, "With cache=%s, QEMU flushes after every write.",
+                       kp_disk_get_fact (disk, "cache"));
+    kp_remedy_propose_in (vm, "Set {}, and restart the VM.",
+                          (KpVmChange){ KP_CHANGE_NO_CACHE, .disk = disk }, finding);
     finding->trade_off =
         "Writes are then durable only once the guest flushes them, as any modern system does.";
     return;
   }
-  kp_finding_advise (
-      finding,
-      "Sync less often in the guest, as with group commit, or move %s to storage that flushes faster.",
-      kp_remedy_pick (vm, "the disk's <source>", "the image"));
+  kp_remedy_propose_in (
+      vm,
+      "Sync less often in the guest, as with group commit, or move {} to storage that flushes faster.",
+      (KpVmChange){ KP_CHANGE_DISK_PLACE, .disk = disk }, finding);
   finding->trade_off = "Whatever is not yet synced is lost in a crash.";
 }
 

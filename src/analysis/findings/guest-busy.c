@@ -185,8 +185,8 @@ kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
                        (double) work_ns / (double) vm->duration_ns, work);
   if (work_ns >= vm->vcpus.wall_ns / 100 * SATURATED_PERCENT ||
       (never_sleeps (&vm->vcpus) && !spins))
-    kp_finding_advise (finding, "If it can run in parallel, raise %s.",
-                       kp_remedy_pick (vm, "the domain's <vcpu>", "QEMU's -smp"));
+    kp_remedy_propose_in (vm, "If it can run in parallel, raise {}.",
+                          (KpVmChange){ KP_CHANGE_VCPUS }, finding);
   finding->trade_off = "More vCPUs help only work that runs in parallel, and need host CPUs.";
   return TRUE;
 }

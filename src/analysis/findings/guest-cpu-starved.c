@@ -37,10 +37,11 @@ kp_rule_guest_cpu_starved (KpCase *vm, KpFinding *finding)
     kp_finding_add_evidence (finding, "pressure_ns",
                              kp_guest_counters_get (&vm->guest, KP_COUNTER_CPU_SOME));
   kp_finding_prove (finding, kp_case_match_guest_waits (vm, KP_WAIT_CPU, NULL));
-  kp_finding_advise (finding,
-                     KP_FOR_THE_OWNER "run fewer tasks at once, and let them use all vCPUs; or ask "
-                                      "for more. The host can raise %s.",
-                     kp_remedy_pick (vm, "the domain's <vcpu>", "QEMU's -smp"));
+  kp_remedy_propose_in (vm,
+                        KP_FOR_THE_OWNER
+                        "run fewer tasks at once, and let them use all vCPUs; or ask "
+                        "for more. The host can raise {}.",
+                        (KpVmChange){ KP_CHANGE_VCPUS }, finding);
   finding->trade_off = "More vCPUs need host CPUs.";
   kp_finding_follow_causes (finding, vm, NULL);
   return TRUE;

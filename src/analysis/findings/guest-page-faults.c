@@ -8,29 +8,25 @@
 
 typedef struct {
   const char *name;
-  const char *for_libvirt;
-  const char *for_qemu;
+  KpVmChangeKind cure;
   const char *trade_off;
 } Cause;
 
 static const Cause numa_balancing = {
   "NUMA balancing keeps unmapping it",
-  "Bind the VM's memory to one node with <numatune>, which balancing leaves alone, and pin its vCPUs there.",
-  "Bind the VM's memory to one node, with policy=bind on its memory backend, and run it there.",
+  KP_CHANGE_ONE_NODE,
   "The VM must then fit into that node.",
 };
 
 static const Cause merging = {
   "KSM merges its pages, and each write to one copies it again",
-  "Keep this VM out of KSM with <nosharepages/> in <memoryBacking>, and restart it.",
-  "Keep this VM out of KSM with -machine mem-merge=off, and restart it.",
+  KP_CHANGE_NO_MERGING,
   "The VM then takes more of the host's memory.",
 };
 
 static const Cause dirty_logging = {
   "Dirty logging protects its pages, as for a migration or a live snapshot",
-  "Let that end, or cancel it; 'virsh domjobinfo' shows its progress.",
-  "Let that end, or cancel it; 'info migrate' in QEMU's monitor shows its progress.",
+  KP_CHANGE_END_MIGRATION,
   "A migration that is cancelled must start again from nothing.",
 };
 
@@ -75,10 +71,11 @@ offer_huge_pages (const KpCase *vm, KpFinding *finding)
     return;
   kp_finding_advise (finding, "Transparent huge pages are off on this host%s: turn them on.",
                      is_shared ? ", for shared memory such as this VM's" : "");
-  kp_finding_offer (finding,
-                    g_strdup_printf ("echo %s > /sys/kernel/mm/transparent_hugepage/%s",
-                                     is_shared ? "advise" : "madvise", file),
-                    g_strdup_printf ("echo never > /sys/kernel/mm/transparent_hugepage/%s", file));
+  kp_remedy_offer_write (
+      vm,
+      g_strdup_printf ("echo %s > /sys/kernel/mm/transparent_hugepage/%s",
+                       is_shared ? "advise" : "madvise", file),
+      g_strdup_printf ("echo never > /sys/kernel/mm/transparent_hugepage/%s", file), finding);
 }
 
 static void
@@ -86,14 +83,11 @@ advise_on_new_pages (const KpCase *vm, KpFinding *finding)
 {
   if (kp_case_get_number (vm, KP_FACT_HUGE_PAGES) == 0) {
     offer_huge_pages (vm, finding);
-    kp_finding_advise (
-        finding, "For certain huge pages, use %s.",
-        kp_remedy_pick (vm, "<hugepages/> in <memoryBacking>", "-mem-path /dev/hugepages"));
+    kp_remedy_propose_in (vm, "For certain huge pages, use {}.",
+                          (KpVmChange){ KP_CHANGE_HUGE_PAGES }, finding);
   }
   if (kp_profile_get_fact (vm->profile, KP_FACT_PREALLOCATED) == NULL)
-    kp_finding_advise (
-        finding, "%s maps all RAM at the start.",
-        kp_remedy_pick (vm, "<allocation mode='immediate'/> in <memoryBacking>", "-mem-prealloc"));
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_PREALLOCATE_RAM }, finding);
   else
     kp_finding_advise (
         finding,
@@ -127,7 +121,7 @@ kp_rule_guest_page_faults (KpCase *vm, KpFinding *finding)
   if (cause == NULL) {
     advise_on_new_pages (vm, finding);
   } else {
-    kp_finding_advise (finding, "%s", kp_remedy_pick (vm, cause->for_libvirt, cause->for_qemu));
+    kp_remedy_propose (vm, (KpVmChange){ cause->cure }, finding);
     finding->trade_off = cause->trade_off;
   }
   return TRUE;

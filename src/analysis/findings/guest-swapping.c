@@ -140,11 +140,10 @@ name_balloon (const KpCase *vm, KpFinding *finding, GString *text)
   if (find_limit (vm) != NULL)
     return;
   if (taken > MAX (get (vm, KP_COUNTER_MEMORY), left_kib * 1024) / LEAST_BALLOON_DIVISOR)
-    kp_finding_advise (finding, "The host can give back what the balloon took, with %s.",
-                       kp_remedy_pick (vm, "'virsh setmem'", "the monitor's 'balloon'"));
+    kp_remedy_propose_in (vm, "The host can give back what the balloon took, with {}.",
+                          (KpVmChange){ KP_CHANGE_BALLOON_SIZE }, finding);
   else
-    kp_finding_advise (finding, "The host can raise %s.",
-                       kp_remedy_pick (vm, "the domain's <memory>", "QEMU's -m"));
+    kp_remedy_propose_in (vm, "The host can raise {}.", (KpVmChange){ KP_CHANGE_MEMORY }, finding);
 }
 
 /* Where paging is most of what the disks carry, whatever else is found of them follows from it. */

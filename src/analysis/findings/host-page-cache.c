@@ -49,9 +49,8 @@ kp_rule_host_page_cache (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "copying_ns", copies.weight_ns);
   kp_finding_add_evidence (finding, "dirty_limit_ns", stalls.weight_ns);
   kp_finding_prove (finding, is_stalled ? stalls : copies);
-  kp_finding_advise (
-      finding, "Bypass it with %s, and restart the VM.",
-      kp_remedy_pick (vm, "cache='none' in the disk's <driver>", "cache=none on the -drive"));
+  kp_remedy_propose_in (vm, "Bypass it with {}, and restart the VM.",
+                        (KpVmChange){ KP_CHANGE_NO_CACHE, .disk = disk }, finding);
   finding->trade_off =
       "That can be slower: every read and write then waits for the device. Compare with 'kvmprof diff'.";
   return TRUE;

@@ -18,13 +18,13 @@ static void
 advise (const KpCase *vm, KpFinding *finding)
 {
   if (!kp_remedy_lift_memory_limit (vm, finding))
-    kp_finding_advise (
-        finding, "%s free some, or lower %s.",
+    kp_remedy_propose_in (
+        vm,
         kp_case_get_number (vm, KP_FACT_CGROUPS) == 2
-            ? "No cgroup limit was hit, so the host is or was short of memory:"
+            ? "No cgroup limit was hit, so the host is or was short of memory: free some, or lower {}."
             : "Only cgroup v2's limits are read, so look for one of v1's, in memory.limit_in_bytes. "
-              "If there is none, the host is or was short of memory:",
-        kp_remedy_pick (vm, "the domain's <memory>", "QEMU's -m"));
+              "If there is none, the host is or was short of memory: free some, or lower {}.",
+        (KpVmChange){ KP_CHANGE_MEMORY }, finding);
 }
 
 gboolean

@@ -67,18 +67,12 @@ static void
 advise (const KpCase *vm, const KpDiskUse *disk, KpWork work, KpFinding *finding)
 {
   if (work == KP_WORK_FINDING_ZEROS)
-    kp_finding_advise (finding,
-                       "Most of its work is looking for zeros, so turn detect-zeroes off.");
+    kp_remedy_propose_in (vm, "Most of its work is looking for zeros, so {}.",
+                          (KpVmChange){ KP_CHANGE_NO_ZERO_SEARCH, .disk = disk }, finding);
   if (kp_case_get_disk_time (vm, disk)->n_sharers > 1)
-    kp_finding_advise (finding,
-                       "Give each busy disk or SCSI controller an iothread of its own: %s.",
-                       kp_remedy_pick (vm, "raise <iothreads>, and set iothread= in each <driver>",
-                                       "an -object iothread, and iothread= on each -device"));
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_OWN_IOTHREADS, .disk = disk }, finding);
   else
-    kp_finding_advise (
-        finding,
-        "Spread the disk's queues over several iothreads, with %s and QEMU 9.0 or later; or split the load over more disks.",
-        kp_remedy_pick (vm, "<iothreads> in its <driver>", "iothread-vq-mapping"));
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_SPREAD_QUEUES, .disk = disk }, finding);
   finding->trade_off = "It needs a restart, and a host CPU for each new thread.";
 }
 

@@ -67,8 +67,6 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   const KpDiskUse *disk = kp_case_blame_disk (vm, measure, LEAST_PERCENT, &cost_ns);
   g_autoptr (GArray) layers = NULL;
   g_autofree char *shares = NULL;
-  g_autofree char *name = NULL;
-  g_autofree char *command = NULL;
   guint64 depth, n_bytes = 0;
 
   if (disk == NULL)
@@ -78,7 +76,6 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
     n_bytes += g_array_index (layers, KpLayerUse, i).reads.bytes;
   depth = measure_depth (layers);
   shares = describe_layers (layers, n_bytes);
-  name = kp_remedy_quote (disk->name);
   kp_finding_describe (
       finding, cost_ns,
       "Disk %s is a chain of %u images, and a read passes %s of them on average. Counted from the top, the bytes came %s.",
@@ -87,16 +84,7 @@ kp_rule_long_backing_chain (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "mean_depth", depth);
   kp_finding_add_evidence (finding, "reads", kp_disk_get_asked (disk, KP_READS).count);
   kp_finding_prove (finding, match_passing (vm, disk, cost_ns));
-  command = kp_remedy_virsh (vm, "blockpull", "%s --wait", name);
-  if (command != NULL)
-    kp_finding_advise (
-        finding,
-        "Pull the layers into the top image, while the VM runs, with '%s'. That can't be undone.",
-        command);
-  else
-    kp_finding_advise (
-        finding,
-        "Shorten it: use block_stream in QEMU's monitor, or 'qemu-img convert' with the VM off.");
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_SHORTEN_CHAIN, .disk = disk }, finding);
   finding->trade_off =
       "The top image grows to hold all the data, and the copying loads the storage meanwhile.";
   return TRUE;

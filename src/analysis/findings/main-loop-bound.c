@@ -83,12 +83,7 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
                     lock_ns >= busy_ns ? wait : kp_case_match_busy_thread (vm, loop.thread));
   kp_case_explain_part (vm, KP_PART_BLOCKED, wait.weight_ns);
   vm->is_disk_explained[disk->number] = TRUE;
-  kp_finding_advise (
-      finding, "Give it an iothread, one for every two or three disks: %s.",
-      kp_remedy_pick (
-          vm,
-          "<iothreads>1</iothreads>, and iothread='1' in the <driver> of the disk or its SCSI controller",
-          "-object iothread,id=io1, and iothread=io1 on the disk's or its controller's -device"));
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_FIRST_IOTHREAD, .disk = disk }, finding);
   finding->trade_off = "It needs a restart, and a host CPU for the new thread.";
   return TRUE;
 }

@@ -23,8 +23,8 @@ kp_rule_memory_throttled (KpCase *vm, KpFinding *finding)
   kp_finding_prove (finding, match);
   kp_case_explain_page_faults (vm);
   if (!kp_remedy_lift_memory_limit (vm, finding))
-    kp_finding_advise (
-        finding,
-        "Raise the memory limit of QEMU's cgroup, or of one above it, beyond the guest's memory.");
+    kp_remedy_propose (
+        vm, (KpVmChange){ KP_CHANGE_MEMORY_LIMIT, .limit = &(KpLimit){ .file = "memory.max" } },
+        finding);
   return TRUE;
 }

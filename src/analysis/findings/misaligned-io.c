@@ -42,12 +42,8 @@ kp_rule_misaligned_io (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "extra_written_bytes",
                            kp_disk_get_extra (disk, KP_DISK_WRITE).bytes);
   kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_TRANSFERS, cost_ns));
-  kp_finding_advise (
-      finding,
-      "Align the guest's partitions and writes to 4 KiB; its tools take that as a hint from %s. Or use "
-      "cache=writeback, which gathers small writes.",
-      kp_remedy_pick (vm, "<blockio physical_block_size='4096'/> in the disk",
-                      "physical_block_size=4096 on the disk's -device"));
+  kp_finding_advise (finding, "Align the guest's partitions and writes to 4 KiB.");
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_SUIT_SMALL_WRITES, .disk = disk }, finding);
   finding->trade_off =
       "A file system keeps its alignment until it is made anew. Leave the logical block "
       "size alone on a disk that has data. The cache takes the host's memory.";

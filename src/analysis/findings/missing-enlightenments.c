@@ -49,12 +49,7 @@ kp_rule_missing_enlightenments (KpCase *vm, KpFinding *finding)
       kp_case_share_vcpu_time (vm, exits.time_ns).text);
   kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, is_timer, NULL);
-  kp_finding_advise (
-      finding, "%s, and restart the VM.",
-      kp_remedy_pick (
-          vm,
-          "Turn on <vapic>, <vpindex>, <synic> and <stimer> in <hyperv>, and the timer hypervclock in <clock>",
-          "Add those to -cpu"));
+  kp_remedy_propose_in (vm, "{}.", (KpVmChange){ KP_CHANGE_ENLIGHTEN }, finding);
   finding->trade_off = "It can then migrate only to hosts that offer them too.";
   return TRUE;
 }

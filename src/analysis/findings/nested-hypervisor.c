@@ -28,11 +28,11 @@ kp_rule_nested_hypervisor (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "nesting_ns", exits.time_ns);
   kp_finding_prove (finding, kp_case_match_reason_stacks (vm, "*"));
   kp_case_explain_reasons (vm, NULL);
-  kp_finding_advise (
-      finding,
+  kp_remedy_propose_in (
+      vm,
       "Run the inner guests on the host. Windows starts Hyper-V by itself, for its security "
-      "features and WSL: turn those off, or %s.",
-      kp_remedy_pick (vm, "disable the features vmx and svm in <cpu>", "add -vmx,-svm to -cpu"));
+      "features and WSL: turn those off, or {}.",
+      (KpVmChange){ KP_CHANGE_NO_NESTING }, finding);
   finding->trade_off = "Whatever needs that hypervisor stops working.";
   return TRUE;
 }

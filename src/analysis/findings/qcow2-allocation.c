@@ -70,11 +70,10 @@ kp_rule_qcow2_allocation (KpCase *vm, KpFinding *finding)
   if (kp_disks_count_discards (vm->profile))
     kp_finding_add_evidence (finding, "allocations", count_allocations (vm, disk));
   kp_finding_prove (finding, kp_case_match_requests (vm, disk, KP_WRITES | KP_ZEROS, cost_ns));
-  kp_finding_advise (
-      finding, "Each cluster pays once. To avoid it, %s.",
-      is_copied
-          ? "make the overlay with 'qemu-img create -o extended_l2=on', or give the VM a whole copy"
-          : "turn the VM off, copy the image with 'qemu-img convert -O qcow2 -o preallocation=falloc OLD NEW', and put the copy in its place");
+  kp_remedy_propose_in (
+      vm, "Each cluster pays once. To avoid it, {}.",
+      (KpVmChange){ is_copied ? KP_CHANGE_NO_CLUSTER_COPIES : KP_CHANGE_PREALLOCATE_IMAGE, disk },
+      finding);
   finding->trade_off =
       is_copied
           ? "Subclusters double the tables' size and need QEMU 5.2; a copy takes the base's room again."

@@ -60,24 +60,17 @@ static void
 advise (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
 {
   const guint64 n_mib = (MIN (get_size (disk, "metadata-size", 0), G_MAXINT64) + MIB - 1) / MIB;
-  g_autofree char *for_libvirt =
-      g_strdup_printf ("<metadata_cache><max_size unit='MiB'>%" G_GUINT64_FORMAT
-                       "</max_size></metadata_cache> in the disk's <driver>",
-                       n_mib);
-  g_autofree char *for_qemu =
-      g_strdup_printf ("l2-cache-size=%" G_GUINT64_FORMAT "M on the disk", n_mib);
+  g_autofree char *size = g_strdup_printf ("%" G_GUINT64_FORMAT, n_mib);
 
   if (kp_disk_get_fact (disk, "metadata-size") != NULL) {
     kp_finding_add_evidence (finding, "covering_cache_bytes", n_mib * MIB);
-    kp_finding_advise (finding, "A cache of %s would cover the image. Set %s, and restart the VM.",
-                       kp_figure_bytes (n_mib * MIB).text,
-                       kp_remedy_pick (vm, for_libvirt, for_qemu));
+    kp_finding_advise (finding, "A cache of %s would cover the image.",
+                       kp_figure_bytes (n_mib * MIB).text);
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_SIZE_TABLE_CACHE, .disk = disk, .value = size },
+                       finding);
   } else {
-    kp_finding_advise (
-        finding,
-        "With the usual clusters, 1 MiB of cache covers 8 GiB of image. Raise %s, and restart the VM.",
-        kp_remedy_pick (vm, "<metadata_cache> in the disk's <driver>",
-                        "l2-cache-size on the disk"));
+    kp_remedy_propose_in (vm, "With the usual clusters, 1 MiB of cache covers 8 GiB of image. {}",
+                          (KpVmChange){ KP_CHANGE_RAISE_TABLE_CACHE, .disk = disk }, finding);
   }
   finding->trade_off = "QEMU takes that much more memory, for each image of a chain.";
 }

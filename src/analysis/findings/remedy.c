@@ -1,19 +1,19 @@
 #include "src/analysis/findings/remedy.h"
 
-#include "src/analysis/findings/finding.h"
-#include "src/profile/facts.h"
+#include "src/analysis/remedies/manager.h"
 #include "src/profile/tallies.h"
 
-gboolean
-kp_remedy_has_libvirt (const KpCase *vm)
+static const KpManager *
+find_manager (const KpCase *vm)
 {
-  return kp_profile_get_fact (vm->profile, KP_FACT_LIBVIRT) != NULL;
-}
+  static const KpManager *const platforms[] = { &kp_manager_proxmox, &kp_manager_openstack,
+                                                &kp_manager_kubevirt };
 
-const char *
-kp_remedy_pick (const KpCase *vm, const char *for_libvirt, const char *for_qemu)
-{
-  return kp_remedy_has_libvirt (vm) ? for_libvirt : for_qemu;
+  for (gsize i = 0; i < G_N_ELEMENTS (platforms); i++)
+    if (g_str_equal (platforms[i]->platform, kp_case_get_fact (vm, KP_FACT_PLATFORM)))
+      return platforms[i];
+  return kp_profile_get_fact (vm->profile, KP_FACT_LIBVIRT) != NULL ? &kp_manager_libvirt
+                                                                    : &kp_manager_qemu;
 }
 
 char *
@@ -25,22 +25,81 @@ kp_remedy_quote (const char *text)
                                                                : g_shell_quote (text);
 }
 
+/* In one pass, so that a blank in a tenant's name stays text. */
 char *
-kp_remedy_virsh (const KpCase *vm, const char *subcommand, const char *arguments_format, ...)
+kp_manager_fill_in (const KpCase *vm, const KpVmChange *change, const char *text)
 {
-  const char *name = kp_case_get_fact (vm, KP_FACT_NAME);
-  const gboolean is_session = g_str_has_suffix (kp_case_get_fact (vm, KP_FACT_LIBVIRT), "/session");
-  g_autofree char *domain = kp_remedy_quote (name);
-  g_autofree char *rest = NULL;
-  va_list arguments;
+  const struct {
+    const char *blank;
+    const char *word; /* (nullable) */
+    const char *otherwise;
+  } blanks[] = {
+    { "{id}", kp_profile_get_fact (vm->profile, KP_FACT_PLATFORM_ID), "ID" },
+    { "{name}", kp_profile_get_fact (vm->profile, KP_FACT_NAME), "NAME" },
+    { "{owner}", kp_profile_get_fact (vm->profile, KP_FACT_OWNER), "OWNER" },
+    { "{flavor}", kp_profile_get_fact (vm->profile, KP_FACT_FLAVOR), "its own flavor" },
+    { "{disk}", change->disk != NULL ? change->disk->name : NULL, "DISK" },
+    { "{value}", NULL, change->value },
+  };
+  GString *filled = g_string_new (NULL);
 
-  if (!kp_remedy_has_libvirt (vm))
-    return NULL;
-  va_start (arguments, arguments_format);
-  rest = g_strdup_vprintf (arguments_format, arguments);
-  va_end (arguments);
-  return g_strchomp (g_strdup_printf ("virsh %s%s %s%s %s", is_session ? "-c qemu:///session " : "",
-                                      subcommand, name[0] == '-' ? "--domain=" : "", domain, rest));
+  while (*text != '\0') {
+    g_autofree char *word = NULL;
+    gsize i = 0;
+
+    while (i < G_N_ELEMENTS (blanks) && !g_str_has_prefix (text, blanks[i].blank))
+      i++;
+    if (i == G_N_ELEMENTS (blanks)) {
+      g_string_append_c (filled, *text++);
+      continue;
+    }
+    /* Quotes don't keep a word from being taken for an option. */
+    if (blanks[i].word != NULL && blanks[i].word[0] != '-')
+      word = kp_remedy_quote (blanks[i].word);
+    g_string_append (filled, word != NULL ? word : blanks[i].otherwise);
+    text += strlen (blanks[i].blank);
+  }
+  return g_string_free (filled, FALSE);
+}
+
+void
+kp_manager_offer (const KpCase *vm, const KpVmChange *change, const char *command, const char *undo,
+                  KpFinding *finding)
+{
+  kp_finding_offer (finding, kp_manager_fill_in (vm, change, command),
+                    kp_manager_fill_in (vm, change, undo));
+}
+
+void
+kp_remedy_propose_in (const KpCase *vm, const char *sentence, KpVmChange change, KpFinding *finding)
+{
+  const KpWay *way = &find_manager (vm)->ways[change.kind];
+  g_autoptr (GString) text = g_string_new (sentence);
+  g_autofree char *filled = NULL;
+
+  g_string_replace (text, "{}", way->words, 1);
+  filled = kp_manager_fill_in (vm, &change, text->str);
+  if (filled[0] != '\0')
+    kp_finding_advise (finding, "%s", filled);
+  if (way->tailor != NULL)
+    way->tailor (vm, &change, finding);
+}
+
+void
+kp_remedy_propose (const KpCase *vm, KpVmChange change, KpFinding *finding)
+{
+  kp_remedy_propose_in (vm, "{}", change, finding);
+}
+
+void
+kp_remedy_offer_write (const KpCase *vm, char *command, char *undo, KpFinding *finding)
+{
+  if (find_manager (vm)->platform == NULL) {
+    kp_finding_offer (finding, command, undo);
+  } else {
+    g_free (command);
+    g_free (undo);
+  }
 }
 
 static guint64
@@ -72,14 +131,6 @@ kp_remedy_find_limit (const KpCase *vm, const char *file, const char *label)
   return worst;
 }
 
-gboolean
-kp_remedy_is_domain_limit (const KpCase *vm, const KpLimit *limit)
-{
-  /* With systemd, and without. */
-  return kp_remedy_has_libvirt (vm) && (g_str_has_suffix (limit->folder, ".scope/libvirt") ||
-                                        g_str_has_suffix (limit->folder, ".libvirt-qemu"));
-}
-
 static char *
 write_limit (const KpLimit *limit, const char *value)
 {
@@ -90,10 +141,43 @@ write_limit (const KpLimit *limit, const char *value)
   return g_strdup_printf ("echo %s > %s", quoted_value, quoted_path);
 }
 
-void
-kp_remedy_offer_limit (const KpLimit *limit, const char *value, KpFinding *finding)
+static void
+offer_limit (const KpCase *vm, const KpLimit *limit, const char *value, KpFinding *finding)
 {
-  kp_finding_offer (finding, write_limit (limit, value), write_limit (limit, limit->value));
+  kp_remedy_offer_write (vm, write_limit (limit, value), write_limit (limit, limit->value),
+                         finding);
+}
+
+void
+kp_manager_lift_other_quota (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
+{
+  const KpLimit *limit = change->limit;
+
+  if (limit->folder == NULL) {
+    kp_finding_advise (finding, "Raise the CPU quota of QEMU's cgroup, or of one above it.");
+    return;
+  }
+  kp_finding_advise (finding,
+                     "Raise %s, now %s, of the cgroup %s, in whatever set it, such as CPUQuota in "
+                     "systemd or a container's CPU limit.",
+                     limit->file, limit->value, limit->folder);
+  offer_limit (vm, limit, "max", finding);
+}
+
+void
+kp_manager_lift_other_memory_limit (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
+{
+  const KpLimit *limit = change->limit;
+
+  if (limit->folder == NULL) {
+    kp_finding_advise (
+        finding,
+        "Raise the memory limit of QEMU's cgroup, or of one above it, beyond the guest's memory.");
+    return;
+  }
+  kp_finding_advise (finding, "Raise it above the guest's memory, in whatever set it for %s.",
+                     limit->folder);
+  offer_limit (vm, limit, "max", finding);
 }
 
 /* A write to io.max changes only the figures that it names. */
@@ -106,9 +190,10 @@ kp_remedy_lift_io_limit (const KpCase *vm, const KpIoLimit *io_limit, KpFinding 
   const KpLimit limit = { io_limit->folder, "io.max", value };
 
   kp_finding_advise (finding, "A cgroup limits its I/O (%s). Raise that, %s.", value,
-                     kp_remedy_is_domain_limit (vm, &limit) ? "in <blkiotune>"
-                                                            : "in whatever set it");
-  kp_remedy_offer_limit (&limit, lifted, finding);
+                     find_manager (vm) == &kp_manager_libvirt && kp_libvirt_owns_limit (&limit)
+                         ? "in <blkiotune>"
+                         : "in whatever set it");
+  offer_limit (vm, &limit, lifted, finding);
   finding->trade_off = "The VM can then crowd out others on the same storage.";
 }
 
@@ -125,17 +210,6 @@ kp_remedy_lift_memory_limit (const KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "memory_limit_hits", limit.n_hits);
   kp_finding_advise (finding, "Its cgroup's %s is only %s.", limit.file,
                      kp_figure_bytes (g_ascii_strtoull (limit.value, NULL, 10)).text);
-  if (kp_remedy_is_domain_limit (vm, &limit)) {
-    const char *kind = g_str_equal (limit.file, "memory.max") ? "hard" : "soft";
-
-    kp_finding_advise (finding, "Raise or remove <%s_limit> in <memtune>.", kind);
-    kp_finding_offer (finding, kp_remedy_virsh (vm, "memtune", "--live --%s-limit -1", kind),
-                      kp_remedy_virsh (vm, "memtune", "--live --%s-limit %" G_GUINT64_FORMAT, kind,
-                                       g_ascii_strtoull (limit.value, NULL, 10) / 1024));
-  } else {
-    kp_finding_advise (finding, "Raise it above the guest's memory, in whatever set it for %s.",
-                       limit.folder);
-    kp_remedy_offer_limit (&limit, "max", finding);
-  }
+  kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_MEMORY_LIMIT, .limit = &limit }, finding);
   return TRUE;
 }

@@ -63,13 +63,9 @@ kp_rule_shared_pinning (KpCase *vm, KpFinding *finding)
   kp_finding_add_evidence (finding, "behind_own_threads_ns", queueing.behind_ns[KP_PARTY_OWN]);
   kp_finding_prove (finding, kp_case_match_queueing (vm, &queueing));
   kp_case_explain_queueing (vm, &queueing, KP_PARTY_OWN);
-  if (kp_remedy_has_libvirt (vm))
-    kp_finding_advise (finding, "Give its <%s> in <cputune> CPUs that no vCPU has.",
-                       kp_thread_name_pin (sharer->thread));
-  else
-    kp_finding_advise (finding, "Give it CPUs that no vCPU has.");
-  if (elsewhere->len > 0)
-    kp_case_offer_pinning (vm, sharer->thread, elsewhere, finding);
+  kp_remedy_propose (
+      vm, (KpVmChange){ KP_CHANGE_PIN_APART, .thread = sharer->thread, .cpus = elsewhere },
+      finding);
   finding->trade_off = "It then shares CPUs with the host's other work.";
   return TRUE;
 }

@@ -39,9 +39,8 @@ kp_rule_slow_clocksource (KpCase *vm, KpFinding *finding)
   kp_finding_prove_by_exits (finding, vm, &exits);
   kp_case_explain_exits (vm, reads_clock, NULL);
   if (g_str_equal (kp_case_get_fact (vm, KP_FACT_KVMCLOCK), "off"))
-    kp_finding_advise (finding, "kvm-clock is hidden from this guest: %s, and restart it.",
-                       kp_remedy_pick (vm, "set <timer name='kvmclock' present='yes'/> in <clock>",
-                                       "drop kvmclock=off from -cpu"));
+    kp_remedy_propose_in (vm, "kvm-clock is hidden from this guest: {}, and restart it.",
+                          (KpVmChange){ KP_CHANGE_SHOW_KVMCLOCK }, finding);
   kp_finding_advise (
       finding, "In a Linux guest, drop any clocksource= boot option, and run: "
                "echo kvm-clock > /sys/devices/system/clocksource/clocksource0/current_clocksource");

@@ -59,11 +59,9 @@ kp_rule_slow_discard (KpCase *vm, KpFinding *finding)
         "Zero less in the guest, or at a quiet hour; or move the disk to storage that zeroes without writing.");
     finding->trade_off = "Space that isn't zeroed keeps its old data.";
   } else {
-    kp_finding_advise (
-        finding,
-        "In the guest, mount without 'discard', and run fstrim at a quiet hour. Or set %s.",
-        kp_remedy_pick (vm, "discard='ignore' in the disk's <driver>",
-                        "discard=ignore on the disk"));
+    kp_finding_advise (finding,
+                       "In the guest, mount without 'discard', and run fstrim at a quiet hour.");
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_NO_DISCARDS, .disk = disk }, finding);
     finding->trade_off = "The image then keeps the room that the guest has freed.";
   }
   return TRUE;

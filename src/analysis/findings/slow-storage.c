@@ -91,11 +91,12 @@ advise (const KpCase *vm, const KpDiskUse *disk, KpFinding *finding)
   } else if (limit.folder != NULL) {
     kp_remedy_lift_io_limit (vm, &limit, finding);
   } else {
-    kp_finding_advise (
-        finding,
-        "See with 'iostat -x' what else loads the device behind %s, or move %s to faster storage.",
-        image != NULL ? image : "the image",
-        kp_remedy_pick (vm, "the disk's <source>", "the image"));
+    kp_remedy_propose_in (
+        vm,
+        "See with 'iostat -x' what else loads the device behind {value}, or move {} to faster storage.",
+        (KpVmChange){ KP_CHANGE_DISK_PLACE, .disk = disk,
+                      .value = image != NULL ? image : "the image" },
+        finding);
     finding->trade_off = "Copying the image loads both devices meanwhile.";
   }
 }

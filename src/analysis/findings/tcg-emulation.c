@@ -15,9 +15,8 @@ advise (const KpCase *vm, const char *accelerator, KpFinding *finding)
                        "It asked for KVM, and fell back. Check that /dev/kvm exists and that "
                        "QEMU's user may open it; 'kvmprof doctor' helps. Then start it afresh.");
   else
-    kp_finding_advise (
-        finding, "%s, and start it afresh. That needs /dev/kvm.",
-        kp_remedy_pick (vm, "Make it <domain type='kvm'>", "Give QEMU '-accel kvm'"));
+    kp_remedy_propose_in (vm, "{}, and start it afresh. That needs /dev/kvm.",
+                          (KpVmChange){ KP_CHANGE_USE_KVM }, finding);
 }
 
 gboolean

@@ -45,11 +45,14 @@ static void
 advise (const KpCase *vm, const GPtrArray *busy, const KpCpus *cpus, KpFinding *finding)
 {
   g_autoptr (KpCpus) shared = kp_case_get_shared_cpus (vm);
+  g_autofree char *n_cpus = g_strdup_printf ("%u", cpus->len);
 
-  kp_finding_advise (finding, "Lower %s to %u, or give it more host CPUs.",
-                     kp_remedy_pick (vm, "the domain's <vcpu>", "QEMU's -smp"), cpus->len);
+  kp_remedy_propose_in (vm, "Lower {} to {value}, or give it more host CPUs.",
+                        (KpVmChange){ KP_CHANGE_VCPUS, .value = n_cpus }, finding);
   for (guint i = 0; i < busy->len && busy->len <= MAX_REPINNED && shared->len > cpus->len; i++)
-    kp_case_offer_pinning (vm, busy->pdata[i], shared, finding);
+    kp_remedy_propose (
+        vm, (KpVmChange){ KP_CHANGE_MOVE_THREAD, .thread = busy->pdata[i], .cpus = shared },
+        finding);
   finding->trade_off = "Fewer vCPUs need a restart, and more host CPUs are taken from other work.";
 }
 

@@ -2,13 +2,6 @@
 #include "src/analysis/findings/rules.h"
 
 static void
-offer_resuming (const KpCase *vm, KpFinding *finding)
-{
-  kp_finding_offer (finding, kp_remedy_virsh (vm, "resume", "%s", ""),
-                    kp_remedy_virsh (vm, "suspend", "%s", ""));
-}
-
-static void
 advise (const KpCase *vm, const char *reason, KpFinding *finding)
 {
   if (g_str_has_prefix (reason, KP_PAUSED_BY_DISK)) {
@@ -18,15 +11,16 @@ advise (const KpCase *vm, const char *reason, KpFinding *finding)
             ? "Free space on the file system or pool that holds that disk's image"
             : "Repair the storage behind that disk; the host's kernel log has the error");
     finding->trade_off = "If the fault remains, the VM pauses again at once.";
-    offer_resuming (vm, finding);
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_RESUME_AFTER_ERROR }, finding);
   } else if (g_str_has_prefix (reason, KP_PAUSED_BY_USER)) {
     kp_finding_advise (finding, "Resume it.");
     finding->trade_off = "Whoever suspended it may need it still, as for a backup.";
-    offer_resuming (vm, finding);
+    kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_RESUME }, finding);
   } else {
-    kp_finding_advise (finding, "Let that end, or undo it. %s",
-                       kp_remedy_pick (vm, "The domain's log has the details.",
-                                       "'kill -CONT' continues a stopped QEMU."));
+    kp_finding_advise (finding, "Let that end, or undo it.");
+    /* The reason itself says how to continue a stopped process, which no manager can. */
+    if (!g_str_has_prefix (reason, KP_PAUSED_BY_SIGNAL))
+      kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_END_PAUSE }, finding);
     finding->trade_off = "Cutting a migration, a save or a snapshot short loses its work.";
   }
 }

@@ -17,9 +17,8 @@ advise (const KpCase *vm, KpStallCause cause, KpFinding *finding)
                        "Find what writes to cgroup.freeze of QEMU's cgroup or one above it, "
                        "as 'systemctl freeze' and a container's pause do. Writing 0 thaws it.");
   else
-    kp_finding_advise (finding, "Move suspends, snapshots and migrations to a quiet hour. %s",
-                       kp_remedy_pick (vm, "A snapshot with --disk-only or --live pauses far less.",
-                                       "QEMU's monitor reports each pause as a STOP event."));
+    kp_remedy_propose_in (vm, "Move suspends, snapshots and migrations to a quiet hour. {}",
+                          (KpVmChange){ KP_CHANGE_PAUSE_LESS }, finding);
   finding->trade_off = "Whoever stops the VM may need it still, as for a consistent backup.";
 }
 

@@ -81,7 +81,9 @@ function makeFinding(finding, proofs) {
  */
 export function showOverview(report, proofs) {
   const { facts, findings, loss, overhead, verdict, verdict_summary, stalls, stacks } = report;
-  showHeading(report.target.name ?? 'perf.data', [
+  const { name, platform, owner, platform_id } = report.target;
+  showHeading(name ?? 'perf.data', [
+    platform ? `${platform} ${owner ?? platform_id ?? ''}` : undefined,
     describeSize(report),
     facts['recording.event'],
     facts['recording.started']?.replace('T', ' '),

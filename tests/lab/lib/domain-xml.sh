@@ -79,7 +79,7 @@ domain_xml() {
     <loader type='rom'>$home/qboot.rom</loader>
     <kernel>$home/vmlinuz</kernel>
     <initrd>$home/initrd.cpio</initrd>
-    <cmdline>$(guest_command_line)</cmdline>
+    <cmdline>$(guest_command_line)</cmdline>${guest[os-xml]}
   </os>
   <features><acpi/></features>
   $(cpu_xml)

@@ -8,7 +8,8 @@ export GUEST_LINES=4
 parse_guest_options() {
   declare -gA guest=([kernel]=6.1 [vcpus]='' [memory]='' [cpu]='' [append]='' [machine]=pc
     ['disk-format']=raw ['disk-size']=256M ['disk-driver']="cache='writeback' io='threads'"
-    ['disk-xml']='' ['device-xml']='' ['cpu-xml']='' ['domain-xml']='' ['max-vcpus']='' [balloon]=none)
+    ['disk-xml']='' ['device-xml']='' ['cpu-xml']='' ['domain-xml']='' ['os-xml']='' ['max-vcpus']=''
+    [balloon]=none)
   guest_modules=(virtio_pci virtio_console virtio_blk)
   guest_programs=()
   while (($# > 0)); do

@@ -12,7 +12,7 @@ build_host_overlay() {
   cp -r "$LAB_SOURCE/host/etc" "$root"
   cp -a /etc/{alternatives,ld.so.cache} "$root/etc"
   install /bin/busybox "$RELAY" \
-    "$LAB_SOURCE"/host/{as-user,modprobe,start,start-domain,stop-domain} "$root/opt/lab"
+    "$LAB_SOURCE"/host/{as-user,modprobe,qm,start,start-domain,stop-domain} "$root/opt/lab"
   printf 'export %s=%s\n' TOP "${TOP@Q}" BUILD_DIR "${BUILD_DIR@Q}" LAB_DIR "${LAB_DIR@Q}" \
     LAB_CACHE "${LAB_CACHE@Q}" HOST_KERNEL "${kernel@Q}" LAB_PORTS "${ports@Q}" >"$root/etc/lab.env"
 }
