@@ -3,7 +3,7 @@
 #include "host/cli/target.h"
 #include "host/cli/terminal.h"
 #include "host/collect/role-probe.h"
-#include "host/qemu/vm.h"
+#include "host/qemu/domain-search.h"
 #include "src/base/error.h"
 #include "src/report/json-builder.h"
 #include "src/report/layout.h"
@@ -26,13 +26,11 @@ entry_clear (Entry *self)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Entry, entry_clear)
 
-/* libvirt only adds to what /proc tells, so a VM is listed whether or not it answers. */
 static Entry
-inspect (KpVm *vm, const char *uri, KpUnwinders *unwinders)
+inspect (KpVm *vm, KpUnwinders *unwinders)
 {
   Entry entry = { vm };
 
-  kp_vm_find_domain (vm, uri);
   entry.domain = kp_vm_get_domain (vm);
   entry.pause = kp_vm_explain_pause (vm);
   entry.known = kp_role_probe (unwinders, kp_vm_get_pid (vm));
@@ -94,9 +92,14 @@ list_vms (const char *uri, gboolean as_json, GString *out)
   g_autoptr (JsonBuilder) json = kp_json_new ();
   KpUnwinders *unwinders = kp_unwinders_new (kp_arch_native ());
 
+  /* libvirt only adds to what /proc tells, so a VM is listed whether or not it answers. */
+  for (guint i = 0; i < vms->len; i++)
+    if (!kp_domain_search_await (vms->pdata[i], uri, FALSE))
+      break;
+
   kp_json_begin_array (json, "vms");
   for (guint i = 0; i < vms->len; i++) {
-    g_auto (Entry) entry = inspect (g_ptr_array_index (vms, i), uri, unwinders);
+    g_auto (Entry) entry = inspect (g_ptr_array_index (vms, i), unwinders);
 
     if (as_json)
       add_json (&entry, json);

@@ -67,7 +67,7 @@ open_probe (const KpVm *vm, GError **error)
   if (probe == NULL)
     kp_fail (error, failure->code, "The guest can't be read: %s. %s", failure->message,
              failure->code == KP_ERROR_PERMISSION ? KP_UNLOCK_BPF
-                                                  : "'kvmprof doctor' says what the host lacks.");
+                                                  : kp_bpf_advise (TRUE, KP_REPORT_BPF));
   return probe;
 }
 

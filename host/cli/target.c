@@ -1,6 +1,7 @@
 #include "host/cli/target.h"
 
 #include "host/cli/terminal.h"
+#include "host/qemu/domain-search.h"
 #include "host/qemu/lookup.h"
 #include "src/arch/arch.h"
 #include "src/base/error.h"
@@ -52,8 +53,8 @@ kp_target_check (const KpTarget *self, char **strays, gboolean is_required, GErr
     return kp_fail (error, KP_ERROR_USAGE,
                     "Name one VM, with --domain NAME, --pid PID or -- and a QEMU command line; "
                     "'kvmprof list' shows those that run");
-  if (self->uri != NULL && self->domain == NULL)
-    return kp_fail (error, KP_ERROR_USAGE, "--connect is for --domain; leave it out");
+  if (self->uri != NULL && self->domain == NULL && self->pid == 0)
+    return kp_fail (error, KP_ERROR_USAGE, "--connect is for --domain and --pid; leave it out");
   return TRUE;
 }
 
@@ -71,6 +72,16 @@ kp_target_await_launch (const KpTarget *self, GError **error)
   return kp_launch_await_vm (self->launch, -1, error);
 }
 
+static KpVm *
+open_pid (const KpTarget *self, gboolean for_agent, GError **error)
+{
+  KpVm *vm = kp_vm_open_pid (self->pid, error);
+
+  if (vm != NULL && !kp_domain_search_await (vm, self->uri, for_agent))
+    kp_terminal_say ("libvirt doesn't answer, so this VM is taken to be a plain QEMU");
+  return vm;
+}
+
 KpVm *
 kp_target_open (KpTarget *self, gboolean for_agent, GError **error)
 {
@@ -79,7 +90,7 @@ kp_target_open (KpTarget *self, gboolean for_agent, GError **error)
     return self->launch != NULL ? kp_target_await_launch (self, error) : NULL;
   }
   if (self->domain == NULL)
-    return kp_vm_open_pid (self->pid, error);
+    return open_pid (self, for_agent, error);
   return kp_vm_look_up (self->uri, self->domain, for_agent, error);
 }
 

@@ -1,6 +1,7 @@
 /* One VM's way from phase to phase. Every wait has its limit, and holds up only this VM. */
 #include "host/collect/disk-roster.h"
 #include "host/collect/subject.h"
+#include "host/qemu/domain-search.h"
 #include "src/base/privileges.h"
 
 /* At the end, a later answer from libvirt would take in too much else. */
@@ -39,6 +40,15 @@ kp_collection_add_lost (const KpCollection *self, const char *label, guint64 cou
 {
   kp_collection_feed (
       self, &(KpInput){ KP_INPUT_LOST, .texts = { label }, KP_ROW ((KpCountRow){ count }) });
+}
+
+void
+kp_collection_tell_of_refusal (const KpCollection *self, const char *id, const char *loss)
+{
+  g_autofree char *summary = g_strconcat (loss, ": " KP_BPF_REFUSED, NULL);
+
+  if (self->uses_kvm && kp_collector_takes_snapshots (self->collector))
+    kp_feed_gap (self->feed, &(KpGap){ id, summary, kp_bpf_advise (TRUE, KP_REPORT_BPF) });
 }
 
 void
@@ -145,45 +155,21 @@ prepare (KpCollection *self)
       self->states[id] = kp_collect_subjects[id]->add (self);
 }
 
-typedef struct {
-  char *uri;
-  char *uuid;
-  KpDomain *domain;
-} Search;
-
 static void
-search_for_domain (gpointer data)
-{
-  Search *search = data;
-
-  search->domain = kp_domain_open (search->uri, search->uuid, FALSE, NULL);
-}
-
-static void
-adopt_domain (gpointer search, gpointer data)
+adopt_domain (gpointer data, KpDomain *domain)
 {
   KpCollection *self = data;
 
   if (self->phase == KP_COLLECTION_FINDING)
-    kp_vm_set_domain (self->vm, g_steal_pointer (&((Search *) search)->domain));
-}
-
-static void
-search_free (gpointer data)
-{
-  Search *search = data;
-
-  kp_domain_free (search->domain);
-  g_free (search->uuid);
-  g_free (search->uri);
-  g_free (search);
+    kp_vm_set_domain (self->vm, domain);
+  else
+    kp_domain_free (domain);
 }
 
 KpCollection *
 kp_collection_new (KpCollector *collector, KpVm *vm, guint64 duration_ns, KpFeed feed,
                    GError **error)
 {
-  static const KpErrand finding = { search_for_domain, adopt_domain, search_free };
   KpCollection *self;
   guint slot = 0;
 
@@ -211,10 +197,7 @@ kp_collection_new (KpCollector *collector, KpVm *vm, guint64 duration_ns, KpFeed
   enter (self, KP_COLLECTION_FINDING);
   if (collector->options.finds_domains && kp_vm_get_domain (vm) == NULL &&
       kp_vm_get_uuid (vm) != NULL)
-    kp_errands_add (
-        self->libvirt_errands, &finding,
-        g_memdup2 (&(Search){ g_strdup (collector->options.uri), g_strdup (kp_vm_get_uuid (vm)) },
-                   sizeof (Search)));
+    kp_domain_search_begin (self->libvirt_errands, vm, collector->options.uri, FALSE, adopt_domain);
   else
     prepare (self);
   return self;

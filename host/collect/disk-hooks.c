@@ -28,10 +28,13 @@ struct _KpDiskHooks {
   struct kp_submitters *submitters; /* (nullable): loaded for the first disk that needs it. */
   gboolean has_tried_submitters;
 
-  GMutex lock;           /* Over the next three, which change only while loading. */
+  gboolean wants_guest; /* Never changes. */
+
+  GMutex lock;           /* Over the next four, which change only while loading. */
   GPtrArray *copies;     /* Of struct kp_disks. The first one's maps are everyone's. */
   GHashTable *functions; /* Those that are hooked. */
   const struct bpf_map *guest_captures;
+  gboolean lacks_submitters;
 };
 
 static void
@@ -98,6 +101,7 @@ kp_disk_hooks_new (const KpCollector *collector)
 
   self = g_atomic_rc_box_new0 (KpDiskHooks);
   self->blank = bpf;
+  self->wants_guest = kp_collector_takes_snapshots (collector);
   self->submitters = open_submitters (collector);
   self->copies = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_disks__destroy);
   self->functions = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
@@ -148,16 +152,25 @@ share_maps (const KpDiskHooks *self, struct kp_disks *bpf)
   return TRUE;
 }
 
-/* File systems share some functions, and each must be hooked only once. @function: (nullable) */
-static gboolean
-aim (KpDiskHooks *self, const char *function, struct bpf_program *before, struct bpf_program *after)
-{
-  const gboolean is_new = function != NULL && !kp_disk_hooks_are_on (self, function);
+/* A function and its programs. */
+typedef struct {
+  const char *function; /* (nullable) */
+  struct bpf_program *before;
+  struct bpf_program *after[2]; /* Without the guest, and with it. */
+} Hook;
 
-  bpf_program__set_autoload (before, is_new);
-  bpf_program__set_autoload (after, is_new);
-  return !is_new || (bpf_program__set_attach_target (before, 0, function) == 0 &&
-                     bpf_program__set_attach_target (after, 0, function) == 0);
+/* File systems share some functions, and each must be hooked only once. */
+static gboolean
+aim (KpDiskHooks *self, const Hook *hook, gboolean with_guest)
+{
+  const gboolean is_new = hook->function != NULL && !kp_disk_hooks_are_on (self, hook->function);
+
+  bpf_program__set_autoload (hook->before, is_new);
+  bpf_program__set_autoload (hook->after[with_guest], is_new);
+  bpf_program__set_autoload (hook->after[!with_guest], FALSE);
+  return !is_new ||
+         (bpf_program__set_attach_target (hook->before, 0, hook->function) == 0 &&
+          bpf_program__set_attach_target (hook->after[with_guest], 0, hook->function) == 0);
 }
 
 /* A kernel may have been built without AIO or io_uring. */
@@ -169,22 +182,44 @@ aim_at_completion (const KpDiskHooks *self, const char *function, struct bpf_pro
 }
 
 static gboolean
-attach (KpDiskHooks *self, struct kp_disks *bpf, char *const *fields)
+attach (KpDiskHooks *self, struct kp_disks *bpf, char *const *fields, gboolean with_guest)
 {
+#define HOOK(function, name)                                                                       \
+  {                                                                                                \
+    function, bpf->progs.kp_on_##name,                                                             \
+    {                                                                                              \
+      bpf->progs.kp_after_##name, bpf->progs.kp_after_##name##_guest                               \
+    }                                                                                              \
+  }
+  const Hook hooks[] = {
+    HOOK (fields[FIELD_READ], read),    HOOK (fields[FIELD_WRITE], write),
+    HOOK (fields[FIELD_FLUSH], flush),  HOOK (fields[FIELD_IOCTL], ioctl),
+    HOOK (ALLOCATE_FUNCTION, allocate),
+  };
+
   aim_at_completion (self, "aio_complete_rw", bpf->progs.kp_on_aio_done);
   aim_at_completion (self, "io_complete_rw", bpf->progs.kp_on_uring_done);
-  return aim (self, fields[FIELD_READ], bpf->progs.kp_on_read, bpf->progs.kp_after_read) &&
-         aim (self, fields[FIELD_WRITE], bpf->progs.kp_on_write, bpf->progs.kp_after_write) &&
-         aim (self, fields[FIELD_FLUSH], bpf->progs.kp_on_flush, bpf->progs.kp_after_flush) &&
-         aim (self, fields[FIELD_IOCTL], bpf->progs.kp_on_ioctl, bpf->progs.kp_after_ioctl) &&
-         aim (self, ALLOCATE_FUNCTION, bpf->progs.kp_on_allocate, bpf->progs.kp_after_allocate) &&
-         share_maps (self, bpf) && kp_disks__load (bpf) == 0 && kp_disks__attach (bpf) == 0;
+  for (gsize i = 0; i < G_N_ELEMENTS (hooks); i++)
+    if (!aim (self, &hooks[i], with_guest))
+      return FALSE;
+  return share_maps (self, bpf) && kp_disks__load (bpf) == 0 && kp_disks__attach (bpf) == 0;
+}
+
+/* Returns: (transfer full) (nullable) */
+static struct kp_disks *
+attach_copy (KpDiskHooks *self, char *const *fields, gboolean with_guest)
+{
+  struct kp_disks *bpf = kp_disks__open ();
+
+  if (bpf != NULL && !attach (self, bpf, fields, with_guest))
+    g_clear_pointer (&bpf, kp_disks__destroy);
+  return bpf;
 }
 
 static gboolean
 hook_functions (KpDiskHooks *self, char **fields)
 {
-  gboolean are_all_hooked = TRUE;
+  gboolean are_all_hooked = TRUE, is_guest_refused;
   struct kp_disks *bpf;
 
   /* Only a block device discards by ioctl. */
@@ -197,12 +232,14 @@ hook_functions (KpDiskHooks *self, char **fields)
   if (are_all_hooked)
     return TRUE;
 
-  bpf = kp_disks__open ();
-  if (bpf == NULL || !attach (self, bpf, fields)) {
-    kp_disks__destroy (bpf);
+  bpf = attach_copy (self, fields, self->wants_guest);
+  is_guest_refused = bpf == NULL && self->wants_guest;
+  if (is_guest_refused)
+    bpf = attach_copy (self, fields, FALSE);
+  if (bpf == NULL)
     return FALSE;
-  }
   g_mutex_lock (&self->lock);
+  self->lacks_submitters |= is_guest_refused;
   g_ptr_array_add (self->copies, bpf);
   g_hash_table_add (self->functions, g_strdup (ALLOCATE_FUNCTION));
   for (char **function = fields + FIELD_READ; *function != NULL; function++)
@@ -214,13 +251,16 @@ hook_functions (KpDiskHooks *self, char **fields)
 static void
 hook_interrupts (KpDiskHooks *self)
 {
+  gboolean is_attached;
+
   if (self->submitters == NULL || self->has_tried_submitters)
     return;
   self->has_tried_submitters = TRUE;
-  if (kp_submitters__load (self->submitters) != 0 || kp_submitters__attach (self->submitters) != 0)
-    return;
+  is_attached =
+      kp_submitters__load (self->submitters) == 0 && kp_submitters__attach (self->submitters) == 0;
   g_mutex_lock (&self->lock);
-  self->guest_captures = self->submitters->maps.kp_guest_captures;
+  self->guest_captures = is_attached ? self->submitters->maps.kp_guest_captures : NULL;
+  self->lacks_submitters |= !is_attached;
   g_mutex_unlock (&self->lock);
 }
 
@@ -279,6 +319,14 @@ kp_disk_hooks_get_guest_captures (KpDiskHooks *self)
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
 
   return self->guest_captures;
+}
+
+gboolean
+kp_disk_hooks_lack_submitters (KpDiskHooks *self)
+{
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->lock);
+
+  return self->lacks_submitters;
 }
 
 gboolean

@@ -42,6 +42,9 @@ kp_capture_read (const KpPerfRecord *record, void *capture, gsize size)
          kp_cursor_read_copy (&raw, capture, size, NULL);
 }
 
+/* Whether the kernel has refused a program that finds the guest's task behind a request. */
+gboolean kp_disk_hooks_lack_submitters (KpDiskHooks *self);
+
 /* Whether an errand is in kp_disk_hooks_attach(), which may be slow but can't hang. */
 gboolean kp_disk_hooks_are_loading (KpDiskHooks *self);
 

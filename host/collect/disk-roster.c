@@ -155,6 +155,17 @@ enter_disk (KpDiskRoster *self, const Survey *survey, guint index, gboolean *is_
   describe_disk (self, number);
 }
 
+static const char *
+advise_on_untimed (const KpDiskRoster *self)
+{
+  const GError *failure = self->vm->collector->bpf_failure;
+
+  return failure != NULL ? failure->message
+                         : "The module of the image's file system needs BTF, which one built by "
+                           "DKMS may lack. If /sys/kernel/btf has it, report this, with 'uname -r' "
+                           "and what G_MESSAGES_DEBUG=all prints.";
+}
+
 static void
 tell_of_untimed (const KpDiskRoster *self)
 {
@@ -180,9 +191,10 @@ tell_of_untimed (const KpDiskRoster *self)
           g_str_equal (backend, KP_BACKEND_LUN) ? "a passed-through LUN" : "vhost-user or vDPA");
   }
   if (failed->len > 0)
-    kp_feed_gap (self->vm->feed, &(KpGap){ "io", failed->str,
-                                           "That needs root, Linux 5.15 or later, and BTF for the "
-                                           "file system that holds the image." });
+    kp_feed_gap (self->vm->feed, &(KpGap){ "io", failed->str, advise_on_untimed (self) });
+  if (self->hooks != NULL && kp_disk_hooks_lack_submitters (self->hooks))
+    kp_collection_tell_of_refusal (self->vm, "io-guest-stacks",
+                                   "Disk requests have no guest process");
   if (bypassed->len > 0)
     kp_feed_gap (self->vm->feed,
                  &(KpGap){ "io-bypass", bypassed->str,

@@ -112,7 +112,7 @@ can_open (const KpEvents *self, pid_t target, gboolean is_cgroup, gboolean with_
 static gboolean
 choose_scope (KpEvents *self, pid_t pid, GError **error)
 {
-  g_autofree char *cgroup = pid != 0 ? kp_cgroup_find (pid) : NULL;
+  g_autofree char *cgroup = pid != 0 ? kp_cgroup_find (pid, "perf_event") : NULL;
 
   if (cgroup != NULL)
     self->cgroup_fd = open (cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -28,11 +28,9 @@ typedef struct {
 static const char *
 advise_on_exits (void)
 {
-  if (kp_bpf_explain_missing_btf () != NULL)
-    return "Boot a host kernel with CONFIG_DEBUG_INFO_BTF_MODULES.";
   if (!g_file_test ("/sys/kernel/tracing/events", G_FILE_TEST_EXISTS))
     return "Run 'mount -t tracefs none /sys/kernel/tracing'.";
-  return "This host's KVM lacks tracepoints that kvmprof needs.";
+  return "The kernel refuses their programs. " KP_REPORT_BPF;
 }
 
 static gpointer
@@ -87,7 +85,8 @@ add (KpCollection *vm)
   if (!vm->uses_kvm || kp_collector_get_schedule (vm->collector) == NULL)
     return NULL;
   if (bpf == NULL || !attach_hook (bpf, 0)) {
-    kp_feed_gap (vm->feed, &(KpGap){ "exits", "Exits weren't measured", advise_on_exits () });
+    kp_feed_gap (vm->feed, &(KpGap){ "exits", "Exits weren't measured",
+                                     kp_bpf_advise (TRUE, advise_on_exits ()) });
     return NULL;
   }
   kp_collection_set_fact (vm, KP_FACT_EXITS, "counted");

@@ -97,6 +97,11 @@ close_subject (gpointer host)
 static gpointer
 add (KpCollection *vm)
 {
+  const Host *host = vm->collector->states[KP_SUBJECT_GUEST_DISKS];
+
+  if (host->queues == NULL && vm->collector->table != NULL)
+    kp_collection_tell_of_refusal (vm, "io-guest-spread",
+                                   "The guest's requests have no percentiles");
   return g_new0 (GuestDisks, 1);
 }
 
@@ -137,11 +142,13 @@ tell_of_untimed (const KpCollection *vm, const GPtrArray *disks)
                               disk->name);
   }
   tell (vm, GAP_UNTIMED,
-        &(KpGap){ "io-guest", summary->str,
-                  self->known == 0
-                      ? "That needs root, KVM, and a guest with Linux 5.10 or later and BTF."
-                      : "Check that the guest has the disk, with 1 in its queue/iostats. Without "
-                        "libvirt, give the disk's -device an addr= or a scsi-id=." });
+        &(KpGap){
+            "io-guest", summary->str,
+            self->known == 0
+                ? kp_bpf_advise (
+                      TRUE, "That needs root, KVM, and a guest with Linux 5.10 or later and BTF.")
+                : "Check that the guest has the disk, with 1 in its queue/iostats. Without "
+                  "libvirt, give the disk's -device an addr= or a scsi-id=." });
 }
 
 static void

@@ -5,6 +5,7 @@
 #include "host/qemu/block-devices.h"
 #include "host/qemu/cgroup.h"
 #include "host/qemu/kernel-file.h"
+#include "src/profile/cgroup-limits.h"
 
 /* Either may come during a recording. While a request is overdue, each mark looks for them. */
 #define LOOK_INTERVAL_NS (5 * KP_NS_PER_S)
@@ -23,22 +24,38 @@ set_fact (const KpCollection *vm, guint number, const char *name, const char *va
   kp_collection_set_fact (vm, key, value);
 }
 
+/* Returns: (nullable): NULL if there is no limit. The files say that with "max", -1, nothing at all
+ * or nearly the largest number. */
+static char *
+read_limit (const char *folder, const char *name)
+{
+  g_autofree char *limit = kp_kernel_file_read (folder, name);
+  g_autofree char *period = NULL;
+
+  if (limit == NULL || !g_ascii_isdigit (limit[0]) ||
+      g_ascii_strtoull (limit, NULL, 10) > G_MAXINT64 / 2)
+    return NULL;
+  if (g_str_equal (name, KP_V1_CPU_QUOTA))
+    period = kp_kernel_file_read (folder, "cpu.cfs_period_us");
+  return g_strjoin (" ", g_strdelimit (limit, "\n", ','), period, NULL);
+}
+
 static void
 describe_limits (const KpCollection *vm, const Limits *self, char *folder)
 {
-  static const char *const names[] = { "cpu.max", "memory.max", "memory.high", "io.max" };
+  static const char *const names[] = { KP_CGROUP_LIMITS };
 
   for (gsize i = 0; i < G_N_ELEMENTS (names); i++) {
-    g_autofree char *limit = kp_kernel_file_read (folder, names[i]);
+    g_autofree char *limit = read_limit (folder, names[i]);
     guint number = self->limited->len;
 
-    if (limit == NULL || !g_ascii_isdigit (limit[0]))
+    if (limit == NULL)
       continue;
     if (!g_ptr_array_find (self->limited, folder, &number)) {
       g_ptr_array_add (self->limited, folder);
       set_fact (vm, number, "path", folder);
     }
-    set_fact (vm, number, names[i], g_strdelimit (limit, "\n", ','));
+    set_fact (vm, number, names[i], limit);
   }
 }
 
@@ -58,9 +75,12 @@ describe_suspensions (const KpCollection *vm)
 static gpointer
 add (KpCollection *vm)
 {
+  gboolean are_all_seen;
+  const Limits self = { kp_cgroup_list_enclosing (vm->pid, &are_all_seen), g_ptr_array_new () };
+
   kp_collection_set_number (vm, KP_FACT_CGROUPS, kp_cgroup_get_version (vm->pid));
-  return g_memdup2 (&(Limits){ kp_cgroup_list_enclosing (vm->pid), g_ptr_array_new () },
-                    sizeof (Limits));
+  kp_collection_set_fact (vm, KP_FACT_CGROUPS_SEEN, are_all_seen ? "all" : "some");
+  return g_memdup2 (&self, sizeof self);
 }
 
 static void
@@ -71,6 +91,23 @@ remove_vm (gpointer data)
   g_ptr_array_unref (self->limited);
   g_ptr_array_unref (self->folders);
   g_free (self);
+}
+
+/* With a limit on memory and swap together, cgroup v1 counts a hit against only one of the two. */
+static guint64
+count_memory_hits (const char *folder)
+{
+  static const char *const v1_names[] = { "memory.failcnt", "memory.memsw.failcnt" };
+  g_autofree char *events = kp_kernel_file_read (folder, "memory.events.local");
+  guint64 n_hits =
+      kp_kernel_file_get_number (events, "high") + kp_kernel_file_get_number (events, "max");
+
+  for (gsize i = 0; events == NULL && i < G_N_ELEMENTS (v1_names); i++) {
+    g_autofree char *count = kp_kernel_file_read (folder, v1_names[i]);
+
+    n_hits += count != NULL ? g_ascii_strtoull (count, NULL, 10) : 0;
+  }
+  return n_hits;
 }
 
 static void
@@ -88,14 +125,11 @@ read_vm (KpCollection *vm)
   }
   for (guint i = 0; i < self->limited->len; i++) {
     g_autofree char *cpu = kp_kernel_file_read (self->limited->pdata[i], "cpu.stat");
-    g_autofree char *memory = kp_kernel_file_read (self->limited->pdata[i], "memory.events.local");
 
     kp_collection_add_count (vm, KP_SUBJECT_LIMITS, KP_TALLY_CGROUP, KP_CGROUP_THROTTLINGS,
                              (KpCountRow){ kp_kernel_file_get_number (cpu, "nr_throttled"), i });
     kp_collection_add_count (vm, KP_SUBJECT_LIMITS, KP_TALLY_CGROUP, KP_CGROUP_MEMORY_HITS,
-                             (KpCountRow){ kp_kernel_file_get_number (memory, "high") +
-                                               kp_kernel_file_get_number (memory, "max"),
-                                           i });
+                             (KpCountRow){ count_memory_hits (self->limited->pdata[i]), i });
   }
 }
 

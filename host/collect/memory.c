@@ -63,7 +63,7 @@ add (KpCollection *vm)
     kp_collection_set_fact (vm, KP_FACT_SHARED_RAM, "yes");
   kp_collection_set_number (vm, KP_FACT_HUGE_PAGES,
                             kp_kernel_file_get_number (status, "HugetlbPages"));
-  return g_memdup2 (&(Memory){ kp_cgroup_find (vm->pid) }, sizeof (Memory));
+  return g_memdup2 (&(Memory){ kp_cgroup_find (vm->pid, "memory") }, sizeof (Memory));
 }
 
 static void
@@ -73,16 +73,23 @@ remove_vm (gpointer self)
   g_free (self);
 }
 
+static char *
+read_cgroup_file (const Memory *self, const char *name)
+{
+  return self->cgroup != NULL ? kp_kernel_file_read (self->cgroup, name) : NULL;
+}
+
 /* KVM leaves asynchronous faults to kernel workers, whose faults only the cgroup counts. */
 static guint64
 count_major_faults (const Memory *self, pid_t pid)
 {
-  g_autofree char *counts =
-      self->cgroup != NULL ? kp_kernel_file_read (self->cgroup, "memory.stat") : NULL;
+  g_autofree char *counts = read_cgroup_file (self, "memory.stat");
   KpProcStat stat;
 
+  /* In cgroup v1, only the "total" takes in the cgroups below. */
   if (counts != NULL)
-    return kp_kernel_file_get_number (counts, "pgmajfault");
+    return MAX (kp_kernel_file_get_number (counts, "pgmajfault"),
+                kp_kernel_file_get_number (counts, "total_pgmajfault"));
   return kp_proc_read_process_stat (pid, &stat) ? stat.n_major_faults : 0;
 }
 
@@ -91,11 +98,12 @@ static guint64
 measure_swapped_kib (const Memory *self, pid_t pid)
 {
   g_autofree char *status = kp_proc_read (pid, "status");
-  g_autofree char *bytes =
-      self->cgroup != NULL ? kp_kernel_file_read (self->cgroup, "memory.swap.current") : NULL;
+  g_autofree char *bytes = read_cgroup_file (self, "memory.swap.current");
+  g_autofree char *v1_counts = bytes == NULL ? read_cgroup_file (self, "memory.stat") : NULL;
+  const guint64 n_bytes = bytes != NULL ? g_ascii_strtoull (bytes, NULL, 10)
+                                        : kp_kernel_file_get_number (v1_counts, "total_swap");
 
-  return MAX (kp_kernel_file_get_number (status, "VmSwap"),
-              bytes != NULL ? g_ascii_strtoull (bytes, NULL, 10) / 1024 : 0);
+  return MAX (kp_kernel_file_get_number (status, "VmSwap"), n_bytes / 1024);
 }
 
 static void

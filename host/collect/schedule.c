@@ -58,20 +58,21 @@ attach_programs (const KpCollector *collector, gboolean with_exits, gboolean wit
   return NULL;
 }
 
-/* A host may allow the scheduler's programs, and yet not KVM's or the guest's. */
+/* A host may allow the scheduler's programs, and yet not KVM's or the guest's, or neither. */
 static gpointer
 open_subject (KpCollector *collector)
 {
-  const gboolean with_guest = kp_collector_takes_snapshots (collector);
+  const gboolean has_kvm =
+      collector->expects_kvm && g_file_test ("/sys/module/kvm", G_FILE_TEST_EXISTS);
   struct kp_schedule *bpf = NULL;
 
   if (collector->table == NULL)
     return NULL;
-  if (collector->expects_kvm && g_file_test ("/sys/module/kvm", G_FILE_TEST_EXISTS))
-    bpf = attach_programs (collector, TRUE, with_guest, NULL);
-  if (bpf == NULL && with_guest)
-    bpf = attach_programs (collector, FALSE, TRUE, NULL);
-  return bpf != NULL ? bpf : attach_programs (collector, FALSE, FALSE, &collector->bpf_failure);
+  for (int with_guest = kp_collector_takes_snapshots (collector); with_guest >= 0; with_guest--)
+    for (int with_exits = has_kvm; with_exits >= 0 && bpf == NULL; with_exits--)
+      bpf = attach_programs (collector, with_exits, with_guest,
+                             with_exits || with_guest ? NULL : &collector->bpf_failure);
+  return bpf;
 }
 
 static void
@@ -148,11 +149,15 @@ start_missing_clocks (KpCollection *vm)
 static gpointer
 add (KpCollection *vm)
 {
-  if (kp_collector_get_schedule (vm->collector) == NULL) {
+  const struct kp_schedule *bpf = kp_collector_get_schedule (vm->collector);
+
+  if (bpf == NULL) {
     kp_feed_gap (vm->feed, &(KpGap){ "waits", "Waits and exits weren't measured",
                                      vm->collector->bpf_failure->message });
     return NULL;
   }
+  if (bpf->links.kp_on_switch_guest == NULL)
+    kp_collection_tell_of_refusal (vm, "waits-guest", "The vCPUs' waits have no guest stacks");
   kp_collection_set_fact (vm, KP_FACT_WAITS, "timed, with sampled stacks");
   kp_collection_set_fact (vm, KP_FACT_HOLDERS, "named");
   return g_hash_table_new (NULL, NULL);

@@ -148,6 +148,9 @@ void kp_collection_set_fact (const KpCollection *self, const char *key, const ch
 void kp_collection_set_number (const KpCollection *self, const char *key, guint64 value);
 void kp_collection_add_lost (const KpCollection *self, const char *label, guint64 count);
 
+/* Feeds the gap for a program that looks into the guest and did not load, if it was wanted. */
+void kp_collection_tell_of_refusal (const KpCollection *self, const char *id, const char *loss);
+
 /* Feeds the running totals of a tally, for a subject that is recorded as plain counts. */
 void kp_collection_add_count (const KpCollection *self, KpSubjectId subject, const char *tally,
                               const char *label, KpCountRow row);

@@ -26,16 +26,16 @@ gboolean
 kp_bpf_fail (GError **error)
 {
   const int number = errno;
+  const KpBpfLack *lack = kp_bpf_find_lack (FALSE);
 
+  if (lack != NULL)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED, "%s", lack->remedy);
   if (number == EPERM)
     return kp_fail (error, KP_ERROR_PERMISSION, "%s",
                     geteuid () != 0
                         ? KP_UNLOCK_BPF
                         : "BPF is forbidden: check the kernel's lockdown mode, and CAP_BPF.");
-  if (number == EACCES || kp_bpf_is_expected_to_load ())
-    return kp_fail (error, KP_ERROR_FAILED, "The kernel refuses their programs. " KP_REPORT_BPF);
-  return kp_fail (error, KP_ERROR_UNSUPPORTED,
-                  "They need Linux 5.15 or later, with BPF and CONFIG_DEBUG_INFO_BTF.");
+  return kp_fail (error, KP_ERROR_FAILED, "The kernel refuses their programs. " KP_REPORT_BPF);
 }
 
 static gboolean

@@ -11,10 +11,11 @@
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/privileges.h"
-#include "src/naming/packages.h"
 
 #define TRACEFS "/sys/kernel/tracing"
 #define AS_ROOT "sudo kvmprof doctor"
+#define CLOSE_THE_GAP "Close the gap above."
+#define CONFIDENTIALITY "lockdown=confidentiality"
 
 static void
 add_gap (KpChecks *checks, const char *id, const char *summary, const char *remedy,
@@ -115,59 +116,83 @@ check_host_symbols (KpChecks *checks)
                              : "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1");
 }
 
-/* Returns: (transfer full): the mode; without securityfs, the one that the kernel was booted in. */
-static char *
-read_lockdown (void)
+static gboolean
+mentions (const char *folder, const char *name, const char *text)
 {
-  g_autofree char *modes = kp_kernel_file_read ("/sys/kernel/security", "lockdown");
-  g_autofree char *arguments = kp_kernel_file_read ("/proc", "cmdline");
-  const char *text = modes != NULL ? modes : arguments;
-  const char *mark = modes != NULL ? "[" : "lockdown=";
-  const char *mode = text != NULL ? strstr (text, mark) : NULL;
+  g_autofree char *contents = kp_kernel_file_read (folder, name);
 
-  if (mode == NULL)
-    return g_strdup ("none");
-  mode += strlen (mark);
-  return g_strndup (mode, strcspn (mode, "] "));
+  return contents != NULL && strstr (contents, text) != NULL;
+}
+
+/* Without securityfs, only the mode that the kernel was booted in can be told. */
+static gboolean
+has_lockdown (const char *mode)
+{
+  g_autofree char *chosen = g_strdup_printf ("[%s]", mode);
+  g_autofree char *argument = g_strconcat ("lockdown=", mode, NULL);
+
+  return mentions ("/sys/kernel/security", "lockdown", chosen) ||
+         mentions ("/proc", "cmdline", argument);
 }
 
 static gboolean
 is_locked_down (void)
 {
-  g_autofree char *mode = read_lockdown ();
+  return has_lockdown ("confidentiality");
+}
 
-  return g_str_equal (mode, "confidentiality");
+/* Returns: (nullable): NULL unless the argument comes from a place that this command changes. */
+static const char *
+find_unlocking_command (void)
+{
+  if (exists ("/usr/sbin/grubby"))
+    return "sudo grubby --update-kernel=ALL --args=lockdown=integrity";
+  if (exists ("/usr/sbin/update-grub") && mentions ("/etc/default", "grub", CONFIDENTIALITY))
+    return "sudo sed -i s/" CONFIDENTIALITY "/lockdown=integrity/ /etc/default/grub && "
+           "sudo update-grub";
+  return NULL;
 }
 
 static void
 check_lockdown (KpChecks *checks)
 {
-  g_autofree char *mode = read_lockdown ();
+  const char *id = "lockdown";
+  const char *summary = "The mode 'confidentiality' forbids looking into the kernel";
 
-  if (!is_locked_down ())
-    kp_checks_pass (checks, "lockdown", "The mode is '%s', which allows all that kvmprof does",
-                    mode);
-  else
+  if (mentions ("/proc", "cmdline", CONFIDENTIALITY))
+    add_gap (checks, id, summary,
+             "Change it to lockdown=integrity in the kernel's boot arguments, and reboot.",
+             find_unlocking_command ());
+  else if (is_locked_down ())
     add_gap (
-        checks, "lockdown", "The mode 'confidentiality' forbids looking into the kernel",
-        "Change it to 'integrity', and reboot:",
-        exists ("/usr/sbin/grubby")
-            ? "sudo grubby --update-kernel=ALL --args=lockdown=integrity"
-            : "sudo sed -i s/lockdown=confidentiality/lockdown=integrity/ /etc/default/grub && "
-              "sudo update-grub");
+        checks, id, summary,
+        "No boot argument chose it, so the kernel's build did, or something wrote to "
+        "/sys/kernel/security/lockdown. Change that and reboot, since the mode can't be lowered.",
+        NULL);
+  else if (has_lockdown ("integrity"))
+    kp_checks_pass (checks, id, "The mode is 'integrity', which allows sampling and BPF");
+  else
+    kp_checks_pass (checks, id, "The kernel shows no lockdown");
 }
 
+/* No command is offered: a distribution's newest kernel may lack the same, and on a derived one,
+ * such as Proxmox, the usual package is a different kernel. */
 static void
 check_btf (KpChecks *checks)
 {
-  g_autoptr (KpPackages) packages = kp_packages_new ("");
+  const KpBpfLack *lack = kp_bpf_find_lack (TRUE);
+  g_autofree char *summary = NULL;
 
-  if (kp_bpf_explain_missing_btf () == NULL)
+  if (lack == NULL) {
     kp_checks_pass (checks, "btf", "The kernel describes its own types and KVM's");
-  else
-    add_gap (checks, "btf", "The kernel or its KVM module has no BTF, which the BPF programs need",
-             "Boot a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, as the distribution's own has:",
-             kp_packages_advise_for_stock_kernel (packages));
+    return;
+  }
+  summary = g_strdup_printf (
+      "%s can't be measured, since %s. CPU samples can, without callers in the guest",
+      kp_bpf_find_lack (FALSE) != NULL ? "Guest stacks, waits, exits and disk requests"
+                                       : "Guest stacks and exits",
+      lack->cause);
+  add_gap (checks, "btf", summary, lack->remedy, NULL);
 }
 
 static void
@@ -175,25 +200,23 @@ check_bpf (KpChecks *checks)
 {
   g_autoptr (GError) error = NULL;
   g_autoptr (KpProbe) probe = kp_probe_new (1, &error);
-  g_autoptr (KpPackages) packages = kp_packages_new ("");
+  const gboolean is_forbidden = g_error_matches (error, KP_ERROR, KP_ERROR_PERMISSION);
   g_autofree char *summary = NULL;
 
-  if (probe != NULL) {
+  if (probe != NULL && kp_probe_get_tick_program (probe) >= 0) {
     kp_checks_pass (checks, "bpf", "The program that takes guest stacks loads");
     return;
   }
-  summary = g_strconcat ("Guest stacks can't be taken: ", error->message, NULL);
-  if (geteuid () != 0)
+  summary = g_strconcat (
+      "Guest stacks can't be taken: ", error != NULL ? error->message : KP_BPF_REFUSED, NULL);
+  if (is_locked_down () || kp_bpf_find_lack (TRUE) != NULL || !exists ("/sys/module/kvm"))
+    add_gap (checks, "bpf", summary, CLOSE_THE_GAP, NULL);
+  else if (geteuid () != 0)
     add_gap (checks, "bpf", summary, KP_UNLOCK_BPF, AS_ROOT);
-  else if (is_locked_down () || kp_bpf_explain_missing_btf () != NULL)
-    add_gap (checks, "bpf", summary, "Close the gap above.", NULL);
-  else if (error->code == KP_ERROR_PERMISSION)
+  else if (is_forbidden)
     add_gap (checks, "bpf", summary, "Run kvmprof on the host itself, not in a container.", NULL);
-  else if (kp_bpf_is_expected_to_load ())
-    add_gap (checks, "bpf", summary, KP_REPORT_BPF, NULL);
   else
-    add_gap (checks, "bpf", summary,
-             "Boot Linux 5.17 or later, with KVM:", kp_packages_advise_for_stock_kernel (packages));
+    add_gap (checks, "bpf", summary, KP_REPORT_BPF, NULL);
 }
 
 static void
@@ -201,7 +224,9 @@ check_tracepoints (KpChecks *checks)
 {
   const char *id = "tracepoints";
 
-  if (faccessat (AT_FDCWD, TRACEFS "/events/kvm/kvm_exit", F_OK, AT_EACCESS) == 0)
+  if (is_locked_down () || kp_bpf_find_lack (TRUE) != NULL)
+    add_gap (checks, id, "KVM's exits can't be traced without BPF", CLOSE_THE_GAP, NULL);
+  else if (faccessat (AT_FDCWD, TRACEFS "/events/kvm/kvm_exit", F_OK, AT_EACCESS) == 0)
     kp_checks_pass (checks, id, "KVM's exits can be traced");
   else if (errno == EACCES)
     kp_checks_add (checks, &(KpCheck){ id, KP_CHECK_UNKNOWN, "Only root may look for KVM's",
@@ -211,7 +236,9 @@ check_tracepoints (KpChecks *checks)
              "Mount it:", "sudo mount -t tracefs none " TRACEFS);
   else
     add_gap (checks, id, "KVM has no tracepoints, so exits can't be measured",
-             "Load KVM:", "sudo modprobe kvm");
+             exists ("/sys/module/kvm") ? "Boot a kernel that is built with CONFIG_EVENT_TRACING."
+                                        : CLOSE_THE_GAP,
+             NULL);
 }
 
 void

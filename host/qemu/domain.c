@@ -68,8 +68,9 @@ connect_to (KpDomain *self, const char *uri, gboolean for_agent, GError **error)
     return kp_fail (error, KP_ERROR_PERMISSION,
                     "No permission to talk to libvirt (%s); run kvmprof with sudo", reason);
   return kp_fail (error, KP_ERROR_NOT_FOUND,
-                  "Can't reach libvirt (%s); start libvirtd, or find the VM with 'kvmprof list' "
-                  "and give its --pid",
+                  "Can't reach libvirt (%s); start the one daemon that 'systemctl is-enabled "
+                  "virtqemud libvirtd' shows as enabled, or find the VM with 'kvmprof list' and "
+                  "give its --pid",
                   reason);
 }
 

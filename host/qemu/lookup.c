@@ -1,5 +1,6 @@
 #include "host/qemu/lookup.h"
 
+#include "host/qemu/domain-search.h"
 #include "host/qemu/proxmox.h"
 #include "src/base/error.h"
 
@@ -112,7 +113,7 @@ kp_vm_look_up (const char *uri, const char *key, gboolean for_agent, GError **er
     return NULL;
   }
   vm = search_platforms (key, failure, error);
-  if (vm != NULL && kp_vm_get_uuid (vm) != NULL)
-    kp_vm_set_domain (vm, kp_domain_open (uri, kp_vm_get_uuid (vm), for_agent, NULL));
+  if (vm != NULL)
+    kp_domain_search_await (vm, uri, for_agent);
   return vm;
 }

@@ -7,6 +7,7 @@ host_sources += files(
   'disk-search.c',
   'disk-settings.c',
   'disks.c',
+  'domain-search.c',
   'domain.c',
   'guest-links.c',
   'kernel-file.c',

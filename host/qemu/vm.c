@@ -106,13 +106,6 @@ kp_vm_find_all (void)
   return vms;
 }
 
-void
-kp_vm_find_domain (KpVm *self, const char *uri)
-{
-  if (self->domain == NULL && kp_vm_get_uuid (self) != NULL)
-    kp_vm_set_domain (self, kp_domain_open (uri, kp_vm_get_uuid (self), FALSE, NULL));
-}
-
 static gboolean
 runs_domain (const KpVm *self, const KpDomain *domain)
 {
@@ -129,6 +122,14 @@ open_by_pid_file (const KpDomain *domain)
   if (g_file_get_contents (path, &text, NULL, NULL))
     self = kp_vm_open_pid ((pid_t) g_ascii_strtoll (text, NULL, 10), NULL);
   return self != NULL && runs_domain (self, domain) ? g_steal_pointer (&self) : NULL;
+}
+
+gboolean
+kp_vm_may_run_domain (const KpVm *self, const KpDomain *domain)
+{
+  g_autoptr (KpVm) named = open_by_pid_file (domain);
+
+  return named == NULL || named->pid == self->pid;
 }
 
 /* A libvirt in a container keeps its files elsewhere, and counts pids differently. */

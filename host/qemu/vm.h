@@ -25,8 +25,9 @@ KpVm *kp_vm_ref (KpVm *self);
 void kp_vm_free (KpVm *self); /* Drops one reference. */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpVm, kp_vm_free)
 
-/* Adds what libvirt knows, if it answers and has a domain with this UUID. @uri: (nullable) */
-void kp_vm_find_domain (KpVm *self, const char *uri);
+/* Any QEMU can be given a domain's UUID. Returns: FALSE if libvirt is known to have started
+ * another. */
+gboolean kp_vm_may_run_domain (const KpVm *self, const KpDomain *domain);
 
 /* @domain: (transfer full) (nullable). No other thread may be using @self. */
 void kp_vm_set_domain (KpVm *self, KpDomain *domain);

@@ -4,6 +4,7 @@
 
 #include "host/qemu/kernel-file.h"
 #include "host/qemu/proc.h"
+#include "kvm/probe/descriptors.h"
 #include "src/base/time.h"
 #include "src/profile/histogram.h"
 #include "src/profile/roles.h"
@@ -23,6 +24,8 @@ struct _KpCpuMeter {
   GArray *vcpus;
   gboolean uses_kvm;
   char *kvm_folder; /* (nullable) */
+  KpExitCounter *counter;
+  GArray *vcpu_fds; /* (nullable): for the counter, if that folder can't be read. */
   guint readings_to_search;
   guint64 time_ns; /* 0 before the first reading. */
   guint64 all_ticks;
@@ -31,11 +34,12 @@ struct _KpCpuMeter {
 };
 
 KpCpuMeter *
-kp_cpu_meter_new (const KpVm *vm)
+kp_cpu_meter_new (const KpVm *vm, KpExitCounter *counter)
 {
   KpCpuMeter *self = g_new0 (KpCpuMeter, 1);
 
   self->vm = vm;
+  self->counter = counter;
   self->vcpus = g_array_new (FALSE, FALSE, sizeof (Vcpu));
   return self;
 }
@@ -44,6 +48,7 @@ void
 kp_cpu_meter_free (KpCpuMeter *self)
 {
   g_array_unref (self->vcpus);
+  g_clear_pointer (&self->vcpu_fds, g_array_unref);
   g_free (self->kvm_folder);
   g_free (self);
 }
@@ -97,30 +102,43 @@ find_vcpus (KpCpuMeter *self)
 }
 
 static gboolean
-read_exits (KpCpuMeter *self, guint64 *gain)
+read_exits (const KpCpuMeter *self, guint64 *n_exits)
 {
-  g_autofree char *text =
-      self->kvm_folder != NULL ? kp_kernel_file_read (self->kvm_folder, "exits") : NULL;
+  g_autofree char *text = NULL;
 
+  if (self->vcpu_fds != NULL)
+    return kp_exit_counter_read (self->counter, kp_vm_get_pid (self->vm), self->vcpu_fds, n_exits);
+  text = self->kvm_folder != NULL ? kp_kernel_file_read (self->kvm_folder, "exits") : NULL;
   if (text != NULL)
-    *gain = kp_take_gain (g_ascii_strtoull (text, NULL, 10), &self->n_exits);
+    *n_exits = g_ascii_strtoull (text, NULL, 10);
   return text != NULL;
 }
 
-static void
-find_kvm_folder (KpCpuMeter *self)
+/* Returns: (transfer full) (nullable) */
+static char *
+find_kvm_folder (pid_t pid)
 {
-  g_autofree char *prefix = g_strdup_printf ("%d-", kp_vm_get_pid (self->vm));
-  g_autoptr (GDir) folder = self->kvm_folder == NULL ? g_dir_open (KVM_DEBUGFS, 0, NULL) : NULL;
+  g_autofree char *prefix = g_strdup_printf ("%d-", pid);
+  g_autoptr (GDir) folder = g_dir_open (KVM_DEBUGFS, 0, NULL);
   const char *name;
 
-  while (folder != NULL && (name = g_dir_read_name (folder)) != NULL) {
-    if (g_str_has_prefix (name, prefix)) {
-      self->kvm_folder = g_build_filename (KVM_DEBUGFS, name, NULL);
-      read_exits (self, &(guint64){ 0 });
-      return;
-    }
-  }
+  while (folder != NULL && (name = g_dir_read_name (folder)) != NULL)
+    if (g_str_has_prefix (name, prefix))
+      return g_build_filename (KVM_DEBUGFS, name, NULL);
+  return NULL;
+}
+
+/* debugfs comes first, since it needs no BPF and takes one read for all the vCPUs. */
+static void
+find_exits (KpCpuMeter *self)
+{
+  if (self->kvm_folder == NULL)
+    self->kvm_folder = find_kvm_folder (kp_vm_get_pid (self->vm));
+  g_clear_pointer (&self->vcpu_fds, g_array_unref);
+  if (read_exits (self, &self->n_exits))
+    return;
+  self->vcpu_fds = kp_descriptors_list (kp_vm_get_pid (self->vm), KP_VCPU_LINK);
+  read_exits (self, &self->n_exits);
 }
 
 /* Returns: whether any vCPU is known. */
@@ -162,14 +180,14 @@ kp_cpu_meter_read (KpCpuMeter *self, KpLoad *load)
   if (has_vcpus)
     load->values[KP_LOAD_STEAL_NS] = (double) vcpus.queue_ns / seconds;
   if (read_exits (self, &n_exits))
-    load->values[KP_LOAD_EXITS] = (double) n_exits / seconds;
+    load->values[KP_LOAD_EXITS] = (double) kp_take_gain (n_exits, &self->n_exits) / seconds;
 
   /* vCPUs come when a VM starts or is given more, and neither happens without CPU time. */
   if (self->time_ns == 0 || (has_run && (!has_vcpus || self->readings_to_search-- == 0))) {
     find_vcpus (self);
     self->uses_kvm = self->uses_kvm || kp_vm_uses_kvm (self->vm);
     if (self->uses_kvm)
-      find_kvm_folder (self);
+      find_exits (self);
     self->readings_to_search = READINGS_PER_SEARCH;
   }
   self->time_ns = now_ns;

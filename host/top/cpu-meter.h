@@ -2,11 +2,12 @@
 #pragma once
 
 #include "host/top/load.h"
+#include "kvm/probe/exit-counter.h"
 
 typedef struct _KpCpuMeter KpCpuMeter;
 
-/* @vm must outlive the result. */
-KpCpuMeter *kp_cpu_meter_new (const KpVm *vm);
+/* @vm and @counter must outlive the result. */
+KpCpuMeter *kp_cpu_meter_new (const KpVm *vm, KpExitCounter *counter);
 void kp_cpu_meter_free (KpCpuMeter *self);
 
 /* Fills in what it can tell of the time since the last call.

@@ -18,6 +18,7 @@ struct _KpFleet {
   char *uri;
   GPtrArray *members;
   KpCensus *census;
+  KpExitCounter *exits;
 };
 
 static void
@@ -39,6 +40,7 @@ kp_fleet_new (const char *uri)
   self->uri = g_strdup (uri);
   self->members = g_ptr_array_new_with_free_func (member_free);
   self->census = kp_census_new (FALSE);
+  self->exits = kp_exit_counter_new ();
   return self;
 }
 
@@ -49,6 +51,7 @@ kp_fleet_free (KpFleet *self)
     return;
   kp_census_unref (self->census);
   g_ptr_array_unref (self->members);
+  kp_exit_counter_free (self->exits);
   g_free (self->uri);
   g_free (self);
 }
@@ -60,7 +63,9 @@ find_newcomers (KpFleet *self)
 
   for (guint i = 0; i < vms->len; i++) {
     KpVm *vm = kp_vm_ref (vms->pdata[i]);
-    const Member member = { vm, kp_cpu_meter_new (vm), kp_disk_meter_new (vm, self->uri), { vm } };
+    const Member member = {
+      vm, kp_cpu_meter_new (vm, self->exits), kp_disk_meter_new (vm, self->uri), { vm }
+    };
 
     g_ptr_array_add (self->members, g_memdup2 (&member, sizeof member));
   }

@@ -4,6 +4,8 @@
 
 #include "src/base/privileges.h"
 
+#define FLAT_SAMPLES "Guest samples are flat, with no callers: "
+
 static void
 say (KpNotices *notices, const char *id, const char *summary, const char *remedy)
 {
@@ -15,7 +17,7 @@ name_method (const KpAccessState *state, KpGuestStacks stacks)
 {
   if (stacks == KP_GUEST_STACKS_OFF)
     return "off";
-  if (!state->has_seen_kernel)
+  if (!state->has_seen_kernel || state->lacks_ticks)
     return "flat";
   if (stacks == KP_GUEST_STACKS_SEARCH ||
       (stacks == KP_GUEST_STACKS_AUTO && state->isa == KP_ISA_VMX))
@@ -37,16 +39,13 @@ explain_emulation (const KpReaderConfig *config, KpNotices *notices)
 static void
 explain_failure (const GError *failure, KpNotices *notices)
 {
-  g_autofree char *summary =
-      g_strconcat ("Guest samples are flat, with no callers: ", failure->message, NULL);
-  const char *remedy = "Use a host kernel from 5.17 on, with CONFIG_DEBUG_INFO_BTF_MODULES.";
+  g_autofree char *summary = g_strconcat (FLAT_SAMPLES, failure->message, NULL);
+  const char *remedy = kp_bpf_advise (TRUE, KP_REPORT_BPF);
 
   if (failure->code == KP_ERROR_PERMISSION)
     remedy = geteuid () != 0 ? KP_UNLOCK_BPF
                              : "Run kvmprof with all of root's capabilities, on a host that is "
                                "not in lockdown=confidentiality.";
-  else if (failure->code == KP_ERROR_UNSUPPORTED && kp_bpf_is_expected_to_load ())
-    remedy = KP_REPORT_BPF;
   say (notices, "guest-stacks", summary, remedy);
 }
 
@@ -70,6 +69,8 @@ kp_access_advise (const KpAccessState *state, const KpReaderConfig *config, KpNo
          "Profile it from the inside, with perf; the host's side and the exits are all here.");
   else if (state->failure != NULL && config->stacks != KP_GUEST_STACKS_OFF)
     explain_failure (state->failure, notices);
+  else if (state->lacks_ticks && config->stacks != KP_GUEST_STACKS_OFF)
+    say (notices, "guest-stacks", FLAT_SAMPLES KP_BPF_REFUSED, kp_bpf_advise (TRUE, KP_REPORT_BPF));
   else if (config->stacks == KP_GUEST_STACKS_REGISTERS && state->isa == KP_ISA_VMX)
     say (notices, "guest-stacks",
          "Most guest stacks are cut: Intel's CPUs keep the guest's RSP to themselves",

@@ -3,14 +3,12 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "kvm/probe/descriptors.h"
 #include "kvm/probe/ram.h"
 #include "kvm/probe/slots.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/pidfd.h"
-
-#define VM_LINK "anon_inode:kvm-vm"
-#define VCPU_LINK "anon_inode:kvm-vcpu:*"
 
 struct _KpAccess {
   pid_t pid;
@@ -48,6 +46,7 @@ kp_access_new (const KpGuestConfig *config)
     self->state.failure = g_error_copy (config->probe_failure);
   else
     kp_fail (&self->state.failure, KP_ERROR_UNSUPPORTED, "no BPF program was loaded");
+  self->state.lacks_ticks = self->probe != NULL && kp_probe_get_tick_program (self->probe) < 0;
   return self;
 }
 
@@ -75,34 +74,6 @@ kp_access_free (KpAccess *self)
   g_free (self);
 }
 
-/* @directory: a process's fd folder. */
-static gboolean
-links_to (const char *directory, const char *name, const char *pattern)
-{
-  g_autofree char *path = g_build_filename (directory, name, NULL);
-  g_autofree char *target = g_file_read_link (path, NULL);
-
-  return target != NULL && g_pattern_match_simple (pattern, target);
-}
-
-/* Returns: (transfer full): the descriptors of @pid whose links match @pattern, as ints. */
-static GArray *
-list_descriptors (pid_t pid, const char *pattern)
-{
-  g_autofree char *path = g_strdup_printf ("/proc/%d/fd", pid);
-  g_autoptr (GDir) directory = g_dir_open (path, 0, NULL);
-  GArray *fds = g_array_new (FALSE, FALSE, sizeof (int));
-  const char *name;
-
-  while (directory != NULL && (name = g_dir_read_name (directory)) != NULL) {
-    const int fd = (int) g_ascii_strtoll (name, NULL, 10);
-
-    if (links_to (path, name, pattern))
-      g_array_append_val (fds, fd);
-  }
-  return fds;
-}
-
 static gboolean
 query_unless_closed (KpAccess *self, KpQueryKind kind, KpQuery *query)
 {
@@ -112,25 +83,14 @@ query_unless_closed (KpAccess *self, KpQueryKind kind, KpQuery *query)
   return !self->is_closed && kp_probe_query (self->probe, kind, query);
 }
 
-/* A copy of QEMU's descriptor leads a program to KVM's object, and is good for nothing else: KVM
- * takes no ioctl from another process. */
 static gboolean
 query_descriptor (KpAccess *self, KpQueryKind kind, int fd, KpQuery *query)
 {
-  kp_autofd int copy = kp_pidfd_copy_fd (self->pidfd, fd);
-  g_autofree char *name = NULL;
+  kp_autofd int copy =
+      kp_descriptors_copy (self->pidfd, fd, kind == KP_QUERY_VM ? KP_VM_LINK : KP_VCPU_LINK);
 
-  if (copy < 0)
-    return FALSE;
-
-  /* QEMU may have put something else under that number since it was listed. */
-  name = g_strdup_printf ("%d", copy);
-  if (!links_to ("/proc/self/fd", name, kind == KP_QUERY_VM ? VM_LINK : VCPU_LINK)) {
-    errno = ESTALE;
-    return FALSE;
-  }
   *query = (KpQuery){ .argument = copy };
-  return query_unless_closed (self, kind, query);
+  return copy >= 0 && query_unless_closed (self, kind, query);
 }
 
 static gboolean
@@ -151,7 +111,7 @@ find_slot (gpointer self, guint64 gpa, KpSlot *slot)
 static KpBootMarks
 query_vcpus (KpAccess *self)
 {
-  g_autoptr (GArray) fds = list_descriptors (self->pid, VCPU_LINK);
+  g_autoptr (GArray) fds = kp_descriptors_list (self->pid, KP_VCPU_LINK);
   KpBootMarks marks = { 0 };
 
   /* A vCPU that the guest hasn't started has none. */
@@ -192,7 +152,7 @@ void
 kp_access_look_for_vm (KpAccess *self)
 {
   g_autofree char *path = g_strdup_printf ("/proc/%d/fd", self->pid);
-  g_autoptr (GArray) fds = list_descriptors (self->pid, VM_LINK);
+  g_autoptr (GArray) fds = kp_descriptors_list (self->pid, KP_VM_LINK);
 
   /* A process whose descriptors are hidden from us may well have one. */
   self->state.is_emulated =

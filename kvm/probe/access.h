@@ -14,6 +14,7 @@ typedef struct _KpAccess KpAccess;
 typedef struct {
   gboolean is_emulated; /* QEMU had no KVM VM at the latest look. */
   GError *failure;      /* (nullable): a clause on why its VM can't be read. */
+  gboolean lacks_ticks; /* It can be read, but its CPU samples get no snapshots. */
   KpIsa isa;
   gboolean has_seen_kernel; /* There has been a layout with which stacks can be copied. */
   guint64 bytes_read;

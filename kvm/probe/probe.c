@@ -15,6 +15,9 @@
 #define CPUID_SVM (1u << 2)
 #endif
 
+#define BOOT_WITH_BTF                                                                              \
+  "Boot a host kernel that is built with CONFIG_DEBUG_INFO_BTF and CONFIG_DEBUG_INFO_BTF_MODULES."
+
 struct _KpProbe {
   struct kp_probe *bpf;
   GMutex lock; /* For changes to the map of VMs. */
@@ -36,26 +39,44 @@ kp_bpf_quieten (void)
   libbpf_set_print (log_libbpf);
 }
 
-const char *
-kp_bpf_explain_missing_btf (void)
-{
-  if (!g_file_test ("/sys/kernel/btf/vmlinux", G_FILE_TEST_EXISTS))
-    return "the host's kernel has no BTF";
-  if (g_file_test ("/sys/module/kvm/initstate", G_FILE_TEST_EXISTS) &&
-      !g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS))
-    return "the host's kvm module has no BTF";
-  return NULL;
-}
-
-gboolean
-kp_bpf_is_expected_to_load (void)
+/* This only chooses words: every program is tried on every kernel. RHEL 9 calls its kernel 5.14,
+ * but has taken in the BPF and the KVM of later ones. */
+static gboolean
+is_too_old (void)
 {
   struct utsname host;
 
-  return uname (&host) == 0 && g_str_equal (host.machine, "x86_64") &&
-         strverscmp (host.release, "5.17") >= 0 &&
-         g_file_test ("/sys/module/kvm", G_FILE_TEST_EXISTS) &&
-         kp_bpf_explain_missing_btf () == NULL;
+  return uname (&host) == 0 && strverscmp (host.release, "5.15") < 0 &&
+         strstr (host.release, ".el9") == NULL;
+}
+
+const KpBpfLack *
+kp_bpf_find_lack (gboolean needs_kvm)
+{
+  static const KpBpfLack age = {
+    "the host's kernel is older than Linux 5.15",
+    "Upgrade the host to a release with Linux 5.15 or later, such as Debian 12, Ubuntu 22.04 or "
+    "Proxmox VE 8, or to RHEL 9.",
+  };
+  static const KpBpfLack btf = { "the host's kernel has no BTF", BOOT_WITH_BTF };
+  static const KpBpfLack kvm_btf = { "the host's kvm module has no BTF", BOOT_WITH_BTF };
+
+  if (is_too_old ())
+    return &age;
+  if (!g_file_test ("/sys/kernel/btf/vmlinux", G_FILE_TEST_EXISTS))
+    return &btf;
+  if (needs_kvm && g_file_test ("/sys/module/kvm/initstate", G_FILE_TEST_EXISTS) &&
+      !g_file_test ("/sys/kernel/btf/kvm", G_FILE_TEST_EXISTS))
+    return &kvm_btf;
+  return NULL;
+}
+
+const char *
+kp_bpf_advise (gboolean needs_kvm, const char *otherwise)
+{
+  const KpBpfLack *lack = kp_bpf_find_lack (needs_kvm);
+
+  return lack != NULL ? lack->remedy : otherwise;
 }
 
 KpIsa
@@ -73,12 +94,13 @@ kp_probe_find_isa (void)
 static gboolean
 explain_load_failure (int number, GError **error)
 {
+  const KpBpfLack *lack = kp_bpf_find_lack (TRUE);
+
+  if (lack != NULL)
+    return kp_fail (error, KP_ERROR_UNSUPPORTED, "%s", lack->cause);
   if (number == EPERM)
     return kp_fail (error, KP_ERROR_PERMISSION, "BPF programs may not be loaded");
-  if (kp_bpf_explain_missing_btf () != NULL)
-    return kp_fail (error, KP_ERROR_UNSUPPORTED, "%s", kp_bpf_explain_missing_btf ());
-  return kp_fail (error, KP_ERROR_UNSUPPORTED, "the host's kernel refuses the BPF program (%s)",
-                  g_strerror (number));
+  return kp_fail (error, KP_ERROR_UNSUPPORTED, KP_BPF_REFUSED " (%s)", g_strerror (number));
 }
 
 static gboolean
@@ -91,6 +113,17 @@ size_maps (const struct kp_probe *bpf, guint max_vms)
          bpf_map__set_max_entries (bpf->maps.kp_layouts, max_vms) == 0;
 }
 
+/* Sets errno on failure. */
+static gboolean
+load (KpProbe *self, guint max_vms, gboolean with_ticks)
+{
+  kp_probe__destroy (self->bpf);
+  self->bpf = kp_probe__open ();
+  return self->bpf != NULL && size_maps (self->bpf, max_vms) &&
+         bpf_program__set_autoload (self->bpf->progs.kp_sample, with_ticks) == 0 &&
+         kp_probe__load (self->bpf) == 0;
+}
+
 KpProbe *
 kp_probe_new (guint max_vms, GError **error)
 {
@@ -98,8 +131,7 @@ kp_probe_new (guint max_vms, GError **error)
 
   g_mutex_init (&self->lock);
   kp_bpf_quieten ();
-  self->bpf = kp_probe__open ();
-  if (self->bpf == NULL || !size_maps (self->bpf, max_vms) || kp_probe__load (self->bpf) != 0) {
+  if (!load (self, max_vms, TRUE) && (errno == EPERM || !load (self, max_vms, FALSE))) {
     explain_load_failure (errno, error);
     return NULL;
   }
@@ -131,7 +163,7 @@ kp_probe_free (KpProbe *self)
 int
 kp_probe_get_tick_program (const KpProbe *self)
 {
-  return bpf_program__fd (self->bpf->progs.kp_sample);
+  return MAX (bpf_program__fd (self->bpf->progs.kp_sample), -1);
 }
 
 gboolean

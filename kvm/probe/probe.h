@@ -14,13 +14,21 @@ typedef struct _KpProbe KpProbe;
 /* Turns libbpf's warnings into debug messages, which G_MESSAGES_DEBUG=all shows. */
 void kp_bpf_quieten (void);
 
-/* Returns: (nullable): a clause, if the kernel or its KVM module has none. */
-const char *kp_bpf_explain_missing_btf (void);
+/* Why a kernel can't run the programs, whoever asks. */
+typedef struct {
+  const char *cause; /* A clause. */
+  const char *remedy;
+} KpBpfLack;
 
-/* Whether the kernel is of a kind that the programs are written for. If it still refuses one, the
- * fault is kvmprof's, and the remedy is KP_REPORT_BPF. */
-gboolean kp_bpf_is_expected_to_load (void);
+/* @needs_kvm: whether the programs read KVM's own types.
+ * Returns: (nullable): NULL for a kernel of the kind that they are written for. */
+const KpBpfLack *kp_bpf_find_lack (gboolean needs_kvm);
 
+/* Returns: the remedy for what the kernel lacks, if it lacks anything. */
+const char *kp_bpf_advise (gboolean needs_kvm, const char *otherwise);
+
+/* If a kernel that lacks nothing refuses a program, the fault is kvmprof's. */
+#define KP_BPF_REFUSED "the host's kernel refuses the BPF program"
 #define KP_REPORT_BPF "Report that, with 'uname -r' and what G_MESSAGES_DEBUG=all prints."
 
 /* Returns: how this host's CPUs run guests. */
@@ -35,7 +43,8 @@ void kp_probe_free (KpProbe *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpProbe, kp_probe_free)
 
 /* Returns: (transfer none): a perf event program, which keeps every sample. On a vCPU's thread it
- * writes one snapshot to its CPU's output, just ahead of the sample. */
+ * writes one snapshot to its CPU's output, just ahead of the sample. It is -1 if the kernel has
+ * refused that program; all else still works. */
 int kp_probe_get_tick_program (const KpProbe *self);
 
 /* @event_fd: a PERF_COUNT_SW_BPF_OUTPUT event that shares @cpu's ring with the samples. */

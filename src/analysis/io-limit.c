@@ -1,5 +1,7 @@
 #include "src/analysis/io-limit.h"
 
+#include "src/profile/cgroup-limits.h"
+
 #define NEAR_LIMIT 0.5
 
 /* A request's size isn't known until it ends, and few are larger than this. */
@@ -7,13 +9,14 @@
 
 static const struct {
   const char *key;
+  const char *v1_file;
   guint ops;
   gboolean counts_bytes;
 } figures[] = {
-  { "rbps", KP_READS, TRUE },
-  { "wbps", KP_ALL_OPS & ~KP_READS, TRUE },
-  { "riops", KP_READS, FALSE },
-  { "wiops", KP_ALL_OPS & ~KP_READS, FALSE },
+  { "rbps", KP_V1_READ_BYTES, KP_READS, TRUE },
+  { "wbps", KP_V1_WRITE_BYTES, KP_ALL_OPS & ~KP_READS, TRUE },
+  { "riops", KP_V1_READS, KP_READS, FALSE },
+  { "wiops", KP_V1_WRITES, KP_ALL_OPS & ~KP_READS, FALSE },
 };
 
 typedef struct {
@@ -50,21 +53,23 @@ measure_demand (const Search *self, gsize index)
   return MAX (rate, hung * (counts_bytes ? LARGE_REQUEST_BYTES : 1));
 }
 
-/* @line: such as "8:0 rbps=max wbps=1000 riops=max wiops=max". */
+/* @text: (nullable): the lines of @limit's file, between commas. The figure follows @prefix: in
+ * "8:0 rbps=max wbps=1000" its key, and in cgroup v1's "8:0 1000" a space. */
 static void
-examine_line (Search *self, const char *folder, const char *line)
+examine_file (Search *self, gsize index, KpIoLimit limit, const char *text, const char *prefix)
 {
-  KpIoLimit limit = { folder };
+  g_auto (GStrv) lines = g_strsplit (text != NULL ? text : "", ",", -1);
 
-  g_strlcpy (limit.device, line, MIN (sizeof limit.device, strspn (line, G_CSET_DIGITS ":") + 1));
-  for (gsize i = 0; i < G_N_ELEMENTS (figures) && lies_on (self->disk, limit.device); i++) {
-    g_autofree char *prefix = g_strconcat (" ", figures[i].key, "=", NULL);
-    const char *found = strstr (line, prefix);
+  for (char **line = lines; *line != NULL; line++) {
+    const char *found = strstr (*line, prefix);
     double use;
 
-    limit.key = figures[i].key;
+    g_strlcpy (limit.device, *line,
+               MIN (sizeof limit.device, strspn (*line, G_CSET_DIGITS ":") + 1));
     limit.value = found != NULL ? g_ascii_strtoull (found + strlen (prefix), NULL, 10) : 0;
-    use = limit.value > 0 ? measure_demand (self, i) / (double) limit.value : 0;
+    use = limit.value > 0 && lies_on (self->disk, limit.device)
+              ? measure_demand (self, index) / (double) limit.value
+              : 0;
     if (use > self->most_use) {
       self->tightest = limit;
       self->most_use = use;
@@ -76,14 +81,20 @@ KpIoLimit
 kp_io_limit_find (const KpDiskUse *disk, guint64 duration_ns, guint hung_ops, guint n_hung)
 {
   Search self = { disk, duration_ns, hung_ops, n_hung, .most_use = NEAR_LIMIT };
+  const KpProfile *profile = disk->profile;
   const char *folder;
 
-  for (guint i = 0; (folder = kp_profile_get_cgroup_fact (disk->profile, i, "path")) != NULL; i++) {
-    const char *text = kp_profile_get_cgroup_fact (disk->profile, i, "io.max");
-    g_auto (GStrv) lines = g_strsplit (text != NULL ? text : "", ",", -1);
+  for (guint number = 0; (folder = kp_profile_get_cgroup_fact (profile, number, "path")) != NULL;
+       number++) {
+    for (gsize i = 0; i < G_N_ELEMENTS (figures); i++) {
+      g_autofree char *prefix = g_strconcat (" ", figures[i].key, "=", NULL);
+      const char *v1_file = figures[i].v1_file;
 
-    for (char **line = lines; *line != NULL; line++)
-      examine_line (&self, folder, *line);
+      examine_file (&self, i, (KpIoLimit){ folder, .key = figures[i].key },
+                    kp_profile_get_cgroup_fact (profile, number, "io.max"), prefix);
+      examine_file (&self, i, (KpIoLimit){ folder, .key = figures[i].key, .v1_file = v1_file },
+                    kp_profile_get_cgroup_fact (profile, number, v1_file), " ");
+    }
   }
   return self.tightest;
 }

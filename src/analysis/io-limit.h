@@ -9,6 +9,7 @@ typedef struct {
   char device[24];    /* Such as "8:0". */
   const char *key;    /* Such as "wbps". */
   guint64 value;
+  const char *v1_file; /* (nullable): where cgroup v1 has it instead. */
 } KpIoLimit;
 
 /* It must be on a device beneath @disk, and the disk's traffic in @duration_ns must come near it.

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "src/base/figure.h"
+#include "src/profile/cgroup-limits.h"
 #include "src/profile/facts.h"
 
 static void
@@ -64,15 +65,26 @@ compare_all_disk_settings (GArray *changes, const KpSelection *before, const KpS
                        "plugged in");
 }
 
+/* Returns: (nullable) */
+static const char *
+find_innermost_limit (const KpProfile *profile, const char *file)
+{
+  const char *limit = NULL;
+
+  for (guint i = 0; limit == NULL && kp_profile_get_cgroup_fact (profile, i, "path") != NULL; i++)
+    limit = kp_profile_get_cgroup_fact (profile, i, file);
+  return limit;
+}
+
 GArray *
 kp_tuning_compare_settings (const KpDiff *diff)
 {
   static const char *const keys[] = {
-    KP_FACT_PINNING,        KP_FACT_HUGE_PAGES, KP_FACT_PREALLOCATED, KP_FACT_KVMCLOCK,
-    KP_FACT_HALT_POLL,      KP_FACT_THP,        KP_FACT_HOST_CPUS,    KP_FACT_HOST_KERNEL,
-    KP_FACT_GUEST_KERNEL,   "cgroup.0.cpu.max", "cgroup.0.io.max",    "cgroup.0.memory.max",
-    "cgroup.0.memory.high",
+    KP_FACT_PINNING,   KP_FACT_HUGE_PAGES,  KP_FACT_PREALLOCATED,
+    KP_FACT_KVMCLOCK,  KP_FACT_HALT_POLL,   KP_FACT_THP,
+    KP_FACT_HOST_CPUS, KP_FACT_HOST_KERNEL, KP_FACT_GUEST_KERNEL,
   };
+  static const char *const limits[] = { KP_CGROUP_LIMITS };
   const KpProfile *before = kp_selection_get_profile (diff->before.selection);
   const KpProfile *after = kp_selection_get_profile (diff->after.selection);
   GArray *changes = g_array_new (FALSE, FALSE, sizeof (KpSettingChange));
@@ -84,6 +96,10 @@ kp_tuning_compare_settings (const KpDiff *diff)
   for (gsize i = 0; i < G_N_ELEMENTS (keys); i++)
     compare_setting (changes, g_strdup (keys[i]), kp_profile_get_fact (before, keys[i]),
                      kp_profile_get_fact (after, keys[i]));
+  for (gsize i = 0; i < G_N_ELEMENTS (limits); i++)
+    compare_setting (changes, g_strconcat ("cgroup.", limits[i], NULL),
+                     find_innermost_limit (before, limits[i]),
+                     find_innermost_limit (after, limits[i]));
   return changes;
 }
 

@@ -23,17 +23,14 @@ typedef enum {
 static const struct {
   const char *id;
   const char *server;
-  const char *stock_kernel;
   const char *dbgsym_remedy; /* Such packages lie in an archive that apt doesn't know at first. */
 } families[] = {
-  [FAMILY_UBUNTU] = { "ubuntu", "https://debuginfod.ubuntu.com", "sudo apt install linux-generic",
+  [FAMILY_UBUNTU] = { "ubuntu", "https://debuginfod.ubuntu.com",
                       "Add Ubuntu's ddebs archive to apt, run 'apt update', and install it" },
   [FAMILY_DEBIAN] = { "debian", "https://debuginfod.debian.net",
-                      "sudo apt install linux-image-amd64",
                       "Add Debian's debug archive to apt, run 'apt update', and install it" },
-  [FAMILY_FEDORA] = { "fedora", "https://debuginfod.fedoraproject.org", "sudo dnf install kernel" },
-  [FAMILY_SUSE] = { "suse", "https://debuginfod.opensuse.org",
-                    "sudo zypper install kernel-default" },
+  [FAMILY_FEDORA] = { "fedora", "https://debuginfod.fedoraproject.org" },
+  [FAMILY_SUSE] = { "suse", "https://debuginfod.opensuse.org" },
   [FAMILY_OTHER] = { NULL },
 };
 
@@ -238,10 +235,4 @@ kp_packages_advise_for_kernel (const KpPackages *self, const char *release)
   default:
     return NULL;
   }
-}
-
-const char *
-kp_packages_advise_for_stock_kernel (const KpPackages *self)
-{
-  return families[self->family].stock_kernel;
 }

@@ -36,6 +36,3 @@ char *kp_packages_advise_for_kernel (const KpPackages *self, const char *release
 
 /* Returns: the words that lead up to such a @command, with whatever must be done before it. */
 const char *kp_packages_introduce (const KpPackages *self, const char *command);
-
-/* Returns: (transfer none) (nullable): the command that installs its usual x86-64 kernel. */
-const char *kp_packages_advise_for_stock_kernel (const KpPackages *self);

@@ -94,7 +94,7 @@
 #define KP_ACCELERATOR_FOREIGN "tcg-foreign"   /* It is of another architecture. */
 #define KP_FACT_HOST_CPUS "host.cpus"
 #define KP_FACT_SHARED_CPUS "host.shared_cpus" /* Those that are set aside for nobody. */
-#define KP_FACT_CGROUPS "host.cgroups"         /* Their version. Only 2's limits are read. */
+#define KP_FACT_CGROUPS "host.cgroups"         /* Their version. */
 #define KP_FACT_APIC_ASSIST "host.apicv"
 #define KP_FACT_HALT_POLL "host.halt_poll_ns"
 #define KP_FACT_KSM "host.ksm" /* 1 while it merges pages. */

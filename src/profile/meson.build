@@ -1,5 +1,6 @@
 core_sources += files(
   'amounts.c',
+  'cgroup-limits.c',
   'chunk.c',
   'cut-reason.c',
   'disk-marks.c',

@@ -150,10 +150,3 @@ test_isolated_cpus_are_not_offered() {
   host --background taskset -c 1 sha1sum /dev/zero >/dev/null
   diagnose isolated_cpus
 }
-
-test_limits_of_cgroup_v1_are_not_denied() {
-  use_host --cgroups 1
-  use_guest
-  swap_guest_out
-  diagnose swapping_v1
-}

@@ -70,7 +70,7 @@ test_paused_vm_is_recorded() {
   host virsh -q suspend vm1
   record --domain vm1
   assert_contains "$stdout" 'The VM was paused: a user suspended it'
-  record --pid "$(domain_pid)"
+  record --pid "$(domain_pid)" --connect test:///default
   assert_contains "$stdout" 'The VM was paused: QEMU had stopped its vCPUs'
   assert_equal "$(host virsh -q domstate vm1)" paused
   host virsh -q resume vm1

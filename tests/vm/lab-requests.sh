@@ -36,7 +36,7 @@ test_counts_agree_with_the_guest() {
 
 test_without_libvirt() {
   use_guest --disk-driver "$DIRECT"
-  record_each_kind vda host kvmprof record --pid "$(domain_pid)"
+  record_each_kind vda host kvmprof record --pid "$(domain_pid)" --connect test:///default
   assert_json report.json '.facts["target.libvirt"] == null and .facts["disk.0.cache"] == "none"'
   assert_counts_agree '.disks[0]'
 }

@@ -78,7 +78,7 @@ test_planted_secrets_stay_out() {
   record_at_least 1000 4 host kvmprof --domain vm1 -F 499
   assert_stack "\[process: (dd|exe)\];${USER_FRAMES}entry_SYSCALL_64"
   assert_lacks_secret
-  record_at_least 100 1 host kvmprof --pid "$(domain_pid)" -F 499
+  record_at_least 100 1 host kvmprof --pid "$(domain_pid)" --connect test:///default -F 499
   assert_lacks_secret
 }
 

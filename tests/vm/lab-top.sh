@@ -16,7 +16,7 @@ test_columns_show_known_loads() {
   write_to_disk bs=4k
   load_kernel user
   host kvmprof top --format json -d 3 -n 2 | jq -s '.[1].vms[0]' | tee vm.json
-  assert_json vm.json '.name == "vm1" and .exits_per_s == null and .exit_ns_per_s != null and
+  assert_json vm.json '.name == "vm1" and .exits_per_s > 20 and .exit_ns_per_s != null and
     .guest_ns_per_s > 2e8 and .guest_ns_per_s < 6e8 and .steal_ns_per_s > 4e8'
   assert_json vm.json '.disk_requests_per_s > 5 and .disk_requests_per_s < 26 and
     (.disk_bytes_per_s / 4096 - .disk_requests_per_s | fabs) < 1 and .disk_latency_ns > 1e6'

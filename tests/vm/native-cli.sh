@@ -39,7 +39,7 @@ test_bad_usage() {
 test_what_is_missing_is_named() {
   assert_error 1 "There is no process 2147483647; 'kvmprof list'" --pid 2147483647
   assert_error 1 "Can't run 'qemu-system-none': no such program" -- qemu-system-none
-  assert_error 1 'start libvirtd' --domain vm1 -c "qemu+unix:///system?socket=$WORK/none"
+  assert_error 1 'is-enabled virtqemud libvirtd' --domain vm1 -c "qemu+unix:///system?socket=$WORK/none"
   assert_error 1 'run it on far.invalid' --domain vm1 -c qemu+ssh://far.invalid/system
   assert_error 1 "Can't read 'none': No such file" report none
   echo hello >notes

@@ -245,7 +245,6 @@ snapshot_submitter (Workspace *work, KpGuestDisks *disks)
   KpRequestSearch *search = &work->inquiry.search;
   const KpGuestLayout *layout = kp_peeker_init (&search->peeker);
 
-  work->is_metadata = false;
   if (image == NULL || layout == NULL || layout->submitter.pages_gva == 0)
     return false;
   describe (&work->request, image, search->peeker.kvm, &search->host);
@@ -312,7 +311,7 @@ send_capture (void *context, const Workspace *work, KpDiskTotals *totals, __u64 
  * flight may end on another CPU at any moment, so nothing is written to it. Its latency is awaited
  * in a map of its own; if it has ended before that, it has simply been carried like the rest. */
 static __always_inline bool
-capture (void *context, __u64 handle, const KpRequest *request)
+capture (void *context, __u64 handle, const KpRequest *request, bool with_guest)
 {
   KpDiskTotals *totals = bpf_map_lookup_elem (&kp_totals, &request->lane);
   KpVmState *vm = get_vm (request->lane.slot);
@@ -329,10 +328,11 @@ capture (void *context, __u64 handle, const KpRequest *request)
   work->latency = (KpLatency){ work->request.lane };
   if (work->request.latency_ns == 0)
     bpf_map_update_elem (&kp_latencies, &work->request.id, &work->latency, BPF_NOEXIST);
+  work->is_metadata = false;
   kp_begin_submitter (scratch);
   if (work->request.id.handle == handle)
     is_sent = send_capture (context, work, totals, vm->capture_gap_ns, scratch,
-                            snapshot_submitter (work, &vm->guest_disks));
+                            with_guest && snapshot_submitter (work, &vm->guest_disks));
   if (!is_sent)
     bpf_map_delete_elem (&kp_latencies, &work->request.id);
   work->is_used = false;
@@ -340,7 +340,7 @@ capture (void *context, __u64 handle, const KpRequest *request)
 }
 
 static __always_inline int
-leave (void *context, __u64 handle, long result)
+leave (void *context, __u64 handle, long result, bool with_guest)
 {
   KpRequest *request = bpf_map_lookup_elem (&kp_requests, &handle);
   bool was_captured;
@@ -357,7 +357,7 @@ leave (void *context, __u64 handle, long result)
   /* The time that the capture takes is not the request's. */
   if (result != -EIOCBQUEUED)
     request->latency_ns = bpf_ktime_get_ns () - request->id.start_ns;
-  was_captured = request->tid != 0 && capture (context, handle, request);
+  was_captured = request->tid != 0 && capture (context, handle, request, with_guest);
   if (result != -EIOCBQUEUED)
     finish (request, was_captured);
   return 0;
@@ -386,7 +386,7 @@ kp_on_flush (const __u64 *args)
                      KP_DISK_FLUSH, 0, 0);
 }
 
-SEC ("fentry/vfs_fallocate")
+SEC ("fentry")
 int
 kp_on_allocate (const __u64 *args)
 {
@@ -409,40 +409,23 @@ kp_on_ioctl (const __u64 *args)
                      command == BLKDISCARD ? KP_DISK_DISCARD : KP_DISK_ZERO, range[0], range[1]);
 }
 
-SEC ("fexit")
-int
-kp_after_read (__u64 *args)
-{
-  return find_own_slot () != NULL ? leave (args, args[0], (long) args[2]) : 0;
-}
+/* Defines the programs NAME and NAME_guest, of which the loader picks one. Only the second looks
+ * into the guest, so requests are timed even if the kernel refuses that one. */
+#define DEFINE_RETURN(name, may_be_ours, handle, result)                                           \
+  SEC ("fexit") int name (__u64 *args)                                                             \
+  {                                                                                                \
+    return (may_be_ours) ? leave (args, handle, (long) (result), false) : 0;                       \
+  }                                                                                                \
+  SEC ("fexit") int name##_guest (__u64 *args)                                                     \
+  {                                                                                                \
+    return (may_be_ours) ? leave (args, handle, (long) (result), true) : 0;                        \
+  }
 
-SEC ("fexit")
-int
-kp_after_write (__u64 *args)
-{
-  return find_own_slot () != NULL ? leave (args, args[0], (long) args[2]) : 0;
-}
-
-SEC ("fexit")
-int
-kp_after_flush (__u64 *args)
-{
-  return leave (args, bpf_get_current_task (), 0);
-}
-
-SEC ("fexit/vfs_fallocate")
-int
-kp_after_allocate (__u64 *args)
-{
-  return leave (args, bpf_get_current_task (), (long) args[4]);
-}
-
-SEC ("fexit")
-int
-kp_after_ioctl (__u64 *args)
-{
-  return leave (args, bpf_get_current_task (), (long) args[3]);
-}
+DEFINE_RETURN (kp_after_read, find_own_slot () != NULL, args[0], args[2])
+DEFINE_RETURN (kp_after_write, find_own_slot () != NULL, args[0], args[2])
+DEFINE_RETURN (kp_after_flush, true, bpf_get_current_task (), 0)
+DEFINE_RETURN (kp_after_allocate, true, bpf_get_current_task (), args[4])
+DEFINE_RETURN (kp_after_ioctl, true, bpf_get_current_task (), args[3])
 
 static __always_inline int
 complete (__u64 handle)

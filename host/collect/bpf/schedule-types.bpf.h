@@ -16,6 +16,7 @@ struct cfs_rq___sched {
   int throttle_count;
   __u64 throttled_clock_self_time; /* From Linux 6.6. */
   __u64 throttled_clock_pelt_time;
+  __u64 throttled_clock_task_time; /* The same, until Linux 5.18. */
 };
 
 struct sched_entity___sched {

@@ -14,7 +14,7 @@ get_queue (const struct task_struct___sched *task)
              : NULL;
 }
 
-/* Both count a parent's throttling too, and grow only when it ends. */
+/* All count a parent's throttling too, and grow only when it ends. */
 static __always_inline __u64
 read_throttled_ns (struct cfs_rq___sched *queue)
 {
@@ -22,6 +22,8 @@ read_throttled_ns (struct cfs_rq___sched *queue)
     return BPF_CORE_READ (queue, throttled_clock_self_time);
   if (bpf_core_field_exists (queue->throttled_clock_pelt_time))
     return BPF_CORE_READ (queue, throttled_clock_pelt_time);
+  if (bpf_core_field_exists (queue->throttled_clock_task_time))
+    return BPF_CORE_READ (queue, throttled_clock_task_time);
   return 0;
 }
 

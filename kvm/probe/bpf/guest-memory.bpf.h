@@ -4,76 +4,13 @@
  * The functions that aren't static are verified once each, rather than at every call. */
 #pragma once
 
+#include "kvm/probe/bpf/slots.bpf.h"
 #include "kvm/probe/bpf/vcpu.bpf.h"
 
-/* A red-black tree of KVM's 32,767 slots is no deeper. */
-#define KP_MAX_SLOT_TREE_DEPTH 32
-
-int kp_find_slot (__u64 kvm_address, __u64 gpa, KpSlot *slot);
-__u64 kp_descend_by_hva (__u64 node_address, __u64 hva);
-int kp_is_guest_memory (__u64 kvm_address, __u64 hva);
 __u64 kp_gpa_to_hva (__u64 gpa);
 __u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
 __u32 kp_read_guest_u32 (KpPaging paging, __u64 gva);
 __u64 kp_read_guest_word (KpPaging paging, __u64 gva);
-
-/* Finds the slot that holds @gpa, or else the next one above it. */
-__noinline int
-kp_find_slot (__u64 kvm_address, __u64 gpa, KpSlot *slot)
-{
-  struct kvm *kvm = (void *) kvm_address;
-  struct kvm_memslots *slots;
-  struct rb_node *node;
-  __u64 node_offset;
-
-  if (slot == NULL)
-    return 0;
-  slots = BPF_CORE_READ (kvm, memslots[0]);
-  node = BPF_CORE_READ (slots, gfn_tree.rb_node);
-  node_offset = bpf_core_field_offset (struct kvm_memory_slot, gfn_node) +
-                (BPF_CORE_READ (slots, node_idx) & 1) * bpf_core_type_size (struct rb_node);
-
-  slot->size = 0;
-  for (int depth = 0; depth < KP_MAX_SLOT_TREE_DEPTH && node != NULL; depth++) {
-    struct kvm_memory_slot *candidate = (void *) ((char *) node - node_offset);
-    const __u64 start = BPF_CORE_READ (candidate, base_gfn) << KP_PAGE_SHIFT;
-    const __u64 size = BPF_CORE_READ (candidate, npages) << KP_PAGE_SHIFT;
-
-    if (gpa >= start + size) {
-      node = BPF_CORE_READ (node, rb_right);
-      continue;
-    }
-    *slot = (KpSlot){ start, size, BPF_CORE_READ (candidate, userspace_addr) };
-    if (gpa >= start)
-      break;
-    node = BPF_CORE_READ (node, rb_left);
-  }
-  return 0;
-}
-
-/* Returns: the child to go on with, 0 at a leaf, or 1 if @hva is in this node's slot. */
-__noinline __u64
-kp_descend_by_hva (__u64 node_address, __u64 hva)
-{
-  const struct interval_tree_node *range = (void *) node_address; /* It begins with its links. */
-  const struct rb_node *node = (void *) node_address;
-
-  if (hva < BPF_CORE_READ (range, start))
-    return (__u64) BPF_CORE_READ (node, rb_left);
-  return hva > BPF_CORE_READ (range, last) ? (__u64) BPF_CORE_READ (node, rb_right) : 1;
-}
-
-/* Whether @hva is in any slot, rather than in QEMU's own memory. */
-__noinline int
-kp_is_guest_memory (__u64 kvm_address, __u64 hva)
-{
-  struct kvm *kvm = (void *) kvm_address;
-  __u64 node = (__u64) BPF_CORE_READ (kvm, memslots[0], hva_tree.rb_root.rb_node);
-
-  for (int depth = 0; depth < KP_MAX_SLOT_TREE_DEPTH && node > 1; depth++)
-    node = kp_descend_by_hva (node, hva);
-  return node == 1;
-}
 
 /* Returns: QEMU's address for @gpa, good to the end of its page, or 0. */
 __noinline __u64

@@ -68,6 +68,11 @@ struct kvm_memslots {
   int node_idx;
 };
 
+struct kvm_memslots___5_16 {
+  int used_slots;
+  struct kvm_memory_slot memslots[];
+};
+
 struct kvm_arch {
   __u64 wall_clock;
 };
@@ -96,6 +101,7 @@ struct kvm_vcpu_arch___own_rip {
 };
 
 struct kvm_vcpu_stat {
+  __u64 exits;
   __u64 guest_mode;
 };
 

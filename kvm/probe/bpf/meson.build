@@ -16,9 +16,11 @@ make_skeleton = [
   ['-c', '@INPUT@'],
 ]
 
-probe_sources += custom_target(
-  input: 'probe.bpf.c',
-  output: 'probe.skel.h',
-  depfile: 'probe.d',
-  command: make_skeleton,
-)
+foreach name : ['counter', 'probe']
+  probe_sources += custom_target(
+    input: name + '.bpf.c',
+    output: name + '.skel.h',
+    depfile: name + '.d',
+    command: make_skeleton,
+  )
+endforeach

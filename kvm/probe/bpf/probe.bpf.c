@@ -1,4 +1,5 @@
 /* The program that runs at every sample, and those that the loader runs to question KVM. */
+#include "kvm/probe/bpf/object.bpf.h"
 #include "kvm/probe/bpf/snapshot.bpf.h"
 
 /* The kernel lets only GPL-compatible programs read its memory. */
@@ -16,24 +17,12 @@ kp_sample (void *context)
   return 1; /* 0 would drop the sample. */
 }
 
-/* Returns: the KVM object behind one of the calling process's descriptors. */
-static __always_inline void *
-find_object (__u64 fd)
-{
-  struct task_struct *task = (void *) bpf_get_current_task ();
-  struct file **files = BPF_CORE_READ (task, files, fdt, fd);
-  struct file *file = NULL;
-
-  bpf_probe_read_kernel (&file, sizeof (void *), files + fd);
-  return BPF_CORE_READ (file, private_data);
-}
-
 /* The argument is a VM's descriptor. */
 SEC ("syscall")
 int
 kp_query_vm (KpQuery *query)
 {
-  struct kvm *kvm = find_object (query->argument);
+  struct kvm *kvm = kp_find_object (query->argument);
 
   query->vm.kvm = (__u64) kvm;
   query->vm.mm = (__u64) BPF_CORE_READ (kvm, mm);
@@ -45,7 +34,7 @@ SEC ("syscall")
 int
 kp_query_vcpu (KpQuery *query)
 {
-  struct kvm_vcpu *vcpu = find_object (query->argument);
+  struct kvm_vcpu *vcpu = kp_find_object (query->argument);
   const KpProbedVm vm = { .slot = query->vm.slot, .isa = query->vm.isa };
   KpBootMarks marks = { 0 };
 

@@ -1,5 +1,6 @@
 #include "src/analysis/findings/coverage.h"
 
+#include "src/profile/cgroup-limits.h"
 #include "src/profile/facts.h"
 
 /* Less than this, of the vCPUs' time, can hide no loss that would be a finding. */
@@ -46,8 +47,8 @@ static void
 check_release (const KpCase *vm, GArray *checks)
 {
   if (vm->findings->cost.has_cpu_times) {
-    if (kp_case_get_number (vm, KP_FACT_CGROUPS) == 1)
-      add_check (checks, "limits", "the limits of cgroup v1", FALSE, FALSE);
+    if (kp_case_get_number (vm, KP_FACT_CGROUPS) != 0 && !kp_profile_has_all_limits (vm->profile))
+      add_check (checks, "limits", "the limits of some cgroups", FALSE, FALSE);
     return;
   }
   add_check (checks, "own-cost", "kvmprof's own cost", FALSE, FALSE);

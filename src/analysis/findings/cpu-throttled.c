@@ -1,5 +1,6 @@
 /* A cgroup's CPU quota keeps the VM's threads off the CPU. */
 #include "src/analysis/findings/rules.h"
+#include "src/profile/cgroup-limits.h"
 #include "src/profile/tallies.h"
 
 #define LEAST_PERCENT 10
@@ -7,7 +8,8 @@
 static void
 advise (const KpCase *vm, KpFinding *finding)
 {
-  const KpLimit limit = kp_remedy_find_limit (vm, "cpu.max", KP_CGROUP_THROTTLINGS);
+  static const char *const files[] = { "cpu.max", KP_V1_CPU_QUOTA, NULL };
+  const KpLimit limit = kp_remedy_find_limit (vm, files, KP_CGROUP_THROTTLINGS);
 
   finding->trade_off = "The VM can then take CPU time from its neighbours.";
   if (limit.folder != NULL)

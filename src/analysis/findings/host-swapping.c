@@ -1,5 +1,6 @@
 /* The host has swapped the guest's memory out, and the guest needs it back. */
 #include "src/analysis/findings/rules.h"
+#include "src/profile/cgroup-limits.h"
 #include "src/profile/tallies.h"
 
 #define LEAST_PERCENT 5
@@ -20,9 +21,9 @@ advise (const KpCase *vm, KpFinding *finding)
   if (!kp_remedy_lift_memory_limit (vm, finding))
     kp_remedy_propose_in (
         vm,
-        kp_case_get_number (vm, KP_FACT_CGROUPS) == 2
+        kp_profile_has_all_limits (vm->profile)
             ? "No cgroup limit was hit, so the host is or was short of memory: free some, or lower {}."
-            : "Only cgroup v2's limits are read, so look for one of v1's, in memory.limit_in_bytes. "
+            : "Not all of QEMU's cgroups were read, so look for a limit on memory in them. "
               "If there is none, the host is or was short of memory: free some, or lower {}.",
         (KpVmChange){ KP_CHANGE_MEMORY }, finding);
 }

@@ -1,6 +1,7 @@
 #include "src/analysis/findings/remedy.h"
 
 #include "src/analysis/remedies/manager.h"
+#include "src/profile/cgroup-limits.h"
 #include "src/profile/tallies.h"
 
 static const KpManager *
@@ -115,18 +116,20 @@ count_hits (const GPtrArray *tallies, guint number, const char *label)
 }
 
 KpLimit
-kp_remedy_find_limit (const KpCase *vm, const char *file, const char *label)
+kp_remedy_find_limit (const KpCase *vm, const char *const *files, const char *label)
 {
   g_autoptr (GPtrArray) tallies = kp_selection_sum_tallies (vm->selection, KP_TALLY_CGROUP);
   KpLimit worst = { 0 };
   const char *folder;
 
-  for (guint i = 0; (folder = kp_profile_get_cgroup_fact (vm->profile, i, "path")) != NULL; i++) {
-    const KpLimit limit = { folder, file, kp_profile_get_cgroup_fact (vm->profile, i, file),
-                            count_hits (tallies, i, label) };
+  for (; *files != NULL && worst.folder == NULL; files++) {
+    for (guint i = 0; (folder = kp_profile_get_cgroup_fact (vm->profile, i, "path")) != NULL; i++) {
+      const KpLimit limit = { folder, *files, kp_profile_get_cgroup_fact (vm->profile, i, *files),
+                              count_hits (tallies, i, label) };
 
-    if (limit.value != NULL && limit.n_hits > worst.n_hits)
-      worst = limit;
+      if (limit.value != NULL && limit.n_hits > worst.n_hits)
+        worst = limit;
+    }
   }
   return worst;
 }
@@ -148,6 +151,19 @@ offer_limit (const KpCase *vm, const KpLimit *limit, const char *value, KpFindin
                          finding);
 }
 
+/* cgroup v1 has another word for no limit, and keeps a quota's period in a file of its own. */
+static void
+offer_no_limit (const KpCase *vm, KpLimit limit, KpFinding *finding)
+{
+  const gboolean is_v1 =
+      g_str_equal (limit.file, KP_V1_CPU_QUOTA) || g_str_equal (limit.file, KP_V1_MEMORY_LIMIT);
+  g_autofree char *first_word = g_strndup (limit.value, strcspn (limit.value, " "));
+
+  if (is_v1)
+    limit.value = first_word;
+  offer_limit (vm, &limit, is_v1 ? "-1" : "max", finding);
+}
+
 void
 kp_manager_lift_other_quota (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
 {
@@ -161,7 +177,7 @@ kp_manager_lift_other_quota (const KpCase *vm, const KpVmChange *change, KpFindi
                      "Raise %s, now %s, of the cgroup %s, in whatever set it, such as CPUQuota in "
                      "systemd or a container's CPU limit.",
                      limit->file, limit->value, limit->folder);
-  offer_limit (vm, limit, "max", finding);
+  offer_no_limit (vm, *limit, finding);
 }
 
 void
@@ -177,19 +193,22 @@ kp_manager_lift_other_memory_limit (const KpCase *vm, const KpVmChange *change, 
   }
   kp_finding_advise (finding, "Raise it above the guest's memory, in whatever set it for %s.",
                      limit->folder);
-  offer_limit (vm, limit, "max", finding);
+  offer_no_limit (vm, *limit, finding);
 }
 
-/* A write to io.max changes only the figures that it names. */
+/* A write to io.max changes only the figures that it names. In cgroup v1 each has its own file. */
 void
 kp_remedy_lift_io_limit (const KpCase *vm, const KpIoLimit *io_limit, KpFinding *finding)
 {
-  g_autofree char *lifted = g_strdup_printf ("%s %s=max", io_limit->device, io_limit->key);
-  g_autofree char *value = g_strdup_printf ("%s %s=%" G_GUINT64_FORMAT, io_limit->device,
-                                            io_limit->key, io_limit->value);
-  const KpLimit limit = { io_limit->folder, "io.max", value };
+  const gboolean is_v1 = io_limit->v1_file != NULL;
+  g_autofree char *named = g_strdup_printf ("%s %s=", io_limit->device, io_limit->key);
+  g_autofree char *head = is_v1 ? g_strconcat (io_limit->device, " ", NULL) : g_strdup (named);
+  g_autofree char *lifted = g_strconcat (head, is_v1 ? "0" : "max", NULL);
+  g_autofree char *value = g_strdup_printf ("%s%" G_GUINT64_FORMAT, head, io_limit->value);
+  const KpLimit limit = { io_limit->folder, is_v1 ? io_limit->v1_file : "io.max", value };
 
-  kp_finding_advise (finding, "A cgroup limits its I/O (%s). Raise that, %s.", value,
+  kp_finding_advise (finding, "A cgroup limits its I/O (%s%" G_GUINT64_FORMAT "). Raise that, %s.",
+                     named, io_limit->value,
                      find_manager (vm) == &kp_manager_libvirt && kp_libvirt_owns_limit (&limit)
                          ? "in <blkiotune>"
                          : "in whatever set it");
@@ -200,14 +219,22 @@ kp_remedy_lift_io_limit (const KpCase *vm, const KpIoLimit *io_limit, KpFinding 
 gboolean
 kp_remedy_lift_memory_limit (const KpCase *vm, KpFinding *finding)
 {
-  KpLimit limit = kp_remedy_find_limit (vm, "memory.high", KP_CGROUP_MEMORY_HITS);
+  static const char *const files[] = { "memory.high", "memory.max", KP_V1_SWAP_LIMIT,
+                                       KP_V1_MEMORY_LIMIT, NULL };
+  const KpLimit limit = kp_remedy_find_limit (vm, files, KP_CGROUP_MEMORY_HITS);
 
-  if (limit.folder == NULL)
-    limit = kp_remedy_find_limit (vm, "memory.max", KP_CGROUP_MEMORY_HITS);
   finding->trade_off = "The memory must come from the host's other work, or from the guest.";
   if (limit.folder == NULL)
     return FALSE;
   kp_finding_add_evidence (finding, "memory_limit_hits", limit.n_hits);
+  /* The kernel refuses to raise the one above the other, and counts their hits together. */
+  if (g_str_equal (limit.file, KP_V1_SWAP_LIMIT)) {
+    kp_finding_advise (finding,
+                       "Raise " KP_V1_SWAP_LIMIT " and then " KP_V1_MEMORY_LIMIT
+                       " above the guest's memory, in whatever set them for %s.",
+                       limit.folder);
+    return TRUE;
+  }
   kp_finding_advise (finding, "Its cgroup's %s is only %s.", limit.file,
                      kp_figure_bytes (g_ascii_strtoull (limit.value, NULL, 10)).text);
   kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_MEMORY_LIMIT, .limit = &limit }, finding);

@@ -19,8 +19,9 @@ void kp_remedy_offer_write (const KpCase *vm, char *command, char *undo, KpFindi
 /* Returns: (transfer full): @text as one word for a shell. */
 char *kp_remedy_quote (const char *text);
 
-/* Finds the limit in @file that was most often hit, as its KP_CGROUP_* @label counts that. */
-KpLimit kp_remedy_find_limit (const KpCase *vm, const char *file, const char *label);
+/* Finds the limit that was most often hit, as its KP_CGROUP_* @label counts that, in the first of
+ * @files that has any. Those end with NULL. */
+KpLimit kp_remedy_find_limit (const KpCase *vm, const char *const *files, const char *label);
 
 /* These give @finding its whole remedy; the first only if such a limit is known to be hit. */
 gboolean kp_remedy_lift_memory_limit (const KpCase *vm, KpFinding *finding);

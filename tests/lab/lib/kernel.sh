@@ -53,13 +53,36 @@ debug_kernel() {
   cached "debug-$release" unpack_debug_kernel "$release"
 }
 
+# describe_kvm_types SUITE RELEASE: makes kvm.btf from that kernel's headers.
+describe_kvm_types() {
+  local folder options=(-isystem "$(gcc -print-file-name=include)")
+  install_packages btf
+  unpack_packages "$1" "linux-headers-$2" "linux-headers-${2%-*}-common"
+  for folder in usr/src/*/{,arch/x86/}include{,/generated}{,/uapi}; do
+    options+=("-I$folder")
+  done
+  printf '#include <linux/%s.h>\n' kconfig compiler_types fdtable kvm_host |
+    gcc -x c -c -g -O2 -w -fno-eliminate-unused-debug-types -fno-pie -nostdinc -D__KERNEL__ \
+      -DCC_USING_FENTRY -DKBUILD_MODNAME='"kvm"' "${options[@]}" -o kvm.o -
+  pahole --btf_encode_detached=kvm.btf kvm.o
+  rm -r kvm.o lib usr
+}
+
+# Prints a folder with the BTF that KVM lacks on the 5.10 host.
+old_kvm_btf() {
+  local release
+  release=$(ls "$(host_kernel 5.10)/lib/modules")
+  cached "kvm-btf-$release" describe_kvm_types bullseye "$release"
+}
+
 # host_kernel SERIES: prints the kernel's folder.
 host_kernel() {
   case $1 in
+    5.10) cached "host-$1" unpack_debian_kernel bullseye "$1" amd64 ;;
     6.1 | 6.12) cached "host-$1" unpack_debian_kernel bookworm "$1" amd64 ;;
     6.1-oldest) cached "host-$1" unpack_debian_kernel bookworm 6.1 amd64 1 ;;
     7.3) cached "host-$1" unpack_debian_kernel trixie-backports "$1" amd64 ;;
-    *) die "no host kernel '$1': choose 6.1, 6.1-oldest, 6.12 or 7.3" ;;
+    *) die "no host kernel '$1': choose 5.10, 6.1, 6.1-oldest, 6.12 or 7.3" ;;
   esac
 }
 

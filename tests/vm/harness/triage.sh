@@ -90,7 +90,8 @@ diagnose() {
 read_settings() {
   host "virsh 'domstate vm1; vcpupin vm1; emulatorpin vm1; iothreadinfo vm1; blkdeviotune vm1 vda'
     sleep 2; virsh dumpxml vm1 | grep currentMemory; cat $THP/enabled $THP/shmem_enabled
-    find /sys/fs/cgroup -name cpu.max -o -name io.max -o -name memory.max -o -name memory.high | sort | xargs cat
+    find /sys/fs/cgroup -name cpu.max -o -name io.max -o -name memory.max -o -name memory.high \
+      -o -name cpu.cfs_quota_us -o -name memory.limit_in_bytes -o -name '*_iops_device' | sort | xargs cat
     dmsetup info 2>/dev/null | grep State; true"
 }
 

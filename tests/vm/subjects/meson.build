@@ -18,3 +18,12 @@ executable('name-addresses', 'name-addresses.c', '../../unit/perf-file.c', depen
 executable('make-profile', 'make-profile.c', '../../unit/profile-file.c', dependencies: core_dep)
 executable('unpack-profile', 'unpack-profile.c', dependencies: core_dep)
 executable('survey-image', 'survey-image.c', dependencies: reader_dep)
+
+find_slots_skeleton = custom_target(
+  input: 'find-slots.bpf.c',
+  output: 'find_slots.skel.h',
+  depfile: 'find_slots.d',
+  command: make_skeleton,
+)
+executable('find-slots', 'find-slots.c', find_slots_skeleton, dependencies: probe_dep)
+shared_module('refuse-bpf', 'refuse-bpf.c', override_options: ['b_sanitize=none'])
