@@ -24,6 +24,7 @@ reader_sources = files(
   'reader/agent/program-names.c',
   'reader/ask.c',
   'reader/cache.c',
+  'reader/credit.c',
   'reader/disk-meter.c',
   'reader/latencies.c',
   'reader/linux/accounts.c',
@@ -53,6 +54,10 @@ reader_sources = files(
   'reader/machine.c',
   'reader/namer.c',
   'reader/origins.c',
+  'reader/other-stacker.c',
+  'reader/pe/functions.c',
+  'reader/pe/locator.c',
+  'reader/pe/module.c',
   'reader/program-stacker.c',
   'reader/program/binary.c',
   'reader/program/body.c',
@@ -85,8 +90,10 @@ reader_sources = files(
   'reader/x86/decoder.c',
   'reader/x86/effects.c',
   'reader/x86/glance.c',
+  'reader/x86/halt.c',
   'reader/x86/memory.c',
   'reader/x86/search.c',
+  'reader/x86/spaces.c',
 )
 reader_main = files('reader/main.c')
 

@@ -18,7 +18,7 @@
 typedef struct {
   GHashTable *totals; /* A vCPU's TID to its measured exits, as of the last mark. */
   guint64 busiest_gain;
-  GHashTable *named; /* The guest's addresses that have been asked about. */
+  GHashTable *named; /* The addresses that have been asked about, each mixed with its context. */
   guint64 named_ns;
   guint n_named;
   KpIsa isa;
@@ -109,17 +109,18 @@ remove_vm (gpointer data)
 static void
 feed_place (KpCollection *vm, guint form, const KpExitPlaceKey *key, const KpExitPlaceTotal *total)
 {
-  const KpPlaceRow row = { key->exit.code, key->access,  key->address,   key->guest_ip,
-                           total->born_ns, total->count, total->total_ns };
+  const KpPlaceRow row = { key->exit.code, key->access,  key->address,    key->guest_ip,
+                           total->born_ns, total->count, total->total_ns, key->context };
   const KpInput input = { KP_INPUT_COUNTERS, KP_SUBJECT_EXITS, form, .tid = key->exit.tid,
                           KP_ROW (row) };
+  const guint64 mixed = key->guest_ip + key->context * KP_GOLDEN_RATIO;
   Exits *self = vm->states[KP_SUBJECT_EXITS];
 
   kp_collection_feed (vm, &input);
   if (vm->phase == KP_COLLECTION_RUNNING && total->used_ns >= vm->last_mark_ns &&
       key->guest_ip != KP_UNKNOWN_IP && self->n_named < MAX_NAMES_PER_MARK &&
-      g_hash_table_add (self->named, GSIZE_TO_POINTER (key->guest_ip))) {
-    kp_collection_add_address (vm, input, key->guest_ip);
+      g_hash_table_add (self->named, GSIZE_TO_POINTER (mixed))) {
+    kp_collection_add_address (vm, input, key->guest_ip, key->context);
     self->n_named++;
   }
 }

@@ -158,10 +158,10 @@ kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord
 }
 
 void
-kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva)
+kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva, guint64 context)
 {
   begin_sample (self, &sample);
-  add_guest_part (self, &sample, &(KpGuestSample){ TRUE, gva });
+  add_guest_part (self, &sample, &(KpGuestSample){ TRUE, gva, .context = context });
   end_sample (self, &sample);
 }
 

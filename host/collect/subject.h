@@ -189,7 +189,7 @@ void kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfR
                                const KpPerfRecord *snapshot, KpIsHooked is_hooked);
 
 /* For a stack that is only the guest's code at @gva. */
-void kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva);
+void kp_collection_add_address (KpCollection *self, KpInput sample, guint64 gva, guint64 context);
 
 /* For one that is only the guest's task behind a request. @snapshot: (nullable) */
 void kp_collection_add_submitter (KpCollection *self, KpInput sample, const KpPerfRecord *snapshot);

@@ -2,10 +2,14 @@
 
 #include "kvm/wire/qemu-ga.h"
 #include "src/profile/facts.h"
+#include "src/profile/other-guests.h"
 #include "src/protocol/protocol.h"
 
 #define OR_FILES ", or give --guestkallsyms."
 #define FROM_INSIDE "Profile it from the inside; the host's side and the exits are all here."
+
+/* If a tenth of the ticks may be halts in disguise, idling can't be told from work. */
+#define MOST_UNREAD_DIVISOR 10
 
 struct _KpAdvisor {
   const KpReaderConfig *config;
@@ -93,7 +97,7 @@ advise_kernel (KpAdvisor *self, const KpKernel *kernel)
   else if (!kp_kernel_get_layout (kernel)->has_tasks)
     advise (self, "guest-btf",
             "Use a guest kernel with CONFIG_DEBUG_INFO_BTF, and let its memory stay out of swap.",
-            "Guest stacks have no process, and are cut at modules and interrupts (on Intel, "
+            "Guest stacks have no named process, and are cut at modules and interrupts (on Intel, "
             "everywhere): the guest kernel's BTF can't be read");
   else if (kp_kernel_get_processes (kernel) == NULL &&
            self->config->programs == KP_GUEST_PROGRAMS_ON)
@@ -102,13 +106,23 @@ advise_kernel (KpAdvisor *self, const KpKernel *kernel)
             "in a way that kvmprof doesn't know");
 }
 
+static void
+advise_other_system (KpAdvisor *self, const KpOtherTally *tally)
+{
+  advise (self, "guest-not-linux", "For those, profile it from the inside.",
+          "The guest isn't running 64-bit Linux, so its callers, counters and waits aren't read");
+  if (tally->n_without_space > 0)
+    advise (self, "guest-spaces", "For those, profile it from the inside, or on an AMD host.",
+            "The guest's processes, and its modules in user mode, aren't shown: an Intel CPU "
+            "doesn't tell which page tables are in use");
+}
+
 /* Returns: as advise_on_stacks(). */
 static gboolean
-advise_no_kernel (KpAdvisor *self, const GError *failure)
+advise_no_kernel (KpAdvisor *self, const KpOtherTally *tally, const GError *failure)
 {
   if (failure == NULL || failure->code == KP_ERROR_UNSUPPORTED) {
-    advise (self, "guest-not-linux", FROM_INSIDE,
-            "The guest is not shown: it isn't running 64-bit Linux");
+    advise_other_system (self, tally);
     return TRUE;
   }
   advise (self, "guest-stacks",
@@ -153,7 +167,7 @@ advise_on_stacks (KpAdvisor *self, const KpStackTally *tally)
   if (kernel != NULL)
     advise_kernel (self, kernel);
   else if (n_reboots == 0 || kp_tracker_get_failure (tracker) != NULL)
-    return advise_no_kernel (self, kp_tracker_get_failure (tracker));
+    return advise_no_kernel (self, &tally->others, kp_tracker_get_failure (tracker));
   return FALSE;
 }
 
@@ -290,6 +304,20 @@ advise_on_silence (KpAdvisor *self, const KpNameTally *tally)
             tally->n_unanswered);
 }
 
+/* Linux's symbols take the place of both, once it has booted. */
+static void
+tell_of_other_system (KpAdvisor *self, const KpOtherTally *tally, const KpNameTally *names)
+{
+  const gboolean is_linux = kp_tracker_get_syscall_entry (self->tracker) >= KP_KERNEL_MAP_GVA;
+  const gboolean sees_halts =
+      !is_linux && tally->n_unread_ticks <= tally->n_ticks / MOST_UNREAD_DIVISOR;
+
+  if (tally->n_ticks > 0)
+    tell (self, KP_FACT_GUEST_HALTS, sees_halts ? KP_HALTS_SEEN : "hidden");
+  if (tally->n_in_modules > 0 && !names->has_had_symbols)
+    tell (self, KP_FACT_GUEST_SYMBOLS, is_linux ? "none" : KP_SYMBOLS_FROM_PE);
+}
+
 static gboolean
 withdraw (gpointer id, gpointer unused, gpointer data)
 {
@@ -318,5 +346,6 @@ kp_advisor_review (KpAdvisor *self, const KpStackTally *stacks, const KpNameTall
   if (names->agent_transport != NULL)
     tell (self, KP_FACT_GUEST_AGENT, names->agent_transport);
   advise_on_files (self, names);
+  tell_of_other_system (self, &stacks->others, names);
   g_hash_table_foreach_remove (self->closed, withdraw, self);
 }

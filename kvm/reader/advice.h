@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kvm/reader/linux/tracker.h"
+#include "kvm/reader/other-stacker.h"
 #include "kvm/reader/x86/search.h"
 #include "kvm/wire/messages.h"
 
@@ -13,6 +14,7 @@ typedef struct {
   guint64 n_nested;
   guint64 n_opaque;
   guint64 grades[KP_N_SEARCH_GRADES]; /* Of searches where RSP was known as well. */
+  KpOtherTally others;
 } KpStackTally;
 
 /* How naming has. */

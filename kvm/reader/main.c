@@ -78,7 +78,7 @@ follow_guest (KpLink *link, const KpReaderConfig *config, GError **error)
   const KpMachine machine = kp_machine_behind (link);
   g_autoptr (KpTracker) tracker = kp_tracker_new (&machine);
   g_autoptr (KpNamer) namer = kp_namer_new (config, link, tracker, error);
-  g_autoptr (KpStacker) stacker = kp_stacker_new (config, tracker, namer);
+  g_autoptr (KpStacker) stacker = kp_stacker_new (config, &machine, tracker, namer);
   g_autoptr (KpAdvisor) advisor = kp_advisor_new (config, link, tracker);
   g_autoptr (KpDiskMeter) meter = kp_disk_meter_new (&machine, tracker, link);
   g_autoptr (KpSurveyor) surveyor = kp_surveyor_new (config, &machine, tracker, stacker, link);

@@ -2,11 +2,8 @@
 
 #include <string.h>
 
+#include "kvm/reader/credit.h"
 #include "src/unwind/flat-stack.h"
-
-/* Programs may take half of the time, and save up this much for a burst, as at the start. */
-#define MAX_CREDIT_US (30 * G_TIME_SPAN_SECOND)
-#define TIME_SHARE_DIVISOR 2
 
 /* The rest is for the kernel's frames. A frame's numbers take less room than the second. */
 #define MAX_ENCODED_SIZE (KP_READER_MAX_STACK_SIZE / 2)
@@ -18,8 +15,7 @@ struct _KpProgramStacker {
   const KpReaderConfig *config;
   const KpTracker *tracker;
   KpNamer *namer;
-  gint64 credit_us;
-  gint64 credited_us; /* When it was last brought up to date. */
+  KpCredit credit;
 
   /* Of the latest sample. */
   const KpSnapshot *snapshot;
@@ -35,8 +31,7 @@ kp_program_stacker_new (const KpReaderConfig *config, const KpTracker *tracker, 
   self->config = config;
   self->tracker = tracker;
   self->namer = namer;
-  self->credit_us = MAX_CREDIT_US;
-  self->credited_us = g_get_monotonic_time ();
+  self->credit = kp_credit_new ();
   return self;
 }
 
@@ -44,18 +39,6 @@ void
 kp_program_stacker_free (KpProgramStacker *self)
 {
   g_free (self);
-}
-
-/* Returns: whether programs may have more time. */
-static gboolean
-update_credit (KpProgramStacker *self, gboolean was_spent)
-{
-  const gint64 passed_us = g_get_monotonic_time () - self->credited_us;
-
-  self->credited_us += passed_us;
-  self->credit_us += passed_us / TIME_SHARE_DIVISOR - (was_spent ? passed_us : 0);
-  self->credit_us = MIN (self->credit_us, MAX_CREDIT_US);
-  return self->credit_us > 0;
 }
 
 /* Returns: (nullable): NULL while programs are not being read. */
@@ -175,12 +158,12 @@ read_program (KpProgramStacker *self, const KpSnapshotTask *task, guint64 ip_gva
   if (program->state < KP_PROGRAM_NO_STACK)
     return (KpProcessTexts){ 0 };
 
-  if (update_credit (self, FALSE)) {
+  if (kp_credit_allows (&self->credit)) {
     kp_processes_read_texts (self->processes, self->config->with_arguments);
     if (has_stack)
       walk (self, ip_gva);
     finish_frames (self, task);
-    update_credit (self, TRUE);
+    kp_credit_charge (&self->credit);
   } else if (has_stack) {
     self->stack.end = KP_STACK_OVER_BUDGET;
   }

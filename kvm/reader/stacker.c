@@ -10,6 +10,7 @@ struct _KpStacker {
   KpTracker *tracker;
   KpNamer *namer;
   KpProgramStacker *programs;
+  KpOtherStacker *others;
 
   /* Of the latest sample. */
   KpSnapshot snapshot;
@@ -19,7 +20,8 @@ struct _KpStacker {
 };
 
 KpStacker *
-kp_stacker_new (const KpReaderConfig *config, KpTracker *tracker, KpNamer *namer)
+kp_stacker_new (const KpReaderConfig *config, const KpMachine *machine, KpTracker *tracker,
+                KpNamer *namer)
 {
   KpStacker *self = g_new0 (KpStacker, 1);
 
@@ -27,6 +29,7 @@ kp_stacker_new (const KpReaderConfig *config, KpTracker *tracker, KpNamer *namer
   self->tracker = tracker;
   self->namer = namer;
   self->programs = kp_program_stacker_new (config, tracker, namer);
+  self->others = kp_other_stacker_new (config, machine, &self->tally.others);
   return self;
 }
 
@@ -36,6 +39,7 @@ kp_stacker_free (KpStacker *self)
   if (self == NULL)
     return;
   kp_program_stacker_free (self->programs);
+  kp_other_stacker_free (self->others);
   g_free (self->exit_reason);
   g_free (self);
 }
@@ -139,6 +143,19 @@ runs_linux (const KpStacker *self, const KpSnapshot *snapshot)
          snapshot->header.marks.syscall_entry_gva >= KP_KERNEL_MAP_GVA;
 }
 
+static void
+append_other_system (KpStacker *self, const guint64 *ip_gva, gboolean in_guest, GArray *frames)
+{
+  const KpContext context = self->snapshot.header.context;
+
+  if (context == 0)
+    append_hidden (frames);
+  else
+    kp_other_stacker_build (self->others,
+                            ip_gva != NULL ? kp_context_at (context, *ip_gva) : context, ip_gva,
+                            in_guest, frames);
+}
+
 /* Appends what lies between [guest] and the exit. */
 static void
 append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
@@ -151,13 +168,20 @@ append_guest_code (KpStacker *self, const KpGuestSample *sample, GArray *frames)
   self->tally.n_nested += kp_snapshot_has (snapshot, KP_SNAPSHOT_NESTED);
   self->tally.n_opaque += kp_snapshot_has (snapshot, KP_SNAPSHOT_OPAQUE);
   if (kp_snapshot_has (snapshot, KP_SNAPSHOT_NESTED | KP_SNAPSHOT_OPAQUE) ||
-      !kp_tracker_follow (self->tracker, snapshot) || !runs_linux (self, snapshot)) {
+      !kp_tracker_follow (self->tracker, snapshot)) {
     append_hidden (frames);
+    return;
+  }
+  if (!runs_linux (self, snapshot)) {
+    append_other_system (self, has_ip ? &ip_gva : NULL, sample->in_guest, frames);
     return;
   }
   kp_namer_update (self->namer);
   kernel = kp_tracker_get_kernel (self->tracker);
 
+  /* The BSDs lie where Linux would, and Linux's own processes can't be read without its BTF. */
+  if (kernel == NULL || !kp_kernel_get_layout (kernel)->has_tasks)
+    kp_other_stacker_append_space (self->others, snapshot->header.context, frames);
   if (has_ip && kp_gva_is_kernel (ip_gva) && kernel != NULL &&
       kp_kernel_get_unwind_method (kernel) != KP_UNWIND_NONE) {
     append_unwound (self, frames, ip_gva);
@@ -259,7 +283,7 @@ build_from_snapshot (KpStacker *self, const KpGuestSample *sample, GArray *frame
 }
 
 static void
-build_from_address (KpStacker *self, guint64 ip_gva, GArray *frames)
+build_from_address (KpStacker *self, guint64 ip_gva, KpContext context, GArray *frames)
 {
   append_marker (frames, KP_FRAME_GUEST, NULL);
   if (self->config->is_encrypted) {
@@ -267,6 +291,12 @@ build_from_address (KpStacker *self, guint64 ip_gva, GArray *frames)
     return;
   }
   kp_tracker_follow (self->tracker, NULL);
+  /* Linux has no context, unless it is early in its boot or its CPU has FRED. */
+  if (context != 0 &&
+      (kp_tracker_get_kernel (self->tracker) == NULL || (context & KP_CONTEXT_KERNEL))) {
+    kp_other_stacker_append_code (self->others, context, ip_gva, frames);
+    return;
+  }
   kp_namer_update (self->namer);
   if (kp_gva_is_kernel (ip_gva))
     append_flat (self, frames, ip_gva);
@@ -281,7 +311,7 @@ kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
       kp_snapshot_parse (&self->snapshot, sample->snapshot, sample->snapshot_size, NULL))
     build_from_snapshot (self, sample, frames);
   else if (sample->in_guest)
-    build_from_address (self, sample->ip_gva, frames);
+    build_from_address (self, sample->ip_gva, sample->context, frames);
 }
 
 const KpStackTally *

@@ -6,7 +6,8 @@
 typedef struct _KpStacker KpStacker;
 
 /* The arguments must outlive it. */
-KpStacker *kp_stacker_new (const KpReaderConfig *config, KpTracker *tracker, KpNamer *namer);
+KpStacker *kp_stacker_new (const KpReaderConfig *config, const KpMachine *machine,
+                           KpTracker *tracker, KpNamer *namer);
 void kp_stacker_free (KpStacker *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpStacker, kp_stacker_free)
 

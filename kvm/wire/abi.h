@@ -30,6 +30,32 @@ typedef __u64 KpPaging;
 #define KP_PTE_INDEX_BITS 9
 #define KP_PAGE_SHIFT 12
 
+/* A vCPU's mode and its page tables: a KpPaging with these flags. The tables are 0 unless they are
+ * those of 64-bit mode, and all is 0 if nothing is known. */
+typedef __u64 KpContext;
+
+enum {
+  KP_CONTEXT_KERNEL = 1 << 3,
+  KP_CONTEXT_USER = 1 << 4,
+  KP_CONTEXT_BY_HALF = 1 << 5, /* The mode is the kernel's in the upper half of the addresses. */
+  KP_CONTEXT_STALE = 1 << 6,   /* It has had these tables, but may have others now. */
+};
+
+/* Returns: @context with the mode of the code at @ip. */
+static inline KpContext
+kp_context_at (KpContext context, __u64 ip)
+{
+  if (!(context & KP_CONTEXT_BY_HALF))
+    return context;
+  return context | ((__s64) ip < 0 ? KP_CONTEXT_KERNEL : KP_CONTEXT_USER);
+}
+
+static inline KpPaging
+kp_context_get_paging (KpContext context)
+{
+  return context & (KP_PTE_ADDRESS_MASK | KP_PAGING_LEVELS_MASK);
+}
+
 /* What KVM knows about the system that a guest has booted. A reboot clears both, and KASLR gives
  * them new values. */
 typedef struct {
@@ -334,6 +360,7 @@ typedef struct {
   __u32 exit_code;
   __u32 stack_size;
   KpBootMarks marks;
+  KpContext context;
   __u64 ip;
   __u64 registers[KP_SNAPSHOT_N_REGISTERS];
   __u64 irq_stack_top; /* 0 unless that stack is in use. */

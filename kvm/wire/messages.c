@@ -74,6 +74,7 @@ kp_message_add_sample (GByteArray *body, const KpGuestSample *sample)
   kp_encode_u32 (body, sample->kind << 1 | (sample->in_guest != 0));
   kp_encode_u32 (body, size);
   kp_encode_u64 (body, sample->ip_gva);
+  kp_encode_u64 (body, sample->context);
   g_byte_array_append (body, sample->snapshot, size);
 }
 
@@ -82,13 +83,14 @@ kp_message_read_sample (KpCursor *body, KpGuestSample *sample, GError **error)
 {
   guint32 flags, size;
   KpCursor snapshot;
-  guint64 ip_gva;
+  guint64 ip_gva, context;
 
   if (!kp_cursor_read_u32 (body, &flags, error) || !kp_cursor_read_u32 (body, &size, error) ||
-      !kp_cursor_read_u64 (body, &ip_gva, error) ||
+      !kp_cursor_read_u64 (body, &ip_gva, error) || !kp_cursor_read_u64 (body, &context, error) ||
       !kp_cursor_read_slice (body, size, &snapshot, error))
     return FALSE;
-  *sample = (KpGuestSample){ flags & 1, ip_gva, size > 0 ? snapshot.data : NULL, size, flags >> 1 };
+  *sample = (KpGuestSample){ flags & 1, ip_gva,     size > 0 ? snapshot.data : NULL,
+                             size,      flags >> 1, context };
   return TRUE;
 }
 

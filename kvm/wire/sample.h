@@ -19,4 +19,5 @@ typedef struct {
   const guint8 *snapshot; /* (nullable): what BPF copied at that moment. */
   gsize snapshot_size;
   KpSampleKind kind;
+  guint64 context; /* A KpContext, for the address of an exit. */
 } KpGuestSample;

@@ -1,6 +1,7 @@
 #include "src/analysis/activity.h"
 
 #include "src/arch/arch.h"
+#include "src/profile/other-guests.h"
 
 /* A thread's start, its main function, the event loop and its clock. */
 #define MAX_NAMELESS_POLL_DEPTH 4
@@ -8,7 +9,9 @@
 static const char *const halts[] = { "kvm_vcpu_halt", "kvm_vcpu_block" };
 
 static const char *const idle_loops[] = {
-  /* Those of every architecture, */
+  /* What stands for that of a guest that isn't Linux, */
+  KP_HALTED_FUNCTION,
+  /* those of every architecture, */
   "default_idle_call",
   "arch_cpu_idle",
   "poll_idle",

@@ -4,6 +4,7 @@
 
 #include "src/analysis/matcher.h"
 #include "src/base/text.h"
+#include "src/profile/other-guests.h"
 #include "src/symbols/demangle.h"
 
 struct _KpFunctions {
@@ -72,6 +73,9 @@ name_function (const KpFrame *frame, const char *module)
   if (frame->kind != KP_FRAME_CODE)
     return name != NULL ? g_strdup_printf ("[%s: %s]", marker_names[frame->kind], name)
                         : g_strdup_printf ("[%s]", marker_names[frame->kind]);
+  /* Windows's own tools write it so, and the module often matters more than the function. */
+  if (name != NULL && kp_frame_is_pe (frame))
+    return g_strconcat (module, "!", name, NULL);
   if (name != NULL)
     return g_steal_pointer (&name);
   if (kp_frame_is_jit (frame))

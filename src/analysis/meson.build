@@ -24,6 +24,7 @@ core_sources += files(
   'losses.c',
   'matcher.c',
   'metrics.c',
+  'modules.c',
   'process-table.c',
   'processes.c',
   'ranking.c',

@@ -2,6 +2,7 @@
 
 #include "src/base/maps.h"
 #include "src/profile/facts.h"
+#include "src/profile/other-guests.h"
 #include "src/symbols/build-id.h"
 #include "src/symbols/kernel-names.h"
 
@@ -40,7 +41,8 @@ advise_on_kernel (const Adviser *self, const KpFrame *frame)
   g_autofree char *remedy = NULL;
 
   if (path == NULL && frame->offset == 0) {
-    advise (self, frame, "An encrypted, nested or non-Linux guest can't be looked into");
+    advise (self, frame,
+            "An encrypted or nested guest can't be looked into, nor a 32-bit one on Intel");
   } else if (path == NULL || kp_kernel_name_is_pseudo_module (path)) {
     remedy = g_strdup_printf ("No known symbol covers it; give a copy of that boot's "
                               "/proc/kallsyms with --%skallsyms",
@@ -119,6 +121,13 @@ choose_guest_remedy (const KpFrame *frame)
          "with --guest-debuginfod";
 }
 
+static gboolean
+is_of_other_system (const KpProfile *profile, const KpFrame *frame)
+{
+  return kp_layer_is_guest (frame->layer) && kp_profile_has_gap (profile, "guest-not-linux") &&
+         (frame->layer == KP_LAYER_GUEST_USER || frame->offset != 0);
+}
+
 void
 kp_advise_on_names (KpProfile *profile, const KpSystem *system)
 {
@@ -130,7 +139,17 @@ kp_advise_on_names (KpProfile *profile, const KpSystem *system)
 
     if (!kp_frame_is_nameless (frame) || kp_profile_get_advice (profile, frame) != NULL)
       continue;
-    if (kp_layer_is_kernel (frame->layer))
+    if (kp_frame_is_pe (frame))
+      advise (&self, frame,
+              "Only exported functions have names; a debugger with the module's PDB file names "
+              "the other offsets");
+    else if (is_of_other_system (profile, frame))
+      advise (&self, frame,
+              frame->layer == KP_LAYER_GUEST_USER && kp_profile_has_gap (profile, "guest-spaces")
+                  ? "On an Intel host, only the modules of this guest's kernel are found"
+                  : "No PE header was found for it: a JIT made it, its header is paged out, or "
+                    "it is of another format");
+    else if (kp_layer_is_kernel (frame->layer))
       advise_on_kernel (&self, frame);
     else if (frame->layer == KP_LAYER_HOST_USER)
       advise_on_program (&self, frame);

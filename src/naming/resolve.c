@@ -3,6 +3,7 @@
 #include "src/naming/binaries.h"
 #include "src/naming/known-code.h"
 #include "src/naming/late-list.h"
+#include "src/profile/other-guests.h"
 #include "src/symbols/build-id.h"
 #include "src/symbols/demangle.h"
 
@@ -43,9 +44,9 @@ resolve_frame (Resolver *self, KpNamedFrame found)
   guint64 address;
 
   kp_known_code_name (self->known, frame);
-  if (self->lists[frame->layer] != NULL)
+  if (self->lists[frame->layer] != NULL && !kp_frame_is_pe (frame))
     kp_late_list_name (self->lists[frame->layer], frame);
-  if (frame->name == NULL || wants_source)
+  if ((frame->name == NULL || wants_source) && !kp_frame_is_pe (frame))
     binary = kp_binaries_get (self->binaries, frame);
   if (binary != NULL && kp_binary_files_place (binary, frame, &address)) {
     if (frame->name == NULL)

@@ -21,7 +21,7 @@ static const char *const place_tallies[KP_N_ACCESSES] = {
 
 /* Every table has this key, with zeros for what doesn't apply, at the start of its entries. */
 typedef struct {
-  guint64 tid, code, access, address, guest_ip;
+  guint64 tid, code, access, address, guest_ip, context;
 } Key;
 
 typedef struct {
@@ -80,7 +80,7 @@ hash_key (gconstpointer data)
   const Key *key = data;
 
   return kp_hash_u64 (key->tid << 32 ^ key->code ^ key->address << 12) ^
-         kp_hash_u64 (key->guest_ip);
+         kp_hash_u64 (key->guest_ip + key->context);
 }
 
 static gboolean
@@ -122,9 +122,9 @@ get_entry (const Exits *self, guint table, Key key, gsize size)
 }
 
 static Address *
-get_address (const Exits *self, guint64 guest_ip)
+get_address (const Exits *self, guint64 guest_ip, guint64 context)
 {
-  return get_entry (self, ADDRESSES, (Key){ .guest_ip = guest_ip }, sizeof (Address));
+  return get_entry (self, ADDRESSES, (Key){ .guest_ip = guest_ip, context }, sizeof (Address));
 }
 
 static void
@@ -135,16 +135,16 @@ take_place (const Exits *self, const KpInput *input)
   Place *place;
 
   kp_input_read_row (input, &row, sizeof row);
-  address = get_address (self, row.guest_ip);
+  address = get_address (self, row.guest_ip, row.context);
   if (input->kind == KP_INPUT_SAMPLE) {
     kp_stack_unref (address->stack);
     address->stack = kp_stacks_take (self->context->stacks, input);
     return;
   }
-  place = get_entry (
-      self, PLACES,
-      (Key){ input->tid, row.code, row.access % KP_N_ACCESSES, row.address, row.guest_ip },
-      sizeof *place);
+  place = get_entry (self, PLACES,
+                     (Key){ input->tid, row.code, row.access % KP_N_ACCESSES, row.address,
+                            row.guest_ip, row.context },
+                     sizeof *place);
   if (input->form == KP_EXITS_OPEN) {
     place->open = row;
     return;
@@ -275,7 +275,7 @@ write_reason (const Exits *self, KpLiveThread *vcpu, Gain *gains, guint n_gains)
 
   for (guint i = 0, n_alike; i < n_gains; i += n_alike) {
     const KpTallyKey key = { place_tallies[gains[i].key.access], reason, gains[i].key.address };
-    KpStack *stack = get_address (self, gains[i].key.guest_ip)->stack;
+    KpStack *stack = get_address (self, gains[i].key.guest_ip, gains[i].key.context)->stack;
 
     n_alike = count_alike (gains + i, gains + n_gains, sizeof (Key));
     all = sum_gains (gains + i, n_alike);

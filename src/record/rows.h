@@ -72,6 +72,7 @@ typedef struct {
   guint64 born_ns; /* When these counters began. */
   guint64 count;
   guint64 time_ns; /* On a CPU. */
+  guint64 context; /* Tells apart equal addresses in a guest's address spaces. */
 } KpPlaceRow;
 
 typedef struct {

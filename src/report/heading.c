@@ -2,6 +2,7 @@
 #include "src/analysis/findings/remedy.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
+#include "src/profile/other-guests.h"
 #include "src/report/layout.h"
 #include "src/report/sections.h"
 
@@ -70,7 +71,9 @@ kp_text_heading (const KpSelection *selection, GString *out)
   if (place != NULL)
     kp_layout_paragraph (out, "%s", place);
   kp_text_range (selection, "", out);
-  if (!g_str_equal (symbols, "none"))
+  if (g_str_equal (symbols, KP_SYMBOLS_FROM_PE))
+    kp_layout_paragraph (out, "Guest code is named from the PE headers in its memory");
+  else if (!g_str_equal (symbols, "none"))
     kp_layout_paragraph (out, "Guest kernel%s%s, with symbols from %s", release != NULL ? " " : "",
                          release != NULL ? release : "", symbols);
   if (g_str_equal (get_fact (profile, KP_FACT_ENDED_BY, ""), KP_ENDED_BY_VM))

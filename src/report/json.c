@@ -37,6 +37,7 @@ kp_report_json (const KpSelection *selection, KpEventKind view, GString *out)
   g_autoptr (KpFindings) findings = kp_findings_new (selection);
 
   kp_json_add_overview_members (json, selection, findings, view);
+  kp_json_add_modules (json, selection);
   kp_json_add_processes (json, selection);
   kp_json_add_guest_waits (json, selection);
   kp_json_add_functions (json, selection, view);

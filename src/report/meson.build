@@ -24,6 +24,7 @@ core_sources += files(
   'json-builder.c',
   'json.c',
   'layout.c',
+  'modules.c',
   'pprof.c',
   'processes.c',
   'report.c',

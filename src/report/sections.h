@@ -98,6 +98,10 @@ void kp_text_chains (const KpSelection *selection, KpEventKind view, guint max_r
 char *kp_text_describe_stack (const KpSelection *selection, KpEventKind view,
                               const KpGistShare *share, gboolean is_whole);
 
+/* modules.c. The text has them only for a guest of PE modules. */
+void kp_text_modules (const KpSelection *selection, guint max_rows, GString *out);
+void kp_json_add_modules (JsonBuilder *json, const KpSelection *selection);
+
 /* processes.c */
 void kp_text_processes_headline (const KpSelection *selection, GString *out);
 void kp_text_processes (const KpSelection *selection, guint max_processes, guint max_lines_each,

@@ -7,6 +7,7 @@
 
 /* A recording's last two messages and the shell's prompt share the screen. */
 #define MAX_LINES (KP_SCREEN_ROWS - 3)
+#define MOST_MODULES 4
 #define MOST_PROCESSES 4
 #define MOST_THREADS 6
 #define MOST_FUNCTIONS 8
@@ -112,6 +113,7 @@ add_details (Summary *self)
       kp_profile_get_fact (kp_selection_get_profile (self->selection), KP_FACT_WAITS) != NULL;
 
   g_string_truncate (self->tables, 0);
+  add_table (self, kp_text_modules, MOST_MODULES);
   if (!add_table (self, write_processes, MOST_PROCESSES))
     kp_text_processes_headline (self->selection, self->headlines);
   add_table (self, has_budget ? kp_text_budget : kp_text_threads, MOST_THREADS);

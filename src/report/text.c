@@ -11,6 +11,7 @@
 #define LINES_PER_PROCESS 3
 #define ALL_LINES_PER_PROCESS 10
 #define LIVE_THREADS 64
+#define LIVE_MODULES 4
 #define LIVE_PROCESSES 4
 #define LIVE_FUNCTIONS 8
 
@@ -48,6 +49,7 @@ static const Table tables[] = {
   { "the time budget", KP_ABOUT_HOST_CPUS, ~VIEW (GUEST_WAIT), 8, kp_text_budget },
   { "who took the CPUs", KP_ABOUT_HOST_CPUS, ~(VIEW (GUEST_WAIT) | VIEW (IO)), 4, kp_text_rivals },
   { "threads", KP_ABOUT_CODE, VIEW (CPU), 8, write_threads },
+  { "modules", KP_ABOUT_CODE, VIEW (CPU), 6, kp_text_modules },
   { "processes", KP_ABOUT_CODE, VIEW (CPU), 4, write_processes },
   { "functions", KP_ABOUT_CODE, VIEW (CPU), 10, .write_view = kp_text_functions },
   { "disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 2, kp_text_disks },
@@ -243,6 +245,7 @@ kp_report_live (const KpSelection *selection, GString *out)
   append_judgement (selection, findings, FALSE, out);
   kp_text_budget (selection, LIVE_THREADS, out);
   write_threads (selection, LIVE_THREADS, out);
+  kp_text_modules (selection, LIVE_MODULES, out);
   kp_text_processes (selection, LIVE_PROCESSES, 1, out);
   kp_text_callers (selection, TRUE, LIVE_FUNCTIONS, out);
   kp_text_callers (selection, FALSE, LIVE_FUNCTIONS, out);

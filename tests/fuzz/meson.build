@@ -5,6 +5,7 @@ fuzz_targets = {
   'archive': ['../unit/archive-file.c'],
   'elf': [],
   'guest-binary': [],
+  'guest-pe': ['../unit/fake-pe.c'],
   'guest-processes': ['../unit/fake-process.c'],
   'guest-ram': ['../unit/fake-kernel.c'],
   'guest-unwinder': ['../unit/fake-kernel.c'],

@@ -31,6 +31,93 @@ check_budget() {
   assert_agrees '[.exits[].count] | add' .exits 1 exits
 }
 
+# The truth has the firmware's own list of its modules, and the one that was kept busy.
+check_uefi() {
+  assert_true '.guest_modules[0] | .name == $truth.busy and .layer == "guest-kernel"'
+  assert_true '[.guest_modules[].name | values] - $truth.modules == []'
+  assert_true '.guest_modules[0].samples >= 0.9 * .layers["guest-kernel"] and .layers["guest-user"] == 0'
+  assert_true 'any(.exits[].places[]; .address == "0x3fd" and (.function | startswith($truth.loader + "+0x")))'
+}
+
+# assert_units REGEX N: that much of the guest's work, of 20 units, within four standard errors.
+assert_units() {
+  local part whole
+  part=$(weight cpu.folded "$1 [0-9]+$") whole=$(weight cpu.folded '_\[[gu]\] [0-9]+$')
+  assert_equal "$(jq -n "($2 / 20) as \$share | ($part / $whole - \$share | fabs) <=
+    0.01 + 4 * (\$share * (1 - \$share) / $whole | sqrt)")" true "whether $part of $whole in $1 is $2 in 20"
+}
+
+# The truth has the names that tests/vm/pe's functions should get, from the linker's maps.
+pe_name() {
+  jq -r --arg key "$1" '.[$key] | gsub("\\+"; "\\+")' truth.json
+}
+
+# assert_pe_kernel_work ONE TWO SYSTEM: each is a regular expression for the process.
+assert_pe_kernel_work() {
+  local cut='\[stack cut: not-unwound\];'
+  assert_units "$1$cut$(pe_name driver_work)_\[g\]" 8
+  assert_units "$2${cut}kernel.exe!exported_work_\[g\]" 2
+  assert_units "$2$cut$(pe_name unexported_work)_\[g\]" 2
+  assert_units "$3${cut}kernel.exe!exported_leaf_\[g\]" 1
+  assert_units "$3$cut$(pe_name unexported_leaf)_\[g\]" 1
+  assert_true '.guest_modules[0] | .name == "burner" and .layer == "guest-kernel"'
+  assert_true 'any(.findings[]; .id == "guest-busy" and (.summary | contains("in burner (kernel mode")))'
+}
+
+# assert_exits_per_round REASON FUNCTION N: each round also halts once.
+assert_exits_per_round() {
+  assert_true "def count(\$reason; \$function): [.exits[] | select(.reason == \$reason).places[] |
+    select(.function == \$function).count] | add;
+    count(\"HLT\"; \"kernel.exe!exported_halt\") as \$rounds |
+    \$rounds > 10 and (count(\"$1\"; $2) / $3 - \$rounds | fabs) <= 1"
+}
+
+check_pe_system() {
+  local one two system cut='\[stack cut: not-unwound\];'
+  one="\[process: ($(pe_name one)|$(pe_name shadow))\];" two="\[process: $(pe_name two)\];"
+  system="\[process: $(pe_name system)\];"
+  assert_pe_kernel_work "$one" "$two" "$system"
+  assert_units "$one${cut}one\+0x1000_\[u\]" 1
+  assert_units "$one${cut}library.dll!library_work_\[u\]" 2
+  assert_units "$two${cut}two\+0x1000_\[u\]" 2
+  assert_units "$two${cut}old\+0x1000_\[u\]" 1
+  assert_true '[.processes[].program] | sort == [null, "one", "two"]'
+  assert_exits_per_round IOIO '"kernel.exe!exported_work"' 1
+  assert_exits_per_round CPUID '$truth.driver_work' 2
+  assert_exits_per_round CPUID '"one+0x1000"' 3
+  assert_exits_per_round CPUID '"two+0x1000"' 4
+}
+
+check_pe_system_on_intel() {
+  local guest='\[guest\];'
+  assert_pe_kernel_work "$guest" "$guest" "$guest"
+  assert_units '\(user code\)_\[u\]' 6
+  assert_true '.processes == [] and any(.gaps[]; .id == "guest-spaces")'
+  assert_exits_per_round CPUID '$truth.driver_work' 2
+  assert_exits_per_round CPUID '"(user code)"' 7
+}
+
+# It halts for a second after each round, and its halts cause no exit.
+check_pe_idle() {
+  assert_true '.facts["vm.cpu-pm"] == "on" and all(.exits[]; .reason != "HLT")'
+  assert_true '.layers.idle > 2 * (.layers["guest-kernel"] + .layers["guest-user"])'
+  assert_equal "$(percent cpu.folded ';kernel.exe!exported_halt_\[g\];\(halted\)' '\(halted\)')" 100
+  assert_true '.guest_modules[0].name == "burner" and all(.findings[]; .id != "guest-busy")'
+}
+
+# Two programs are busy, one in system calls and one in user mode.
+check_no_btf() {
+  local space='\[process: space-[0-9a-f-]+\];' calls user
+  assert_true '.facts["guest.symbols"] == "memory" and any(.gaps[]; .id == "guest-btf")'
+  assert_at_least "$(percent cpu.folded "$space.*;do_syscall_64_\[g\];.*;vfs_read_\[g\];read_zero_" ';read_zero_')" 80
+  calls=$(grep -E ';read_zero_' cpu.folded | grep -oE "$space" | sort -u)
+  user=$(grep -E '\(user code\)_\[u\] [0-9]+$' cpu.folded | awk '$NF > most { most = $NF; line = $0 } END { print line }')
+  assert_equal "$(wc -l <<<"$calls")" 1 "the spaces that read /dev/zero"
+  assert_matches "$user" "$space"
+  assert_lacks "$user" "$calls"
+  assert_true 'any(.exits[].places[]; .function == "native_write_msr" or .function == "native_apic_msr_eoi_write" or .function == "lapic_next_deadline")'
+}
+
 check_ports() {
   assert_true '[.exits[] | select(.reason == "IOIO") | .places[] |
     select(.access == "port" and .address == "0x3f8") | [.function, .count]] == [["io_serial_out", 3000]]'

@@ -42,6 +42,7 @@ kvm_tests = {
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
   'hostile-reader': [],
+  'other-guests': ['fake-pe.c'],
   'program-rules': ['paged-file.c'],
   'program-walk': ['fake-program.c'],
   'reader': ['fake-kernel.c'],
@@ -55,7 +56,7 @@ foreach name, sources : kvm_tests
     link_depends: kvmprof_reader,
     dependencies: [probe_dep, reader_dep, dependency('liblzma')],
   )
-  env = name in ['binary', 'guest-disks', 'guest-processes', 'guest-tasks', 'guest-waits', 'hostile-files', 'program-rules'] ? quick_traces : {}
+  env = name in ['binary', 'guest-disks', 'guest-processes', 'guest-tasks', 'guest-waits', 'hostile-files', 'other-guests', 'program-rules'] ? quick_traces : {}
   test(name, program, protocol: 'tap', timeout: 300, env: env)
 endforeach
 

@@ -31,6 +31,11 @@ test_pgbench_programs() { check_journal pgbench_programs; }
 test_counters() { check_journal counters; }
 test_debian_linked_wait() { check_journal debian_linked_wait; }
 test_fickle() { check_journal fickle; }
+test_uefi() { check_journal uefi; }
+test_pe_system() { check_journal pe_system; }
+test_pe_system_on_intel() { check_journal pe_system_on_intel; }
+test_pe_idle() { check_journal pe_idle; }
+test_no_btf() { check_journal no_btf; }
 
 list_triage_rows() {
   tail -n +2 "$TRIAGE_TABLE" | cut -f1

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "host/collect/bpf/clock.bpf.h"
-#include "kvm/probe/bpf/vcpu.bpf.h"
+#include "kvm/probe/bpf/context.bpf.h"
 
 /* An exit that stalls is no sign that those around it did. */
 #define MAX_WEIGHTED_NS 100000000ull
@@ -55,10 +55,15 @@ get_stride (const KpThreadClock *clock)
   return vm != NULL ? vm->exit_stride : 0;
 }
 
-static __always_inline __u64
-keep_if_kernel (__u64 ip)
+/* An address in user mode is worth keeping only with the page tables that give it a meaning. */
+static __always_inline void
+place_exit (KpThreadClock *clock, __u64 ip)
 {
-  return (__s64) ip < 0 ? ip : 0;
+  if (ip == KP_UNKNOWN_IP)
+    return;
+  clock->place.context =
+      kp_read_exit_context (&(KpProbedVm){ .isa = kp_isa }, (void *) clock->vcpu, ip);
+  clock->place.guest_ip = clock->place.context != 0 || (__s64) ip < 0 ? ip : 0;
 }
 
 static __always_inline __u64
@@ -66,8 +71,7 @@ read_guest_ip (const KpThreadClock *clock)
 {
   __u64 ip;
 
-  return kp_read_ip ((void *) clock->vcpu, &ip) & 1 << KP_KVM_RIP ? keep_if_kernel (ip)
-                                                                  : KP_UNKNOWN_IP;
+  return kp_read_ip ((void *) clock->vcpu, &ip) & 1 << KP_KVM_RIP ? ip : KP_UNKNOWN_IP;
 }
 
 /* The 1 tells a total of zero from one that was never read. */
@@ -136,7 +140,7 @@ end_exit (KpThreadClock *clock)
 
   /* KVM has read RIP by now if it has emulated an instruction. */
   if (clock->place.guest_ip == KP_UNKNOWN_IP && !is_host_interrupt (clock->place.exit.code))
-    clock->place.guest_ip = read_guest_ip (clock);
+    place_exit (clock, read_guest_ip (clock));
   total = find_place (clock);
   if (total != NULL) {
     total->used_ns = clock->since_ns;
@@ -149,8 +153,9 @@ static __always_inline void
 begin_exit (KpThreadClock *clock, __u32 code, __u64 guest_ip, __u32 weight)
 {
   clock->place =
-      (KpExitPlaceKey){ { bpf_get_current_pid_tgid (), code },
-                        .guest_ip = is_host_interrupt (code) ? KP_UNKNOWN_IP : guest_ip };
+      (KpExitPlaceKey){ { bpf_get_current_pid_tgid (), code }, .guest_ip = KP_UNKNOWN_IP };
+  if (!is_host_interrupt (code))
+    place_exit (clock, guest_ip);
   clock->exit_ns = 0;
   clock->is_in_exit = true;
   clock->exit_weight = weight;
@@ -182,7 +187,7 @@ kp_on_exit (const struct trace_event_raw_kvm_exit *event)
   if (kp_isa == 0)
     kp_isa = event->isa;
   remember_vcpu (clock);
-  begin_exit (clock, event->exit_reason, keep_if_kernel (event->guest_rip), 1);
+  begin_exit (clock, event->exit_reason, event->guest_rip, 1);
   return 1;
 }
 

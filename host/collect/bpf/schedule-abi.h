@@ -79,7 +79,8 @@ typedef struct {
   KpExitKey exit;
   __u64 access; /* KpExitAccess */
   __u64 address;
-  __u64 guest_ip; /* 0 in user mode, or KP_UNKNOWN_IP. */
+  __u64 guest_ip; /* 0 in user mode if it has no context, or KP_UNKNOWN_IP. */
+  __u64 context;  /* A KpContext, if the guest isn't Linux. */
 } KpExitPlaceKey;
 
 /* Of the exits that have ended. */

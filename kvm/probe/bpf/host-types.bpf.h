@@ -90,6 +90,10 @@ struct kvm_run {
 struct kvm_vcpu_arch {
   unsigned long regs[17];
   __u32 regs_avail;
+  unsigned long cr0;
+  unsigned long cr3;
+  unsigned long cr4;
+  __u64 efer;
   int last_vmentry_cpu;
   bool guest_state_protected;
 };
@@ -126,6 +130,7 @@ struct vmcb_control_area {
 };
 
 struct vmcb_save_area {
+  __u8 cpl;
   __u64 cr4;
   __u64 cr3;
   __u64 lstar;

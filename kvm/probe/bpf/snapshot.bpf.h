@@ -2,6 +2,7 @@
  * The vCPU is out of the guest while a program runs on its thread, so they hold still. */
 #pragma once
 
+#include "kvm/probe/bpf/context.bpf.h"
 #include "kvm/probe/bpf/program.bpf.h"
 
 #define KP_USUAL_STACK_SIZE 16384
@@ -143,6 +144,7 @@ kp_take_snapshot (__u32 flags)
     return true;
 
   kp_read_boot_marks (vm, vcpu, &header->marks);
+  header->context = kp_read_context (vm, vcpu, header->marks.syscall_entry_gva);
   if (!(flags & KP_SNAPSHOT_TIMER))
     kp_read_registers (vcpu, header);
   if (layout->paging != 0 && layout->syscall_entry_gva == header->marks.syscall_entry_gva) {

@@ -2,6 +2,7 @@
 
 #include "src/analysis/findings/stall-case.h"
 #include "src/profile/facts.h"
+#include "src/profile/other-guests.h"
 
 #define MOST_EXIT_PER_SAMPLED 4
 
@@ -73,9 +74,12 @@ kp_case_is_emulated (const KpCase *self)
 gboolean
 kp_case_hides_idling (const KpCase *self)
 {
+  const char *symbols = kp_profile_get_fact (self->profile, KP_FACT_GUEST_SYMBOLS);
+
   return g_str_equal (kp_case_get_fact (self, KP_FACT_CPU_PM), "on") &&
-         (kp_profile_get_fact (self->profile, KP_FACT_GUEST_SYMBOLS) == NULL ||
-          g_str_equal (kp_case_get_fact (self, KP_FACT_GUEST_SYMBOLS), "none"));
+         !g_str_equal (kp_case_get_fact (self, KP_FACT_GUEST_HALTS), KP_HALTS_SEEN) &&
+         (symbols == NULL || g_str_equal (symbols, "none") ||
+          g_str_equal (symbols, KP_SYMBOLS_FROM_PE));
 }
 
 void

@@ -1,5 +1,6 @@
 /* The guest uses all the CPU that it has, and the host takes little of it. */
 #include "src/analysis/findings/rules.h"
+#include "src/analysis/modules.h"
 #include "src/analysis/processes.h"
 
 #define SATURATED_PERCENT 75
@@ -140,6 +141,45 @@ name_hottest_function (const KpCase *vm, KpFinding *finding, GString *clause)
   kp_finding_advise (finding, "Look at that work inside the guest.");
 }
 
+static gboolean
+is_work_in_module (const KpCase *vm, const KpStackTotal *total, gconstpointer data)
+{
+  const KpFunction *hottest = data, *leaf;
+
+  if (!is_work (vm, total, NULL))
+    return FALSE;
+  leaf = kp_functions_get_for_frame (
+      kp_selection_get_functions (vm->selection),
+      kp_stack_table_get_leaf (kp_profile_get_stacks (vm->profile), total->stack));
+  return leaf->frame->layer == hottest->frame->layer &&
+         g_strcmp0 (leaf->module, hottest->module) == 0;
+}
+
+/* A driver works in whichever process it interrupts, so there the process would mislead.
+ * Returns: (transfer full) (nullable): the clause, if a PE module has done the most. */
+static char *
+name_module (const KpCase *vm, KpFinding *finding)
+{
+  g_autoptr (GArray) shares = kp_modules_measure (vm->selection);
+  const KpModuleShare *busiest = (const KpModuleShare *) shares->data;
+  guint64 all_ns = 0;
+  gboolean in_kernel;
+
+  if (!kp_modules_are_pe (shares) || busiest->hottest->module == NULL)
+    return NULL;
+  for (guint i = 0; i < shares->len; i++)
+    all_ns += busiest[i].self.weight_ns;
+  in_kernel = kp_layer_is_kernel (busiest->hottest->frame->layer);
+  kp_finding_add_evidence (finding, "module_ns", busiest->self.weight_ns);
+  kp_finding_prove (finding,
+                    kp_case_match_if (vm, KP_EVENT_CPU, is_work_in_module, busiest->hottest));
+  kp_finding_advise (finding, "Look at that %s inside the guest.",
+                     in_kernel ? "driver, and what uses it," : "program or library");
+  return g_strdup_printf (", most of all in %s (%s mode, %s of the work)", busiest->hottest->module,
+                          in_kernel ? "kernel" : "user",
+                          kp_figure_share (busiest->self.weight_ns, all_ns).text);
+}
+
 /* Returns: (transfer full): a clause that names the work, or "" if no sample shows it. */
 static char *
 name_work (const KpCase *vm, KpFinding *finding)
@@ -179,7 +219,9 @@ kp_rule_guest_busy (KpCase *vm, KpFinding *finding)
                          has_sleepless_vcpu (vm) && !spins)))
     return FALSE;
   kp_finding_add_evidence (finding, "guest_ns", work_ns);
-  work = name_work (vm, finding);
+  work = name_module (vm, finding);
+  if (work == NULL)
+    work = name_work (vm, finding);
   kp_finding_describe (finding, cost_ns, "%s guest itself kept %.1f vCPUs busy%s.",
                        is_alone && is_dominant ? "No host cause was found: the" : "The",
                        (double) work_ns / (double) vm->duration_ns, work);
