@@ -1,6 +1,6 @@
 /* Exits, by vCPU and place. Measuring one slows it, so a VM in a storm backs off to a sample of its
  * exits, and their total comes from KVM's own counter. */
-#include "host/collect/schedule.h"
+#include "host/collect/exit-hooks.h"
 #include "src/arch/exit-reasons.h"
 #include "src/base/figure.h"
 
@@ -21,24 +21,22 @@ typedef struct {
   GHashTable *named; /* The addresses that have been asked about, each mixed with its context. */
   guint64 named_ns;
   guint n_named;
-  KpIsa isa;
   gboolean has_backed_off;
+  const KpGap *hooks_gap; /* (nullable): the last that was fed. */
 } Exits;
-
-static const char *
-advise_on_exits (void)
-{
-  if (!g_file_test ("/sys/kernel/tracing/events", G_FILE_TEST_EXISTS))
-    return "Run 'mount -t tracefs none /sys/kernel/tracing'.";
-  return "The kernel refuses their programs. " KP_REPORT_BPF;
-}
 
 static gpointer
 open_subject (KpCollector *collector)
 {
   struct kp_schedule *bpf = kp_collector_get_schedule (collector);
 
-  return bpf != NULL && bpf->links.kp_on_exit != NULL ? bpf : NULL;
+  return bpf != NULL ? kp_exit_hooks_attach (bpf) : NULL;
+}
+
+static void
+close_subject (gpointer hooks)
+{
+  kp_exit_hooks_free (hooks);
 }
 
 static KpVmState *
@@ -47,49 +45,20 @@ get_state (const KpCollection *vm)
   return kp_vm_table_get (vm->collector->table, vm->slot);
 }
 
-/* A VM's stride says which of the two hooks counts its exits, so none is missed or counted twice.
- */
-static gboolean
-attach_hook (struct kp_schedule *bpf, guint64 stride)
-{
-  struct bpf_link **link = stride > 0 ? &bpf->links.kp_on_storm_exit : &bpf->links.kp_on_exit;
-
-  if (*link == NULL)
-    *link = bpf_program__attach (stride > 0 ? bpf->progs.kp_on_storm_exit : bpf->progs.kp_on_exit);
-  return *link != NULL;
-}
-
-static void
-detach_unused_hooks (const KpCollector *collector)
-{
-  struct kp_schedule *bpf = kp_collector_get_schedule (collector);
-  guint n_measured = 0, n_sampled = 0;
-
-  for (guint slot = 0; slot < collector->max_vms; slot++) {
-    const KpCollection *vm = collector->vms[slot];
-
-    if (vm != NULL && vm->states[KP_SUBJECT_EXITS] != NULL)
-      ++*(get_state (vm)->exit_stride > 0 ? &n_sampled : &n_measured);
-  }
-  if (n_measured == 0)
-    g_clear_pointer (&bpf->links.kp_on_exit, bpf_link__destroy);
-  if (n_sampled == 0)
-    g_clear_pointer (&bpf->links.kp_on_storm_exit, bpf_link__destroy);
-}
-
 static gpointer
 add (KpCollection *vm)
 {
-  struct kp_schedule *bpf = vm->collector->states[KP_SUBJECT_EXITS];
-
   if (!vm->uses_kvm || kp_collector_get_schedule (vm->collector) == NULL)
     return NULL;
-  if (bpf == NULL || !attach_hook (bpf, 0)) {
-    kp_feed_gap (vm->feed, &(KpGap){ "exits", "Exits weren't measured",
-                                     kp_bpf_advise (TRUE, advise_on_exits ()) });
+  if (vm->collector->states[KP_SUBJECT_EXITS] == NULL) {
+    kp_feed_gap (
+        vm->feed,
+        &(KpGap){ "exits", "Exits weren't measured",
+                  kp_bpf_advise (TRUE, "The kernel refuses their programs. " KP_REPORT_BPF) });
     return NULL;
   }
   kp_collection_set_fact (vm, KP_FACT_EXITS, "counted");
+  kp_collection_set_fact (vm, KP_FACT_EXITS_ISA, kp_isa_name (kp_probe_find_isa ()));
   kp_collection_set_fact (vm, KP_FACT_FAILED_POLLS, "timed");
   return g_memdup2 (
       &(Exits){ g_hash_table_new (NULL, NULL), .named = g_hash_table_new (NULL, NULL) },
@@ -209,7 +178,8 @@ read_maps (KpCollector *collector)
 
   kp_collector_read_map (collector, bpf->maps.kp_exit_places, KP_ROOM_EXIT_PLACES, take_place);
   kp_collector_read_map (collector, bpf->maps.kp_exit_spreads, KP_ROOM_EXIT_SPREADS, take_spread);
-  detach_unused_hooks (collector);
+  kp_exit_hooks_pace (collector->states[KP_SUBJECT_EXITS], collector->options.max_exits_per_s,
+                      collector->now_ns);
 }
 
 static void
@@ -236,11 +206,7 @@ pace (KpCollection *vm, Exits *self)
   const guint64 stride =
       limit > 0 && exits_per_s > limit ? MIN (exits_per_s / limit + 1, MAX_STRIDE) : 0;
 
-  if (stride == get_state (vm)->exit_stride ||
-      !attach_hook (kp_collector_get_schedule (vm->collector), stride))
-    return;
   get_state (vm)->exit_stride = stride;
-  detach_unused_hooks (vm->collector);
   if (stride > 0 && !self->has_backed_off)
     tell_of_backing_off (vm, exits_per_s);
   self->has_backed_off |= stride > 0;
@@ -249,12 +215,13 @@ pace (KpCollection *vm, Exits *self)
 static void
 read_vm (KpCollection *vm)
 {
-  const KpIsa isa = kp_collector_get_schedule (vm->collector)->bss->kp_isa;
+  const KpGap *gap = kp_exit_hooks_get_gap (vm->collector->states[KP_SUBJECT_EXITS]);
   Exits *self = vm->states[KP_SUBJECT_EXITS];
 
-  if (isa != self->isa)
-    kp_collection_set_fact (vm, KP_FACT_EXITS_ISA, kp_isa_name (isa));
-  self->isa = isa;
+  if (gap != NULL && gap != self->hooks_gap) {
+    kp_feed_gap (vm->feed, gap);
+    self->hooks_gap = gap;
+  }
   kp_collection_add_refused (vm, "exits", KP_ROOM_EXIT_PLACES);
   if (vm->phase == KP_COLLECTION_RUNNING && vm->ended_by == NULL)
     pace (vm, self);
@@ -266,5 +233,5 @@ read_vm (KpCollection *vm)
   }
 }
 
-const KpCollectSubject kp_collect_exits = { open_subject,           NULL,   add, remove_vm,
-                                            .read_maps = read_maps, read_vm };
+const KpCollectSubject kp_collect_exits = { open_subject, close_subject,          add,
+                                            remove_vm,    .read_maps = read_maps, read_vm };

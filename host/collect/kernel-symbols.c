@@ -147,6 +147,12 @@ kp_kernel_symbols_update (KpKernelSymbols *self)
   return self->errands == NULL || kp_errands_count (self->errands) == 0;
 }
 
+const KpKallsyms *
+kp_kernel_symbols_get_list (const KpKernelSymbols *self)
+{
+  return self->symbols;
+}
+
 const KpKernelNames *
 kp_kernel_symbols_get_names (const KpKernelSymbols *self)
 {

@@ -23,7 +23,8 @@ void kp_kernel_symbols_outdate (KpKernelSymbols *self);
 /* Begins a load, if one is needed. Returns: whether they are up to date. */
 gboolean kp_kernel_symbols_update (KpKernelSymbols *self);
 
-/* Returns: (transfer none): valid until the main loop next runs. */
+/* Both return (transfer none) what is valid until the main loop next runs. The list may be NULL. */
+const KpKallsyms *kp_kernel_symbols_get_list (const KpKernelSymbols *self);
 const KpKernelNames *kp_kernel_symbols_get_names (const KpKernelSymbols *self);
 
 void kp_kernel_symbols_report_gaps (const KpKernelSymbols *self, KpFeed feed);

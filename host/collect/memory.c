@@ -73,6 +73,26 @@ remove_vm (gpointer self)
   g_free (self);
 }
 
+/* The host kernel's symbols have been loaded by the time that a VM starts. */
+static void
+see_past_numa_balancing (KpCollection *vm)
+{
+  const KpCollector *collector = vm->collector;
+  g_autofree char *balancing = NULL;
+
+  if (vm->phase != KP_COLLECTION_STARTING || collector->probe == NULL || !vm->uses_kvm ||
+      kp_probe_learn_host_paging (collector->probe, kp_kernel_symbols_get_list (collector->kernel)))
+    return;
+  balancing = kp_kernel_file_read ("/proc/sys/kernel", "numa_balancing");
+  if (balancing != NULL && !g_str_equal (balancing, "0"))
+    kp_feed_gap (
+        vm->feed,
+        &(KpGap){ "numa-balancing",
+                  "Guest stacks may be cut: NUMA balancing hides pages from kvmprof, "
+                  "which needs the addresses of the host kernel's variables to find them",
+                  "Set kernel.kptr_restrict to 1, on a host kernel with CONFIG_KALLSYMS_ALL." });
+}
+
 static char *
 read_cgroup_file (const Memory *self, const char *name)
 {
@@ -118,4 +138,6 @@ read_vm (KpCollection *vm)
     kp_collection_set_number (vm, KP_FACT_SWAPPED, swapped_kib);
 }
 
-const KpCollectSubject kp_collect_memory = { .add = add, remove_vm, .read = read_vm };
+const KpCollectSubject kp_collect_memory = {
+  .add = add, remove_vm, see_past_numa_balancing, .read = read_vm
+};

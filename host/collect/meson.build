@@ -9,6 +9,7 @@ host_sources += files(
   'disks.c',
   'drain.c',
   'events.c',
+  'exit-hooks.c',
   'exits.c',
   'guest-disks.c',
   'guest-survey.c',

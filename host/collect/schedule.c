@@ -3,6 +3,7 @@
 
 #include <linux/kvm.h>
 
+#include "host/collect/exit-hooks.h"
 #include "host/qemu/proc.h"
 
 static void
@@ -45,7 +46,7 @@ attach_programs (const KpCollector *collector, gboolean with_exits, gboolean wit
       bpf_program__set_autoload (program, with_exits);
   }
   bpf_program__set_autoload (bpf->progs.kp_count_exits, with_exits);
-  bpf_program__set_autoattach (bpf->progs.kp_on_storm_exit, false);
+  kp_exit_hooks_choose (bpf, with_exits);
   bpf_program__set_autoload (bpf->progs.kp_on_switch, !with_guest);
   bpf_program__set_autoload (bpf->progs.kp_on_switch_guest, with_guest);
 

@@ -4,6 +4,9 @@
 #include "src/perfdata/sample.h"
 #include "src/unwind/flat-stack.h"
 
+/* Stands for KVM's code on the way into and out of a guest, which no tick can interrupt. */
+#define INTERRUPTS_OFF "(interrupts off)"
+
 static void
 take_user_stack (gpointer data, guint64 id, guint32 tid, const KpFrame *frames, guint n_frames,
                  guint64 top)
@@ -132,6 +135,30 @@ add_kernel_part (KpCollector *collector, const KpPerfRecord *record, KpIsHooked 
   }
 }
 
+/* The kernel gives no chain for a tick that it takes to be the guest's. BPF may know better. */
+static void
+add_hidden_kernel_part (KpCollector *collector, const KpGuestSample *guest)
+{
+  const KpKernelNames *names = kp_kernel_symbols_get_names (collector->kernel);
+  KpCursor snapshot = kp_cursor (guest->snapshot, guest->snapshot_size);
+  KpSnapshotHeader header;
+
+  if (!kp_cursor_read_copy (&snapshot, &header, sizeof header, NULL))
+    return;
+  if (header.flags & KP_SNAPSHOT_HOST_INTERRUPT) {
+    const KpFrame frames[] = {
+      kp_frame_marker (KP_FRAME_CUT, KP_LAYER_HOST_KERNEL,
+                       kp_stack_end_id (KP_STACK_HOST_INTERRUPT)),
+      names->locate (names->data, header.host_ip),
+    };
+
+    g_array_append_vals (collector->frames, frames, G_N_ELEMENTS (frames));
+  } else if (header.flags & KP_SNAPSHOT_DUE_IN_EXIT) {
+    g_array_append_vals (collector->frames,
+                         &(KpFrame){ .layer = KP_LAYER_HOST_KERNEL, .name = INTERRUPTS_OFF }, 1);
+  }
+}
+
 void
 kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord *record,
                           const KpPerfRecord *snapshot, KpIsHooked is_hooked)
@@ -149,6 +176,7 @@ kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord
   add_guest_part (self, &sample, &guest);
   if (guest.in_guest) {
     kp_thread_set_role (kp_threads_find (self->threads, (pid_t) record->tid), KP_ROLE_VCPU);
+    add_hidden_kernel_part (self->collector, &guest);
   } else {
     if (kp_perf_sample_get_regs (record, arch, &regs))
       add_user_part (self, &sample, &regs, record->sample.user_stack);

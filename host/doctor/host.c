@@ -224,21 +224,21 @@ check_tracepoints (KpChecks *checks)
 {
   const char *id = "tracepoints";
 
-  if (is_locked_down () || kp_bpf_find_lack (TRUE) != NULL)
-    add_gap (checks, id, "KVM's exits can't be traced without BPF", CLOSE_THE_GAP, NULL);
+  if (is_locked_down () || kp_bpf_find_lack (TRUE) != NULL || !exists ("/sys/module/kvm"))
+    add_gap (checks, id, "KVM's exits can't be traced", CLOSE_THE_GAP, NULL);
+  else if (kp_probe_find_isa () != KP_ISA_VMX)
+    kp_checks_pass (checks, id, "On this CPU, tracing exits needs only BPF");
   else if (faccessat (AT_FDCWD, TRACEFS "/events/kvm/kvm_exit", F_OK, AT_EACCESS) == 0)
     kp_checks_pass (checks, id, "KVM's exits can be traced");
   else if (errno == EACCES)
     kp_checks_add (checks, &(KpCheck){ id, KP_CHECK_UNKNOWN, "Only root may look for KVM's",
                                        "Ask as root:", AS_ROOT });
   else if (!exists (TRACEFS "/events"))
-    add_gap (checks, id, "tracefs is not mounted, so exits can't be measured",
+    add_gap (checks, id, "tracefs is not mounted, so some exits will have no guest function",
              "Mount it:", "sudo mount -t tracefs none " TRACEFS);
   else
     add_gap (checks, id, "KVM has no tracepoints, so exits can't be measured",
-             exists ("/sys/module/kvm") ? "Boot a kernel that is built with CONFIG_EVENT_TRACING."
-                                        : CLOSE_THE_GAP,
-             NULL);
+             "Boot a kernel that is built with CONFIG_EVENT_TRACING.", NULL);
 }
 
 void

@@ -21,6 +21,7 @@
 struct _KpProbe {
   struct kp_probe *bpf;
   GMutex lock; /* For changes to the map of VMs. */
+  gboolean knows_host_paging;
 };
 
 /* libbpf's own messages name relocations and instructions, which mean nothing to a user. */
@@ -164,6 +165,26 @@ int
 kp_probe_get_tick_program (const KpProbe *self)
 {
   return MAX (bpf_program__fd (self->bpf->progs.kp_sample), -1);
+}
+
+/* The kernel reads the query first, so the page of the word in it is not protected itself. */
+gboolean
+kp_probe_learn_host_paging (KpProbe *self, const KpKallsyms *symbols)
+{
+  KpHostPagingQuery query = { .word = KP_GOLDEN_RATIO ^ g_random_int () };
+  LIBBPF_OPTS (bpf_test_run_opts, options, .ctx_in = &query, .ctx_size_in = sizeof query);
+  guint64 direct_map, address_mask = 0;
+
+  if (self->knows_host_paging || symbols == NULL ||
+      !kp_kallsyms_find (symbols, "page_offset_base", &direct_map))
+    return self->knows_host_paging;
+  kp_kallsyms_find (symbols, "physical_mask", &address_mask);
+  query.direct_map_variable = direct_map;
+  query.address_mask_variable = address_mask;
+  query.word_hva = GPOINTER_TO_SIZE (&query.word);
+  bpf_prog_test_run_opts (bpf_program__fd (self->bpf->progs.kp_query_host_paging), &options);
+  self->knows_host_paging = query.is_known != 0;
+  return self->knows_host_paging;
 }
 
 gboolean

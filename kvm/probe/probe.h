@@ -6,6 +6,7 @@
 
 #include "kvm/wire/abi.h"
 #include "src/arch/exit-reasons.h"
+#include "src/symbols/kallsyms.h"
 
 struct bpf_object;
 
@@ -46,6 +47,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpProbe, kp_probe_free)
  * writes one snapshot to its CPU's output, just ahead of the sample. It is -1 if the kernel has
  * refused that program; all else still works. */
 int kp_probe_get_tick_program (const KpProbe *self);
+
+/* Lets the programs read pages that NUMA balancing has protected. @symbols: (nullable): the host
+ * kernel's. Returns: whether they can, as from this call or an earlier one. */
+gboolean kp_probe_learn_host_paging (KpProbe *self, const KpKallsyms *symbols);
 
 /* @event_fd: a PERF_COUNT_SW_BPF_OUTPUT event that shares @cpu's ring with the samples. */
 gboolean kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **error);

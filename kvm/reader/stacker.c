@@ -269,15 +269,17 @@ build_from_snapshot (KpStacker *self, const KpGuestSample *sample, GArray *frame
     build_submitter (self, frames);
     return;
   }
-  if (!sample->in_guest && kp_snapshot_has (&self->snapshot, KP_SNAPSHOT_OFF_DUTY))
+  if (kp_snapshot_has (&self->snapshot,
+                       sample->in_guest ? KP_SNAPSHOT_HOST_INTERRUPT : KP_SNAPSHOT_OFF_DUTY))
     return;
 
   self->tally.n_snapshots++;
   append_marker (frames, KP_FRAME_GUEST, NULL);
   append_guest_code (self, sample, frames);
-  if (!sample->in_guest) {
+  if (!sample->in_guest || kp_snapshot_has (&self->snapshot, KP_SNAPSHOT_DUE_IN_EXIT)) {
     g_free (self->exit_reason);
-    self->exit_reason = kp_exit_reason_name (header->isa, header->exit_code);
+    self->exit_reason = kp_exit_reason_name (header->isa, sample->in_guest ? header->due_exit_code
+                                                                           : header->exit_code);
     append_marker (frames, KP_FRAME_EXIT, self->exit_reason);
   }
 }

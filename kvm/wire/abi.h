@@ -70,6 +70,22 @@ typedef struct _KpSlot {
   __u64 hva;
 } KpSlot;
 
+/* How the host's kernel maps its RAM. */
+typedef struct {
+  __u64 direct_map;
+  __u64 address_mask; /* Of a physical address, without the bits that ask for encryption. */
+  __u64 n_levels;
+} KpHostPaging;
+
+/* Asks BPF to fill that in, from two of the kernel's variables, and to try it on a known word. */
+typedef struct {
+  __u64 direct_map_variable;
+  __u64 address_mask_variable; /* 0 if the kernel has none. */
+  __u64 word_hva;
+  __u64 word;
+  __u64 is_known;
+} KpHostPagingQuery;
+
 /* A VM that is being recorded. */
 typedef struct {
   __u64 kvm; /* Its struct kvm, in the host's kernel. */
@@ -269,6 +285,10 @@ enum {
 
   KP_SNAPSHOT_AWAITS_TIMER = 1 << 10, /* If it is of user mode, one of the next kind may follow. */
   KP_SNAPSHOT_TIMER = 1 << 11,        /* Only of a program, which the guest's timer interrupted. */
+
+  /* Of a tick that is the host's time, even if the kernel has marked it as the guest's. */
+  KP_SNAPSHOT_HOST_INTERRUPT = 1 << 12, /* It came during the work for another interrupt. */
+  KP_SNAPSHOT_DUE_IN_EXIT = 1 << 13,    /* It fell due while KVM had interrupts off. */
 };
 
 #define KP_SNAPSHOT_N_REGISTERS 16
@@ -361,6 +381,10 @@ typedef struct {
   __u32 stack_size;
   KpBootMarks marks;
   KpContext context;
+  union {
+    __u64 host_ip;       /* With KP_SNAPSHOT_HOST_INTERRUPT. */
+    __u32 due_exit_code; /* With KP_SNAPSHOT_DUE_IN_EXIT. */
+  };
   __u64 ip;
   __u64 registers[KP_SNAPSHOT_N_REGISTERS];
   __u64 irq_stack_top; /* 0 unless that stack is in use. */

@@ -81,6 +81,10 @@ static const Reason vmx_reasons[] = {
   { 68, "TPAUSE" },
   { 74, "BUS_LOCK" },
   { 75, "NOTIFY" },
+  { 76, "SEAMCALL" },
+  { 77, "TDCALL" },
+  { 84, "MSR_READ_IMM" },
+  { 85, "MSR_WRITE_IMM" },
 };
 
 static const Reason svm_reasons[] = {

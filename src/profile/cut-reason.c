@@ -35,6 +35,8 @@ static const struct {
                            "the CPU remembered no older calls; record with --call-graph dwarf" },
   [KP_STACK_NOT_RECORDED] = { "not-recorded",
                               "perf recorded the kernel's frames, but not the program's" },
+  [KP_STACK_HOST_INTERRUPT] = { "host-interrupt",
+                                "the host was working for an interrupt that struck a vCPU, where its kernel gives no callers" },
 };
 
 const char *

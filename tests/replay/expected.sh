@@ -132,6 +132,21 @@ check_storm() {
   assert_agrees "([.exits[].time_ns] | add) / ($VCPU_BUDGET | .kvm_ns)" 1 35 "exit time over KVM's"
 }
 
+# A guest that only computes shared its CPU with the host's network, whose softirqs the kernel traced.
+check_host_interrupts() {
+  local for_interrupts='^CPU 0/KVM;[^[]*(\[stack cut: host-interrupt\]|.*_softirqs?_\[k\])'
+  assert_true "$VCPU_BUDGET | \$truth.softirq_ns > 0.1 * .running_ns"
+  assert_near "$(($(weight cpu.folded "$for_interrupts") * 1000000000 / 99))" "$(jq .softirq_ns truth.json)" 25 "softirq time"
+  assert_stack '^CPU 0/KVM;\[stack cut: host-interrupt\];[a-z_]*(tcp|ip)_[a-z_0-9]*_\[k\] '
+  assert_true '(.exits[] | select(.reason == "INTR").time_ns) >= 0.9 * $truth.softirq_ns'
+}
+
+# The guest made as many exits of the one kind as of the other.
+check_fast_path() {
+  assert_agrees '[.exits[].places[] | select(.access == "msr" and .address == "0x830").count] | add' \
+    "$(jq '.exits[] | select(.reason == "CPUID").count' report.json)" 1 "interrupts sent"
+}
+
 # The vCPU has a quota of a fifth of each tenth of a second.
 check_throttled() {
   assert_true "$VCPU_BUDGET | .throttled_ns > 0.6 * .wall_ns and .run_queue_ns < 0.2 * .wall_ns"

@@ -5,6 +5,7 @@ prepare() {
   fetch_lab
   host_kernel 6.1-oldest
   host_kernel 6.12
+  install_packages intel
 }
 
 # examine COMMAND...: one that ends in doctor and its options.
@@ -57,7 +58,8 @@ test_commands_close_the_gaps() {
   undo_on_host 'sysctl -q kernel.perf_event_paranoid=2 kernel.kptr_restrict=0
     mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing'
   host umount /sys/kernel/tracing
-  assert_command_closes tracepoints kvmprof doctor
+  examine kvmprof doctor --domain vm1
+  assert_equal "$(state_of tracepoints) $(state_of exits)" 'ok ok' "AMD's exits without tracefs"
   host sysctl -q kernel.kptr_restrict=2 kernel.perf_event_paranoid=3
   assert_command_closes host-symbols kvmprof doctor
   assert_command_closes permissions as-user kvmprof doctor
@@ -70,6 +72,12 @@ test_commands_close_the_gaps() {
   assert_eventually host "virsh dumpxml vm1 | grep \"kvmprof.agent.0' state='connected'\""
   examine kvmprof doctor --domain vm1
   assert_equal "$(state_of guest-agent)" ok
+}
+
+test_command_mounts_tracefs_on_intel() {
+  use_host --vendor intel
+  host umount /sys/kernel/tracing
+  assert_command_closes tracepoints kvmprof doctor
 }
 
 test_lockdown() {

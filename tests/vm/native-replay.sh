@@ -12,6 +12,8 @@ check_journal() {
 test_budget() { check_journal budget; }
 test_ports() { check_journal ports; }
 test_storm() { check_journal storm; }
+test_host_interrupts() { check_journal host_interrupts; }
+test_fast_path() { check_journal fast_path; }
 test_throttled() { check_journal throttled; }
 test_queue() { check_journal queue; }
 test_hung_worker() { check_journal hung_worker; }

@@ -1,35 +1,30 @@
 /* Follows a vCPU into and out of its guest, and sums up its exits without sending a record.
  *
  * In a storm only short windows are measured, each from one exit that is picked at random to the
- * next. Outside them, every program returns at once. */
+ * next. Outside them, the programs only note when the guest is entered and left. */
 #pragma once
 
 #include "host/collect/bpf/clock.bpf.h"
 #include "kvm/probe/bpf/context.bpf.h"
+#include "kvm/probe/bpf/stay.bpf.h"
 
 /* An exit that stalls is no sign that those around it did. */
 #define MAX_WEIGHTED_NS 100000000ull
 
-/* The vCPU on this CPU, while it is between two windows. That spares it the lookup of its clock. */
-typedef struct {
-  __u32 tid;
-  __s32 n_exits_to_skip;
-} Skipping;
-
 MAP (kp_exit_places, HASH, 1, KpExitPlaceKey, KpExitPlaceTotal);
 MAP (kp_exit_spreads, HASH, 1, KpExitKey, KpExitSpread);
-MAP (kp_skipping, PERCPU_ARRAY, 1, __u32, Skipping);
+MAP (kp_cpu_exits, PERCPU_ARRAY, 1, __u32, KpCpuExits);
 MAP (kp_blank_spread, PERCPU_ARRAY, 1, __u32, KpExitSpread); /* Too large for BPF's stack. */
 
-__u32 kp_isa;
+__u32 kp_isa; /* The loader sets it. */
 
 static __always_inline KpThreadClock *
 find_measured_clock (void)
 {
-  const Skipping *skipping = get_only (&kp_skipping);
+  const KpCpuExits *cpu = get_only (&kp_cpu_exits);
   KpThreadClock *clock;
 
-  if (skipping == NULL || skipping->tid == (__u32) bpf_get_current_pid_tgid ())
+  if (cpu == NULL || cpu->skipping_tid == (__u32) bpf_get_current_pid_tgid ())
     return NULL;
   clock = find_own_clock ();
   return clock != NULL && clock->phase != KP_STATE_UNSPLIT ? clock : NULL;
@@ -39,20 +34,26 @@ find_measured_clock (void)
 static __always_inline void
 put_away_skipping (KpThreadClock *clock, __u32 tid)
 {
-  Skipping *skipping = clock->phase == KP_STATE_UNSPLIT ? get_only (&kp_skipping) : NULL;
+  KpCpuExits *cpu = clock->phase == KP_STATE_UNSPLIT ? get_only (&kp_cpu_exits) : NULL;
 
-  if (skipping != NULL && skipping->tid == tid) {
-    clock->n_exits_to_skip = skipping->n_exits_to_skip;
-    skipping->tid = 0;
+  if (cpu != NULL && cpu->skipping_tid == tid) {
+    clock->n_exits_to_skip = cpu->n_exits_to_skip;
+    cpu->skipping_tid = 0;
   }
 }
 
 static __always_inline __u32
-get_stride (const KpThreadClock *clock)
+get_stride (__u32 slot)
 {
-  const KpVmState *vm = get_vm (clock->slot);
+  const KpVmState *vm = get_vm (slot);
 
   return vm != NULL ? vm->exit_stride : 0;
+}
+
+static __always_inline __u32
+read_exit_code (__u64 vcpu)
+{
+  return kp_read_exit_code (&(KpProbedVm){ .isa = kp_isa }, (void *) vcpu);
 }
 
 /* An address in user mode is worth keeping only with the page tables that give it a meaning. */
@@ -87,8 +88,8 @@ static __always_inline bool
 is_host_interrupt (__u32 code)
 {
   if (kp_isa == KP_ISA_VMX)
-    return code == 1 || code == 52;    /* An interrupt; the preemption timer. */
-  return code == 0x60 || code == 0x61; /* An interrupt; an NMI. */
+    return code == KP_VMX_INTERRUPT || code == KP_VMX_PREEMPTION_TIMER;
+  return code == KP_SVM_INTERRUPT || code == KP_SVM_NMI;
 }
 
 static __always_inline void
@@ -149,79 +150,88 @@ end_exit (KpThreadClock *clock)
   }
 }
 
+/* @stride: 0 outside a storm. In one, the gaps are random, so as not to beat with a loop. */
 static __always_inline void
-begin_exit (KpThreadClock *clock, __u32 code, __u64 guest_ip, __u32 weight)
+begin_exit (KpThreadClock *clock, __u32 tid, __u32 stride)
 {
-  clock->place =
-      (KpExitPlaceKey){ { bpf_get_current_pid_tgid (), code }, .guest_ip = KP_UNKNOWN_IP };
-  if (!is_host_interrupt (code))
-    place_exit (clock, guest_ip);
-  clock->exit_ns = 0;
-  clock->is_in_exit = true;
-  clock->exit_weight = weight;
-  clock->n_exits += weight;
-}
+  __u32 code;
 
-static __always_inline void
-remember_vcpu (KpThreadClock *clock)
-{
+  enter_phase (clock, KP_STATE_KVM);
   if (clock->vcpu == 0)
     clock->vcpu = (__u64) find_loaded_vcpu ((void *) bpf_get_current_task ());
+  code = read_exit_code (clock->vcpu);
+  clock->place = (KpExitPlaceKey){ { tid, code }, .guest_ip = KP_UNKNOWN_IP };
+  if (!is_host_interrupt (code))
+    place_exit (clock, read_guest_ip (clock));
+  clock->exit_ns = 0;
+  clock->is_in_exit = true;
+  clock->exit_weight = stride > 0 ? stride : 1;
+  clock->n_exits += clock->exit_weight;
+  clock->n_exits_to_skip = stride > 0 ? bpf_get_prandom_u32 () % (2 * stride - 1) : 0;
+  if (stride > 0)
+    clock->polled_ns = read_polled_ns ((void *) clock->vcpu);
 }
 
-/* The formatted event, unlike the raw one, makes KVM fetch RIP from an Intel CPU, and its layout
- * comes from the running kernel's BTF. That is dear, so it is detached while every VM is in
- * a storm. */
-SEC ("tracepoint/kvm/kvm_exit")
-int
-kp_on_exit (const struct trace_event_raw_kvm_exit *event)
-{
-  Skipping *skipping = get_only (&kp_skipping);
-  KpThreadClock *clock = find_own_clock ();
-
-  /* Returning 0 would hide the event from perf and from everyone else. */
-  if (clock == NULL || skipping == NULL || get_stride (clock) != 0)
-    return 1;
-  skipping->tid = 0;
-  enter_phase (clock, KP_STATE_KVM);
-  if (kp_isa == 0)
-    kp_isa = event->isa;
-  remember_vcpu (clock);
-  begin_exit (clock, event->exit_reason, event->guest_rip, 1);
-  return 1;
-}
-
-/* Takes its place in a storm. The gaps are random, so as not to beat with a guest's loop. */
-SEC ("raw_tp/kvm_exit")
-int
-kp_on_storm_exit (void *context)
+static __always_inline int
+on_exit (void)
 {
   const __u32 tid = bpf_get_current_pid_tgid ();
-  Skipping *skipping = get_only (&kp_skipping);
+  KpCpuExits *cpu = get_only (&kp_cpu_exits);
   KpThreadClock *clock;
   __u32 stride;
 
-  if (skipping == NULL || (skipping->tid == tid && skipping->n_exits_to_skip-- > 0))
+  if (cpu == NULL)
     return 0;
-  clock = find_own_clock ();
-  stride = clock != NULL ? get_stride (clock) : 0;
-  if (clock == NULL || stride == 0)
-    return 0;
-
-  clock->is_in_exit = false;
-  if (skipping->tid != tid && clock->n_exits_to_skip > 0) {
-    *skipping = (Skipping){ tid, (__s32) clock->n_exits_to_skip - 1 };
-    enter_phase (clock, KP_STATE_UNSPLIT);
+  cpu->n_exits++;
+  if (cpu->skipping_tid == tid && get_stride (cpu->slot) > 0 && cpu->n_exits_to_skip-- > 0) {
+    kp_end_stay (tid, bpf_ktime_get_ns ());
     return 0;
   }
-  skipping->tid = 0;
-  clock->n_exits_to_skip = bpf_get_prandom_u32 () % (2 * stride - 1);
-  enter_phase (clock, KP_STATE_KVM);
-  remember_vcpu (clock);
-  clock->polled_ns = read_polled_ns ((void *) clock->vcpu);
-  begin_exit (clock, kp_read_exit_code (&(KpProbedVm){ .isa = kp_isa }, (void *) clock->vcpu),
-              read_guest_ip (clock), stride);
+  clock = find_own_clock ();
+  if (clock == NULL)
+    return 0;
+
+  stride = get_stride (clock->slot);
+  if (stride > 0 && cpu->skipping_tid != tid && clock->n_exits_to_skip > 0) {
+    *cpu = (KpCpuExits){ cpu->n_exits, tid, clock->slot, clock->n_exits_to_skip - 1 };
+    clock->is_in_exit = false;
+    enter_phase (clock, KP_STATE_UNSPLIT);
+  } else {
+    cpu->skipping_tid = 0;
+    begin_exit (clock, tid, stride);
+  }
+  kp_end_stay (tid, clock->since_ns);
   return 0;
+}
+
+/* The loader attaches one of these two. */
+SEC ("raw_tp/kvm_exit")
+int
+kp_on_exit (void *context)
+{
+  return on_exit ();
+}
+
+SEC ("fentry")
+int
+kp_on_early_exit (void *context)
+{
+  return on_exit ();
+}
+
+/* The formatted event, unlike the raw one, makes KVM fetch RIP from an Intel CPU. It does so for
+ * every VM before this runs, which is dear, so the loader detaches it in any VM's storm. */
+SEC ("tracepoint/kvm/kvm_exit")
+int
+kp_on_exit_address (const struct trace_event_raw_kvm_exit *event)
+{
+  KpThreadClock *clock = find_measured_clock ();
+
+  if (clock != NULL && clock->is_in_exit && !is_host_interrupt (clock->place.exit.code))
+    place_exit (clock, event->guest_rip);
+
+  /* Returning 0 would hide the event from perf and from everyone else. */
+  return 1;
 }
 
 SEC ("syscall")
@@ -240,15 +250,18 @@ kp_count_exits (KpExitQuery *query)
 
 SEC ("raw_tp/kvm_entry")
 int
-kp_on_entry (void *context)
+kp_on_entry (const __u64 *args)
 {
   KpThreadClock *clock = find_measured_clock ();
+  KpStay *stay = kp_find_own_stay ();
 
-  if (clock == NULL)
-    return 0;
-  enter_phase (clock, KP_STATE_GUEST);
-  if (clock->is_in_exit)
+  if (clock != NULL)
+    enter_phase (clock, KP_STATE_GUEST);
+  if (clock != NULL && clock->is_in_exit)
     end_exit (clock);
+  if (stay != NULL)
+    kp_begin_stay (stay, read_exit_code (args[0]),
+                   clock != NULL ? clock->since_ns : bpf_ktime_get_ns ());
   return 0;
 }
 

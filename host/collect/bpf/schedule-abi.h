@@ -116,6 +116,15 @@ typedef struct {
   __u64 vcpu; /* Its struct kvm_vcpu, once it has had an exit. */
 } KpThreadClock;
 
+/* One CPU's exits. The rest is of its vCPU while that is between two measured exits of a storm,
+ * which spares it the lookup of its clock. */
+typedef struct {
+  __u64 n_exits; /* Of any VM. */
+  __u32 skipping_tid;
+  __u32 slot;
+  __s64 n_exits_to_skip;
+} KpCpuExits;
+
 /* Asks for KVM's own counts for one vCPU. They stay 0 if they can't be read. */
 typedef struct {
   __u64 tid;

@@ -65,9 +65,7 @@ struct kvm_vcpu___sched {
 };
 
 struct trace_event_raw_kvm_exit {
-  unsigned int exit_reason;
   unsigned long guest_rip;
-  __u32 isa;
 };
 
 #pragma clang attribute pop

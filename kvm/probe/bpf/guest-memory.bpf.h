@@ -4,8 +4,8 @@
  * The functions that aren't static are verified once each, rather than at every call. */
 #pragma once
 
+#include "kvm/probe/bpf/qemu-memory.bpf.h"
 #include "kvm/probe/bpf/slots.bpf.h"
-#include "kvm/probe/bpf/vcpu.bpf.h"
 
 __u64 kp_gpa_to_hva (__u64 gpa);
 __u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
@@ -24,40 +24,16 @@ kp_gpa_to_hva (__u64 gpa)
   return gpa - slot.gpa < slot.size ? slot.hva + (gpa - slot.gpa) : 0;
 }
 
-/* The steps of a walk through page tables, from level 5 or 4 down. */
-
-static __always_inline int
-kp_get_level_shift (unsigned level)
-{
-  return KP_PAGE_SHIFT + KP_PTE_INDEX_BITS * (level - 1);
-}
-
 static __always_inline __u64
 kp_get_entry_gpa (__u64 table_entry, unsigned level, __u64 gva)
 {
-  return (table_entry & KP_PTE_ADDRESS_MASK) +
-         (gva >> kp_get_level_shift (level)) % (1 << KP_PTE_INDEX_BITS) * sizeof table_entry;
+  return (table_entry & KP_PTE_ADDRESS_MASK) + kp_get_entry_offset (level, gva);
 }
 
 static __always_inline bool
 kp_read_entry (__u64 hva, __u64 *entry)
 {
-  return hva != 0 && bpf_probe_read_user (entry, sizeof *entry, (void *) hva) == 0 &&
-         (*entry & KP_PTE_PRESENT);
-}
-
-static __always_inline bool
-kp_is_leaf (__u64 entry, unsigned level)
-{
-  return level == 1 || (level <= 3 && (entry & KP_PTE_HUGE));
-}
-
-static __always_inline __u64
-kp_get_leaf_gpa (__u64 entry, unsigned level, __u64 gva)
-{
-  const __u64 within = (1ull << kp_get_level_shift (level)) - 1;
-
-  return (entry & KP_PTE_ADDRESS_MASK & ~within) | (gva & within);
+  return kp_read_qemu_number (entry, sizeof *entry, hva) && (*entry & KP_PTE_PRESENT);
 }
 
 /* Returns: QEMU's address for @gva, good to the end of its page, or 0. */
@@ -73,21 +49,22 @@ kp_gva_to_hva (KpPaging paging, __u64 gva)
     if (!kp_read_entry (kp_gpa_to_hva (kp_get_entry_gpa (entry, level, gva)), &entry))
       return 0;
     if (kp_is_leaf (entry, level))
-      return kp_gpa_to_hva (kp_get_leaf_gpa (entry, level, gva));
+      return kp_gpa_to_hva (kp_get_leaf_address (entry, level, gva));
   }
   return 0;
 }
 
-/* The bytes must lie within one page: the next one of QEMU's may not be the guest's. */
+/* Reads at most a word, within one page: the next one of QEMU's may not be the guest's. */
 static __always_inline bool
 kp_read_guest (KpPaging paging, __u64 gva, void *buffer, __u32 size)
 {
-  __u64 hva;
+  __u64 number = 0;
 
-  if (gva % KP_PAGE_SIZE + size > KP_PAGE_SIZE)
+  if (gva % KP_PAGE_SIZE + size > KP_PAGE_SIZE ||
+      !kp_read_qemu_number (&number, size, kp_gva_to_hva (paging, gva)))
     return false;
-  hva = kp_gva_to_hva (paging, gva);
-  return hva != 0 && bpf_probe_read_user (buffer, size, (void *) hva) == 0;
+  __builtin_memcpy (buffer, &number, size);
+  return true;
 }
 
 __noinline __u32

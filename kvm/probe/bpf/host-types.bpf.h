@@ -39,11 +39,35 @@ struct files_struct {
   struct fdtable *fdt;
 };
 
+struct mm_struct {
+  void *pgd;
+};
+
 struct task_struct {
+  void *stack;
   struct mm_struct *mm;
   struct files_struct *files;
   struct pid *thread_pid;
   struct hlist_head preempt_notifiers;
+};
+
+struct pt_regs___tick {
+  unsigned long ip;
+  unsigned long sp;
+};
+
+struct perf_event {
+  struct {
+    struct {
+      __s64 _softexpires;
+    } hrtimer;
+  } hw;
+};
+
+/* What the context of a perf event's program really is. */
+struct bpf_perf_event_data_kern {
+  struct pt_regs___tick *regs;
+  struct perf_event *event;
 };
 
 struct rb_root_cached {

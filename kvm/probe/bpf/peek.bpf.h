@@ -64,7 +64,7 @@ kp_peeker_walk (KpPeeker *peeker, KpPaging paging, __u64 gva)
                         &entry))
       return 0;
     if (kp_is_leaf (entry, level))
-      return kp_peeker_find_physical (peeker, kp_get_leaf_gpa (entry, level, gva));
+      return kp_peeker_find_physical (peeker, kp_get_leaf_address (entry, level, gva));
   }
   return 0;
 }
@@ -80,8 +80,7 @@ kp_peek (KpPeeker *peeker, __u64 gva)
   hva = gva - peeker->direct_map_gva < peeker->direct_map_size
             ? kp_peeker_find_physical (peeker, gva - peeker->direct_map_gva)
             : kp_peeker_walk (peeker, peeker->paging, gva);
-  if (hva != 0)
-    bpf_probe_read_user (&word, sizeof word, (void *) hva);
+  kp_read_qemu_number (&word, sizeof word, hva);
   return word;
 }
 

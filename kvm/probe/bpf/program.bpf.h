@@ -68,7 +68,7 @@ kp_read_user_registers (KpScratch *scratch, __u64 saved_gva, int has_sp)
 
   hva = kp_peeker_walk (&scratch->work.peeker, scratch->work.peeker.paging, saved_gva);
   if (hva == 0 || saved_gva % KP_PAGE_SIZE > KP_PAGE_SIZE - sizeof program->saved ||
-      bpf_probe_read_user (program->saved, sizeof program->saved, (void *) hva) != 0 ||
+      !kp_read_qemu (program->saved, sizeof program->saved, hva) ||
       program->n_unsaved > KP_SAVED_SP)
     return KP_PROGRAM_NO_REGISTERS;
   if (program->n_unsaved > KP_SAVED_IP)
@@ -237,6 +237,8 @@ kp_ask_for_timer (void)
   if (scratch == NULL)
     return;
   header = &scratch->header;
+  if (header->flags & KP_SNAPSHOT_DUE_IN_EXIT)
+    return;
   if ((__s64) header->ip < 0 || (header->program.state != KP_PROGRAM_NO_REGISTERS &&
                                  header->program.state != KP_PROGRAM_LAST_SAVED))
     return;

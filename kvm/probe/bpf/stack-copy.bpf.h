@@ -77,7 +77,7 @@ kp_append_piece (__u64 hva, __u64 gva, __u64 size, int skip_zeros)
   size = ((size - 1) & (KP_SNAPSHOT_PIECE_SIZE - 1)) + 1;
   piece = (void *) (scratch->bytes + used);
   *piece = (KpSnapshotPiece){ gva, size };
-  if (bpf_probe_read_user (piece + 1, size, (void *) hva) != 0)
+  if (!kp_read_qemu (piece + 1, size, hva))
     return KP_PIECE_FAILED;
 
   if (skip_zeros) {

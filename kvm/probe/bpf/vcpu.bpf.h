@@ -7,6 +7,13 @@
 #define KP_ISA_VMX 1
 #define KP_ISA_SVM 2
 
+/* Codes of exits. */
+#define KP_VMX_INTERRUPT 1
+#define KP_VMX_PREEMPTION_TIMER 52
+#define KP_SVM_INTERRUPT 0x60
+#define KP_SVM_NMI 0x61
+#define KP_NO_EXIT 0xffff
+
 /* Indexes into kvm_vcpu_arch.regs, and bits of its regs_avail. */
 #define KP_KVM_RSP 4
 #define KP_KVM_RIP 16
@@ -127,7 +134,7 @@ kp_read_exit_code (const KpProbedVm *vm, struct kvm_vcpu *vcpu)
     return BPF_CORE_READ (vmx, exit_reason.full);
   if (bpf_core_field_exists (vmx_6_16->vt))
     return BPF_CORE_READ (vmx_6_16, vt.exit_reason.full);
-  return 0;
+  return KP_NO_EXIT;
 }
 
 /* On Intel, RSP and RIP stay in the CPU until KVM needs them, and its copies are stale.

@@ -1,6 +1,6 @@
 #include "kvm/reader/linux/snapshot.h"
 
-G_STATIC_ASSERT (sizeof (KpSnapshotHeader) == 576);
+G_STATIC_ASSERT (sizeof (KpSnapshotHeader) == 584);
 G_STATIC_ASSERT (KP_SNAPSHOT_MAX_SIZE < G_MAXUINT16 - KP_PAGE_SIZE); /* A perf record's limit. */
 
 gboolean

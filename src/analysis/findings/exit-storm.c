@@ -1,6 +1,7 @@
 /* The vCPUs spend much of their time in exits that no other finding explains. */
 #include "src/analysis/findings/rules.h"
 #include "src/arch/exit-meanings.h"
+#include "src/profile/cut-reason.h"
 
 #define LEAST_PERCENT 30
 
@@ -11,6 +12,8 @@
 #define FIRST_APIC_MSR 0x800
 #define LAST_APIC_MSR 0x8ff
 #define MSR_APIC_TIMER 0x838
+
+#define INTERRUPT_REASONS "INTR", "EXTERNAL_INTERRUPT"
 
 #define FEWER_TIMERS                                                                               \
   "The guest sets its timer very often: have its programs sleep longer or less often."
@@ -31,7 +34,7 @@ static const struct {
     KP_CHANGE_VCPUS },
   { { "HLT", "IDLE_HLT" },
     "The guest sleeps and wakes very often: batch its work, or run 'modprobe cpuidle-haltpoll force=Y' in it." },
-  { { "INTR", "EXTERNAL_INTERRUPT" },
+  { { INTERRUPT_REASONS },
     "Host interrupts land on the vCPUs' CPUs: steer them away with irqaffinity." },
   { { "IOIO", "IO_INSTRUCTION", "EPT_MISCONFIG" },
     "The guest is driving a device: make larger or fewer requests, or use its virtio form." },
@@ -89,6 +92,13 @@ sum_long_exits (const KpHistogram *latency)
   return sum_ns;
 }
 
+/* The work for an interrupt has no guest's stack, and so no exit's marker. */
+static gboolean
+is_for_interrupt (const KpExitReason *reason)
+{
+  return g_strv_contains ((const char *[]){ INTERRUPT_REASONS, NULL }, reason->reason);
+}
+
 static char *
 describe_place (const KpExitPlace *place)
 {
@@ -122,6 +132,9 @@ kp_rule_exit_storm (KpCase *vm, KpFinding *finding)
     are_some_explained |= vm->explained_ns[i] > 0;
     if (left_ns > reason->latency.sum / 2)
       g_ptr_array_add (markers, g_strdup_printf ("[exit: %s]", reason->reason));
+    if (left_ns > reason->latency.sum / 2 && is_for_interrupt (reason))
+      g_ptr_array_add (
+          markers, g_strdup_printf ("[stack cut: %s]", kp_stack_end_id (KP_STACK_HOST_INTERRUPT)));
     if (left_ns > worst_ns) {
       worst_ns = left_ns;
       worst = reason;

@@ -76,7 +76,7 @@ host_up() {
     esac
     shift 2
   done
-  [[ $vendor == amd || $vendor == intel ]] || die "no vendor '$vendor': choose amd or intel"
+  [[ $vendor =~ ^(amd|intel|bulldozer)$ ]] || die "no vendor '$vendor': choose amd, intel or bulldozer"
   if [[ -e $LAB_DIR/host/options && $(<"$LAB_DIR/host/options") == "$options" ]] && host_answers; then
     push_kvmprof
     return

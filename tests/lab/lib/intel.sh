@@ -31,15 +31,25 @@ make_boot_cd() {
   rm -r "$files"
 }
 
-# boot_intel_host KERNEL CPUS MEMORY_MIB COMMAND_LINE IMAGES. Bochs runs on one thread, so CPUS is unused.
 boot_intel_host() {
-  local kernel=$1 memory=$3 command_line=$4 images=$5 host=$LAB_DIR/host
+  boot_bochs_host corei7_haswell_4770 kvm_intel "$@"
+}
+
+# Unlike QEMU's AMD CPU, this one tells KVM where the next instruction is, which its fast path needs.
+boot_bulldozer_host() {
+  boot_bochs_host zambezi kvm_amd "$@"
+}
+
+# boot_bochs_host MODEL MODULE KERNEL CPUS MEMORY_MIB COMMAND_LINE IMAGES. Bochs runs on one thread, so
+# CPUS is unused.
+boot_bochs_host() {
+  local model=$1 module=$2 kernel=$3 memory=$5 command_line=$6 images=$7 host=$LAB_DIR/host
   install_packages intel
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/intel-init"
   initramfs_add_modules "$host/initrd" "$kernel" ata_piix sd_mod ext4 \
-    kvm_intel vhost_net vhost_vsock
+    "$module" vhost_net vhost_vsock
   initramfs_finish "$host/initrd"
-  make_boot_cd "$host/boot.iso" "$kernel" "$host/initrd.cpio" "$command_line loglevel=5"
+  make_boot_cd "$host/boot.iso" "$kernel" "$host/initrd.cpio" "$command_line LAB_KVM=$module loglevel=5"
 
   build_host_overlay "$host/root" "$kernel" '/dev/ttyS1 /dev/ttyS2'
   mkdir -p "$host/root"/{usr,var/lib/libvirt/images,"$TOP"}
@@ -51,7 +61,7 @@ boot_intel_host() {
   [[ $images == none ]] || add_debian_image_to "$host/root.raw"
 
   make_lines "$host/lines" 2
-  { cat "$LAB_SOURCE/host/bochsrc" && echo "megs: $((memory < 2048 ? memory : 2048))"; } >"$host/bochsrc"
+  sed "s/MODEL/$model/; s/MEGS/$((memory < 2048 ? memory : 2048))/" "$LAB_SOURCE/host/bochsrc" >"$host/bochsrc"
   setsid --fork "$LAB_SOURCE/host/run-bochs" "$host/pid" </dev/null >"$host/bochs.out" 2>&1
   # Unlike a virtio port, a UART drops what it is sent before it is open.
   await 30 is_running "$host/pid" && await 900 intel_host_is_up_or_gone
