@@ -11,6 +11,7 @@ subdir('cli')
 subdir('doctor')
 subdir('collect')
 subdir('qemu')
+subdir('self-test')
 subdir('top')
 subdir('unwinder')
 

@@ -46,6 +46,7 @@ kvm_tests = {
   'program-rules': ['paged-file.c'],
   'program-walk': ['fake-program.c'],
   'reader': ['fake-kernel.c'],
+  'tiny-guest': [tiny_firmware],
 }
 
 foreach name, sources : kvm_tests

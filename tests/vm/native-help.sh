@@ -57,6 +57,7 @@ assert_shell_completes() {
   open_terminal "LIBVIRT_DEFAULT_URI=test://$WORK/node.xml $1"
   assert_screen 'ready>'
   assert_completes 'kvmprof doc' 'kvmprof doctor'
+  assert_completes 'kvmprof doctor --se' 'kvmprof doctor --self-test'
   assert_completes 'kvmprof --domain w' 'kvmprof --domain webserver'
   assert_completes 'kvmprof top --domain=w' 'kvmprof top --domain=webserver'
   assert_completes 'kvmprof record --domain o' 'kvmprof record --domain odd\\\$\\\(touch\\ hacked\\\)'
