@@ -3,7 +3,7 @@ project(
   'c',
   version: '0.1.0',
   license: 'GPL-2.0-or-later',
-  meson_version: '>= 1.0',
+  meson_version: '>= 0.56',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
@@ -33,8 +33,10 @@ top_inc = include_directories('.')
 
 math_dep = cc.find_library('m')
 glib_dep = dependency('glib-2.0', version: '>= 2.68')
+is_tarball = get_option('tarball')
+json_glib_dep = is_tarball ? subproject('json-glib').get_variable('json_glib_dep') : dependency('json-glib-1.0')
 # The two share a few names, such as json_object_get_type(), which this order gives to json-glib.
-json_deps = [dependency('json-glib-1.0'), dependency('json-c')]
+json_deps = [json_glib_dep, dependency('json-c')]
 file_type_deps = [cc.find_library('magic', has_headers: 'magic.h'), dependency('icu-uc')]
 zstd_dep = dependency('libzstd')
 zlib_dep = dependency('zlib')
@@ -43,9 +45,18 @@ elfutils_deps = [dependency('libelf'), dependency('libdw')]
 # The library itself is loaded at run time, if the host has it.
 elfutils_deps += dependency('libdebuginfod', static: false).partial_dependency(compile_args: true)
 capstone_dep = dependency('capstone', include_type: 'system')
-zydis_dep = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
-demangler_dep = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
+if not is_tarball and cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeFull')
+  zydis_dep = cc.find_library('Zydis')
+else
+  zydis_dep = subproject('zydis').get_variable('zydis_dep')
+endif
+demangler_dep = cc.find_library('iberty')
 unwind_dep = dependency('libunwind-generic')
+
+tarball_dep = []
+if is_tarball
+  subdir('packaging')
+endif
 
 subdir('src')
 subdir('kvm')

@@ -18,11 +18,11 @@ subdir('unwinder')
 host_lib = static_library('host', host_sources, dependencies: host_deps)
 host_dep = declare_dependency(link_with: host_lib, dependencies: host_deps)
 
-kvmprof = executable('kvmprof', 'cli/main.c', dependencies: host_dep, install: true)
+kvmprof = executable('kvmprof', 'cli/main.c', dependencies: [host_dep, tarball_dep], install: true)
 kvmprof_reader = executable(
   'kvmprof-reader',
   reader_main,
-  dependencies: reader_dep,
+  dependencies: [reader_dep, tarball_dep],
   install: true,
   install_dir: helpers_dir,
 )

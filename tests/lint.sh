@@ -47,11 +47,11 @@ check_includes() {
     includes_only guest-agent 'guest-agent/|src/(base|protocol)/|src/symbols/(build-id|elf)'
 }
 
-# Prints the functions and variables that glibc has only since a release after our oldest.
+# Prints the functions and variables that would tie a program built here to a glibc after our oldest.
+# Some, such as hypot(), are old but have a new version. The superseded versions are in parentheses.
 list_new_in_glibc() {
   objdump --dynamic-syms /usr/lib/x86_64-linux-gnu/lib[cm].so.6 | awk -v oldest="${OLDEST_GLIBC#2.}" '
-    match($0, /GLIBC_2\.[0-9]+/) { if (substr($0, RSTART + 8) + 0 > oldest) new[$NF]; else old[$NF] }
-    END { for (name in new) if (!(name in old)) print name }'
+    match($0, / GLIBC_2\.[0-9]+/) && substr($0, RSTART + 9) + 0 > oldest { print $NF }'
 }
 
 # Objects are searched, since a static program no longer shows what it took from glibc.

@@ -134,7 +134,7 @@ kp_change_is_real (const KpChange *self, double doubt)
       metric->n_events >= LEAST_DISK_REQUESTS)
     return TRUE;
   return size > (is_disk ? LEAST_DISK_ERRORS : LEAST_STANDARD_ERRORS) *
-                    hypot (self->before_error, self->after_error) &&
+                    sqrt (pow (self->before_error, 2) + pow (self->after_error, 2)) &&
          size >= least_changes[metric->unit] && size >= LEAST_RELATIVE_CHANGE * greater;
 }
 

@@ -1,8 +1,14 @@
 #include "src/symbols/demangle.h"
 
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+/* Debian gives libiberty's headers a folder, and Red Hat doesn't. */
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 #include "src/symbols/elf-plt.h"
 

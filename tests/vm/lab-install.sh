@@ -11,16 +11,16 @@ prepare() {
 
 install_build_dependencies() {
   clone_into_root
-  in_root root "cd /kvmprof && $(manual_command docs/getting-started.md 'sudo apt-get update')" >/dev/null
+  in_root root "cd /kvmprof && $(manual_command docs/building.md 'sudo apt-get update')" >/dev/null
 }
 
 test_manual_installs_from_git() {
   local setup
-  setup=$(manual_command docs/getting-started.md 'meson setup')
+  setup=$(manual_command docs/building.md 'meson setup')
   use_root bookworm
   install_build_dependencies
   in_root root "cd /kvmprof && $setup --prefix /opt/kvmprof &&
-    $(manual_command docs/getting-started.md 'sudo meson install')" >/dev/null
+    $(manual_command docs/building.md 'sudo meson install')" >/dev/null
   rm -r root/kvmprof
   assert_main_job /opt/kvmprof/bin/kvmprof
 }

@@ -1,5 +1,6 @@
 foreach name : ['cpu', 'disks', 'files', 'queues', 'schedule', 'submitters', 'timers']
   host_sources += custom_target(
+    name + '.skel.h',
     input: name + '.bpf.c',
     output: name + '.skel.h',
     depfile: name + '.d',

@@ -1,6 +1,6 @@
 # Debian keeps bpftool out of an ordinary user's PATH, and <asm/types.h> in a folder for each CPU.
 bpftool = find_program('bpftool', dirs: ['/usr/sbin', '/sbin'])
-libbpf_dep = dependency('libbpf', version: '>= 1.1')
+libbpf_dep = dependency('libbpf', version: '>= 1.1', fallback: ['libbpf', 'libbpf_dep'])
 multiarch = host_machine.cpu_family() + '-linux-gnu'
 
 # The command that turns NAME.bpf.c into NAME.skel.h.
@@ -11,13 +11,14 @@ make_skeleton = [
   '-Wno-missing-field-initializers',
   get_option('werror') ? '-Werror' : [],
   '-I' + meson.project_source_root(),
-  ['-idirafter', libbpf_dep.get_variable('includedir')],
+  ['-isystem', libbpf_dep.get_variable(pkgconfig: 'includedir', internal: 'includedir')],
   ['-idirafter', '/usr/include' / multiarch],
   ['-c', '@INPUT@'],
 ]
 
 foreach name : ['counter', 'probe']
   probe_sources += custom_target(
+    name + '.skel.h',
     input: name + '.bpf.c',
     output: name + '.skel.h',
     depfile: name + '.d',

@@ -1,4 +1,5 @@
 core_sources += custom_target(
+  'page-template.h',
   input: [
     'page.html',
     'page.css',

@@ -21,7 +21,7 @@ list_installed() {
 # install_packages LIST...: installs whatever is missing of tests/packages/LIST.txt.
 install_packages() {
   local list package installed missing=()
-  command -v apt-get >/dev/null || die "this needs Debian 12 or 13; docs/getting-started.md has other ways"
+  command -v apt-get >/dev/null || die "this needs Debian 12 or 13; docs/building.md has other ways"
   installed=$'\n'$(list_installed)$'\n'
   for list; do
     for package in $(read_list "$TOP/tests/packages/$list.txt"); do
@@ -51,17 +51,19 @@ debian_archive() {
   die "apt has no source for this machine's Debian; add one, and run apt-get update"
 }
 
+# suite_sources SUITE ARCHITECTURE
 suite_sources() {
-  local suite=$1 archive security
+  local suite=$1 kind='deb [target=Packages]' archive security
+  [[ $2 != source ]] || kind=deb-src
   archive=$(debian_archive)
   security=$(archive_of "$suite-security")
-  echo "deb [target=Packages] $archive $suite main"
-  [[ -z $security ]] || echo "deb [target=Packages] $security $suite-security main"
+  echo "$kind $archive $suite main"
+  [[ -z $security ]] || echo "$kind $security $suite-security main"
 }
 
 # suite_apt SUITE PROGRAM ARGUMENT...: runs an apt program on a private index of SUITE, which
 # lies in the working directory. The machine's own sources and indexes stay as they are.
-# SUITE is of amd64, unless it is followed by another architecture, as in trixie:arm64.
+# SUITE is of amd64, unless it is followed by another architecture, as in trixie:arm64, or by :source.
 suite_apt() {
   local suite=${1%:*} architecture=amd64 program=$2 index=$PWD/apt
   [[ $1 != *:* ]] || architecture=${1#*:}
@@ -72,7 +74,7 @@ suite_apt() {
     -o Acquire::Languages=none -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
   if [[ ! -d $index ]]; then
     mkdir -p "$index/lists/partial"
-    suite_sources "$suite" >"$index/sources.list"
+    suite_sources "$suite" "$architecture" >"$index/sources.list"
     apt-get "${options[@]}" --error-on=any update >&2
   fi
   "$program" "${options[@]}" "$@"
@@ -89,6 +91,17 @@ unpack_packages() {
   done
   rm -r ./*.deb apt
 }
+
+# unpack_source SUITE PACKAGE FOLDER: replaces FOLDER with that source package, as Debian patches it.
+unpack_source() (
+  announce_download "fetching the source of $2 from $1"
+  rm -rf "$3" "$3.part"
+  mkdir -p "$3.part" && cd "$3.part" || exit
+  suite_apt "$1:source" apt-get source --download-only "$2" >&2
+  dpkg-source -q --no-check --extract ./*.dsc source
+  mv source "$3"
+  rm -r "$3.part"
+)
 
 # Installs tests/js/package.json. Debian's Node.js would replace any other, so it comes only if needed.
 install_node_packages() {

@@ -25,11 +25,13 @@ use_root() {
   in_root root apt-get -qq update
 }
 
-# assert_main_job PROGRAM: it runs within the root, where no source is left, on the lab's host.
+# assert_main_job PROGRAM [OPTION...]: it runs within the root, where no source is left, on the lab's
+# host. With no options, it finds the VM through libvirt.
 assert_main_job() {
+  (($# > 1)) || set -- "$1" --domain vm1
   use_guest
   write_to_disk
-  assert_status 0 host "$LAB_SOURCE/enter-root" root "$1" --domain vm1 -o /profile
+  assert_status 0 host "$LAB_SOURCE/enter-root" root "$@" -o /profile
   assert_contains "$stdout" 'Whole stacks: '
   test -s root/profile.html
   mv root/profile .

@@ -20,6 +20,7 @@ executable('unpack-profile', 'unpack-profile.c', dependencies: core_dep)
 executable('survey-image', 'survey-image.c', dependencies: reader_dep)
 
 find_slots_skeleton = custom_target(
+  'find_slots.skel.h',
   input: 'find-slots.bpf.c',
   output: 'find_slots.skel.h',
   depfile: 'find_slots.d',
