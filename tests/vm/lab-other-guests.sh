@@ -55,7 +55,7 @@ describe_firmware() {
 }
 
 test_firmware_and_then_a_system() {
-  use_host --cpus 1
+  use_host
   lab stop vm1
   start_uefi
   record_uefi 5
@@ -68,7 +68,7 @@ test_firmware_and_then_a_system() {
 }
 
 test_halts_that_cause_no_exit() {
-  use_host --cpus 1
+  use_host
   lab stop vm1
   start_uefi -overcommit cpu-pm=on
   start_pe_system i

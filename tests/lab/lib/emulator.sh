@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# The emulator of an AMD host with several CPUs: a private QEMU 10, with two races in its SVM patched
-# out. Both are between CPUs, so a host with one runs on this machine's own QEMU, as it is.
+# The emulator of an AMD host with several CPUs: a private QEMU 10, with three faults in its SVM patched
+# out. A host with one CPU and Linux guests meets none, so it runs on this machine's own QEMU, as it is.
 
 # The SHA-256 of each qemu-system-x86_64 that the patches are known to fit.
 MENDABLE_BUILDS=(
@@ -48,6 +48,15 @@ mend_double_injection() {
   overwrite "$1" 220 "$offset" "$size"
 }
 
+# If a guest writes CR8 while an interrupt waits, as UEFI firmware does, helper_write_crN() raises that
+# interrupt again without the lock that this needs, and QEMU aborts. KVM gives it the top priority, so
+# it is still raised, and the function can return instead.
+mend_priority_write() {
+  local offset size
+  read -r offset size _ < <(disassemble "$1" helper_write_crN | grep 'jmp .*<cpu_interrupt[@>]') || true
+  overwrite "$1" 303 "$offset" "$size"
+}
+
 # mend_emulator PROGRAM
 mend_emulator() {
   local digest
@@ -57,6 +66,7 @@ mend_emulator() {
       "A host with --cpus 1 needs none; for more, see 'The emulator' in docs/testing.md"
   mend_fpu_race "$1"
   mend_double_injection "$1"
+  mend_priority_write "$1"
 }
 
 # With several CPUs, Debian 12's own QEMU 7.2 is more prone to freeze under load.
@@ -67,7 +77,7 @@ unpack_emulator() {
 
 # Prints the folder of the patched QEMU.
 mended_emulator() {
-  cached outer-emulator unpack_emulator
+  cached "outer-emulator-$(digest_of "$LAB_SOURCE/lib/emulator.sh")" unpack_emulator
 }
 
 # choose_emulator CPUS: fills the list `emulator` with the start of its command.
