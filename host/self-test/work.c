@@ -109,6 +109,7 @@ record (Foreman *self, GError **error)
   if (!take_timings (self, &work->exit.recorded_ns, &work->interruptions.recorded_ns, error))
     return FALSE;
 
+  self->collecting = NULL;
   kp_trial_end (trial);
   work->profile = kp_trial_finish (trial, error);
   if (work->profile != NULL)
@@ -139,8 +140,10 @@ kp_work_do (KpWork *self, GError **error)
   if (vm == NULL)
     return FALSE;
   self->qemu_version = g_strdup (kp_tiny_vm_get_qemu_version (vm));
-  return take_timings (&foreman, &self->exit.bare_ns, &self->interruptions.bare_ns, error) &&
-         record (&foreman, error);
+
+  /* The two timings follow each other closely, since a CPU's speed drifts. */
+  return record (&foreman, error) &&
+         take_timings (&foreman, &self->exit.bare_ns, &self->interruptions.bare_ns, error);
 }
 
 void
