@@ -28,7 +28,8 @@ struct _KpPeLocator {
   GHashTable *searches;
   gint64 searches_born_us;
 
-  /* By a module's address and build. It keeps its name when the page with that is taken away. */
+  /* A module keeps its name when the page with that is taken away. Two programs can have one
+   * address, size and timestamp, so the key also has the page of RAM that holds the header. */
   GHashTable *names;
 
   /* Of the latest frame. */
@@ -143,11 +144,14 @@ static const char *
 name_module (KpPeLocator *self, const KpPeModule *module)
 {
   g_autofree char *key = NULL;
+  guint64 header_gpa = 0;
   char *name;
 
   g_snprintf (self->stand_in, sizeof self->stand_in, "module@0x%" G_GINT64_MODIFIER "x",
               module->base_gva);
-  key = g_strjoin (" ", self->stand_in, self->build_id, NULL);
+  kp_memory_translate (self->memory, module->base_gva, &header_gpa);
+  key =
+      g_strdup_printf ("%s %s %" G_GINT64_MODIFIER "x", self->stand_in, self->build_id, header_gpa);
   name = g_hash_table_lookup (self->names, key);
   if (name != NULL)
     return name;

@@ -56,6 +56,7 @@ static uint64_t segments[] = {
 static uint64_t gates[N_VECTORS][2] = { { 1 } };
 static _Alignas(16) char stack[8192] = { 1 };
 static Plan plan = { .is_idle = 1 };
+volatile char has_rung = 1;
 
 /* The entry code is all that a process's second tables map of the kernel. */
 #define USER_STACK_TOP STRING (USER_STACK + 4096 - 64 - 8)
@@ -64,7 +65,7 @@ __asm__(".section KVASCODE, \"xr\"\n"
         "enter_user: mov %rsp, %r14; mov %cr3, %r15; mov %r9, %cr3\n"
         "  mov $" USER_STACK_TOP ", %esp; mov $2, %r11d; sysretq\n"
         "leave_user: mov %r15, %cr3; mov %r14, %rsp; ret\n"
-        "end_interrupt: iretq\n"
+        "end_interrupt: movb $1, has_rung(%rip); iretq\n"
         ".text");
 
 static inline void
@@ -102,11 +103,14 @@ unexported_leaf (void)
   SPIN (1);
 }
 
+/* A halt that causes no exit is also ended by the host's own interrupts. */
 void
 exported_halt (uint32_t ns)
 {
+  has_rung = 0;
   write_msr (MSR_TIMER_COUNT, ns);
-  __asm__ volatile("sti; hlt; cli");
+  while (!has_rung)
+    __asm__ volatile("sti; hlt; cli");
   write_msr (MSR_END_OF_INTERRUPT, 0);
 }
 
