@@ -60,7 +60,7 @@ leftovers_are() {
 
 test_passes_on_amd_in_time_and_names_nothing_private() {
   local before started
-  use_amd_host
+  use_host
   undo_on_host 'hostname lab'
   host hostname secret-host
   before=$(list_leftovers)
