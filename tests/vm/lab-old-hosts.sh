@@ -164,5 +164,7 @@ test_memory_limit_of_cgroup_v1() {
   use_guest
   swap_guest_out
   after_command=(sleep 20)
+  # The undo sets the limit again, which cgroup v1 refuses until it has swapped enough out.
+  around_undo=(assert_eventually)
   diagnose swapping_v1
 }

@@ -120,7 +120,7 @@ assert_command_helps() {
   before=$(jq --arg id "$id" "$LOSS_JQ" report.json) after=$(jq --arg id "$id" "$LOSS_JQ" after.json)
   echo "The command took the loss from $before to $after."
   assert_at_most "$after" "$(jq -n "0.8 * $before")" "the loss after the command"
-  host "$(jq -r '.findings[0].undo' report.json)"
+  "${around_undo[@]}" host "$(jq -r '.findings[0].undo' report.json)"
   assert_eventually settings_are "$settings"
 }
 
