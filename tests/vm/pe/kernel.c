@@ -1,4 +1,5 @@
-/* Runs the same round for ever. Interrupts are on only while it halts. */
+/* Runs the same round for ever. Its only interrupt ends a halt. Interrupts stay on all the same,
+ * since Bochs holds back the host's while a guest's are off. */
 #include "system.h"
 
 #define MSR_APIC_BASE 0x1b
@@ -63,7 +64,7 @@ volatile char has_rung = 1;
 __asm__(".section KVASCODE, \"xr\"\n"
         ".globl enter_user, leave_user, end_interrupt\n"
         "enter_user: mov %rsp, %r14; mov %cr3, %r15; mov %r9, %cr3\n"
-        "  mov $" USER_STACK_TOP ", %esp; mov $2, %r11d; sysretq\n"
+        "  mov $" USER_STACK_TOP ", %esp; mov $0x202, %r11d; sysretq\n"
         "leave_user: mov %r15, %cr3; mov %r14, %rsp; ret\n"
         "end_interrupt: movb $1, has_rung(%rip); iretq\n"
         ".text");
@@ -107,11 +108,13 @@ unexported_leaf (void)
 void
 exported_halt (uint32_t ns)
 {
+  __asm__ volatile("cli");
   has_rung = 0;
   write_msr (MSR_TIMER_COUNT, ns);
   while (!has_rung)
     __asm__ volatile("sti; hlt; cli");
   write_msr (MSR_END_OF_INTERRUPT, 0);
+  __asm__ volatile("sti");
 }
 
 static void
@@ -136,6 +139,9 @@ run_program (int index)
 void
 run (void)
 {
+  /* One of these may take the firmware's last tick, which no program could. */
+  exported_halt (BUSY_HALT_NS);
+  exported_halt (BUSY_HALT_NS);
   for (;;) {
     use_table (plan.kernel_tables[0]);
     plan.driver ();
