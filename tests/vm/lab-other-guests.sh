@@ -8,16 +8,20 @@ prepare() {
 
 time_limit=1800
 
-# start_uefi [QEMU-OPTION...]: sets $qemu, and returns once the loader keeps the firmware busy.
-start_uefi() {
+# start_loader QEMU-OPTION...: sets $qemu.
+start_loader() {
   "$TOP/tests/vm/pe/build" pe
-  cp /usr/share/ovmf/OVMF.fd .
   host 'rm -f /tmp/uefi.in /tmp/uefi.out && mkfifo /tmp/uefi.in /tmp/uefi.out'
   host qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none -m 96 -daemonize \
-    -pidfile /tmp/uefi.pid -name uefi,debug-threads=on -bios OVMF.fd -kernel pe/loader.efi \
-    -serial pipe:/tmp/uefi -debugcon file:/tmp/uefi.told "$@"
+    -pidfile /tmp/uefi.pid -name uefi,debug-threads=on -serial pipe:/tmp/uefi -debugcon file:/tmp/uefi.told "$@"
   qemu=$(host cat /tmp/uefi.pid)
   undo_on_host "kill -9 $qemu"
+}
+
+# start_uefi [QEMU-OPTION...]: returns once the loader keeps the firmware busy.
+start_uefi() {
+  cp /usr/share/ovmf/OVMF.fd .
+  start_loader -bios OVMF.fd -kernel pe/loader.efi "$@"
   await_loader ready
 }
 
@@ -102,8 +106,8 @@ test_linux_without_btf() {
 
 test_system_on_intel() {
   use_host --vendor intel
-  start_uefi
-  start_pe_system b
-  record_uefi 8
+  start_loader -bios pe/bare-firmware.bin -device loader,file=pe/loader.efi,addr=0x2000000,force-raw=on
+  await_loader two
+  record_uefi 5
   conclude pe_system_on_intel "$(describe_pe_system)"
 }

@@ -4,6 +4,7 @@
 
 #define MSR_APIC_BASE 0x1b
 #define MSR_END_OF_INTERRUPT 0x80b
+#define MSR_APIC_CONTROL 0x80f
 #define MSR_TIMER 0x832
 #define MSR_TIMER_COUNT 0x838
 #define MSR_TIMER_DIVISOR 0x83e
@@ -12,6 +13,7 @@
 #define MSR_LSTAR 0xc0000082
 
 #define X2APIC_IS_ON 0xfee00d00
+#define APIC_IS_ENABLED 0x1ff
 #define LONG_MODE_WITH_SYSCALLS 0xd01
 #define DIVIDE_BY_ONE 0xb
 #define KERNEL_CODE 0x10
@@ -178,7 +180,12 @@ kernel_start (const Plan *given)
   write_msr (MSR_STAR, (uint64_t) USER_CODE_32_BIT << 48 | (uint64_t) KERNEL_CODE << 32);
   write_msr (MSR_LSTAR, (uint64_t) leave_user);
   write_msr (MSR_APIC_BASE, X2APIC_IS_ON);
+  write_msr (MSR_APIC_CONTROL, APIC_IS_ENABLED);
   write_msr (MSR_TIMER_DIVISOR, DIVIDE_BY_ONE);
   write_msr (MSR_TIMER, TIMER_VECTOR);
-  __asm__ volatile("mov %0, %%rsp; call run" : : "r"(stack + sizeof stack - 64) : "memory");
+  __asm__ volatile("mov %0, %%rsp; mov %1, %%ss; push %2; push %3; lretq"
+                   :
+                   : "r"(stack + sizeof stack - 72), "r"(KERNEL_CODE + 8), "i"(KERNEL_CODE),
+                     "r"(run)
+                   : "memory");
 }

@@ -1,6 +1,7 @@
 /* A UEFI program. It keeps one of the firmware's modules busy until a letter comes on the serial
  * line, and then starts the system: "b" for busy, or "i" for idle. It tells the debug port where
- * the firmware says that its modules are, and where it puts each page table. */
+ * the firmware says that its modules are, and where it puts each page table. Under
+ * bare-firmware.s it starts the busy system at once. */
 #include "system.h"
 
 #define PAGE_SIZE 4096ull
@@ -229,8 +230,11 @@ start_system (int is_idle)
 void
 loader_start (void *image, uint64_t **system_table)
 {
-  const Service *services = (const Service *) system_table[BOOT_SERVICES];
+  const Service *services;
 
+  if (system_table == 0)
+    start_system (0);
+  services = (const Service *) system_table[BOOT_SERVICES];
   list_modules (services);
   /* The firmware's timer would read the serial line too. */
   __asm__ volatile("cli");
