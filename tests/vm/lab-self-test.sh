@@ -222,7 +222,7 @@ test_passes_on_a_newer_kernel_and_qemu() {
 # This host does 200 million instructions a second, so its time says nothing of a real one's.
 test_passes_on_intel() {
   use_host --vendor intel
-  LAB_TIMEOUT=1200 host "$SELF_TEST --format json || true" >result.json
+  LAB_TIMEOUT=1200 host "$SELF_TEST --format json >result.json || true"
   assert_passed result.json search
   assert_costs result.json
 }
