@@ -28,7 +28,7 @@ start_uefi() {
 # await_loader WORD: until it has said that, and all that it has said is in `told`.
 await_loader() {
   LAB_TIMEOUT=0 host "until grep -q '^$1 ' /tmp/uefi.told; do kill -0 $qemu || exit; sleep 1; done; sleep 1"
-  host cat /tmp/uefi.told >told
+  host cp /tmp/uefi.told told
 }
 
 # start_pe_system LETTER: as loader.c takes it.
