@@ -98,7 +98,7 @@ measure_busiest_cpu (KpExitHooks *self, guint64 now_ns)
 {
   const int n_cpus = libbpf_num_possible_cpus ();
   g_autofree KpCpuExits *cpus = g_new0 (KpCpuExits, n_cpus);
-  const guint64 span_ns = MAX (kp_take_gain (now_ns, &self->counted_ns), LEAST_SPAN_NS);
+  const guint64 span_ns = kp_take_gain (now_ns, &self->counted_ns);
   guint64 most = 0;
 
   bpf_map_lookup_elem (bpf_map__fd (self->bpf->maps.kp_cpu_exits), &(guint32){ 0 }, cpus);
@@ -107,7 +107,7 @@ measure_busiest_cpu (KpExitHooks *self, guint64 now_ns)
 
     most = MAX (most, gain);
   }
-  return most * KP_NS_PER_S / span_ns;
+  return most * KP_NS_PER_S / MAX (span_ns, LEAST_SPAN_NS);
 }
 
 void

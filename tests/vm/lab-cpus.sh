@@ -44,7 +44,7 @@ test_linux_guest_with_cpu_pm() {
   assert_json report.json '.facts["vm.cpu-pm"] == "on" and all(.exits[]; .reason != "HLT") and
     all(.findings[]; .id != "guest-busy")'
   assert_json report.json "$VCPU_BUDGET | .idle_ns == 0 and .guest_ns > 0.5 * .running_ns"
-  assert_at_least "$(percent cpu.folded '^CPU 0/KVM;\[idle\];' '^CPU 0/KVM;.*_\[g\] ')" 50
+  assert_json report.json '.layers.idle > 5 * .layers["guest-kernel"]'
 }
 
 # A retpoline leaves a word on the stack that helps the search. Guests on newer CPUs have none.
