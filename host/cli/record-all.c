@@ -5,6 +5,7 @@
 #include "host/cli/recorder.h"
 #include "host/cli/terminal.h"
 #include "host/qemu/census.h"
+#include "src/base/compare.h"
 #include "src/base/errands.h"
 #include "src/base/error.h"
 #include "src/base/figure.h"
@@ -114,7 +115,7 @@ static void
 admit_newcomers (gpointer round, gpointer data)
 {
   Host *self = data;
-  const guint64 n_seconds = (self->end_ns - MIN (self->end_ns, kp_now_ns ())) / KP_NS_PER_S + 1;
+  const guint64 n_seconds = kp_excess (self->end_ns, kp_now_ns ()) / KP_NS_PER_S + 1;
 
   if (is_open (self))
     admit (self, ((Round *) round)->newcomers,

@@ -9,6 +9,7 @@
 #include "host/qemu/cgroup.h"
 #include "host/qemu/cpus.h"
 #include "host/qemu/proc.h"
+#include "src/base/compare.h"
 #include "src/base/fd.h"
 #include "src/base/time.h"
 #include "src/profile/histogram.h"
@@ -357,7 +358,7 @@ close_thread_events (KpEvents *self, pid_t pid)
 
       if (event->pid != pid)
         continue;
-      stream->n_told_lost -= MIN (stream->n_told_lost, kp_perf_event_read_lost (event->fd));
+      stream->n_told_lost = kp_excess (stream->n_told_lost, kp_perf_event_read_lost (event->fd));
       g_array_remove_index_fast (stream->fds, j);
     }
   }

@@ -67,10 +67,10 @@ read_u32 (const KpPeModule *self, guint64 rva)
 static void
 read_directories (KpPeModule *self, guint32 rva)
 {
-  const guint32 count = MIN (read_u32 (self, rva - sizeof count), N_DIRECTORIES);
+  const guint32 count = read_u32 (self, rva - sizeof count);
   KpPeRange directories[N_DIRECTORIES] = { 0 };
 
-  if (!kp_pe_module_read (self, rva, directories, count * sizeof *directories))
+  if (!kp_pe_module_read (self, rva, directories, MIN (count, N_DIRECTORIES) * sizeof *directories))
     return;
   self->exports = directories[EXPORTS];
   self->unwind_table = directories[UNWIND_TABLE];
