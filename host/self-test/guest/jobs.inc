@@ -6,9 +6,14 @@ function long_chain
         call fixed_frame
         ret
 
+/* It clears its frame, as Linux does. A whole earlier chain lies there, which no search could tell
+ * from the live one. */
 function fixed_frame
         sub $200, %rsp
         deepen 200
+        mov $(200 / 8), %ecx
+1:      movq $0, -8(%rsp, %rcx, 8)
+        loop 1b
         call varying_frame
         add $200, %rsp
         deepen -200
