@@ -6,6 +6,7 @@ host_sources += files(
   'mappings.c',
   'program.c',
   'stack-pages.c',
+  'stack-rereads.c',
   'unwinder.c',
   'user-stacks.c',
 )

@@ -5,30 +5,27 @@
 #include "host/qemu/proc.h"
 
 #define SMALLEST_PAGE 4096
-#define MAX_PAGES 32
 #define ROOM_BELOW (96 << 10)
+#define N_PAGES (ROOM_BELOW / SMALLEST_PAGE + 1)
 #define MAX_ERRANDS 256
 #define COROUTINE_STACK_SIZE (1 << 20)
 
 typedef struct {
   pid_t pid;
   guint64 sp;
-  gint64 size; /* Downwards if negative. */
 } Touch;
 
 static void
 touch_one (gpointer data)
 {
   const Touch *touch = data;
-  const gint64 step = touch->size < 0 ? -SMALLEST_PAGE : SMALLEST_PAGE;
-  const gint64 n_pages = MIN (touch->size / step + 1, MAX_PAGES);
-  struct iovec pages[MAX_PAGES];
-  guint8 bytes[MAX_PAGES];
+  struct iovec pages[N_PAGES];
+  guint8 bytes[N_PAGES];
 
   /* In this order, the read ends at the stack's guard page. */
-  for (gint64 i = 0; i < n_pages; i++)
-    pages[i] = (struct iovec){ GSIZE_TO_POINTER (touch->sp + i * step), 1 };
-  process_vm_readv (touch->pid, &(struct iovec){ bytes, n_pages }, 1, pages, n_pages, 0);
+  for (gsize i = 0; i < N_PAGES; i++)
+    pages[i] = (struct iovec){ GSIZE_TO_POINTER (touch->sp - i * SMALLEST_PAGE), 1 };
+  process_vm_readv (touch->pid, &(struct iovec){ bytes, N_PAGES }, 1, pages, N_PAGES, 0);
 }
 
 static void
@@ -40,7 +37,7 @@ touch_sleepers (gpointer data)
 
   for (guint i = 0; i < tids->len; i++)
     if (kp_proc_read_syscall (g_array_index (tids, pid_t, i), &syscall))
-      touch_one (&(Touch){ touch->pid, syscall.sp, touch->size });
+      touch_one (&(Touch){ touch->pid, syscall.sp });
 }
 
 /* QEMU maps each coroutine's stack by itself, just above a guard page. */
@@ -59,7 +56,7 @@ touch_coroutines (gpointer data)
 
     if (start == guard_end && end - start == COROUTINE_STACK_SIZE &&
         g_str_has_prefix (rest, " rw-p 00000000 00:00 0 "))
-      touch_one (&(Touch){ touch->pid, end - 1, touch->size });
+      touch_one (&(Touch){ touch->pid, end - 1 });
     guard_end = g_str_has_prefix (rest, " ---p") ? end : 0;
   }
 }
@@ -76,23 +73,17 @@ add (KpErrands *errands, void (*work) (gpointer), Touch touch)
 gboolean
 kp_stack_pages_touch_below (KpErrands *errands, pid_t pid, guint64 sp)
 {
-  return add (errands, touch_one, (Touch){ pid, sp, -ROOM_BELOW });
+  return add (errands, touch_one, (Touch){ pid, sp });
 }
 
 gboolean
 kp_stack_pages_touch_all (KpErrands *errands, pid_t pid)
 {
-  return add (errands, touch_sleepers, (Touch){ pid, 0, -ROOM_BELOW });
+  return add (errands, touch_sleepers, (Touch){ pid });
 }
 
 gboolean
 kp_stack_pages_touch_coroutines (KpErrands *errands, pid_t pid)
 {
-  return add (errands, touch_coroutines, (Touch){ pid, 0, -ROOM_BELOW });
-}
-
-gboolean
-kp_stack_pages_touch_above (KpErrands *errands, pid_t pid, guint64 sp, guint size)
-{
-  return add (errands, touch_one, (Touch){ pid, sp, size });
+  return add (errands, touch_coroutines, (Touch){ pid });
 }

@@ -17,6 +17,3 @@ gboolean kp_stack_pages_touch_all (KpErrands *errands, pid_t pid);
 
 /* The same for every coroutine that QEMU has made so far. */
 gboolean kp_stack_pages_touch_coroutines (KpErrands *errands, pid_t pid);
-
-/* What a copy of @size bytes should have held. */
-gboolean kp_stack_pages_touch_above (KpErrands *errands, pid_t pid, guint64 sp, guint size);

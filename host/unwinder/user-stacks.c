@@ -3,6 +3,7 @@
 #include "host/unwinder/answers.h"
 #include "host/unwinder/mappings.h"
 #include "host/unwinder/stack-pages.h"
+#include "host/unwinder/stack-rereads.h"
 #include "host/unwinder/unwinder.h"
 #include "host/unwinder/wire.h"
 #include "src/profile/cut-reason.h"
@@ -25,8 +26,8 @@ typedef struct {
   GByteArray *message;
   guint64 id;
   guint32 tid;
-  guint64 sp;
-  gboolean is_short;
+  KpRegs regs;
+  guint copied_size;
 } Item;
 
 struct _KpUserStacks {
@@ -41,6 +42,7 @@ struct _KpUserStacks {
   KpAnswerDecoder *decoder;
   GArray *frames;
   GHashTable *touched_tids;
+  KpStackRereads *rereads;
   gint64 next_search_us; /* For coroutines, at the earliest. */
 
   GQueue waiting; /* One queue for both kinds of Item keeps them in order. */
@@ -73,6 +75,7 @@ clear (gpointer data)
 
   g_queue_clear_full (&self->waiting, item_free);
   g_queue_clear_full (&self->sent, item_free);
+  kp_stack_rereads_free (self->rereads);
   g_hash_table_unref (self->touched_tids);
   g_array_unref (self->frames);
   kp_answer_decoder_free (self->decoder);
@@ -184,11 +187,12 @@ find_binary (gpointer data, guint64 number)
 
 /* QEMU makes coroutines in bursts, so where one has a hole, others that are new have it too. */
 static void
-mend_holes (KpUserStacks *self, guint64 sp)
+mend_holes (KpUserStacks *self, const Item *item)
 {
   const gint64 now_us = g_get_monotonic_time ();
 
-  kp_stack_pages_touch_above (self->errands, self->pid, sp, self->copy_size);
+  kp_stack_rereads_ask (self->rereads, item->tid, &item->regs,
+                        item->regs.values[self->unwinders->arch->sp_reg], item->copied_size);
   if (now_us >= self->next_search_us && kp_stack_pages_touch_coroutines (self->errands, self->pid))
     self->next_search_us = now_us + G_USEC_PER_SEC;
 }
@@ -198,8 +202,8 @@ deliver (KpUserStacks *self, const KpFrame *frames, guint n_frames, guint64 top)
 {
   g_autofree Item *item = g_queue_pop_head (&self->sent);
 
-  if (top == 0 && item->is_short)
-    mend_holes (self, item->sp);
+  if (top == 0 && item->copied_size < self->copy_size)
+    mend_holes (self, item);
   self->callbacks.stack (self->data, item->id, item->tid, frames, n_frames, top);
 }
 
@@ -300,6 +304,7 @@ kp_user_stacks_new (KpUnwinders *unwinders, pid_t pid, guint copy_size,
     .frames = g_array_new (FALSE, FALSE, sizeof (KpFrame)),
     .touched_tids = g_hash_table_new (NULL, NULL),
   };
+  self->rereads = kp_stack_rereads_new (self->errands, pid, copy_size);
   kp_unwinder_add (self->unwinder, self);
   kp_user_stacks_catch_up (self);
   return self;
@@ -355,15 +360,17 @@ void
 kp_user_stacks_forget_thread (KpUserStacks *self, guint32 tid)
 {
   g_hash_table_remove (self->touched_tids, GUINT_TO_POINTER (tid));
+  kp_stack_rereads_forget (self->rereads, tid);
 }
 
 gboolean
 kp_user_stacks_submit (KpUserStacks *self, guint64 id, guint32 tid, const KpRegs *regs,
-                       KpCursor stack)
+                       KpCursor copy)
 {
+  const KpCursor stack = kp_stack_rereads_complete (self->rereads, tid, regs, copy);
   const guint size = MIN (stack.size, MAX_STACK_SIZE);
   const guint64 sp = regs->values[self->unwinders->arch->sp_reg];
-  Item item = { .id = id, .tid = tid, .sp = sp, .is_short = size < self->copy_size };
+  Item item = { .id = id, .tid = tid, .regs = *regs, .copied_size = size };
 
   if (self->is_overrun || self->backlog >= MAX_BACKLOG)
     return FALSE;

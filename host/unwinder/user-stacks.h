@@ -58,4 +58,4 @@ void kp_user_stacks_forget_thread (KpUserStacks *self, guint32 tid);
 /* @stack: from the stack pointer upwards; copied.
  * Returns: FALSE if too much of this VM's is waiting already, and then no answer comes. */
 gboolean kp_user_stacks_submit (KpUserStacks *self, guint64 id, guint32 tid, const KpRegs *regs,
-                                KpCursor stack);
+                                KpCursor copy);

@@ -88,6 +88,10 @@ test_stacks_survive_numa_balancing() {
   assert_whole_guest_stacks 99
   assert_at_least "$(percent cpu.folded "$whole" "$in_kernel")" 80
   assert_at_least "$(percent cpu.folded "$whole" 'read_zero_\[g\]')" 99
+
+  # QEMU's own stack is protected too, and its vCPU never touches that.
+  jq -c .stacks.host report.json
+  assert_json report.json '.stacks.host | (.cut["copy-ended"] // 0) <= 0.05 * .total'
 }
 
 # start_firmware NAME CODE: a VM on the host that turns its x2APIC on, and then runs that. Sets $qemu.
