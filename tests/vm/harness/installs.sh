@@ -49,7 +49,7 @@ clone_into_root() {
 # manual_command PAGE START: prints the page's first command that starts so. Root leaves out sudo.
 manual_command() {
   local command
-  command=$(grep -m1 -- "^$2" "$TOP/$1" | sed 's/ *#.*//')
+  command=$(grep -m1 -- "^$2" "$TOP/$1" | sed 's/ \+#.*//')
   [[ -e root/usr/bin/sudo ]] || command=${command//sudo /}
   echo "$command"
 }
