@@ -55,7 +55,7 @@ void kp_user_stacks_map (KpUserStacks *self, const KpRegion *region);
 void kp_user_stacks_unmap_all (KpUserStacks *self);
 void kp_user_stacks_forget_thread (KpUserStacks *self, guint32 tid);
 
-/* @stack: from the stack pointer upwards; copied.
+/* @copy: of the stack, from its pointer upwards; borrowed.
  * Returns: FALSE if too much of this VM's is waiting already, and then no answer comes. */
 gboolean kp_user_stacks_submit (KpUserStacks *self, guint64 id, guint32 tid, const KpRegs *regs,
                                 KpCursor copy);

@@ -77,7 +77,8 @@ test_pgbench() {
 
   assert_stack "^worker;$worker;pread[v64]*;.*;ext4_file_read_iter_\[k\]"
   assert_stack "^worker;$worker;pwrite[v64]*;.*;ext4_file_write_iter_\[k\]"
-  assert_json report.json '.stacks.host | .total >= 200 and .complete >= 0.99 * .total'
+  assert_json report.json '.stacks.host.total >= 200'
+  assert_whole_stacks 99 .stacks.host
 
   assert_whole_guest_stacks 99 guest-agent
   assert_stack "$call;__x64_sys_fdatasync_\[g\];.*ext4_sync_file_\[g\]"

@@ -72,7 +72,8 @@ test_debian_13_and_qemu_10() {
   echo "$stdout"
   mv root/profile .
   read_profile
-  assert_json report.json '.gaps == [] and .stacks.complete >= 0.97 * .samples and (.exits | length > 0)'
+  assert_json report.json '.gaps == [] and (.exits | length > 0)'
+  assert_whole_stacks 97 .stacks
   assert_stack "^CPU 0/KVM;\[guest\];\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   assert_at_least "$(weight io.folded '\[process: dd\].*\[inferred link\];.*clone.*;pwrite')" 1
   end_background_jobs

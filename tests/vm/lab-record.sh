@@ -19,8 +19,8 @@ test_whole_host_stacks_during_disk_writes() {
   assert_at_most "$(wc -l <<<"$stdout")" 37 "the summary's lines"
   assert_matches "$(tail -n 4 <<<"$stdout")" '^Whole stacks: '
 
-  assert_json report.json '.facts["recording.scope"] == "cgroup" and all(.lost[]; . == 0) and
-    .stacks.host.complete >= 0.99 * .stacks.host.total'
+  assert_json report.json '.facts["recording.scope"] == "cgroup" and all(.lost[]; . == 0)'
+  assert_whole_stacks 99 .stacks.host
   kvmprof report profile --format json --role iothread >iothread.json
   assert_json iothread.json '.samples >= 50 and .stacks.complete >= 0.99 * .samples'
   assert_at_least "$(percent cpu.folded \
@@ -103,8 +103,8 @@ test_launch_on_kvm_without_libvirt() {
   read_profile
   assert_json report.json '.facts["recording.scope"] == "cpus" and (.exits | length > 0) and
     any(.gaps[]; .id == "guest-not-linux") and
-    any(.threads[]; .role == "vcpu" and .samples > 0) and
-    .stacks.host.complete >= 0.95 * .stacks.host.total'
+    any(.threads[]; .role == "vcpu" and .samples > 0)'
+  assert_whole_stacks 95 .stacks.host
   assert_at_least "$(weight cpu.folded ';clone3;start_thread;.*;kvm_cpu_exec;')" 1
 }
 

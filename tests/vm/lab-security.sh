@@ -94,8 +94,8 @@ test_apparmor_cgroup_1_and_lockdown() {
   write_to_disk
   record_at_least 1000 5 host kvmprof --domain vm1 -F 299
   assert_json report.json '.facts["recording.scope"] == "cgroup" and (.exits | length > 0) and
-    .facts["guest.agent"] == "virtio-serial" and all(.gaps[]; .id == "guest-agent") and
-    .stacks.complete >= 0.97 * .samples'
+    .facts["guest.agent"] == "virtio-serial" and all(.gaps[]; .id == "guest-agent")'
+  assert_whole_stacks 97 .stacks
   assert_stack "\[process: dd\];${USER_FRAMES}entry_SYSCALL_64.*;vfs_write_\[g\]"
   assert_at_least "$(weight io.folded '\[process: dd\].*\[inferred link\];\[disk: vda\];clone.*;pwrite')" 1
 }

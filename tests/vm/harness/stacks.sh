@@ -18,6 +18,13 @@ load_whole_kernel() {
   load_kernel disk network faults syscalls
 }
 
+# assert_whole_stacks PERCENT PATH: of the stacks at that path in report.json. The kernel gives no
+# callers during a host's interrupt, which emulation makes long, so those samples are left out.
+assert_whole_stacks() {
+  assert_json report.json "$2"' | .total > 0 and 100 * .complete >= $least * (.total - (.cut["host-interrupt"] // 0))' \
+    --argjson least "$1"
+}
+
 # assert_whole_guest_stacks PERCENT [GAP]: of all in the profile, and of those in interrupts.
 assert_whole_guest_stacks() {
   local interrupt='(sysvec|common_interrupt)[^;]*_\[g\]'
