@@ -18,7 +18,7 @@ make_old_root() {
   use_root bullseye
   cp --parents -t root "$TOP/tests/packages/build.txt"
   in_root root "cd $(printf %q "$TOP") &&
-    $(manual_command docs/building.md 'sudo apt-get install git') clang- clang-13 bpftool" >/dev/null
+    $(manual_command docs/building.md 'sudo apt-get install git') clang- clang-13 bpftool --allow-change-held-packages" >/dev/null
   ln -s /usr/bin/clang-13 root/usr/local/bin/clang
   (cd root && fetch_from_conda glib=2.68)
   unpack_source trixie libbpf "$PWD/root/libbpf"
