@@ -95,10 +95,12 @@ test_stacks_survive_numa_balancing() {
 }
 
 # start_firmware NAME CODE: a VM on the host that turns its x2APIC on, and then runs that. Sets $qemu.
+# Interrupts are on, with none to come, since Bochs holds back the host's while a guest's are off.
 start_firmware() {
   as -o "$1.o" <<<".code16
     mov \$0x1b, %ecx; rdmsr; or \$0xc00, %ax; wrmsr
     mov \$0x80f, %ecx; mov \$0x1ff, %eax; xor %edx, %edx; wrmsr
+    mov \$0xff, %al; out %al, \$0x21; sti
     $2"
   objcopy -O binary -j .text "$1.o"
   start_bare_qemu "$1" "$(od -An -v -tx1 "$1.o" | tr -d '\n' | sed 's/ /\\x/g')" -accel kvm -cpu host
