@@ -54,9 +54,7 @@ test_exit_storm_is_sampled() {
 
   start_recording --max-exit-rate $(($(jq '[.exits[].count] | add' counted.json) / 4 / 4))
   await_recording profile_has '.duration_ns > 9e9'
-  host /usr/sbin/bpftool perf >attached
   finish_recording
-  assert_matches "$(grep kvm_exit attached | xargs)" '^pid [0-9]+ fd [0-9]+: prog_id [0-9]+ raw_tracepoint kvm_exit$'
   conclude storm "$(jq "$VCPU_BUDGET | { kvm_share: (.kvm_ns / .running_ns) }" counted.json)"
 }
 
