@@ -82,7 +82,7 @@ static guint64
 probe_pages (KpPeLocator *self, guint64 gva, guint64 step, guint n_steps)
 {
   KpRamPiece pieces[STEPS_PER_TRIP];
-  guint64 gvas[STEPS_PER_TRIP];
+  guint64 gvas[STEPS_PER_TRIP] = { 0 };
   guint16 magics[STEPS_PER_TRIP];
   guint8 are_whole[STEPS_PER_TRIP];
   guint n_pieces = 0;

@@ -7,9 +7,10 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #define N_ARGUMENTS 6
+
+long syscall (long number, ...);
 
 __attribute__ ((visibility ("default"))) long
 syscall (long number, ...)
