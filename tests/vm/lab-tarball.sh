@@ -93,7 +93,7 @@ check_without_libvirt() {
 
   use_guest
   assert_status 0 host "$LAB_SOURCE/enter-root" root kvmprof list
-  assert_matches "$stdout" "vm1 .*$(domain_pid)|$(domain_pid) .*vm1"
+  assert_contains "$stdout" "vm1: pid $(domain_pid), KVM, running"
   assert_main_job kvmprof --pid "$(domain_pid)" "$@"
 }
 
