@@ -1,6 +1,7 @@
 /* Exits, by vCPU and place. Measuring one slows it, so a VM in a storm backs off to a sample of its
  * exits, and their total comes from KVM's own counter. */
 #include "host/collect/exit-hooks.h"
+#include "host/qemu/cpus.h"
 #include "src/arch/exit-reasons.h"
 #include "src/base/figure.h"
 
@@ -50,6 +51,11 @@ add (KpCollection *vm)
 {
   if (!vm->uses_kvm || kp_collector_get_schedule (vm->collector) == NULL)
     return NULL;
+  if (kp_cpus_find_kvm_module () == NULL) {
+    kp_feed_gap (vm->feed, &(KpGap){ "exits", "Exits weren't measured",
+                                     "That needs a KVM that uses VT-x or AMD-V." });
+    return NULL;
+  }
   if (vm->collector->states[KP_SUBJECT_EXITS] == NULL) {
     kp_feed_gap (
         vm->feed,

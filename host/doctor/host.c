@@ -30,22 +30,11 @@ exists (const char *path)
   return g_file_test (path, G_FILE_TEST_EXISTS);
 }
 
-/* Returns: (nullable): the module that drives this CPU's virtualization. */
-static const char *
-find_kvm_module (void)
-{
-  g_autofree char *flags = kp_cpus_read_field ("flags");
-
-  if (strstr (flags, " svm ") != NULL)
-    return "kvm_amd";
-  return strstr (flags, " vmx ") != NULL ? "kvm_intel" : NULL;
-}
-
 static void
 check_cpu (KpChecks *checks)
 {
   g_autofree char *vendor = kp_cpus_read_field ("vendor_id");
-  const char *module = find_kvm_module ();
+  const char *module = kp_cpus_find_kvm_module ();
 
   if (module != NULL)
     kp_checks_pass (checks, "cpu", "%s; guest stacks start from %s", vendor,
@@ -61,9 +50,9 @@ check_cpu (KpChecks *checks)
 static void
 check_kvm (KpChecks *checks)
 {
-  g_autofree char *command = g_strconcat ("sudo modprobe ", find_kvm_module (), NULL);
+  g_autofree char *command = g_strconcat ("sudo modprobe ", kp_cpus_find_kvm_module (), NULL);
 
-  if (find_kvm_module () == NULL)
+  if (kp_cpus_find_kvm_module () == NULL)
     return;
   if (exists ("/dev/kvm"))
     kp_checks_pass (checks, "kvm", "KVM is loaded");

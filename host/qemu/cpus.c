@@ -53,3 +53,13 @@ kp_cpus_read_field (const char *key)
   return colon != NULL ? g_strstrip (g_strndup (colon + 1, strcspn (colon + 1, "\n")))
                        : g_strdup ("");
 }
+
+const char *
+kp_cpus_find_kvm_module (void)
+{
+  g_autofree char *flags = kp_cpus_read_field ("flags");
+
+  if (strstr (flags, " svm ") != NULL)
+    return "kvm_amd";
+  return strstr (flags, " vmx ") != NULL ? "kvm_intel" : NULL;
+}

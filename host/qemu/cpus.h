@@ -12,3 +12,7 @@ KpCpus *kp_cpus_list_shared (void);
 
 /* Returns: (transfer full): the first CPU's @key in /proc/cpuinfo; empty if it has none. */
 char *kp_cpus_read_field (const char *key);
+
+/* Returns: (nullable): the module for their VT-x or AMD-V. A KVM that has neither, such as PVM,
+ * fires none of the usual tracepoints. */
+const char *kp_cpus_find_kvm_module (void);

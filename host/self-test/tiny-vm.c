@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "host/qemu/cpus.h"
 #include "src/base/error.h"
 #include "src/base/fd.h"
 #include "src/base/file.h"
@@ -62,13 +63,20 @@ gboolean
 kp_tiny_vm_check_host (GError **error)
 {
   g_autofree char *program = find_qemu (error);
-  kp_autofd int fd = open ("/dev/kvm", O_RDWR | O_CLOEXEC);
+  kp_autofd int fd = -1;
 
-  return program != NULL &&
-         (fd >= 0 || kp_fail (error, KP_ERROR_UNSUPPORTED,
-                              "The self-test needs KVM, and can't open /dev/kvm: %s; 'sudo kvmprof "
-                              "doctor' shows what this host lacks",
-                              g_strerror (errno)));
+  if (program == NULL)
+    return FALSE;
+  if (kp_cpus_find_kvm_module () == NULL)
+    return kp_fail (
+        error, KP_ERROR_UNSUPPORTED,
+        "The self-test needs VT-x or AMD-V, and this CPU offers neither; turn it on in the "
+        "firmware or, if this host is a VM, turn on nested virtualization");
+  fd = open ("/dev/kvm", O_RDWR | O_CLOEXEC);
+  return fd >= 0 || kp_fail (error, KP_ERROR_UNSUPPORTED,
+                             "The self-test needs KVM, and can't open /dev/kvm: %s; 'sudo kvmprof "
+                             "doctor' shows what this host lacks",
+                             g_strerror (errno));
 }
 
 static gboolean

@@ -189,6 +189,7 @@ test_says_what_it_lacks() {
   assert_refusal 2 'starts a VM of its own' "$SELF_TEST --pid 1"
   assert_refusal 1 'needs root' "as-user $SELF_TEST"
   assert_refusal 1 "can't open /dev/kvm" "mount -t tmpfs none /dev && $SELF_TEST"
+  assert_refusal 1 'needs VT-x or AMD-V' "mount --bind /dev/null /proc/cpuinfo && $SELF_TEST"
   assert_refusal 1 'needs QEMU' "PATH=$BUILD_DIR/host $SELF_TEST"
   assert_refusal 1 'set TMPDIR' "TMPDIR=/nowhere $SELF_TEST"
   stand_in bin/kvm <<<'/usr/bin/qemu-system-x86_64 "$@"; true'
