@@ -1,4 +1,4 @@
-project('libbpf', 'c', default_options: ['warning_level=0', 'werror=false'])
+project('libbpf', 'c', version: '1.5.0', default_options: ['warning_level=0', 'werror=false'])
 
 sources = []
 foreach name : [
