@@ -14,14 +14,15 @@ typedef enum {
   N_PARTS,
 } Part;
 
+/* The columns are DWARF 5's DW_SECT_ numbers, which older elfutils lack. */
 static const struct {
   const char *name;
   guint32 column; /* Its number in a .dwp file's index; 0 if all units share it. */
 } part_kinds[N_PARTS] = {
-  [PART_INFO] = { ".debug_info.dwo", DW_SECT_INFO },
-  [PART_ABBREVIATIONS] = { ".debug_abbrev.dwo", DW_SECT_ABBREV },
-  [PART_STRING_OFFSETS] = { ".debug_str_offsets.dwo", DW_SECT_STR_OFFSETS },
-  [PART_RANGE_LISTS] = { ".debug_rnglists.dwo", DW_SECT_RNGLISTS },
+  [PART_INFO] = { ".debug_info.dwo", 1 },
+  [PART_ABBREVIATIONS] = { ".debug_abbrev.dwo", 3 },
+  [PART_STRING_OFFSETS] = { ".debug_str_offsets.dwo", 6 },
+  [PART_RANGE_LISTS] = { ".debug_rnglists.dwo", 8 },
   [PART_STRINGS] = { ".debug_str.dwo" },
   [PART_ADDRESSES] = { ".debug_addr.dwo" },
 };

@@ -159,11 +159,19 @@ lay_out_as_red_hat() {
   rm root/usr/lib/x86_64-linux-gnu/libarchive.a
 }
 
-# Debian 11 is older than both systems in three ways that matter: its glibc has dlopen() and threads
-# apart, its bpftool can't link an object, and its elfutils has no limit on retries.
+# Debian 11 is older than both systems in ways that matter. Its glibc has dlopen() and threads apart,
+# its bpftool can neither link nor name an object, and its elfutils has no limit on retries. The
+# headers that it lacks are taken from RHEL 9's, which conda-forge's glibc comes with.
 bridge_debian_11() {
-  printf '%s\n' '#!/bin/sh' '[ "$2" != object ] || exec cp "$4" "$3"' 'exec /usr/sbin/bpftool "$@"' |
-    install /dev/stdin root/usr/local/bin/bpftool
+  local red_hats=$LAB_CACHE/glibc-2.34/conda/x86_64-conda-linux-gnu/sysroot/usr/include
+  install /dev/stdin root/usr/local/bin/bpftool <<'END'
+#!/bin/sh
+[ "$2" != object ] || exec cp "$4" "$3"
+cp "$3" "${3%/*}/$5.o" && exec /usr/sbin/bpftool gen skeleton "${3%/*}/$5.o"
+END
+  cp -rL "$red_hats"/{elf.h,linux,asm-generic} root/usr/include
+  cp -rL "$red_hats/asm" root/usr/include/x86_64-linux-gnu
+  cp -L "$red_hats/bits/syscall.h" root/usr/include/x86_64-linux-gnu/bits
   echo '#define DEBUGINFOD_RETRY_LIMIT_ENV_VAR "DEBUGINFOD_RETRY_LIMIT"' >>root/usr/include/elfutils/debuginfod.h
   old_environment='LDFLAGS="-ldl -pthread -Wl,-rpath,/conda/lib" PKG_CONFIG_PATH=/glib'
   mkdir root/glib
