@@ -1,4 +1,6 @@
 
+#include <unistd.h>
+
 #include "host/cli/commands.h"
 #include "host/cli/record-all.h"
 #include "host/cli/recorder.h"

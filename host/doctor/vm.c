@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "host/doctor/doctor.h"
 #include "host/doctor/trial.h"
 #include "src/base/error.h"

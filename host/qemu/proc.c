@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "host/qemu/kernel-file.h"
 #include "src/base/compare.h"

@@ -1,7 +1,6 @@
 #include "host/unwinder/binary.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/vfs.h>
 
@@ -11,6 +10,9 @@
 #include "src/base/hash.h"
 #include "src/base/process-root.h"
 #include "src/base/time.h"
+
+/* Linux's headers have this only from 5.17. */
+#define FUSE_TYPE 0x65735546
 
 /* A library may be unloaded, overwritten and loaded again, all with one inode. */
 typedef struct {
@@ -54,7 +56,7 @@ identify (int fd, gboolean is_jit_map, Identity *identity)
     .written_at = kp_timespec_to_ns (&file.st_mtim),
     .is_trusted = (file.st_uid == 0 || file.st_uid == geteuid ()) &&
                   (file.st_mode & (S_IWGRP | S_IWOTH)) == 0 && fstatfs (fd, &system) == 0 &&
-                  system.f_type != FUSE_SUPER_MAGIC,
+                  system.f_type != FUSE_TYPE,
   };
   return TRUE;
 }
