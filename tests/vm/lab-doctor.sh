@@ -46,7 +46,7 @@ test_ready_host_and_vm() {
     (map(.id) | unique) == ["debug-files", "guest-agent"]'
   assert_status 0 host kvmprof doctor --domain vm1
   assert_contains "$stdout" '[ok] cpu: AuthenticAMD'
-  assert_matches "$stdout" '^    sudo apt install linux-image-6\.1\..*-dbg$'
+  assert_matches "$stdout" '^    sudo DEBUGINFOD_URLS=.* kvmprof --pid [0-9]+ --debuginfod$'
   describe_host | diff before -
   assert_equal "$(echo ./*)" './before ./doctor.json'
   assert_status 1 is_tainted
