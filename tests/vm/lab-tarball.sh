@@ -91,7 +91,6 @@ check_without_libvirt() {
   assert_status 1 in_root root kvmprof report /paper
   assert_contains "$stderr" 'a file of type application/pdf'
 
-  use_guest
   assert_status 0 host "$LAB_SOURCE/enter-root" root kvmprof list
   assert_contains "$stdout" "vm1: pid $(domain_pid), KVM, running"
   assert_main_job kvmprof --pid "$(domain_pid)" "$@"
@@ -99,11 +98,13 @@ check_without_libvirt() {
 
 test_debian_12_without_libvirt() {
   make_root bookworm root
+  use_guest
   check_without_libvirt
 }
 
 test_debian_13_without_libvirt() {
   make_root trixie root
+  use_guest
   check_without_libvirt
 }
 

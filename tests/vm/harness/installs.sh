@@ -26,10 +26,12 @@ use_root() {
 }
 
 # assert_main_job PROGRAM [OPTION...]: it runs within the root, where no source is left, on the lab's
-# host. With no options, it finds the VM through libvirt.
+# host. With no options, it starts the guest, and finds it through libvirt.
 assert_main_job() {
-  (($# > 1)) || set -- "$1" --domain vm1
-  use_guest
+  if (($# == 1)); then
+    use_guest
+    set -- "$1" --domain vm1
+  fi
   write_to_disk
   assert_status 0 host "$LAB_SOURCE/enter-root" root "$@" -o /profile
   assert_contains "$stdout" 'Whole stacks: '
