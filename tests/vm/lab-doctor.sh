@@ -8,9 +8,12 @@ prepare() {
   install_packages intel
 }
 
-# examine COMMAND...: one that ends in doctor and its options.
+# examine COMMAND...: one that ends in doctor and its options. The Intel host's folder replaces this one
+# as a command ends, so the file is written after that.
 examine() {
-  host "$@" --format json >doctor.json
+  local result
+  result=$(host "$@" --format json)
+  echo "$result" >doctor.json
 }
 
 state_of() {
