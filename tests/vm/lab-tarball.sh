@@ -117,8 +117,8 @@ test_glibc_2_34_alone() {
   assert_contains "$(in_root root /lib64/ld-linux-x86-64.so.2 --version)" 'version 2.34'
   use_guest
   guest cat /proc/kallsyms | iconv -t UTF-16 >root/kallsyms
-  check_without_libvirt --guest-kallsyms /kallsyms
-  assert_json report.json '.facts["guest.symbols"] == "file"'
+  check_without_libvirt --guestkallsyms /kallsyms
+  assert_json report.json '.facts["guest.symbols"] == "files"'
 }
 
 # Debian 13's libvirt needs a newer GLib than the one in kvmprof.
