@@ -80,7 +80,7 @@ check_pure() {
 # This gives clang's own warnings too, so no second build is needed. Optimizing would only change GLib's macros.
 check_tidy() {
   build_project "$BUILD_DIR" || return
-  jq -r '.[].file | select(startswith("../")) | ltrimstr("../")' \
+  jq -r '.[].file | select(startswith("../") and endswith(".c")) | ltrimstr("../")' \
     "$BUILD_DIR/compile_commands.json" | sort -u | grep -E "${TIDY_FILES:-.}" |
     xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p "$BUILD_DIR" \
       --extra-arg={-O0,-Xclang,-analyzer-config,-Xclang,max-nodes="${TIDY_STEPS:-30000}"} \

@@ -8,7 +8,7 @@ fuzz_write_seed (GByteArray *seed)
 {
   const KpFrame stack[] = {
     kp_frame_marker (KP_FRAME_CUT, KP_LAYER_HOST_USER, kp_stack_end_id (KP_STACK_LOOPED)),
-    { KP_FRAME_CODE, KP_LAYER_HOST_USER, "main", { "/bin/qemu", "abcd" }, 20, 16 },
+    { KP_FRAME_CODE, KP_LAYER_HOST_USER, "main", .mapping = { "/bin/qemu", "abcd" }, 20, 16 },
   };
   g_autoptr (KpAnswerEncoder) encoder = kp_answer_encoder_new ();
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));

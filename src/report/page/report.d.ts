@@ -24,7 +24,12 @@ export interface Stall {
 }
 
 export interface Report {
-  target: { name: string | null; platform: string | null; platform_id: string | null; owner: string | null };
+  target: {
+    name: string | null;
+    platform: string | null;
+    platform_id: string | null;
+    owner: string | null;
+  };
   facts: Record<string, string | undefined>;
   duration_ns: number;
   samples: number;
