@@ -159,12 +159,17 @@ test_io_limit_of_cgroup_v1() {
   diagnose slow_storage_v1
 }
 
+# The undo sets the limit again. cgroup v1 refuses that while the guest keeps using more.
+once_sweep_has_ended() {
+  guest killall sweep
+  assert_eventually "$@"
+}
+
 test_memory_limit_of_cgroup_v1() {
   use_locked_host
   use_guest
   swap_guest_out
   after_command=(sleep 20)
-  # The undo sets the limit again, which cgroup v1 refuses until it has swapped enough out.
-  around_undo=(assert_eventually)
+  around_undo=(once_sweep_has_ended)
   diagnose swapping_v1
 }

@@ -175,7 +175,7 @@ swap_guest_out() {
   undo_on_host "virsh destroy vm1; swapoff $IMAGES/swap; rm $IMAGES/swap"
   host "fallocate -l 512M $IMAGES/swap && chmod 600 $IMAGES/swap && mkswap -q $IMAGES/swap &&
     swapon $IMAGES/swap"
-  load_kernel sweep
-  # cgroup v1 refuses a limit until it has swapped enough out.
+  # cgroup v1 refuses a limit until it has swapped enough out, so the guest is still at rest here.
   assert_eventually host virsh memtune vm1 --live --hard-limit 120M
+  load_kernel sweep
 }
