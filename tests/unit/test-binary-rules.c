@@ -90,20 +90,28 @@ set_all_resident (PagedFile *file, gboolean is_resident)
     paged_file_set_resident (file, i, is_resident);
 }
 
+static guint
+count_fetches_past_header (const PagedFile *file)
+{
+  guint n_fetches = 0;
+
+  for (guint64 i = 1; i < paged_file_get_n_pages (file); i++)
+    n_fetches += paged_file_count_fetches (file, i);
+  return n_fetches;
+}
+
 static void
 test_missing_table_is_seldom_asked_for_but_found (void)
 {
   g_autoptr (PagedFile) file = paged_file_new ("/proc/self/exe", WITHHOLD_NOTHING);
   g_autoptr (KpBinary) binary = paged_file_open (file);
-  guint n_fetches = 0;
+  const guint n_for_notes = count_fetches_past_header (file);
   KpFrameRule rule;
 
   set_all_resident (file, FALSE);
   for (guint i = 0; i < 2 * KP_EH_FRAME_RETRY_INTERVAL; i++)
     g_assert_cmpint (find_own_rule (binary, at_entry, &rule), ==, KP_TABLE_SILENT);
-  for (guint64 i = 1; i < paged_file_get_n_pages (file); i++)
-    n_fetches += paged_file_count_fetches (file, i);
-  g_assert_cmpuint (n_fetches, ==, 2);
+  g_assert_cmpuint (count_fetches_past_header (file) - n_for_notes, ==, 2);
 
   set_all_resident (file, TRUE);
   g_assert_cmpint (find_own_rule (binary, at_entry, &rule), ==, KP_TABLE_RULE);

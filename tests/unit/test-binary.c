@@ -300,6 +300,24 @@ test_index_needs_only_neighbours (Fixture *fixture, gconstpointer path)
   }
 }
 
+/* Newer linkers put some notes far from the header. */
+static guint
+count_pages_of_header_and_notes (const KpElfFile *file)
+{
+  guint64 last_page = 0;
+  guint n_pages = 1;
+  GElf_Shdr header;
+  const char *name;
+
+  for (Elf_Scn *section = NULL;
+       (section = kp_elf_file_next_section (file, section, &header, &name)) != NULL;)
+    if (header.sh_type == SHT_NOTE && (header.sh_flags & SHF_ALLOC)) {
+      n_pages += header.sh_offset / KP_PAGE_SIZE != last_page;
+      last_page = header.sh_offset / KP_PAGE_SIZE;
+    }
+  return n_pages;
+}
+
 static void
 test_fetches_little (Fixture *fixture, gconstpointer path)
 {
@@ -310,7 +328,8 @@ test_fetches_little (Fixture *fixture, gconstpointer path)
 
   g_assert_cmpstr (kp_binary_get_build_id (binary), ==, kp_elf_file_get_build_id (whole));
   g_assert_cmphex (kp_binary_get_entry (binary), ==, kp_elf_file_get_header (whole)->e_entry);
-  g_assert_cmpuint (paged_file_count_fetched (fixture->file), ==, 1);
+  g_assert_cmpuint (paged_file_count_fetched (fixture->file), ==,
+                    count_pages_of_header_and_notes (whole));
 
   do
     address = pick_address (fixture);

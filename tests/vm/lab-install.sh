@@ -47,7 +47,7 @@ test_quick_start_profiles_the_vm_that_is_named() {
 test_debian_13_and_qemu_10() {
   use_root trixie
   install_build_dependencies
-  in_root root 'apt-get -qq install qemu-system-x86 >/dev/null && cd /kvmprof &&
+  in_root root 'apt-get -qq install qemu-system-x86 bzip2 lz4 zstd >/dev/null && cd /kvmprof &&
     meson setup -Dwerror=true build && meson install -C build' >build.log 2>&1 ||
     fail "$(grep -m40 -A6 -E 'error:|FAILED' build.log)"
   assert_lacks "$(<build.log)" 'warning:'
