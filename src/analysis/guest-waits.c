@@ -50,6 +50,13 @@ find_row (GArray *waits, GHashTable *rows, GHashTable *by_name, const KpProcess 
   return namesakes;
 }
 
+gboolean
+kp_guest_wait_is_starved (const KpStackTotal *total)
+{
+  return kp_wait_kind_of_thread (total->thread) == KP_WAIT_CPU &&
+         !(total->flags & KP_TASK_LOWEST_PRIORITY);
+}
+
 GArray *
 kp_guest_waits_measure (const KpSelection *selection, gboolean merge_namesakes)
 {
@@ -64,9 +71,10 @@ kp_guest_waits_measure (const KpSelection *selection, gboolean merge_namesakes)
   waits = g_array_new (FALSE, FALSE, sizeof (KpProcessWaits));
   for (guint i = 0; i < totals->len; i++) {
     const KpStackTotal *total = totals->pdata[i];
+    KpProcessWaits *row = find_row (waits, rows, by_name, total->process);
 
-    add_time (find_row (waits, rows, by_name, total->process),
-              kp_wait_kind_of_thread (total->thread), total->weight_ns, total);
+    add_time (row, kp_wait_kind_of_thread (total->thread), total->weight_ns, total);
+    row->starved_ns += kp_guest_wait_is_starved (total) ? total->weight_ns : 0;
   }
   g_array_sort (waits, compare_waits);
   return waits;
@@ -81,6 +89,7 @@ kp_guest_waits_sum (const GArray *waits)
     const KpProcessWaits *one = &g_array_index (waits, KpProcessWaits, i);
 
     all.n_processes += one->n_processes;
+    all.starved_ns += one->starved_ns;
     for (KpWaitKind kind = 0; kind < KP_N_WAIT_KINDS; kind++)
       add_time (&all, kind, one->time_ns[kind], one->heaviest[kind]);
   }

@@ -9,8 +9,12 @@ typedef struct {
   guint n_processes;
   guint64 time_ns[KP_N_WAIT_KINDS];              /* Summed over its threads. */
   guint64 busy_ns;                               /* All but the wait for work. */
+  guint64 starved_ns;                            /* See kp_guest_wait_is_starved(). */
   const KpStackTotal *heaviest[KP_N_WAIT_KINDS]; /* (nullable) */
 } KpProcessWaits;
+
+/* Whether @total waited for a CPU, and not by its own choice of the lowest priority. */
+gboolean kp_guest_wait_is_starved (const KpStackTotal *total);
 
 /* Returns: (transfer full) (nullable): KpProcessWaits, by falling @busy_ns; NULL if no task was
  * sampled. */

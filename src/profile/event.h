@@ -63,6 +63,9 @@ typedef struct {
 #define KP_TASK_STUCK 0x40     /* It has been uninterruptible for KP_STUCK_NS, without a break. */
 #define KP_TASK_OF_KERNEL 0x80 /* It is uninterruptible, and one of the kernel's own threads. */
 
+/* A runnable task has this in place of KP_TASK_OF_KERNEL: it asks only for spare CPU time. */
+#define KP_TASK_LOWEST_PRIORITY 0x80
+
 #define KP_STUCK_NS 2000000000ull
 
 /* What a counter or histogram counts. */

@@ -59,6 +59,30 @@ test_pool_and_standbys_are_no_fault() {
 }
 
 # Its two sleeps have frames of their own in both layers, so a stack that is torn shows.
+# They queue, and the report says so, but they have asked for no more than what is spare.
+record_lowest_priority() {
+  # All are in one session, since a kernel with autogroups shares the CPU evenly between sessions.
+  guest --background 'for i in 1 2 3; do kernel-load user meek & renice -n 19 -p $!; done
+    exec kernel-load user bold' >/dev/null
+  assert_eventually guest pidof bold
+  record_briefly profile
+  kvmprof report profile --format folded --view guest-wait >guest-wait.folded
+  assert_at_least "$(weight guest-wait.folded '^cpu-wait;.*\[process: meek\]')" 12000000 'their wait in us'
+}
+
+test_tasks_of_the_lowest_priority_are_not_starved() {
+  use_guest
+  record_lowest_priority
+  conclude lowest_priority
+}
+
+test_lowest_priority_on_linux_7_3() {
+  use_guest --kernel 7.3
+  record_lowest_priority
+  read_profile
+  assert_triage_row lowest_priority
+}
+
 test_task_that_keeps_running_has_no_wrong_stack() {
   use_guest
   start_threads fickle 4

@@ -88,6 +88,7 @@ describe_extras (const KpKernelTypes *types, KpTaskLayout *layout)
   FIND_ALL (types, files);
   FIND_ALL (types, accounts);
   FIND_ALL (types, workers);
+  layout->task_weight = kp_kernel_types_find_member (types, "task_struct", "se.load.weight").offset;
   layout->kthread_name = kp_kernel_types_find_member (types, "kthread", "full_name").offset;
 }
 

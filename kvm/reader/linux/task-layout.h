@@ -22,7 +22,7 @@ typedef struct {
   guint32 task_sleeps, task_preemptions, task_mm;
   KpMember task_in_io, task_short_of_memory;
 
-  guint32 task_queue, queue_throttlings;
+  guint32 task_queue, queue_throttlings, task_weight;
   guint32 task_files, files_table, table_files;
 
   guint32 mm_pages[KP_N_PAGE_KINDS];

@@ -21,6 +21,9 @@
 #define STATE_RT_LOCK 0x1000
 #define STATE_FROZEN 0x8000
 
+/* The scheduler's weight for nice 19, as a 64-bit kernel scales it. SCHED_IDLE has less. */
+#define NICEST_WEIGHT (15 << 10)
+
 typedef struct {
   guint64 gva;
   guint32 first_tid;
@@ -202,6 +205,16 @@ is_throttled (const KpTasks *self, guint64 task_gva)
                                   layout->queue_throttlings) != 0;
 }
 
+static gboolean
+has_lowest_priority (const KpTasks *self, guint64 task_gva)
+{
+  const guint32 offset = self->layout->task_weight;
+  const guint64 weight =
+      offset != 0 ? kp_peek (kp_glance_get_memory (self->glance), task_gva + offset) : 0;
+
+  return weight != 0 && weight <= NICEST_WEIGHT;
+}
+
 static char
 choose_letter (guint32 state)
 {
@@ -216,7 +229,8 @@ static guint
 read_flags (const KpTasks *self, guint64 task_gva, guint32 state, char letter)
 {
   if (letter == 'R')
-    return KP_TASK_RUNNABLE | (is_throttled (self, task_gva) ? KP_TASK_THROTTLED : 0);
+    return KP_TASK_RUNNABLE | (is_throttled (self, task_gva) ? KP_TASK_THROTTLED : 0) |
+           (has_lowest_priority (self, task_gva) ? KP_TASK_LOWEST_PRIORITY : 0);
   if (state & (STATE_STOPPED | STATE_NO_LOAD | STATE_FROZEN))
     return KP_EVENT_IDLE;
   return (letter == 'D' ? KP_TASK_UNINTERRUPTIBLE : 0) |
