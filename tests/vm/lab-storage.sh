@@ -228,6 +228,7 @@ test_diff_picks_the_winner() {
   host virsh -q blkdeviotune vm1 vdb --live --total-iops-sec 60
   record_for 5
   kvmprof diff before profile --disk vdb | tee diff.txt
-  assert_matches "$(head -n 5 diff.txt)" 'vdb limits: total_iops_sec=20 -> total_iops_sec=60'
+  assert_matches "$(head -n 5 diff.txt)" '^better .* Disk vdb: time for each request'
+  assert_matches "$(grep -A1 '^Settings that differ' diff.txt)" 'vdb limits: total_iops_sec=20 -> total_iops_sec=60'
   assert_matches "$(<diff.txt)" '^For disk vdb, after was better: (2\.[7-9]|3\.[0-3]) times the throughput'
 }
