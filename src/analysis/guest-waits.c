@@ -51,9 +51,9 @@ find_row (GArray *waits, GHashTable *rows, GHashTable *by_name, const KpProcess 
 }
 
 gboolean
-kp_guest_wait_is_starved (const KpStackTotal *total)
+kp_guest_wait_is_imposed (const KpStackTotal *total)
 {
-  return kp_wait_kind_of_thread (total->thread) == KP_WAIT_CPU &&
+  return kp_wait_kind_of_thread (total->thread) != KP_WAIT_CPU ||
          !(total->flags & KP_TASK_LOWEST_PRIORITY);
 }
 
@@ -71,10 +71,11 @@ kp_guest_waits_measure (const KpSelection *selection, gboolean merge_namesakes)
   waits = g_array_new (FALSE, FALSE, sizeof (KpProcessWaits));
   for (guint i = 0; i < totals->len; i++) {
     const KpStackTotal *total = totals->pdata[i];
+    const KpWaitKind kind = kp_wait_kind_of_thread (total->thread);
     KpProcessWaits *row = find_row (waits, rows, by_name, total->process);
 
-    add_time (row, kp_wait_kind_of_thread (total->thread), total->weight_ns, total);
-    row->starved_ns += kp_guest_wait_is_starved (total) ? total->weight_ns : 0;
+    add_time (row, kind, total->weight_ns, total);
+    row->imposed_ns[kind] += kp_guest_wait_is_imposed (total) ? total->weight_ns : 0;
   }
   g_array_sort (waits, compare_waits);
   return waits;
@@ -89,9 +90,10 @@ kp_guest_waits_sum (const GArray *waits)
     const KpProcessWaits *one = &g_array_index (waits, KpProcessWaits, i);
 
     all.n_processes += one->n_processes;
-    all.starved_ns += one->starved_ns;
-    for (KpWaitKind kind = 0; kind < KP_N_WAIT_KINDS; kind++)
+    for (KpWaitKind kind = 0; kind < KP_N_WAIT_KINDS; kind++) {
       add_time (&all, kind, one->time_ns[kind], one->heaviest[kind]);
+      all.imposed_ns[kind] += one->imposed_ns[kind];
+    }
   }
   return all;
 }

@@ -8,13 +8,13 @@ typedef struct {
   KpProcess process; /* Of several namesakes, only the name; with no name, it isn't known. */
   guint n_processes;
   guint64 time_ns[KP_N_WAIT_KINDS];              /* Summed over its threads. */
+  guint64 imposed_ns[KP_N_WAIT_KINDS];           /* Of that, what they had not chosen. */
   guint64 busy_ns;                               /* All but the wait for work. */
-  guint64 starved_ns;                            /* See kp_guest_wait_is_starved(). */
   const KpStackTotal *heaviest[KP_N_WAIT_KINDS]; /* (nullable) */
 } KpProcessWaits;
 
-/* Whether @total waited for a CPU, and not by its own choice of the lowest priority. */
-gboolean kp_guest_wait_is_starved (const KpStackTotal *total);
+/* A task of the lowest priority has chosen to wait for a CPU. Every other wait is imposed. */
+gboolean kp_guest_wait_is_imposed (const KpStackTotal *total);
 
 /* Returns: (transfer full) (nullable): KpProcessWaits, by falling @busy_ns; NULL if no task was
  * sampled. */

@@ -33,7 +33,7 @@ kp_case_find_waiter (const KpCase *self, KpWaitKind kind)
     const KpProcessWaits *waits = &g_array_index (self->guest_waits, KpProcessWaits, i);
 
     if (waits->process.name != NULL &&
-        waits->time_ns[kind] > (worst != NULL ? worst->time_ns[kind] : 0))
+        waits->imposed_ns[kind] > (worst != NULL ? worst->imposed_ns[kind] : 0))
       worst = waits;
   }
   return worst;
@@ -56,6 +56,7 @@ is_waiter (const KpCase *vm, const KpStackTotal *total, gconstpointer data)
   const Waiters *waiters = data;
 
   return kp_wait_kind_of_thread (total->thread) == waiters->kind &&
+         kp_guest_wait_is_imposed (total) &&
          (waiters->name == NULL ||
           g_str_equal (kp_stack_total_name_process (total), waiters->name));
 }

@@ -16,13 +16,13 @@ gboolean kp_case_is_locked_up (const KpCase *self);
 /* Returns: how many tasks there were on average, if they waited for @time_ns in all. */
 double kp_case_count_tasks (const KpCase *self, guint64 time_ns);
 
-/* Returns: (nullable): the namesakes that waited longest for @kind. */
+/* Returns: (nullable): the namesakes that had to wait longest for @kind. */
 const KpProcessWaits *kp_case_find_waiter (const KpCase *self, KpWaitKind kind);
 
 /* Returns: (transfer none): the name of @total's process. */
 const char *kp_stack_total_name_process (const KpStackTotal *total);
 
-/* Returns: the guest's waits for @kind. @name: (nullable): only those of processes called so. */
+/* Returns: the imposed waits for @kind. @name: (nullable): only those of processes called so. */
 KpMatch kp_case_match_guest_waits (const KpCase *self, KpWaitKind kind, const char *name);
 
 /* Ranks @self no higher than the findings so far that may have made it.

@@ -5,39 +5,18 @@
 #define LEAST_TASKS_PER_CPU 0.45
 #define LEAST_TASKS 0.9
 
-/* Returns: (nullable) */
-static const KpProcessWaits *
-find_most_starved (const GArray *all)
-{
-  const KpProcessWaits *worst = NULL;
-
-  for (guint i = 0; i < all->len; i++) {
-    const KpProcessWaits *waits = &g_array_index (all, KpProcessWaits, i);
-
-    if (waits->process.name != NULL && waits->starved_ns > (worst != NULL ? worst->starved_ns : 0))
-      worst = waits;
-  }
-  return worst;
-}
-
-static gboolean
-is_starved (const KpCase *vm, const KpStackTotal *total, gconstpointer unused)
-{
-  return kp_guest_wait_is_starved (total);
-}
-
 gboolean
 kp_rule_guest_cpu_starved (KpCase *vm, KpFinding *finding)
 {
   const KpProcessWaits *waiter =
-      kp_case_sees_tasks (vm) ? find_most_starved (vm->guest_waits) : NULL;
+      kp_case_sees_tasks (vm) ? kp_case_find_waiter (vm, KP_WAIT_CPU) : NULL;
   const guint64 n_cpus = kp_guest_counters_get (&vm->guest, KP_COUNTER_CPUS);
   guint64 waited_ns;
   double n_waiting, n_idle;
 
   if (waiter == NULL || n_cpus == 0 || kp_case_is_locked_up (vm))
     return FALSE;
-  waited_ns = kp_guest_waits_sum (vm->guest_waits).starved_ns;
+  waited_ns = kp_guest_waits_sum (vm->guest_waits).imposed_ns[KP_WAIT_CPU];
   n_waiting = kp_case_count_tasks (vm, waited_ns);
 
   /* A task also queues while an idle vCPU wakes up for it, which more vCPUs wouldn't mend. */
@@ -51,13 +30,13 @@ kp_rule_guest_cpu_starved (KpCase *vm, KpFinding *finding)
       kp_figure_round ((double) vm->sampled_ns * n_waiting / (n_waiting + (double) n_cpus)),
       "In the guest, %.1f tasks on average were queued for its %s, and %s of that was %s's.",
       n_waiting, n_cpus > 1 ? "vCPUs" : "vCPU",
-      kp_figure_share (waiter->starved_ns, waited_ns).text, waiter->process.name);
+      kp_figure_share (waiter->imposed_ns[KP_WAIT_CPU], waited_ns).text, waiter->process.name);
   kp_finding_add_evidence (finding, "waited_ns", waited_ns);
   kp_finding_add_evidence (finding, "vcpus", n_cpus);
   if (kp_guest_counters_have (&vm->guest, KP_COUNTER_CPU_SOME))
     kp_finding_add_evidence (finding, "pressure_ns",
                              kp_guest_counters_get (&vm->guest, KP_COUNTER_CPU_SOME));
-  kp_finding_prove (finding, kp_case_match_if (vm, KP_EVENT_GUEST_WAIT, is_starved, NULL));
+  kp_finding_prove (finding, kp_case_match_guest_waits (vm, KP_WAIT_CPU, NULL));
   kp_remedy_propose_in (vm,
                         KP_FOR_THE_OWNER
                         "run fewer tasks at once, and let them use all vCPUs; or ask "
