@@ -58,7 +58,6 @@ test_pool_and_standbys_are_no_fault() {
   diagnose standbys
 }
 
-# Its two sleeps have frames of their own in both layers, so a stack that is torn shows.
 # They queue, and the report says so, but they have asked for no more than what is spare.
 record_lowest_priority() {
   # All are in one session, since a kernel with autogroups shares the CPU evenly between sessions.
@@ -83,6 +82,7 @@ test_lowest_priority_on_linux_7_3() {
   assert_triage_row lowest_priority
 }
 
+# Its two sleeps have frames of their own in both layers, so a stack that is torn shows.
 test_task_that_keeps_running_has_no_wrong_stack() {
   use_guest
   start_threads fickle 4
