@@ -36,6 +36,7 @@ static const char *const marker_names[KP_N_FRAME_KINDS] = {
   [KP_FRAME_GUEST_TIME] = "timed in the guest",
   [KP_FRAME_QUEUED] = "queued",
   [KP_FRAME_THROTTLED] = "throttled",
+  [KP_FRAME_FLOW] = "flow",
 };
 
 char *

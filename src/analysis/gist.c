@@ -71,7 +71,7 @@ kp_function_is_commonplace (const KpFunction *function, KpEventKind view)
 
   /* Every wait ends in the scheduler, and so does that of a task which waits for its request. */
   return g_strv_contains (entries, function->name) ||
-         (view != KP_EVENT_CPU && kp_layer_is_kernel (function->frame->layer) &&
+         (!kp_event_kind_is_tick (view) && kp_layer_is_kernel (function->frame->layer) &&
           (strstr (function->name, "schedule") != NULL ||
            g_str_has_prefix (function->name, "finish_task_switch") ||
            g_str_equal (function->name, "context_switch")));
@@ -82,7 +82,7 @@ choose_in_kernel (Gist *self, guint first, guint end, KpEventKind view, gboolean
 {
   const gboolean is_last = end == self->depth;
 
-  while (view != KP_EVENT_CPU && end > first + 1 &&
+  while (!kp_event_kind_is_tick (view) && end > first + 1 &&
          kp_function_is_commonplace (self->path[end - 1], view))
     end--;
   for (guint i = first; i < end && !is_call_told; i++)

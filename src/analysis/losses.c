@@ -149,7 +149,8 @@ sum_damaged_ns (const KpSelection *selection, KpEventKind view)
         kp_functions_unfold (kp_selection_get_functions (selection), total->stack, path);
 
     /* In the CPU view, a stack that has its leaf still tells whose time it was. */
-    if (depth > 0 && (depth == 1 || view != KP_EVENT_CPU) && path[0]->frame->kind == KP_FRAME_CUT &&
+    if (depth > 0 && (depth == 1 || !kp_event_kind_is_tick (view)) &&
+        path[0]->frame->kind == KP_FRAME_CUT &&
         g_strcmp0 (path[0]->frame->name, kp_stack_end_id (KP_STACK_DAMAGED)) == 0)
       damaged_ns += total->weight_ns;
   }
@@ -159,10 +160,10 @@ sum_damaged_ns (const KpSelection *selection, KpEventKind view)
 KpShortfall
 kp_losses_measure (const KpSelection *selection, KpEventKind view)
 {
-  const guint64 n_lost = view == KP_EVENT_CPU ? count_lost_ticks (selection) : 0;
+  const guint64 n_lost = kp_event_kind_is_tick (view) ? count_lost_ticks (selection) : 0;
   /* A lost sample may have been any thread's. */
   g_autoptr (KpSelection) all = n_lost > 0 ? kp_selection_new_widened (selection) : NULL;
-  const KpAmount kept = all != NULL ? kp_hotspots_overall (all, view).all : (KpAmount){ 0 };
+  const KpAmount kept = all != NULL ? kp_hotspots_overall (all, KP_EVENT_CPU).all : (KpAmount){ 0 };
   const double lost_for_each = (double) n_lost / (double) MAX (kept.count, 1);
 
   return (KpShortfall){ 1 + lost_for_each, lost_for_each * (double) kept.weight_ns +

@@ -25,6 +25,7 @@ core_sources += files(
   'matcher.c',
   'metrics.c',
   'modules.c',
+  'net.c',
   'process-table.c',
   'processes.c',
   'ranking.c',

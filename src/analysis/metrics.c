@@ -3,6 +3,7 @@
 #include "src/analysis/disk-work.h"
 #include "src/analysis/exits.h"
 #include "src/analysis/hotspots.h"
+#include "src/analysis/net.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
 
@@ -224,6 +225,32 @@ survey_disks (Survey *self, const GArray *rivals)
                    &g_array_index (times, KpDiskTime, i));
 }
 
+static void
+add_nic_rate (Survey *self, const KpNicUse *nic, const char *measure, KpUnit unit, guint64 count)
+{
+  add (self, nic->name,
+       (KpMetric){ KP_TOPIC_NICS, NULL, measure, unit, (double) count / self->seconds,
+                   unit == KP_UNIT_PER_S ? 1 / self->seconds : 0 });
+}
+
+static void
+survey_nics (Survey *self)
+{
+  g_autoptr (GArray) nics = kp_nics_measure (self->selection);
+
+  for (guint i = 0; i < nics->len * KP_N_WAYS; i++) {
+    const KpNicUse *nic = &g_array_index (nics, KpNicUse, i / KP_N_WAYS);
+    const KpNetWay way = i % KP_N_WAYS;
+
+    add_nic_rate (self, nic, kp_net_counter_ids[KP_NET_PACKETS + way], KP_UNIT_PER_S,
+                  kp_nic_get (nic, KP_NET_PACKETS + way));
+    add_nic_rate (self, nic, kp_net_counter_ids[KP_NET_BYTES + way], KP_UNIT_BYTES_PER_S,
+                  kp_nic_get (nic, KP_NET_BYTES + way));
+    add_nic_rate (self, nic, kp_net_counter_ids[KP_NET_DROPS + way], KP_UNIT_PER_S,
+                  kp_nic_count_all_drops (nic, way));
+  }
+}
+
 /* Counts of other events than time are compared as shares of all. */
 double
 kp_metrics_get_divisor (const KpSelection *selection, KpEventKind view, double scale)
@@ -242,12 +269,12 @@ survey_functions (Survey *self, KpEventKind view)
   for (guint i = 0; i < shares->len; i++) {
     const KpFunctionShare *share = &g_array_index (shares, KpFunctionShare, i);
     /* Every wait ends in the scheduler, so only the callers tell anything. */
-    const KpAmount *amount = view == KP_EVENT_CPU ? &share->self : &share->total;
+    const KpAmount *amount = kp_event_kind_is_tick (view) ? &share->self : &share->total;
     const double value = (double) amount->weight_ns / seconds;
 
     if (amount->weight_ns > 0)
       add (self, share->function->label,
-           (KpMetric){ KP_TOPIC_FUNCTIONS, NULL, view == KP_EVENT_CPU ? "self" : "total",
+           (KpMetric){ KP_TOPIC_FUNCTIONS, NULL, kp_event_kind_is_tick (view) ? "self" : "total",
                        KP_UNIT_NS_PER_S, value, value / (double) MAX (amount->count, 1) });
   }
 }
@@ -255,13 +282,14 @@ survey_functions (Survey *self, KpEventKind view)
 gboolean
 kp_metrics_cover (const KpSelection *selection, KpTopic topic, KpEventKind view)
 {
-  static const char *const view_facts[KP_N_EVENT_KINDS] = { NULL, KP_FACT_WAITS, KP_FACT_IO,
-                                                            KP_FACT_GUEST_WAITS, KP_FACT_WAITS };
-  const char *const facts[KP_N_TOPICS] = { KP_FACT_WAITS, KP_FACT_EXITS, KP_FACT_IO,
+  static const char *const view_facts[KP_N_EVENT_KINDS] = { NULL,          KP_FACT_WAITS,
+                                                            KP_FACT_IO,    KP_FACT_GUEST_WAITS,
+                                                            KP_FACT_WAITS, KP_FACT_NET };
+  const char *const facts[KP_N_TOPICS] = { KP_FACT_WAITS, KP_FACT_EXITS, KP_FACT_IO, KP_FACT_NET,
                                            view_facts[view] };
 
   if (kp_selection_get_process (selection) != NULL &&
-      (topic == KP_TOPIC_BUDGET || topic == KP_TOPIC_EXITS))
+      (topic == KP_TOPIC_BUDGET || topic == KP_TOPIC_EXITS || topic == KP_TOPIC_NICS))
     return FALSE;
   return facts[topic] == NULL ||
          kp_profile_get_fact (kp_selection_get_profile (selection), facts[topic]) != NULL;
@@ -278,6 +306,7 @@ kp_metrics_measure (const KpSelection *selection, KpEventKind view, double scale
   survey_budgets (&survey);
   survey_exits (&survey);
   survey_disks (&survey, rivals);
+  survey_nics (&survey);
   survey_functions (&survey, view);
   return survey.metrics;
 }

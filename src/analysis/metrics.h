@@ -8,6 +8,7 @@ typedef enum {
   KP_TOPIC_BUDGET,
   KP_TOPIC_EXITS,
   KP_TOPIC_DISKS,
+  KP_TOPIC_NICS,
   KP_TOPIC_FUNCTIONS,
   KP_N_TOPICS,
 } KpTopic;

@@ -18,6 +18,10 @@ typedef enum {
 
   /* A thread could have run from @time_ns on, but was queued for a host CPU, or throttled. */
   KP_EVENT_QUEUE = 4,
+
+  /* A tick in which the host worked for the network. It is a KP_EVENT_CPU too, but only this one's
+   * stack has the guest's process that the packets were for. */
+  KP_EVENT_NET = 5,
   KP_N_EVENT_KINDS,
 } KpEventKind;
 
@@ -81,6 +85,12 @@ static inline gboolean
 kp_event_kind_is_wait (KpEventKind kind)
 {
   return kind == KP_EVENT_WAIT || kind == KP_EVENT_GUEST_WAIT || kind == KP_EVENT_QUEUE;
+}
+
+static inline gboolean
+kp_event_kind_is_tick (KpEventKind kind)
+{
+  return kind == KP_EVENT_CPU || kind == KP_EVENT_NET;
 }
 
 static inline KpSpan

@@ -47,6 +47,7 @@
 #define KP_FACT_EXITS_ISA "host.isa"
 #define KP_FACT_IO "measured.io"
 #define KP_IO_TIMED "timed, with sampled stacks"
+#define KP_FACT_NET "measured.net"
 #define KP_FACT_DISCARDS "measured.discards" /* The host's, and its zero writes. */
 /* QEMU's counts are one total for the whole recording. Without this, they are by the second. */
 #define KP_FACT_QEMU_IO "measured.qemu-io"
@@ -66,6 +67,15 @@
 #define KP_BACKEND_VHOST_USER "vhostuser"
 #define KP_PROXMOX_SINGLE_SCSI "virtio-scsi-single" /* Its "controller", if it has its own. */
 #define KP_GUEST_SIDE_COUNTED "counted" /* Its "guest", if the guest's requests were timed. */
+
+/* Of the network interfaces, numbered from 0: "nic.0.name", "nic.0.tap" and so on. */
+#define KP_FACT_NIC_FORMAT "nic.%u.%s"
+#define KP_NIC_GUEST_COUNTERS "guest-counters"  /* Their ids, between spaces. */
+#define KP_NIC_GUEST_LACKS "guest-offloads-off" /* As ethtool names them, between spaces. */
+#define KP_NIC_GUEST_QUEUES "guest-queues"      /* How many it uses. */
+#define KP_NIC_BY_VHOST "vhost"                 /* Three values of its "backend". */
+#define KP_NIC_BY_QEMU "qemu"
+#define KP_NIC_BY_USER "user"
 
 /* Of the cgroups that limit the VM, innermost first: "cgroup.0.path", "cgroup.0.cpu.max"... */
 #define KP_FACT_CGROUP_FORMAT "cgroup.%u.%s"

@@ -107,7 +107,8 @@ is_on_timeline (const KpTally *tally)
 {
   return g_str_equal (tally->key.name, KP_TALLY_BUDGET) ||
          g_str_equal (tally->key.name, KP_TALLY_GUEST_COUNTER) ||
-         g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED);
+         g_str_equal (tally->key.name, KP_TALLY_GUEST_THROTTLED) ||
+         g_str_has_prefix (tally->key.name, KP_TALLY_NET);
 }
 
 /* Returns: in how many slices the page can use @tally at most; 0 if it needs only the total. */

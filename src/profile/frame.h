@@ -29,6 +29,8 @@ typedef enum {
   /* Likewise, one of these ends each stack of the queue view. */
   KP_FRAME_QUEUED = 10,    /* [queued] */
   KP_FRAME_THROTTLED = 11, /* [throttled] */
+
+  KP_FRAME_FLOW = 12, /* [flow: NAME], with addresses and ports; only if the user asks. */
   KP_N_FRAME_KINDS,
 } KpFrameKind;
 

@@ -13,6 +13,7 @@ core_sources += files(
   'histogram.c',
   'load.c',
   'migrate.c',
+  'net-counters.c',
   'profile.c',
   'queue-marks.c',
   'range.c',

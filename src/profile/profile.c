@@ -356,6 +356,14 @@ kp_profile_get_disk_fact (const KpProfile *self, guint disk, const char *key)
 }
 
 const char *
+kp_profile_get_nic_fact (const KpProfile *self, guint nic, const char *key)
+{
+  g_autofree char *whole_key = g_strdup_printf (KP_FACT_NIC_FORMAT, nic, key);
+
+  return kp_profile_get_fact (self, whole_key);
+}
+
+const char *
 kp_profile_get_cgroup_fact (const KpProfile *self, guint cgroup, const char *key)
 {
   g_autofree char *whole_key = g_strdup_printf (KP_FACT_CGROUP_FORMAT, cgroup, key);

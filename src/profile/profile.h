@@ -113,6 +113,7 @@ void kp_profile_add_spell (KpProfile *self, const KpSpell *spell);
 /* These return (nullable). */
 const char *kp_profile_get_fact (const KpProfile *self, const char *key);
 const char *kp_profile_get_disk_fact (const KpProfile *self, guint disk, const char *key);
+const char *kp_profile_get_nic_fact (const KpProfile *self, guint nic, const char *key);
 const char *kp_profile_get_cgroup_fact (const KpProfile *self, guint cgroup, const char *key);
 
 /* Returns: (nullable): the name of the VM whose QEMU has @pid, if that took CPUs from this one. */

@@ -64,7 +64,7 @@ find_shared_span (const KpCutter *self, const KpEvent *event)
 {
   const KpSpan own = kp_event_get_span (event);
 
-  for (gsize i = 0; i < G_N_ELEMENTS (self->edges) && event->kind != KP_EVENT_CPU; i++)
+  for (gsize i = 0; i < G_N_ELEMENTS (self->edges) && !kp_event_kind_is_tick (event->kind); i++)
     if (has_moment (self->edges[i], own.from_ns) && own.to_ns <= self->edges[i].to_ns)
       return self->edges[i];
   return own;
@@ -73,8 +73,8 @@ find_shared_span (const KpCutter *self, const KpEvent *event)
 gboolean
 kp_cutter_cut_event (KpCutter *self, KpEvent *event)
 {
-  static const char *const series[KP_N_EVENT_KINDS] = { "ticks", "waits", "requests", "tasks",
-                                                        "turns" };
+  static const char *const series[KP_N_EVENT_KINDS] = { "ticks", "waits", "requests",
+                                                        "tasks", "turns", "net-ticks" };
   const KpSpan whole = find_shared_span (self, event);
   const KpSpan kept = kp_span_clip (whole, self->range);
 

@@ -419,7 +419,7 @@ kp_spell_finder_add_event (KpSpellFinder *self, const KpEvent *event)
   Piece piece;
 
   /* Spells without a CPU are found in the budget, which every profile has. */
-  if (event->kind == KP_EVENT_QUEUE ||
+  if (event->kind == KP_EVENT_QUEUE || event->kind == KP_EVENT_NET ||
       (event->kind == KP_EVENT_CPU ? !self->has_holders : event->weight_ns < LEAST_PIECE_NS))
     return;
   thread = kp_profile_find_thread (self->profile, event->thread_id);

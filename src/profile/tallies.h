@@ -36,6 +36,9 @@
 #define KP_TALLY_DISK_LAYER_TIME "disk.layer-time"
 #define KP_TALLY_DISK_LAYER_SIZE "disk.layer-size"
 
+#define KP_TALLY_NET "net." /* How the next begins, and those in net-counters.h. */
+#define KP_TALLY_NET_SOCKET "net.socket"
+
 #define KP_TALLY_GUEST_COUNTER "guest.counter"
 #define KP_TALLY_GUEST_SURVEYED "guest.surveyed"
 #define KP_SURVEYED_COUNTERS "counters"

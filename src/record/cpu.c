@@ -8,18 +8,24 @@ open_subject (KpRecordContext *context)
 }
 
 static void
-feed (gpointer context, const KpInput *input)
+feed (gpointer data, const KpInput *input)
 {
-  g_autoptr (KpStack) stack = kp_stacks_take (((KpRecordContext *) context)->stacks, input);
+  KpRecordContext *context = data;
+  g_autoptr (KpStack) stack = kp_stacks_take (context->stacks, input);
+  KpLiveThread *thread = kp_record_get_thread (context, input->tid);
   KpTickRow tick;
+  KpEvent event;
 
   kp_input_read_row (input, &tick, sizeof tick);
-  kp_stack_add_event (stack, kp_record_get_thread (context, input->tid),
-                      &(KpEvent){ .kind = KP_EVENT_CPU,
-                                  .time_ns = kp_record_elapsed_ns (context, input->time_ns),
-                                  .weight_ns = tick.period_ns,
-                                  .count = 1,
-                                  .cpu = tick.cpu });
+  event = (KpEvent){ .kind = KP_EVENT_CPU,
+                     .time_ns = kp_record_elapsed_ns (context, input->time_ns),
+                     .weight_ns = tick.period_ns,
+                     .count = 1,
+                     .cpu = tick.cpu };
+  kp_stack_add_event (stack, thread, &event);
+  event.kind = KP_EVENT_NET;
+  if (context->has_network && thread->thread.role != KP_ROLE_WORKER)
+    kp_stack_add_event (stack, thread, &event);
 }
 
 const KpSubject kp_cpu_subject = { open_subject, feed };

@@ -1,13 +1,10 @@
 /* The guest's own counters, its cgroups' and the processes that it notes. The guest chooses every
  * figure and every name, so all are bounded. */
 #include "src/profile/facts.h"
-#include "src/profile/range.h"
 #include "src/record/answers.h"
 
 #define MAX_LEVEL (1ull << 32)
 #define MAX_GAIN (1ull << 42)
-
-#define UNADMITTED_NAME "(too many names)"
 
 typedef struct {
   KpRecordContext *context;
@@ -29,27 +26,10 @@ open_subject (KpRecordContext *context)
 }
 
 static void
-write_tally (const GuestCounters *self, const KpTallyKey *key, KpSpan chunk, guint64 count,
-             guint64 sum)
-{
-  kp_writer_add_late_tally (self->context->writer, NULL, key, &(KpHistogram){ count, sum },
-                            chunk.from_ns, chunk.to_ns);
-}
-
-static void
 write_gain (const GuestCounters *self, const KpTallyKey *key, guint64 count, guint64 sum)
 {
-  guint64 done_ns = 0, n_given = 0, given = 0;
-
-  for (guint i = 0; i < self->chunks->len; i++) {
-    const KpSpan chunk = g_array_index (self->chunks, KpSpan, i);
-
-    done_ns += kp_span_length (chunk);
-    write_tally (
-        self, key, chunk,
-        kp_take_gain (kp_pro_rata (MIN (count, MAX_GAIN), done_ns, self->read_ns), &n_given),
-        kp_take_gain (kp_pro_rata (MIN (sum, MAX_GAIN), done_ns, self->read_ns), &given));
-  }
+  kp_answers_write_gain (&self->answers, self->chunks, self->read_ns, key,
+                         &(KpHistogram){ MIN (count, MAX_GAIN), MIN (sum, MAX_GAIN) });
 }
 
 /* The count is of milliseconds, and the sum the level times that. So any range has its mean. */
@@ -60,7 +40,9 @@ write_level (const GuestCounters *self, const KpTallyKey *key, guint64 level)
     const KpSpan chunk = g_array_index (self->chunks, KpSpan, i);
     const guint64 n_ms = MAX (kp_span_length (chunk) / KP_NS_PER_MS, 1);
 
-    write_tally (self, key, chunk, n_ms, n_ms * MIN (level, MAX_LEVEL));
+    kp_writer_add_late_tally (self->context->writer, NULL, key,
+                              &(KpHistogram){ n_ms, n_ms * MIN (level, MAX_LEVEL) }, chunk.from_ns,
+                              chunk.to_ns);
   }
 }
 
@@ -84,19 +66,10 @@ note_known (GuestCounters *self, guint64 known)
 static void
 choose_chunks (GuestCounters *self, guint64 time_ns)
 {
-  const gboolean is_first = self->answers.answered_ns == 0;
-  const guint64 read_ns = kp_answers_measure (&self->answers, time_ns);
-  g_autoptr (GArray) chunks = kp_answers_take (&self->answers, time_ns);
-
-  self->has_levels = !is_first && chunks->len > 0;
-  if (self->has_levels) {
-    g_array_unref (self->chunks);
-    self->chunks = g_steal_pointer (&chunks);
-    self->read_ns = read_ns;
-  } else if (self->chunks->len > 0) {
-    g_array_remove_range (self->chunks, 0, self->chunks->len - 1);
-    self->read_ns = kp_span_length (g_array_index (self->chunks, KpSpan, 0));
-  }
+  if (self->answers.answered_ns == 0)
+    g_array_unref (kp_answers_take (&self->answers, time_ns));
+  else
+    self->has_levels = kp_answers_choose (&self->answers, time_ns, &self->chunks, &self->read_ns);
 }
 
 static void
@@ -126,18 +99,10 @@ take_answer (GuestCounters *self, const KpInput *input)
   }
 }
 
-static const char *
-admit_label (const GuestCounters *self, const KpInput *input)
-{
-  const char *label = kp_input_get_text (input, 0);
-
-  return kp_stacks_admit_name (self->context->stacks, label) ? label : UNADMITTED_NAME;
-}
-
 static void
 take_cgroup (const GuestCounters *self, const KpInput *input)
 {
-  const char *path = admit_label (self, input);
+  const char *path = kp_record_admit_label (self->context, input);
   KpGuestCgroupRow row;
 
   kp_input_read_row (input, &row, sizeof row);
@@ -162,7 +127,8 @@ take_task (const GuestCounters *self, const KpInput *input)
   kp_input_read_row (input, &row, sizeof row);
   if (row.kind < KP_N_NOTED_KINDS)
     write_level (self,
-                 &(KpTallyKey){ kp_noted_tallies[row.kind], admit_label (self, input), row.pid },
+                 &(KpTallyKey){ kp_noted_tallies[row.kind],
+                                kp_record_admit_label (self->context, input), row.pid },
                  row.pages);
 }
 

@@ -9,6 +9,8 @@ core_sources += files(
   'guest-disks.c',
   'guest-waits.c',
   'journal.c',
+  'net-work.c',
+  'net.c',
   'recording.c',
   'rivals.c',
   'schedule.c',

@@ -6,6 +6,7 @@
 
 #include "src/profile/guest-counters.h"
 #include "src/profile/histogram.h"
+#include "src/profile/net-counters.h"
 #include "src/record/thread-state.h"
 
 typedef struct {
@@ -207,3 +208,23 @@ typedef struct {
   guint64 tasks; /* How many waited there on average, in parts of KP_WHOLE_TASK. */
   guint64 n_samples;
 } KpGuestWaitRow;
+
+/* The network. The forms below these are those of KpNetSide, each with a KpNicRow. */
+enum {
+  KP_NET_QDISCS_READ =
+      KP_N_NET_SIDES, /* No row: that side's rows up to the input's time have come. */
+  KP_NET_GUEST_READ,
+  KP_NET_FULL_SOCKET, /* KpCountRow, with a process's name: its drops since the last, and its PID.
+                       */
+  KP_NET_MOVER,       /* No row: the input's thread does nothing but move packets. */
+};
+
+typedef struct {
+  guint64 nic;
+  guint64 queue;  /* From 1; 0 for the whole interface. */
+  guint64 serial; /* It changes when the counters begin again from zero. */
+  guint64 is_new; /* They began during the recording. */
+  guint64 held;   /* A bit for each direction in which a limit is holding packets back. */
+  guint64 known;  /* A bit for each of the next. */
+  guint64 values[KP_N_NET_COUNTERS];
+} KpNicRow;

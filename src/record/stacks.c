@@ -4,6 +4,7 @@
 #include "src/profile/cut-reason.h"
 #include "src/profile/format.h"
 #include "src/record/allowance.h"
+#include "src/record/net-work.h"
 
 /* A guest reader may take a minute and a half to load its symbols. */
 #define MAX_WAIT_NS (100 * KP_NS_PER_S)
@@ -120,7 +121,7 @@ append_frames (GArray *frames, const KpStackTable *table, KpStackId stack)
 }
 
 static void
-write_tally (const KpStack *self, const Figure *figure)
+write_tally (const KpStack *self, const Figure *figure, guint64 draft_id)
 {
   const KpStacks *owner = self->owner;
   const KpStackId guest = self->parts[PART_GUEST];
@@ -133,6 +134,7 @@ write_tally (const KpStack *self, const Figure *figure)
 
   if (leaf != NULL && leaf->kind == KP_FRAME_CODE)
     key.stack = kp_writer_add_stack (owner->writer, leaf, 1);
+  kp_writer_begin_draft (owner->writer, draft_id);
   if (owner->is_marking && figure->to_ns == owner->to_ns)
     kp_writer_add_tally (owner->writer, &figure->thread->thread, &key, &gain);
   else
@@ -141,23 +143,29 @@ write_tally (const KpStack *self, const Figure *figure)
 }
 
 static void
-write_event (const KpStack *self, const Figure *figure)
+write_event (const KpStack *self, const Figure *figure, guint64 draft_id)
 {
   const KpStacks *owner = self->owner;
   GArray *frames = g_array_set_size (owner->frames, 0);
   KpEvent event = figure->event;
 
-  for (guint part = 0; part < N_PARTS; part++)
-    append_frames (frames, owner->table, self->parts[part]);
+  append_frames (frames, owner->table, self->parts[PART_GUEST]);
+  kp_net_work_unlink (frames, event.kind);
+  append_frames (frames, owner->table, self->parts[PART_USER]);
+  append_frames (frames, owner->table, self->parts[PART_KERNEL]);
+  if (event.kind == KP_EVENT_NET && !kp_net_work_pick (frames, figure->thread))
+    return;
   event.stack = kp_writer_add_stack (owner->writer, (const KpFrame *) frames->data, frames->len);
+  kp_writer_begin_draft (owner->writer, draft_id);
   kp_writer_add_event (owner->writer, figure->thread != NULL ? &figure->thread->thread : NULL,
                        &event);
 }
 
+/* @draft_id: 0 unless it is a draft. */
 static void
-write_figure (const KpStack *self, const Figure *figure)
+write_figure (const KpStack *self, const Figure *figure, guint64 draft_id)
 {
-  (figure->key.name != NULL ? write_tally : write_event) (self, figure);
+  (figure->key.name != NULL ? write_tally : write_event) (self, figure, draft_id);
 }
 
 static void
@@ -171,7 +179,7 @@ static void
 add_figure (KpStack *self, Figure figure)
 {
   if (self->awaits == 0) {
-    write_figure (self, &figure);
+    write_figure (self, &figure, 0);
     return;
   }
   if (self->figures == NULL) {
@@ -368,8 +376,7 @@ write_drafts (gpointer data, gpointer unused)
   for (; self->figures != NULL && self->n_drafted < self->figures->len; self->n_drafted++) {
     if (self->draft_id == 0)
       self->draft_id = ++self->owner->n_drafts;
-    kp_writer_begin_draft (self->owner->writer, self->draft_id);
-    write_figure (self, &g_array_index (self->figures, Figure, self->n_drafted));
+    write_figure (self, &g_array_index (self->figures, Figure, self->n_drafted), self->draft_id);
   }
 }
 

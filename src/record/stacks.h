@@ -16,6 +16,7 @@ typedef struct {
   char name[64];
   guint64 serial; /* 0 if no input has described it. */
   gboolean has_ended;
+  gboolean moves_packets;
   guint64 seen_ns;
   guint64 spent_ns[KP_N_STATES]; /* In the chunk that is being marked. */
 } KpLiveThread;
@@ -59,7 +60,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpStack, kp_stack_unref)
 /* Makes @place, which may hold NULL, hold @stack instead. */
 void kp_stack_set (KpStack **place, KpStack *stack);
 
-/* @thread: NULL for a guest's wait. */
+/* @thread: NULL for a guest's wait. A KP_EVENT_NET is kept only if its stack proves to be one. */
 void kp_stack_add_event (KpStack *self, KpLiveThread *thread, const KpEvent *event);
 
 /* The tally gets only the guest's innermost function. Its name must be a literal. */

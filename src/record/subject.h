@@ -24,6 +24,7 @@ typedef struct {
   guint64 from_ns; /* The last two marks. */
   guint64 to_ns;
   gboolean has_begun; /* FALSE up to and during the first mark, which only sets the baselines. */
+  gboolean has_network;
 } KpRecordContext;
 
 typedef struct {
@@ -42,10 +43,20 @@ extern const KpSubject kp_disks_subject;
 extern const KpSubject kp_guest_disks_subject;
 extern const KpSubject kp_guest_counters_subject;
 extern const KpSubject kp_guest_waits_subject;
+extern const KpSubject kp_net_subject;
 extern const KpSubject kp_counts_subject;
 
 /* Returns: (transfer none): the thread last known as @tid; a nameless one if none was. */
 KpLiveThread *kp_record_get_thread (KpRecordContext *self, guint32 tid);
+
+/* Returns: (transfer none): the guest's text in @input, unless it has brought too many. */
+static inline const char *
+kp_record_admit_label (const KpRecordContext *self, const KpInput *input)
+{
+  const char *label = kp_input_get_text (input, 0);
+
+  return kp_stacks_admit_name (self->stacks, label) ? label : "(too many names)";
+}
 
 /* Returns: @time_ns, counted from the start of the recording. */
 static inline guint64

@@ -13,10 +13,8 @@
 #define MAX_RANKED 6
 
 static const char *const titles[KP_N_TOPICS] = {
-  [KP_TOPIC_BUDGET] = "Time budget",
-  [KP_TOPIC_EXITS] = "Exits",
-  [KP_TOPIC_DISKS] = "Disks",
-  [KP_TOPIC_FUNCTIONS] = "Functions",
+  [KP_TOPIC_BUDGET] = "Time budget", [KP_TOPIC_EXITS] = "Exits",         [KP_TOPIC_DISKS] = "Disks",
+  [KP_TOPIC_NICS] = "Network",       [KP_TOPIC_FUNCTIONS] = "Functions",
 };
 
 static void
@@ -117,6 +115,12 @@ append_changes (const char *title, const GArray *changes, gboolean are_shares, G
   count_left_out (changes->len, MAX_ROWS, out);
 }
 
+static gboolean
+has_nics (const KpDiffSide *side)
+{
+  return kp_profile_get_nic_fact (kp_selection_get_profile (side->selection), 0, "name") != NULL;
+}
+
 static void
 append_ranking (const KpDiff *diff, GString *out)
 {
@@ -163,7 +167,9 @@ kp_report_diff_text (const KpDiff *diff, GString *out)
   }
   append_findings (diff, out);
   for (KpTopic topic = 0; topic < KP_N_TOPICS; topic++)
-    if (diff->changes[topic] != NULL || kp_selection_get_process (diff->after.selection) == NULL)
+    if ((diff->changes[topic] != NULL ||
+         kp_selection_get_process (diff->after.selection) == NULL) &&
+        (topic != KP_TOPIC_NICS || has_nics (&diff->before) || has_nics (&diff->after)))
       append_changes (titles[topic], diff->changes[topic], topic == KP_TOPIC_BUDGET || !is_timed,
                       out);
   g_string_append (
@@ -262,10 +268,8 @@ void
 kp_json_add_diff_members (JsonBuilder *json, const KpDiff *diff)
 {
   static const char *const keys[KP_N_TOPICS] = {
-    [KP_TOPIC_BUDGET] = "budget",
-    [KP_TOPIC_EXITS] = "exits",
-    [KP_TOPIC_DISKS] = "disks",
-    [KP_TOPIC_FUNCTIONS] = "functions",
+    [KP_TOPIC_BUDGET] = "budget", [KP_TOPIC_EXITS] = "exits",         [KP_TOPIC_DISKS] = "disks",
+    [KP_TOPIC_NICS] = "nics",     [KP_TOPIC_FUNCTIONS] = "functions",
   };
   g_autoptr (GArray) ranking = diff->is_too_short ? NULL : kp_ranking_new (diff);
 

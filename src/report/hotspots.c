@@ -20,7 +20,7 @@ kp_text_describe_whole (const KpSelection *selection, KpEventKind view)
   static const char *const kinds[KP_N_EVENT_KINDS] = {
     [KP_EVENT_CPU] = "of busy CPU time",         [KP_EVENT_WAIT] = "of blocked time",
     [KP_EVENT_QUEUE] = "without a CPU",          [KP_EVENT_IO] = "of disk time",
-    [KP_EVENT_GUEST_WAIT] = "that tasks waited",
+    [KP_EVENT_GUEST_WAIT] = "that tasks waited", [KP_EVENT_NET] = "of CPU time for the network",
   };
   const KpProfile *profile = kp_selection_get_profile (selection);
   const guint64 whole = kp_hotspots_sum_busy_ns (selection, view);

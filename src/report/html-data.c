@@ -126,7 +126,7 @@ add_event (gpointer data, const KpEvent *event, const KpStackTotal *total)
   KpPageTable *ticks = &self->tables[TABLE_TICKS], *spans = &self->tables[TABLE_SPANS];
 
   /* The page's ranges are whole milliseconds, so ticks need no more. */
-  if (event->kind == KP_EVENT_CPU && event->count == 1 && event->span_ns == 0)
+  if (kp_event_kind_is_tick (event->kind) && event->count == 1 && event->span_ns == 0)
     kp_page_table_add_row (
         ticks, KP_PAGE_ROW (stack, kp_page_table_step_to (ticks, event->time_ns / KP_NS_PER_MS),
                             event->weight_ns));

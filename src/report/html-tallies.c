@@ -94,11 +94,17 @@ void
 kp_page_tallies_add (KpPageTallies *self, const KpSelection *selection)
 {
   static const char *const names[] = {
-    KP_TALLY_BUDGET,          KP_TALLY_EXIT,
-    KP_TALLY_DISK_TIME,       KP_TALLY_DISK_SIZE,
-    KP_TALLY_DISK_GUEST_TIME, KP_TALLY_DISK_GUEST_SIZE,
-    KP_TALLY_DISK_QEMU_TIME,  KP_TALLY_DISK_QEMU_SIZE,
-    KP_TALLY_GUEST_COUNTER,   KP_TALLY_GUEST_THROTTLED,
+    KP_TALLY_BUDGET,
+    KP_TALLY_EXIT,
+    KP_TALLY_DISK_TIME,
+    KP_TALLY_DISK_SIZE,
+    KP_TALLY_DISK_GUEST_TIME,
+    KP_TALLY_DISK_GUEST_SIZE,
+    KP_TALLY_DISK_QEMU_TIME,
+    KP_TALLY_DISK_QEMU_SIZE,
+    KP_TALLY_GUEST_COUNTER,
+    KP_TALLY_GUEST_THROTTLED,
+    KP_TALLY_NET,
   };
 
   self->selection = selection;
@@ -137,6 +143,8 @@ kp_page_tallies_add_kinds (const KpPageTallies *self, JsonBuilder *json)
       kp_json_add_text (json, "place", place);
     } else if (g_str_has_prefix (kind->name, "disk.") && kind->code < KP_N_DISK_OPS) {
       kp_json_add_text (json, "operation", kp_disk_op_name (kind->code));
+    } else if (g_str_has_prefix (kind->name, KP_TALLY_NET)) {
+      kp_json_add_number (json, "code", kind->code);
     }
     json_builder_end_object (json);
   }

@@ -141,6 +141,7 @@ add_name (JsonBuilder *json, const Name *name)
     [KP_FRAME_COROUTINE] = "marker",  [KP_FRAME_DISK] = "marker",   [KP_FRAME_METADATA] = "marker",
     [KP_FRAME_GUEST_TIME] = "marker", [KP_FRAME_LINK] = "inferred", [KP_FRAME_EXIT] = "exit",
     [KP_FRAME_CUT] = "cut",           [KP_FRAME_QUEUED] = "marker", [KP_FRAME_THROTTLED] = "marker",
+    [KP_FRAME_FLOW] = "marker",
   };
   const KpFunction *function = name->function;
 

@@ -21,6 +21,7 @@ kp_json_add_overview_members (JsonBuilder *json, const KpSelection *selection,
   kp_json_add_disks (json, selection);
   kp_json_add_activities (json, selection);
   kp_json_add_submitters (json, selection);
+  kp_json_add_network (json, selection);
   kp_json_add_guest_counters (json, selection);
   kp_json_add_findings (json, findings);
   kp_json_add_gaps (json, selection);

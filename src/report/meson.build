@@ -25,6 +25,7 @@ core_sources += files(
   'json.c',
   'layout.c',
   'modules.c',
+  'net.c',
   'pprof.c',
   'processes.c',
   'report.c',

@@ -229,7 +229,7 @@ describe_recording (Writer *self, KpEventKind view)
   static const char *const types[KP_N_EVENT_KINDS][2] = {
     [KP_EVENT_CPU] = { "samples", "cpu" },   [KP_EVENT_WAIT] = { "waits", "delay" },
     [KP_EVENT_IO] = { "requests", "io" },    [KP_EVENT_GUEST_WAIT] = { "samples", "delay" },
-    [KP_EVENT_QUEUE] = { "waits", "delay" },
+    [KP_EVENT_QUEUE] = { "waits", "delay" }, [KP_EVENT_NET] = { "samples", "cpu" },
   };
   const KpProfile *profile = kp_selection_get_profile (self->selection);
   const char *frequency = kp_profile_get_fact (profile, KP_FACT_FREQUENCY);
@@ -245,8 +245,9 @@ describe_recording (Writer *self, KpEventKind view)
   add_message (self->out, PROFILE_SAMPLE_TYPE, PACK (type, unit));
   add_message (self->out, PROFILE_PERIOD_TYPE, PACK (type, unit));
   add_number (self->out, PROFILE_PERIOD,
-              is_timed && view == KP_EVENT_CPU && frequency_hz > 0 ? KP_NS_PER_S / frequency_hz
-                                                                   : 1);
+              is_timed && kp_event_kind_is_tick (view) && frequency_hz > 0
+                  ? KP_NS_PER_S / frequency_hz
+                  : 1);
   if (started_ns > 0)
     add_number (self->out, PROFILE_TIME,
                 started_ns + kp_selection_get_range (self->selection).from_ns);

@@ -9,7 +9,7 @@ static const KpReportFormat formats[] = { KP_REPORT_FORMATS (FORMAT_ROW) };
 static const char *const view_names[KP_N_EVENT_KINDS] = {
   [KP_EVENT_CPU] = "cpu",     [KP_EVENT_WAIT] = "wait",
   [KP_EVENT_IO] = "io",       [KP_EVENT_GUEST_WAIT] = "guest-wait",
-  [KP_EVENT_QUEUE] = "queue",
+  [KP_EVENT_QUEUE] = "queue", [KP_EVENT_NET] = "net",
 };
 
 /* Text may be in any encoding that has no control bytes. Erased flash memory is all 0xff. */
@@ -69,5 +69,5 @@ kp_report_parse_view (const char *name, KpEventKind *view, GError **error)
     }
   }
   return kp_fail (error, KP_ERROR_USAGE,
-                  "There is no view '%s'; use cpu, wait, queue, io or guest-wait", name);
+                  "There is no view '%s'; use cpu, wait, queue, io, net or guest-wait", name);
 }

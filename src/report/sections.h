@@ -153,6 +153,12 @@ void kp_json_add_activities (JsonBuilder *json, const KpSelection *selection);
 void kp_text_submitters (const KpSelection *selection, guint max_rows, GString *out);
 void kp_json_add_submitters (JsonBuilder *json, const KpSelection *selection);
 
+/* net.c. In their own view, the senders' text also says if there are none. */
+void kp_text_nics_headline (const KpSelection *selection, GString *out);
+void kp_text_nics (const KpSelection *selection, guint max_rows, GString *out);
+void kp_text_senders (const KpSelection *selection, KpEventKind view, guint max_rows, GString *out);
+void kp_json_add_network (JsonBuilder *json, const KpSelection *selection);
+
 /* unnamed.c */
 void kp_text_unnamed_headline (const KpSelection *selection, GString *out);
 void kp_text_unnamed (const KpSelection *selection, KpEventKind view, guint max_rows, GString *out);

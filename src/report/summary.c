@@ -118,6 +118,7 @@ add_details (Summary *self)
     kp_text_processes_headline (self->selection, self->headlines);
   add_table (self, has_budget ? kp_text_budget : kp_text_threads, MOST_THREADS);
   add_headline (self, kp_text_disks_headline);
+  add_headline (self, kp_text_nics_headline);
   add_headline (self, kp_text_exits_headline);
   add_headline (self, kp_text_guest_waits_headline);
   add_headline (self, kp_text_waits_headline);

@@ -13,6 +13,7 @@
 #define LIVE_THREADS 64
 #define LIVE_MODULES 4
 #define LIVE_PROCESSES 4
+#define LIVE_NICS 4
 #define LIVE_FUNCTIONS 8
 
 #define VIEW(name) (1u << KP_EVENT_##name)
@@ -47,14 +48,18 @@ write_processes (const KpSelection *selection, guint max_rows, GString *out)
 /* Those that no finding bears on come in this order, and the last are the first to be shortened. */
 static const Table tables[] = {
   { "the time budget", KP_ABOUT_HOST_CPUS, ~VIEW (GUEST_WAIT), 8, kp_text_budget },
-  { "who took the CPUs", KP_ABOUT_HOST_CPUS, ~(VIEW (GUEST_WAIT) | VIEW (IO)), 4, kp_text_rivals },
+  { "who took the CPUs", KP_ABOUT_HOST_CPUS, ~(VIEW (GUEST_WAIT) | VIEW (IO) | VIEW (NET)), 4,
+    kp_text_rivals },
   { "threads", KP_ABOUT_CODE, VIEW (CPU), 8, write_threads },
   { "modules", KP_ABOUT_CODE, VIEW (CPU), 6, kp_text_modules },
   { "processes", KP_ABOUT_CODE, VIEW (CPU), 4, write_processes },
-  { "functions", KP_ABOUT_CODE, VIEW (CPU), 10, .write_view = kp_text_functions },
+  { "functions", KP_ABOUT_CODE, VIEW (CPU) | VIEW (NET), 10, .write_view = kp_text_functions },
   { "disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 2, kp_text_disks },
   { "the threads' work for disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 3, kp_text_disk_work },
   { "who used the disks", KP_ABOUT_DISKS, VIEW (CPU) | VIEW (IO), 4, kp_text_submitters },
+  { "network interfaces", KP_ABOUT_NETWORK, VIEW (CPU) | VIEW (NET), 2, kp_text_nics },
+  { "who used the network", KP_ABOUT_NETWORK, VIEW (CPU) | VIEW (NET), 4,
+    .write_view = kp_text_senders },
   { "blocked threads", KP_ABOUT_WAITS, VIEW (CPU) | VIEW (WAIT), 4, kp_text_waits },
   { "exits", KP_ABOUT_EXITS, VIEW (CPU), 4, kp_text_exits },
   { "the guest's counters", KP_ABOUT_GUEST, VIEW (CPU) | VIEW (GUEST_WAIT), 3,
@@ -128,10 +133,9 @@ static void
 add_tables (Body *self, const KpFindings *findings)
 {
   static const KpConcern by_view[KP_N_EVENT_KINDS] = {
-    [KP_EVENT_WAIT] = KP_ABOUT_WAITS,
-    [KP_EVENT_QUEUE] = KP_ABOUT_HOST_CPUS,
-    [KP_EVENT_IO] = KP_ABOUT_DISKS,
-    [KP_EVENT_GUEST_WAIT] = KP_ABOUT_GUEST,
+    [KP_EVENT_WAIT] = KP_ABOUT_WAITS,  [KP_EVENT_QUEUE] = KP_ABOUT_HOST_CPUS,
+    [KP_EVENT_IO] = KP_ABOUT_DISKS,    [KP_EVENT_GUEST_WAIT] = KP_ABOUT_GUEST,
+    [KP_EVENT_NET] = KP_ABOUT_NETWORK,
   };
 
   lead_with (self, by_view[self->view]);
@@ -247,6 +251,7 @@ kp_report_live (const KpSelection *selection, GString *out)
   write_threads (selection, LIVE_THREADS, out);
   kp_text_modules (selection, LIVE_MODULES, out);
   kp_text_processes (selection, LIVE_PROCESSES, 1, out);
+  kp_text_nics (selection, LIVE_NICS, out);
   kp_text_callers (selection, TRUE, LIVE_FUNCTIONS, out);
   kp_text_callers (selection, FALSE, LIVE_FUNCTIONS, out);
   g_string_append_c (out, '\n');

@@ -19,6 +19,7 @@ kp_case_init (KpCase *self, KpFindings *findings)
     .budgets = kp_budgets_measure (selection, TRUE),
     .vcpus = findings->harm.vcpus,
     .disks = findings->disks,
+    .nics = kp_nics_measure (selection),
     .exits = kp_exits_measure (selection),
     .highest_rank_ns = kp_selection_get_measured_ns (selection),
     .guest = kp_guest_counters_measure (selection),
@@ -42,6 +43,7 @@ kp_case_clear (KpCase *self)
   g_clear_pointer (&self->is_stall_explained, g_free);
   g_clear_pointer (&self->disk_times, g_array_unref);
   g_clear_pointer (&self->is_disk_explained, g_free);
+  g_clear_pointer (&self->nics, g_array_unref);
   g_clear_pointer (&self->works, g_array_unref);
   g_clear_pointer (&self->exits, g_ptr_array_unref);
   g_clear_pointer (&self->explained_ns, g_free);

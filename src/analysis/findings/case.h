@@ -6,6 +6,7 @@
 #include "src/analysis/findings/match.h"
 #include "src/analysis/guest-counters.h"
 #include "src/analysis/guest-waits.h"
+#include "src/analysis/net.h"
 
 struct _KpCase {
   KpFindings *findings; /* Those of the rules ahead. */
@@ -17,6 +18,7 @@ struct _KpCase {
   const GArray *disks; /* KpDiskUse */
   GArray *disk_times;  /* KpDiskTime, for each of those. */
   gboolean *is_disk_explained;
+  GArray *nics;          /* KpNicUse */
   GArray *works;         /* KpThreadWork */
   GPtrArray *exits;      /* KpExitReason; empty if unmeasured. */
   guint64 *explained_ns; /* For each of @exits: the time that findings have accounted for. */

@@ -42,6 +42,16 @@ check_disks (const KpCase *vm, GArray *checks)
              vm->findings->harm.unseen_disk == NULL && !are_unfound, TRUE);
 }
 
+static void
+check_network (const KpCase *vm, GArray *checks)
+{
+  gboolean is_done = kp_profile_get_fact (vm->profile, KP_FACT_NET) != NULL;
+
+  for (guint i = 0; i < vm->nics->len; i++)
+    is_done &= g_array_index (vm->nics, KpNicUse, i).side != KP_N_NET_SIDES;
+  add_check (checks, "network", "the network", is_done, FALSE);
+}
+
 /* What an earlier release couldn't measure would only have explained a loss, or refined it. */
 static void
 check_release (const KpCase *vm, GArray *checks)
@@ -69,7 +79,7 @@ kp_coverage_list (const KpCase *vm)
   if (kp_selection_get_duration_ns (vm->selection) >= vm->duration_ns + KP_LEAST_SPELL_NS / 2)
     add_check (checks, "damaged", "the damaged part of the file", FALSE, TRUE);
   check_release (vm, checks);
-  add_check (checks, "network", "the network", FALSE, FALSE);
+  check_network (vm, checks);
   add_check (checks, "guest-waits", "waits inside the guest",
              vm->sampled_ns > vm->duration_ns / 2 && vm->guest.covered_ns > vm->duration_ns / 2,
              FALSE);

@@ -62,11 +62,12 @@ kp_rule_main_loop_bound (KpCase *vm, KpFinding *finding)
   const KpDiskUse *disk = find_disk (vm);
   const KpMatch wait = kp_case_match (vm, KP_EVENT_WAIT, KP_VCPUS, lock);
   const guint64 lock_ns = kp_case_weigh_vcpu_time (vm, wait.weight_ns);
+  const KpFinding *packets = kp_findings_find (vm->findings, "net-no-vhost");
   const KpBudget loop = get_main_loop (vm);
   const guint64 busy_ns = kp_budget_get_shown_ns (&loop, KP_PART_RUNNING) +
                           kp_excess (loop.parts_ns[KP_PART_BLOCKED], vm->findings->harm.stopped_ns);
 
-  if (disk == NULL || has_stalled (vm) ||
+  if (disk == NULL || has_stalled (vm) || (packets != NULL && packets->cost_ns > busy_ns / 2) ||
       !(kp_case_reaches (vm, lock_ns, LEAST_LOCK_PERCENT) ||
         kp_case_reaches (vm, busy_ns, SATURATED_PERCENT)))
     return FALSE;

@@ -40,6 +40,7 @@ kp_manager_fill_in (const KpCase *vm, const KpVmChange *change, const char *text
     { "{owner}", kp_profile_get_fact (vm->profile, KP_FACT_OWNER), "OWNER" },
     { "{flavor}", kp_profile_get_fact (vm->profile, KP_FACT_FLAVOR), "its own flavor" },
     { "{disk}", change->disk != NULL ? change->disk->name : NULL, "DISK" },
+    { "{nic}", change->nic != NULL ? change->nic->name : NULL, "INTERFACE" },
     { "{value}", NULL, change->value },
   };
   GString *filled = g_string_new (NULL);
@@ -239,4 +240,14 @@ kp_remedy_lift_memory_limit (const KpCase *vm, KpFinding *finding)
                      kp_figure_bytes (g_ascii_strtoull (limit.value, NULL, 10)).text);
   kp_remedy_propose (vm, (KpVmChange){ KP_CHANGE_MEMORY_LIMIT, .limit = &limit }, finding);
   return TRUE;
+}
+
+void
+kp_manager_lift_other_net_limit (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
+{
+  const char *name = kp_nic_get_fact (change->nic, "tap");
+  g_autofree char *tap = kp_remedy_quote (name != NULL ? name : "TAP");
+
+  kp_finding_advise (
+      finding, "Raise or remove the limit on its tap, which 'tc qdisc show dev %s' shows.", tap);
 }

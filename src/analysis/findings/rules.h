@@ -5,6 +5,7 @@
 #include "src/analysis/findings/disk-case.h"
 #include "src/analysis/findings/finding.h"
 #include "src/analysis/findings/guest-case.h"
+#include "src/analysis/findings/net-case.h"
 #include "src/analysis/findings/remedy.h"
 #include "src/analysis/findings/stall-case.h"
 #include "src/base/figure.h"
@@ -38,6 +39,10 @@ typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
   ROW ("long-backing-chain", kp_rule_long_backing_chain, KP_ABOUT_DISKS)                           \
   ROW ("qcow2-cache-misses", kp_rule_qcow2_cache_misses, KP_ABOUT_DISKS)                           \
   ROW ("qcow2-allocation", kp_rule_qcow2_allocation, KP_ABOUT_DISKS)                               \
+  ROW ("net-throttled", kp_rule_net_throttled, KP_ABOUT_NETWORK)                                   \
+  ROW ("net-no-offload", kp_rule_net_no_offload, KP_ABOUT_NETWORK)                                 \
+  ROW ("net-no-vhost", kp_rule_net_no_vhost, KP_ABOUT_NETWORK)                                     \
+  ROW ("net-queue-bound", kp_rule_net_queue_bound, KP_ABOUT_NETWORK)                               \
   ROW ("main-loop-bound", kp_rule_main_loop_bound, KP_ABOUT_DISKS)                                 \
   ROW ("global-lock", kp_rule_global_lock, KP_ABOUT_WAITS)                                         \
   ROW ("nested-hypervisor", kp_rule_nested_hypervisor, KP_ABOUT_EXITS)                             \
@@ -53,6 +58,7 @@ typedef gboolean KpRule (KpCase *vm, KpFinding *finding);
   ROW ("guest-cpu-throttled", kp_rule_guest_cpu_throttled, KP_ABOUT_GUEST)                         \
   ROW ("guest-cpu-starved", kp_rule_guest_cpu_starved, KP_ABOUT_GUEST)                             \
   ROW ("guest-lock-contention", kp_rule_guest_lock_contention, KP_ABOUT_GUEST)                     \
+  ROW ("net-drops", kp_rule_net_drops, KP_ABOUT_NETWORK)                                           \
   ROW ("halt-polling", kp_rule_halt_polling, KP_ABOUT_EXITS)                                       \
   ROW ("exit-storm", kp_rule_exit_storm, KP_ABOUT_EXITS)                                           \
   ROW ("unexplained-loss", kp_rule_unexplained_loss, KP_ABOUT_WAITS)                               \

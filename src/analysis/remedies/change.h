@@ -47,6 +47,12 @@ typedef enum {
   KP_CHANGE_SHORTEN_CHAIN,
   KP_CHANGE_SUIT_SMALL_WRITES,
   KP_CHANGE_NO_DISCARDS,
+  KP_CHANGE_NET_LIMIT, /* Its value is "inbound" or "outbound". */
+  KP_CHANGE_USE_VHOST,
+  KP_CHANGE_USE_TAP,
+  KP_CHANGE_NET_QUEUES,   /* Its value is their number. */
+  KP_CHANGE_NET_OFFLOADS, /* Its value names those that are off. */
+  KP_CHANGE_NET_RING,
   KP_CHANGE_QUIET_CONSOLE,
   KP_CHANGE_VIRTIO_DISK,
   KP_CHANGE_VIRTIO_NETWORK,
@@ -74,4 +80,6 @@ typedef struct {
   const KpLimit *limit;
   const KpThread *thread;
   const KpCpus *cpus; /* Where @thread is to run; none if no place is known to be safe. */
+  const KpNicUse *nic;
+  KpNetWay way;
 } KpVmChange;

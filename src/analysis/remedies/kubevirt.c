@@ -110,6 +110,18 @@ const KpManager kp_manager_kubevirt = { KP_PLATFORM_KUBEVIRT, {
     "Its tools take that as a hint from " ON_THE_DISK ("blockSize.custom with logical: 512 and "
     "physical: 4096") ". Or set cache: writeback there, which gathers small writes." },
   [KP_CHANGE_NO_DISCARDS] = { "" },
+  [KP_CHANGE_NET_LIMIT] = {
+    "Raise the bandwidth limit that the cluster's network plugin puts on {nic}." },
+  [KP_CHANGE_USE_VHOST] = {
+    "KubeVirt uses vhost where the node has it: run 'modprobe vhost_net' there, and restart the "
+    "VM." },
+  [KP_CHANGE_USE_TAP] = { "Give the interface {nic} the masquerade or the bridge binding." },
+  [KP_CHANGE_NET_QUEUES] = {
+    "Set networkInterfaceMultiqueue: true in the VM's devices, which gives {nic} a queue for "
+    "each vCPU." },
+  [KP_CHANGE_NET_OFFLOADS] = {
+    "KubeVirt doesn't turn off {value}: look for a sidecar that edits the domain." },
+  [KP_CHANGE_NET_RING] = { "KubeVirt has no setting for the size of the ring of {nic}." },
   [KP_CHANGE_QUIET_CONSOLE] = { KP_QUIETEN_CONSOLE "." },
   [KP_CHANGE_VIRTIO_DISK] = { "Set " ON_THE_DISK ("disk.bus: virtio") "." },
   [KP_CHANGE_VIRTIO_NETWORK] = { "Set model: virtio in " FIELD ("devices.interfaces") "." },

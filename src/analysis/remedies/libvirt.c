@@ -160,6 +160,29 @@ lift_disk_limit (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
 }
 
 static void
+lift_net_limit (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
+{
+  const char *figures =
+      kp_nic_get_fact (change->nic, change->way == KP_RX ? "rx-limit" : "tx-limit");
+  const char *name = kp_nic_get_fact (change->nic, "tap");
+  g_autofree char *limit = kp_remedy_quote (figures != NULL ? figures : "");
+  g_autofree char *tap = kp_remedy_quote (name != NULL ? name : "");
+
+  if (figures == NULL || name == NULL) {
+    kp_manager_lift_other_net_limit (vm, change, finding);
+    return;
+  }
+  kp_finding_advise (
+      finding,
+      "Raise or remove <%s> in the interface's <bandwidth>; its average is now %" G_GUINT64_FORMAT
+      " kB/s.",
+      change->value, g_ascii_strtoull (figures, NULL, 10));
+  kp_finding_offer (
+      finding, virsh (vm, "domiftune", "--interface=%s --live --%s 0", tap, change->value),
+      virsh (vm, "domiftune", "--interface=%s --live --%s %s", tap, change->value, limit));
+}
+
+static void
 shorten_chain (const KpCase *vm, const KpVmChange *change, KpFinding *finding)
 {
   g_autofree char *name = kp_remedy_quote (change->disk->name);
@@ -234,6 +257,18 @@ const KpManager kp_manager_libvirt = { NULL, {
     "Its tools take that as a hint from <blockio physical_block_size='4096'/> in the disk. Or use "
     "cache=writeback, which gathers small writes." },
   [KP_CHANGE_NO_DISCARDS] = { "Or set discard='ignore' in the disk's <driver>." },
+  [KP_CHANGE_NET_LIMIT] = { "", lift_net_limit },
+  [KP_CHANGE_USE_VHOST] = {
+    "Give the <interface> of {nic} <driver name='vhost'/>, and see that the host has "
+    "/dev/vhost-net." },
+  [KP_CHANGE_USE_TAP] = {
+    "Make {nic} an <interface type='network'> or type='bridge', which get vhost." },
+  [KP_CHANGE_NET_QUEUES] = {
+    "Give the <interface> of {nic} <driver queues='{value}'/>, and plug it in again." },
+  [KP_CHANGE_NET_OFFLOADS] = {
+    "Remove what turns off {value} in the <driver> of {nic}, and plug it in again." },
+  [KP_CHANGE_NET_RING] = {
+    "A larger ring rides out bursts: rx_queue_size='1024' in the <driver> of {nic}." },
   [KP_CHANGE_QUIET_CONSOLE] = {
     KP_QUIETEN_CONSOLE ", or move it to <console> with <target type='virtio'/>." },
   [KP_CHANGE_VIRTIO_DISK] = { "Give the disk <target dev='vdX' bus='virtio'/>." },

@@ -25,8 +25,8 @@
 /* Adds a command to @finding, or sentences that depend on the case, or both. */
 typedef void KpTailor (const KpCase *vm, const KpVmChange *change, KpFinding *finding);
 
-/* Its words may have the blanks {id}, {flavor}, {name} and {owner}, for the VM's; and {disk} and
- * {value}, for the change's. All but the last are filled in as words for a shell. */
+/* Its words may have the blanks {id}, {flavor}, {name} and {owner}, for the VM's; and {disk}, {nic}
+ * and {value}, for the change's. All but the last are filled in as words for a shell. */
 typedef struct {
   const char *words; /* Empty if the tailor says all, or if there is nothing to say. */
   KpTailor *tailor;  /* (nullable) */
@@ -53,6 +53,9 @@ void kp_manager_offer (const KpCase *vm, const KpVmChange *change, const char *c
 /* For a cgroup's limit that is not the manager's own. */
 KpTailor kp_manager_lift_other_quota;
 KpTailor kp_manager_lift_other_memory_limit;
+
+/* Likewise for a bandwidth limit. */
+KpTailor kp_manager_lift_other_net_limit;
 
 /* Whether libvirt made @limit's cgroup for the VM as a whole. */
 gboolean kp_libvirt_owns_limit (const KpLimit *limit);

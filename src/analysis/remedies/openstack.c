@@ -111,6 +111,21 @@ const KpManager kp_manager_openstack = { KP_PLATFORM_OPENSTACK, {
   [KP_CHANGE_NO_DISCARDS] = {
     "Or set " IN_NOVA_CONF ("hw_disk_discard=ignore") ", which is for all of its servers' own "
     "disks. For a volume, Cinder's report_discard_supported decides." },
+  [KP_CHANGE_NET_LIMIT] = {
+    "Raise the bandwidth limit in the QoS policy of the port of {nic}, or "
+    "quota:vif_{value}_average in {flavor}." },
+  [KP_CHANGE_USE_VHOST] = {
+    "Nova uses vhost where the compute node has it: run 'modprobe vhost_net' there, and "
+    "hard-reboot the instance." },
+  [KP_CHANGE_USE_TAP] = { "Give the instance a Neutron port in place of {nic}." },
+  [KP_CHANGE_NET_QUEUES] = {
+    "Resize the instance to a flavor with hw:vif_multiqueue_enabled=true, which gives {nic} a "
+    "queue for each vCPU." },
+  [KP_CHANGE_NET_OFFLOADS] = {
+    "Nova doesn't turn off {value}: find what edits its domains, and hard-reboot the instance." },
+  [KP_CHANGE_NET_RING] = {
+    "A larger ring rides out bursts: rx_queue_size=1024 under [libvirt] in the compute node's "
+    "nova.conf." },
   [KP_CHANGE_QUIET_CONSOLE] = { KP_QUIETEN_CONSOLE "." },
   [KP_CHANGE_VIRTIO_DISK] = { "For a virtio disk, " REBUILD_WITH ("hw_disk_bus=virtio") "." },
   [KP_CHANGE_VIRTIO_NETWORK] = { "For a virtio card, " REBUILD_WITH ("hw_vif_model=virtio") "." },

@@ -226,6 +226,15 @@ const KpManager kp_manager_proxmox = { KP_PLATFORM_PROXMOX, {
     "Or set the disk's option cache=writeback, which gathers small writes." },
   [KP_CHANGE_NO_DISCARDS] = {
     "Or set the disk's option discard=ignore, and restart the VM.", ignore_discards },
+  [KP_CHANGE_NET_LIMIT] = {
+    "Raise or clear the rate limit (rate=) of the VM's network device {nic}." },
+  [KP_CHANGE_USE_VHOST] = {
+    "Proxmox uses vhost where the node has it: run 'modprobe vhost_net' there, and restart the "
+    "VM." },
+  [KP_CHANGE_USE_TAP] = { "Give the VM's network device {nic} a bridge (bridge=vmbr0)." },
+  [KP_CHANGE_NET_QUEUES] = { "Set Multiqueue (queues={value}) on the VM's network device {nic}." },
+  [KP_CHANGE_NET_OFFLOADS] = { "Stop turning off {value} in the VM's args." },
+  [KP_CHANGE_NET_RING] = { "Proxmox already gives {nic} the largest ring." },
   [KP_CHANGE_QUIET_CONSOLE] = { KP_QUIETEN_CONSOLE "." },
   [KP_CHANGE_VIRTIO_DISK] = {
     "Detach the disk, attach it again as a SCSI disk with scsihw set to " KP_PROXMOX_SINGLE_SCSI

@@ -71,6 +71,15 @@ const KpManager kp_manager_qemu = { NULL, {
     "Its tools take that as a hint from physical_block_size=4096 on the disk's -device. Or use "
     "cache=writeback, which gathers small writes." },
   [KP_CHANGE_NO_DISCARDS] = { "Or set discard=ignore on the disk." },
+  [KP_CHANGE_NET_LIMIT] = { "", kp_manager_lift_other_net_limit },
+  [KP_CHANGE_USE_VHOST] = {
+    "Add vhost=on to the -netdev of {nic}, and see that the host has /dev/vhost-net." },
+  [KP_CHANGE_USE_TAP] = { "Give {nic} -netdev tap,vhost=on, or -netdev bridge." },
+  [KP_CHANGE_NET_QUEUES] = {
+    "Add queues={value} to the -netdev of {nic}, and mq=on to its -device." },
+  [KP_CHANGE_NET_OFFLOADS] = { "Stop turning off {value} on the -device of {nic}." },
+  [KP_CHANGE_NET_RING] = {
+    "A larger ring rides out bursts: rx_queue_size=1024 on the -device of {nic}." },
   [KP_CHANGE_QUIET_CONSOLE] = { KP_QUIETEN_CONSOLE ", or move it to -device virtconsole." },
   [KP_CHANGE_VIRTIO_DISK] = { "Attach the disk with -device virtio-blk-pci." },
   [KP_CHANGE_VIRTIO_NETWORK] = { "Use -device virtio-net-pci." },

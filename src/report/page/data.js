@@ -2,7 +2,7 @@
 
 /** @import { Contents, TallyKey, View } from './report.js' */
 
-export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait', 'queue']);
+export const VIEWS = /** @type {const} */ (['cpu', 'wait', 'io', 'guest-wait', 'queue', 'net']);
 
 /**
  * @template {string} Column

@@ -66,6 +66,7 @@ export function describeAmount(data, view, amount) {
     io: 'request',
     'guest-wait': 'sample',
     queue: 'wait',
+    net: 'sample',
   }[view];
   const count = `${formatCount(amount.count)} ${noun}${amount.count === 1 ? '' : 's'}`;
   if (data.diff) return `${describeChange(amount)} of ${data.is_timed ? 'one thread' : 'all'}`;

@@ -118,6 +118,8 @@ function makeChangeTables(diff, isTimed) {
     ['Time for each disk request', inUnit(diff.disks, 'ns'), 'ns'],
     ['Disk requests', inUnit(diff.disks, '1/s'), '1/s'],
     ['Disk throughput', inUnit(diff.disks, 'B/s'), 'B/s'],
+    ['Network packets', inUnit(diff.nics, '1/s'), '1/s'],
+    ['Network throughput', inUnit(diff.nics, 'B/s'), 'B/s'],
     ["Share of the threads' own time", diff.budget, 'share'],
     ['Time in exits', inUnit(diff.exits, 'ns/s'), 'ns/s'],
     ['Number of exits', inUnit(diff.exits, '1/s'), '1/s'],

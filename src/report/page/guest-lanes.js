@@ -1,11 +1,13 @@
-// The guest's own counters over time, as lanes beneath the host's threads.
+// The guest's own counters and its network's over time, as lanes beneath the host's threads.
 
 import { describeTimes } from './describe.js';
 import { beginDrawing, byId, element, fill, readPalette } from './dom.js';
 import { formatBytes, formatCount, formatShare } from './format.js';
+import { countsDrops, countsSocketDrops, countsTraffic } from './nics.js';
 import { hideTooltip, showTooltip } from './tooltip.js';
 
 /** @import { Data } from './data.js' */
+/** @import { TallyKey } from './report.js' */
 
 const HEIGHT = 20;
 const PAGE_SIZE = 4096;
@@ -22,13 +24,19 @@ const formatPages = (pages) => formatBytes(pages * PAGE_SIZE);
 const formatPageRate = (pages) => `${formatPages(pages)}/s`;
 /** @param {number} count in a second */
 const formatRate = (count) => `${formatCount(count)}/s`;
+/** @param {number} bytes in a second */
+const formatByteRate = (bytes) => `${formatBytes(bytes)}/s`;
 
 /**
- * Each has its counter's id, its title, its colour and its unit; and a least full height, so that
- * a trifle looks like one.
- * @type {[string, string, string, (value: number) => string, number][]}
+ * A lane has what picks its tallies, its title, its colour and its unit; and a least full height,
+ * so that a trifle looks like one.
+ * @template Picker
+ * @typedef {[Picker, string, string, (value: number) => string, number]} Lane
  */
-const LANES = [
+/** @typedef {(key: TallyKey) => boolean} Test */
+
+/** @type {Lane<string>[]} */
+const COUNTER_LANES = [
   ['runnable', 'Runnable', 'guest-user', formatTasks, 1],
   ['blocked', 'Blocked on I/O', 'blocked', formatTasks, 1],
   ['cpu_some', 'CPU pressure', 'run-queue', formatTimeShare, 1e9],
@@ -45,20 +53,46 @@ const LANES = [
 ];
 
 /**
+ * @param {Data} data
+ * @returns {Lane<Test>[]}
+ */
+function listLanes({ report }) {
+  /** @type {Lane<Test>[]} */
+  const lanes = COUNTER_LANES.map(([id, ...rest]) => [
+    ({ name, label }) =>
+      id === 'throttled' ? name === 'guest.throttled' : name === 'guest.counter' && label === id,
+    ...rest,
+  ]);
+  report?.nics?.forEach((nic, number) =>
+    lanes.push(
+      [countsTraffic(nic, number, 'rx_bytes'), `${nic.name} in`, 'guest-user', formatByteRate, 1e5],
+      [
+        countsTraffic(nic, number, 'tx_bytes'),
+        `${nic.name} out`,
+        'guest-user',
+        formatByteRate,
+        1e5,
+      ],
+      [countsDrops(number), `${nic.name} drops`, 'throttled', formatRate, 10],
+    ),
+  );
+  return [...lanes, [countsSocketDrops, 'Socket drops', 'throttled', formatRate, 10]];
+}
+
+/**
  * A level, or a gain for each second. Those of one time are added up, as for several cgroups.
  * @param {Data} data
- * @param {string} id
+ * @param {Test} test
  */
-function readSteps({ tallies, tally_keys }, id) {
+function readSteps({ tallies, tally_keys }, test) {
+  const isPicked = tally_keys.map(test);
   /** @type {Map<number, { from: number, to: number, value: number }>} */
   const steps = new Map();
   for (let i = 0; i < tallies.length; i++) {
-    const { name, label } = tally_keys[tallies.key[i]];
-    if (id === 'throttled' ? name !== 'guest.throttled' : name !== 'guest.counter' || label !== id)
-      continue;
+    if (!isPicked[tallies.key[i]]) continue;
     const [from, to] = [tallies.ns[i] / 1e6, (tallies.ns[i] + tallies.span[i]) / 1e6];
     // A level's count is the milliseconds that its sum is over, and a gain has none.
-    const levelMs = id === 'throttled' ? 0 : tallies.count[i];
+    const levelMs = tally_keys[tallies.key[i]].name === 'guest.counter' ? tallies.count[i] : 0;
     const value = tallies.sum[i] / (levelMs || Math.max(to - from, 1) / 1000);
     steps.set(from, { from, to, value: value + (steps.get(from)?.value ?? 0) });
   }
@@ -70,11 +104,13 @@ export class GuestLanes {
   constructor(data) {
     this.data = data;
     this.canvas = byId('guest-values', HTMLCanvasElement);
-    this.lanes = LANES.map(([id, title, colour, format, least]) => {
-      const steps = readSteps(data, id);
-      const peak = steps.reduce((most, { value }) => Math.max(most, value), 0);
-      return { title, colour, format, steps, peak, full: Math.max(peak, least) };
-    }).filter(({ peak }) => peak > 0);
+    this.lanes = listLanes(data)
+      .map(([test, title, colour, format, least]) => {
+        const steps = readSteps(data, test);
+        const peak = steps.reduce((most, { value }) => Math.max(most, value), 0);
+        return { title, colour, format, steps, peak, full: Math.max(peak, least) };
+      })
+      .filter(({ peak }) => peak > 0);
 
     byId('guest-lanes').hidden = this.lanes.length === 0;
     fill(

@@ -14,6 +14,7 @@ import { FunctionTable } from './functions.js';
 import { showSectionBar } from './keyboard.js';
 import { showMissing } from './missing.js';
 import { Selection, Tree } from './model.js';
+import { NicTable } from './nics.js';
 import { showOverview } from './overview.js';
 import { ProcessTable } from './processes.js';
 import { Proofs } from './proofs.js';
@@ -84,12 +85,14 @@ function openReport(report) {
   const budget = new BudgetTable(data, report);
   const exits = new ExitTable(data, report, allTallies);
   const disks = new DiskTable(data, report, allTallies);
+  const nics = new NicTable(data, report);
   const timeline = new Timeline(data, update);
   const showTables = remembering((/** @type {Selection} */ selection) => {
     const tallies = sumTallies(data, choices.state);
     budget.show(tallies, selection.byStack, choices.state);
     exits.show(tallies, choices.state);
     disks.show(tallies, choices.state);
+    nics.show(tallies, choices.state);
   });
   showOverview(report, proofs);
   showMissing(report, data);

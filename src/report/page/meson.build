@@ -21,6 +21,7 @@ core_sources += custom_target(
     'budget.js',
     'exits.js',
     'disks.js',
+    'nics.js',
     'proofs.js',
     'overview.js',
     'missing.js',

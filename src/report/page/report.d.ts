@@ -1,9 +1,18 @@
 // The parts of the JSON reports that the page reads; docs/formats.md describes them.
 
-export type View = 'cpu' | 'wait' | 'io' | 'guest-wait' | 'queue';
+export type View = 'cpu' | 'wait' | 'io' | 'guest-wait' | 'queue' | 'net';
 
 /** Which of a disk's sides were timed. Their figures come from the tallies. */
 export type Traffic = Record<'guest' | 'host' | 'qemu', object | null>;
+
+/** Its figures come from the tallies too. */
+export interface Nic {
+  name: string;
+  tap: string | null;
+  model: string | null;
+  backend: string | null;
+  counted_by: 'guest' | 'tap' | null;
+}
 
 export interface Finding {
   id: string;
@@ -42,6 +51,7 @@ export interface Report {
   findings: Finding[];
   exits: { reason: string; meaning: string | null }[] | null;
   disks: ({ name: string } & Record<'read' | 'write' | 'flush' | 'discard' | 'zero', Traffic>)[];
+  nics: Nic[] | null;
   gaps: { summary: string; remedy: string }[];
   stacks: { total: number; complete: number; cut: Record<string, number> };
   unnamed: {
@@ -71,7 +81,10 @@ export interface Impact extends Figures {
   is_share: boolean;
 }
 
-export interface Diff extends Record<'budget' | 'exits' | 'disks' | 'functions', Change[] | null> {
+export interface Diff extends Record<
+  'budget' | 'exits' | 'disks' | 'nics' | 'functions',
+  Change[] | null
+> {
   before: Pick<Report, 'duration_ns' | 'samples' | 'range'> & {
     name: string | null;
     file: string;
@@ -115,6 +128,8 @@ export interface TallyKey {
   /** Where exits came from; empty if that is not known. */
   place?: string;
   operation?: string;
+  /** Of the network's: which interface and queue. */
+  code?: number;
 }
 
 /** What html-data.c writes ahead of the numbers. */
