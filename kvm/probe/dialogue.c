@@ -33,6 +33,7 @@ struct _KpDialogue {
   GArray *frames;
   GArray *disks; /* The readings so far of one poll. */
   guint n_rows;  /* Its survey and waits so far, or the tasks of a listing. */
+  gboolean has_told_net;
   guint credit;
 
   KpGuestPhase phase;
@@ -170,6 +171,7 @@ take_stack (KpDialogue *self, KpCursor *body, GError **error)
   parts->callbacks->stack (parts->data, kp_backlog_pop (parts->backlog, &sample),
                            (const KpFrame *) self->frames->data, self->frames->len);
   self->n_rows = 0;
+  self->has_told_net = FALSE;
   self->is_loading = FALSE;
   self->waited_us = 0;
   return TRUE;
@@ -193,6 +195,22 @@ hand_over_disks (KpDialogue *self)
     self->parts.callbacks->disks (self->parts.data, (const KpDiskReading *) self->disks->data,
                                   self->disks->len);
   g_array_set_size (self->disks, 0);
+}
+
+static gboolean
+take_net (KpDialogue *self, KpCursor *body, GError **error)
+{
+  const KpDialogueParts *parts = &self->parts;
+  g_autofree KpNetReading *reading = g_new (KpNetReading, 1);
+
+  if (kp_backlog_peek_kind (parts->backlog) != KP_SAMPLE_POLL || self->has_told_net)
+    return fail_out_of_turn (error);
+  self->has_told_net = TRUE;
+  if (!kp_message_read_net (body, reading, error))
+    return FALSE;
+  if (parts->callbacks->net != NULL)
+    parts->callbacks->net (parts->data, reading);
+  return TRUE;
 }
 
 static gboolean
@@ -311,6 +329,8 @@ take_message (KpDialogue *self, KpMessage *message, GError **error)
     return take_stack (self, &message->body, error);
   if (message->type == KP_MESSAGE_DISK)
     return take_disk (self, &message->body, error);
+  if (message->type == KP_MESSAGE_NET)
+    return take_net (self, &message->body, error);
   if (message->type == KP_MESSAGE_SURVEY)
     return take_survey (self, &message->body, error);
   if (message->type == KP_MESSAGE_WAIT)

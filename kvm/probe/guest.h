@@ -13,6 +13,7 @@
 #include "kvm/probe/probe.h"
 #include "kvm/wire/choices.h"
 #include "kvm/wire/disk-reading.h"
+#include "kvm/wire/net-reading.h"
 #include "kvm/wire/sample.h"
 #include "kvm/wire/survey.h"
 #include "src/profile/frame.h"
@@ -32,6 +33,7 @@ typedef struct {
   KpGuestStacks stacks;
   KpGuestPrograms programs;
   gboolean with_arguments;
+  gboolean with_addresses;
   gboolean samples_tasks; /* At rounds and polls. */
 
   KpProbe *probe;              /* (nullable) */
@@ -59,8 +61,8 @@ typedef struct {
 /* Called only from the main context, and must not free the guest. Arguments are borrowed. */
 typedef struct {
   /* @frames run from the root: [guest], the process, the guest's frames and, if the host was
-   * handling an exit, [exit: REASON]. For a disk request, they are its submitter's, and end in
-   * [inferred link]. There are none if the vCPU was doing nothing on the guest's behalf. */
+   * handling an exit, [exit: REASON]. For a disk request or a packet, they are its sender's, and
+   * end in [inferred link]. There are none if the vCPU was doing nothing on the guest's behalf. */
   void (*stack) (gpointer data, guint64 id, const KpFrame *frames, guint n_frames);
   /* It replaces an earlier gap with the same id or, if its summary is empty, withdraws it. */
   void (*gap) (gpointer data, const KpGap *gap);
@@ -80,6 +82,9 @@ typedef struct {
 
   /* (nullable): one for each thread of a listing. */
   void (*task) (gpointer data, const KpTaskReading *task, const KpFrame *frames, guint n_frames);
+
+  /* (nullable): answers a poll too, if the guest's network can be read. */
+  void (*net) (gpointer data, const KpNetReading *reading);
 } KpGuestCallbacks;
 
 /* Each comes within a bounded time, whatever the guest does, and may be passed over. */

@@ -18,6 +18,10 @@
 #define BOOT_WITH_BTF                                                                              \
   "Boot a host kernel that is built with CONFIG_DEBUG_INFO_BTF and CONFIG_DEBUG_INFO_BTF_MODULES."
 
+/* Of one VM. */
+#define MOST_MOVERS 256
+#define USUAL_MOVERS 4
+
 struct _KpProbe {
   struct kp_probe *bpf;
   GMutex lock; /* For changes to the map of VMs. */
@@ -111,6 +115,8 @@ size_maps (const struct kp_probe *bpf, guint max_vms)
          bpf_map__set_max_entries (bpf->maps.kp_probed, max_vms) == 0 &&
          bpf_map__set_max_entries (bpf->maps.kp_vcpus, max_vms) == 0 &&
          bpf_map__set_max_entries (bpf->maps.kp_notes, max_vms) == 0 &&
+         bpf_map__set_max_entries (bpf->maps.kp_movers, MOST_MOVERS + USUAL_MOVERS * max_vms) ==
+             0 &&
          bpf_map__set_max_entries (bpf->maps.kp_layouts, max_vms) == 0;
 }
 
@@ -261,6 +267,15 @@ void
 kp_probe_renew_censuses (KpProbe *self, guint slot)
 {
   clear_element (self->bpf->maps.kp_notes, slot);
+}
+
+gboolean
+kp_probe_set_mover (KpProbe *self, guint32 tid, const KpMover *mover)
+{
+  const int movers = bpf_map__fd (self->bpf->maps.kp_movers);
+
+  return (mover != NULL ? bpf_map_update_elem (movers, &tid, mover, BPF_ANY)
+                        : bpf_map_delete_elem (movers, &tid)) == 0;
 }
 
 void

@@ -35,7 +35,7 @@ const char *kp_bpf_advise (gboolean needs_kvm, const char *otherwise);
 /* Returns: how this host's CPUs run guests. */
 KpIsa kp_probe_find_isa (void);
 
-/* Each of @max_vms takes 49 KiB of the kernel's memory, used or not.
+/* Each of @max_vms takes 52 KiB of the kernel's memory, used or not.
  * Errors are clauses: KP_ERROR_PERMISSION, or KP_ERROR_UNSUPPORTED if the host lacks something. */
 KpProbe *kp_probe_new (guint max_vms, GError **error);
 
@@ -57,6 +57,9 @@ gboolean kp_probe_set_output (KpProbe *self, int cpu, int event_fd, GError **err
 
 /* Has the mappings of a VM's processes sent again, since its snapshots so far were dropped. */
 void kp_probe_renew_censuses (KpProbe *self, guint slot);
+
+/* Has the ticks of the thread @tid come with a KpPacketSight, or with NULL no longer. */
+gboolean kp_probe_set_mover (KpProbe *self, guint32 tid, const KpMover *mover);
 
 /* Makes @object, which is open but not yet loaded, use this probe's maps for those that the
  * headers in bpf/ declare. Programs that a tick can interrupt need scratch space of their own.

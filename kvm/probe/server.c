@@ -61,6 +61,7 @@ kp_server_new (const KpGuestConfig *config)
     .stacks = own->stacks,
     .programs = own->programs,
     .with_arguments = own->with_arguments,
+    .with_addresses = own->with_addresses,
     .samples_tasks = own->samples_tasks,
     .is_libvirt_domain = own->is_libvirt_domain,
     .is_encrypted = own->is_encrypted,

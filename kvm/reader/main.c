@@ -33,6 +33,19 @@ typedef struct {
 } Workers;
 
 static void
+build_stack (const Workers *workers, const KpGuestSample *sample, GArray *frames)
+{
+  KpPacketSight sight;
+
+  if (kp_sample_get_packets (sample, &sight)) {
+    kp_surveyor_link_packets (workers->surveyor, &sight, MIN (sample->context, KP_N_WAYS), frames);
+    return;
+  }
+  kp_stacker_build (workers->stacker, sample, frames);
+  kp_surveyor_review_stack (workers->surveyor, frames);
+}
+
+static void
 answer_sample (const Workers *workers, const KpGuestSample *sample, GArray *frames)
 {
   switch (sample->kind) {
@@ -51,7 +64,7 @@ answer_sample (const Workers *workers, const KpGuestSample *sample, GArray *fram
     kp_surveyor_list (workers->surveyor, sample->kind == KP_SAMPLE_LISTING_WITH_STACKS);
     break;
   default:
-    kp_stacker_build (workers->stacker, sample, frames);
+    build_stack (workers, sample, frames);
   }
 }
 

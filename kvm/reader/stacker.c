@@ -14,6 +14,7 @@ struct _KpStacker {
 
   /* Of the latest sample. */
   KpSnapshot snapshot;
+  KpGuestStack unwound;
   char *exit_reason;
 
   KpStackTally tally;
@@ -118,17 +119,17 @@ static void
 append_unwound (KpStacker *self, GArray *frames, guint64 ip_gva)
 {
   const KpSnapshotTask *owner;
-  KpGuestStack result;
+  KpGuestStack *result = &self->unwound;
 
-  unwind (self, kp_tracker_get_unwinder (self->tracker), ip_gva, &result);
-  owner = kp_snapshot_find_task (&self->snapshot, kp_kernel_stack_get_root (&result.stack));
+  unwind (self, kp_tracker_get_unwinder (self->tracker), ip_gva, result);
+  owner = kp_snapshot_find_task (&self->snapshot, kp_kernel_stack_get_root (&result->stack));
   kp_program_stacker_build (self->programs, &self->snapshot,
                             owner != NULL ? owner : &self->snapshot.header.task, ip_gva, frames);
-  for (guint i = result.stack.n_frames; i-- > 0;) {
-    const KpKernelFrame *frame = &result.stack.frames[i];
+  for (guint i = result->stack.n_frames; i-- > 0;) {
+    const KpKernelFrame *frame = &result->stack.frames[i];
 
-    if (i + 1 == result.n_leaf_frames && result.stack.end != KP_STACK_WHOLE)
-      append_cut (frames, result.stack.end);
+    if (i + 1 == result->n_leaf_frames && result->stack.end != KP_STACK_WHOLE)
+      append_cut (frames, result->stack.end);
     if (i == 0)
       append_leaf (self, frames, ip_gva);
     else
@@ -309,11 +310,41 @@ build_from_address (KpStacker *self, guint64 ip_gva, KpContext context, GArray *
 void
 kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *frames)
 {
+  self->unwound.stack.n_frames = 0;
   if (sample->snapshot != NULL &&
       kp_snapshot_parse (&self->snapshot, sample->snapshot, sample->snapshot_size, NULL))
     build_from_snapshot (self, sample, frames);
   else if (sample->in_guest)
     build_from_address (self, sample->ip_gva, sample->context, frames);
+}
+
+/* Returns: the index of @name's frame, from the leaf, or the number of frames. */
+static guint
+find_call (KpStacker *self, const char *name)
+{
+  const KpKernelStack *stack = &self->unwound.stack;
+  guint i = 0;
+
+  while (i < stack->n_frames && g_strcmp0 (locate_frame (self, &stack->frames[i]).name, name) != 0)
+    i++;
+  return i;
+}
+
+GArray *
+kp_stacker_read_calls (KpStacker *self, const char *outer, const char *inner)
+{
+  const KpKernelStack *stack = &self->unwound.stack;
+  const guint first = find_call (self, inner), end = find_call (self, outer) + 1;
+  GArray *words = g_array_new (FALSE, FALSE, sizeof (guint64));
+  guint64 word;
+
+  if (first >= end || end >= stack->n_frames)
+    return words;
+  for (guint64 gva = stack->frames[first].sp;
+       gva < stack->frames[end].sp && kp_snapshot_read_word (&self->snapshot, gva, &word);
+       gva += sizeof word)
+    g_array_append_val (words, word);
+  return words;
 }
 
 const KpStackTally *

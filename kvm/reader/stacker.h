@@ -17,4 +17,8 @@ void kp_stacker_build (KpStacker *self, const KpGuestSample *sample, GArray *fra
 /* The same for a task that is on no CPU, of the tracker's kernel. */
 void kp_stacker_build_sleeper (KpStacker *self, const KpSnapshot *snapshot, GArray *frames);
 
+/* Returns: (transfer full): the words, as guint64, that the kernel's calls from @outer down to
+ * @inner have on the latest sample's stack. */
+GArray *kp_stacker_read_calls (KpStacker *self, const char *outer, const char *inner);
+
 const KpStackTally *kp_stacker_get_tally (const KpStacker *self);

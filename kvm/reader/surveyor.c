@@ -4,7 +4,9 @@
 #include "kvm/reader/linux/alarms.h"
 #include "kvm/reader/linux/cgroups.h"
 #include "kvm/reader/linux/counters.h"
+#include "kvm/reader/linux/nic-list.h"
 #include "kvm/reader/lister.h"
+#include "kvm/reader/socket-owners.h"
 #include "kvm/reader/wait-sampler.h"
 #include "src/base/time.h"
 
@@ -30,12 +32,14 @@ typedef struct {
   KpCounters *counters;
   KpCgroups *cgroups;
   guint n_polls_with_misses;
+  KpNicList *nics; /* (nullable) */
 
   gboolean has_tasks; /* Without, none of the rest is there. */
   KpTaskLayout layout;
   KpTasks tasks;
   KpTaskStacker stacker;
   KpAlarms *alarms;
+  KpSocketOwners *owners; /* (nullable): it is made once the guest has an interface. */
   KpWaitSampler *sampler; /* (nullable): it is made when it is first needed. */
 
   KpNotedTask holders[KP_N_HOLDERS];
@@ -63,6 +67,8 @@ boot_free (Boot *boot)
   if (boot == NULL)
     return;
   kp_wait_sampler_free (boot->sampler);
+  kp_socket_owners_free (boot->owners);
+  kp_nic_list_free (boot->nics);
   kp_alarms_free (boot->alarms);
   kp_cgroups_free (boot->cgroups);
   kp_counters_free (boot->counters);
@@ -145,6 +151,7 @@ boot_new (const KpSurveyor *self)
   boot->trail = kp_trail_new (TRAIL_LINES);
   boot->counters = kp_counters_new (kernel, boot->glance);
   boot->cgroups = kp_cgroups_new (kernel, boot->glance);
+  boot->nics = kp_nic_list_new (&self->machine, kernel, boot->glance);
   boot->has_tasks = kp_task_layout_describe (&boot->layout, kernel);
   boot->tasks = (KpTasks){ kernel, guest, &boot->layout, boot->glance };
   boot->stacker =
@@ -189,10 +196,58 @@ get_sampler (KpSurveyor *self)
   return boot->sampler;
 }
 
+/* Returns: (transfer full) (nullable) */
+static KpNetReading *
+read_network (const KpSurveyor *self, Boot *boot)
+{
+  KpNetReading *reading;
+
+  if (boot == NULL || boot->nics == NULL)
+    return NULL;
+  reading = g_new0 (KpNetReading, 1);
+  kp_nic_list_read (boot->nics, reading);
+  reading->sockets.serial = (guint64) self->n_reboots << 32;
+  for (guint i = 0; i < reading->n_nics; i++)
+    reading->nics[i].row.serial |= reading->sockets.serial;
+  if (boot->owners == NULL && boot->has_tasks && reading->n_nics > 0 &&
+      self->config->programs == KP_GUEST_PROGRAMS_ON)
+    boot->owners = kp_socket_owners_new (&(KpOwnersConfig){
+        (KpListSockets) kp_sockets_list, &boot->tasks, self->config->with_addresses });
+  if (boot->owners != NULL)
+    kp_socket_owners_blame (boot->owners, reading);
+  return reading;
+}
+
 void
 kp_surveyor_prepare (KpSurveyor *self)
 {
   get_sampler (self);
+  if (self->config->samples_tasks)
+    g_free (read_network (self, self->boot));
+}
+
+void
+kp_surveyor_review_stack (KpSurveyor *self, GArray *frames)
+{
+  g_autoptr (GArray) words = NULL;
+
+  if (self->boot == NULL || self->boot->owners == NULL)
+    return;
+  kp_socket_owners_note_stack (self->boot->owners, frames);
+  if (!kp_is_exit_for_deferred_segment (frames))
+    return;
+  words = kp_stacker_read_calls (self->stacker, KP_SEGMENT_SENDER, KP_SEGMENT_QUEUER);
+  kp_socket_owners_link_exit (self->boot->owners, words, frames);
+}
+
+void
+kp_surveyor_link_packets (KpSurveyor *self, const KpPacketSight *sight, KpNetWay way,
+                          GArray *frames)
+{
+  const Boot *boot = follow_boot (self);
+
+  if (boot != NULL && boot->owners != NULL)
+    kp_socket_owners_build (boot->owners, sight, way, frames);
 }
 
 void
@@ -253,8 +308,11 @@ kp_surveyor_poll (KpSurveyor *self)
 {
   Boot *boot = follow_boot (self);
   g_autofree KpSurvey *survey = g_new0 (KpSurvey, 1);
+  g_autofree KpNetReading *network = read_network (self, boot);
   KpWaitSampler *sampler;
 
+  if (network != NULL)
+    kp_message_queue_net (self->link, network);
   if (boot != NULL)
     read_counters (self, boot, survey);
   if (boot != NULL && self->config->programs == KP_GUEST_PROGRAMS_ON)

@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #include "src/profile/disk-op.h"
+#include "src/profile/net-way.h"
 
 #define KP_PAGE_SIZE 4096ull
 #define KP_COMM_SIZE 16
@@ -289,6 +290,8 @@ enum {
   /* Of a tick that is the host's time, even if the kernel has marked it as the guest's. */
   KP_SNAPSHOT_HOST_INTERRUPT = 1 << 12, /* It came during the work for another interrupt. */
   KP_SNAPSHOT_DUE_IN_EXIT = 1 << 13,    /* It fell due while KVM had interrupts off. */
+
+  KP_SNAPSHOT_PACKETS = 1 << 14, /* It is a KpPacketSight, and has no other flag. */
 };
 
 #define KP_SNAPSHOT_N_REGISTERS 16
@@ -413,3 +416,52 @@ typedef struct {
   __u64 swap_slot;   /* which lay there. */
   __u64 reclaimers[2];
 } KpRecentTasks;
+
+/* One of virtio's split rings. */
+typedef struct {
+  __u64 descriptors_gpa;
+  __u64 available_gpa;
+  __u64 used_gpa;
+  __u64 size; /* 0 if it isn't known, or is packed. */
+} KpVirtRing;
+
+#define KP_RING_INDEX 2 /* Of 16 bits, in each of the last two parts. */
+
+typedef struct _KpMovedQueue {
+  KpVirtRing rings[KP_N_WAYS];
+
+  /* Where in the host's kernel vhost counts the buffers that it has taken; 0 for QEMU. */
+  __u64 taken_addresses[KP_N_WAYS];
+  __u64 mac;
+  __u32 header_size;
+  __u16 last_used[KP_N_WAYS]; /* At the last tick. */
+} KpMovedQueue;
+
+#define KP_MAX_MOVED_QUEUES 8
+
+/* A thread that moves packets, and its queues. */
+typedef struct {
+  __u32 n_queues;
+  __u32 chosen; /* These two are BPF's own. */
+  __u32 weights;
+  KpMovedQueue queues[KP_MAX_MOVED_QUEUES];
+} KpMover;
+
+/* Ethernet with a VLAN, IPv6, and TCP up to the size of its header. */
+#define KP_PACKET_HEADERS_SIZE 72
+
+typedef struct _KpSeenPacket {
+  __u16 n_in_hand; /* Of the ring's buffers. */
+  __u16 n_moved;   /* Since the last tick. */
+  __u32 is_found;
+  __u8 headers[KP_PACKET_HEADERS_SIZE];
+} KpSeenPacket;
+
+/* What such a thread was working on at a tick. It begins as a snapshot does. */
+typedef struct {
+  __u32 size;
+  __u32 flags;
+  __u64 taken_ns;
+  __u64 ring_gpa; /* Tells its queue from others. */
+  KpSeenPacket packets[KP_N_WAYS];
+} KpPacketSight;

@@ -146,6 +146,7 @@ is_guest_frame (const KpFrame *frame)
     return TRUE;
   case KP_FRAME_PROCESS:
   case KP_FRAME_EXIT:
+  case KP_FRAME_FLOW:
     return frame->name != NULL;
   case KP_FRAME_CUT:
     return frame->name != NULL && kp_stack_end_explain (frame->name) != NULL;
@@ -248,6 +249,45 @@ kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error)
   END_TEXT (address->unit);
   return reading->index < KP_MAX_GUEST_DISKS ||
          kp_cursor_fail (body, error, "a disk's number is out of range");
+}
+
+void
+kp_message_queue_net (KpLink *link, const KpNetReading *reading)
+{
+  g_autoptr (GByteArray) body = g_byte_array_new ();
+
+  g_byte_array_append (body, (const guint8 *) reading, offsetof (KpNetReading, nics));
+  for (const KpNicReading *nic = reading->nics; nic < reading->nics + reading->n_nics; nic++)
+    g_byte_array_append (body, (const guint8 *) nic,
+                         offsetof (KpNicReading, queues) + nic->n_queues * sizeof *nic->queues);
+  kp_link_queue (link, KP_MESSAGE_NET, body);
+}
+
+static gboolean
+read_nic (KpCursor *body, KpNicReading *nic, GError **error)
+{
+  if (!kp_cursor_read_copy (body, nic, offsetof (KpNicReading, queues), error))
+    return FALSE;
+  if (nic->n_queues > KP_MAX_NIC_QUEUES)
+    return kp_cursor_fail (body, error, "an interface has too many queues");
+  END_TEXT (nic->name);
+  END_TEXT (nic->driver);
+  return kp_cursor_read_copy (body, nic->queues, nic->n_queues * sizeof *nic->queues, error);
+}
+
+gboolean
+kp_message_read_net (KpCursor *body, KpNetReading *reading, GError **error)
+{
+  if (!kp_cursor_read_copy (body, reading, offsetof (KpNetReading, nics), error))
+    return FALSE;
+  if (reading->n_nics > KP_MAX_GUEST_NICS || reading->n_full_sockets > KP_MAX_FULL_SOCKETS)
+    return kp_cursor_fail (body, error, "a reading of the network has too many rows");
+  for (guint i = 0; i < reading->n_full_sockets; i++)
+    END_TEXT (reading->full_sockets[i].name);
+  for (guint i = 0; i < reading->n_nics; i++)
+    if (!read_nic (body, &reading->nics[i], error))
+      return FALSE;
+  return TRUE;
 }
 
 void

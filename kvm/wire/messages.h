@@ -6,6 +6,7 @@
 
 #include "kvm/wire/choices.h"
 #include "kvm/wire/disk-reading.h"
+#include "kvm/wire/net-reading.h"
 #include "kvm/wire/sample.h"
 #include "kvm/wire/survey.h"
 #include "src/confine/link.h"
@@ -53,6 +54,7 @@ typedef enum {
   KP_MESSAGE_SURVEY, /* For a poll, after those of the disks, */
   KP_MESSAGE_WAIT,   /* and then any number of these. */
   KP_MESSAGE_TASK,   /* For a listing, one for each thread. */
+  KP_MESSAGE_NET,    /* For a poll, ahead of its survey. */
 } KpMessageType;
 
 typedef enum {
@@ -73,6 +75,7 @@ typedef struct {
   KpGuestStacks stacks;
   KpGuestPrograms programs;
   gboolean with_arguments;
+  gboolean with_addresses;
   gboolean samples_tasks;
   gboolean is_libvirt_domain;
   gboolean is_encrypted;
@@ -106,6 +109,9 @@ gboolean kp_message_read_name (KpCursor *body, KpFrame *function, GError **error
 
 void kp_message_queue_disk (KpLink *link, const KpDiskReading *reading);
 gboolean kp_message_read_disk (KpCursor *body, KpDiskReading *reading, GError **error);
+
+void kp_message_queue_net (KpLink *link, const KpNetReading *reading);
+gboolean kp_message_read_net (KpCursor *body, KpNetReading *reading, GError **error);
 
 void kp_message_queue_survey (KpLink *link, const KpSurvey *survey);
 gboolean kp_message_read_survey (KpCursor *body, KpSurvey *survey, GError **error);

@@ -1,7 +1,8 @@
 /* What the host saw of a guest at one moment. */
 #pragma once
 
-#include <glib.h>
+#include "kvm/wire/abi.h"
+#include "src/base/cursor.h"
 
 typedef enum {
   KP_SAMPLE_STACK,   /* The others have no stack. */
@@ -19,5 +20,18 @@ typedef struct {
   const guint8 *snapshot; /* (nullable): what BPF copied at that moment. */
   gsize snapshot_size;
   KpSampleKind kind;
-  guint64 context; /* A KpContext, for the address of an exit. */
+
+  /* A KpContext, for the address of an exit. With a KpPacketSight it is the KpNetWay in which the
+   * host's stack was going, or KP_N_WAYS. */
+  guint64 context;
 } KpGuestSample;
+
+/* Returns: whether its snapshot is one of these. */
+static inline gboolean
+kp_sample_get_packets (const KpGuestSample *self, KpPacketSight *sight)
+{
+  KpCursor snapshot = kp_cursor (self->snapshot, self->snapshot_size);
+
+  return kp_cursor_read_copy (&snapshot, sight, sizeof *sight, NULL) &&
+         sight->flags == KP_SNAPSHOT_PACKETS;
+}

@@ -3,7 +3,7 @@
 
 #include "kvm/probe/bpf/host-types.bpf.h"
 
-/* Returns: the KVM object behind one of the calling process's descriptors. */
+/* Returns: the kernel's object behind one of the calling process's descriptors. */
 static __always_inline void *
 kp_find_object (__u64 fd)
 {

@@ -1,5 +1,6 @@
 /* The program that runs at every sample, and those that the loader runs to question KVM. */
 #include "kvm/probe/bpf/object.bpf.h"
+#include "kvm/probe/bpf/packets.bpf.h"
 #include "kvm/probe/bpf/snapshot.bpf.h"
 #include "kvm/probe/bpf/tick.bpf.h"
 
@@ -19,6 +20,8 @@ kp_sample (void *context)
     kp_place_tick (context, &scratch->header);
     kp_copy_program (KP_SNAPSHOT_MAX_SIZE);
     kp_ask_for_timer ();
+    kp_send_snapshot (context, &kp_outputs);
+  } else if (scratch != NULL && kp_see_packets (scratch)) {
     kp_send_snapshot (context, &kp_outputs);
   }
   return 1; /* 0 would drop the sample. */

@@ -2,6 +2,8 @@
 
 #include <bpf/btf.h>
 
+#include "src/base/cursor.h"
+
 /* Anonymous members may contain each other, so a look-up visits only so many members. */
 #define MAX_MEMBER_VISITS 16384
 #define MAX_ANONYMOUS_DEPTH 8
@@ -30,6 +32,57 @@ kp_kernel_types_new (GBytes *btf)
       g_hash_table_insert (self->by_name, (gpointer) name, (gpointer) type);
   }
   return g_steal_pointer (&self);
+}
+
+typedef struct {
+  KpCursor types;
+  KpCursor strings;
+} Sections;
+
+static gboolean
+find_section (KpCursor btf, guint64 offset, guint32 size, KpCursor *section)
+{
+  return kp_cursor_read_slice (&btf, offset, section, NULL) &&
+         kp_cursor_read_slice (&btf, size, section, NULL);
+}
+
+static gboolean
+find_sections (KpCursor btf, Sections *sections)
+{
+  KpCursor start = btf;
+  struct btf_header header;
+
+  return kp_cursor_read_copy (&start, &header, sizeof header, NULL) &&
+         find_section (btf, (guint64) header.hdr_len + header.type_off, header.type_len,
+                       &sections->types) &&
+         find_section (btf, (guint64) header.hdr_len + header.str_off, header.str_len,
+                       &sections->strings);
+}
+
+/* libbpf exports its own way to do this only from version 1.4. */
+KpKernelTypes *
+kp_kernel_types_extend (const KpKernelTypes *base, GBytes *btf)
+{
+  struct btf_header header = { BTF_MAGIC, BTF_VERSION, .hdr_len = sizeof header };
+  guint32 size = 0;
+  const void *bytes = btf__raw_data (base->btf, &size);
+  g_autoptr (GBytes) joined = NULL;
+  Sections first, second;
+  GByteArray *whole;
+
+  if (!find_sections (kp_cursor (bytes, size), &first) ||
+      !find_sections (kp_cursor_for_bytes (btf), &second))
+    return NULL;
+  header.type_len = header.str_off = first.types.size + second.types.size;
+  header.str_len = first.strings.size + second.strings.size;
+  whole = g_byte_array_sized_new (sizeof header + header.type_len + header.str_len);
+  g_byte_array_append (whole, (const guint8 *) &header, sizeof header);
+  g_byte_array_append (whole, first.types.data, first.types.size);
+  g_byte_array_append (whole, second.types.data, second.types.size);
+  g_byte_array_append (whole, first.strings.data, first.strings.size);
+  g_byte_array_append (whole, second.strings.data, second.strings.size);
+  joined = g_byte_array_free_to_bytes (whole);
+  return kp_kernel_types_new (joined);
 }
 
 void

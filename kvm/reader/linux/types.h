@@ -14,6 +14,10 @@ typedef struct {
 
 /* Returns: (nullable): NULL if @btf makes no sense. */
 KpKernelTypes *kp_kernel_types_new (GBytes *btf);
+
+/* @btf: a module's, whose numbers go on from @base's. Returns: (nullable): both together. */
+KpKernelTypes *kp_kernel_types_extend (const KpKernelTypes *base, GBytes *btf);
+
 void kp_kernel_types_free (KpKernelTypes *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpKernelTypes, kp_kernel_types_free)
 
