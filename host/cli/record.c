@@ -75,6 +75,9 @@ parse_guest_choices (KpGuestConfig *guest, const char *stacks, const char *symbo
   if (guest->with_arguments && guest->programs == KP_GUEST_PROGRAMS_OFF)
     return kp_fail (error, KP_ERROR_USAGE,
                     "--guest-arguments reads a guest's programs; leave out '--guest-programs off'");
+  if (guest->with_addresses && guest->programs == KP_GUEST_PROGRAMS_OFF)
+    return kp_fail (error, KP_ERROR_USAGE,
+                    "--net-addresses reads a guest's packets; leave out '--guest-programs off'");
   return kp_options_parse_choice ("--guest-stacks", stacks, stack_choices, &guest->stacks, error) &&
          kp_options_parse_choice ("--guest-symbols", symbols, symbol_choices, &guest->symbols,
                                   error);
@@ -130,6 +133,8 @@ parse_request (Request *self, char **argv, GError **error)
     { "guest-programs", 0, 0, KP_OPTION_ARG_TEXT, &programs, "on or off", "HOW" },
     { "guest-arguments", 0, 0, G_OPTION_ARG_NONE, &guest->with_arguments,
       "Also save the arguments of the guest's processes" },
+    { "net-addresses", 0, 0, G_OPTION_ARG_NONE, &guest->with_addresses,
+      "Also save the addresses and ports of sampled packets" },
     { NULL },
   };
   g_auto (GStrv) ours = kp_target_take_command (&self->target, argv);

@@ -59,7 +59,7 @@ parse_request (Request *self, char **argv, GError **error)
     KP_TARGET_OPTIONS (&self->target),
     { "delay", 'd', 0, KP_OPTION_ARG_TEXT, &delay, "The time between updates (2s)", "TIME" },
     { "sort", 0, 0, KP_OPTION_ARG_TEXT, &sort,
-      "guest, exit, qemu, steal, exit-rate, iops, disk, latency or name", "KEY" },
+      "guest, exit, qemu, steal, exit-rate, iops, disk, latency, net, drops or name", "KEY" },
     { "filter", 0, 0, KP_OPTION_ARG_TEXT, &self->filter, "Only VMs with this in their name",
       "TEXT" },
     { "format", 0, 0, KP_OPTION_ARG_TEXT, &format, "Print snapshots, as text or json", "FORMAT" },

@@ -38,6 +38,7 @@ const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS] = {
   [KP_SUBJECT_COST] = &kp_collect_cost,
   [KP_SUBJECT_GUEST_COUNTERS] = &recorded_only,
   [KP_SUBJECT_GUEST_WAITS] = &kp_collect_guest_survey,
+  [KP_SUBJECT_NET] = &kp_collect_net,
 };
 
 typedef struct {

@@ -18,6 +18,9 @@ host_sources += files(
   'kernel-symbols.c',
   'limits.c',
   'memory.c',
+  'movers.c',
+  'net.c',
+  'nic-roster.c',
   'pauses.c',
   'perf-event.c',
   'qemu-disks.c',
@@ -28,6 +31,7 @@ host_sources += files(
   'settings.c',
   'sleeper.c',
   'stacks.c',
+  'vhost.c',
   'vm-table.c',
   'waits.c',
 )

@@ -63,7 +63,8 @@ const KpGuestCallbacks kp_collection_guest_callbacks = { take_guest_stack,
                                                          kp_collection_take_guest_disks,
                                                          take_guest_name,
                                                          kp_collection_take_survey,
-                                                         kp_collection_take_guest_wait };
+                                                         kp_collection_take_guest_wait,
+                                                         .net = kp_collection_take_guest_net };
 
 static void
 begin_sample (KpCollection *self, KpInput *sample)
@@ -159,6 +160,28 @@ add_hidden_kernel_part (KpCollector *collector, const KpGuestSample *guest)
   }
 }
 
+/* Returns: the way in which the host's kernel was moving a packet, or KP_N_WAYS. */
+static KpNetWay
+find_way (const KpCollector *collector, const KpPerfRecord *record)
+{
+  static const char *const signs[KP_N_WAYS][6] = {
+    [KP_RX] = { "handle_rx", "tun_chr_read_iter", "tap_read_iter" },
+    [KP_TX] = { "handle_tx", "handle_tx_copy", "handle_tx_zerocopy", "tun_chr_write_iter",
+                "tap_write_iter" },
+  };
+  const KpKernelNames *names = kp_kernel_symbols_get_names (collector->kernel);
+  guint64 addresses[PERF_MAX_STACK_DEPTH];
+
+  for (guint i = kp_perf_sample_get_chain (record, PERF_CONTEXT_KERNEL, addresses); i-- > 0;) {
+    const char *function = names->locate (names->data, addresses[i]).name;
+
+    for (KpNetWay way = 0; way < KP_N_WAYS && function != NULL; way++)
+      if (g_strv_contains (signs[way], function))
+        return way;
+  }
+  return KP_N_WAYS;
+}
+
 void
 kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord *record,
                           const KpPerfRecord *snapshot, KpIsHooked is_hooked)
@@ -171,6 +194,8 @@ kp_collection_add_sample (KpCollection *self, KpInput sample, const KpPerfRecord
     guest.snapshot = snapshot->sample.raw.data;
     guest.snapshot_size = snapshot->sample.raw.size;
   }
+  if (kp_sample_get_packets (&guest, &(KpPacketSight){ 0 }))
+    guest.context = find_way (self->collector, record);
   sample.tid = record->tid;
   begin_sample (self, &sample);
   add_guest_part (self, &sample, &guest);

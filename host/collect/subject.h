@@ -103,6 +103,7 @@ extern const KpCollectSubject kp_collect_guest_disks;
 extern const KpCollectSubject kp_collect_guest_survey;
 extern const KpCollectSubject kp_collect_pauses;
 extern const KpCollectSubject kp_collect_cost;
+extern const KpCollectSubject kp_collect_net;
 
 extern const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS];
 
@@ -168,7 +169,8 @@ void kp_collection_mark (KpCollection *self, guint64 time_ns);
 void kp_collection_take_guest_disks (gpointer data, const KpDiskReading *readings,
                                      guint n_readings);
 
-/* guest-survey.c. So are these. */
+/* net.c and guest-survey.c. So are these. */
+void kp_collection_take_guest_net (gpointer data, const KpNetReading *reading);
 void kp_collection_take_survey (gpointer data, const KpSurvey *survey);
 void kp_collection_take_guest_wait (gpointer vm, const KpGuestWaitRow *wait, const KpFrame *frames,
                                     guint n_frames);

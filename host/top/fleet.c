@@ -3,6 +3,7 @@
 #include "host/qemu/census.h"
 #include "host/top/cpu-meter.h"
 #include "host/top/disk-meter.h"
+#include "host/top/net-meter.h"
 #include "src/base/io.h"
 
 #define DISK_PATIENCE_MS 500
@@ -11,6 +12,7 @@ typedef struct {
   KpVm *vm;
   KpCpuMeter *cpu;
   KpDiskMeter *disk;
+  KpNetMeter *net;
   KpLoad load;
 } Member;
 
@@ -26,6 +28,7 @@ member_free (gpointer data)
 {
   Member *self = data;
 
+  kp_net_meter_free (self->net);
   kp_disk_meter_free (self->disk);
   kp_cpu_meter_free (self->cpu);
   kp_vm_free (self->vm);
@@ -63,9 +66,11 @@ find_newcomers (KpFleet *self)
 
   for (guint i = 0; i < vms->len; i++) {
     KpVm *vm = kp_vm_ref (vms->pdata[i]);
-    const Member member = {
-      vm, kp_cpu_meter_new (vm, self->exits), kp_disk_meter_new (vm, self->uri), { vm }
-    };
+    const Member member = { vm,
+                            kp_cpu_meter_new (vm, self->exits),
+                            kp_disk_meter_new (vm, self->uri),
+                            kp_net_meter_new (vm),
+                            { vm } };
 
     g_ptr_array_add (self->members, g_memdup2 (&member, sizeof member));
   }
@@ -74,6 +79,7 @@ find_newcomers (KpFleet *self)
 void
 kp_fleet_refresh (KpFleet *self)
 {
+  g_autoptr (GHashTable) net_round = kp_net_meter_new_round ();
   gint64 deadline_us;
 
   for (guint i = self->members->len; i-- > 0;)
@@ -86,6 +92,7 @@ kp_fleet_refresh (KpFleet *self)
 
     for (guint kind = 0; kind < KP_N_LOADS; kind++)
       member->load.values[kind] = KP_LOAD_UNKNOWN;
+    kp_net_meter_read (member->net, net_round, &member->load);
     kp_disk_meter_refresh (member->disk, kp_cpu_meter_read (member->cpu, &member->load));
   }
   deadline_us = kp_deadline_after (DISK_PATIENCE_MS);

@@ -6,6 +6,7 @@
 #include "src/report/layout.h"
 
 #define LEAST_NAME_WIDTH 8
+#define AMPLE_NAME_WIDTH 18
 
 static KpFigure
 figure_cpus (guint64 ns_per_second)
@@ -14,6 +15,16 @@ figure_cpus (guint64 ns_per_second)
 
   g_snprintf (figure.text, sizeof figure.text, "%.0f%%",
               100.0 * (double) ns_per_second / KP_NS_PER_S);
+  return figure;
+}
+
+static KpFigure
+figure_megabits (guint64 bytes_per_second)
+{
+  const double megabits = (double) bytes_per_second * 8 / 1e6;
+  KpFigure figure;
+
+  g_snprintf (figure.text, sizeof figure.text, "%.*f", megabits < 100, megabits);
   return figure;
 }
 
@@ -31,10 +42,13 @@ static const struct {
   [KP_LOAD_DISK_REQUESTS] = { "IOPS", "disk_requests_per_s", 7, kp_figure_count },
   [KP_LOAD_DISK_BYTES] = { "Disk/s", "disk_bytes_per_s", 10, kp_figure_bytes },
   [KP_LOAD_DISK_LATENCY_NS] = { "Latency", "disk_latency_ns", 8, kp_figure_time },
+  [KP_LOAD_NET_BYTES] = { "Mb/s", "net_bytes_per_s", 5, figure_megabits },
+  [KP_LOAD_NET_DROPS] = { "Drops/s", "net_drops_per_s", 7, kp_figure_count },
 };
 
 const char *const kp_sort_names[KP_N_SORT_KEYS + 1] = {
-  "guest", "exit", "qemu", "steal", "exit-rate", "iops", "disk", "latency", "name", NULL,
+  "guest", "exit",    "qemu", "steal", "exit-rate", "iops",
+  "disk",  "latency", "net",  "drops", "name",      NULL,
 };
 
 static int
@@ -70,9 +84,9 @@ kp_table_choose_rows (const KpFleet *fleet, const KpTableView *view)
 }
 
 static guint
-measure_names (const GPtrArray *rows, guint max_columns)
+measure_names (const GPtrArray *rows)
 {
-  guint width = 0;
+  guint width = LEAST_NAME_WIDTH;
 
   for (guint i = 0; i < rows->len; i++) {
     const KpLoad *row = g_ptr_array_index (rows, i);
@@ -80,18 +94,39 @@ measure_names (const GPtrArray *rows, guint max_columns)
 
     width = MAX (width, (guint) g_utf8_strlen (name, -1));
   }
-  for (guint kind = 0; kind < KP_N_LOADS; kind++)
+  return width;
+}
+
+/* Returns: what the first @n_kinds columns leave for the names. */
+static guint
+measure_room (guint n_kinds, guint max_columns)
+{
+  for (guint kind = 0; kind < n_kinds; kind++)
     max_columns -= MIN (max_columns, (guint) columns[kind].width + 1);
-  return MAX (MIN (width, max_columns), LEAST_NAME_WIDTH);
+  return max_columns;
+}
+
+/* A narrow screen gives up the network's columns, as far as it must to tell the names apart. */
+static guint
+count_columns (guint name_width, guint max_columns)
+{
+  guint n_kinds = KP_N_LOADS;
+
+  while (n_kinds > KP_LOAD_NET_BYTES &&
+         measure_room (n_kinds, max_columns) < MIN (name_width, AMPLE_NAME_WIDTH))
+    n_kinds--;
+  return n_kinds;
 }
 
 void
 kp_table_write_text (const GPtrArray *rows, guint max_columns, GString *out)
 {
-  const guint name_width = measure_names (rows, max_columns);
+  const guint longest = measure_names (rows);
+  const guint n_kinds = count_columns (longest, max_columns);
+  const guint name_width = CLAMP (measure_room (n_kinds, max_columns), LEAST_NAME_WIDTH, longest);
 
   kp_layout_cell (out, "VM", name_width);
-  for (guint kind = 0; kind < KP_N_LOADS; kind++)
+  for (guint kind = 0; kind < n_kinds; kind++)
     g_string_append_printf (out, " %*s", columns[kind].width, columns[kind].heading);
   g_string_append_c (out, '\n');
 
@@ -99,7 +134,7 @@ kp_table_write_text (const GPtrArray *rows, guint max_columns, GString *out)
     const KpLoad *row = g_ptr_array_index (rows, i);
 
     kp_layout_cell (out, kp_vm_get_label (row->vm), name_width);
-    for (guint kind = 0; kind < KP_N_LOADS; kind++) {
+    for (guint kind = 0; kind < n_kinds; kind++) {
       const KpFigure figure = columns[kind].spell (kp_figure_round (row->values[kind]));
 
       g_string_append_printf (out, " %*s", columns[kind].width,

@@ -1,4 +1,4 @@
-foreach name : ['cpu', 'disks', 'files', 'queues', 'schedule', 'submitters', 'timers']
+foreach name : ['cpu', 'disks', 'files', 'queues', 'schedule', 'submitters', 'timers', 'vhost']
   host_sources += custom_target(
     name + '.skel.h',
     input: name + '.bpf.c',
