@@ -22,6 +22,7 @@ fuzz_one (KpCursor input)
 {
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
   g_autoptr (GError) failure = NULL;
+  static KpNetReading network;
   const char *key, *value;
   KpDiskReading disk;
   KpGuestWaitRow wait;
@@ -44,6 +45,10 @@ fuzz_one (KpCursor input)
   if (kp_message_read_survey (rewound (&input), &survey, NULL))
     for (guint i = 0; i < survey.n_cgroups; i++)
       g_assert_true (strlen (survey.cgroups[i].path) < sizeof survey.cgroups[i].path);
+  if (kp_message_read_net (rewound (&input), &network, NULL))
+    for (guint i = 0; i < network.n_nics; i++)
+      g_assert_true (network.nics[i].n_queues <= KP_MAX_NIC_QUEUES &&
+                     strlen (network.nics[i].name) < sizeof network.nics[i].name);
   if (kp_message_read_wait (rewound (&input), &wait, frames, NULL) && frames->len > 0)
     g_assert_true (g_array_index (frames, KpFrame, 0).kind == KP_FRAME_GUEST);
   if (kp_message_read_task (rewound (&input), &task, frames, NULL))

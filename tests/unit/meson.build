@@ -42,6 +42,7 @@ kvm_tests = {
   'hostile-files': ['perf-file.c'],
   'hostile-kernel': ['fake-kernel.c'],
   'hostile-reader': [],
+  'net-owners': [],
   'other-guests': ['fake-pe.c'],
   'program-rules': ['paged-file.c'],
   'program-walk': ['fake-program.c'],
@@ -68,6 +69,7 @@ host_tests = {
   'held-ticks': [],
   'hostile-shapes': ['profile-file.c'],
   'length': ['long-profile.c', 'profile-file.c'],
+  'net': ['script.c'],
   'perf-data': ['perf-file.c'],
   'perf-events': ['perf-file.c'],
   'perf-options': ['perf-file.c'],
@@ -86,7 +88,7 @@ host_tests = {
 
 foreach name, sources : host_tests
   program = executable('test-' + name, 'test-@0@.c'.format(name), sources, dependencies: host_dep)
-  test(name, program, protocol: 'tap', timeout: 300, env: source_folder + (name in ['diff', 'length', 'platforms', 'text-report'] ? quick_traces : {}))
+  test(name, program, protocol: 'tap', timeout: 300, env: source_folder + (name in ['diff', 'length', 'net', 'platforms', 'text-report'] ? quick_traces : {}))
 endforeach
 
 program = executable('test-archive', 'test-archive.c', 'archive-file.c', dependencies: core_dep)
