@@ -8,6 +8,7 @@ workloads = [
   'kernel-load',
   'memory-load',
   'nested-guest',
+  'net-load',
   'own-stacks',
   'task-load',
 ]
