@@ -55,22 +55,41 @@ point_to_main_loop (const KpCase *vm, KpFinding *finding)
                        work);
 }
 
+/* vhost's threads are pinned with the main loop, so they often starve together with it.
+ * Returns: (transfer full): words to go on with, or none. */
+static char *
+mention_vhost (const KpCase *vm, const KpBudget *victim)
+{
+  for (guint i = 0; i < vm->budgets->len && victim->thread->role != KP_ROLE_VHOST; i++) {
+    const KpBudget *budget = &g_array_index (vm->budgets, KpBudget, i);
+    const guint64 queued_ns = budget->parts_ns[KP_PART_RUN_QUEUE];
+
+    if (budget->thread->role == KP_ROLE_VHOST &&
+        queued_ns > victim->parts_ns[KP_PART_RUN_QUEUE] / 2)
+      return g_strdup_printf (", and %s for %s", kp_thread_get_label (budget->thread),
+                              kp_budget_share (budget, queued_ns).text);
+  }
+  return g_strdup ("");
+}
+
 gboolean
 kp_rule_cpu_contention (KpCase *vm, KpFinding *finding)
 {
   const KpQueueing queueing = kp_case_measure_queueing (vm);
   const KpBudget *victim = queueing.victim;
+  g_autofree char *vhost = NULL;
   gboolean is_own;
   KpParty party;
 
   if (!choose_party (vm, &queueing, &party))
     return FALSE;
   is_own = party == KP_PARTY_OWN;
+  vhost = mention_vhost (vm, victim);
   kp_finding_describe (
       finding, kp_queueing_get_cost (&queueing, party),
-      "%s waited for a host CPU for %s of its time. In %s of the whole VM's waiting, %s%s ran instead.",
+      "%s waited for a host CPU for %s of its time%s. In %s of the whole VM's waiting, %s%s ran instead.",
       kp_thread_get_label (victim->thread),
-      kp_budget_share (victim, victim->parts_ns[KP_PART_RUN_QUEUE]).text,
+      kp_budget_share (victim, victim->parts_ns[KP_PART_RUN_QUEUE]).text, vhost,
       kp_figure_share (is_own ? queueing.behind_ns[party] : queueing.worst.time_ns,
                        queueing.behind_all_ns)
           .text,
