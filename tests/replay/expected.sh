@@ -578,3 +578,83 @@ assert_inside_was_checked() {
 check_debian_idle() { assert_inside_was_checked; }
 check_debian_pgbench() { assert_inside_was_checked; }
 check_debian_pgbench_flat_out() { assert_inside_was_checked; }
+
+readonly LINK_COUNTS='{ rx_bytes, rx_packets, rx_drops, tx_bytes, tx_packets, tx_drops }'
+
+# A tap receives what its guest sends. A macvtap counts as its guest does.
+assert_net_counts_agree() {
+  assert_true ".nics[0] | (.guest_counts | $LINK_COUNTS) == (\$truth.guest | $LINK_COUNTS) and
+    [.rx_bytes, .tx_bytes, .rx_packets, .tx_packets] == (\$truth.guest | [.rx_bytes, .tx_bytes, .rx_packets, .tx_packets]) and
+    .tx_packets >= 300 and .rx_packets >= 400"
+  assert_true ".nics[0] | .macvtap as \$is_same | (.tap_counts | values |= $LINK_COUNTS) == (\$truth.tap |
+    values |= with_entries(if \$is_same then . else .key |= (if startswith(\"r\") then \"t\" else \"r\" end) + .[1:] end))"
+  assert_true '.socket_drops.count == $truth.guest.socket_drops and .socket_drops.count > 0'
+}
+
+check_net_counts() {
+  assert_net_counts_agree
+  assert_true '.nics[0] | .drops == { tap_queue: $truth.tap.tx_drops, guest_ring: $truth.guest.rx_drops, limit: 0 } and
+    .drops.tap_queue > 0 and .drops.guest_ring >= 30 and .interrupts == $truth.guest.interrupts and
+    .kicks > 0 and .kicks <= .rx_packets + .tx_packets'
+  assert_true '.socket_drops.processes[0].name == "net-load" and ([.gaps[].id | select(startswith("net-"))] == [])'
+}
+
+read_net_stacks() {
+  kvmprof report profile --view net --format folded >net.folded
+}
+
+# The heavy sender has IPv4, and the light one IPv6.
+assert_senders_are_told_apart() {
+  local four='\[inferred link\].*;((ip_rcv|tcp_v4_rcv)_\[k\]|__ip_queue_xmit_\[g\])' right all
+  local six='\[inferred link\].*;((ipv6_rcv|tcp_v6_rcv)_\[k\]|ip6_xmit_\[g\])'
+  read_net_stacks
+  right=$(($(weight net.folded "process: heavy.*$four") + $(weight net.folded "process: light.*$six")))
+  all=$(weight net.folded "$four|$six")
+  echo "$(percent net.folded 'process: ' .)% is linked; $(percent net.folded 'process: heavy' 'process: ')% of that to the" \
+    "heavy sender. Of $all us that the stack after the link tells apart, $right are right."
+  assert_at_least "$(percent net.folded 'process: ' .)" 85 "the linked share"
+  assert_at_least "$(percent net.folded 'process: (heavy|light)' 'process: ')" 99 "the share of the two senders"
+  assert_near "$(percent net.folded 'process: heavy' 'process: ')" 75 10 "the heavy sender's share"
+  assert_at_least "$all" 200000 "the time that can be graded"
+  assert_at_least $((100 * right)) $((95 * all)) "the share that is right"
+  assert_at_least "$(percent net.folded 'write_\[u\];.*;tcp_sendmsg_\[g\];\[inferred link\]' 'inferred link')" 90 \
+    "the share with the sender's stack"
+  assert_lacks "$(<cpu.folded)" 'inferred link'
+  assert_lacks "$(cat net.folded report.json)" 10.9.0.
+}
+
+# All that vhost's thread does is for the network.
+# A thread that runs only for moments gets samples for less time than the scheduler gives it: on an
+# emulated CPU, about 85%.
+check_net_senders_vhost() {
+  assert_senders_are_told_apart
+  assert_near "$(weight net.folded '^vhost-')" "$(jq '.threads[] | select(.role == "vhost").weight / 1000' report.json)" 1 \
+    "the samples of vhost's thread"
+  assert_near "$(weight net.folded '^vhost-')" "$(jq '.budget[] | select(.role == "vhost").running_ns / 1000' report.json)" 25 \
+    "the time of vhost's thread"
+  assert_at_least "$(weight net.folded 'vhost_worker_.*;handle_tx_.*;tun_sendmsg_.*;br_handle_frame')" 1
+}
+
+check_net_senders_qemu() {
+  assert_senders_are_told_apart
+  assert_true '.nics[0].backend == "qemu"'
+}
+
+check_net_receiver() {
+  read_net_stacks
+  assert_at_least "$(percent net.folded 'process: taker' 'handle_rx_\[k\]')" 80 "the receiver's share"
+  assert_at_least "$(weight net.folded \
+    'process: taker.*;tcp_recvmsg_\[g\];\[flow: tcp 10\.9\.0\.2:[0-9]+ 10\.9\.0\.1:5201\];\[inferred link\];.*handle_rx_')" 1
+}
+
+# One CPU has sent 900 and the other 300, apart from 300 that either may have sent.
+check_net_multiqueue() {
+  assert_net_counts_agree
+  assert_true '.nics[0] | (.queues | length == 2 and (map(.share) | add - 1 | fabs) < 0.01 and .[0].tid != .[1].tid and
+    .[0].tx_packets >= 900 and .[1].tx_packets >= 300) and ([.queues[].tx_packets] | add) == .tx_packets'
+}
+
+check_net_plugged() {
+  assert_net_counts_agree
+  assert_true '.nics | map([.name, .backend]) == [["net0", "vhost"]]'
+}

@@ -13,7 +13,7 @@ prepare() {
 # A host with one CPU runs on this machine's own QEMU, whatever its version.
 use_main_guest() {
   use_host --cpus 1
-  use_guest --agent-channel --program "$SUBJECTS/known-chain"
+  use_guest --agent-channel --net --program "$SUBJECTS/known-chain"
 }
 
 test_stacks_lead_from_the_guest_to_the_hosts_disk() {
@@ -46,6 +46,15 @@ test_requests_are_counted_exactly() {
   use_main_guest
   record_known_requests
   conclude requests "$counted"
+}
+
+test_packets_lead_to_their_sender() {
+  use_main_guest
+  guest --background net-load send 10.0.0.1 9 100 0 0 >/dev/null
+  launch_recorder host kvmprof record --domain vm1 -o profile
+  await_recording has_stack '^vhost-[0-9]+;\[guest\];\[process: net-load\];.*;udp_sendmsg_\[g\];\[inferred link\];.*;handle_tx_\[k\]' --view net
+  finish_recording
+  assert_json report.json '.nics | map([.name, .backend, .tx_packets > 0, .guest_counts.tx_packets > 0]) == [["net0", "vhost", true, true]]'
 }
 
 test_programs_are_unwound_with_no_agent() {

@@ -25,6 +25,11 @@ test_page_shows_the_inside_of_the_guest() {
   PROFILE=profile node "$JS/page-guest.test.js"
 }
 
+test_page_shows_the_network() {
+  replay "$TOP/tests/replay/net_full_ring.journal" >profile
+  PROFILE=profile node "$JS/page-net.test.js"
+}
+
 test_page_chooses_a_process() {
   "$SUBJECTS/make-profile" processes >profile
   PROFILE=profile node "$JS/page-processes.test.js"

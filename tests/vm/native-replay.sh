@@ -38,6 +38,12 @@ test_pe_system() { check_journal pe_system; }
 test_pe_system_on_intel() { check_journal pe_system_on_intel; }
 test_pe_idle() { check_journal pe_idle; }
 test_no_btf() { check_journal no_btf; }
+test_net_counts() { check_journal net_counts; }
+test_net_senders_vhost() { check_journal net_senders_vhost; }
+test_net_senders_qemu() { check_journal net_senders_qemu; }
+test_net_receiver() { check_journal net_receiver; }
+test_net_multiqueue() { check_journal net_multiqueue; }
+test_net_plugged() { check_journal net_plugged; }
 
 list_triage_rows() {
   tail -n +2 "$TRIAGE_TABLE" | cut -f1

@@ -172,7 +172,7 @@ record_lock_waits() {
 use_debian_guest() {
   use_host --cpus 4
   use_guest --debian --no-agent --no-qemu-ga --program "$BUILD_DIR/tests/vm/workloads/task-load" \
-    --program "$BUILD_DIR/tests/vm/workloads/kernel-load"
+    --program "$BUILD_DIR/tests/vm/workloads/kernel-load" --program "$NET_LOAD"
   assert_eventually uses_under 25
 }
 

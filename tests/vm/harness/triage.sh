@@ -16,7 +16,7 @@ readonly IS_RIGHT_JQ='[.findings[].id] as $found | ($wanted / "+") as $faults |
 # Yields each finding whose proof is in the wrong view, or doesn't hold its time. Those that lose much
 # of it inside QEMU need only a quarter. None has stacks for an OOM kill, for a request that hung before
 # the recording with no thread in it, for most of BPF's time, or for a request that QEMU holds back
-# while the guest's waits go unseen.
+# while the guest's waits go unseen. Packets that are dropped or held back take nobody's time.
 readonly BAD_PROOFS_JQ='{
     "vm-paused|vm-stalled|global-lock": "wait",
     "cpu-throttled|cpu-contention|shared-pinning|vcpu-overcommit": "queue",
@@ -27,6 +27,7 @@ readonly BAD_PROOFS_JQ='{
     "main-loop-bound|iothread-bound|host-page-cache": "cpu|wait",
     "disk-hung": "wait|io|guest-wait",
     "flush-heavy": "io",
+    "net-.*": "net",
     "slow-storage|slow-discard|disk-throttled|misaligned-io|qcow2-.*": "io|guest-wait",
     "long-backing-chain": "cpu|wait|io|guest-wait",
     "guest-swapping|guest-stuck": "cpu|guest-wait",
@@ -35,13 +36,13 @@ readonly BAD_PROOFS_JQ='{
   } as $views | . as $report | .findings[] | .id as $id |
   (if $id | test("^(misaligned|qcow2|long-|slow-discard|profiler|unexplained)") then 0.25 else 0.5 end) as $least |
   select(if .proof == null then
-    .stack == null and (.evidence.oom_kills > 0 or (.summary | contains("its BPF programs ran")) or
+    .stack == null and (.evidence.oom_kills > 0 or ($id | IN("net-drops", "net-throttled")) or (.summary | contains("its BPF programs ran")) or
       ($id == "disk-hung" and $report.submitters == []) or ($id == "disk-throttled" and $report.guest_waits == null))
   else
     .proof.view as $view | .stack.view == $view and
     any($views | to_entries[]; .key as $ids | .value as $fit | ($id | test("^(\($ids))$")) and ($view | test("^(\($fit))$"))) and
     .proof.time_ns >= $least * .proof.claimed_ns and
-    (.proof.claimed_ns == .cost_ns or .proof.claimed_ns == (.evidence | .decompressing_ns // .encrypting_ns // .working_ns)) and
+    (.proof.claimed_ns == .cost_ns or .proof.claimed_ns == (.evidence | .decompressing_ns // .encrypting_ns // .working_ns // .networking_ns)) and
     ($id != "cpu-throttled" or .proof.time_ns == .evidence.throttled_ns)
   end | not) | { id, cost_ns, proof }'
 
@@ -89,7 +90,7 @@ diagnose() {
 # Prints all that a finding's command may change.
 read_settings() {
   host "virsh 'domstate vm1; vcpupin vm1; emulatorpin vm1; iothreadinfo vm1; blkdeviotune vm1 vda'
-    sleep 2; virsh dumpxml vm1 | grep currentMemory; cat $THP/enabled $THP/shmem_enabled
+    sleep 2; virsh dumpxml vm1 | grep -E 'currentMemory|bound average'; cat $THP/enabled $THP/shmem_enabled
     find /sys/fs/cgroup -name cpu.max -o -name io.max -o -name memory.max -o -name memory.high \
       -o -name cpu.cfs_quota_us -o -name memory.limit_in_bytes -o -name '*_iops_device' | sort | xargs cat
     dmsetup info 2>/dev/null | grep State; true"
@@ -104,8 +105,8 @@ settings_are() {
 readonly LOSS_JQ='if $id | test("disk|storage|flush") then
     .loss.request_ns / ([1, (.disks[] | .read, .write | .guest.count)] | add)
   elif $id == "guest-page-faults" then .exits[] | select(.reason == "NPF").count
-  elif $id == "balloon" then [0, (.findings[] | select(.id == $id).cost_ns)] | add
-  else .loss.vcpu_ns + .loss.stopped_ns end'
+  elif $id | IN("balloon", "net-throttled") then [0, (.findings[] | select(.id == $id).cost_ns)] | add
+  else [.loss.vcpu_ns, .loss.stopped_ns, (.budget[] | select(.role == "vhost").run_queue_ns)] | add end'
 
 # Runs the first finding's command, sees the loss fall, and then sees its undo put all back.
 assert_command_helps() {
@@ -143,7 +144,7 @@ throttle_vcpu() {
 
 # pin_threads vcpupin|emulatorpin|iothreadpin ARGUMENT...: the last is the CPUs.
 pin_threads() {
-  undo_on_host "virsh $1 vm1 ${*:2:$#-2} 0-1 --live"
+  undo_on_host "virsh $1 vm1 ${*:2:$#-2} \$(cat /sys/devices/system/cpu/online) --live"
   host virsh -q "$1" vm1 "${@:2}" --live
 }
 
