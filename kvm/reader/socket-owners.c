@@ -113,11 +113,11 @@ keep_note (KpSocketOwners *self, const KpFrame *frames, guint n_frames, KpNetWay
 }
 
 void
-kp_socket_owners_note_stack (KpSocketOwners *self, const GArray *array)
+kp_socket_owners_note_stack (KpSocketOwners *self, const GArray *stack)
 {
-  const KpFrame *frames = (const KpFrame *) array->data;
+  const KpFrame *frames = (const KpFrame *) stack->data;
 
-  for (guint i = 2; i < array->len && frames[1].kind == KP_FRAME_PROCESS; i++) {
+  for (guint i = 2; i < stack->len && frames[1].kind == KP_FRAME_PROCESS; i++) {
     if (frames[i].layer != KP_LAYER_GUEST_KERNEL || frames[i].name == NULL)
       continue;
     for (KpNetWay way = 0; way < KP_N_WAYS; way++)

@@ -22,8 +22,8 @@ KpSocketOwners *kp_socket_owners_new (const KpOwnersConfig *config);
 void kp_socket_owners_free (KpSocketOwners *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (KpSocketOwners, kp_socket_owners_free)
 
-/* @frames: of KpFrame: any tick's stack. */
-void kp_socket_owners_note_stack (KpSocketOwners *self, const GArray *frames);
+/* @stack: of KpFrame: any tick's. */
+void kp_socket_owners_note_stack (KpSocketOwners *self, const GArray *stack);
 
 /* Appends nothing if the packet's process can't be told. The strings hold until the next call.
  * @way: that of the host's stack, or KP_N_WAYS. */

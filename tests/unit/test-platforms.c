@@ -127,6 +127,9 @@ propose (const char *platform, const char *word, const char *disk_name, KpVmChan
     { "disk.0.cache", "writeback" },
     { "disk.0.controller", "virtio-scsi-pci" },
     { "disk.0.limits", "bps_max_length=2,iops=7,mbps=1.5,mbps_max=3" },
+    { "nic.0.name", "net0" },
+    { "nic.0.tap", "tap0" },
+    { "nic.0.rx-limit", "500,0,0" },
   };
   g_auto (ProfileFile) file = profile_file_new ();
   g_autoptr (KpProfile) profile = NULL;
@@ -145,7 +148,8 @@ propose (const char *platform, const char *word, const char *disk_name, KpVmChan
   kp_remedy_propose (&vm,
                      (KpVmChange){ kind, &g_array_index (vm.disks, KpDiskUse, 0), "mbps",
                                    &(KpLimit){ "/sys/fs/cgroup/other", "cpu.max", "1000 100000" },
-                                   &(KpThread){ 1, 10, KP_ROLE_VCPU, "CPU 0/KVM" }, cpus },
+                                   &(KpThread){ 1, 10, KP_ROLE_VCPU, "CPU 0/KVM" }, cpus,
+                                   &g_array_index (vm.nics, KpNicUse, 0) },
                      finding);
   return finding;
 }
