@@ -40,3 +40,10 @@ pageTest("the network's view has the senders' time", async (page) => {
     report.senders.reduce((sum, { time_ns }) => sum + time_ns, 0),
   );
 });
+
+pageTest('one key leads to the last of many sections', async (page) => {
+  const keys = await page.locator('#sections kbd').allTextContents();
+  assert.ok(keys.length > 9, `${keys}`);
+  await page.keyboard.press(keys.at(-1));
+  assert.equal(await page.locator(':focus').getAttribute('aria-label'), 'What is missing');
+});

@@ -2,6 +2,8 @@
 
 import { byId, element, fill } from './dom.js';
 
+const SECTION_KEYS = [...'1234567890-'];
+
 /**
  * Of the buttons in a list, Tab stops at one, and the arrow keys reach the others.
  * Call it again whenever the buttons are replaced.
@@ -36,7 +38,7 @@ function goToSection(section) {
   section.scrollIntoView();
 }
 
-/** Lists the sections that are shown, and gives each a digit. They are no choices, so Back skips them. */
+/** Lists the sections that are shown, and gives each a key. They are no choices, so Back skips them. */
 export function showSectionBar() {
   const sections = [...document.querySelectorAll('section')].filter(({ hidden }) => !hidden);
   const search = byId('search');
@@ -47,10 +49,10 @@ export function showSectionBar() {
         'button',
         {
           className: 'link',
-          ariaKeyShortcuts: `${index + 1}`,
+          ariaKeyShortcuts: SECTION_KEYS[index],
           onclick: () => goToSection(section),
         },
-        element('kbd', { ariaHidden: 'true' }, `${index + 1}`),
+        element('kbd', { ariaHidden: 'true' }, SECTION_KEYS[index]),
         section.ariaLabel,
       ),
     ),
@@ -60,7 +62,7 @@ export function showSectionBar() {
     const isTyping =
       target instanceof HTMLSelectElement ||
       (target instanceof HTMLInputElement && target.type !== 'checkbox');
-    const section = sections[Number(key) - 1];
+    const section = sections[SECTION_KEYS.indexOf(key)];
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
     if (section) goToSection(section);
     else if (key === '/') search.focus();
