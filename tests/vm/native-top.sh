@@ -12,7 +12,7 @@ test_snapshots() {
 
   assert_status 0 kvmprof top --filter "$TAG" --sort name -d 0.2
   assert_equal "$(cut -d' ' -f1 <<<"$stdout" | paste -s)" "VM	$TAG\\x1b[2J	${TAG}idle	${TAG}spin"
-  assert_matches "$stdout" 'idle +- +- +0% +0% +- +- +- +-$'
+  assert_matches "$stdout" 'idle +- +- +0% +0%( +-){6}$'
   assert_equal "$(kvmprof top --pid "$qemu" -d 0.2 | wc -l)" 2 "the lines for one VM"
 }
 
