@@ -44,8 +44,8 @@ kp_bpf_quieten (void)
   libbpf_set_print (log_libbpf);
 }
 
-/* This only chooses words: every program is tried on every kernel. RHEL 9 calls its kernel 5.14,
- * but has taken in the BPF and the KVM of later ones. */
+/* This only chooses words: what is loaded never depends on a version's number. RHEL 9 calls its
+ * kernel 5.14, but has taken in the BPF and the KVM of later ones. */
 static gboolean
 is_too_old (void)
 {
@@ -131,6 +131,14 @@ load (KpProbe *self, guint max_vms, gboolean with_ticks)
          kp_probe__load (self->bpf) == 0;
 }
 
+/* A kernel without this type of program can't run the probe. It isn't shown any of it, as the
+ * verifier of Linux 5.10 crashes on the tick program. Sets errno on failure. */
+static gboolean
+has_syscall_programs (void)
+{
+  return libbpf_probe_bpf_prog_type (BPF_PROG_TYPE_SYSCALL, NULL) == 1;
+}
+
 KpProbe *
 kp_probe_new (guint max_vms, GError **error)
 {
@@ -138,7 +146,8 @@ kp_probe_new (guint max_vms, GError **error)
 
   g_mutex_init (&self->lock);
   kp_bpf_quieten ();
-  if (!load (self, max_vms, TRUE) && (errno == EPERM || !load (self, max_vms, FALSE))) {
+  if (!has_syscall_programs () ||
+      (!load (self, max_vms, TRUE) && (errno == EPERM || !load (self, max_vms, FALSE)))) {
     explain_load_failure (errno, error);
     return NULL;
   }

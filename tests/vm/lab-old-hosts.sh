@@ -47,6 +47,7 @@ test_old_kernel_gives_flat_samples() {
   finish_recording
   assert_json report.json '.verdict != "healthy" and .facts["guest.stacks"] == "flat" and .budget == null'
   assert_stack ';kvm_arch_vcpu_ioctl_run_\[k\]'
+  assert_lacks "$(host dmesg)" 'BUG:'
 }
 
 test_slots_in_trees() {
