@@ -64,9 +64,10 @@ read_guest_socket_drops() {
 
 # Prints all that the guest itself counts of its eth0 and its sockets.
 read_guest_net_counts() {
-  local counts
+  local counts drops
   counts=$(read_link_counts guest eth0)
-  guest cat /proc/interrupts | awk -v counts="${counts%\}}" -v drops="$(read_guest_socket_drops)" '
+  drops=$(read_guest_socket_drops)
+  guest cat /proc/interrupts | awk -v counts="${counts%\}}" -v drops="$drops" '
     /virtio.*-(in|out)put\.[0-9]+$/ { for (i = 2; $i ~ /^[0-9]+$/; i++) interrupts += $i }
     END { printf "%s,\"socket_drops\":%d,\"interrupts\":%d}\n", counts, drops, interrupts }'
 }
