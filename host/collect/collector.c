@@ -2,7 +2,10 @@
 #include "host/qemu/proc.h"
 #include "src/profile/roles.h"
 
-#define STEP_NS (50 * KP_NS_PER_MS)
+#define STEP_NS (100 * KP_NS_PER_MS)
+
+/* While a VM starts or ends, each step may take it on by a phase. */
+#define QUICK_STEP_NS (20 * KP_NS_PER_MS)
 
 /* A backlog must not hold up the marks. */
 #define MAX_DELIVERY_NS (200 * KP_NS_PER_MS)
@@ -249,6 +252,17 @@ find_next_mark_ns (const KpCollector *self)
   return next_ns;
 }
 
+static guint64
+find_next_step_ns (const KpCollector *self)
+{
+  guint64 step_ns = STEP_NS;
+
+  for (guint slot = 0; slot < self->max_vms; slot++)
+    if (self->vms[slot] != NULL && self->vms[slot]->phase != KP_COLLECTION_RUNNING)
+      step_ns = QUICK_STEP_NS;
+  return MIN (kp_now_ns () + step_ns, find_next_mark_ns (self));
+}
+
 static gboolean
 step (GSource *timer, GSourceFunc unused, gpointer data)
 {
@@ -279,9 +293,7 @@ step (GSource *timer, GSourceFunc unused, gpointer data)
   if (now_ns >= self->next_mark_ns)
     self->next_mark_ns += (1 + (now_ns - self->next_mark_ns) / KP_NS_PER_S) * KP_NS_PER_S;
 
-  g_source_set_ready_time (
-      timer, (gint64) (MIN (kp_now_ns () + STEP_NS, find_next_mark_ns (self) + KP_NS_PER_US) /
-                       KP_NS_PER_US));
+  g_source_set_ready_time (timer, (gint64) (find_next_step_ns (self) / KP_NS_PER_US + 1));
   return G_SOURCE_CONTINUE;
 }
 

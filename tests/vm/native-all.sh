@@ -161,3 +161,21 @@ test_bad_usage() {
   assert_error 1 'give another file with --journal' record --pid $$ --journal file
   assert_error 2 'name the same file' record --pid $$ --journal twice -o twice
 }
+
+count_reads() {
+  sed -n 's/^syscr: //p' "/proc/$1/io"
+}
+
+# A slower machine makes fewer of these reads, and never more.
+test_recorder_sleeps_while_it_has_no_vm() {
+  local before start
+  start_qemu only
+  start_recording_all kvmprof record --all
+  await_vm only '.duration_ns > 0'
+  kill "$qemu"
+  assert_eventually grep -q "^all/${TAG}only-" saved
+  before=$(count_reads "$(<pid)") start=$SECONDS
+  sleep 2
+  assert_at_most $((($(count_reads "$(<pid)") - before) / (SECONDS - start + 1))) 3000 'reads a second'
+  finish_recording_all
+}
