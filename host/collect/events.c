@@ -16,6 +16,10 @@
 
 #define MAX_BYTES_IN_ALL_RINGS (64 << 20)
 #define MAX_RING_SIZE (8 << 20)
+#define MIN_RING_SIZE (2 << 20) /* Where all the rings together allow it. */
+
+/* The stacks of waits and requests come in bursts, whatever the rate of the clock. */
+#define MIN_BYTES_IN_ALL_RINGS (4 << 20)
 
 /* A sample takes its full stack size in the ring, however little is used. virtio-net's transmit
  * path needs the large one, and disk I/O the small. */
@@ -73,7 +77,10 @@ open_rings (KpEvents *self, GError **error)
 {
   g_autoptr (KpCpus) present = kp_cpus_list_present ();
   const gsize share = MAX (MAX_BYTES_IN_ALL_RINGS / present->len, 128 << 10);
-  gsize size = MIN ((gsize) 1 << g_bit_nth_msf (share, -1), MAX_RING_SIZE);
+  const gsize needed = (gsize) LARGE_STACK_SIZE * self->frequency_hz * RING_HOLDS_MS / 1000;
+  const gsize wanted = MAX (needed, MAX (MIN_BYTES_IN_ALL_RINGS / present->len, MIN_RING_SIZE));
+  gsize size = MIN ((gsize) 1 << MIN (g_bit_nth_msf (share, -1), (int) g_bit_storage (wanted - 1)),
+                    MAX_RING_SIZE);
 
   /* Without privileges, all the rings together must fit the limit on locked memory. */
   if (geteuid () != 0)
@@ -87,9 +94,7 @@ open_rings (KpEvents *self, GError **error)
     g_ptr_array_add (self->rings, ring);
     size = kp_ring_get_size (ring);
   }
-  self->stack_size = (guint64) LARGE_STACK_SIZE * self->frequency_hz * RING_HOLDS_MS / 1000 <= size
-                         ? LARGE_STACK_SIZE
-                         : SMALL_STACK_SIZE;
+  self->stack_size = needed <= size ? LARGE_STACK_SIZE : SMALL_STACK_SIZE;
   return TRUE;
 }
 
