@@ -22,13 +22,16 @@ struct _KpUnwinders {
 
 /* A change to the mappings, or else a stack. */
 typedef struct {
+  GList link;
   KpMappingChange *change;
-  GByteArray *message;
   guint64 id;
   guint32 tid;
-  KpRegs regs;
   guint copied_size;
+  KpRegs regs; /* With the bytes that follow, this is the unwinder's message. */
+  guint8 copy[];
 } Item;
+
+G_STATIC_ASSERT (G_STRUCT_OFFSET (Item, copy) == G_STRUCT_OFFSET (Item, regs) + sizeof (KpRegs));
 
 struct _KpUserStacks {
   KpUnwinders *unwinders;
@@ -59,13 +62,23 @@ struct _KpUserStacks {
 static void move_out (KpUserStacks *self);
 
 static void
-item_free (gpointer data)
+item_free (Item *item)
 {
-  Item *item = data;
-
   g_clear_pointer (&item->change, kp_mapping_change_unref);
-  g_clear_pointer (&item->message, g_byte_array_unref);
   g_free (item);
+}
+
+static void
+push_item (GQueue *queue, Item *item)
+{
+  item->link = (GList){ item };
+  g_queue_push_tail_link (queue, &item->link);
+}
+
+static Item *
+pop_item (GQueue *queue)
+{
+  return g_queue_pop_head_link (queue)->data;
 }
 
 static void
@@ -73,8 +86,10 @@ clear (gpointer data)
 {
   KpUserStacks *self = data;
 
-  g_queue_clear_full (&self->waiting, item_free);
-  g_queue_clear_full (&self->sent, item_free);
+  while (self->waiting.length > 0)
+    item_free (pop_item (&self->waiting));
+  while (self->sent.length > 0)
+    item_free (pop_item (&self->sent));
   kp_stack_rereads_free (self->rereads);
   g_hash_table_unref (self->touched_tids);
   g_array_unref (self->frames);
@@ -97,7 +112,7 @@ apply_changes (KpUserStacks *self)
   if (self->has_turn)
     return;
   for (; self->n_prepared > 0 && !is_stack_next (self); self->n_prepared--, self->n_changes--) {
-    Item *item = g_queue_pop_head (&self->waiting);
+    Item *item = pop_item (&self->waiting);
 
     kp_mappings_apply (self->mappings, item->change);
     item_free (item);
@@ -139,7 +154,7 @@ add_change (KpUserStacks *self, KpMappingChangeKind kind, const KpRegion *region
     return;
   item = g_new0 (Item, 1);
   item->change = kp_mapping_change_new (self->mappings, kind, region);
-  g_queue_push_tail (&self->waiting, item);
+  push_item (&self->waiting, item);
   self->n_changes++;
   kp_errands_add (self->errands, &errand, kp_mapping_change_ref (item->change));
 }
@@ -165,13 +180,14 @@ begin_turn (gpointer data, KpLink *link, gboolean is_new)
     kp_link_queue (link, KP_UNWINDER_MAPPINGS, mappings);
   }
   while (size < TURN_SIZE && is_stack_next (self)) {
-    Item *item = g_queue_pop_head (&self->waiting);
-    g_autoptr (GByteArray) message = g_steal_pointer (&item->message);
+    Item *item = pop_item (&self->waiting);
+    const guint message_size = sizeof item->regs + item->copied_size;
 
     if (link != NULL)
-      kp_link_queue (link, KP_UNWINDER_STACK, message);
-    size += message->len;
-    g_queue_push_tail (&self->sent, item);
+      kp_link_queue_bytes (link, KP_UNWINDER_STACK, (guint8 *) item + G_STRUCT_OFFSET (Item, regs),
+                           message_size);
+    size += message_size;
+    push_item (&self->sent, item);
   }
   self->backlog -= size;
   self->has_changed = FALSE;
@@ -200,7 +216,7 @@ mend_holes (KpUserStacks *self, const Item *item)
 static void
 deliver (KpUserStacks *self, const KpFrame *frames, guint n_frames, guint64 top)
 {
-  g_autofree Item *item = g_queue_pop_head (&self->sent);
+  g_autofree Item *item = pop_item (&self->sent);
 
   if (top == 0 && item->copied_size < self->copy_size)
     mend_holes (self, item);
@@ -370,7 +386,7 @@ kp_user_stacks_submit (KpUserStacks *self, guint64 id, guint32 tid, const KpRegs
   const KpCursor stack = kp_stack_rereads_complete (self->rereads, tid, regs, copy);
   const guint size = MIN (stack.size, MAX_STACK_SIZE);
   const guint64 sp = regs->values[self->unwinders->arch->sp_reg];
-  Item item = { .id = id, .tid = tid, .regs = *regs, .copied_size = size };
+  Item *item;
 
   if (self->is_overrun || self->backlog >= MAX_BACKLOG)
     return FALSE;
@@ -378,13 +394,14 @@ kp_user_stacks_submit (KpUserStacks *self, guint64 id, guint32 tid, const KpRegs
       kp_stack_pages_touch_below (self->errands, self->pid, sp))
     g_hash_table_add (self->touched_tids, GUINT_TO_POINTER (tid));
 
-  /* A sized array would round its room up to a power of two. */
-  item.message = g_byte_array_new_take (g_malloc (sizeof *regs + size), sizeof *regs + size);
-  memcpy (item.message->data, regs, sizeof *regs);
+  item = g_malloc (sizeof *item + size);
+  *item = (Item){ .id = id, .tid = tid, .copied_size = size, .regs = *regs };
   if (size > 0)
-    memcpy (item.message->data + sizeof *regs, stack.data, size);
-  self->backlog += item.message->len;
-  g_queue_push_tail (&self->waiting, g_memdup2 (&item, sizeof item));
-  kp_unwinder_wake (self->unwinder);
+    memcpy (item->copy, stack.data, size);
+  self->backlog += sizeof *regs + size;
+  push_item (&self->waiting, item);
+  /* Otherwise the end of the turn, or whatever is ahead in the queue, wakes it. */
+  if (!self->has_turn && self->waiting.length == 1)
+    kp_unwinder_wake (self->unwinder);
   return TRUE;
 }

@@ -110,12 +110,17 @@ kp_link_take_fd (KpLink *self)
 }
 
 void
-kp_link_queue (KpLink *self, guint32 type, const GByteArray *body)
+kp_link_queue_bytes (KpLink *self, guint32 type, const void *body, guint size)
 {
   kp_encode_u32 (self->output.bytes, type);
-  kp_encode_u32 (self->output.bytes, body != NULL ? body->len : 0);
-  if (body != NULL)
-    g_byte_array_append (self->output.bytes, body->data, body->len);
+  kp_encode_u32 (self->output.bytes, size);
+  g_byte_array_append (self->output.bytes, body, size);
+}
+
+void
+kp_link_queue (KpLink *self, guint32 type, const GByteArray *body)
+{
+  kp_link_queue_bytes (self, type, body != NULL ? body->data : NULL, body != NULL ? body->len : 0);
 }
 
 gsize

@@ -32,6 +32,7 @@ void kp_link_shut_down (KpLink *self);
 
 /* @body: (nullable). */
 void kp_link_queue (KpLink *self, guint32 type, const GByteArray *body);
+void kp_link_queue_bytes (KpLink *self, guint32 type, const void *body, guint size);
 
 /* Returns: how many bytes are queued. */
 gsize kp_link_get_backlog (const KpLink *self);
