@@ -282,7 +282,7 @@ hook_file (KpDiskHooks *self, GStrv lines, int fd, guint64 *inode)
 }
 
 GArray *
-kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, const GPtrArray *disks)
+kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, gboolean uses_kvm, const GPtrArray *disks)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&self->loading);
   GArray *files = g_array_new (FALSE, FALSE, sizeof (KpHookedFile));
@@ -299,7 +299,7 @@ kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, const GPtrArray *disks)
       g_array_append_val (files, file);
     if (file.layer < disk->fds->len)
       g_array_set_size (files, n_earlier);
-    if (files->len == n_earlier && disk->settings.address.bus != KP_BUS_OTHER)
+    if (uses_kvm && files->len == n_earlier && disk->settings.address.bus != KP_BUS_OTHER)
       hook_interrupts (self);
   }
   return files;

@@ -14,9 +14,11 @@ KpDiskHooks *kp_disk_hooks_new (const KpCollector *collector);
 KpDiskHooks *kp_disk_hooks_ref (KpDiskHooks *self);
 void kp_disk_hooks_unref (KpDiskHooks *self);
 
-/* Hooks the file systems of @disks, which are those of @pid; and for any other disk, interrupts.
- * Returns: (transfer full): a KpHookedFile for each file of each disk that is wholly covered. */
-GArray *kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, const GPtrArray *disks);
+/* Hooks the file systems of @disks, which are those of @pid; and for any other disk, KVM's
+ * interrupts. Returns: (transfer full): a KpHookedFile for each file of each disk that is wholly
+ * covered. */
+GArray *kp_disk_hooks_attach (KpDiskHooks *self, pid_t pid, gboolean uses_kvm,
+                              const GPtrArray *disks);
 
 typedef struct {
   guint64 inode;

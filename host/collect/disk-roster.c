@@ -27,6 +27,7 @@ typedef struct {
   KpDiskRoster *roster; /* Only for the main loop. */
   KpVm *vm;
   KpDiskHooks *hooks; /* (nullable) */
+  gboolean uses_kvm;
   gboolean is_first;
   gboolean is_wanted; /* Even if QEMU has the same files. */
   guint files_hash;
@@ -67,7 +68,8 @@ survey_disks (gpointer data)
     return;
   survey->disks = kp_disks_find (survey->vm, xml, &survey->n_strays);
   if (survey->hooks != NULL)
-    survey->files = kp_disk_hooks_attach (survey->hooks, kp_vm_get_pid (survey->vm), survey->disks);
+    survey->files = kp_disk_hooks_attach (survey->hooks, kp_vm_get_pid (survey->vm),
+                                          survey->uses_kvm, survey->disks);
 }
 
 static void
@@ -259,6 +261,7 @@ begin_survey (KpDiskRoster *self, KpErrands *errands, gboolean is_wanted)
   const Survey survey = { self,
                           kp_vm_ref (self->vm->vm),
                           self->hooks != NULL ? kp_disk_hooks_ref (self->hooks) : NULL,
+                          self->vm->uses_kvm,
                           self->disks == NULL,
                           is_wanted,
                           self->files_hash };
