@@ -19,6 +19,7 @@
 #define REORDER_NS (20 * KP_NS_PER_MS)
 
 typedef struct {
+  guint64 time_ns; /* The record's, which spares sorting a look at each. */
   KpPerfRecord *record;
   KpPerfRecord *snapshot;
   const KpStream *stream;
@@ -78,7 +79,7 @@ has_room (const KpDrain *self, guint slot)
 static void
 enqueue (KpDrain *self, KpStream *stream, KpPerfRecord *record)
 {
-  Item item = { .stream = stream, .slot = find_slot (self, record->pid) };
+  Item item = { record->time_ns, .stream = stream, .slot = find_slot (self, record->pid) };
 
   /* A stranger's name may show that it is a kernel thread which works for a VM. */
   if (item.slot == KP_NO_SLOT &&
@@ -241,8 +242,7 @@ kp_drain_route (KpDrain *self, pid_t pid, guint slot)
 static int
 compare_items (gconstpointer left, gconstpointer right)
 {
-  return kp_compare_falling (((const Item *) right)->record->time_ns,
-                             ((const Item *) left)->record->time_ns);
+  return kp_compare_falling (((const Item *) right)->time_ns, ((const Item *) left)->time_ns);
 }
 
 static void
@@ -273,7 +273,7 @@ kp_drain_deliver (KpDrain *self, gboolean is_urgent, guint64 deadline_ns)
   for (; n_delivered < self->sorted->len; n_delivered++) {
     const Item *item = &g_array_index (self->sorted, Item, n_delivered);
 
-    if (item->record->time_ns > watermark_ns ||
+    if (item->time_ns > watermark_ns ||
         ((n_delivered + 1) % ITEMS_PER_CLOCK_READ == 0 && kp_now_ns () > deadline_ns))
       break;
     item->stream->func (item->stream->data, item->record, item->snapshot);

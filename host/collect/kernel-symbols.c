@@ -13,6 +13,7 @@ struct _KpKernelSymbols {
   const char *unfit_path; /* The user's list, if it was set aside. */
   KpKallsyms *symbols;    /* (nullable) */
   KpKernelNames names;
+  KpKernelMemo memo;
   KpErrands *errands; /* NULL unless they are wanted. */
   gboolean is_outdated;
   GError *failure; /* Of the last load. */
@@ -35,13 +36,13 @@ add_build_id (KpKallsyms *symbols, const char *module, const char *notes_path)
 KpKallsyms *
 kp_kernel_symbols_load (const char *path, GError **error)
 {
-  g_autoptr (GBytes) text = kp_file_load (path != NULL ? path : "/proc/kallsyms", error);
+  g_autoptr (GBytes) text = path != NULL ? kp_file_load (path, error) : NULL;
   g_autoptr (GBytes) modules = kp_file_load ("/proc/modules", NULL);
   g_autoptr (GDir) dir = NULL;
   KpKallsyms *symbols;
   const char *module;
 
-  if (text == NULL)
+  if (path != NULL && text == NULL)
     return NULL;
   /* A user who needs the copy can't see where the modules are either. */
   symbols = kp_kallsyms_parse (text, path == NULL ? modules : NULL, error);
@@ -66,6 +67,7 @@ set_symbols (KpKernelSymbols *self, KpKallsyms *symbols)
   kp_kallsyms_free (self->symbols);
   self->symbols = symbols;
   self->names = kp_kernel_names_from_symbols (self->arch, symbols);
+  self->names.memo = memset (&self->memo, 0, sizeof self->memo);
 }
 
 KpKernelSymbols *

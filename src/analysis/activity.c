@@ -182,9 +182,11 @@ static gboolean
 shows_sign (const KpFunction *function, const char *sign)
 {
   const char *text = sign[0] == '@' ? function->module : function->name;
+  const char *prefix = sign + (sign[0] == '@');
 
-  return text != NULL && !kp_layer_is_guest (function->frame->layer) &&
-         g_str_has_prefix (text, sign + (sign[0] == '@'));
+  /* Every stack is tried against every sign, and two letters rule out nearly all. */
+  return text != NULL && text[0] == prefix[0] && text[1] == prefix[1] &&
+         !kp_layer_is_guest (function->frame->layer) && g_str_has_prefix (text, prefix);
 }
 
 KpWork

@@ -15,3 +15,10 @@ kp_hash_u64_key (gconstpointer key)
 {
   return kp_hash_u64 (*(const guint64 *) key);
 }
+
+/* A GHashFunc for numbers of 64 bits that are kept in the pointer itself. */
+static inline guint
+kp_hash_direct_u64 (gconstpointer key)
+{
+  return kp_hash_u64 (GPOINTER_TO_SIZE (key));
+}

@@ -50,8 +50,9 @@ read_lines (const char *folder, const char *name)
 
   if (bytes == NULL || g_bytes_get_size (bytes) == 0)
     return NULL;
-  return g_strdup_printf ("\n%.*s", (int) g_bytes_get_size (bytes),
-                          (const char *) g_bytes_get_data (bytes, NULL));
+  return g_string_free (g_string_append_len (g_string_new ("\n"), g_bytes_get_data (bytes, NULL),
+                                             (gssize) g_bytes_get_size (bytes)),
+                        FALSE);
 }
 
 /* @key: a pattern for the keys of os-release that count. */

@@ -80,11 +80,11 @@ try_running_kernel (KpKernelSymbols *symbols, const KpKernelPlace *place, const 
 
   if (place->build_id != NULL)
     return kp_build_ids_match (build_id, place->build_id) &&
-           try_list (symbols, load_list ("/proc/kallsyms"), place);
+           try_list (symbols, kp_kallsyms_parse (NULL, NULL, NULL), place);
   /* With no build ID, it takes a size that can be checked. */
   return has_size (place) && uname (&host) == 0 &&
          (release == NULL || g_str_equal (release, host.release)) &&
-         try_list (symbols, load_list ("/proc/kallsyms"), place);
+         try_list (symbols, kp_kallsyms_parse (NULL, NULL, NULL), place);
 }
 
 static void

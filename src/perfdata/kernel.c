@@ -31,6 +31,7 @@ struct _KpPerfKernel {
   char *copied_list; /* (nullable): a path. */
   KpKernelSymbols symbols;
   gboolean has_sought_symbols;
+  KpKernelMemo *memo; /* (nullable) */
 };
 
 KpPerfKernel *
@@ -54,6 +55,7 @@ kp_perf_kernel_free (KpPerfKernel *self)
   if (self == NULL)
     return;
   kp_kallsyms_free (self->symbols.owned);
+  g_free (self->memo);
   g_free (self->copied_list);
   g_tree_unref (self->ranges);
   g_string_chunk_free (self->strings);
@@ -99,6 +101,7 @@ kp_perf_kernel_note (KpPerfKernel *self, const KpPerfRecord *record)
   const char *path = record->map.path;
   g_autofree char *module = NULL;
 
+  g_clear_pointer (&self->memo, g_free);
   if (record->type == PERF_RECORD_KSYMBOL) {
     if (record->map.is_code)
       add_range (self, record, (KpMapping){ "bpf" }, keep (self, path));
@@ -231,4 +234,13 @@ kp_perf_kernel_locate (gpointer data, guint64 address)
     frame.offset = frame.function_offset = address - place->anchor_address;
   }
   return frame;
+}
+
+KpKernelNames
+kp_perf_kernel_get_names (KpPerfKernel *self, const KpArch *arch)
+{
+  if (self->memo == NULL)
+    self->memo = g_new0 (KpKernelMemo, 1);
+  return (KpKernelNames){ arch, kp_perf_kernel_locate, self, kp_perf_kernel_has_names (self),
+                          .memo = self->memo };
 }

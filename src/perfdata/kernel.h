@@ -4,6 +4,7 @@
 #include "src/naming/origins.h"
 #include "src/perfdata/header.h"
 #include "src/profile/profile.h"
+#include "src/unwind/kernel-chain.h"
 
 typedef struct _KpPerfKernel KpPerfKernel;
 
@@ -33,3 +34,6 @@ gboolean kp_perf_kernel_has_names (KpPerfKernel *self);
 
 /* A KpLocateKernelCode. No order of the kernel and its modules is assumed. */
 KpFrame kp_perf_kernel_locate (gpointer data, guint64 address);
+
+/* Returns: what names call chains, until the next record is noted. */
+KpKernelNames kp_perf_kernel_get_names (KpPerfKernel *self, const KpArch *arch);

@@ -111,8 +111,7 @@ add_kernel_frames (Builder *self, KpPerfKernel *kernel)
   KpStackEnd end = KP_STACK_NOT_UNWOUND;
 
   if (self->kernel.length > 0) {
-    const KpKernelNames names = { self->arch, kp_perf_kernel_locate, kernel,
-                                  kp_perf_kernel_has_names (kernel) };
+    const KpKernelNames names = kp_perf_kernel_get_names (kernel, self->arch);
 
     end = kp_kernel_chain_name (&names, self->kernel.addresses, self->kernel.length, self->frames);
     if (end == KP_STACK_NO_UNWIND_INFO && self->is_full && self->user.length == 0)

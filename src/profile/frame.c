@@ -1,5 +1,7 @@
 #include "src/profile/frame.h"
 
+#include <string.h>
+
 #include "src/base/encode.h"
 #include "src/base/hash.h"
 #include "src/base/text.h"
@@ -18,6 +20,13 @@ kp_frame_hash (gconstpointer key)
   return hash;
 }
 
+/* Most frames lack some of their texts, and this is called for every frame of every sample. */
+static inline gboolean
+is_same_text (const char *one, const char *other)
+{
+  return one == other || (one != NULL && other != NULL && strcmp (one, other) == 0);
+}
+
 gboolean
 kp_frames_equal (gconstpointer left, gconstpointer right)
 {
@@ -26,10 +35,10 @@ kp_frames_equal (gconstpointer left, gconstpointer right)
 
   return a->offset == b->offset && a->function_offset == b->function_offset && a->kind == b->kind &&
          a->layer == b->layer && a->mapping.boot == b->mapping.boot &&
-         a->source.inline_depth == b->source.inline_depth && g_strcmp0 (a->name, b->name) == 0 &&
-         g_strcmp0 (a->mapping.path, b->mapping.path) == 0 &&
-         g_strcmp0 (a->mapping.build_id, b->mapping.build_id) == 0 &&
-         g_strcmp0 (a->mapping.section, b->mapping.section) == 0;
+         a->source.inline_depth == b->source.inline_depth && is_same_text (a->name, b->name) &&
+         is_same_text (a->mapping.path, b->mapping.path) &&
+         is_same_text (a->mapping.build_id, b->mapping.build_id) &&
+         is_same_text (a->mapping.section, b->mapping.section);
 }
 
 guint

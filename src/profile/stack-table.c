@@ -2,7 +2,7 @@
 
 #include "src/base/hash.h"
 
-#define N_RECENT 8192
+#define N_RECENT 4096
 
 typedef struct {
   KpFrame frame;
@@ -10,18 +10,24 @@ typedef struct {
 } FrameEntry;
 
 typedef struct {
-  guint64 key; /* The caller above the leaf. */
-  KpStackId id;
+  KpStackId caller;
+  KpFrameId leaf;
   guint32 depth;
 } StackEntry;
+
+typedef struct {
+  const KpFrame *leaf; /* (nullable) */
+  KpStackId caller;
+  KpStackId id;
+} Guess;
 
 struct _KpStackTable {
   GStringChunk *strings;
   GPtrArray *frames;
-  GPtrArray *stacks;
+  GArray *stacks;
   GHashTable *frame_set;
-  GHashTable *stack_set;
-  KpStackId recent[N_RECENT]; /* By caller and offset: a guess that mostly spares both lookups. */
+  GHashTable *stack_ids;  /* By the caller above the leaf. */
+  Guess recent[N_RECENT]; /* By caller and offset. One mostly spares both lookups. */
 };
 
 KpStackTable *
@@ -31,10 +37,9 @@ kp_stack_table_new (void)
 
   self->strings = g_string_chunk_new (4096);
   self->frames = g_ptr_array_new_with_free_func (g_free);
-  self->stacks = g_ptr_array_new_with_free_func (g_free);
+  self->stacks = g_array_set_size (g_array_new (FALSE, TRUE, sizeof (StackEntry)), 1);
   self->frame_set = g_hash_table_new (kp_frame_hash, kp_frames_equal);
-  self->stack_set = g_hash_table_new (kp_hash_u64_key, g_int64_equal);
-  g_ptr_array_add (self->stacks, g_new0 (StackEntry, 1));
+  self->stack_ids = g_hash_table_new (kp_hash_direct_u64, NULL);
   return self;
 }
 
@@ -43,9 +48,9 @@ kp_stack_table_free (KpStackTable *self)
 {
   if (self == NULL)
     return;
-  g_hash_table_unref (self->stack_set);
+  g_hash_table_unref (self->stack_ids);
   g_hash_table_unref (self->frame_set);
-  g_ptr_array_unref (self->stacks);
+  g_array_unref (self->stacks);
   g_ptr_array_unref (self->frames);
   g_string_chunk_free (self->strings);
   g_free (self);
@@ -70,18 +75,18 @@ kp_stack_table_add_frame (KpStackTable *self, const KpFrame *frame)
 KpStackId
 kp_stack_table_push (KpStackTable *self, KpStackId caller, KpFrameId frame)
 {
-  const guint64 key = (guint64) caller << 32 | frame;
-  StackEntry *entry = g_hash_table_lookup (self->stack_set, &key);
+  gpointer key = GSIZE_TO_POINTER ((guint64) caller << 32 | frame);
+  const KpStackId known = GPOINTER_TO_UINT (g_hash_table_lookup (self->stack_ids, key));
+  StackEntry entry;
 
-  if (entry != NULL)
-    return entry->id;
+  if (known != KP_STACK_EMPTY)
+    return known;
 
-  entry = g_new (StackEntry, 1);
-  *entry = (StackEntry){ key, self->stacks->len, kp_stack_table_get_depth (self, caller) + 1 };
-  g_assert (entry->depth <= KP_STACK_MAX_DEPTH);
-  g_ptr_array_add (self->stacks, entry);
-  g_hash_table_add (self->stack_set, entry);
-  return entry->id;
+  entry = (StackEntry){ caller, frame, kp_stack_table_get_depth (self, caller) + 1 };
+  g_assert (entry.depth <= KP_STACK_MAX_DEPTH);
+  g_hash_table_insert (self->stack_ids, key, GUINT_TO_POINTER (self->stacks->len));
+  g_array_append_val (self->stacks, entry);
+  return self->stacks->len - 1;
 }
 
 KpStackId
@@ -90,14 +95,16 @@ kp_stack_table_add (KpStackTable *self, const KpFrame *frames, guint n_frames)
   KpStackId stack = KP_STACK_EMPTY;
 
   for (guint i = 0; i < n_frames; i++) {
-    KpStackId *guess =
-        &self->recent[kp_hash_u64 (frames[i].offset ^ (guint64) stack << 32) % N_RECENT];
+    Guess *guess = &self->recent[kp_hash_u64 (frames[i].offset ^ (guint64) stack << 32) % N_RECENT];
 
-    if (*guess == KP_STACK_EMPTY || kp_stack_table_get_caller (self, *guess) != stack ||
-        !kp_frames_equal (&frames[i],
-                          kp_stack_table_get_frame (self, kp_stack_table_get_leaf (self, *guess))))
-      *guess = kp_stack_table_push (self, stack, kp_stack_table_add_frame (self, &frames[i]));
-    stack = *guess;
+    if (guess->leaf == NULL || guess->caller != stack ||
+        !kp_frames_equal (&frames[i], guess->leaf)) {
+      const KpFrameId leaf = kp_stack_table_add_frame (self, &frames[i]);
+
+      *guess = (Guess){ kp_stack_table_get_frame (self, leaf), stack,
+                        kp_stack_table_push (self, stack, leaf) };
+    }
+    stack = guess->id;
   }
   return stack;
 }
@@ -123,7 +130,7 @@ kp_stack_table_get_frame (const KpStackTable *self, KpFrameId frame)
 static const StackEntry *
 get_stack (const KpStackTable *self, KpStackId stack)
 {
-  return g_ptr_array_index (self->stacks, stack);
+  return &g_array_index (self->stacks, StackEntry, stack);
 }
 
 guint
@@ -135,13 +142,13 @@ kp_stack_table_get_depth (const KpStackTable *self, KpStackId stack)
 KpStackId
 kp_stack_table_get_caller (const KpStackTable *self, KpStackId stack)
 {
-  return get_stack (self, stack)->key >> 32;
+  return get_stack (self, stack)->caller;
 }
 
 KpFrameId
 kp_stack_table_get_leaf (const KpStackTable *self, KpStackId stack)
 {
-  return (KpFrameId) get_stack (self, stack)->key;
+  return get_stack (self, stack)->leaf;
 }
 
 guint

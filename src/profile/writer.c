@@ -308,6 +308,12 @@ kp_writer_add_lost (KpWriter *self, const char *label, guint64 count)
                        &(KpHistogram){ .count = count });
 }
 
+guint64
+kp_writer_get_run (const KpWriter *self)
+{
+  return self->run;
+}
+
 gboolean
 kp_writer_is_full (const KpWriter *self)
 {

@@ -20,8 +20,11 @@ void kp_writer_set_gap (KpWriter *self, const KpGap *gap);
 /* Notes a thread, or a change to it. Events and tallies note their own. */
 void kp_writer_set_thread (KpWriter *self, const KpThread *thread);
 
-/* @frames: root first. Returns: an id that holds until the next flush. */
+/* @frames: root first. Returns: an id that holds until the run ends, at some flush. */
 KpStackId kp_writer_add_stack (KpWriter *self, const KpFrame *frames, guint n_frames);
+
+/* Returns: the number of the run. */
+guint64 kp_writer_get_run (const KpWriter *self);
 
 /* The thread_id of @event and @key is taken from @thread, which a tally may lack, and a guest's
  * wait does. */

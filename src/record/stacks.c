@@ -1,5 +1,6 @@
 #include "src/record/stacks.h"
 
+#include "src/base/hash.h"
 #include "src/base/time.h"
 #include "src/profile/cut-reason.h"
 #include "src/profile/format.h"
@@ -36,17 +37,35 @@ struct _KpStack {
   guint64 sample_id;
   guint64 draft_id;
   guint64 born_ns;
-  GArray *figures; /* (nullable): those that wait. */
+  guint n_figures;       /* Those that wait. */
+  Figure first_figure;   /* Most stacks have no other. */
+  GArray *later_figures; /* (nullable) */
   guint n_drafted;
   GList in_all;
   GList in_waiting;
 };
+
+/* What the writer has made of a stack's parts. */
+typedef struct {
+  KpStackId parts[N_PARTS];
+  KpEventKind kind;
+  KpRole role;
+  gboolean moves_packets;
+} WrittenKey;
+
+typedef struct {
+  WrittenKey key;
+  KpStackId stack;
+  gboolean is_kept; /* Not every tick is one for the network. */
+} Written;
 
 struct _KpStacks {
   KpWriter *writer;
   KpAllowance *allowance;
   KpStackTable *table; /* Of the parts. */
   guint64 table_born_ns;
+  GHashTable *written; /* Of Written. It lasts while that table and the writer's run do. */
+  guint64 written_run;
   GQueue all;
   GQueue waiting; /* Oldest first. It holds a reference to each. */
   GHashTable *by_sample_id;
@@ -58,14 +77,32 @@ struct _KpStacks {
   gboolean is_marking;
 };
 
+static guint
+hash_written (gconstpointer key)
+{
+  const KpStackId *parts = ((const WrittenKey *) key)->parts;
+
+  return kp_hash_u64 ((guint64) parts[PART_USER] << 32 | parts[PART_KERNEL]) + parts[PART_GUEST];
+}
+
+static gboolean
+are_written_equal (gconstpointer one, gconstpointer other)
+{
+  return memcmp (one, other, sizeof (WrittenKey)) == 0;
+}
+
 KpStacks *
 kp_stacks_new (KpWriter *writer)
 {
   KpStacks *self = g_new (KpStacks, 1);
 
-  *self = (KpStacks){ writer, kp_allowance_new (), kp_stack_table_new (),
-                      .by_sample_id = g_hash_table_new (NULL, NULL),
-                      .frames = g_array_new (FALSE, FALSE, sizeof (KpFrame)) };
+  *self =
+      (KpStacks){ writer,
+                  kp_allowance_new (),
+                  kp_stack_table_new (),
+                  .written = g_hash_table_new_full (hash_written, are_written_equal, g_free, NULL),
+                  .by_sample_id = g_hash_table_new (NULL, NULL),
+                  .frames = g_array_new (FALSE, FALSE, sizeof (KpFrame)) };
   return self;
 }
 
@@ -79,6 +116,7 @@ kp_stacks_free (KpStacks *self)
     kp_stack_unref (g_queue_pop_head_link (&self->waiting)->data);
   g_array_unref (self->frames);
   g_hash_table_unref (self->by_sample_id);
+  g_hash_table_unref (self->written);
   kp_stack_table_free (self->table);
   kp_allowance_free (self->allowance);
   g_free (self);
@@ -91,6 +129,23 @@ kp_stack_ref (KpStack *self)
   return self;
 }
 
+static Figure *
+get_figure (KpStack *self, guint index)
+{
+  return index == 0 ? &self->first_figure : &g_array_index (self->later_figures, Figure, index - 1);
+}
+
+static void
+drop_figures (KpStack *self)
+{
+  for (guint i = 0; i < self->n_figures; i++) {
+    g_rc_box_release (get_figure (self, i)->thread);
+    g_free ((char *) get_figure (self, i)->key.label);
+  }
+  g_clear_pointer (&self->later_figures, g_array_unref);
+  self->n_figures = 0;
+}
+
 void
 kp_stack_unref (KpStack *self)
 {
@@ -98,7 +153,7 @@ kp_stack_unref (KpStack *self)
     return;
 
   g_queue_unlink (&self->owner->all, &self->in_all);
-  g_clear_pointer (&self->figures, g_array_unref);
+  drop_figures (self);
   g_free (self);
 }
 
@@ -142,22 +197,63 @@ write_tally (const KpStack *self, const Figure *figure, guint64 draft_id)
                               figure->to_ns);
 }
 
-static void
-write_event (const KpStack *self, const Figure *figure, guint64 draft_id)
+/* Returns: (transfer none): its frames, as the view of @kind has them. */
+static GArray *
+unfold (const KpStack *self, KpEventKind kind)
 {
   const KpStacks *owner = self->owner;
   GArray *frames = g_array_set_size (owner->frames, 0);
-  KpEvent event = figure->event;
 
   append_frames (frames, owner->table, self->parts[PART_GUEST]);
-  kp_net_work_unlink (frames, event.kind);
+  kp_net_work_unlink (frames, kind);
   append_frames (frames, owner->table, self->parts[PART_USER]);
   append_frames (frames, owner->table, self->parts[PART_KERNEL]);
-  if (event.kind == KP_EVENT_NET && !kp_net_work_pick (frames, figure->thread))
+  return frames;
+}
+
+static KpStackId
+write_frames (const KpStacks *self, const GArray *frames)
+{
+  return kp_writer_add_stack (self->writer, (const KpFrame *) frames->data, frames->len);
+}
+
+static const Written *
+write_stack (const KpStack *self, const Figure *figure)
+{
+  KpStacks *owner = self->owner;
+  const KpLiveThread *thread = figure->thread;
+  Written wanted = { .key.kind = figure->event.kind }, *written;
+
+  memcpy (wanted.key.parts, self->parts, sizeof self->parts);
+  if (wanted.key.kind == KP_EVENT_NET) {
+    wanted.key.role = thread->thread.role;
+    wanted.key.moves_packets = thread->moves_packets;
+  }
+  if (owner->written_run != kp_writer_get_run (owner->writer))
+    g_hash_table_remove_all (owner->written);
+  owner->written_run = kp_writer_get_run (owner->writer);
+  written = g_hash_table_lookup (owner->written, &wanted);
+  if (written == NULL) {
+    GArray *frames = unfold (self, wanted.key.kind);
+
+    wanted.is_kept = wanted.key.kind != KP_EVENT_NET || kp_net_work_pick (frames, thread);
+    wanted.stack = wanted.is_kept ? write_frames (owner, frames) : KP_STACK_EMPTY;
+    g_hash_table_add (owner->written, written = g_memdup2 (&wanted, sizeof wanted));
+  }
+  return written;
+}
+
+static void
+write_event (const KpStack *self, const Figure *figure, guint64 draft_id)
+{
+  const Written *written = write_stack (self, figure);
+  KpEvent event = figure->event;
+
+  if (!written->is_kept)
     return;
-  event.stack = kp_writer_add_stack (owner->writer, (const KpFrame *) frames->data, frames->len);
-  kp_writer_begin_draft (owner->writer, draft_id);
-  kp_writer_add_event (owner->writer, figure->thread != NULL ? &figure->thread->thread : NULL,
+  event.stack = written->stack;
+  kp_writer_begin_draft (self->owner->writer, draft_id);
+  kp_writer_add_event (self->owner->writer, figure->thread != NULL ? &figure->thread->thread : NULL,
                        &event);
 }
 
@@ -169,26 +265,21 @@ write_figure (const KpStack *self, const Figure *figure, guint64 draft_id)
 }
 
 static void
-figure_clear (gpointer data)
-{
-  g_rc_box_release (((Figure *) data)->thread);
-  g_free ((char *) ((Figure *) data)->key.label);
-}
-
-static void
 add_figure (KpStack *self, Figure figure)
 {
   if (self->awaits == 0) {
     write_figure (self, &figure, 0);
     return;
   }
-  if (self->figures == NULL) {
-    self->figures = g_array_new (FALSE, FALSE, sizeof (Figure));
-    g_array_set_clear_func (self->figures, figure_clear);
-  }
   figure.thread = g_rc_box_acquire (figure.thread);
   figure.key.label = g_strdup (figure.key.label);
-  g_array_append_val (self->figures, figure);
+  if (self->n_figures++ == 0) {
+    self->first_figure = figure;
+    return;
+  }
+  if (self->later_figures == NULL)
+    self->later_figures = g_array_new (FALSE, FALSE, sizeof (Figure));
+  g_array_append_val (self->later_figures, figure);
 }
 
 void
@@ -209,7 +300,6 @@ kp_stack_add_tally (KpStack *self, KpLiveThread *thread, const KpTallyKey *key, 
 static void
 settle (KpStack *self, KpStack *heir)
 {
-  g_autoptr (GArray) figures = g_steal_pointer (&self->figures);
   KpStacks *owner = self->owner;
 
   self->awaits = 0;
@@ -217,8 +307,9 @@ settle (KpStack *self, KpStack *heir)
   g_hash_table_remove (owner->by_sample_id, GSIZE_TO_POINTER (self->sample_id));
   if (self->n_drafted > 0)
     kp_writer_withdraw_drafts (owner->writer, self->draft_id);
-  for (guint i = 0; figures != NULL && i < figures->len; i++)
-    add_figure (heir, g_array_index (figures, Figure, i));
+  for (guint i = 0; i < self->n_figures; i++)
+    add_figure (heir, *get_figure (self, i));
+  drop_figures (self);
   kp_stack_unref (self);
 }
 
@@ -357,6 +448,7 @@ renew_table (KpStacks *self)
 
   self->table = kp_stack_table_new ();
   self->table_born_ns = self->to_ns;
+  g_hash_table_remove_all (self->written);
   for (const GList *link = self->all.head; link != NULL; link = link->next) {
     KpStackId *parts = ((KpStack *) link->data)->parts;
 
@@ -373,10 +465,10 @@ write_drafts (gpointer data, gpointer unused)
 {
   KpStack *self = data;
 
-  for (; self->figures != NULL && self->n_drafted < self->figures->len; self->n_drafted++) {
+  for (; self->n_drafted < self->n_figures; self->n_drafted++) {
     if (self->draft_id == 0)
       self->draft_id = ++self->owner->n_drafts;
-    write_figure (self, &g_array_index (self->figures, Figure, self->n_drafted), self->draft_id);
+    write_figure (self, get_figure (self, self->n_drafted), self->draft_id);
   }
 }
 
@@ -392,7 +484,8 @@ kp_stacks_end_mark (KpStacks *self)
   self->is_marking = FALSE;
 
   if (self->table_born_ns + KP_FORMAT_RUN_NS <= self->to_ns ||
-      kp_stack_table_count_stacks (self->table) > MAX_TABLE_SIZE)
+      kp_stack_table_count_stacks (self->table) > MAX_TABLE_SIZE ||
+      g_hash_table_size (self->written) > MAX_TABLE_SIZE)
     renew_table (self);
 }
 

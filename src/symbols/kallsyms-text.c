@@ -1,6 +1,7 @@
 /* Reads /proc/kallsyms, System.map and /proc/modules, also compressed or copied from a terminal. */
 #include "src/symbols/kallsyms.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "src/base/cursor.h"
@@ -177,6 +178,15 @@ describe_wrong_kind (const Format *wanted, GBytes *text)
 }
 
 static gboolean
+check_addresses (const Tally *tally, GError **error)
+{
+  return tally->highest_address != 0 ||
+         kp_fail (error, KP_ERROR_PERMISSION,
+                  "its addresses are hidden (all zero); run 'sysctl kernel.kptr_restrict=1' on "
+                  "that kernel, and read it as root");
+}
+
+static gboolean
 add_text (KpKallsyms *self, const Format *format, GBytes *file, Tally *tally, GError **error)
 {
   g_autoptr (GBytes) plain = kp_decompress (file, MAX_UNPACKED_SIZE, error);
@@ -189,11 +199,28 @@ add_text (KpKallsyms *self, const Format *format, GBytes *file, Tally *tally, GE
 
     return kp_fail (error, KP_ERROR_MALFORMED, "it is %s; give a copy of %s", kind, format->name);
   }
-  if (tally->highest_address == 0)
-    return kp_fail (error, KP_ERROR_PERMISSION,
-                    "its addresses are hidden (all zero); run 'sysctl kernel.kptr_restrict=1' on "
-                    "that kernel, and read it as root");
-  return TRUE;
+  return check_addresses (tally, error);
+}
+
+/* It never holds the megabytes of text at once. */
+static gboolean
+add_own_symbols (KpKallsyms *self, GError **error)
+{
+  FILE *file = fopen ("/proc/kallsyms", "re");
+  char text[MAX_LINE_LENGTH], buffer[MAX_LINE_LENGTH + 1];
+  guint64 address;
+  Tally tally = { 0 };
+  Line line;
+
+  if (file == NULL)
+    return kp_fail_errno (error, "it cannot be read");
+  while (fgets (text, sizeof text, file) != NULL) {
+    split_line (text, text + strlen (text), buffer, &line);
+    if (parse_symbol_line (self, &line, &address) == LINE_ADDED)
+      tally.highest_address = MAX (tally.highest_address, address);
+  }
+  (void) fclose (file);
+  return check_addresses (&tally, error);
 }
 
 gboolean
@@ -225,7 +252,8 @@ kp_kallsyms_parse (GBytes *kallsyms, GBytes *modules, GError **error)
 {
   g_autoptr (KpKallsyms) self = kp_kallsyms_new ();
 
-  if (!kp_kallsyms_add_symbols_text (self, kallsyms, error)) {
+  if (!(kallsyms != NULL ? kp_kallsyms_add_symbols_text (self, kallsyms, error)
+                         : add_own_symbols (self, error))) {
     g_prefix_error (error, "Cannot use the kernel's symbol list: ");
     return NULL;
   }

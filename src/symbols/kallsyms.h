@@ -18,6 +18,7 @@ typedef struct _KpKallsyms KpKallsyms;
 #define KP_UNMOVED_TEXT_START G_GUINT64_CONSTANT (0xffffffff81000000) /* On x86-64. */
 
 /* Parses the text of /proc/kallsyms or a System.map, and of /proc/modules if @modules is given.
+ * With NULL for @kallsyms, it reads the running kernel's list.
  * Fails with KP_ERROR_PERMISSION if the addresses were hidden. Returns: sealed symbols. */
 KpKallsyms *kp_kallsyms_parse (GBytes *kallsyms, GBytes *modules, GError **error);
 

@@ -2,6 +2,8 @@
 
 #include <linux/perf_event.h>
 
+#include "src/base/hash.h"
+
 static KpFrame
 locate_by_symbols (gpointer symbols, guint64 address)
 {
@@ -20,25 +22,31 @@ kp_kernel_names_from_symbols (const KpArch *arch, KpKallsyms *symbols)
   return self;
 }
 
-static KpFrame
+static KpKernelSite
+describe (const KpKernelNames *self, guint64 address)
+{
+  const KpArch *arch = self->arch;
+  KpKernelSite site = { self->locate (self->data, address), address };
+  const char *name = site.frame.name;
+
+  site.is_root = !self->has_names || arch->is_kernel_root == NULL ||
+                 (name != NULL && arch->is_kernel_root (name));
+  site.is_interrupt_entry = name != NULL && arch->is_kernel_interrupt_entry != NULL &&
+                            arch->is_kernel_interrupt_entry (name);
+  return site;
+}
+
+static KpKernelSite
 locate (const KpKernelNames *self, guint64 address)
 {
-  return self->locate (self->data, address);
-}
+  KpKernelSite *site;
 
-static gboolean
-is_root (const KpKernelNames *self, guint64 address, const KpFrame *frame)
-{
-  return !self->has_names || self->arch->is_kernel_root == NULL ||
-         (self->entry_text_start <= address && address < self->entry_text_end) ||
-         (frame->name != NULL && self->arch->is_kernel_root (frame->name));
-}
-
-static gboolean
-is_interrupt_entry (const KpKernelNames *self, const KpFrame *frame)
-{
-  return frame->name != NULL && self->arch->is_kernel_interrupt_entry != NULL &&
-         self->arch->is_kernel_interrupt_entry (frame->name);
+  if (self->memo == NULL || address == 0)
+    return describe (self, address);
+  site = &self->memo->sites[kp_hash_u64 (address) % G_N_ELEMENTS (self->memo->sites)];
+  if (site->address != address)
+    *site = describe (self, address);
+  return *site;
 }
 
 /* A BPF program that runs after a function has a trampoline call that function, from its own first
@@ -47,14 +55,14 @@ is_interrupt_entry (const KpKernelNames *self, const KpFrame *frame)
 static guint
 count_tracing_frames (const KpKernelNames *self, const KpFrame *callee, const guint64 *callers)
 {
-  const KpFrame traced = locate (self, callers[1] - 1);
+  const KpFrame traced = locate (self, callers[1] - 1).frame;
 
   if (traced.name == NULL ||
       traced.offset - traced.function_offset >= self->arch->max_tracing_call_end)
     return 0;
   if (g_strcmp0 (traced.name, callee->name) == 0)
     return 2;
-  return locate (self, callers[0] - 1).name == NULL ? 1 : 0;
+  return locate (self, callers[0] - 1).frame.name == NULL ? 1 : 0;
 }
 
 KpStackEnd
@@ -65,19 +73,20 @@ kp_kernel_chain_name (const KpKernelNames *self, const guint64 *addresses, guint
   gboolean at_root = TRUE;
 
   for (guint i = 0; i < n_addresses; i++) {
-    KpFrame frame;
+    KpKernelSite site;
 
     /* A kernel thread has no user registers to end at, so its chain ends in a zero. */
     if (addresses[i] == 0)
       return at_root ? KP_STACK_WHOLE : KP_STACK_BAD_ADDRESS;
     if (i > 0 && kp_arch_is_64_bit (self->arch) && addresses[i] >> 63 == 0)
       return KP_STACK_BAD_ADDRESS;
-    frame = locate (self, is_caller ? addresses[i] - 1 : addresses[i]);
-    g_array_append_val (frames, frame);
-    at_root = is_root (self, addresses[i], &frame);
-    is_caller = !is_interrupt_entry (self, &frame);
+    site = locate (self, is_caller ? addresses[i] - 1 : addresses[i]);
+    g_array_append_val (frames, site.frame);
+    at_root = site.is_root ||
+              (self->entry_text_start <= addresses[i] && addresses[i] < self->entry_text_end);
+    is_caller = !site.is_interrupt_entry;
     if (i + 2 < n_addresses && self->arch->max_tracing_call_end > 0)
-      i += count_tracing_frames (self, &frame, &addresses[i + 1]);
+      i += count_tracing_frames (self, &site.frame, &addresses[i + 1]);
   }
   if (n_addresses >= PERF_MAX_STACK_DEPTH)
     return KP_STACK_TOO_DEEP;

@@ -8,12 +8,25 @@
 typedef KpFrame (*KpLocateKernelCode) (gpointer data, guint64 address);
 
 typedef struct {
+  KpFrame frame;
+  guint64 address; /* 0 for none. */
+  gboolean is_root;
+  gboolean is_interrupt_entry;
+} KpKernelSite;
+
+/* What was lately found out about addresses. Zero it whenever their names may have changed. */
+typedef struct {
+  KpKernelSite sites[2048];
+} KpKernelMemo;
+
+typedef struct {
   const KpArch *arch;
   KpLocateKernelCode locate;
   gpointer data;
   gboolean has_names;       /* Without them, an ending can't be judged. */
   guint64 entry_text_start; /* Code that begins a stack, whatever its name; may be empty. */
   guint64 entry_text_end;
+  KpKernelMemo *memo; /* (nullable) */
 } KpKernelNames;
 
 /* @symbols: (nullable): must outlive the result. Without them, frames are bare addresses. */
