@@ -1,8 +1,6 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 # The sections that run on this machine: on QEMU with TCG, and on a generated load.
 
-PERF_RECORD=(perf record -q -N -e cpu-clock --call-graph dwarf)
-PERF_REPORT=(perf report --stdio --no-inline)
 KVMPROF_REPORT=(kvmprof report --no-inline)
 WRITES='dd if=/dev/zero of=/dev/vda bs=64k count=1024 oflag=direct 2>/dev/null'
 
@@ -40,24 +38,38 @@ of_report() {
 }
 
 # record_with_both HZ SECONDS PERF-OPTION...: sets $ours and $theirs to their samples, and *_cpu.
+# kvmprof's has its children's time and $bpf_cpu. Fails if perf has spun, and the run doesn't count.
 record_with_both() {
   measure kvmprof record --pid "$target" -F "$1" --duration "$2" -o profile
-  our_cpu=$cpu ours=$(of_report profile .samples)
+  bpf_cpu=$(of_report profile '.overhead.bpf_ns / 1e9')
+  our_cpu=$(calculate "$cpu + $bpf_cpu") ours=$(of_report profile .samples)
   measure "${PERF_RECORD[@]}" -F "$1" -p "$target" -o perf.data "${@:3}" -- sleep "$2"
   their_cpu=$cpu theirs=$(of_report perf.data .samples)
+  ! has_perf_spun err "$theirs" || { say "perf has spun, so this run doesn't count" && false; }
+}
+
+# record_fairly HZ SECONDS PERF-OPTION...: the same, until a run counts.
+record_fairly() {
+  record_with_both "$@" || record_with_both "$@" || record_with_both "$@" ||
+    die 'perf has spun three times; no comparison can be made'
 }
 
 section_cpu() {
   local run
   start_busy_qemu
   for ((run = 0; run < RUNS; run++)); do
-    record_with_both 9999 10 -z
+    record_fairly 9999 10 -z
     measure "${KVMPROF_REPORT[@]}" profile
     our_cpu=$(calculate "$our_cpu + $cpu")
     measure "${PERF_REPORT[@]}" -i perf.data
     note 'QEMU: samples' "$ours" "$theirs"
     note 'QEMU: CPU time to record and report, µs a sample' "1e6 * $our_cpu / $ours" \
       "1e6 * ($their_cpu + $cpu) / $theirs"
+    note 'QEMU: of that in BPF programs, against all of perf' "1e6 * $bpf_cpu / $ours" \
+      "1e6 * ($their_cpu + $cpu) / $theirs"
+    their_cpu=$(calculate "$their_cpu + $cpu")
+    measure kvmprof record --pid "$target" --duration 0.01 -o moment
+    note 'QEMU: of that to start and end, against all of perf' "1e6 * $cpu / $ours" "1e6 * $their_cpu / $theirs"
     note 'QEMU: file size, bytes a sample' "$(stat -c %s profile) / $ours" "$(stat -c %s perf.data) / $theirs"
     note 'QEMU: whole stacks, %' "$(of_report profile '100 * .stacks.complete / .samples')" \
       "$(of_report perf.data '100 * .stacks.complete / .samples')"
@@ -67,9 +79,10 @@ section_cpu() {
 }
 
 section_perf_data() {
-  local run our_wall our_peak_mb
+  local run our_wall their_wall our_peak_mb
   start_busy_qemu
-  "${PERF_RECORD[@]}" -F 9999 -p "$target" -o perf.data -- sleep 12
+  measure "${PERF_RECORD[@]}" -F 9999 -p "$target" -o perf.data -- sleep 12
+  measure "${PERF_RECORD[@]}" -F 99 -p "$target" -o few.data -- sleep 12
   stop_targets
   note 'perf.data: samples' "$(of_report perf.data .samples)"
   for ((run = 0; run < RUNS; run++)); do
@@ -78,6 +91,9 @@ section_perf_data() {
     measure "${PERF_REPORT[@]}" -i perf.data
     note 'perf.data: report, s' "$our_wall" "$wall"
     note 'perf.data: report, MB' "$our_peak_mb" "$peak_mb"
+    their_wall=$wall
+    measure "${KVMPROF_REPORT[@]}" few.data
+    note "perf.data: kvmprof's report of a hundredth as many samples, against perf's of all, s" "$wall" "$their_wall"
   done
 }
 
@@ -86,7 +102,7 @@ section_size() {
   local run seconds
   for seconds in 5.5 55; do
     start_load 2
-    record_with_both 9999 "$seconds" -z
+    record_fairly 9999 "$seconds" -z
     stop_targets
     note "Load for $seconds s: samples" "$ours" "$theirs"
     note "Load for $seconds s: CPU time to record, s" "$our_cpu" "$their_cpu"
@@ -182,7 +198,7 @@ section_rate() {
     our_best=0 their_best=0
     for hz in 999 1999 4999 9999 19999 39999; do
       ((n_threads != 26 && hz <= $(</proc/sys/kernel/perf_event_max_sample_rate))) || break
-      record_with_both "$hz" 2
+      record_fairly "$hz" 2
       [[ $(of_report profile '[.lost[]] | add') != 0 ]] || our_best=$hz
       [[ $(of_report perf.data .lost.perf) != 0 ]] || their_best=$hz
     done
