@@ -18,6 +18,7 @@
 #define DEFAULT_DURATION_NS (10 * KP_NS_PER_S)
 #define PROGRESS_NS (40 * KP_NS_PER_MS)
 #define MAX_FREQUENCY_HZ 100000
+#define NOT_GIVEN G_MININT
 
 typedef struct {
   KpTarget target;
@@ -56,6 +57,22 @@ parse_pace (Request *self, int frequency_hz, const char *duration, GError **erro
          (kp_options_parse_time ("--duration", duration, &self->duration_ns, error) &&
           (self->duration_ns > 0 ||
            kp_fail (error, KP_ERROR_USAGE, "--duration can't be 0; give a time such as 30s")));
+}
+
+/* @text: (nullable) */
+static gboolean
+parse_overhead (const char *text, double *share, GError **error)
+{
+  char *unit = NULL;
+
+  *share = text != NULL ? g_ascii_strtod (text, &unit) / 100 : KP_DEFAULT_MAX_OVERHEAD;
+  return text == NULL ||
+         (unit != text && (*unit == '\0' || g_str_equal (unit + strspn (unit, " "), "%")) &&
+          *share >= 0 && *share <= 1) ||
+         kp_fail (
+             error, KP_ERROR_USAGE,
+             "--max-overhead can't be '%s'; give a percentage such as 0.5 or 2%%, or 0 for no limit",
+             text);
 }
 
 static gboolean
@@ -108,8 +125,9 @@ static gboolean
 parse_request (Request *self, char **argv, GError **error)
 {
   KpGuestConfig *guest = &self->options.guest;
-  int frequency_hz = KP_DEFAULT_FREQUENCY_HZ;
-  int max_exit_rate = KP_DEFAULT_MAX_EXITS_PER_S;
+  int frequency_hz = NOT_GIVEN;
+  int max_exit_rate = NOT_GIVEN;
+  g_autofree char *max_overhead = NULL;
   g_autofree char *duration = NULL;
   g_autofree char *stacks = NULL;
   g_autofree char *symbols = NULL;
@@ -123,6 +141,9 @@ parse_request (Request *self, char **argv, GError **error)
       "HZ" },
     { "max-exit-rate", 0, 0, G_OPTION_ARG_INT, &max_exit_rate,
       "Sample exits beyond this many a second on a vCPU (40000); 0 for never", "N" },
+    { "max-overhead", 0, 0, KP_OPTION_ARG_TEXT, &max_overhead,
+      "Shed detail to cost at most this share of the VM's CPU time (1%); 0 for no limit",
+      "PERCENT" },
     { "output", 'o', 0, KP_OPTION_ARG_TEXT, &self->output_path,
       "Where to save the profile; with --all, a folder", "FILE" },
     { "journal", 0, 0, KP_OPTION_ARG_TEXT, &self->journal_path,
@@ -142,6 +163,12 @@ parse_request (Request *self, char **argv, GError **error)
                                             "Records a VM, saves the profile and prints a summary.",
                                             entries, &self->symbols, error);
 
+  self->options.keeps_frequency = frequency_hz != NOT_GIVEN;
+  self->options.keeps_exit_rate = max_exit_rate != NOT_GIVEN;
+  if (frequency_hz == NOT_GIVEN)
+    frequency_hz = KP_DEFAULT_FREQUENCY_HZ;
+  if (max_exit_rate == NOT_GIVEN)
+    max_exit_rate = KP_DEFAULT_MAX_EXITS_PER_S;
   if (strays != NULL && max_exit_rate < 0)
     return kp_fail (error, KP_ERROR_USAGE,
                     "--max-exit-rate can't be negative; give 0 for no limit");
@@ -159,7 +186,8 @@ parse_request (Request *self, char **argv, GError **error)
   return strays != NULL && parse_guest_choices (guest, stacks, symbols, programs, error) &&
          (self->wants_all ? check_all (self, strays, error)
                           : kp_target_check (&self->target, strays, TRUE, error)) &&
-         parse_pace (self, frequency_hz, duration, error);
+         parse_pace (self, frequency_hz, duration, error) &&
+         parse_overhead (max_overhead, &self->options.max_overhead, error);
 }
 
 static KpVm *

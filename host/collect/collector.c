@@ -42,6 +42,7 @@ const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS] = {
   [KP_SUBJECT_GUEST_COUNTERS] = &recorded_only,
   [KP_SUBJECT_GUEST_WAITS] = &kp_collect_guest_survey,
   [KP_SUBJECT_NET] = &kp_collect_net,
+  [KP_SUBJECT_OVERHEAD] = &kp_collect_overhead,
 };
 
 typedef struct {

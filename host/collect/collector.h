@@ -13,6 +13,8 @@
 /* At a quarter of a microsecond for each, this many exits cost 1% of a vCPU. */
 #define KP_DEFAULT_MAX_EXITS_PER_S 40000
 
+#define KP_DEFAULT_MAX_OVERHEAD 0.01
+
 typedef struct _KpCollector KpCollector;
 
 /* The collector's work on one VM. */
@@ -21,7 +23,10 @@ typedef struct _KpCollection KpCollection;
 /* Its strings must outlive the collector. */
 typedef struct {
   guint frequency_hz;
-  guint max_exits_per_s;     /* Of one vCPU, beyond which exits are sampled; 0 for never. */
+  guint max_exits_per_s;    /* Of one vCPU, beyond which exits are sampled; 0 for never. */
+  double max_overhead;      /* A share of the CPU time that a VM may use; 0 for no limit. */
+  gboolean keeps_frequency; /* The user chose these rates, so the overhead doesn't lower them. */
+  gboolean keeps_exit_rate;
   gboolean awaits_names;     /* A VM's start waits a bounded time for its symbols. */
   gboolean finds_domains;    /* Asks libvirt about a VM that came without a domain. */
   const char *uri;           /* (nullable): which libvirt. */

@@ -2,8 +2,7 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
-#include "host/collect/subject.h"
-#include "host/qemu/kernel-file.h"
+#include "host/collect/schedule.h"
 #include "host/qemu/proc.h"
 #include "host/unwinder/wire.h"
 #include "src/base/fd.h"
@@ -17,7 +16,6 @@ typedef struct {
   GArray *program_fds; /* Of int. */
   guint64 searched_ns;
   GHashTable *run_times; /* A program's id to its time, as last read. */
-  guint64 recorder_ns;
   guint64 reader_ns;
   guint64 bpf_ns;
 } Cost;
@@ -54,19 +52,24 @@ add (KpCollection *vm)
   return self;
 }
 
+static gboolean
+is_program (int fd)
+{
+  g_autofree char *name = g_strdup_printf ("fd/%d", fd);
+  g_autofree char *target = kp_proc_read_link (getpid (), name);
+
+  return g_strcmp0 (target, "anon_inode:bpf-prog") == 0;
+}
+
 static void
 search_for_programs (Cost *self)
 {
   g_autoptr (GArray) fds = kp_proc_list_fds (getpid ());
 
   g_array_set_size (self->program_fds, 0);
-  for (guint i = 0; i < fds->len; i++) {
-    g_autofree char *name = g_strdup_printf ("fd/%d", g_array_index (fds, int, i));
-    g_autofree char *target = kp_proc_read_link (getpid (), name);
-
-    if (g_strcmp0 (target, "anon_inode:bpf-prog") == 0)
+  for (guint i = 0; i < fds->len; i++)
+    if (is_program (g_array_index (fds, int, i)))
       g_array_append_val (self->program_fds, g_array_index (fds, int, i));
-  }
   self->searched_ns = kp_now_ns ();
 }
 
@@ -79,20 +82,48 @@ ask (KpCollection *vm)
     self->searched_ns = 0;
 }
 
-/* A descriptor that has come to mean something else has no such fields. */
+static gboolean
+is_running (const struct bpf_program *program, int fd)
+{
+  return bpf_program__autoload (program) && bpf_program__fd (program) == fd;
+}
+
+/* Returns: where the time of the program @fd counts. */
+static guint64 *
+find_account (KpCollector *collector, int fd, const struct bpf_prog_info *info)
+{
+  const struct kp_schedule *schedule = kp_collector_get_schedule (collector);
+  struct bpf_program *program = NULL;
+
+  if (info->type == BPF_PROG_TYPE_PERF_EVENT)
+    return &collector->spent.bpf_ns[KP_SHED_TICKS];
+  while (schedule != NULL && (program = bpf_object__next_program (schedule->obj, program)) != NULL)
+    if (is_running (program, fd))
+      return &collector->spent
+                  .bpf_ns[strstr (bpf_program__section_name (program), "/sched_") != NULL
+                              ? KP_SHED_WAITS
+                              : KP_SHED_EXITS];
+  return &collector->spent.other_bpf_ns;
+}
+
 static void
-read_programs (Cost *self)
+read_programs (Cost *self, KpCollector *collector)
 {
   if (self->searched_ns == 0 || self->searched_ns + SEARCH_INTERVAL_NS < kp_now_ns ())
     search_for_programs (self);
   for (guint i = 0; i < self->program_fds->len; i++) {
-    g_autofree char *name = g_strdup_printf ("%d", g_array_index (self->program_fds, int, i));
-    g_autofree char *info = kp_kernel_file_read ("/proc/self/fdinfo", name);
-    gpointer id = GSIZE_TO_POINTER (kp_kernel_file_get_number (info, "prog_id"));
-    guint64 last_ns = GPOINTER_TO_SIZE (g_hash_table_lookup (self->run_times, id));
+    const int fd = g_array_index (self->program_fds, int, i);
+    struct bpf_prog_info info = { 0 };
+    guint64 last_ns, gain_ns;
 
-    self->bpf_ns += kp_take_gain (kp_kernel_file_get_number (info, "run_time_ns"), &last_ns);
-    g_hash_table_insert (self->run_times, id, GSIZE_TO_POINTER (last_ns));
+    /* It may have been closed since the search. */
+    if (!is_program (fd) || bpf_obj_get_info_by_fd (fd, &info, &(guint32){ sizeof info }) != 0)
+      continue;
+    last_ns = GPOINTER_TO_SIZE (g_hash_table_lookup (self->run_times, GUINT_TO_POINTER (info.id)));
+    gain_ns = kp_take_gain (info.run_time_ns, &last_ns);
+    g_hash_table_insert (self->run_times, GUINT_TO_POINTER (info.id), GSIZE_TO_POINTER (last_ns));
+    self->bpf_ns += gain_ns;
+    *find_account (collector, fd, &info) += gain_ns;
   }
 }
 
@@ -102,10 +133,10 @@ read_host (KpCollector *collector)
   Cost *self = collector->states[KP_SUBJECT_COST];
   const KpChildTimes children = kp_children_get_cpu_times (KP_UNWINDER_NAME);
 
-  self->recorder_ns = kp_read_clock_ns (CLOCK_PROCESS_CPUTIME_ID) + children.named_ns;
+  collector->spent.recorder_ns = kp_read_clock_ns (CLOCK_PROCESS_CPUTIME_ID) + children.named_ns;
   self->reader_ns = children.others_ns;
   if (self->statistics_fd >= 0)
-    read_programs (self);
+    read_programs (self, collector);
 }
 
 static void
@@ -114,7 +145,7 @@ read_vm (KpCollection *vm)
   const Cost *self = vm->states[KP_SUBJECT_COST];
 
   kp_collection_add_count (vm, KP_SUBJECT_COST, KP_TALLY_COST, KP_COST_RECORDER,
-                           (KpCountRow){ .sum = self->recorder_ns });
+                           (KpCountRow){ .sum = vm->collector->spent.recorder_ns });
   kp_collection_add_count (vm, KP_SUBJECT_COST, KP_TALLY_COST, KP_COST_READER,
                            (KpCountRow){ .sum = self->reader_ns });
   kp_collection_add_count (vm, KP_SUBJECT_COST, KP_TALLY_COST, KP_COST_BPF,

@@ -10,6 +10,19 @@ typedef struct {
   GError *failure;
 } Clock;
 
+/* A tick may be read long after it was taken, and weighs what it did then. */
+#define N_KEPT_STRIDES 128
+
+typedef struct {
+  guint64 since_ns;
+  guint stride;
+} Stride;
+
+typedef struct {
+  Stride strides[N_KEPT_STRIDES];  /* The newest first. */
+  gboolean may_miss_brief_threads; /* And has yet to tell of it. */
+} Ticks;
+
 /* What is found out about a VM's threads before it starts. */
 typedef struct {
   pid_t pid;
@@ -18,26 +31,56 @@ typedef struct {
   GArray *sleepers; /* Those whose roles are not known. */
 } Survey;
 
+void
+kp_cpu_set_stride (KpCollection *vm, guint stride)
+{
+  Ticks *self = vm->states[KP_SUBJECT_CPU];
+
+  if (stride == self->strides[0].stride)
+    return;
+  memmove (self->strides + 1, self->strides, sizeof self->strides - sizeof (Stride));
+  self->strides[0] = (Stride){ kp_now_ns (), stride };
+  if (vm->collector->table != NULL)
+    kp_vm_table_get (vm->collector->table, vm->slot)->tick_stride = stride;
+}
+
+static guint
+find_stride (const Ticks *self, guint64 time_ns)
+{
+  guint i = 0;
+
+  while (i + 1 < N_KEPT_STRIDES && self->strides[i].since_ns > time_ns)
+    i++;
+  return self->strides[i].stride;
+}
+
 static void
 take_tick (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapshot)
 {
   const KpCollector *collector = data;
+  const Clock *clock = collector->states[KP_SUBJECT_CPU];
   KpCollection *vm = kp_collector_find_sampled (collector, record);
-  const KpTickRow tick = { KP_NS_PER_S / collector->options.frequency_hz, record->cpu };
+  const guint stride = vm != NULL ? find_stride (vm->states[KP_SUBJECT_CPU], record->time_ns) : 1;
+  const KpTickRow tick = { stride * (KP_NS_PER_S / collector->options.frequency_hz), record->cpu };
 
-  if (vm != NULL)
-    kp_collection_add_sample (
-        vm, (KpInput){ .subject = KP_SUBJECT_CPU, .time_ns = record->time_ns, KP_ROW (tick) },
-        record, snapshot, NULL);
+  /* Without BPF the kernel copies every stack, but unwinding it can still be spared. */
+  if (vm == NULL || (clock->filter == NULL && stride > 1 && g_random_int () % stride != 0))
+    return;
+  vm->work.n_events[KP_SHED_TICKS] += stride;
+  kp_collection_add_sample (
+      vm, (KpInput){ .subject = KP_SUBJECT_CPU, .time_ns = record->time_ns, KP_ROW (tick) }, record,
+      snapshot, NULL);
 }
 
-/* Returns: (nullable): a program that keeps the clock from copying the stacks of other processes,
- * and passes the VMs' ticks on to @next_fd, unless that is -1. */
+/* Returns: (nullable): a program that keeps the clock from copying stacks that aren't wanted, and
+ * passes the other ticks on to @next_fd, unless that is -1. */
 static struct kp_cpu *
-load_filter (const KpVmTable *table, int next_fd)
+load_filter (const KpVmTable *table, KpScope scope, int next_fd)
 {
   struct kp_cpu *bpf = kp_cpu__open ();
 
+  if (bpf != NULL)
+    bpf->bss->kp_is_on_cgroup = scope == KP_SCOPE_CGROUP;
   if (bpf != NULL && kp_vm_table_share (table, bpf->obj) && kp_cpu__load (bpf) == 0 &&
       (next_fd < 0 ||
        bpf_map_update_elem (bpf_map__fd (bpf->maps.kp_next), &(int){ 0 }, &next_fd, BPF_ANY) == 0))
@@ -88,10 +131,11 @@ open_subject (KpCollector *collector)
 {
   int program_fd =
       kp_collector_takes_snapshots (collector) ? kp_probe_get_tick_program (collector->probe) : -1;
+  const KpScope scope = kp_events_get_scope (collector->events);
   Clock *self = g_new0 (Clock, 1);
 
-  if (kp_events_get_scope (collector->events) == KP_SCOPE_CPUS && collector->table != NULL)
-    self->filter = load_filter (collector->table, program_fd);
+  if (scope != KP_SCOPE_THREADS && collector->table != NULL)
+    self->filter = load_filter (collector->table, scope, program_fd);
   if (self->filter != NULL)
     program_fd = bpf_program__fd (self->filter->progs.kp_filter_tick);
   if (needs_timers (collector))
@@ -160,8 +204,7 @@ hold_ticks (const Clock *self, KpCollection *vm)
   kp_collection_set_fact (vm, KP_FACT_GUEST_USER_STACKS, "timer");
 }
 
-/* Returns: whether brief threads have yet to be told of. Only a user who may not sample whole CPUs
- * has a clock for each thread. */
+/* Only a user who may not sample whole CPUs has a clock for each thread. */
 static gpointer
 add (KpCollection *vm)
 {
@@ -182,23 +225,26 @@ add (KpCollection *vm)
       g_array_append_vals (survey.sleepers, &(KpSleeper){ ((KpThread *) threads->pdata[i])->tid },
                            1);
   kp_errands_add (vm->errands, &surveying, g_memdup2 (&survey, sizeof survey));
-  return GINT_TO_POINTER (kp_events_get_scope (vm->collector->events) == KP_SCOPE_THREADS);
+  return g_memdup2 (
+      &(Ticks){ { { 0, 1 } }, kp_events_get_scope (vm->collector->events) == KP_SCOPE_THREADS },
+      sizeof (Ticks));
 }
 
 static void
 tell_of_brief_threads (KpCollection *vm)
 {
+  Ticks *self = vm->states[KP_SUBJECT_CPU];
   g_autofree char *summary = NULL;
 
-  if (!kp_threads_have_any_ended (vm->threads))
+  if (!self->may_miss_brief_threads || !kp_threads_have_any_ended (vm->threads))
     return;
   summary =
       g_strdup_printf ("Threads came and went, and each one's first %s can't be sampled",
                        kp_figure_time (KP_NS_PER_S / vm->collector->options.frequency_hz).text);
   kp_feed_gap (vm->feed,
                &(KpGap){ "brief-threads", summary, "Run kvmprof with sudo, or raise -F." });
-  vm->states[KP_SUBJECT_CPU] = NULL;
+  self->may_miss_brief_threads = FALSE;
 }
 
-const KpCollectSubject kp_collect_cpu = { open_subject, close_subject, add,
+const KpCollectSubject kp_collect_cpu = { open_subject, close_subject, add, g_free,
                                           .read = tell_of_brief_threads };

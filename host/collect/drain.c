@@ -122,6 +122,13 @@ take_record (gpointer data, KpCursor bytes)
   if (stream == NULL || !kp_perf_record_parse (bytes, &stream->attr, &record, NULL))
     return;
 
+  if (record.type == PERF_RECORD_SAMPLE) {
+    const guint room =
+        stream->attr.sample_type & PERF_SAMPLE_STACK_USER ? stream->attr.sample_stack_user : 0;
+
+    stream->n_samples++;
+    stream->copied_size += kp_excess (bytes.size, room) + record.sample.user_stack.size;
+  }
   if (record.type == PERF_RECORD_LOST)
     self->n_ring_losses += record.n_lost;
   else if (stream->func != NULL)

@@ -53,6 +53,8 @@ stream_free (gpointer data)
 {
   KpStream *stream = data;
 
+  g_debug ("The kernel copied %" G_GUINT64_FORMAT " bytes for %" G_GUINT64_FORMAT " records of %s",
+           stream->copied_size, stream->n_samples, stream->label);
   g_array_unref (stream->fds);
   g_free (stream->n_dropped);
   g_free (stream);

@@ -149,6 +149,7 @@ kp_exits_take_clock (KpCollection *vm, guint32 tid, const KpThreadClock *clock)
   last = GPOINTER_TO_SIZE (g_hash_table_lookup (self->totals, GUINT_TO_POINTER (tid)));
   last = kp_take_gain (clock->n_exits, &last);
   self->busiest_gain = MAX (self->busiest_gain, last);
+  vm->work.n_events[KP_SHED_EXITS] += last;
   g_hash_table_insert (self->totals, GUINT_TO_POINTER (tid), GSIZE_TO_POINTER (clock->n_exits));
 }
 
@@ -209,8 +210,10 @@ pace (KpCollection *vm, Exits *self)
   /* A moment is too short to judge a rate by. */
   const guint64 span_ns = MAX (vm->collector->now_ns - vm->last_mark_ns, KP_NS_PER_S / 2);
   const guint64 exits_per_s = self->busiest_gain * KP_NS_PER_S / span_ns;
-  const guint64 stride =
-      limit > 0 && exits_per_s > limit ? MIN (exits_per_s / limit + 1, MAX_STRIDE) : 0;
+  const guint64 for_limit =
+      limit > 0 && exits_per_s > limit ? MIN (exits_per_s / limit + 1, MAX_STRIDE) : 1;
+  const guint64 wanted = MAX (for_limit, vm->next_strides[KP_SHED_EXITS]);
+  const guint64 stride = wanted > 1 ? wanted : 0;
 
   get_state (vm)->exit_stride = stride;
   if (stride > 0 && !self->has_backed_off)

@@ -2,7 +2,7 @@
  * sample the tasks, and feeds what it answers at each poll. */
 #include "host/collect/subject.h"
 
-/* A round for so many ticks of the clock, so that -F lowers this cost too. */
+/* A round for so many ticks of the clock, so that a lower rate lowers this cost too. */
 #define TICKS_PER_ROUND 12
 #define MAX_ROUNDS_PER_S 8
 #define CALM_ROUNDS_PER_S 2
@@ -17,7 +17,9 @@ typedef struct {
 static void
 plan_round (Timer *self)
 {
-  const gint32 rate = CLAMP (self->vm->collector->options.frequency_hz / TICKS_PER_ROUND, 1,
+  const guint ticks_per_s =
+      self->vm->collector->options.frequency_hz / self->vm->strides[KP_SHED_TICKS];
+  const gint32 rate = CLAMP (ticks_per_s / TICKS_PER_ROUND, 1,
                              self->is_calm ? CALM_ROUNDS_PER_S : MAX_ROUNDS_PER_S);
   const gint32 mean_us = G_USEC_PER_SEC / rate;
 

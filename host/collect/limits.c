@@ -40,8 +40,19 @@ read_limit (const char *folder, const char *name)
   return g_strjoin (" ", g_strdelimit (limit, "\n", ','), period, NULL);
 }
 
+/* @limit: the quota and its period. */
 static void
-describe_limits (const KpCollection *vm, const Limits *self, char *folder)
+note_quota (KpCollection *vm, const char *limit)
+{
+  char *rest;
+  const double quota = g_ascii_strtod (limit, &rest), period = g_ascii_strtod (rest, NULL);
+
+  if (period > 0 && (vm->quota_cpus == 0 || quota / period < vm->quota_cpus))
+    vm->quota_cpus = quota / period;
+}
+
+static void
+describe_limits (KpCollection *vm, const Limits *self, char *folder)
 {
   static const char *const names[] = { KP_CGROUP_LIMITS };
 
@@ -56,6 +67,8 @@ describe_limits (const KpCollection *vm, const Limits *self, char *folder)
       set_fact (vm, number, "path", folder);
     }
     set_fact (vm, number, names[i], limit);
+    if (g_str_has_prefix (names[i], "cpu."))
+      note_quota (vm, limit);
   }
 }
 
@@ -118,6 +131,7 @@ read_vm (KpCollection *vm)
 
   if (self->looked_ns == 0 || self->looked_ns + LOOK_INTERVAL_NS <= now_ns ||
       self->looked_ns <= vm->overdue_ns || vm->ended_by != NULL) {
+    vm->quota_cpus = 0;
     for (guint i = 0; i < self->folders->len; i++)
       describe_limits (vm, self, self->folders->pdata[i]);
     describe_suspensions (vm);

@@ -186,6 +186,7 @@ take_clock (KpCollection *vm, const void *key, const void *value)
       vm, &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_SCHEDULE, .tid = tid, KP_ROW (row) });
   kp_exits_take_clock (vm, tid, clock);
   kp_pauses_take_clock (vm, tid, clock);
+  kp_waits_take_clock (vm, tid, clock);
   g_hash_table_add (vm->states[KP_SUBJECT_SCHEDULE], GUINT_TO_POINTER (tid));
 
   /* The side band may have lost word of it. */

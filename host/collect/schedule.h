@@ -13,6 +13,7 @@ kp_collector_get_schedule (const KpCollector *collector)
   return collector->states[KP_SUBJECT_SCHEDULE];
 }
 
-/* exits.c and pauses.c: these take the clock of each thread of a VM that is due. */
+/* exits.c, pauses.c and waits.c: these take the clock of each thread of a VM that is due. */
 void kp_exits_take_clock (KpCollection *vm, guint32 tid, const KpThreadClock *clock);
 void kp_pauses_take_clock (KpCollection *vm, guint32 tid, const KpThreadClock *clock);
+void kp_waits_take_clock (KpCollection *vm, guint32 tid, const KpThreadClock *clock);

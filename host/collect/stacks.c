@@ -71,6 +71,7 @@ begin_sample (KpCollection *self, KpInput *sample)
 {
   sample->kind = KP_INPUT_SAMPLE;
   sample->id = ++self->last_sample_id;
+  self->work.n_stacks++;
   g_array_set_size (self->collector->frames, 0);
 }
 

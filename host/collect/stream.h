@@ -40,4 +40,6 @@ struct _KpStream {
   GArray *fds;         /* Of KpEventFd. */
   guint64 *n_dropped;  /* By slot: for want of room in the queue, since that was last told. */
   guint64 n_told_lost; /* By the kernel. */
+  guint64 n_samples;
+  guint64 copied_size; /* What the kernel has written of those. */
 };

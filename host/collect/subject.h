@@ -13,8 +13,22 @@
 #include "src/base/errands.h"
 #include "src/base/time.h"
 #include "src/profile/facts.h"
+#include "src/profile/sheddable.h"
 #include "src/profile/tallies.h"
 #include "src/record/rows.h"
+
+/* kvmprof's CPU time so far, apart from the guests' readers. */
+typedef struct {
+  guint64 recorder_ns;
+  guint64 bpf_ns[KP_N_SHEDDABLES];
+  guint64 other_bpf_ns;
+} KpSpending;
+
+/* What one VM has given kvmprof to do. */
+typedef struct {
+  guint64 n_stacks;
+  guint64 n_events[KP_N_SHEDDABLES]; /* With those that were passed over. */
+} KpWorkDone;
 
 struct _KpCollector {
   KpCollectOptions options;
@@ -39,6 +53,7 @@ struct _KpCollector {
   guint64 next_mark_ns;
   guint64 now_ns; /* Of the mark for which counters are being read. */
   GArray *frames; /* Room for one stack. */
+  KpSpending spent;
 };
 
 struct _KpCollection {
@@ -65,6 +80,10 @@ struct _KpCollection {
   guint64 last_mark_ns;
   guint64 overdue_ns; /* When a disk request was last found to be overdue. */
   guint64 last_sample_id;
+  double quota_cpus;              /* The least that its cgroups allow; 0 if they have no limit. */
+  KpWorkDone work;                /* Since the overhead was last planned. */
+  guint strides[KP_N_SHEDDABLES]; /* One event in so many is measured, to keep to the overhead. */
+  guint next_strides[KP_N_SHEDDABLES]; /* From the mark that is being read. */
   const char *ended_by;
   GError *error;
 };
@@ -104,6 +123,7 @@ extern const KpCollectSubject kp_collect_guest_survey;
 extern const KpCollectSubject kp_collect_pauses;
 extern const KpCollectSubject kp_collect_cost;
 extern const KpCollectSubject kp_collect_net;
+extern const KpCollectSubject kp_collect_overhead;
 
 extern const KpCollectSubject *const kp_collect_subjects[KP_N_SUBJECTS];
 
@@ -164,6 +184,9 @@ gboolean kp_collection_advance (KpCollection *self, guint64 now_ns);
 
 /* Its counters and samples up to @time_ns have been fed. */
 void kp_collection_mark (KpCollection *self, guint64 time_ns);
+
+/* cpu.c. From now on, one tick in @stride is sampled, and stands for them all. */
+void kp_cpu_set_stride (KpCollection *vm, guint stride);
 
 /* guest-disks.c. It is one of the guest's callbacks. */
 void kp_collection_take_guest_disks (gpointer data, const KpDiskReading *readings,

@@ -1,6 +1,7 @@
 /* Waits. BPF times every sleep and every wait for a CPU by its site, and takes a site's stack now
  * and then. */
 #include "host/collect/schedule.h"
+#include "src/base/compare.h"
 
 /* A site that goes unused for this long makes room for others. */
 #define UNUSED_SITE_NS (5 * KP_NS_PER_S)
@@ -14,11 +15,12 @@ typedef struct {
   GError *failure; /* Of the stacks' stream. */
 } Waits;
 
-/* Sets of sites' ids, for those that have had a stack. */
 typedef struct {
-  GHashTable *before; /* As of the last mark, so that sites which have gone drop out. */
-  GHashTable *now;
-} Stacked;
+  GHashTable *before;      /* The ids of the sites that had had a stack at the last mark, */
+  GHashTable *now;         /* and since. Sites which have gone thus drop out. */
+  GHashTable *last_clocks; /* Each thread's, by TID; likewise. */
+  GHashTable *clocks;
+} Sites;
 
 /* For a thread that slept before BPF could see it, or whose stack was lost or over the rate. */
 typedef struct {
@@ -63,7 +65,8 @@ take_capture (gpointer collector, const KpPerfRecord *record, const KpPerfRecord
   row = make_row (&capture.key, &capture.site);
   row.cpu = record->cpu;
   time_ns = row.is_open ? capture.site.open_since_ns : capture.site.runnable_since_ns;
-  g_hash_table_add (((Stacked *) vm->states[KP_SUBJECT_WAITS])->now, GSIZE_TO_POINTER (row.site));
+  vm->work.n_events[KP_SHED_WAIT_STACKS] += vm->strides[KP_SHED_WAIT_STACKS];
+  g_hash_table_add (((Sites *) vm->states[KP_SUBJECT_WAITS])->now, GSIZE_TO_POINTER (row.site));
   kp_collection_add_sample (
       vm, (KpInput){ .subject = KP_SUBJECT_WAITS, .time_ns = time_ns, KP_ROW (row) }, record,
       snapshot, is_scheduler);
@@ -98,18 +101,76 @@ add (KpCollection *vm)
   if (self->failure != NULL)
     kp_feed_gap (vm->feed,
                  &(KpGap){ "wait-stacks", "Only long waits have stacks", self->failure->message });
-  return g_memdup2 (&(Stacked){ g_hash_table_new (NULL, NULL), g_hash_table_new (NULL, NULL) },
-                    sizeof (Stacked));
+  return g_memdup2 (&(Sites){ g_hash_table_new (NULL, NULL), g_hash_table_new (NULL, NULL),
+                              g_hash_table_new_full (NULL, NULL, NULL, g_free),
+                              g_hash_table_new_full (NULL, NULL, NULL, g_free) },
+                    sizeof (Sites));
 }
 
 static void
 remove_vm (gpointer data)
 {
-  Stacked *stacked = data;
+  Sites *known = data;
 
-  g_hash_table_unref (stacked->before);
-  g_hash_table_unref (stacked->now);
-  g_free (stacked);
+  g_hash_table_unref (known->before);
+  g_hash_table_unref (known->now);
+  g_hash_table_unref (known->last_clocks);
+  g_hash_table_unref (known->clocks);
+  g_free (known);
+}
+
+static gboolean
+is_asleep (const KpThreadClock *clock)
+{
+  return clock->state == KP_STATE_IDLE || clock->state == KP_STATE_BLOCKED;
+}
+
+static gboolean
+is_in_long_skipped_wait (const KpThreadClock *clock, guint64 now_ns)
+{
+  return clock->is_wait_skipped && clock->since_ns + KP_LONG_WAIT_NS <= now_ns &&
+         (is_asleep (clock) || clock->state == KP_STATE_RUN_QUEUE ||
+          clock->state == KP_STATE_THROTTLED);
+}
+
+/* A stall may begin with a wait that BPF has skipped, which must then get a site. */
+void
+kp_waits_take_clock (KpCollection *vm, guint32 tid, const KpThreadClock *clock)
+{
+  const struct bpf_map *sites = kp_collector_get_schedule (vm->collector)->maps.kp_wait_sites;
+  const Sites *known = vm->states[KP_SUBJECT_WAITS];
+  const KpThreadClock *last = g_hash_table_lookup (known->last_clocks, GUINT_TO_POINTER (tid));
+
+  vm->work.n_events[KP_SHED_WAITS] += kp_excess (clock->n_waits, last != NULL ? last->n_waits : 0);
+  g_hash_table_insert (known->clocks, GUINT_TO_POINTER (tid), g_memdup2 (clock, sizeof *clock));
+  if (is_in_long_skipped_wait (clock, vm->collector->now_ns))
+    bpf_map_update_elem (bpf_map__fd (sites), &clock->wait,
+                         &(KpWaitSite){ vm->slot, clock->since_ns }, BPF_NOEXIST);
+}
+
+/* Makes a copy of a site show the skipped wait that is going on there, as BPF would have.
+ * @clock: (nullable): read before the site. */
+static void
+add_skipped_wait (KpWaitSite *site, const KpWaitKey *key, const KpThreadClock *clock,
+                  guint64 now_ns)
+{
+  if (clock == NULL || !is_in_long_skipped_wait (clock, now_ns) ||
+      site->closed_ns > clock->since_ns || memcmp (key, &clock->wait, sizeof *key) != 0)
+    return;
+  *(is_asleep (clock) ? &site->open_since_ns : &site->runnable_since_ns) = clock->since_ns;
+  site->count += is_asleep (clock);
+  site->is_throttled = clock->state == KP_STATE_THROTTLED;
+}
+
+/* Whether the thread still sleeps as it did when @visit was planned. */
+static gboolean
+has_slept_on (const KpCollection *vm, const Visit *visit)
+{
+  const struct kp_schedule *bpf = kp_collector_get_schedule (vm->collector);
+  KpThreadClock clock;
+
+  return bpf_map_lookup_elem (bpf_map__fd (bpf->maps.kp_clocks), &visit->key.tid, &clock) == 0 &&
+         is_asleep (&clock) && clock.since_ns == visit->site.open_since_ns;
 }
 
 static void
@@ -124,21 +185,19 @@ static void
 take_visit (gpointer data, gpointer owner)
 {
   KpCollection *vm = owner;
-  const struct bpf_map *sites = kp_collector_get_schedule (vm->collector)->maps.kp_wait_sites;
-  const Stacked *stacked = vm->states[KP_SUBJECT_WAITS];
+  const Sites *known = vm->states[KP_SUBJECT_WAITS];
   const Visit *visit = data;
   KpWaitRow row = make_row (&visit->key, &visit->site);
-  KpWaitSite after;
 
   row.holder_tid = visit->sleeper.holder_tid;
-  if (visit->sleeper.stack != NULL &&
-      bpf_map_lookup_elem (bpf_map__fd (sites), &visit->key, &after) == 0 &&
-      after.open_since_ns == visit->site.open_since_ns)
-    kp_collection_add_sleeper (
-        vm, &(KpInput){ .subject = KP_SUBJECT_WAITS, .time_ns = after.open_since_ns, KP_ROW (row) },
-        &visit->sleeper);
+  if (visit->sleeper.stack != NULL && has_slept_on (vm, visit))
+    kp_collection_add_sleeper (vm,
+                               &(KpInput){ .subject = KP_SUBJECT_WAITS,
+                                           .time_ns = visit->site.open_since_ns,
+                                           KP_ROW (row) },
+                               &visit->sleeper);
   else
-    g_hash_table_remove (stacked->before, GSIZE_TO_POINTER (row.site));
+    g_hash_table_remove (known->before, GSIZE_TO_POINTER (row.site));
 }
 
 static void
@@ -152,14 +211,19 @@ static gboolean
 take_site (KpCollection *vm, const void *key, const void *value)
 {
   static const KpErrand visiting = { visit_sleeper, take_visit, visit_free };
-  const Stacked *stacked = vm->states[KP_SUBJECT_WAITS];
+  const Sites *known = vm->states[KP_SUBJECT_WAITS];
   const guint64 now_ns = vm->collector->now_ns;
-  const KpWaitSite *site = value;
   const guint32 tid = ((const KpWaitKey *) key)->tid;
-  KpWaitRow row = make_row (key, site);
-  const guint64 open_ns = row.is_open ? now_ns - MIN (now_ns, site->open_since_ns) : 0;
+  const KpThreadClock *clock = g_hash_table_lookup (known->clocks, GUINT_TO_POINTER (tid));
+  KpWaitSite copy = *(const KpWaitSite *) value, *site = &copy;
   gpointer id = GSIZE_TO_POINTER (site->id);
+  guint64 open_ns;
+  KpWaitRow row;
 
+  add_skipped_wait (site, key, clock, now_ns);
+  row = make_row (key, site);
+  row.is_thinned = clock != NULL && clock->thinned_ns > vm->last_mark_ns;
+  open_ns = row.is_open ? now_ns - MIN (now_ns, site->open_since_ns) : 0;
   row.total_ns += open_ns;
   if (site->runnable_since_ns != 0)
     *(site->is_throttled ? &row.throttled_ns : &row.queued_ns) +=
@@ -167,11 +231,11 @@ take_site (KpCollection *vm, const void *key, const void *value)
   kp_collection_feed (vm,
                       &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_WAITS, .tid = tid, KP_ROW (row) });
 
-  if (g_hash_table_contains (stacked->before, id)) {
-    g_hash_table_add (stacked->now, id);
+  if (g_hash_table_contains (known->before, id)) {
+    g_hash_table_add (known->now, id);
   } else if (row.is_open && (vm->phase == KP_COLLECTION_STARTING || open_ns > OVERDUE_NS) &&
              kp_errands_count (vm->errands) < MAX_SLEEPERS_AT_ONCE &&
-             g_hash_table_add (stacked->now, id)) {
+             g_hash_table_add (known->now, id)) {
     const Visit visit = { { tid }, vm->collector->arch, *(const KpWaitKey *) key, *site };
 
     kp_errands_add (vm->errands, &visiting, g_memdup2 (&visit, sizeof visit));
@@ -190,10 +254,11 @@ read_maps (KpCollector *collector)
 static void
 read_vm (KpCollection *vm)
 {
-  Stacked *stacked = vm->states[KP_SUBJECT_WAITS];
+  Sites *known = vm->states[KP_SUBJECT_WAITS];
 
-  g_hash_table_remove_all (stacked->before);
-  *stacked = (Stacked){ stacked->now, stacked->before };
+  g_hash_table_remove_all (known->before);
+  g_hash_table_remove_all (known->last_clocks);
+  *known = (Sites){ known->now, known->before, known->clocks, known->last_clocks };
   kp_collection_add_refused (vm, "waits", KP_ROOM_WAIT_SITES);
 }
 

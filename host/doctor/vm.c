@@ -11,7 +11,7 @@ static KpProfile *
 record_briefly (KpVm *vm, GError **error)
 {
   const KpCollectOptions options = { KP_DEFAULT_FREQUENCY_HZ, KP_DEFAULT_MAX_EXITS_PER_S,
-                                     .awaits_names = TRUE };
+                                     KP_DEFAULT_MAX_OVERHEAD, .awaits_names = TRUE };
   g_autoptr (KpTrial) trial = kp_trial_new (vm, &options, KP_NS_PER_S, error);
 
   return trial != NULL ? kp_trial_finish (trial, error) : NULL;

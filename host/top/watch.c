@@ -37,7 +37,8 @@ static gboolean
 record (KpWatch *self, KpVm *vm, GError **error)
 {
   const KpCollectOptions options = { KP_DEFAULT_FREQUENCY_HZ, KP_DEFAULT_MAX_EXITS_PER_S,
-                                     .finds_domains = TRUE, .uri = self->uri };
+                                     KP_DEFAULT_MAX_OVERHEAD, .finds_domains = TRUE,
+                                     .uri = self->uri };
   g_autoptr (KpRecording) recording = kp_recording_new ((KpSink){ keep_piece, self });
   g_autoptr (KpCollector) collector = kp_collector_new_for_vm (&options, vm, error);
   g_autoptr (KpCollection) collection =

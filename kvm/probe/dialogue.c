@@ -428,3 +428,9 @@ kp_dialogue_is_idle (const KpDialogue *self)
 {
   return self->is_idle;
 }
+
+guint64
+kp_dialogue_get_cpu_ns (const KpDialogue *self)
+{
+  return kp_child_get_cpu_ns (self->reader);
+}

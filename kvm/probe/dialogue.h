@@ -51,3 +51,5 @@ gboolean kp_dialogue_check_progress (KpDialogue *self, GError **error);
 
 /* Whether it is waiting for samples. */
 gboolean kp_dialogue_is_idle (const KpDialogue *self);
+
+guint64 kp_dialogue_get_cpu_ns (const KpDialogue *self);

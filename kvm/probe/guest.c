@@ -382,3 +382,9 @@ kp_guest_get_error (const KpGuest *self)
 {
   return self->error;
 }
+
+guint64
+kp_guest_get_cpu_ns (const KpGuest *self)
+{
+  return self->dialogue != NULL ? kp_dialogue_get_cpu_ns (self->dialogue) : 0;
+}

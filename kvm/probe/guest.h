@@ -112,3 +112,6 @@ KpGuestPhase kp_guest_get_phase (const KpGuest *self);
 /* Returns: (transfer none) (nullable): why the user's symbol files are unfit. It is known by
  * KP_GUEST_ATTACHED; the guest then goes on without names. */
 const GError *kp_guest_get_error (const KpGuest *self);
+
+/* Returns: the CPU time of its reader so far; 0 if it has none now. */
+guint64 kp_guest_get_cpu_ns (const KpGuest *self);

@@ -109,6 +109,19 @@ add_cost (gpointer data, const KpTally *tally, const KpThread *thread)
     self->reader_ns += tally->sum;
   else if (g_str_equal (tally->key.label, KP_COST_BPF))
     self->bpf_ns += tally->sum;
+  else if (g_str_equal (tally->key.label, KP_COST_ALLOWED))
+    self->allowed_ns += tally->sum;
+}
+
+static void
+add_shed (gpointer self, const KpTally *tally, const KpThread *thread)
+{
+  for (KpSheddable detail = 0; detail < KP_N_SHEDDABLES; detail++) {
+    KpShed *shed = &((KpOwnCost *) self)->shed[detail];
+
+    if (g_str_equal (tally->key.label, kp_sheddable_id (detail)) && tally->sum > 0)
+      *shed = (KpShed){ shed->time_ns + tally->sum, MAX (shed->most_stride, tally->key.code) };
+  }
 }
 
 static void
@@ -127,6 +140,7 @@ kp_own_cost_measure (const KpSelection *selection)
                      g_strcmp0 (scope, KP_COST_SHARED) == 0 };
 
   kp_selection_for_each_tally (selection, KP_TALLY_COST, add_cost, &self);
+  kp_selection_for_each_tally (selection, KP_TALLY_SHED, add_shed, &self);
   kp_selection_for_each_tally (selection, KP_TALLY_RIVAL, add_rival, &self);
   return self;
 }

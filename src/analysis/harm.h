@@ -3,6 +3,7 @@
 
 #include "src/analysis/budget.h"
 #include "src/analysis/stalls.h"
+#include "src/profile/sheddable.h"
 
 typedef struct {
   KpBudget vcpus;     /* All together. Without wall time, the next three weren't measured. */
@@ -29,6 +30,12 @@ kp_harm_get_vcpu_ns (const KpHarm *self)
   return self->no_cpu_ns + self->blocked_ns + self->exit_ns;
 }
 
+/* How far a detail was thinned. */
+typedef struct {
+  guint64 time_ns;
+  guint64 most_stride;
+} KpShed;
+
 typedef struct {
   gboolean has_cpu_times;
   gboolean has_bpf_time;
@@ -36,7 +43,9 @@ typedef struct {
   guint64 recorder_ns;
   guint64 reader_ns;
   guint64 bpf_ns;
-  guint64 queued_ns; /* That the VM's threads waited for a CPU which kvmprof had. */
+  guint64 queued_ns;  /* That the VM's threads waited for a CPU which kvmprof had. */
+  guint64 allowed_ns; /* By --max-overhead, for this VM; 0 if there was no limit. */
+  KpShed shed[KP_N_SHEDDABLES];
 } KpOwnCost;
 
 KpOwnCost kp_own_cost_measure (const KpSelection *selection);

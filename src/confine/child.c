@@ -29,13 +29,20 @@ open_account (const char *name, GPid pid)
   return accounts->data;
 }
 
-static void
-update_account (Account *account)
+guint64
+kp_child_get_cpu_ns (GPid pid)
 {
   clockid_t clock;
 
-  if (account->pid != 0 && clock_getcpuclockid (account->pid, &clock) == 0)
-    account->cpu_ns = MAX (account->cpu_ns, kp_read_clock_ns (clock));
+  return clock_getcpuclockid (pid, &clock) == 0 ? kp_read_clock_ns (clock) : 0;
+}
+
+static void
+update_account (Account *account)
+{
+  const guint64 cpu_ns = account->pid != 0 ? kp_child_get_cpu_ns (account->pid) : 0;
+
+  account->cpu_ns = MAX (account->cpu_ns, cpu_ns);
 }
 
 static void

@@ -14,6 +14,9 @@ GPid kp_child_start (const char *path, const char *const *argv, KpLink **link, G
  */
 char *kp_child_end (GPid pid);
 
+/* Returns: the CPU time so far of one that has not been ended. */
+guint64 kp_child_get_cpu_ns (GPid pid);
+
 typedef struct {
   guint64 named_ns;
   guint64 others_ns;

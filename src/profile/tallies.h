@@ -73,3 +73,5 @@ kp_rival_is_profiler (const char *name)
 #define KP_COST_RECORDER "recorder"
 #define KP_COST_READER "reader"
 #define KP_COST_BPF "bpf"
+#define KP_COST_ALLOWED "allowed"
+#define KP_TALLY_SHED "shed"

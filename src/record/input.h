@@ -25,6 +25,7 @@ typedef enum {
   KP_SUBJECT_GUEST_COUNTERS,
   KP_SUBJECT_GUEST_WAITS,
   KP_SUBJECT_NET,
+  KP_SUBJECT_OVERHEAD, /* It plans from what all the others have counted. */
   KP_N_SUBJECTS,
 } KpSubjectId;
 

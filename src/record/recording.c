@@ -21,6 +21,7 @@ static const KpSubject *const subjects[KP_N_SUBJECTS] = {
   [KP_SUBJECT_GUEST_COUNTERS] = &kp_guest_counters_subject,
   [KP_SUBJECT_GUEST_WAITS] = &kp_guest_waits_subject,
   [KP_SUBJECT_NET] = &kp_net_subject,
+  [KP_SUBJECT_OVERHEAD] = &kp_counts_subject,
 };
 
 struct _KpRecording {

@@ -45,10 +45,11 @@ typedef struct {
   guint64 is_open;
   guint64 cpu;
   guint64 holder_tid;
-  guint64 n_queued; /* The rest are of the waits for a CPU there. */
+  guint64 n_queued; /* These four are of the waits for a CPU there. */
   guint64 queued_ns;
   guint64 n_throttled;
   guint64 throttled_ns;
+  guint64 is_thinned; /* Since the last mark, some of its thread's waits have stood for others. */
 } KpWaitRow;
 
 /* Rivals: what the VM waited since the last mark, behind the process that the text names. */

@@ -232,6 +232,13 @@ cut_into_pieces (gpointer key, gpointer unused, gpointer data)
   return FALSE;
 }
 
+/* Such pieces fall short of their state by chance, as often as they pass it. */
+static gboolean
+are_estimates (const Piece *pieces, guint n_pieces)
+{
+  return n_pieces > 0 && pieces[0].site->row.is_thinned;
+}
+
 static void
 write_state (const Waits *self, KpLiveThread *live, const Kind *kind)
 {
@@ -243,7 +250,7 @@ write_state (const Waits *self, KpLiveThread *live, const Kind *kind)
   KpEvent rest = kind->event;
 
   rest.weight_ns = kp_parts_limit (parts, spent_ns);
-  if (rest.weight_ns > spent_ns / NEGLIGIBLE_DIVISOR) {
+  if (rest.weight_ns > spent_ns / NEGLIGIBLE_DIVISOR && !are_estimates (pieces, parts.count)) {
     g_autoptr (KpStack) blank = kp_stacks_make_blank (self->context->stacks, FALSE);
 
     kp_record_place_event (self->context, &rest, 0, G_MAXUINT64);

@@ -63,10 +63,12 @@ kp_text_heading (const KpSelection *selection, GString *out)
     kp_text_range (selection, "", out);
     return;
   }
-  kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s Hz",
+  kp_layout_paragraph (out, "%s (pid %s): %s samples in %s at %s%s Hz",
                        get_fact (profile, KP_FACT_NAME, "VM"), get_fact (profile, KP_FACT_PID, "?"),
                        kp_figure_count (kp_selection_count_events (selection, KP_EVENT_CPU)).text,
                        kp_figure_time (kp_selection_get_duration_ns (selection)).text,
+                       kp_own_cost_measure (selection).shed[KP_SHED_TICKS].time_ns > 0 ? "up to "
+                                                                                       : "",
                        get_fact (profile, KP_FACT_FREQUENCY, "?"));
   if (place != NULL)
     kp_layout_paragraph (out, "%s", place);

@@ -3,6 +3,7 @@ core_sources += files(
   'budget.c',
   'call-tree.c',
   'callers.c',
+  'cost.c',
   'diff.c',
   'disk-work.c',
   'disks.c',

@@ -60,9 +60,12 @@ void kp_json_add_holder (JsonBuilder *json, const KpFindings *findings, const Kp
 void kp_text_loss (const KpFindings *findings, const char *title, GString *out);
 void kp_text_loss_parts (const KpFindings *findings, GString *out);
 void kp_text_verdict (const KpFindings *findings, gboolean is_brief, GString *out);
-void kp_text_own_cost (const KpFindings *findings, GString *out);
 void kp_json_add_loss (JsonBuilder *json, const KpFindings *findings);
 void kp_json_add_verdict (JsonBuilder *json, const KpFindings *findings);
+
+/* cost.c */
+void kp_text_own_cost (const KpFindings *findings, GString *out);
+void kp_json_add_own_cost (JsonBuilder *json, const KpFindings *findings);
 
 /* stalls.c */
 void kp_text_stalls_headline (const KpFindings *findings, GString *out);

@@ -1,4 +1,4 @@
-/* What the VM lost, what the verdict on it rests on, and what recording it cost. */
+/* What the VM lost, and what the verdict on it rests on. */
 #include "src/profile/facts.h"
 #include "src/report/layout.h"
 #include "src/report/sections.h"
@@ -105,46 +105,6 @@ kp_text_verdict (const KpFindings *findings, gboolean is_brief, GString *out)
     kp_layout_paragraph (out, "%s", text);
 }
 
-/* A share of one CPU may pass 100%. */
-static double
-get_percent (const KpFindings *findings, guint64 time_ns)
-{
-  return 100.0 * (double) time_ns /
-         (double) MAX (kp_selection_get_measured_ns (findings->selection), 1);
-}
-
-static char *
-describe_cost (const KpFindings *findings)
-{
-  const KpOwnCost *cost = &findings->cost;
-  GString *text = g_string_new (NULL);
-
-  if (!cost->has_cpu_times) {
-    g_string_printf (text, "kvmprof's own cost wasn't measured");
-    if (cost->queued_ns > 0)
-      g_string_append_printf (text, "; the VM's threads queued behind it for %s",
-                              kp_figure_time (cost->queued_ns).text);
-  } else {
-    g_string_printf (text, "kvmprof took, of one CPU%s: recorder %.1f%%, reader %.1f%%, BPF ",
-                     cost->is_shared ? ", for all VMs" : "",
-                     get_percent (findings, cost->recorder_ns),
-                     get_percent (findings, cost->reader_ns));
-    if (cost->has_bpf_time)
-      g_string_append_printf (text, "%.1f%%", get_percent (findings, cost->bpf_ns));
-    else
-      g_string_append (text, "unmeasured");
-  }
-  return g_string_free (g_string_append_c (text, '.'), FALSE);
-}
-
-void
-kp_text_own_cost (const KpFindings *findings, GString *out)
-{
-  g_autofree char *line = describe_cost (findings);
-
-  kp_layout_paragraph (out, "%s", line);
-}
-
 void
 kp_json_add_loss (JsonBuilder *json, const KpFindings *findings)
 {
@@ -169,29 +129,13 @@ kp_json_add_loss (JsonBuilder *json, const KpFindings *findings)
   json_builder_end_object (json);
 }
 
-static void
-add_cost (JsonBuilder *json, const KpFindings *findings)
-{
-  const KpOwnCost *cost = &findings->cost;
-  g_autofree char *summary = describe_cost (findings);
-
-  kp_json_begin_object (json, "overhead");
-  kp_json_add_text (json, "summary", summary);
-  kp_json_add_measure (json, "recorder_ns", cost->has_cpu_times, cost->recorder_ns);
-  kp_json_add_measure (json, "reader_ns", cost->has_cpu_times, cost->reader_ns);
-  kp_json_add_measure (json, "bpf_ns", cost->has_bpf_time, cost->bpf_ns);
-  kp_json_add_measure (json, "queued_ns", findings->harm.has_stops, cost->queued_ns);
-  kp_json_add_boolean (json, "shared", cost->is_shared);
-  json_builder_end_object (json);
-}
-
 void
 kp_json_add_verdict (JsonBuilder *json, const KpFindings *findings)
 {
   g_autofree char *summary = describe_verdict (findings, FALSE);
 
   kp_json_add_loss (json, findings);
-  add_cost (json, findings);
+  kp_json_add_own_cost (json, findings);
   kp_json_add_text (json, "verdict", kp_verdict_id (findings->verdict));
   kp_json_add_text (json, "verdict_summary", summary);
   kp_json_begin_array (json, "checks");

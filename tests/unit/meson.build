@@ -78,6 +78,7 @@ host_tests = {
   'profile': ['profile-file.c'],
   'report': ['profile-file.c'],
   'round-trip': ['profile-file.c'],
+  'shedding': [],
   'sums': ['profile-file.c'],
   'tail': ['profile-file.c'],
   'target': [],

@@ -10,6 +10,9 @@
 
 #define KP_SPARE_EXIT_PLACES 128
 
+/* While waits are thinned, one of this length still counts, and only for itself. */
+#define KP_LONG_WAIT_NS 20000000ull
+
 /* A process that held a CPU for which one of a VM's threads was waiting. */
 typedef struct {
   __u32 slot;
@@ -101,6 +104,12 @@ typedef struct {
   __u64 born_ns;
   __u64 died_ns;
   KpWaitKey wait;
+  __u64 n_waits;
+  __u64 window_ns;  /* The first few waits from then on are never thinned. */
+  __u64 thinned_ns; /* When one last was. */
+  __u16 n_in_window;
+  __u16 is_wait_skipped; /* Its site doesn't know of it. */
+  __u32 wait_stride;     /* If it is short, it stands for so many; 0 for itself alone. */
 
   __u64 queue; /* The cfs_rq on which it became runnable, and that queue's throttled time then. */
   __u64 queue_throttled_ns;

@@ -9,9 +9,7 @@ char kp_license[] SEC ("license") = "Dual MIT/GPL";
 static __always_inline struct cfs_rq___sched *
 get_queue (const struct task_struct___sched *task)
 {
-  return bpf_core_field_exists (struct cfs_rq___sched, throttle_count)
-             ? BPF_CORE_READ (task, se.cfs_rq)
-             : NULL;
+  return bpf_core_field_exists (struct cfs_rq___sched, throttle_count) ? task->se.cfs_rq : NULL;
 }
 
 /* All count a parent's throttling too, and grow only when it ends. */
@@ -19,11 +17,11 @@ static __always_inline __u64
 read_throttled_ns (struct cfs_rq___sched *queue)
 {
   if (bpf_core_field_exists (queue->throttled_clock_self_time))
-    return BPF_CORE_READ (queue, throttled_clock_self_time);
+    return queue->throttled_clock_self_time;
   if (bpf_core_field_exists (queue->throttled_clock_pelt_time))
-    return BPF_CORE_READ (queue, throttled_clock_pelt_time);
+    return queue->throttled_clock_pelt_time;
   if (bpf_core_field_exists (queue->throttled_clock_task_time))
-    return BPF_CORE_READ (queue, throttled_clock_task_time);
+    return queue->throttled_clock_task_time;
   return 0;
 }
 
@@ -31,7 +29,7 @@ static __always_inline void
 become_runnable (KpThreadClock *clock, const struct task_struct___sched *task, __u64 now)
 {
   struct cfs_rq___sched *queue = get_queue (task);
-  const bool is_throttled = queue != NULL && BPF_CORE_READ (queue, throttle_count) > 0;
+  const bool is_throttled = queue != NULL && queue->throttle_count > 0;
 
   clock->queue = (__u64) queue;
   clock->queue_throttled_ns = queue != NULL ? read_throttled_ns (queue) : 0;
@@ -58,7 +56,8 @@ blame (const KpRivalKey *key, __u64 waited_ns)
  * as often as its turn's share of that, and otherwise the last one that did takes it. Over many
  * waits that is fair to each. */
 static __noinline void
-blame_rivals (KpThreadClock *clock, const struct task_struct___sched *last, __u64 waited_ns)
+blame_rivals (KpThreadClock *clock, const struct task_struct___sched *last, __u64 waited_ns,
+              __u64 weight)
 {
   const __u64 turn_ns =
       BPF_CORE_READ (last, se.sum_exec_runtime) - BPF_CORE_READ (last, se.prev_sum_exec_runtime);
@@ -66,12 +65,12 @@ blame_rivals (KpThreadClock *clock, const struct task_struct___sched *last, __u6
 
   BPF_CORE_READ_STR_INTO (&key.name, last, group_leader, comm);
   if (waited_ns < LONG_WAIT_NS) {
-    blame (&key, waited_ns);
+    blame (&key, weight * waited_ns);
   } else if (clock->usual_rival.pid == 0 || bpf_get_prandom_u32 () % waited_ns < turn_ns) {
     clock->usual_rival = key;
-    blame (&key, waited_ns);
+    blame (&key, weight * waited_ns);
   } else {
-    blame (&clock->usual_rival, waited_ns);
+    blame (&clock->usual_rival, weight * waited_ns);
   }
 }
 
@@ -117,14 +116,15 @@ switch_out (const __u64 *args, KpThreadClock *clock, const struct task_struct___
     clock->died_ns = now;
     return;
   }
+  thin_wait (clock, now);
   if (is_preempted) {
     become_runnable (clock, task, now);
     describe_preemption (clock, task);
   } else {
-    enter_state (clock, describe_sleep ((void *) args, clock, task), now);
+    enter_state (clock, describe_sleep ((void *) args, clock, task, now), now);
   }
 
-  site = get_wait_site (clock, now);
+  site = clock->is_wait_skipped ? NULL : get_wait_site (clock, now);
   if (site == NULL)
     return;
   if (is_preempted)
@@ -146,15 +146,20 @@ on_switch (const __u64 *args, bool with_guest)
     switch_out (args, clock, previous, with_guest);
   clock = find_clock (next);
   if (clock != NULL) {
-    const __u64 queued_ns = clock->ns[KP_STATE_RUN_QUEUE];
-    const __u64 throttled_ns = clock->ns[KP_STATE_THROTTLED];
+    __u64 queued_ns = clock->ns[KP_STATE_RUN_QUEUE];
+    __u64 throttled_ns = clock->ns[KP_STATE_THROTTLED];
+    __u64 weight;
 
     switch_in (clock, next, bpf_ktime_get_ns ());
-    end_turn (clock, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns,
-              clock->ns[KP_STATE_THROTTLED] - throttled_ns);
+    queued_ns = clock->ns[KP_STATE_RUN_QUEUE] - queued_ns;
+    throttled_ns = clock->ns[KP_STATE_THROTTLED] - throttled_ns;
+    weight = weigh_wait (clock, queued_ns + throttled_ns);
+    if (weight == 0)
+      return 0;
+    end_turn (clock, queued_ns, throttled_ns, weight);
     /* Behind the idle task, the wait was only the CPU's waking up. */
     if (previous->pid != 0)
-      blame_rivals (clock, previous, clock->ns[KP_STATE_RUN_QUEUE] - queued_ns);
+      blame_rivals (clock, previous, queued_ns, weight);
   }
   return 0;
 }

@@ -32,23 +32,23 @@ begin_turn (KpWaitSite *site, const KpThreadClock *clock)
 }
 
 static __always_inline void
-add_turn (KpSiteTotal *total, __u64 waited_ns)
+add_turn (KpSiteTotal *total, __u64 waited_ns, __u64 weight)
 {
-  total->count += waited_ns > 0;
-  total->total_ns += waited_ns;
+  total->count += waited_ns > 0 ? weight : 0;
+  total->total_ns += weight * waited_ns;
 }
 
 /* The clock has split the turn's time, and the site takes the same parts. */
 static __always_inline void
-end_turn (const KpThreadClock *clock, __u64 queued_ns, __u64 throttled_ns)
+end_turn (KpThreadClock *clock, __u64 queued_ns, __u64 throttled_ns, __u64 weight)
 {
-  KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
+  KpWaitSite *site = find_ended_site (clock, clock->since_ns);
 
-  if (site == NULL || site->runnable_since_ns == 0)
+  if (site == NULL || (site->runnable_since_ns == 0 && !clock->is_wait_skipped))
     return;
   site->closed_ns = clock->since_ns;
   site->runnable_since_ns = 0;
   barrier ();
-  add_turn (&site->queued, queued_ns);
-  add_turn (&site->throttled, throttled_ns);
+  add_turn (&site->queued, queued_ns, weight);
+  add_turn (&site->throttled, throttled_ns, weight);
 }

@@ -48,8 +48,11 @@ typedef struct {
 typedef struct {
   __s64 room[KP_N_ROOMS]; /* How many more entries it may add. */
   __u64 n_refused[KP_N_ROOMS];
-  __u64 exit_stride;    /* One exit in this many is measured; 0 for all. */
-  __u64 capture_gap_ns; /* The I/O time from one request's stack to the next. */
+  __u64 exit_stride;       /* One exit in this many is measured; 0 for all. */
+  __u32 tick_stride;       /* Likewise for ticks, */
+  __u32 wait_stride;       /* for the places of short waits, */
+  __u64 wait_stack_stride; /* and for the stacks that waits would get. */
+  __u64 capture_gap_ns;    /* The I/O time from one request's stack to the next. */
   KpRateWindow wait_window;
   KpRateWindow disk_window;
   KpGuestDisks guest_disks;

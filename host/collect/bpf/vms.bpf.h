@@ -77,3 +77,10 @@ is_within_rate (KpRateWindow *window, __u64 now, __u64 most)
   window->n_taken++;
   return true;
 }
+
+/* At random, so as not to beat with a loop. */
+static __always_inline bool
+is_picked (__u32 stride)
+{
+  return stride <= 1 || bpf_get_prandom_u32 () % stride == 0;
+}

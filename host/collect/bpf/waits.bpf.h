@@ -1,4 +1,7 @@
-/* Times every sleep by its site, and takes a site's stack now and then. */
+/* Times every sleep by its site, and takes a site's stack now and then.
+ *
+ * To keep within the overhead, a thread that waits very often may have only some of its short waits
+ * timed so. Which are short isn't known as they begin, so a long one is made up for at its end. */
 #pragma once
 
 #include "host/collect/bpf/clock.bpf.h"
@@ -15,6 +18,11 @@
  * the CPUs that it needs pays next to nothing. These leave room in the window for sleeps. */
 #define PREEMPTED_RECAPTURE_NS 50000000ull
 #define LATER_PREEMPTIONS_PER_WINDOW 10
+
+#define UNTHINNED_PER_WINDOW 5
+
+/* That of a thread's one site for the long waits whose own site isn't known. */
+#define NO_SITE_HASH 2
 
 MAP (kp_wait_sites, HASH, 1, KpWaitKey, KpWaitSite);
 MAP (kp_wait_outputs, PERF_EVENT_ARRAY, 0, __u32, __u32);
@@ -99,7 +107,8 @@ may_capture (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
   const __u64 allowance = get_allowance (key, site, now);
   KpVmState *vm = allowance > 0 ? get_vm (site->slot) : NULL;
 
-  return vm != NULL && is_within_rate (&vm->wait_window, now, allowance);
+  return vm != NULL &&
+         is_within_rate (&vm->wait_window, now, allowance / (vm->wait_stack_stride ?: 1));
 }
 
 /* Neither this nor the next is inlined, for the same reason as start_clock(). */
@@ -122,9 +131,38 @@ send_capture (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now)
   site->captured_runnable_ns = get_runnable_ns (site);
 }
 
+/* Decides whether the wait that begins is timed by its site. */
+static __always_inline void
+thin_wait (KpThreadClock *clock, __u64 now)
+{
+  const KpVmState *vm;
+
+  clock->n_waits++;
+  if (now - clock->window_ns > RATE_WINDOW_NS) {
+    clock->window_ns = now;
+    clock->n_in_window = 0;
+  }
+  vm = clock->n_in_window < UNTHINNED_PER_WINDOW ? NULL : get_vm (clock->slot);
+  clock->n_in_window += vm == NULL;
+  clock->wait_stride = vm != NULL ? vm->wait_stride : 0;
+  clock->is_wait_skipped = !is_picked (clock->wait_stride);
+  if (clock->wait_stride > 1)
+    clock->thinned_ns = now;
+}
+
+/* Returns: how many waits the one that has ended stands for. */
+static __always_inline __u64
+weigh_wait (const KpThreadClock *clock, __u64 waited_ns)
+{
+  if (waited_ns >= KP_LONG_WAIT_NS || clock->wait_stride == 0)
+    return 1;
+  return clock->is_wait_skipped ? 0 : clock->wait_stride;
+}
+
 /* Returns: the state that @task, the current one, sleeps in. */
 static __always_inline __u32
-describe_sleep (void *context, KpThreadClock *clock, const struct task_struct___sched *task)
+describe_sleep (void *context, KpThreadClock *clock, const struct task_struct___sched *task,
+                __u64 now)
 {
   const struct pt_regs___sched *regs = (void *) bpf_task_pt_regs ((struct task_struct *) task);
   KpWaitKey *key = &clock->wait;
@@ -136,8 +174,8 @@ describe_sleep (void *context, KpThreadClock *clock, const struct task_struct___
   if (kp_is_mutex_call ((__s64) regs->orig_ax, regs->si, regs->dx) && is_asleep_by_choice (task))
     bpf_probe_read_user (&key->holder_tid, sizeof (__u32),
                          (const char *) regs->di + KP_MUTEX_OWNER_OFFSET);
-  else if (!key->is_idle)
-    key->kernel_hash = hash_kernel_stack (context);
+  else if (!key->is_idle) /* A wait that is skipped must not pass for any other. */
+    key->kernel_hash = clock->is_wait_skipped ? now : hash_kernel_stack (context);
   return key->is_idle ? KP_STATE_IDLE : KP_STATE_BLOCKED;
 }
 
@@ -164,20 +202,37 @@ capture_site (void *context, const KpWaitKey *key, KpWaitSite *site, __u64 now, 
   send_capture (context, key, site, now);
 }
 
-/* Returns: (nullable): the site where the thread slept. */
+/* Returns: (nullable): the site of a wait that has ended. One that was skipped may have none of its
+ * own, unless the collector has seen it going on. */
+static __always_inline KpWaitSite *
+find_ended_site (KpThreadClock *clock, __u64 now)
+{
+  KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
+
+  if (site != NULL || !clock->is_wait_skipped)
+    return site;
+  clock->wait = (KpWaitKey){ clock->wait.tid, clock->wait.is_idle, .kernel_hash = NO_SITE_HASH };
+  return get_wait_site (clock, now);
+}
+
+/* Returns: (nullable): the site where the thread slept, unless the wait was skipped. */
 static __always_inline KpWaitSite *
 end_wait (KpThreadClock *clock, __u64 now)
 {
-  KpWaitSite *site = bpf_map_lookup_elem (&kp_wait_sites, &clock->wait);
+  const __u64 weight = weigh_wait (clock, now > clock->since_ns ? now - clock->since_ns : 0);
+  KpWaitSite *site = weight > 0 ? find_ended_site (clock, now) : NULL;
   __u64 since_ns;
 
   if (site == NULL)
     return NULL;
-  since_ns = site->open_since_ns;
+  since_ns = clock->is_wait_skipped ? clock->since_ns : site->open_since_ns;
   site->closed_ns = now;
   site->open_since_ns = 0;
   barrier ();
-  if (since_ns != 0 && now > since_ns)
-    site->total_ns += now - since_ns;
-  return site;
+  if (since_ns != 0 && now > since_ns) {
+    /* One that was timed has been counted once as it began. */
+    site->count += weight - !clock->is_wait_skipped;
+    site->total_ns += weight * (now - since_ns);
+  }
+  return clock->is_wait_skipped ? NULL : site;
 }

@@ -1,5 +1,5 @@
 # Programs to profile on the host, built as distributions build QEMU: dynamic, with no frame pointers.
-foreach name : ['known-chain', 'elusive-load', 'little-jit', 'unruly-qemu']
+foreach name : ['known-chain', 'elusive-load', 'little-jit', 'storm', 'unruly-qemu']
   executable(
     name,
     name + '.c',
