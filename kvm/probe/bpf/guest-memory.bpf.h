@@ -12,16 +12,24 @@ __u64 kp_gva_to_hva (KpPaging paging, __u64 gva);
 __u32 kp_read_guest_u32 (KpPaging paging, __u64 gva);
 __u64 kp_read_guest_word (KpPaging paging, __u64 gva);
 
-/* Returns: QEMU's address for @gpa, good to the end of its page, or 0. */
+/* @slot: the last that was found, in this run of the program. Finding one takes many reads.
+ * Returns: QEMU's address for @gpa, good to the end of its page, or 0. */
+static __always_inline __u64
+kp_place_gpa (__u64 kvm, KpSlot *slot, __u64 gpa)
+{
+  if (gpa - slot->gpa >= slot->size)
+    kp_find_slot (kvm, gpa, slot);
+  return gpa - slot->gpa < slot->size ? slot->hva + (gpa - slot->gpa) : 0;
+}
+
+/* The same, for the current task's VM. */
 __noinline __u64
 kp_gpa_to_hva (__u64 gpa)
 {
   const KpProbedVm *vm = kp_get_vm ();
   KpSlot slot = { 0 };
 
-  if (vm != NULL)
-    kp_find_slot (vm->kvm, gpa, &slot);
-  return gpa - slot.gpa < slot.size ? slot.hva + (gpa - slot.gpa) : 0;
+  return vm != NULL ? kp_place_gpa (vm->kvm, &slot, gpa) : 0;
 }
 
 static __always_inline __u64
@@ -37,8 +45,8 @@ kp_read_entry (__u64 hva, __u64 *entry)
 }
 
 /* Returns: QEMU's address for @gva, good to the end of its page, or 0. */
-__noinline __u64
-kp_gva_to_hva (KpPaging paging, __u64 gva)
+static __always_inline __u64
+kp_walk_tables (__u64 kvm, KpSlot *slot, KpPaging paging, __u64 gva)
 {
   __u64 entry = paging;
 
@@ -46,12 +54,22 @@ kp_gva_to_hva (KpPaging paging, __u64 gva)
   for (unsigned level = 5; level >= 1; level--) {
     if (level > (paging & KP_PAGING_LEVELS_MASK))
       continue;
-    if (!kp_read_entry (kp_gpa_to_hva (kp_get_entry_gpa (entry, level, gva)), &entry))
+    if (!kp_read_entry (kp_place_gpa (kvm, slot, kp_get_entry_gpa (entry, level, gva)), &entry))
       return 0;
     if (kp_is_leaf (entry, level))
-      return kp_gpa_to_hva (kp_get_leaf_address (entry, level, gva));
+      return kp_place_gpa (kvm, slot, kp_get_leaf_address (entry, level, gva));
   }
   return 0;
+}
+
+/* The same, for the current task's VM. */
+__noinline __u64
+kp_gva_to_hva (KpPaging paging, __u64 gva)
+{
+  const KpProbedVm *vm = kp_get_vm ();
+  KpSlot slot = { 0 };
+
+  return vm != NULL ? kp_walk_tables (vm->kvm, &slot, paging, gva) : 0;
 }
 
 /* Reads at most a word, within one page: the next one of QEMU's may not be the guest's. */

@@ -43,30 +43,14 @@ kp_peeker_init (KpPeeker *self)
 static __always_inline __u64
 kp_peeker_find_physical (KpPeeker *self, __u64 gpa)
 {
-  if (gpa - self->slot.gpa >= self->slot.size)
-    kp_find_slot (self->kvm, gpa, &self->slot);
-  return gpa - self->slot.gpa < self->slot.size ? self->slot.hva + (gpa - self->slot.gpa) : 0;
+  return kp_place_gpa (self->kvm, &self->slot, gpa);
 }
 
 /* As kp_gva_to_hva(), for tables that may be a process's. */
 __noinline __u64
 kp_peeker_walk (KpPeeker *peeker, KpPaging paging, __u64 gva)
 {
-  __u64 entry = paging;
-
-  if (peeker == NULL)
-    return 0;
-#pragma unroll
-  for (unsigned level = 5; level >= 1; level--) {
-    if (level > (paging & KP_PAGING_LEVELS_MASK))
-      continue;
-    if (!kp_read_entry (kp_peeker_find_physical (peeker, kp_get_entry_gpa (entry, level, gva)),
-                        &entry))
-      return 0;
-    if (kp_is_leaf (entry, level))
-      return kp_peeker_find_physical (peeker, kp_get_leaf_address (entry, level, gva));
-  }
-  return 0;
+  return peeker != NULL ? kp_walk_tables (peeker->kvm, &peeker->slot, paging, gva) : 0;
 }
 
 /* Returns: the word at @gva, which must be the kernel's and aligned; or 0. */
