@@ -10,11 +10,15 @@
 #include "kvm/reader/disk-meter.h"
 #include "kvm/reader/surveyor.h"
 #include "src/base/encode.h"
+#include "src/base/io.h"
 #include "src/confine/child.h"
 #include "src/confine/sandbox.h"
 
 #define EXIT_USAGE 2
 #define LEAST_MAPPED_SIZE (1 << 20)
+
+/* Each flush wakes kvmprof, but a long batch must not look like silence. */
+#define FLUSH_MS 20
 
 /* Later questions would overwrite the answer. Returns: (transfer full): what it now borrows. */
 static gpointer
@@ -73,6 +77,7 @@ answer_batch (KpLink *link, const Workers *workers, KpCursor batch, GError **err
 {
   G_GNUC_UNUSED g_autofree gpointer bytes = keep (&batch);
   g_autoptr (GArray) frames = g_array_new (FALSE, FALSE, sizeof (KpFrame));
+  gint64 flush_us = kp_deadline_after (FLUSH_MS);
   KpGuestSample sample;
 
   while (kp_cursor_remaining (&batch) > 0) {
@@ -80,7 +85,10 @@ answer_batch (KpLink *link, const Workers *workers, KpCursor batch, GError **err
       return FALSE;
     answer_sample (workers, &sample, g_array_set_size (frames, 0));
     kp_message_queue_stack (link, frames);
-    kp_link_flush (link, NULL); /* A backlog must not look like silence. */
+    if (g_get_monotonic_time () >= flush_us) {
+      kp_link_flush (link, NULL);
+      flush_us = kp_deadline_after (FLUSH_MS);
+    }
   }
   return TRUE;
 }
