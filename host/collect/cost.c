@@ -116,8 +116,8 @@ read_programs (Cost *self, KpCollector *collector)
     struct bpf_prog_info info = { 0 };
     guint64 last_ns, gain_ns;
 
-    /* It may have been closed since the search. */
-    if (!is_program (fd) || bpf_obj_get_info_by_fd (fd, &info, &(guint32){ sizeof info }) != 0)
+    /* A descriptor that has since come to mean something else leaves the time at 0. */
+    if (bpf_obj_get_info_by_fd (fd, &info, &(guint32){ sizeof info }) != 0)
       continue;
     last_ns = GPOINTER_TO_SIZE (g_hash_table_lookup (self->run_times, GUINT_TO_POINTER (info.id)));
     gain_ns = kp_take_gain (info.run_time_ns, &last_ns);

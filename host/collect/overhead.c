@@ -7,6 +7,10 @@
 /* Reading an idle VM's counters costs about as much as this many stacks. */
 #define STACKS_PER_MARK 20
 
+/* The recorder and each reader work on one thread, and would drop samples beyond this much of a
+ * CPU, however many the VM has. */
+#define MOST_OF_A_THREAD 0.8
+
 /* A moment is too short to judge a rate by. */
 #define LEAST_SPAN_NS (KP_NS_PER_S / 2)
 
@@ -75,12 +79,13 @@ plan (KpCollection *vm, const KpSpending *spent, const KpWorkDone *all_work, gui
 {
   Overhead *self = vm->states[KP_SUBJECT_OVERHEAD];
   const KpWorkDone *work = &vm->work;
-  const double allowed = vm->collector->options.max_overhead * count_usable_cpus (vm);
+  const guint64 reader_ns =
+      kp_take_gain (vm->guest != NULL ? kp_guest_get_cpu_ns (vm->guest) : 0, &self->reader_ns);
+  const double busiest = (double) MAX (reader_ns, spent->recorder_ns) / (double) span_ns;
   const double stacks_ns =
-      take_share (spent->recorder_ns + spent->other_bpf_ns, count_stacks (work),
-                  all_work->n_stacks) +
-      (double) kp_take_gain (vm->guest != NULL ? kp_guest_get_cpu_ns (vm->guest) : 0,
-                             &self->reader_ns);
+      (double) reader_ns + take_share (spent->recorder_ns + spent->other_bpf_ns,
+                                       count_stacks (work), all_work->n_stacks);
+  double allowed = vm->collector->options.max_overhead * count_usable_cpus (vm);
   KpSheddableUse uses[KP_N_SHEDDABLES];
   double cost_ns = stacks_ns;
 
@@ -100,6 +105,8 @@ plan (KpCollection *vm, const KpSpending *spent, const KpWorkDone *all_work, gui
   }
   if (vm->phase != KP_COLLECTION_RUNNING)
     return;
+  if (busiest > 0)
+    allowed = MIN (allowed, cost_ns / (double) span_ns * MOST_OF_A_THREAD / busiest);
   kp_shedding_plan (uses, cost_ns / (double) span_ns, allowed, vm->next_strides);
 }
 
