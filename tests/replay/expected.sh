@@ -658,3 +658,16 @@ check_net_plugged() {
   assert_net_counts_agree
   assert_true '.nics | map([.name, .backend]) == [["net0", "vhost"]]'
 }
+
+# Each vCPU is always busy in a process of its own.
+check_thinned_samples() {
+  assert_true 'any(.overhead.shed[]; .detail == "samples" and .time_ns > 5e9) and .samples > 1200'
+  assert_agrees '[.threads[] | select(.role == "vcpu").weight] | add' .running_ns 15 "the samples' time"
+  assert_near "$(percent cpu.folded '\[process: busy0\]' '\[process: busy')" 33 25 "one process's share"
+}
+
+check_thinned_exits() {
+  assert_true 'any(.overhead.shed[]; .detail == "exits") and .exits[0].reason == "CPUID" and
+    any(.findings[]; .id == "exit-storm")'
+  assert_agrees '[.exits[].count] | add' .exits 1 'all exits'
+}

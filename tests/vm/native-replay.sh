@@ -12,6 +12,8 @@ check_journal() {
 test_budget() { check_journal budget; }
 test_ports() { check_journal ports; }
 test_storm() { check_journal storm; }
+test_thinned_exits() { check_journal thinned_exits; }
+test_thinned_samples() { check_journal thinned_samples; }
 test_host_interrupts() { check_journal host_interrupts; }
 test_fast_path() { check_journal fast_path; }
 test_throttled() { check_journal throttled; }

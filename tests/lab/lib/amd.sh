@@ -8,9 +8,11 @@ share_option() {
   echo "local,mount_tag=$1,path=$2,security_model=none,multidevs=remap${3:+,$3}"
 }
 
-# boot_amd_host KERNEL CPUS MEMORY_MIB COMMAND_LINE
+# boot_amd_host KERNEL CPUS MEMORY_MIB COMMAND_LINE IMAGES CLOCK
 boot_amd_host() {
   local kernel=$1 cpus=$2 memory=$3 command_line=$4 host=$LAB_DIR/host emulator lines
+  local accelerator=(-accel 'tcg,thread=multi')
+  [[ $6 == real ]] || accelerator=(-accel 'tcg,thread=single' -icount 'shift=0,sleep=on')
   choose_emulator "$cpus"
 
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/amd-init"
@@ -25,7 +27,7 @@ boot_amd_host() {
   mapfile -t lines < <(line_options "$host/lines" "$AMD_HOST_LINES")
 
   "${emulator[@]}" -nodefaults -no-user-config -display none -no-reboot -daemonize -pidfile "$host/pid" \
-    -accel tcg,thread=multi -cpu max -smp "$cpus" -m "$memory" \
+    "${accelerator[@]}" -cpu max -smp "$cpus" -m "$memory" \
     -kernel "$kernel/vmlinuz" -initrd "$host/initrd.cpio" -append "$command_line" \
     -serial "file:$host/console.log" "${lines[@]}" \
     -drive "file=$host/disk.raw,format=raw,if=virtio,cache=unsafe" \

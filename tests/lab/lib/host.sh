@@ -61,7 +61,7 @@ apparmor_files() {
 # host_up OPTION...: starts a host, unless one with these options is running and answers.
 host_up() {
   local options=$* vendor=amd series=6.1 cpus=2 memory=4096 append='' cgroups=2 apparmor=''
-  local images=none kernel
+  local images=none clock=real kernel
   while (($# > 0)); do
     case $1 in
       --vendor) vendor=${2:?} ;;
@@ -71,6 +71,7 @@ host_up() {
       --append) append=${2:?} ;;
       --cgroups) cgroups=${2:?} ;;
       --images) images=${2:?} ;;
+      --clock) clock=${2:?} ;;
       --security) [[ ${2:?} == none ]] || apparmor=$(apparmor_files) ;;
       *) die "no option '$1'; see: lab help" ;;
     esac
@@ -87,7 +88,7 @@ host_up() {
   host_down
   mkdir -p "$LAB_DIR"/{domains,host}
   "boot_${vendor}_host" "$kernel" "$cpus" "$memory" \
-    "$QUICK_BOOT mitigations=off LAB_CGROUPS=$cgroups ${apparmor:+LAB_APPARMOR=$apparmor} $append" "$images"
+    "$QUICK_BOOT mitigations=off LAB_CGROUPS=$cgroups ${apparmor:+LAB_APPARMOR=$apparmor} $append" "$images" "$clock"
   if ! host_answers "$BOOT_SECONDS"; then
     tail -n 30 "$LAB_DIR/host/console.log" >&2
     end_process "$LAB_DIR/host/pid"
