@@ -2,6 +2,7 @@
  * the VMs, by what each gave it to do, and sets the strides for the next second. */
 #include "host/collect/shedding.h"
 #include "host/collect/subject.h"
+#include "host/qemu/cpus.h"
 #include "src/base/compare.h"
 
 /* Reading an idle VM's counters costs about as much as this many stacks. */
@@ -17,6 +18,7 @@
 typedef struct {
   KpSpending spent; /* As of the last plan. */
   guint64 planned_ns;
+  guint n_cpus; /* The host's, wherever kvmprof itself may run. */
 } Host;
 
 typedef struct {
@@ -28,7 +30,11 @@ typedef struct {
 static gpointer
 open_subject (KpCollector *collector)
 {
-  return collector->options.max_overhead > 0 ? g_new0 (Host, 1) : NULL;
+  g_autoptr (KpCpus) online = kp_cpus_list_online ();
+
+  return collector->options.max_overhead > 0
+             ? g_memdup2 (&(Host){ .n_cpus = online->len }, sizeof (Host))
+             : NULL;
 }
 
 static gpointer
@@ -42,7 +48,7 @@ static double
 count_usable_cpus (const KpCollection *vm)
 {
   g_autoptr (GPtrArray) threads = kp_threads_list (vm->threads);
-  double n_cpus = g_get_num_processors ();
+  double n_cpus = ((const Host *) vm->collector->states[KP_SUBJECT_OVERHEAD])->n_cpus;
   guint n_vcpus = 0;
 
   for (guint i = 0; i < threads->len; i++)

@@ -12,8 +12,12 @@ share_option() {
 boot_amd_host() {
   local kernel=$1 cpus=$2 memory=$3 command_line=$4 host=$LAB_DIR/host emulator lines
   local accelerator=(-accel 'tcg,thread=multi')
-  [[ $6 == real ]] || accelerator=(-accel 'tcg,thread=single' -icount 'shift=0,sleep=on')
   choose_emulator "$cpus"
+  if [[ $6 == instructions ]]; then
+    accelerator=(-accel 'tcg,thread=single' -icount 'shift=0,sleep=on')
+    # This clock stops a CPU at any instruction, just as another CPU's kick does.
+    choose_emulator 2
+  fi
 
   initramfs_begin "$host/initrd" "$LAB_SOURCE/host/amd-init"
   initramfs_add_modules "$host/initrd" "$kernel" virtio_pci virtio_console virtio_blk \
