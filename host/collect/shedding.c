@@ -6,7 +6,7 @@
 /* Where something else takes nearly all, thinning this would lose detail for nothing. */
 #define LEAST_USEFUL_SHARE 0.05
 
-/* On real hardware, what is always kept costs under 1% of a CPU in all. */
+/* What is always kept leaves even a slow host with a useful profile. */
 static const struct {
   guint rank;
   double kept_per_s;

@@ -13,12 +13,14 @@ feed (gpointer data, const KpInput *input)
   KpRecordContext *context = data;
   g_autoptr (KpStack) stack = kp_stacks_take (context->stacks, input);
   KpLiveThread *thread = kp_record_get_thread (context, input->tid);
+  const guint64 elapsed_ns = kp_record_elapsed_ns (context, input->time_ns);
   KpTickRow tick;
   KpEvent event;
 
   kp_input_read_row (input, &tick, sizeof tick);
+  /* The last digits of a time are noise, and would be a sixth of the file. */
   event = (KpEvent){ .kind = KP_EVENT_CPU,
-                     .time_ns = kp_record_elapsed_ns (context, input->time_ns),
+                     .time_ns = elapsed_ns - elapsed_ns % KP_NS_PER_US,
                      .weight_ns = tick.period_ns,
                      .count = 1,
                      .cpu = tick.cpu };
