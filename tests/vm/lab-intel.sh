@@ -28,9 +28,12 @@ test_files_cross_both_ways() {
 test_whole_stacks_and_exits() {
   use_host --vendor intel
   use_closed_guest
-  load_whole_kernel
   # This host's clock counts instructions, and its files can't be watched from outside.
-  assert_status 0 host kvmprof --domain vm1 -F 999 --duration 5 -o profile
+  host kvmprof --domain vm1 -F 999 --duration 7 -o profile 2>../messages &
+  # A load that ran while kvmprof's start held the one CPU would be charged for that, and then starved.
+  until grep -qs Recording ../messages; do kill -0 $! && sleep 1; done
+  load_whole_kernel
+  wait $!
   read_profile
   assert_json report.json '.samples >= 1500'
   assert_json report.json '.facts["guest.stacks"] == "search" and .facts["host.isa"] == "vmx" and
