@@ -13,4 +13,10 @@ executable(
   link_args: ['-Wl,--wrap=kp_stacker_build', '-Wl,--wrap=kp_kernel_update'],
   dependencies: noting_reader_dep,
 )
+executable(
+  'sample-reader',
+  'sample-reader.c',
+  link_args: '-Wl,--wrap=kp_stacker_build',
+  dependencies: noting_reader_dep,
+)
 executable('packet-look', 'packet-look.c', dependencies: host_dep)

@@ -44,36 +44,3 @@ section_bpf() {
   wait || true
   note_costs "Other processes'"
 }
-
-# in_lab SCRIPT ARGUMENT...: runs it on the lab's host, in a folder that both sides see.
-in_lab() {
-  mkdir -p "$LAB_DIR/bench"
-  rm -f "$LAB_DIR/bench/err"
-  "$LAB_SOURCE/lab" host bash -c "cd ${LAB_DIR@Q}/bench; $1" bash "${@:2}"
-}
-
-section_lab() {
-  local lab=$LAB_SOURCE/lab profile=$LAB_DIR/bench/profile
-  "$lab" up
-  "$lab" start vm1 >/dev/null
-  "$lab" guest vm1 --background kernel-load cpuid >/dev/null
-  in_lab "$SHOW_PROGRAMS" --domain vm1 --max-exit-rate 0 >programs.json
-  note 'Lab: BPF for an exit against the whole round trip, ns' \
-    "$(cost_ns kp_on_exit 'kp_on_(exit|entry|fpu|halt|msr|port|mmio|fast)')" \
-    "$(of_report "$profile" '(.budget[] | select(.role == "vcpu").running_ns) / ([.exits[].count] | add)')"
-
-  "$lab" guest vm1 killall kernel-load
-  in_lab "timeout 30 sh -c 'while :; do dd if=/dev/zero of=/var/lib/libvirt/images/other count=9999 status=none; done' &
-    other=\$!; (${SHOW_PROGRAMS}); kill \$other" --domain vm1 >programs.json
-  note "Lab: BPF for another process's write, ns" "$(cost_ns kp_on_write 'kp_(on|after)_write')"
-
-  "$lab" guest vm1 --background "while :; do $WRITES; done" >/dev/null
-  in_lab "$SHOW_PROGRAMS" --domain vm1 >programs.json
-  note "Lab: BPF for the VM's write against the write, ns" "$(cost_ns kp_on_write 'kp_(on|after)_write')" \
-    "$(of_report "$profile" '.disks[0].write.host | .time_ns / .count')"
-  note "Lab: BPF for an interrupt against the guest's write, ns" "$(cost_ns kp_on_interrupt kp_on_interrupt)" \
-    "$(of_report "$profile" '.disks[0].write.guest | .time_ns / .count')"
-  note 'Lab: peak memory with a KVM guest, MB' "$(in_lab '. "$TOP/tests/bench/lib/measure.sh"
-    peak=yes watch_memory ours kvmprof record --domain vm1 --duration 10 -o profile; sort -n ours | tail -1')"
-  "$lab" down
-}

@@ -60,3 +60,9 @@ watch_memory() {
   done >"$1"
   wait "$pid"
 }
+
+# settled_cost PROFILE [PART]: prints the percent of one CPU that kvmprof took, once it had had time to shed.
+settled_cost() {
+  "$BUILD_DIR/host/kvmprof" report "$1" --time 3, --format json --no-inline 2>/dev/null |
+    jq "100 * (.overhead | ${2:-.recorder_ns + .reader_ns + .bpf_ns}) / (.range.to_ns - .range.from_ns)"
+}

@@ -1,10 +1,13 @@
 /* Runs the real guest reader on a saved image of a guest's RAM, at the pace of a recording.
  *
- *   survey-image READER IMAGE SYSCALL-ENTRY SECONDS [stir | spoil SEED | rename NAME]
+ *   survey-image READER IMAGE SYSCALL-ENTRY SECONDS [MODE]
  *
+ * MODE is stir, spoil SEED, rename NAME, or replay SAMPLES PER-SECOND.
  * With stir, every thread seems to have run between any two rounds. With spoil, the pointers that
  * the reader follows also keep being swapped for others. With rename, the kernel's types lack that
- * name. It prints a line for each gap, and then what the reader found and what that cost it. */
+ * name. With replay, the reader also gets the samples that sample-reader has noted of that guest,
+ * round and round, through a recording's backlog.
+ * It prints a line for each gap, and then what the reader found and what that cost it. */
 #include <err.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -13,9 +16,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "kvm/probe/backlog.h"
 #include "kvm/reader/linux/tasks.h"
 #include "kvm/wire/messages.h"
 #include "src/base/encode.h"
+#include "src/base/file.h"
 #include "src/base/io.h"
 #include "src/base/time.h"
 #include "src/confine/child.h"
@@ -23,6 +28,7 @@
 #define ROUNDS_PER_S 8
 #define SPOILED_ONE_IN 60
 #define PATIENCE_MS 90000
+#define DELIVERY_US 100000
 
 typedef struct {
   guint8 *ram;
@@ -39,6 +45,11 @@ typedef struct {
   guint64 start_cpu_ns;
   guint n_surveys, n_spoiled;
   guint64 tasks, n_trips;
+
+  KpBacklog *backlog; /* (nullable): for a replay, as are the rest. */
+  KpCursor samples;
+  guint64 samples_per_s;
+  guint64 n_made, n_dropped, n_stacks, n_with_programs;
 } Image;
 
 static gboolean
@@ -162,6 +173,58 @@ add_next (Image *self, GByteArray *answer)
 }
 
 static void
+make_sample (Image *self)
+{
+  KpGuestSample sample;
+
+  if (kp_cursor_remaining (&self->samples) == 0)
+    self->samples.offset = 0;
+  g_assert_true (kp_message_read_sample (&self->samples, &sample, NULL));
+  self->n_dropped += !kp_backlog_add (self->backlog, 0, &sample);
+}
+
+/* Each sample is sent once before the clock starts, so that the guest's files have been read. */
+static void
+add_next_replayed (Image *self, GByteArray *answer)
+{
+  const guint64 n_in_all = self->samples_per_s * self->n_seconds;
+
+  if (self->start_us == 0 && kp_cursor_remaining (&self->samples) > 0) {
+    make_sample (self);
+  } else if (self->start_us == 0) {
+    self->start_us = g_get_monotonic_time ();
+    self->start_cpu_ns = get_cpu_ns ();
+    self->n_trips = self->n_stacks = self->n_with_programs = 0;
+  }
+  while (self->start_us != 0 && self->n_made < n_in_all) {
+    const guint64 n_due =
+        (g_get_monotonic_time () - self->start_us) * self->samples_per_s / G_USEC_PER_SEC;
+
+    for (; self->n_made < MIN (n_due, n_in_all); self->n_made++)
+      make_sample (self);
+    if (kp_backlog_count (self->backlog) > 0)
+      break;
+    g_usleep (DELIVERY_US);
+  }
+  kp_backlog_send (self->backlog, answer);
+}
+
+static void
+take_replayed_stack (Image *self, KpMessage *message, GArray *frames)
+{
+  gboolean has_program = FALSE;
+
+  g_assert_true (kp_message_read_stack (&message->body, g_array_set_size (frames, 0), NULL));
+  kp_backlog_pop (self->backlog, &(KpGuestSample){ 0 });
+  for (guint i = 1; i < frames->len; i++)
+    has_program |= g_array_index (frames, KpFrame, i).kind == KP_FRAME_CODE &&
+                   g_array_index (frames, KpFrame, i).mapping.path != NULL &&
+                   g_array_index (frames, KpFrame, i).layer == KP_LAYER_GUEST_USER;
+  self->n_stacks++;
+  self->n_with_programs += has_program;
+}
+
+static void
 add_gathered (Image *self, KpCursor *body, GByteArray *answer)
 {
   KpRamPiece pieces[KP_MAX_RAM_PIECES];
@@ -187,7 +250,7 @@ answer_question (Image *self, KpMessage *question)
   kp_cursor_read_varint (&question->body, &second, NULL);
   self->n_trips++;
   if (question->type == KP_MESSAGE_NEXT) {
-    add_next (self, answer);
+    (self->backlog != NULL ? add_next_replayed : add_next) (self, answer);
   } else if (question->type == KP_MESSAGE_READ) {
     g_byte_array_set_size (answer, second + 1);
     answer->data[second] = read_ram (self, first, answer->data, second);
@@ -209,7 +272,12 @@ take_message (Image *self, KpMessage *message, GArray *frames)
   KpGap gap;
 
   if (message->type == KP_MESSAGE_HELLO) {
-    kp_message_queue_config (self->link, &(KpReaderConfig){ .samples_tasks = TRUE });
+    kp_message_queue_config (self->link, &(KpReaderConfig){ .stacks = self->backlog != NULL
+                                                                          ? KP_GUEST_STACKS_SEARCH
+                                                                          : KP_GUEST_STACKS_AUTO,
+                                                            .samples_tasks = TRUE });
+  } else if (message->type == KP_MESSAGE_STACK && self->backlog != NULL) {
+    take_replayed_stack (self, message, frames);
   } else if (message->type >= KP_MESSAGE_NEXT && message->type <= KP_MESSAGE_QEMU_GA) {
     answer_question (self, message);
   } else if (message->type == KP_MESSAGE_WAIT) {
@@ -241,6 +309,11 @@ serve (Image *self, const char *reader_path)
           self->n_surveys, self->n_spoiled, (double) self->tasks / KP_WHOLE_TASK / self->n_seconds,
           (double) self->n_trips / self->n_seconds,
           (double) (get_cpu_ns () - self->start_cpu_ns) / 1e7 / self->n_seconds);
+  if (self->backlog != NULL)
+    printf ("stacks %" G_GUINT64_FORMAT "\nwith_programs %" G_GUINT64_FORMAT
+            "\ndropped %" G_GUINT64_FORMAT "\nlate_s %.2f\n",
+            self->n_stacks, self->n_with_programs, self->n_dropped,
+            (double) (g_get_monotonic_time () - self->start_us) / G_USEC_PER_SEC - self->n_seconds);
   kp_link_free (self->link);
 }
 
@@ -251,13 +324,12 @@ main (int argc, char **argv)
   const char *mode = argc > 5 ? argv[5] : "";
   g_autoptr (GArray) switch_gpas = g_array_new (FALSE, FALSE, sizeof (guint64));
   g_autoptr (GRand) dice = NULL;
+  g_autoptr (GBytes) samples = NULL;
   struct stat status;
   Image image;
 
   if (fd < 0 || fstat (fd, &status) != 0)
-    errx (
-        2,
-        "usage: survey-image READER IMAGE SYSCALL-ENTRY SECONDS [stir | spoil SEED | rename NAME]");
+    errx (2, "usage: survey-image READER IMAGE SYSCALL-ENTRY SECONDS [MODE]");
   image = (Image){ mmap (NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0),
                    status.st_size,
                    { g_ascii_strtoull (argv[3], NULL, 16) },
@@ -271,6 +343,13 @@ main (int argc, char **argv)
     image.dice = dice = g_rand_new_with_seed (g_ascii_strtoull (argv[6], NULL, 10));
   else if (g_str_equal (mode, "rename") && argc > 6)
     rename_everywhere (&image, argv[6]);
+  if (g_str_equal (mode, "replay") && argc > 7 &&
+      (samples = kp_file_load (argv[6], NULL)) != NULL) {
+    image.backlog = kp_backlog_new ();
+    image.samples = kp_cursor_for_bytes (samples);
+    image.samples_per_s = g_ascii_strtoull (argv[7], NULL, 10);
+  }
   serve (&image, argv[1]);
+  kp_backlog_free (image.backlog);
   return EXIT_SUCCESS;
 }
