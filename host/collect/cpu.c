@@ -61,7 +61,8 @@ take_tick (gpointer data, const KpPerfRecord *record, const KpPerfRecord *snapsh
   const Clock *clock = collector->states[KP_SUBJECT_CPU];
   KpCollection *vm = kp_collector_find_sampled (collector, record);
   const guint stride = vm != NULL ? find_stride (vm->states[KP_SUBJECT_CPU], record->time_ns) : 1;
-  const KpTickRow tick = { stride * (KP_NS_PER_S / collector->options.frequency_hz), record->cpu };
+  const KpTickRow tick = { stride * (KP_NS_PER_S / collector->options.frequency_hz), record->cpu,
+                           stride - 1 };
 
   /* Without BPF the kernel copies every stack, but unwinding it can still be spared. */
   if (vm == NULL || (clock->filter == NULL && stride > 1 && g_random_int () % stride != 0))

@@ -22,7 +22,7 @@ feed (gpointer data, const KpInput *input)
   event = (KpEvent){ .kind = KP_EVENT_CPU,
                      .time_ns = elapsed_ns - elapsed_ns % KP_NS_PER_US,
                      .weight_ns = tick.period_ns,
-                     .count = 1,
+                     .count = 1 + MIN (tick.n_skipped, G_MAXUINT16),
                      .cpu = tick.cpu };
   kp_stack_add_event (stack, thread, &event);
   event.kind = KP_EVENT_NET;

@@ -24,8 +24,9 @@ typedef struct {
 
 /* CPU: a sample. */
 typedef struct {
-  guint64 period_ns;
+  guint64 period_ns; /* With that of the ticks that it stands for, */
   guint64 cpu;
+  guint64 n_skipped; /* of which there are so many. */
 } KpTickRow;
 
 /* Schedule: a thread's counters. */

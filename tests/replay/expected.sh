@@ -663,6 +663,7 @@ check_net_plugged() {
 check_thinned_samples() {
   assert_true 'any(.overhead.shed[]; .detail == "samples" and .time_ns > 5e9) and .samples > 1200'
   assert_agrees '[.threads[] | select(.role == "vcpu").weight] | add' .running_ns 15 "the samples' time"
+  assert_near "$(weight cpu.folded '^CPU')" "$(jq '.running_ns * 99 / 1e9' truth.json)" 15 'the folded samples'
   assert_near "$(percent cpu.folded '\[process: busy0\]' '\[process: busy')" 33 25 "one process's share"
 }
 

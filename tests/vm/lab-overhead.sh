@@ -25,6 +25,7 @@ record_busy_vcpus() {
 test_thinned_samples_still_weigh_the_time_run() {
   record_busy_vcpus
   conclude thinned_samples "$truth"
+  assert_sums_hold profile
   assert_contains "$stdout" 'at up to 99 Hz'
 }
 
