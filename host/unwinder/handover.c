@@ -19,13 +19,12 @@ static void
 send_file (gpointer data)
 {
   const Handover *self = data;
-  const guint8 is_trusted = self->binary != NULL && kp_binary_is_trusted (self->binary);
 
   if (self->binary != NULL)
     kp_link_attach_fd (self->link, kp_binary_open (self->binary));
   else if (self->path != NULL)
     kp_link_attach_fd (self->link, kp_file_open_regular (self->path, NULL));
-  kp_link_queue_bytes (self->link, KP_UNWINDER_FILE, &is_trusted, sizeof is_trusted);
+  kp_link_queue (self->link, KP_UNWINDER_FILE, NULL);
   kp_link_drain (self->link, NULL);
   /* If it wasn't sent, it must still be closed on this thread. */
   kp_link_attach_fd (self->link, -1);

@@ -9,7 +9,6 @@
 #include "host/unwinder/wire.h"
 #include "src/base/encode.h"
 #include "src/base/fd.h"
-#include "src/base/file.h"
 #include "src/base/io.h"
 #include "src/confine/child.h"
 #include "src/confine/sandbox.h"
@@ -68,23 +67,18 @@ jit_file_free (gpointer data)
   g_free (file);
 }
 
-typedef struct {
-  int fd; /* -1 if there is no such file. */
-  gboolean is_trusted;
-} File;
-
-static File
+/* Returns: a descriptor, or -1. */
+static int
 ask_for_file (Program *self, KpUnwinderMessage type, const GByteArray *question)
 {
   KpMessage reply;
 
   kp_link_queue (self->link, type, question);
-  if (!kp_link_receive (self->link, &reply, KP_NO_DEADLINE, NULL))
-    return (File){ -1 };
-  return (File){ kp_link_take_fd (self->link), reply.body.size > 0 && reply.body.data[0] != 0 };
+  return kp_link_receive (self->link, &reply, KP_NO_DEADLINE, NULL) ? kp_link_take_fd (self->link)
+                                                                    : -1;
 }
 
-static File
+static int
 ask_for_binary (Program *self, guint64 number)
 {
   g_autoptr (GByteArray) question = g_byte_array_new ();
@@ -93,15 +87,12 @@ ask_for_binary (Program *self, guint64 number)
   return ask_for_file (self, KP_UNWINDER_BINARY, question);
 }
 
-/* Takes @file. A mapping shares its pages with QEMU, but would show what is later written there. */
+/* Takes @taken_fd, which may be -1. */
 static KpElfFile *
-load_elf (File file)
+copy_elf (int taken_fd)
 {
-  kp_autofd int fd = file.fd;
-  g_autoptr (GBytes) mapped = fd >= 0 && file.is_trusted ? kp_file_map (fd, TRUE) : NULL;
+  kp_autofd int fd = taken_fd;
 
-  if (mapped != NULL)
-    return kp_elf_file_new (mapped);
   return fd >= 0 ? kp_elf_file_copy (fd) : NULL;
 }
 
@@ -115,7 +106,7 @@ load_code (Program *self, KpElfFile *elf)
 
   kp_encode_string (question, build_id);
   if (kp_build_id_is_valid (build_id))
-    debug = load_elf (ask_for_file (self, KP_UNWINDER_DEBUG_FILE, question));
+    debug = copy_elf (ask_for_file (self, KP_UNWINDER_DEBUG_FILE, question));
   if (debug != NULL && !kp_build_ids_match (kp_elf_file_get_build_id (debug), build_id))
     g_clear_pointer (&debug, kp_elf_file_unref);
   return elf != NULL ? kp_code_file_new (elf, debug) : NULL;
@@ -131,7 +122,7 @@ open_region (gpointer data, const KpRegion *region)
   if (g_str_equal (region->path, KP_VDSO_PATH))
     return load_code (self, kp_elf_file_new (self->vdso));
   if (file == NULL && region->inode != 0) {
-    file = load_code (self, load_elf (ask_for_binary (self, region->inode)));
+    file = load_code (self, copy_elf (ask_for_binary (self, region->inode)));
     if (file != NULL)
       g_hash_table_insert (self->files, GSIZE_TO_POINTER (region->inode), file);
   }
@@ -145,7 +136,7 @@ get_jit_file (Program *self, guint64 number)
 
   if (file == NULL) {
     file = g_new (JitFile, 1);
-    *file = (JitFile){ ask_for_binary (self, number).fd, kp_jit_map_new () };
+    *file = (JitFile){ ask_for_binary (self, number), kp_jit_map_new () };
     g_hash_table_insert (self->jit_files, GSIZE_TO_POINTER (number), file);
   }
   return file;

@@ -23,6 +23,5 @@ typedef enum {
   KP_UNWINDER_STACK,    /* A KpRegs, and the bytes. */
   KP_UNWINDER_FORGET,   /* The VM has gone. */
   KP_UNWINDER_END,
-  KP_UNWINDER_FILE, /* Comes with a descriptor, if there is such a file. Its one byte says whether
-                     * only root can change that, so that it may be read in place. */
+  KP_UNWINDER_FILE, /* Comes with a descriptor, if there is such a file. */
 } KpUnwinderMessage;
