@@ -4,8 +4,8 @@
 SUBJECTS=$BUILD_DIR/tests/vm/subjects
 TO_MAIN='^known-chain;_start;__libc_start_main;[^;]+;main'
 
-# What the names of this test's QEMUs begin with.
-TAG=top$$-
+# What the names of this test's QEMUs begin with. Its length is fixed, since top fits its columns to the names.
+printf -v TAG 't%07d-' $$
 
 # build_subject COMPILER-OPTION...: compiles ./known-chain, with ${compiler[@]} if that is set.
 build_subject() {
