@@ -14,7 +14,7 @@ static const struct {
 } details[KP_N_SHEDDABLES] = {
   /* This stride halves BPF's limit on them, which leaves the first 100 a second. */
   [KP_SHED_WAIT_STACKS] = { 0, 60, 2 },
-  [KP_SHED_WAITS] = { 1, 2000, KP_MAX_STRIDE },
+  [KP_SHED_WAITS] = { 1, 500, KP_MAX_STRIDE },
   [KP_SHED_EXITS] = { 1, 10000, KP_MAX_STRIDE },
   [KP_SHED_TICKS] = { 2, 100, KP_MAX_STRIDE },
 };

@@ -43,7 +43,7 @@ run (Model *model, double allowed, guint n_rounds)
 static Model
 make_busy_model (void)
 {
-  return (Model){ 0.001, { 400, 64000, 160000, 6400 }, .whole = { 0.01, 0.02, 0.04, 0.02 } };
+  return (Model){ 0.001, { 400, 16000, 160000, 6400 }, .whole = { 0.01, 0.02, 0.04, 0.02 } };
 }
 
 static void
@@ -97,7 +97,7 @@ test_nothing_is_shed_in_vain (void)
 static void
 test_any_load (void)
 {
-  static const double kept_per_s[KP_N_SHEDDABLES] = { 60, 2000, 10000, 100 };
+  static const double kept_per_s[KP_N_SHEDDABLES] = { 60, 500, 10000, 100 };
   g_autoptr (GRand) random = g_rand_new_with_seed (1);
 
   for (guint round = 0; round < 20000; round++) {
