@@ -6,9 +6,6 @@
 /* A site that goes unused for this long makes room for others. */
 #define UNUSED_SITE_NS (5 * KP_NS_PER_S)
 
-/* By then a sleeper's stack would have come through the ring, if BPF had taken it. */
-#define OVERDUE_NS (300 * KP_NS_PER_MS)
-
 #define MAX_SLEEPERS_AT_ONCE 256
 
 typedef struct {
@@ -16,8 +13,8 @@ typedef struct {
 } Waits;
 
 typedef struct {
-  GHashTable *before;      /* The ids of the sites that had had a stack at the last mark, */
-  GHashTable *now;         /* and since. Sites which have gone thus drop out. */
+  GHashTable *before; /* The ids of the sites and stalls that had had a stack at the last mark, */
+  GHashTable *now;    /* and since. Those which have gone thus drop out. */
   GHashTable *last_clocks; /* Each thread's, by TID; likewise. */
   GHashTable *clocks;
 } Sites;
@@ -28,6 +25,7 @@ typedef struct {
   const KpArch *arch;
   KpWaitKey key;
   KpWaitSite site;
+  gpointer id; /* Of the site, or of the stall. */
 } Visit;
 
 static KpWaitRow
@@ -42,7 +40,8 @@ make_row (const KpWaitKey *key, const KpWaitSite *site)
                       .n_queued = site->queued.count,
                       .queued_ns = site->queued.total_ns,
                       .n_throttled = site->throttled.count,
-                      .throttled_ns = site->throttled.total_ns };
+                      .throttled_ns = site->throttled.total_ns,
+                      .picked_ns = site->picked_ns };
 }
 
 static gboolean
@@ -197,7 +196,7 @@ take_visit (gpointer data, gpointer owner)
                                            KP_ROW (row) },
                                &visit->sleeper);
   else
-    g_hash_table_remove (known->before, GSIZE_TO_POINTER (row.site));
+    g_hash_table_remove (known->before, visit->id);
 }
 
 static void
@@ -207,39 +206,74 @@ visit_free (gpointer visit)
   g_free (visit);
 }
 
+/* Another caller may have left the site's stack. A vCPU keeps that one, for its guest's part. */
+static gboolean
+is_stall_without_stack (const KpCollection *vm, const KpWaitKey *key, const KpWaitSite *site)
+{
+  const KpThread *thread = kp_threads_find (vm->threads, (pid_t) key->tid);
+
+  return !key->is_idle && site->captured_ns != 0 && site->captured_ns != site->open_since_ns &&
+         !(vm->uses_kvm && thread != NULL && thread->role == KP_ROLE_VCPU);
+}
+
+/* Returns: whether it has been planned. */
+static gboolean
+plan_visit (KpCollection *vm, const KpWaitKey *key, const KpWaitSite *site, gpointer id)
+{
+  static const KpErrand visiting = { visit_sleeper, take_visit, visit_free };
+  const Sites *known = vm->states[KP_SUBJECT_WAITS];
+  const Visit visit = { { key->tid }, vm->collector->arch, *key, *site, id };
+
+  if (kp_errands_count (vm->errands) >= MAX_SLEEPERS_AT_ONCE || !g_hash_table_add (known->now, id))
+    return FALSE;
+  kp_errands_add (vm->errands, &visiting, g_memdup2 (&visit, sizeof visit));
+  return TRUE;
+}
+
+/* Returns: whether @id had had a stack at the last mark, which then holds at the next. */
+static gboolean
+carry_over (const Sites *known, gpointer id)
+{
+  if (!g_hash_table_contains (known->before, id))
+    return FALSE;
+  g_hash_table_add (known->now, id);
+  return TRUE;
+}
+
 static gboolean
 take_site (KpCollection *vm, const void *key, const void *value)
 {
-  static const KpErrand visiting = { visit_sleeper, take_visit, visit_free };
   const Sites *known = vm->states[KP_SUBJECT_WAITS];
   const guint64 now_ns = vm->collector->now_ns;
   const guint32 tid = ((const KpWaitKey *) key)->tid;
   const KpThreadClock *clock = g_hash_table_lookup (known->clocks, GUINT_TO_POINTER (tid));
   KpWaitSite copy = *(const KpWaitSite *) value, *site = &copy;
-  gpointer id = GSIZE_TO_POINTER (site->id);
+  gpointer id = GSIZE_TO_POINTER (site->id), stall_id;
   guint64 open_ns;
   KpWaitRow row;
 
   add_skipped_wait (site, key, clock, now_ns);
   row = make_row (key, site);
   row.is_thinned = clock != NULL && clock->thinned_ns > vm->last_mark_ns;
-  open_ns = row.is_open ? now_ns - MIN (now_ns, site->open_since_ns) : 0;
+  open_ns = row.is_open ? kp_excess (now_ns, site->open_since_ns) : 0;
   row.total_ns += open_ns;
+  if (open_ns > KP_OVERDUE_STACK_NS || site->open_since_ns == site->captured_ns)
+    row.picked_ns = 0;
   if (site->runnable_since_ns != 0)
     *(site->is_throttled ? &row.throttled_ns : &row.queued_ns) +=
-        now_ns - MIN (now_ns, site->runnable_since_ns);
+        kp_excess (now_ns, site->runnable_since_ns);
+
+  stall_id = GSIZE_TO_POINTER (site->open_since_ns);
+  if (!carry_over (known, id) && row.is_open &&
+      (vm->phase == KP_COLLECTION_STARTING || open_ns > KP_OVERDUE_STACK_NS) &&
+      plan_visit (vm, key, site, id))
+    g_hash_table_add (known->now, stall_id);
+  else if (open_ns > KP_OVERDUE_STACK_NS && is_stall_without_stack (vm, key, site) &&
+           !carry_over (known, stall_id) && plan_visit (vm, key, site, stall_id))
+    row.stall_since_ns = site->open_since_ns;
+
   kp_collection_feed (vm,
                       &(KpInput){ KP_INPUT_COUNTERS, KP_SUBJECT_WAITS, .tid = tid, KP_ROW (row) });
-
-  if (g_hash_table_contains (known->before, id)) {
-    g_hash_table_add (known->now, id);
-  } else if (row.is_open && (vm->phase == KP_COLLECTION_STARTING || open_ns > OVERDUE_NS) &&
-             kp_errands_count (vm->errands) < MAX_SLEEPERS_AT_ONCE &&
-             g_hash_table_add (known->now, id)) {
-    const Visit visit = { { tid }, vm->collector->arch, *(const KpWaitKey *) key, *site };
-
-    kp_errands_add (vm->errands, &visiting, g_memdup2 (&visit, sizeof visit));
-  }
   return row.is_open || site->runnable_since_ns != 0 ||
          MAX (site->closed_ns, site->id) + UNUSED_SITE_NS > now_ns;
 }

@@ -51,6 +51,10 @@ typedef struct {
   guint64 n_throttled;
   guint64 throttled_ns;
   guint64 is_thinned; /* Since the last mark, some of its thread's waits have stood for others. */
+  /* The length of the last sleep whose stack was taken, over the chance that it had. 0 if that
+   * stack stands for the time since, however short its own sleep was. */
+  guint64 picked_ns;
+  guint64 stall_since_ns; /* If not 0, the open sleep is about to get a stack of its own. */
 } KpWaitRow;
 
 /* Rivals: what the VM waited since the last mark, behind the process that the text names. */

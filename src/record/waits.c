@@ -1,6 +1,6 @@
 /* Waits. Each site's counters say how a thread's time off a CPU is divided, and a stack that is
- * taken there stands for the site's time until the next. What no site explains is shown with no
- * stack. */
+ * taken there stands for about the site's time until the next. What no site explains is shown with
+ * no stack. */
 #include "src/base/compare.h"
 #include "src/base/hash.h"
 #include "src/record/subject.h"
@@ -38,7 +38,7 @@ static const Kind kinds[] = {
 typedef struct {
   guint64 time_ns;
   KpWaitRow row;
-  KpStack *stack;
+  KpStack *stack; /* NULL where a stall begins whose stack is still to come. */
 } Sample;
 
 typedef struct {
@@ -59,6 +59,7 @@ typedef struct {
   Site *site;
   KpStack *stack;
   KpEvent event;
+  guint64 picked_ns; /* See KpWaitRow. */
 } Piece;
 
 typedef struct {
@@ -179,7 +180,10 @@ add_piece (Waits *self, Site *site, Counter counter, Progress *last, const Sampl
   }
   if (site->stack == NULL)
     site->stack = kp_stacks_make_blank (self->context->stacks, TRUE);
-  g_array_append_vals (pieces, &(Piece){ site, kp_stack_ref (site->stack), event }, 1);
+  g_array_append_vals (pieces,
+                       &(Piece){ site, kp_stack_ref (site->stack), event,
+                                 counter == ASLEEP && event.count > 1 ? next->row.picked_ns : 0 },
+                       1);
 }
 
 static void
@@ -193,6 +197,18 @@ static int
 compare_samples (gconstpointer left, gconstpointer right)
 {
   return kp_compare_falling (((const Sample *) right)->time_ns, ((const Sample *) left)->time_ns);
+}
+
+static void
+add_start_of_stall (const Waits *self, Site *site)
+{
+  Sample start = { site->row.stall_since_ns - 1, site->row };
+
+  start.row.count--;
+  start.row.total_ns =
+      kp_excess (site->row.total_ns, kp_excess (self->context->to_ns, site->row.stall_since_ns));
+  g_array_append_val (site->samples, start);
+  site->row.stall_since_ns = 0;
 }
 
 /* Returns: whether it can be forgotten. */
@@ -214,6 +230,8 @@ cut_into_pieces (gpointer key, gpointer unused, gpointer data)
 
   for (Counter counter = 0; counter < N_COUNTERS; counter++)
     last[counter] = (Progress){ site->id, site->paid[counter] };
+  if (site->row.stall_since_ns != 0)
+    add_start_of_stall (self, site);
   g_array_sort (site->samples, compare_samples);
   for (guint i = 0; i < site->samples->len; i++) {
     const Sample *sample = &g_array_index (site->samples, Sample, i);
@@ -223,13 +241,56 @@ cut_into_pieces (gpointer key, gpointer unused, gpointer data)
       add_pieces (self, site, last, sample);
     else
       kp_stack_hand_over (site->stack, sample->stack);
-    kp_stack_set (&site->stack, sample->stack);
-    site->has_stack = TRUE;
+    site->has_stack = sample->stack != NULL;
+    if (site->has_stack)
+      kp_stack_set (&site->stack, sample->stack);
+    else
+      g_clear_pointer (&site->stack, kp_stack_unref);
     site->cpu = sample->row.cpu;
   }
   g_array_set_size (site->samples, 0);
   add_pieces (self, site, last, &(Sample){ self->context->to_ns, site->row });
   return FALSE;
+}
+
+/* A sleep's chance of a stack doesn't depend on its length, so the stacks of one site are dealt out
+ * among its pieces anew, each by the length of its own sleep. Their order is kept. */
+static void
+deal_stacks (Piece *pieces, guint n_pieces)
+{
+  g_autoptr (GPtrArray) stacks = g_ptr_array_new_with_free_func ((GDestroyNotify) kp_stack_unref);
+  double all_ns = 0, all_picked_ns = 0, passed_ns = 0, passed_picked_ns = 0;
+  guint giver = 0;
+
+  for (guint i = 0; i < n_pieces; i++) {
+    g_ptr_array_add (stacks, kp_stack_ref (pieces[i].stack));
+    all_picked_ns += (double) pieces[i].picked_ns;
+    all_ns += pieces[i].picked_ns > 0 ? (double) pieces[i].event.weight_ns : 0;
+  }
+  for (guint i = 0; i < n_pieces; i++) {
+    const double weight_ns = (double) pieces[i].event.weight_ns;
+
+    if (pieces[i].picked_ns == 0)
+      continue;
+    while (giver + 1 < n_pieces && passed_picked_ns + (double) pieces[giver].picked_ns <=
+                                       (passed_ns + weight_ns / 2) / all_ns * all_picked_ns)
+      passed_picked_ns += (double) pieces[giver++].picked_ns;
+    kp_stack_set (&pieces[i].stack, stacks->pdata[giver]);
+    passed_ns += weight_ns;
+  }
+}
+
+/* The pieces of each site lie together. */
+static void
+deal_stacks_of_sites (Piece *pieces, guint n_pieces)
+{
+  for (guint first = 0, end = 1; end <= n_pieces; end++) {
+    if (end < n_pieces && pieces[end].site == pieces[first].site)
+      continue;
+    if (end - first > 1)
+      deal_stacks (pieces + first, end - first);
+    first = end;
+  }
 }
 
 /* Such pieces fall short of their state by chance, as often as they pass it. */
@@ -249,6 +310,7 @@ write_state (const Waits *self, KpLiveThread *live, const Kind *kind)
   const guint64 spent_ns = live->spent_ns[kind->state];
   KpEvent rest = kind->event;
 
+  deal_stacks_of_sites (pieces, parts.count);
   rest.weight_ns = kp_parts_limit (parts, spent_ns);
   if (rest.weight_ns > spent_ns / NEGLIGIBLE_DIVISOR && !are_estimates (pieces, parts.count)) {
     g_autoptr (KpStack) blank = kp_stacks_make_blank (self->context->stacks, FALSE);

@@ -112,6 +112,51 @@ test_waits_add_up_to_blocked_time (void)
   g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_WAIT, NOT_TAKEN).weight_ns, ==, 200 * MS);
 }
 
+static void
+feed_blocked (Script *script, guint second, KpWaitRow row)
+{
+  feed_clock (script, WORKER, (KpClockRow){ T0, .spent_ns = { [KP_STATE_BLOCKED] = second * S } });
+  FEED (script, KP_INPUT_COUNTERS, KP_SUBJECT_WAITS, .tid = WORKER, KP_ROW (row));
+  mark (script, second);
+}
+
+/* Two callers are picked in turn, and the sleeps of one are four times as long. */
+static void
+test_callers_share_a_site_by_their_sleeps (void)
+{
+  g_auto (Script) script = script_new ();
+
+  mark (&script, 0);
+  for (guint64 i = 0; i < 10; i++)
+    FEED (&script, KP_INPUT_SAMPLE, KP_SUBJECT_WAITS, .time_ns = T0 + i * 100 * MS, WORKER,
+          KP_ROW ((KpWaitRow){ T0, FALSE, i * 50, i * 100 * MS,
+                               .picked_ns = i % 2 == 1 ? 40 * MS : 160 * MS }),
+          USER_FRAME (i % 2 == 0 ? "brief" : "long"));
+  feed_blocked (&script, 1, (KpWaitRow){ T0, FALSE, 500, S, .picked_ns = 160 * MS });
+  script_select (&script, 0, 0);
+  g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_WAIT, "long").weight_ns, >=, 800 * MS);
+  g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_WAIT, NULL).weight_ns, ==, S);
+}
+
+/* The stall begins at 400 ms, is noticed at the first mark, and has its stack only after that. */
+static void
+test_stall_takes_no_other_callers_stack (void)
+{
+  g_auto (Script) script = script_new ();
+
+  mark (&script, 0);
+  FEED (&script, KP_INPUT_SAMPLE, KP_SUBJECT_WAITS, .time_ns = T0, WORKER,
+        KP_ROW ((KpWaitRow){ T0 }), USER_FRAME ("brief"));
+  feed_blocked (&script, 1, (KpWaitRow){ T0, FALSE, 9, S, TRUE, .stall_since_ns = T0 + 400 * MS });
+  FEED (&script, KP_INPUT_SAMPLE, KP_SUBJECT_WAITS, .time_ns = T0 + 400 * MS, WORKER,
+        KP_ROW ((KpWaitRow){ T0, FALSE, 9, 400 * MS, TRUE }), USER_FRAME ("stall"));
+  feed_blocked (&script, 2, (KpWaitRow){ T0, FALSE, 9, 2 * S, TRUE });
+  script_select (&script, 0, 0);
+  g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_WAIT, "brief").weight_ns, ==, 400 * MS);
+  g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_WAIT, "stall").weight_ns, ==, 1600 * MS);
+  g_assert_cmpuint (script_sum_stacks (&script, KP_EVENT_WAIT, "stall").count, ==, 1);
+}
+
 /* One exit keeps its vCPU in QEMU for two seconds and a half. */
 static void
 test_long_exit_is_spread (void)
@@ -395,6 +440,8 @@ main (int argc, char **argv)
   g_test_add_func ("/schedule/brief-thread", test_brief_thread_has_its_life);
   g_test_add_func ("/schedule/sampled-vcpu", test_sampled_vcpu_is_split_like_its_windows);
   g_test_add_func ("/waits/add-up", test_waits_add_up_to_blocked_time);
+  g_test_add_func ("/waits/callers-share-a-site", test_callers_share_a_site_by_their_sleeps);
+  g_test_add_func ("/waits/stall-has-its-own-stack", test_stall_takes_no_other_callers_stack);
   g_test_add_func ("/exits/long", test_long_exit_is_spread);
   g_test_add_func ("/exits/sampled", test_sampled_exits_are_fitted);
   g_test_add_func ("/disks/missed-latency", test_missed_latency_is_not_charged);

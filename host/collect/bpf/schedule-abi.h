@@ -13,6 +13,9 @@
 /* While waits are thinned, one of this length still counts, and only for itself. */
 #define KP_LONG_WAIT_NS 20000000ull
 
+/* A stack that is taken at a wait's start has come through the ring after this long. */
+#define KP_OVERDUE_STACK_NS 300000000ull
+
 /* A process that held a CPU for which one of a VM's threads was waiting. */
 typedef struct {
   __u32 slot;
@@ -60,6 +63,8 @@ typedef struct {
   __u64 captured_ns;
   __u64 captured_runnable_ns; /* The sum of those two totals then. */
   __u64 closed_ns;
+  __u64 usual_gap_ns; /* From one sleep here to the next. */
+  __u64 picked_ns;    /* See KpWaitRow. */
 } KpWaitSite;
 
 /* The raw part of a sample that holds a wait's stack. */

@@ -97,10 +97,9 @@ switch_in (KpThreadClock *clock, const struct task_struct___sched *task, __u64 n
 
 static __always_inline void
 switch_out (const __u64 *args, KpThreadClock *clock, const struct task_struct___sched *task,
-            bool with_guest)
+            __u64 now, bool with_guest)
 {
   const bool is_preempted = args[0] != 0 || task->__state == 0;
-  const __u64 now = bpf_ktime_get_ns ();
   KpWaitSite *site;
 
   put_away_skipping (clock, task->pid);
@@ -141,16 +140,17 @@ on_switch (const __u64 *args, bool with_guest)
   const struct task_struct___sched *previous = (const struct task_struct___sched *) args[1];
   const struct task_struct___sched *next = (const struct task_struct___sched *) args[2];
   KpThreadClock *clock = find_clock (previous);
+  const __u64 left_ns = clock != NULL ? bpf_ktime_get_ns () : 0;
 
   if (clock != NULL)
-    switch_out (args, clock, previous, with_guest);
+    switch_out (args, clock, previous, left_ns, with_guest);
   clock = find_clock (next);
   if (clock != NULL) {
     __u64 queued_ns = clock->ns[KP_STATE_RUN_QUEUE];
     __u64 throttled_ns = clock->ns[KP_STATE_THROTTLED];
     __u64 weight;
 
-    switch_in (clock, next, bpf_ktime_get_ns ());
+    switch_in (clock, next, left_ns > clock->since_ns ? left_ns : bpf_ktime_get_ns ());
     queued_ns = clock->ns[KP_STATE_RUN_QUEUE] - queued_ns;
     throttled_ns = clock->ns[KP_STATE_THROTTLED] - throttled_ns;
     weight = weigh_wait (clock, queued_ns + throttled_ns);

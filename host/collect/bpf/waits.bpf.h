@@ -12,6 +12,7 @@
 #define FIRST_CAPTURES_PER_WINDOW 40
 #define LATER_CAPTURES_PER_WINDOW 20
 #define BLOCKED_RECAPTURE_NS 100000000ull
+#define LATEST_RECAPTURE_NS (4 * BLOCKED_RECAPTURE_NS)
 #define IDLE_RECAPTURE_NS 2000000000ull
 
 /* A preempted thread's stack is taken again when it has lost this much time there, so a VM that has
@@ -84,6 +85,15 @@ get_runnable_ns (const KpWaitSite *site)
   return site->queued.total_ns + site->throttled.total_ns;
 }
 
+/* Several callers may share a site. The first sleep after a deadline would mostly be that of the
+ * one which follows the longest, so each sleep has the same chance. */
+static __always_inline bool
+is_sleep_picked (const KpWaitSite *site, __u64 now)
+{
+  return now - site->captured_ns >= LATEST_RECAPTURE_NS ||
+         bpf_get_prandom_u32 () % BLOCKED_RECAPTURE_NS < site->usual_gap_ns;
+}
+
 /* Returns: how many stacks the window may have, with this one; 0 if none is due. */
 static __always_inline __u64
 get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
@@ -95,10 +105,9 @@ get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
   if (is_preempted && get_runnable_ns (site) - site->captured_runnable_ns >= PREEMPTED_RECAPTURE_NS)
     return LATER_PREEMPTIONS_PER_WINDOW;
   /* Every site's stack is renewed, since one from before the recording began is not kept. */
-  return now - site->captured_ns >=
-                 (key->is_idle || is_preempted ? IDLE_RECAPTURE_NS : BLOCKED_RECAPTURE_NS)
-             ? LATER_CAPTURES_PER_WINDOW
-             : 0;
+  if (key->is_idle || is_preempted)
+    return now - site->captured_ns >= IDLE_RECAPTURE_NS ? LATER_CAPTURES_PER_WINDOW : 0;
+  return is_sleep_picked (site, now) ? LATER_CAPTURES_PER_WINDOW : 0;
 }
 
 static __always_inline bool
@@ -215,6 +224,26 @@ find_ended_site (KpThreadClock *clock, __u64 now)
   return get_wait_site (clock, now);
 }
 
+/* A blocked sleep at @site, from @since_ns, has just ended. */
+static __always_inline void
+update_chances (KpWaitSite *site, __u64 since_ns, __u64 now)
+{
+  const __u64 usual_ns = site->usual_gap_ns;
+  __u64 gap_ns = now - (site->closed_ns ?: site->id);
+
+  if (now - since_ns >= KP_OVERDUE_STACK_NS)
+    site->picked_ns = 0;
+  else if (since_ns == site->captured_ns && usual_ns > 0 && usual_ns < BLOCKED_RECAPTURE_NS)
+    site->picked_ns = (now - since_ns) * BLOCKED_RECAPTURE_NS / usual_ns;
+  else if (since_ns == site->captured_ns)
+    site->picked_ns = now - since_ns;
+
+  /* A pause must not make every sleep of the next burst look rare. */
+  if (gap_ns > 2 * BLOCKED_RECAPTURE_NS)
+    gap_ns = 2 * BLOCKED_RECAPTURE_NS;
+  site->usual_gap_ns = usual_ns > 0 ? (7 * usual_ns + gap_ns) / 8 : gap_ns;
+}
+
 /* Returns: (nullable): the site where the thread slept, unless the wait was skipped. */
 static __always_inline KpWaitSite *
 end_wait (KpThreadClock *clock, __u64 now)
@@ -226,6 +255,8 @@ end_wait (KpThreadClock *clock, __u64 now)
   if (site == NULL)
     return NULL;
   since_ns = clock->is_wait_skipped ? clock->since_ns : site->open_since_ns;
+  if (since_ns != 0 && !clock->wait.is_idle)
+    update_chances (site, since_ns, now);
   site->closed_ns = now;
   site->open_since_ns = 0;
   barrier ();

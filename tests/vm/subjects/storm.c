@@ -46,19 +46,16 @@ await_timer (int timer, long time_ns)
   n_waits++;
 }
 
-/* Each has a frame of another size, as real callers do. */
-#define DEFINE_WAIT(name, frame_size, time_ns)                                                     \
+/* Their frames have one size, so only their stacks tell their sleeps apart. */
+#define DEFINE_WAIT(name, time_ns)                                                                 \
   __attribute__ ((noinline)) static void name (int timer)                                          \
   {                                                                                                \
-    volatile char locals[frame_size];                                                              \
-                                                                                                   \
-    locals[0] = 0;                                                                                 \
-    await_timer (timer + locals[0], time_ns);                                                      \
+    await_timer (timer, time_ns);                                                                  \
   }
 
-DEFINE_WAIT (wait_briefly, 64, BRIEF_NS)
-DEFINE_WAIT (wait_longer, 128, LONGER_NS)
-DEFINE_WAIT (stall, 256, 3600 * NS_PER_S)
+DEFINE_WAIT (wait_briefly, BRIEF_NS)
+DEFINE_WAIT (wait_longer, LONGER_NS)
+DEFINE_WAIT (stall, 3600 * NS_PER_S)
 
 static void *
 wait_in_turn (void *unused)
