@@ -53,22 +53,22 @@ kp_rule_profiler_overhead (KpCase *vm, KpFinding *finding)
   const KpOwnCost *cost = &vm->findings->cost;
   const guint64 queue_cost_ns = kp_queueing_get_cost (&queueing, KP_PARTY_PROFILER);
   const guint64 hooks_ns = weigh_hooks (vm);
+  const guint64 all_cost_ns = queue_cost_ns + hooks_ns + weigh_crowding (vm, &queueing);
 
   if (queueing.victim == NULL ||
       !(kp_case_blames_party (vm, &queueing, KP_PARTY_PROFILER) ||
-        kp_case_reaches (vm, queue_cost_ns + hooks_ns + weigh_crowding (vm, &queueing),
-                         vm->is_starved ? LEAST_PERCENT / 2 : LEAST_PERCENT)))
+        kp_case_reaches (vm, all_cost_ns, vm->is_starved ? LEAST_PERCENT / 2 : LEAST_PERCENT)))
     return FALSE;
   if (queue_cost_ns >= hooks_ns)
     kp_finding_describe (
-        finding, queue_cost_ns + hooks_ns,
+        finding, all_cost_ns,
         "kvmprof itself slowed this VM. %s waited for a host CPU for %s of its time, and in %s of the whole VM's waiting, kvmprof ran instead.",
         kp_thread_get_label (queueing.victim->thread),
         kp_budget_share (queueing.victim, queueing.victim->parts_ns[KP_PART_RUN_QUEUE]).text,
         kp_figure_share (queueing.behind_ns[KP_PARTY_PROFILER], queueing.behind_all_ns).text);
   else
     kp_finding_describe (
-        finding, queue_cost_ns + hooks_ns,
+        finding, all_cost_ns,
         "kvmprof itself slowed this VM: in %s, its BPF programs ran for %s, and its processes for %s.",
         kp_figure_time (vm->duration_ns).text, kp_figure_time (cost->bpf_ns).text,
         kp_figure_time (cost->recorder_ns + cost->reader_ns).text);
