@@ -35,7 +35,9 @@ typedef struct {
 } Format;
 
 typedef struct {
+  gsize n_lines;
   gsize n_entries;
+  gsize foreign_number; /* Of the first other line after an entry, or 0. */
   guint64 highest_address;
 } Tally;
 
@@ -123,14 +125,14 @@ split_line (const char *text, const char *end, char buffer[MAX_LINE_LENGTH + 1],
 /* Other text may come before and after the entries, as a shell's prompt does. Between them it
  * stands for a lost symbol, whose code would take the name of the one before. */
 static gboolean
-parse_lines (KpKallsyms *symbols, const Format *format, GBytes *bytes, Tally *tally, GError **error)
+parse_lines (KpKallsyms *symbols, const Format *format, const char *text, gsize size, Tally *tally,
+             GError **error)
 {
   char buffer[MAX_LINE_LENGTH + 1];
-  gsize size, foreign_number = 0;
-  const char *text = g_bytes_get_data (bytes, &size);
   const char *end = size > 0 ? text + size : text;
 
-  for (gsize number = 1; text != end; number++) {
+  while (text != end) {
+    const gsize number = ++tally->n_lines;
     guint64 address;
     Line line;
 
@@ -140,8 +142,8 @@ parse_lines (KpKallsyms *symbols, const Format *format, GBytes *bytes, Tally *ta
 
     switch (format->parse_line (symbols, &line, &address)) {
     case LINE_FOREIGN:
-      if (tally->n_entries > 0 && foreign_number == 0)
-        foreign_number = number;
+      if (tally->n_entries > 0 && tally->foreign_number == 0)
+        tally->foreign_number = number;
       break;
     case LINE_OVER_LIMIT:
       return kp_fail (error, KP_ERROR_LIMIT,
@@ -149,9 +151,9 @@ parse_lines (KpKallsyms *symbols, const Format *format, GBytes *bytes, Tally *ta
                       number, KP_KALLSYMS_MAX_SYMBOLS, KP_KALLSYMS_MAX_MODULES,
                       KP_KALLSYMS_MAX_NAME_LENGTH);
     case LINE_ADDED:
-      if (foreign_number != 0)
+      if (tally->foreign_number != 0)
         return kp_fail (error, KP_ERROR_MALFORMED,
-                        "line %zu is not a line of %s; copy the file again", foreign_number,
+                        "line %zu is not a line of %s; copy the file again", tally->foreign_number,
                         format->name);
       tally->n_entries++;
       tally->highest_address = MAX (tally->highest_address, address);
@@ -172,7 +174,8 @@ describe_wrong_kind (const Format *wanted, GBytes *text)
     return g_strdup ("empty (scp copies nothing from /proc, but cat does)");
   if (kp_cursor_starts_with (&bytes, DEBIAN_PLACEHOLDER, strlen (DEBIAN_PLACEHOLDER)))
     return g_strdup ("Debian's placeholder for a System.map");
-  if (parse_lines (NULL, other, text, &tally, NULL) && tally.n_entries > 0)
+  if (parse_lines (NULL, other, (const char *) bytes.data, bytes.size, &tally, NULL) &&
+      tally.n_entries > 0)
     return g_strdup (other->name);
   return kp_file_kind_describe (text);
 }
@@ -192,7 +195,8 @@ add_text (KpKallsyms *self, const Format *format, GBytes *file, Tally *tally, GE
   g_autoptr (GBytes) plain = kp_decompress (file, MAX_UNPACKED_SIZE, error);
   g_autoptr (GBytes) text = plain != NULL ? kp_unicode_decode (plain) : NULL;
 
-  if (text == NULL || !parse_lines (self, format, text, tally, error))
+  if (text == NULL || !parse_lines (self, format, g_bytes_get_data (text, NULL),
+                                    g_bytes_get_size (text), tally, error))
     return FALSE;
   if (tally->n_entries == 0) {
     g_autofree char *kind = describe_wrong_kind (format, text);
@@ -207,20 +211,18 @@ static gboolean
 add_own_symbols (KpKallsyms *self, GError **error)
 {
   FILE *file = fopen ("/proc/kallsyms", "re");
-  char text[MAX_LINE_LENGTH], buffer[MAX_LINE_LENGTH + 1];
-  guint64 address;
+  char line[MAX_LINE_LENGTH];
+  gboolean is_whole = TRUE;
   Tally tally = { 0 };
-  Line line;
 
   if (file == NULL)
     return kp_fail_errno (error, "it cannot be read");
-  while (fgets (text, sizeof text, file) != NULL) {
-    split_line (text, text + strlen (text), buffer, &line);
-    if (parse_symbol_line (self, &line, &address) == LINE_ADDED)
-      tally.highest_address = MAX (tally.highest_address, address);
-  }
+  while (is_whole && fgets (line, sizeof line, file) != NULL)
+    is_whole = parse_lines (self, &symbols_format, line, strlen (line), &tally, error);
+  if (is_whole && ferror (file))
+    is_whole = kp_fail_errno (error, "it cannot be read to its end");
   (void) fclose (file);
-  return check_addresses (&tally, error);
+  return is_whole && check_addresses (&tally, error);
 }
 
 gboolean
