@@ -12,7 +12,7 @@ run_self_test (const KpTarget *target, gboolean as_json, GError **error)
 {
   g_autoptr (GString) text = g_string_new (NULL);
   g_autoptr (GArray) grades = NULL;
-  g_auto (KpWork) work = { 0 };
+  g_auto (KpKnownWork) work = { 0 };
 
   if (kp_target_is_given (target))
     return kp_fail (
@@ -21,7 +21,7 @@ run_self_test (const KpTarget *target, gboolean as_json, GError **error)
   if (!kp_target_check_host (error) || !kp_work_check_host (error))
     return FALSE;
   kp_terminal_say ("Recording a tiny VM of kvmprof's own; that takes under 30 s");
-  if (!kp_work_do (&work, error))
+  if (!kp_known_work_do (&work, error))
     return FALSE;
 
   grades = kp_grades_measure (&work);

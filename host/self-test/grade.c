@@ -132,7 +132,7 @@ grade_wrong_stacks (GArray *grades, const KpSelection *selection, gboolean has_r
 }
 
 static void
-grade_calls (GArray *grades, const KpWork *work, const KpSelection *selection)
+grade_calls (GArray *grades, const KpKnownWork *work, const KpSelection *selection)
 {
   guint64 n_right = 0;
 
@@ -179,7 +179,7 @@ count_exits (const GPtrArray *reasons, const ExitKind *kind, guint64 *n_misplace
 }
 
 static void
-grade_exits (GArray *grades, const KpWork *work, const KpSelection *selection)
+grade_exits (GArray *grades, const KpKnownWork *work, const KpSelection *selection)
 {
   g_autoptr (GPtrArray) reasons = kp_exits_measure (selection);
   guint64 n_exits = 0, n_misplaced = 0;
@@ -196,7 +196,7 @@ grade_exits (GArray *grades, const KpWork *work, const KpSelection *selection)
 }
 
 static void
-grade_halted_time (GArray *grades, const KpWork *work, const KpSelection *selection)
+grade_halted_time (GArray *grades, const KpKnownWork *work, const KpSelection *selection)
 {
   g_autoptr (GArray) budgets = kp_budgets_measure (selection, FALSE);
   const KpBudget *first = (const KpBudget *) budgets->data;
@@ -210,7 +210,7 @@ grade_halted_time (GArray *grades, const KpWork *work, const KpSelection *select
 }
 
 static void
-grade_disk (GArray *grades, const KpWork *work, const KpSelection *selection)
+grade_disk (GArray *grades, const KpKnownWork *work, const KpSelection *selection)
 {
   g_autoptr (GArray) disks = kp_disks_measure (selection);
   const guint64 *amounts = work->amounts;
@@ -252,7 +252,7 @@ grade_clear (gpointer grade)
 }
 
 GArray *
-kp_grades_measure (const KpWork *work)
+kp_grades_measure (const KpKnownWork *work)
 {
   const KpSelection *selection = work->selection;
   GArray *grades = g_array_new (FALSE, FALSE, sizeof (KpGrade));

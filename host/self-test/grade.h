@@ -14,7 +14,7 @@ typedef struct {
 } KpGrade;
 
 /* Returns: (transfer full): a KpGrade for each thing that is checked. */
-GArray *kp_grades_measure (const KpWork *work);
+GArray *kp_grades_measure (const KpKnownWork *work);
 
 gboolean kp_grade_passes (const KpGrade *self);
 guint kp_grades_count_failed (const GArray *grades);

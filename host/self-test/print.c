@@ -44,7 +44,7 @@ describe_cpu (void)
 
 /* Returns: (transfer full): a Detail for each thing that the results may depend on. */
 static GArray *
-describe_machine (const KpWork *work)
+describe_machine (const KpKnownWork *work)
 {
   const KpProfile *profile = work->profile;
   const Detail all[] = {
@@ -66,7 +66,7 @@ describe_machine (const KpWork *work)
 /* Leaves out the gaps of things that so small a guest doesn't have, and the advice to give it an
  * agent. Returns: (transfer container) */
 static GArray *
-list_gaps (const KpWork *work)
+list_gaps (const KpKnownWork *work)
 {
   static const char *const lacking[] = { "guest-counters", "guest-programs", "guest-tasks",
                                          "io-guest", NULL };
@@ -92,7 +92,7 @@ name_state (const KpGrade *grade)
 
 /* A hook that never ran has no cost to show, and nor has one that noise hides. */
 static guint64
-get_exit_cost_ns (const KpWork *work)
+get_exit_cost_ns (const KpKnownWork *work)
 {
   return kp_profile_get_fact (work->profile, KP_FACT_EXITS) != NULL
              ? kp_excess (work->exit.recorded_ns, work->exit.bare_ns)
@@ -100,14 +100,14 @@ get_exit_cost_ns (const KpWork *work)
 }
 
 static guint64
-get_sample_cost_ns (const KpWork *work)
+get_sample_cost_ns (const KpKnownWork *work)
 {
   return kp_excess (work->interruptions.recorded_ns, work->interruptions.bare_ns);
 }
 
 /* Returns: the CPU time of kvmprof's processes, or 0. */
 static guint64
-get_own_cpu_ns (const KpWork *work)
+get_own_cpu_ns (const KpKnownWork *work)
 {
   const KpOwnCost cost = kp_own_cost_measure (work->selection);
 
@@ -128,7 +128,7 @@ write_grade (const KpGrade *grade, GString *out)
 }
 
 static void
-write_costs (const KpWork *work, GString *out)
+write_costs (const KpKnownWork *work, GString *out)
 {
   const guint64 sample_ns = get_sample_cost_ns (work), exit_ns = get_exit_cost_ns (work);
   const guint64 own_ns = get_own_cpu_ns (work);
@@ -155,7 +155,7 @@ write_costs (const KpWork *work, GString *out)
 
 /* The counts of cut and lost stacks may explain a failure, and are only noise otherwise. */
 static void
-write_notes (const KpWork *work, const GArray *grades, GString *out)
+write_notes (const KpKnownWork *work, const GArray *grades, GString *out)
 {
   g_autoptr (GArray) gaps = list_gaps (work);
   g_autofree char *lost = kp_losses_count (work->selection);
@@ -178,7 +178,7 @@ write_notes (const KpWork *work, const GArray *grades, GString *out)
 }
 
 void
-kp_self_test_write_text (const KpWork *work, const GArray *grades, GString *out)
+kp_self_test_write_text (const KpKnownWork *work, const GArray *grades, GString *out)
 {
   g_autoptr (GArray) details = describe_machine (work);
   const guint n_failed = kp_grades_count_failed (grades);
@@ -216,7 +216,7 @@ add_grade (JsonBuilder *json, const KpGrade *grade)
 }
 
 void
-kp_self_test_write_json (const KpWork *work, const GArray *grades, GString *out)
+kp_self_test_write_json (const KpKnownWork *work, const GArray *grades, GString *out)
 {
   const guint64 sample_ns = get_sample_cost_ns (work), exit_ns = get_exit_cost_ns (work);
   const guint64 own_ns = get_own_cpu_ns (work);

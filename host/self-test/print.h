@@ -3,5 +3,5 @@
 
 #include "host/self-test/grade.h"
 
-void kp_self_test_write_text (const KpWork *work, const GArray *grades, GString *out);
-void kp_self_test_write_json (const KpWork *work, const GArray *grades, GString *out);
+void kp_self_test_write_text (const KpKnownWork *work, const GArray *grades, GString *out);
+void kp_self_test_write_json (const KpKnownWork *work, const GArray *grades, GString *out);

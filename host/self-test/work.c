@@ -28,7 +28,7 @@ static const KpOrder round_orders[] = {
 };
 
 typedef struct {
-  KpWork *work;
+  KpKnownWork *work;
   KpTinyVm *vm;
   GMainContext *collecting; /* NULL unless the recording runs. */
 } Foreman;
@@ -94,7 +94,7 @@ record (Foreman *self, GError **error)
   const KpCollectOptions options = { KP_TINY_FREQUENCY_HZ, .awaits_names = TRUE,
                                      .guest.symbols = KP_GUEST_SYMBOLS_MEMORY };
   g_autoptr (KpTrial) trial = kp_trial_new (kp_tiny_vm_get_vm (self->vm), &options, 0, error);
-  KpWork *work = self->work;
+  KpKnownWork *work = self->work;
   guint64 answer;
 
   if (trial == NULL || !kp_trial_await (trial, KP_COLLECTION_STARTING, error) ||
@@ -132,7 +132,7 @@ kp_work_check_host (GError **error)
 }
 
 gboolean
-kp_work_do (KpWork *self, GError **error)
+kp_known_work_do (KpKnownWork *self, GError **error)
 {
   g_autoptr (KpTinyVm) vm = kp_tiny_vm_start (error);
   Foreman foreman = { self, vm };
@@ -147,7 +147,7 @@ kp_work_do (KpWork *self, GError **error)
 }
 
 void
-kp_work_clear (KpWork *self)
+kp_known_work_clear (KpKnownWork *self)
 {
   g_clear_pointer (&self->selection, kp_selection_free);
   g_clear_pointer (&self->profile, kp_profile_free);

@@ -18,11 +18,11 @@ typedef struct {
   guint64 halted_ns;
   KpTimings exit;
   KpTimings interruptions; /* Within each period between two samples. */
-} KpWork;
+} KpKnownWork;
 
 /* Fails without root, QEMU or KVM. */
 gboolean kp_work_check_host (GError **error);
 
-gboolean kp_work_do (KpWork *self, GError **error);
-void kp_work_clear (KpWork *self);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpWork, kp_work_clear)
+gboolean kp_known_work_do (KpKnownWork *self, GError **error);
+void kp_known_work_clear (KpKnownWork *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (KpKnownWork, kp_known_work_clear)

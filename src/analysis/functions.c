@@ -110,6 +110,9 @@ function_new (const KpFrame *frame, guint index, const KpMatcher *matcher)
   }
   function->label = g_strconcat (
       function->name, frame->kind == KP_FRAME_CODE ? layers[frame->layer].suffix : "", NULL);
+  function->work = kp_layer_is_guest (frame->layer)
+                       ? KP_WORK_OTHER
+                       : kp_work_of_function (function->name, function->module);
   return function;
 }
 

@@ -2,6 +2,7 @@
  * Markers count as functions. All text here is escaped: none can pass for a marker or a suffix. */
 #pragma once
 
+#include "src/analysis/work.h"
 #include "src/profile/stack-table.h"
 
 typedef struct _KpFunctions KpFunctions;
@@ -12,6 +13,7 @@ typedef struct {
   char *name;           /* "vfs_read", "libc.so.6+0x891f0" or "[exit: MSR]". */
   char *label;          /* The name with its layer's suffix: "vfs_read_[g]". */
   char *module;         /* (nullable): the file's base name. */
+  KpWork work;
 } KpFunction;
 
 /* @stacks must outlive the result, and gain no frames.

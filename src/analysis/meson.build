@@ -37,6 +37,7 @@ core_sources += files(
   'tuning.c',
   'unnamed.c',
   'waits.c',
+  'work.c',
 )
 
 subdir('findings')
