@@ -3,9 +3,6 @@
 /* KVM calls this straight after every exit, up to Linux 6.18. */
 #define EARLY_FUNCTION "kvm_load_host_xsave_state"
 
-/* A moment is too short to judge a rate by. */
-#define LEAST_SPAN_NS (KP_NS_PER_S / 2)
-
 /* Attaching or detaching a hook interrupts every CPU, isolated ones too, so it must be rare. */
 #define CALM_NS (30 * KP_NS_PER_S)
 
@@ -107,7 +104,7 @@ measure_busiest_cpu (KpExitHooks *self, guint64 now_ns)
 
     most = MAX (most, gain);
   }
-  return most * KP_NS_PER_S / MAX (span_ns, LEAST_SPAN_NS);
+  return most * KP_NS_PER_S / MAX (span_ns, KP_LEAST_RATE_SPAN_NS);
 }
 
 void

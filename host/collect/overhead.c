@@ -12,9 +12,6 @@
  * CPU, however many the VM has. */
 #define MOST_OF_A_THREAD 0.8
 
-/* A moment is too short to judge a rate by. */
-#define LEAST_SPAN_NS (KP_NS_PER_S / 2)
-
 typedef struct {
   KpSpending spent; /* As of the last plan. */
   guint64 planned_ns;
@@ -23,6 +20,7 @@ typedef struct {
 
 typedef struct {
   guint64 reader_ns;  /* As of the last plan. */
+  double allowed;     /* Likewise; a share of one CPU. */
   guint64 allowed_ns; /* These are running totals. */
   guint64 shed_ns[KP_N_SHEDDABLES][KP_MAX_STRIDE + 1];
 } Overhead;
@@ -43,9 +41,9 @@ add (KpCollection *vm)
   return vm->collector->options.max_overhead > 0 ? g_new0 (Overhead, 1) : NULL;
 }
 
-/* Returns: how many CPUs' time the VM may use. */
+/* Returns: the share of one CPU that kvmprof may take for @vm. */
 static double
-count_usable_cpus (const KpCollection *vm)
+find_allowance (const KpCollection *vm)
 {
   g_autoptr (GPtrArray) threads = kp_threads_list (vm->threads);
   double n_cpus = ((const Host *) vm->collector->states[KP_SUBJECT_OVERHEAD])->n_cpus;
@@ -55,7 +53,9 @@ count_usable_cpus (const KpCollection *vm)
     n_vcpus += ((const KpThread *) threads->pdata[i])->role == KP_ROLE_VCPU;
   if (n_vcpus > 0)
     n_cpus = MIN (n_cpus, n_vcpus);
-  return vm->quota_cpus > 0 ? MIN (n_cpus, vm->quota_cpus) : n_cpus;
+  if (vm->quota_cpus > 0)
+    n_cpus = MIN (n_cpus, vm->quota_cpus);
+  return vm->collector->options.max_overhead * n_cpus;
 }
 
 static guint64
@@ -91,7 +91,7 @@ plan (KpCollection *vm, const KpSpending *spent, const KpWorkDone *all_work, gui
   const double stacks_ns =
       (double) reader_ns + take_share (spent->recorder_ns + spent->other_bpf_ns,
                                        count_stacks (work), all_work->n_stacks);
-  double allowed = vm->collector->options.max_overhead * count_usable_cpus (vm);
+  double allowed = self->allowed = find_allowance (vm);
   KpSheddableUse uses[KP_N_SHEDDABLES];
   double cost_ns = stacks_ns;
 
@@ -120,7 +120,7 @@ static void
 plan_all (KpCollector *collector)
 {
   Host *self = collector->states[KP_SUBJECT_OVERHEAD];
-  const guint64 span_ns = MAX (collector->now_ns - self->planned_ns, LEAST_SPAN_NS);
+  const guint64 span_ns = MAX (collector->now_ns - self->planned_ns, KP_LEAST_RATE_SPAN_NS);
   KpSpending spent = { 0 };
   KpWorkDone all_work = { 0 };
 
@@ -170,12 +170,13 @@ read_vm (KpCollection *vm)
 {
   Overhead *self = vm->states[KP_SUBJECT_OVERHEAD];
   const guint64 span_ns = vm->collector->now_ns - vm->last_mark_ns;
-  const double allowed = vm->collector->options.max_overhead * count_usable_cpus (vm);
 
   if (vm->phase != KP_COLLECTION_RUNNING)
     return;
+  if (self->allowed == 0)
+    self->allowed = find_allowance (vm);
   add_time (vm, KP_TALLY_COST, KP_COST_ALLOWED, 0, &self->allowed_ns,
-            (guint64) (allowed * (double) span_ns));
+            (guint64) (self->allowed * (double) span_ns));
   for (KpSheddable detail = 0; detail < KP_N_SHEDDABLES; detail++) {
     const guint stride = vm->strides[detail];
 

@@ -8,6 +8,9 @@
 #define KP_NS_PER_MS G_GUINT64_CONSTANT (1000000)
 #define KP_NS_PER_S G_GUINT64_CONSTANT (1000000000)
 
+/* A moment is too short to judge a rate by. */
+#define KP_LEAST_RATE_SPAN_NS (KP_NS_PER_S / 2)
+
 static inline guint64
 kp_timespec_to_ns (const struct timespec *time)
 {

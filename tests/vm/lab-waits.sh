@@ -47,7 +47,7 @@ test_exit_storm_is_sampled() {
   use_guest
   spoil_guest
   load_kernel cpuid
-  assert_status 0 host kvmprof record --domain vm1 --duration 4 -o profile
+  assert_status 0 host kvmprof record --domain vm1 --duration 4 --max-exit-rate 0 -o profile
   read_profile
   assert_json report.json '.facts["measured.exits"] == "counted"'
   mv report.json counted.json
