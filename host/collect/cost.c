@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "host/collect/schedule.h"
-#include "host/qemu/proc.h"
 #include "host/unwinder/wire.h"
+#include "kvm/probe/descriptors.h"
 #include "src/base/fd.h"
 #include "src/confine/child.h"
 
@@ -12,8 +12,14 @@
 #define SEARCH_INTERVAL_NS (10 * KP_NS_PER_S)
 
 typedef struct {
-  int statistics_fd;   /* The kernel times BPF programs while this is open. */
-  GArray *program_fds; /* Of int. */
+  int fd;
+  guint32 id;
+  guint64 *account; /* Where its time counts. */
+} Program;
+
+typedef struct {
+  int statistics_fd; /* The kernel times BPF programs while this is open. */
+  GArray *programs;
   guint64 searched_ns;
   GHashTable *run_times; /* A program's id to its time, as last read. */
   guint64 reader_ns;
@@ -24,7 +30,7 @@ static gpointer
 open_subject (KpCollector *collector)
 {
   const Cost self = { collector->table != NULL ? bpf_enable_stats (BPF_STATS_RUN_TIME) : -1,
-                      g_array_new (FALSE, FALSE, sizeof (int)),
+                      g_array_new (FALSE, FALSE, sizeof (Program)),
                       .run_times = g_hash_table_new (NULL, NULL) };
 
   return g_memdup2 (&self, sizeof self);
@@ -37,7 +43,7 @@ close_subject (gpointer data)
 
   kp_clear_fd (&self->statistics_fd);
   g_hash_table_unref (self->run_times);
-  g_array_unref (self->program_fds);
+  g_array_unref (self->programs);
   g_free (self);
 }
 
@@ -50,27 +56,6 @@ add (KpCollection *vm)
   if (self->statistics_fd >= 0 || vm->collector->table == NULL)
     kp_collection_set_fact (vm, KP_FACT_BPF_COST, "timed");
   return self;
-}
-
-static gboolean
-is_program (int fd)
-{
-  g_autofree char *name = g_strdup_printf ("fd/%d", fd);
-  g_autofree char *target = kp_proc_read_link (getpid (), name);
-
-  return g_strcmp0 (target, "anon_inode:bpf-prog") == 0;
-}
-
-static void
-search_for_programs (Cost *self)
-{
-  g_autoptr (GArray) fds = kp_proc_list_fds (getpid ());
-
-  g_array_set_size (self->program_fds, 0);
-  for (guint i = 0; i < fds->len; i++)
-    if (is_program (g_array_index (fds, int, i)))
-      g_array_append_val (self->program_fds, g_array_index (fds, int, i));
-  self->searched_ns = kp_now_ns ();
 }
 
 static void
@@ -88,7 +73,6 @@ is_running (const struct bpf_program *program, int fd)
   return bpf_program__autoload (program) && bpf_program__fd (program) == fd;
 }
 
-/* Returns: where the time of the program @fd counts. */
 static guint64 *
 find_account (KpCollector *collector, int fd, const struct bpf_prog_info *info)
 {
@@ -106,24 +90,48 @@ find_account (KpCollector *collector, int fd, const struct bpf_prog_info *info)
   return &collector->spent.other_bpf_ns;
 }
 
+static gboolean
+read_info (int fd, struct bpf_prog_info *info)
+{
+  *info = (struct bpf_prog_info){ 0 };
+  return bpf_obj_get_info_by_fd (fd, info, &(guint32){ sizeof *info }) == 0;
+}
+
+static void
+search_for_programs (Cost *self, KpCollector *collector)
+{
+  g_autoptr (GArray) fds = kp_descriptors_list (getpid (), "anon_inode:bpf-prog");
+  struct bpf_prog_info info;
+
+  g_array_set_size (self->programs, 0);
+  for (guint i = 0; i < fds->len; i++) {
+    const int fd = g_array_index (fds, int, i);
+
+    if (read_info (fd, &info))
+      g_array_append_vals (self->programs,
+                           &(Program){ fd, info.id, find_account (collector, fd, &info) }, 1);
+  }
+  self->searched_ns = kp_now_ns ();
+}
+
 static void
 read_programs (Cost *self, KpCollector *collector)
 {
   if (self->searched_ns == 0 || self->searched_ns + SEARCH_INTERVAL_NS < kp_now_ns ())
-    search_for_programs (self);
-  for (guint i = 0; i < self->program_fds->len; i++) {
-    const int fd = g_array_index (self->program_fds, int, i);
-    struct bpf_prog_info info = { 0 };
-    guint64 last_ns, gain_ns;
+    search_for_programs (self, collector);
+  for (guint i = 0; i < self->programs->len; i++) {
+    const Program *program = &g_array_index (self->programs, Program, i);
+    gpointer id = GUINT_TO_POINTER (program->id);
+    guint64 last_ns = GPOINTER_TO_SIZE (g_hash_table_lookup (self->run_times, id)), gain_ns;
+    struct bpf_prog_info info;
 
-    /* A descriptor that has since come to mean something else leaves the time at 0. */
-    if (bpf_obj_get_info_by_fd (fd, &info, &(guint32){ sizeof info }) != 0)
+    /* The descriptor may since have come to mean something else. */
+    if (!read_info (program->fd, &info) || info.id != program->id)
       continue;
-    last_ns = GPOINTER_TO_SIZE (g_hash_table_lookup (self->run_times, GUINT_TO_POINTER (info.id)));
     gain_ns = kp_take_gain (info.run_time_ns, &last_ns);
-    g_hash_table_insert (self->run_times, GUINT_TO_POINTER (info.id), GSIZE_TO_POINTER (last_ns));
+    g_hash_table_insert (self->run_times, id, GSIZE_TO_POINTER (last_ns));
     self->bpf_ns += gain_ns;
-    *find_account (collector, fd, &info) += gain_ns;
+    *program->account += gain_ns;
   }
 }
 

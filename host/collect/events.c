@@ -74,19 +74,27 @@ add_stream (KpEvents *self, const char *label, guint64 config, KpRecordFunc func
   return stream;
 }
 
+/* Returns: a power of two; the least that holds @needed, if the limits allow that. */
+static gsize
+choose_ring_size (gsize needed, guint n_rings)
+{
+  const gsize wanted = MAX (needed, MIN_BYTES_IN_ALL_RINGS / n_rings);
+  /* Without privileges, all the rings together must fit the limit on locked memory. */
+  const gsize most =
+      MIN (MAX_BYTES_IN_ALL_RINGS / n_rings, geteuid () == 0 ? MAX_RING_SIZE : 512 << 10);
+  gsize size = 128 << 10;
+
+  while (size < MAX (wanted, MIN_RING_SIZE) && 2 * size <= most)
+    size *= 2;
+  return size;
+}
+
 static gboolean
 open_rings (KpEvents *self, GError **error)
 {
   g_autoptr (KpCpus) present = kp_cpus_list_present ();
-  const gsize share = MAX (MAX_BYTES_IN_ALL_RINGS / present->len, 128 << 10);
   const gsize needed = (gsize) LARGE_STACK_SIZE * self->frequency_hz * RING_HOLDS_MS / 1000;
-  const gsize wanted = MAX (needed, MAX (MIN_BYTES_IN_ALL_RINGS / present->len, MIN_RING_SIZE));
-  gsize size = MIN ((gsize) 1 << MIN (g_bit_nth_msf (share, -1), (int) g_bit_storage (wanted - 1)),
-                    MAX_RING_SIZE);
-
-  /* Without privileges, all the rings together must fit the limit on locked memory. */
-  if (geteuid () != 0)
-    size = MIN (size, 512 << 10);
+  gsize size = choose_ring_size (needed, present->len);
 
   for (guint i = 0; i < present->len; i++) {
     KpRing *ring = kp_ring_new (g_array_index (present, int, i), size, error);
