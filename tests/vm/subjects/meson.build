@@ -17,7 +17,9 @@ executable('list-requests', 'list-requests.c', dependencies: host_dep)
 executable('name-addresses', 'name-addresses.c', '../../unit/perf-file.c', dependencies: core_dep)
 executable('make-profile', 'make-profile.c', '../../unit/profile-file.c', dependencies: core_dep)
 executable('unpack-profile', 'unpack-profile.c', dependencies: core_dep)
-executable('survey-image', 'survey-image.c', dependencies: [probe_dep, reader_dep])
+foreach name : ['replay-samples', 'survey-image']
+  executable(name, name + '.c', 'ram-image.c', dependencies: [probe_dep, reader_dep])
+endforeach
 
 find_slots_skeleton = custom_target(
   'find_slots.skel.h',
