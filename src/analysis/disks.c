@@ -3,7 +3,6 @@
 #include "src/base/compare.h"
 #include "src/profile/facts.h"
 
-#define MAX_DISKS 1024
 #define MAX_LAYERS 1024
 
 const char *
@@ -203,7 +202,7 @@ kp_disks_measure (const KpSelection *selection)
   const KpProfile *profile = kp_selection_get_profile (selection);
   GArray *disks = g_array_new (FALSE, FALSE, sizeof (KpDiskUse));
 
-  while (disks->len < MAX_DISKS) {
+  while (disks->len < KP_MAX_PROFILE_DISKS) {
     KpDiskUse disk = { profile, disks->len };
 
     disk.name = kp_disk_get_fact (&disk, "name");

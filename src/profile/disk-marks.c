@@ -2,7 +2,6 @@
 
 #include "src/base/hash.h"
 
-#define MAX_DISKS 1024
 #define MAX_MARKS 2
 
 struct _KpDiskMarks {
@@ -63,7 +62,7 @@ kp_disk_marks_add (KpDiskMarks *self, const KpEvent *event)
   const guint64 key = (guint64) event->stack << 32 | event->request.disk << 8 | event->flags;
   gpointer stack;
 
-  if (event->request.disk >= MAX_DISKS)
+  if (event->request.disk >= KP_MAX_PROFILE_DISKS)
     return event->stack;
   if (!g_hash_table_lookup_extended (self->known, &key, NULL, &stack)) {
     const char *disk = kp_profile_get_disk_fact (self->profile, event->request.disk, "name");

@@ -25,6 +25,7 @@ typedef enum {
   KP_N_EVENT_KINDS,
 } KpEventKind;
 
+#define KP_MAX_PROFILE_DISKS 1024
 #define KP_NO_OFFSET G_MAXUINT64
 
 typedef struct {

@@ -5,7 +5,6 @@
 #include "src/base/hash.h"
 #include "src/record/subject.h"
 
-#define MAX_DISKS 1024
 #define MAX_LAYERS 1024
 
 typedef struct {
@@ -104,7 +103,7 @@ get_lane (const Disks *self, const KpInput *input)
   Lane *lane;
 
   kp_input_read_row (input, key, sizeof key);
-  index = key[0] % MAX_DISKS * KP_N_DISK_OPS + key[1] % KP_N_DISK_OPS;
+  index = key[0] % KP_MAX_PROFILE_DISKS * KP_N_DISK_OPS + key[1] % KP_N_DISK_OPS;
   g_ptr_array_set_size (self->lanes, (int) MAX (self->lanes->len, index + 1));
   if (self->lanes->pdata[index] == NULL) {
     self->lanes->pdata[index] = lane = g_new0 (Lane, 1);
