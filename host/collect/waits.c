@@ -118,6 +118,13 @@ remove_vm (gpointer data)
   g_free (known);
 }
 
+static void
+ask (KpCollection *vm)
+{
+  if (vm->phase == KP_COLLECTION_STARTING)
+    kp_vm_table_get (vm->collector->table, vm->slot)->start_ns = kp_now_ns ();
+}
+
 static gboolean
 is_asleep (const KpThreadClock *clock)
 {
@@ -296,5 +303,5 @@ read_vm (KpCollection *vm)
   kp_collection_add_refused (vm, "waits", KP_ROOM_WAIT_SITES);
 }
 
-const KpCollectSubject kp_collect_waits = { open_subject, close_subject,          add,
-                                            remove_vm,    .read_maps = read_maps, read_vm };
+const KpCollectSubject kp_collect_waits = { open_subject, close_subject, add,    remove_vm,
+                                            ask,          read_maps,     read_vm };

@@ -53,6 +53,7 @@ typedef struct {
   __u32 wait_stride;       /* for the places of short waits, */
   __u64 wait_stack_stride; /* and for the stacks that waits would get. */
   __u64 capture_gap_ns;    /* The I/O time from one request's stack to the next. */
+  __u64 start_ns;          /* Of its recording, or 0 until then. */
   KpRateWindow wait_window;
   KpRateWindow disk_window;
   KpGuestDisks guest_disks;

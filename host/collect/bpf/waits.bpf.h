@@ -14,6 +14,7 @@
 #define BLOCKED_RECAPTURE_NS 100000000ull
 #define LATEST_RECAPTURE_NS (4 * BLOCKED_RECAPTURE_NS)
 #define IDLE_RECAPTURE_NS 2000000000ull
+#define LATEST_IDLE_RECAPTURE_NS 30000000000ull
 
 /* A preempted thread's stack is taken again when it has lost this much time there, so a VM that has
  * the CPUs that it needs pays next to nothing. These leave room in the window for sleeps. */
@@ -94,6 +95,20 @@ is_sleep_picked (const KpWaitSite *site, __u64 now)
          bpf_get_prandom_u32 () % BLOCKED_RECAPTURE_NS < site->usual_gap_ns;
 }
 
+/* A thread waits for work in the same way for ever, and its stacks would be much of what an idle VM
+ * costs. So they are taken less often as the site and the recording age. */
+static __always_inline bool
+is_idle_stack_old (const KpWaitSite *site, __u64 now)
+{
+  const __u64 age_ns = now - site->captured_ns;
+  const KpVmState *vm = age_ns >= IDLE_RECAPTURE_NS ? get_vm (site->slot) : NULL;
+
+  if (vm == NULL)
+    return false;
+  return age_ns >= LATEST_IDLE_RECAPTURE_NS || vm->start_ns == 0 ||
+         site->captured_ns <= (site->id > vm->start_ns ? site->id : vm->start_ns) + age_ns;
+}
+
 /* Returns: how many stacks the window may have, with this one; 0 if none is due. */
 static __always_inline __u64
 get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
@@ -105,7 +120,9 @@ get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
   if (is_preempted && get_runnable_ns (site) - site->captured_runnable_ns >= PREEMPTED_RECAPTURE_NS)
     return LATER_PREEMPTIONS_PER_WINDOW;
   /* Every site's stack is renewed, since one from before the recording began is not kept. */
-  if (key->is_idle || is_preempted)
+  if (key->is_idle)
+    return is_idle_stack_old (site, now) ? LATER_CAPTURES_PER_WINDOW : 0;
+  if (is_preempted)
     return now - site->captured_ns >= IDLE_RECAPTURE_NS ? LATER_CAPTURES_PER_WINDOW : 0;
   return is_sleep_picked (site, now) ? LATER_CAPTURES_PER_WINDOW : 0;
 }
