@@ -59,26 +59,30 @@ test_limit_is_found_in_a_range() {
   assert_json report.json '.findings[0] | .id == "disk-throttled" and .evidence.qemu_ns == null'
 }
 
-# Prints the CPU time that vm1's QEMU takes in 10 s, in microseconds.
-measure_qemu() {
-  host 'used() { sed -n "s/^usage_usec //p" /sys/fs/cgroup/machine/*vm1*/cpu.stat; }
-    before=$(used); sleep 10; echo $(($(used) - before))'
+# Prints how often vm1's QEMU goes to sleep in 10 s. What each time costs is for tests/bench/guest-loads.
+# A worker that ends would take its count with it, so they are left out.
+count_sleeps() {
+  host 'sleeps() {
+      grep -Lx worker /proc/$(cat /run/libvirt/qemu/vm1.pid)/task/*/comm | sed s/comm$/status/ |
+        xargs awk "/^voluntary_ctxt/ { n += \$2 } END { print n }"
+    }
+    before=$(sleeps); sleep 10; echo $(($(sleeps) - before))'
 }
 
 test_idle_vm_stays_idle() {
   local alone=0 recorded=0
   use_guest
-  # QEMU's idle workers end after 10 s.
+  # The guest still has some work to do after its boot.
   sleep 12
   for _ in 1 2 3; do
-    ((alone += $(measure_qemu)))
+    ((alone += $(count_sleeps)))
     start_recording
-    ((recorded += $(measure_qemu)))
+    ((recorded += $(count_sleeps)))
     finish_recording
   done
-  echo "alone: $alone us; recorded: $recorded us"
-  assert_at_least "$(jq -n "$recorded / $alone")" 0.7 'the ratio of CPU times'
-  assert_at_most "$(jq -n "$recorded / $alone")" 1.2 'the ratio of CPU times'
+  echo "alone: $alone; recorded: $recorded"
+  assert_at_least "$(jq -n "$recorded / $alone")" 0.7 'the ratio of wake-ups'
+  assert_at_most "$(jq -n "$recorded / $alone")" 1.2 'the ratio of wake-ups'
 }
 
 count_bursts_exits() {
