@@ -51,3 +51,29 @@ test_storm_of_exits_is_thinned_and_still_counted() {
   finish_recording
   conclude thinned_exits "{ exits: $(($(host cat /sys/kernel/debug/kvm/exits) - before)) }"
 }
+
+test_budget_follows_a_quota() {
+  use_guest
+  load_kernel user
+  undo_on_host 'virsh schedinfo vm1 --live --set global_quota=-1'
+  host virsh -q schedinfo vm1 --live --set global_quota=50000 >/dev/null
+  assert_status 0 host kvmprof record --domain vm1 --duration 4 -o profile
+  read_profile
+  assert_near "$(jq '1000 * .overhead.allowed_ns / .duration_ns' report.json)" 5 1 "the budget of half a CPU, in thousandths"
+}
+
+test_one_vms_storm_sheds_only_its_own_detail() {
+  use_host --cpus 1 --clock instructions
+  use_guest
+  undo_on_host 'virsh destroy vm2; true'
+  lab start vm2
+  lab guest vm2 --background kernel-load cpuid flood >/dev/null
+  start_recording_all host kvmprof record --all
+  choose_vm vm2
+  await_recording profile_has 'any(.overhead.shed[]; .detail == "exits" and .time_ns >= 2e9)'
+  finish_recording_all
+
+  choose_vm vm1
+  read_profile
+  assert_json report.json '.overhead.shared and .overhead.shed == [] and .facts["measured.exits"] == "counted"'
+}

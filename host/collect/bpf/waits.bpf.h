@@ -9,6 +9,10 @@
 
 #define HASHED_FRAMES 24
 
+/* Where there are more new sites than stacks, those go first that have had this much time. */
+#define OWED_NS 1000000ull
+#define OWED_CAPTURES_PER_WINDOW 60
+
 #define FIRST_CAPTURES_PER_WINDOW 40
 #define LATER_CAPTURES_PER_WINDOW 20
 #define BLOCKED_RECAPTURE_NS 100000000ull
@@ -115,6 +119,8 @@ get_allowance (const KpWaitKey *key, const KpWaitSite *site, __u64 now)
 {
   const bool is_preempted = key->preempted_state != 0;
 
+  if (site->captured_ns == 0 && site->total_ns + get_runnable_ns (site) >= OWED_NS)
+    return OWED_CAPTURES_PER_WINDOW;
   if (site->captured_ns == 0)
     return is_preempted ? LATER_CAPTURES_PER_WINDOW : FIRST_CAPTURES_PER_WINDOW;
   if (is_preempted && get_runnable_ns (site) - site->captured_runnable_ns >= PREEMPTED_RECAPTURE_NS)

@@ -123,6 +123,8 @@ section_memory() {
   peak=yes watch_memory theirs "${PERF_RECORD[@]}" -F 99 -p "$target" -o perf.data -- sleep 10
   note 'QEMU at 99 Hz: peak memory, MB' "$(sort -n ours | tail -1)" "$(sort -n theirs | tail -1)"
   stop_targets
+  peak=yes watch_memory ours kvmprof record --pid $$ --duration 3 -o profile
+  note "A shell that only waits, against perf's for QEMU: peak memory, MB" "$(sort -n ours | tail -1)" "$(sort -n theirs | tail -1)"
   start_load 2
   watch_memory ours kvmprof record --pid "$target" -F 9999 --duration 40 -o profile
   note 'Load: samples' "$(of_report profile .samples)"
