@@ -182,7 +182,7 @@ add_piece (Waits *self, Site *site, Counter counter, Progress *last, const Sampl
     site->stack = kp_stacks_make_blank (self->context->stacks, TRUE);
   g_array_append_vals (pieces,
                        &(Piece){ site, kp_stack_ref (site->stack), event,
-                                 counter == ASLEEP && event.count > 1 ? next->row.picked_ns : 0 },
+                                 event.count > 1 ? next->row.picked_ns : 0 },
                        1);
 }
 
@@ -310,7 +310,8 @@ write_state (const Waits *self, KpLiveThread *live, const Kind *kind)
   const guint64 spent_ns = live->spent_ns[kind->state];
   KpEvent rest = kind->event;
 
-  deal_stacks_of_sites (pieces, parts.count);
+  if (kind->state == KP_STATE_BLOCKED)
+    deal_stacks_of_sites (pieces, parts.count);
   rest.weight_ns = kp_parts_limit (parts, spent_ns);
   if (rest.weight_ns > spent_ns / NEGLIGIBLE_DIVISOR && !are_estimates (pieces, parts.count)) {
     g_autoptr (KpStack) blank = kp_stacks_make_blank (self->context->stacks, FALSE);
