@@ -3,8 +3,6 @@
 #include "src/base/compare.h"
 #include "src/profile/facts.h"
 
-#define MAX_LAYERS 1024
-
 const char *
 kp_disk_op_name (KpDiskOp op)
 {
@@ -257,7 +255,7 @@ kp_layers_measure (const KpSelection *selection, const KpDiskUse *disk)
   GArray *layers = g_array_new (FALSE, FALSE, sizeof (KpLayerUse));
   const char *path;
 
-  while (disk->has_host_side && layers->len < MAX_LAYERS &&
+  while (disk->has_host_side && layers->len < KP_MAX_DISK_LAYERS &&
          (path = get_layer_path (disk, layers->len)) != NULL)
     g_array_append_vals (layers, &(KpLayerUse){ path }, 1);
   if (layers->len > 0) {

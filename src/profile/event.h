@@ -26,6 +26,7 @@ typedef enum {
 } KpEventKind;
 
 #define KP_MAX_PROFILE_DISKS 1024
+#define KP_MAX_DISK_LAYERS 1024
 #define KP_NO_OFFSET G_MAXUINT64
 
 typedef struct {

@@ -5,8 +5,6 @@
 #include "src/base/hash.h"
 #include "src/record/subject.h"
 
-#define MAX_LAYERS 1024
-
 typedef struct {
   KpLayerRow row;
   KpLayerRow paid;
@@ -125,7 +123,7 @@ take_layer (Lane *lane, const KpInput *input)
   KpLayerRow row;
 
   kp_input_read_row (input, &row, sizeof row);
-  if (row.layer >= MAX_LAYERS)
+  if (row.layer >= KP_MAX_DISK_LAYERS)
     return;
   g_array_set_size (lane->layers, MAX (lane->layers->len, row.layer + 1));
   g_array_index (lane->layers, Layer, row.layer).row = row;
