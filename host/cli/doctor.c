@@ -18,7 +18,7 @@ run_self_test (const KpTarget *target, gboolean as_json, GError **error)
     return kp_fail (
         error, KP_ERROR_USAGE,
         "--self-test starts a VM of its own, so name none; to check yours, leave it out");
-  if (!kp_target_check_host (error) || !kp_work_check_host (error))
+  if (!kp_target_check_host (error) || !kp_known_work_check_host (error))
     return FALSE;
   kp_terminal_say ("Recording a tiny VM of kvmprof's own; that takes under 30 s");
   if (!kp_known_work_do (&work, error))

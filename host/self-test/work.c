@@ -118,7 +118,7 @@ record (Foreman *self, GError **error)
 }
 
 gboolean
-kp_work_check_host (GError **error)
+kp_known_work_check_host (GError **error)
 {
   if (!kp_sandbox_has_privileges ())
     return kp_fail (error, KP_ERROR_PERMISSION,

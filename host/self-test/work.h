@@ -21,7 +21,7 @@ typedef struct {
 } KpKnownWork;
 
 /* Fails without root, QEMU or KVM. */
-gboolean kp_work_check_host (GError **error);
+gboolean kp_known_work_check_host (GError **error);
 
 gboolean kp_known_work_do (KpKnownWork *self, GError **error);
 void kp_known_work_clear (KpKnownWork *self);
