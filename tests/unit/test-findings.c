@@ -15,6 +15,7 @@ typedef struct {
   const char *rival;
   guint rival_pid;
   const char *name;
+  guint behind_idle_percent; /* Of the time, and part of the queueing. */
 } Story;
 
 static KpProfile *
@@ -31,9 +32,9 @@ build (Story story)
   kp_writer_set_fact (file.writer, KP_FACT_SHARED_CPUS, "0-2");
   for (guint second = 1; second <= story.seconds; second++) {
     profile_file_add_budget (&file, &vcpu, KP_BUDGET_RUN_QUEUE, queued_ns);
-    kp_writer_add_tally (file.writer, NULL,
-                         &(KpTallyKey){ KP_TALLY_RIVAL, story.rival, story.rival_pid },
-                         &(KpHistogram){ 1, queued_ns });
+    kp_writer_add_tally (
+        file.writer, NULL, &(KpTallyKey){ KP_TALLY_RIVAL, story.rival, story.rival_pid },
+        &(KpHistogram){ 1, queued_ns - KP_NS_PER_S / 100 * story.behind_idle_percent });
     kp_writer_flush (file.writer, second * KP_NS_PER_S, NULL);
   }
   return profile_file_finish (&file, story.seconds * KP_NS_PER_S);
@@ -80,6 +81,14 @@ test_every_rival_counts (void)
   assert_first_finding ((Story){ 5, 60, "kvmprof", PID + 1 }, "profiler-overhead");
   assert_first_finding ((Story){ 5, 60, "kvmprof-reader", PID + 1 }, "profiler-overhead");
   assert_first_finding ((Story){ 5, 30, "worker", PID }, "cpu-contention");
+}
+
+static void
+test_known_rival_is_no_mystery (void)
+{
+  assert_first_finding ((Story){ 5, 21, "hog", .behind_idle_percent = 2 }, "cpu-contention");
+  assert_first_finding ((Story){ 5, 21, "hog", .behind_idle_percent = 12 }, "unexplained-loss");
+  g_assert_cmpint (judge ((Story){ 5, 19, "hog" }), ==, KP_VERDICT_HEALTHY);
 }
 
 static void
@@ -370,6 +379,7 @@ main (int argc, char **argv)
                    test_configuration_alone_is_no_finding);
   g_test_add_func ("/findings/too-short-gets-no-guess", test_too_short_gets_no_guess);
   g_test_add_func ("/findings/every-rival-counts", test_every_rival_counts);
+  g_test_add_func ("/findings/known-rival-is-no-mystery", test_known_rival_is_no_mystery);
   g_test_add_func ("/findings/no-budget-is-not-health", test_no_budget_is_not_health);
   g_test_add_func ("/findings/names-stay-text", test_names_stay_text);
   g_test_add_func ("/findings/clone-is-its-own-proof", test_clone_is_its_own_proof);

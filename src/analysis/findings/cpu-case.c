@@ -53,15 +53,24 @@ is_largest (const KpQueueing *self, KpParty party)
   return self->behind_ns[party] > 0;
 }
 
+/* A vCPU's wait that rivals nearly fill must not pass for an unexplained loss. */
+static gboolean
+have_rivals_harmed (const KpCase *self, const KpQueueing *queueing)
+{
+  const guint64 vcpus_ns = kp_case_weigh_vcpu_time (self, self->vcpus.parts_ns[KP_PART_RUN_QUEUE]);
+
+  return kp_case_reaches (self, share_out (queueing, queueing->cost_ns, queueing->behind_all_ns),
+                          kp_case_reaches (self, vcpus_ns, LEAST_PERCENT) ? LEAST_PERCENT * 3 / 4
+                                                                          : LEAST_PERCENT) ||
+         kp_case_find_stall (self, KP_CAUSE_NO_CPU) != NULL;
+}
+
 gboolean
 kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty party)
 {
-  const guint64 rivals_cost_ns = share_out (queueing, queueing->cost_ns, queueing->behind_all_ns);
-
   return queueing->victim != NULL &&
          (kp_case_reaches (self, kp_queueing_get_cost (queueing, party), LEAST_PERCENT) ||
-          (is_largest (queueing, party) && (kp_case_reaches (self, rivals_cost_ns, LEAST_PERCENT) ||
-                                            kp_case_find_stall (self, KP_CAUSE_NO_CPU) != NULL)));
+          (is_largest (queueing, party) && have_rivals_harmed (self, queueing)));
 }
 
 typedef struct {
