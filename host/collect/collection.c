@@ -191,7 +191,7 @@ kp_collection_new (KpCollector *collector, KpVm *vm, guint64 duration_ns, KpFeed
                           .errands = kp_errands_new (self),
                           .duration_ns = duration_ns };
   for (KpSheddable detail = 0; detail < KP_N_SHEDDABLES; detail++)
-    self->strides[detail] = self->next_strides[detail] = 1;
+    self->strides[detail] = 1;
   collector->vms[slot] = self;
   collector->is_slot_taken[slot] = TRUE;
   collector->n_vms++;

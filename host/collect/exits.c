@@ -210,12 +210,12 @@ pace (KpCollection *vm, Exits *self)
   const guint64 exits_per_s = self->busiest_gain * KP_NS_PER_S / span_ns;
   const guint64 for_limit =
       limit > 0 && exits_per_s > limit ? MIN (exits_per_s / limit + 1, MAX_STRIDE) : 1;
-  const guint64 wanted = MAX (for_limit, vm->next_strides[KP_SHED_EXITS]);
+  const guint64 wanted = MAX (for_limit, vm->strides[KP_SHED_EXITS]);
   const guint64 stride = wanted > 1 ? wanted : 0;
 
   /* The report must not give the budget's stride while a greater one is in force. */
   if (for_limit >= wanted)
-    vm->next_strides[KP_SHED_EXITS] = 1;
+    vm->strides[KP_SHED_EXITS] = 1;
   get_state (vm)->exit_stride = stride;
   if (stride > 0 && !self->has_backed_off)
     tell_of_backing_off (vm, exits_per_s);

@@ -8,10 +8,6 @@
 /* Reading an idle VM's counters costs about as much as this many stacks. */
 #define STACKS_PER_MARK 20
 
-/* The recorder and each reader work on one thread, and would drop samples beyond this much of a
- * CPU, however many the VM has. */
-#define MOST_OF_A_THREAD 0.8
-
 typedef struct {
   KpSpending spent; /* As of the last plan. */
   guint64 planned_ns;
@@ -20,7 +16,6 @@ typedef struct {
 
 typedef struct {
   guint64 reader_ns;  /* As of the last plan. */
-  double allowed;     /* Likewise; a share of one CPU. */
   guint64 allowed_ns; /* These are running totals. */
   guint64 shed_ns[KP_N_SHEDDABLES][KP_MAX_STRIDE + 1];
 } Overhead;
@@ -91,7 +86,6 @@ plan (KpCollection *vm, const KpSpending *spent, const KpWorkDone *all_work, gui
   const double stacks_ns =
       (double) reader_ns + take_share (spent->recorder_ns + spent->other_bpf_ns,
                                        count_stacks (work), all_work->n_stacks);
-  double allowed = self->allowed = find_allowance (vm);
   KpSheddableUse uses[KP_N_SHEDDABLES];
   double cost_ns = stacks_ns;
 
@@ -109,11 +103,9 @@ plan (KpCollection *vm, const KpSpending *spent, const KpWorkDone *all_work, gui
                           may_shed (vm, detail) ? n_events * KP_NS_PER_S / (double) span_ns : 0 };
     cost_ns += bpf_ns;
   }
-  if (vm->phase != KP_COLLECTION_RUNNING)
-    return;
-  if (busiest > 0)
-    allowed = MIN (allowed, cost_ns / (double) span_ns * MOST_OF_A_THREAD / busiest);
-  kp_shedding_plan (uses, cost_ns / (double) span_ns, allowed, vm->next_strides);
+  if (vm->phase == KP_COLLECTION_RUNNING)
+    kp_shedding_plan (uses, (KpBurden){ cost_ns / (double) span_ns, busiest }, find_allowance (vm),
+                      vm->strides);
 }
 
 static void
@@ -124,9 +116,6 @@ plan_all (KpCollector *collector)
   KpSpending spent = { 0 };
   KpWorkDone all_work = { 0 };
 
-  /* At any other mark, only the VM that starts or ends has its counters read. */
-  if (collector->now_ns < collector->next_mark_ns)
-    return;
   self->planned_ns = collector->now_ns;
   spent.recorder_ns = kp_take_gain (collector->spent.recorder_ns, &self->spent.recorder_ns);
   spent.other_bpf_ns = kp_take_gain (collector->spent.other_bpf_ns, &self->spent.other_bpf_ns);
@@ -165,18 +154,15 @@ add_time (const KpCollection *vm, const char *tally, const char *label, guint co
                            (KpCountRow){ 0, code, *total_ns });
 }
 
+/* Counts the time since the last mark, under the strides that it had. */
 static void
-read_vm (KpCollection *vm)
+account (const KpCollection *vm)
 {
   Overhead *self = vm->states[KP_SUBJECT_OVERHEAD];
   const guint64 span_ns = vm->collector->now_ns - vm->last_mark_ns;
 
-  if (vm->phase != KP_COLLECTION_RUNNING)
-    return;
-  if (self->allowed == 0)
-    self->allowed = find_allowance (vm);
   add_time (vm, KP_TALLY_COST, KP_COST_ALLOWED, 0, &self->allowed_ns,
-            (guint64) (self->allowed * (double) span_ns));
+            (guint64) (find_allowance (vm) * (double) span_ns));
   for (KpSheddable detail = 0; detail < KP_N_SHEDDABLES; detail++) {
     const guint stride = vm->strides[detail];
 
@@ -184,8 +170,26 @@ read_vm (KpCollection *vm)
       add_time (vm, KP_TALLY_SHED, kp_sheddable_id (detail), stride, &self->shed_ns[detail][stride],
                 span_ns);
   }
-  kp_cpu_set_stride (vm, vm->next_strides[KP_SHED_TICKS]);
-  memcpy (vm->strides, vm->next_strides, sizeof vm->strides);
+}
+
+static void
+read_maps (KpCollector *collector)
+{
+  for (guint slot = 0; slot < collector->max_vms; slot++) {
+    const KpCollection *vm = collector->vms[slot];
+
+    if (vm != NULL && vm->is_due && vm->phase == KP_COLLECTION_RUNNING)
+      account (vm);
+  }
+  /* At any other mark, only the VM that starts or ends has its counters read. */
+  if (collector->now_ns >= collector->next_mark_ns)
+    plan_all (collector);
+}
+
+static void
+put_strides_in_force (KpCollection *vm)
+{
+  kp_cpu_set_stride (vm, vm->strides[KP_SHED_TICKS]);
   if (vm->collector->table != NULL) {
     KpVmState *state = kp_vm_table_get (vm->collector->table, vm->slot);
 
@@ -195,5 +199,5 @@ read_vm (KpCollection *vm)
 }
 
 const KpCollectSubject kp_collect_overhead = {
-  open_subject, g_free, add, g_free, .read_maps = plan_all, read_vm,
+  open_subject, g_free, add, g_free, .read_maps = read_maps, put_strides_in_force,
 };

@@ -3,6 +3,10 @@
 /* The rest is room for the load to vary. */
 #define AIMED_SHARE 0.8
 
+/* The recorder and each reader work on one thread, and would drop samples beyond this much of a
+ * CPU, however many the VM has. */
+#define MOST_OF_A_THREAD 0.8
+
 /* Where something else takes nearly all, thinning this would lose detail for nothing. */
 #define LEAST_USEFUL_SHARE 0.05
 
@@ -44,11 +48,13 @@ may_double (const KpSheddableUse *uses, KpSheddable detail, guint stride, double
 }
 
 void
-kp_shedding_plan (const KpSheddableUse uses[KP_N_SHEDDABLES], double cost, double allowed,
+kp_shedding_plan (const KpSheddableUse uses[KP_N_SHEDDABLES], KpBurden burden, double allowed,
                   guint strides[KP_N_SHEDDABLES])
 {
-  double planned = cost;
+  double planned = burden.cost;
 
+  if (burden.busiest_thread > 0)
+    allowed = MIN (allowed, burden.cost * MOST_OF_A_THREAD / burden.busiest_thread);
   for (KpSheddable detail = 0; detail < KP_N_SHEDDABLES; detail++) {
     planned +=
         uses[detail].events_per_s > 0 ? estimate_whole_cost (&uses[detail]) - uses[detail].cost : 0;
@@ -58,7 +64,7 @@ kp_shedding_plan (const KpSheddableUse uses[KP_N_SHEDDABLES], double cost, doubl
     KpSheddable next = KP_N_SHEDDABLES;
 
     for (KpSheddable detail = 0; detail < KP_N_SHEDDABLES; detail++)
-      if (may_double (uses, detail, strides[detail], cost) &&
+      if (may_double (uses, detail, strides[detail], burden.cost) &&
           (next == KP_N_SHEDDABLES || goes_before (uses, detail, next)))
         next = detail;
     if (next == KP_N_SHEDDABLES)

@@ -15,6 +15,11 @@ typedef struct {
   double events_per_s; /* Before any were passed over. 0 if the detail has to stay whole. */
 } KpSheddableUse;
 
-/* @cost: of everything, with the details. Fills @strides, each with a power of two. */
-void kp_shedding_plan (const KpSheddableUse uses[KP_N_SHEDDABLES], double cost, double allowed,
+typedef struct {
+  double cost;           /* Of everything, with the details. */
+  double busiest_thread; /* That of the recorder or of the VM's reader, whichever is more. */
+} KpBurden;
+
+/* Fills @strides, each with a power of two. */
+void kp_shedding_plan (const KpSheddableUse uses[KP_N_SHEDDABLES], KpBurden burden, double allowed,
                        guint strides[KP_N_SHEDDABLES]);

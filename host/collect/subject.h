@@ -83,7 +83,6 @@ struct _KpCollection {
   double quota_cpus;              /* The least that its cgroups allow; 0 if they have no limit. */
   KpWorkDone work;                /* Since the overhead was last planned. */
   guint strides[KP_N_SHEDDABLES]; /* One event in so many is measured, to keep to the overhead. */
-  guint next_strides[KP_N_SHEDDABLES]; /* From the mark that is being read. */
   const char *ended_by;
   GError *error;
 };

@@ -35,7 +35,7 @@ run (Model *model, double allowed, guint n_rounds)
   for (guint i = 0; i < n_rounds; i++) {
     const double cost = measure (model, uses);
 
-    kp_shedding_plan (uses, cost, allowed, model->strides);
+    kp_shedding_plan (uses, (KpBurden){ cost, uses[KP_SHED_TICKS].cost }, allowed, model->strides);
   }
   return measure (model, uses);
 }
@@ -94,6 +94,19 @@ test_nothing_is_shed_in_vain (void)
   assert_strides (&model, 1, 1, 1, 1);
 }
 
+/* 512 vCPUs allow five CPUs, but their samples would take three, all on one thread. */
+static void
+test_saturated_thread (void)
+{
+  Model model = { 0.01, { [KP_SHED_TICKS] = 512 * 99 }, .whole = { [KP_SHED_TICKS] = 3 } };
+
+  g_assert_cmpfloat (run (&model, 5.12, N_ROUNDS), <, 0.8);
+  assert_strides (&model, 1, 1, 1, 8);
+  model.whole[KP_SHED_TICKS] = 0.5;
+  run (&model, 5.12, N_ROUNDS);
+  assert_strides (&model, 1, 1, 1, 1);
+}
+
 static void
 test_any_load (void)
 {
@@ -125,6 +138,7 @@ main (int argc, char **argv)
   g_test_add_func ("/shedding/order", test_order);
   g_test_add_func ("/shedding/kept-rate", test_kept_rate);
   g_test_add_func ("/shedding/nothing-in-vain", test_nothing_is_shed_in_vain);
+  g_test_add_func ("/shedding/saturated-thread", test_saturated_thread);
   g_test_add_func ("/shedding/any-load", test_any_load);
   return g_test_run ();
 }
