@@ -18,9 +18,15 @@ check_format() {
   project_files '*.[ch]' | xargs clang-format --dry-run --Werror
 }
 
+# Every VM test loads all of these files, so a second function of one name replaces the first.
+helpers_are_unique() {
+  ! project_files 'tests/lab/lib/*.sh' 'tests/vm/harness/*.sh' tests/replay/expected.sh |
+    xargs grep -ohE '^\w+\(\)' | sort | uniq -d | sed 's/$/ is defined twice./' | grep .
+}
+
 check_shell() {
   project_files ':!*.md' ':!*/_kvmprof' | xargs grep -lE '^(#!/.*sh$|# shellcheck shell=)' |
-    xargs -P "$(nproc)" -n 12 shellcheck
+    xargs -P "$(nproc)" -n 12 shellcheck && helpers_are_unique
 }
 
 check_script() {

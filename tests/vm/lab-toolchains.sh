@@ -248,12 +248,12 @@ test_lines_with_each_option() {
     -freorder-blocks-and-partition "${LINKERS[@]/#/-ffunction-sections -Wl,--gc-sections -fuse-ld=}"; do
     build_library $options
     ask_llvm
-    assert_lines_agree
+    assert_llvm_agrees
   done
   for options in -gdwarf-{4,5} -gline-tables-only -gdwarf64 '-fuse-ld=lld -flto'{,=thin}; do
     compiler=clang build_library $options
     ask_llvm
-    assert_lines_agree
+    assert_llvm_agrees
   done
 }
 
@@ -264,11 +264,11 @@ test_compressed_sections() {
   mv library.so plain.so
   for method in zlib zlib-gnu zstd; do
     objcopy "--compress-debug-sections=$method" plain.so library.so
-    assert_lines_agree
+    assert_llvm_agrees
   done
   build_library -fuse-ld=mold -Wl,--compress-debug-sections=zstd
   ask_llvm
-  assert_lines_agree
+  assert_llvm_agrees
 }
 
 test_split_dwarf_of_each_kind() {
@@ -280,17 +280,17 @@ test_split_dwarf_of_each_kind() {
         build_library "-gdwarf-$version" $options
         ask_llvm
         build_library "-gdwarf-$version" -gsplit-dwarf $options
-        assert_lines_agree
+        assert_llvm_agrees
         # Neither packer takes DWARF64, nor LLVM's gcc's types.
         [[ $options != -gdwarf64 && $options != -fdebug-types-section ]] || continue
         llvm-dwp ./*.dwo -o by-llvm
         [[ $version == 5 ]] || dwp ./*.dwo -o by-gnu
         rm ./*.dwo
         mv by-llvm library.so.dwp
-        assert_lines_agree
+        assert_llvm_agrees
         [[ $version == 5 ]] || mv by-gnu library.so.dwp
         objcopy --compress-debug-sections=zstd library.so.dwp
-        assert_lines_agree
+        assert_llvm_agrees
       done
     done
   done
@@ -301,7 +301,7 @@ test_split_dwarf_that_keeps_inlined_calls_in_the_program() {
   build_library -gdwarf-5
   ask_llvm
   build_library -gdwarf-5 -gsplit-dwarf -fsplit-dwarf-inlining
-  assert_lines_agree
+  assert_llvm_agrees
 
   build_chain -gdwarf-4 -gsplit-dwarf -fsplit-dwarf-inlining
   record_chain

@@ -24,10 +24,10 @@ test_split_dwarf() {
   build_library
   ask_llvm
   build_library -gsplit-dwarf
-  assert_lines_agree
+  assert_llvm_agrees
   llvm-dwp ./*.dwo -o library.so.dwp
   rm ./*.dwo
-  assert_lines_agree
+  assert_llvm_agrees
 }
 
 test_split_dwarf_of_another_build_is_refused_with_a_remedy() {

@@ -69,7 +69,7 @@ ask_llvm() {
 }
 
 # Every function, inlined call and line of ./library.so is as ask_llvm noted it.
-assert_lines_agree() {
+assert_llvm_agrees() {
   "$SUBJECTS/name-addresses" "$PWD/library.so" 1000 >ours
   awk -f "$TOP/tests/vm/harness/compare-names.awk" -v differing=/dev/stderr symbols llvm ours | tee llvm.json
   assert_json llvm.json '.addresses == 1000 and .differing == 0 and .named > 800 and .inlined > 100'
