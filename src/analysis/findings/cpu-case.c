@@ -73,6 +73,59 @@ kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty pa
           (is_largest (queueing, party) && have_rivals_harmed (self, queueing)));
 }
 
+static guint64
+measure_running (const KpBudget *budget)
+{
+  return budget->parts_ns[KP_PART_GUEST] + budget->parts_ns[KP_PART_KVM] +
+         budget->parts_ns[KP_PART_RUNNING];
+}
+
+/* While kvmprof has a CPU, the VM's threads crowd onto the others, and wait behind one another.
+ * Returns: its part in that, which goes by its CPU time beside theirs. */
+static guint64
+weigh_crowding (const KpCase *vm, const KpQueueing *queueing)
+{
+  const KpOwnCost *cost = &vm->findings->cost;
+  const guint64 own_ns = cost->recorder_ns + cost->reader_ns;
+  guint64 all_ns = own_ns;
+
+  for (guint i = 0; i < vm->budgets->len; i++)
+    all_ns += measure_running (&g_array_index (vm->budgets, KpBudget, i));
+  return cost->is_shared || !kp_case_blames_party (vm, queueing, KP_PARTY_OWN)
+             ? 0
+             : kp_scale_down (kp_queueing_get_cost (queueing, KP_PARTY_OWN), own_ns, all_ns);
+}
+
+/* Returns: the busiest thread's part of the time in BPF, since that thread sets the pace. */
+static guint64
+weigh_hooks (const KpCase *vm)
+{
+  const KpOwnCost *cost = &vm->findings->cost;
+  guint64 all_ns = 0, most_ns = 0;
+
+  for (guint i = 0; i < vm->budgets->len; i++) {
+    const KpBudget *budget = &g_array_index (vm->budgets, KpBudget, i);
+    const guint64 running_ns = measure_running (budget);
+
+    all_ns += running_ns;
+    most_ns = MAX (most_ns, running_ns / MAX (budget->n_threads, 1));
+  }
+  return cost->is_shared ? 0 : kp_scale_down (most_ns, cost->bpf_ns, all_ns);
+}
+
+KpProfilerToll
+kp_case_weigh_profiler (const KpCase *self, const KpQueueing *queueing)
+{
+  const guint64 crowding_ns = weigh_crowding (self, queueing);
+  const guint64 own_ns = kp_queueing_get_cost (queueing, KP_PARTY_OWN);
+  KpProfilerToll toll = { kp_queueing_get_cost (queueing, KP_PARTY_PROFILER), weigh_hooks (self) };
+
+  toll.all_ns = toll.queue_ns + toll.hooks_ns + crowding_ns;
+  toll.explains_crowding = crowding_ns > 0 && toll.all_ns > own_ns - crowding_ns &&
+                           !kp_case_reaches (self, own_ns, LEAST_PERCENT);
+  return toll;
+}
+
 typedef struct {
   guint flags;
   const KpThread *thread;

@@ -22,6 +22,17 @@ guint64 kp_queueing_get_cost (const KpQueueing *self, KpParty party);
 /* Whether @party cost a fifth of the time, or had the largest part in waiting that did. */
 gboolean kp_case_blames_party (const KpCase *self, const KpQueueing *queueing, KpParty party);
 
+/* What kvmprof itself cost the VM. */
+typedef struct {
+  guint64 queue_ns; /* By the waiting behind its processes. */
+  guint64 hooks_ns;
+  guint64 all_ns; /* With its part in the waiting behind the VM's own threads. */
+  /* Whether that waiting is too little to blame, and the rest of it cost less than all this. */
+  gboolean explains_crowding;
+} KpProfilerToll;
+
+KpProfilerToll kp_case_weigh_profiler (const KpCase *self, const KpQueueing *queueing);
+
 /* Returns: the stacks in which a thread spent @part, which is its time in the run queue or
  * throttled. @thread: it and its namesakes, or with NULL all the vCPUs. */
 KpMatch kp_case_match_queue (const KpCase *self, KpBudgetPart part, const KpThread *thread);

@@ -25,12 +25,13 @@ advise (const KpCase *vm, const KpThread *thread, KpFinding *finding)
   finding->trade_off = "An unpinned thread moves between caches and NUMA nodes.";
 }
 
-/* The rules ahead have had their say on the VM's own threads. */
+/* The rules ahead have had their say on the VM's own threads, and profiler-overhead will. */
 static gboolean
 choose_party (const KpCase *vm, const KpQueueing *queueing, KpParty *party)
 {
   const gboolean is_own_explained = kp_findings_find (vm->findings, "shared-pinning") != NULL ||
-                                    kp_findings_find (vm->findings, "vcpu-overcommit") != NULL;
+                                    kp_findings_find (vm->findings, "vcpu-overcommit") != NULL ||
+                                    kp_case_weigh_profiler (vm, queueing).explains_crowding;
 
   *party = kp_case_blames_party (vm, queueing, KP_PARTY_OTHERS) ? KP_PARTY_OTHERS : KP_PARTY_OWN;
   return *party == KP_PARTY_OTHERS ||
