@@ -44,10 +44,11 @@ test_limit_with_a_burst_and_a_sibling() {
   diagnose burst_limit
 }
 
-# A live dump is a migration, and this guest keeps it from ending.
+# A live dump is a migration, and this guest keeps it from ending. Pages of zeros are sent at once,
+# so that each is soon protected again.
 test_dirty_logging() {
   use_guest
-  guest --background memory-load 100 >/dev/null
+  guest --background memory-load 100 same >/dev/null
   undo_on_host "virsh destroy vm1; rm -f $IMAGES/dump"
   assert_eventually host "grep RssAnon /proc/$(domain_pid)/status | awk '{ exit \$2 < 200000 }'"
   host --background "while :; do virsh dump vm1 $IMAGES/dump --live; done" >/dev/null

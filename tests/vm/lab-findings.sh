@@ -160,9 +160,10 @@ test_guest_page_faults() {
 
 test_main_loop_bound() {
   use_guest --no-iothread
-  for _ in 1 2 3 4 5 6 7 8; do
-    write_to_disk bs=4k
-  done
+  make_images 'truncate -s 64M vdb'
+  # The search for zeros costs the main loop far more than the request costs the guest.
+  plug_image vdb vdb raw "cache='none' io='threads' discard='unmap' detect_zeroes='unmap'"
+  load_disk /dev/vdb write size=1048576 depth=8 byte=0
   # Serial output needs QEMU's lock. Without the pauses it would cost as much as the main loop.
   guest --background 'while :; do yes | head -n 40; sleep 0.1; done >/dev/ttyS0' >/dev/null
   diagnose main_loop

@@ -2,7 +2,7 @@
  *
  *   memory-load MIB [same]
  *
- * With "same", each write leaves its page as it was, so that the host can merge them all. */
+ * With "same", each write leaves its page all zeros, so that the host can merge them all. */
 #include <err.h>
 #include <stdlib.h>
 
@@ -15,5 +15,5 @@ main (int argc, char **argv)
   if (memory == NULL)
     errx (2, "usage: memory-load MIB [same], of which there must be so many");
   for (size_t offset = 0;; offset = (offset + 4096) % size)
-    memory[offset] = argc > 2 ? 1 : (char) (memory[offset] + 1);
+    memory[offset] = argc > 2 ? 0 : (char) (memory[offset] + 1);
 }
