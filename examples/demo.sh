@@ -12,5 +12,7 @@ prepare_example "$@"
 start_guest 'echo acpi_pm >/sys/devices/system/clocksource/clocksource0/current_clocksource
   kernel-load clock web-server &
   while :; do dd if=/dev/zero of=/dev/vda bs=256k count=32 oflag=direct 2>/dev/null; sleep 1; done'
+# At the usual rate, kvmprof would take more of the emulated host's one slow CPU than the fault does.
+has_kvm || target+=(-F 19)
 record_guest
 show_joined_stack
