@@ -16,7 +16,7 @@ use_layouts_guest() {
 }
 
 # Only one process reads, and only the other writes. A journal's thread writes too, for that one.
-readonly BY_DIRECTION='if .op == "read" then "reader" elif (.process | test("^(jbd2/|\\(fs metadata)")) then .process else "writer" end'
+readonly BY_DIRECTION='if .op == "read" then "reader" elif (.process | test("^(jbd2/|btrfs-transacti|\\(fs metadata)")) then .process else "writer" end'
 
 # check_file_system DEVICE MKFS-COMMAND: through the page cache, with readahead and fdatasync().
 check_file_system() {

@@ -100,7 +100,8 @@ END
   host ./in-a-login
   assert_passed result.json registers
   assert_json result.json '.machine.clock == "cgroup"'
-  tick_ns=$(mean_run_time '^kp_sample$')
+  # The kernel times the programs that a filter passes a tick on to as part of that filter.
+  tick_ns=$(mean_run_time '^kp_filter_tick$')
   hooks_ns=$(mean_run_time '^kp_on_(exit|early_exit|entry)')
   echo "The kernel gives $tick_ns ns for a tick's program, and $hooks_ns ns for an exit's."
   assert_json result.json '.sample_cost_ns / $ns | . > 0.5 and . < 20' --argjson ns "$tick_ns"
@@ -146,14 +147,17 @@ END
 
 # BPF forgets which VM to take stacks of, which file is its disk, and its counts of exits. kvmprof
 # isn't told.
-test_fails_when_bpf_maps_are_emptied() {
+# To delete a count of exits might lose nothing, just after a reading. So its third byte is set.
+test_fails_when_bpf_maps_are_spoiled() {
   use_amd_host
   stand_in saboteur <<'END'
 while sleep 1; do
-  for map in kp_probed kp_disk_of kp_exit_places; do
+  for map in kp_probed kp_disk_of; do
     bpftool --json map dump name $map | grep -o '"key":\[[^]]*' | tr '",' '  ' |
       sed "s/.*\[/map delete name $map key/" | bpftool batch file -
   done
+  bpftool --json map dump name kp_exit_places | grep -o '"key":\[[^]]*],"value":\[[^]]*' | tr '][":,' ' ' |
+    awk '{ $(NF - 13) = 1; print "map update name kp_exit_places", $0 }' | bpftool batch file -
 done
 END
   host --background nice -n -20 ./saboteur >/dev/null

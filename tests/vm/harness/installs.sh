@@ -9,7 +9,7 @@ assert_demo_shows_its_fault() {
   assert_matches "$(tr -d '\n' <<<"$stdout")" 'process: +dd\].*vfs_write_\[g\].*inferred +link.*pwrite'
   [[ $stdout =~ file://([^$'\n']+\.html) ]] || fail "no page is named"
   assert_contains "$(head -c 256 "$1${BASH_REMATCH[1]}")" '<!doctype html>'
-  [[ $stderr =~ Saved\ ([^\;]+\.kvmprof) ]] || fail "no profile was saved: $stderr"
+  [[ $stderr =~ Saved\ ([^$'\n']+\.kvmprof) ]] || fail "no profile was saved: $stderr"
   mv "$1${BASH_REMATCH[1]}" profile
   read_profile
   assert_stack ';pwrite(64|v[0-9]*);.*ext4_[a-z_]+_\[k\]'
