@@ -12,10 +12,12 @@ prepare() {
 }
 
 # Prints the time from each softirq's start to its end, as the host has traced them on the vCPU's thread.
+# Ends are traced for a while longer than starts.
 sum_traced_softirqs() {
   host cat /sys/kernel/tracing/per_cpu/cpu1/trace |
     sed -nE 's|.*CPU 0/KVM.* ([0-9.]+): softirq_(e[a-z]*):.*|\2 \1|p' |
-    awk '$1 == "entry" { began = $2 } $1 == "exit" { sum += $2 - began } END { printf "%.0f", sum * 1e9 }'
+    awk '$1 == "exit" && began { sum += $2 - began } { began = $1 == "entry" ? $2 : 0 }
+      END { printf "%.0f", sum * 1e9 }'
 }
 
 # The host steers the receiving half of its own loopback traffic to the vCPU's CPU, as a NIC would.
