@@ -92,6 +92,8 @@ test_idle_debian() {
 test_redis_at_ease() {
   use_debian_guest
   guest --background redis-cli -r -1 -i 0.05 incr counter >/dev/null
+  # A guest that has just been resumed is busy with PostgreSQL's upkeep.
+  assert_eventually uses_under 40
   diagnose debian_redis
 }
 
